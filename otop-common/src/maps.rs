@@ -1,0 +1,110 @@
+//! The keys and values of the kernel's maps. Times are `CLOCK_MONOTONIC`.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::histogram::Histogram;
+use crate::ring::Ticket;
+
+pub const MAX_JOBS: u32 = 16_384;
+pub const MAX_USAGES: u32 = 8_192;
+pub const MAX_PROCESSES: u32 = 8_192;
+pub const MAX_RINGS: u32 = 4_096;
+pub const MAX_FILES: u32 = 4_096;
+
+/// A driver's own ioctls have the numbers from here on.
+pub const DRM_COMMAND_BASE: u32 = 0x40;
+pub const DRM_COMMANDS: usize = 0x60;
+
+/// A NUL-terminated name of a device, driver or ring.
+pub type Name = [u8; 48];
+
+/// Pids are reused, so a process is its pid and its start time.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct ProcessKey {
+    /// In the first pid namespace.
+    pub pid: u64,
+    /// Since boot, suspend included.
+    pub start_ns: u64,
+}
+
+impl ProcessKey {
+    /// The owner of jobs that were queued before the probes attached.
+    pub const UNKNOWN: Self = Self { pid: 0, start_ns: 0 };
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Process {
+    pub comm: [u8; 16],
+    pub uid: u32,
+    /// Its pid in `Layout::pid_namespace`, or 0 if it lives outside.
+    pub visible_pid: u32,
+    pub kernel_thread: u32,
+    pub exited: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct UsageKey {
+    pub process: ProcessKey,
+    /// The address of the ring's scheduler.
+    pub ring: u64,
+    /// The address of its device: a freed scheduler's may return on another card.
+    pub device: u64,
+    /// Non-zero for jobs that the driver marked as the process's own.
+    pub marked: u64,
+}
+
+/// Running totals of one process on one ring.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Usage {
+    pub busy_ns: u64,
+    /// The `Ticket::run_ns` of the newest job in `busy_ns`.
+    pub charged_run_ns: u64,
+    pub submitted: u64,
+    /// Jobs seen from queue to end. `wait_ns` and `latency` cover these.
+    pub finished: u64,
+    pub wait_ns: u64,
+    pub device: Name,
+    pub ring: Name,
+    pub latency: Histogram,
+}
+
+/// A job between queue and done, keyed by the address of its scheduler fence.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Job {
+    pub usage: UsageKey,
+    pub address: u64,
+    /// 0 if it was queued before the probes attached.
+    pub queued_ns: u64,
+    /// All zeros until it is handed to the ring.
+    pub ticket: Ticket,
+    /// Non-zero between the driver's mark and the scheduler's queue event.
+    pub announced: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct FileKey {
+    pub process: ProcessKey,
+    /// The address of an open DRM file, or `OPENED`.
+    pub file: u64,
+}
+
+impl FileKey {
+    /// Stands for a file that the process is opening.
+    pub const OPENED: u64 = 0;
+}
+
+/// What a process did with a DRM file since user space last looked.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct FileUse {
+    pub device: Name,
+    pub driver: Name,
+    /// Calls of each of the driver's own ioctls.
+    pub calls: [u32; DRM_COMMANDS],
+}

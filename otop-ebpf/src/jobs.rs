@@ -1,0 +1,219 @@
+//! The DRM scheduler's events: a job is queued, handed to its ring, and done.
+//! Each has a program of its own, because the kernel skips a program that
+//! interrupts itself.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext as Context;
+use aya_log_ebpf::debug;
+use otop_common::histogram;
+use otop_common::layout::Layout;
+use otop_common::maps::{Job, ProcessKey, Usage, UsageKey};
+use otop_common::ring::{Ending, RingClock, Ticket};
+
+use crate::kernel::{Object, now_ns};
+use crate::maps::{
+    JOBS, RINGS, USAGES, add, count_loss, create, find, last_read_ns, layout, zeros,
+};
+use crate::processes;
+
+/// A driver says that the job which it is about to queue is the process's own.
+#[raw_tracepoint]
+pub fn job_mark(context: Context) -> u32 {
+    queue(Object(context.arg(0)), true);
+    0
+}
+
+#[raw_tracepoint]
+pub fn job_queue(context: Context) -> u32 {
+    queue(Object(context.arg(0)), false);
+    0
+}
+
+#[raw_tracepoint]
+pub fn job_run(context: Context) -> u32 {
+    run(Object(context.arg(0)));
+    0
+}
+
+#[raw_tracepoint]
+pub fn job_done(context: Context) -> u32 {
+    done(Object(context.arg(0)));
+    0
+}
+
+/// Not attached: user space runs it for a job that has been around for long.
+/// Forgets the job if the kernel freed it without an event, and then returns 1.
+#[raw_tracepoint]
+pub fn job_sweep(context: Context) -> u32 {
+    sweep(&context, context.arg(0)).is_some().into()
+}
+
+#[inline(always)]
+fn queue(job: Object, marked: bool) -> Option<()> {
+    let layout = layout()?;
+    last_read_ns()?;
+    let fence = job.read(layout.scheduler.job_fence);
+    let scheduler = job.follow(layout.scheduler.job_scheduler);
+    let record = Job {
+        usage: usage_key(layout, scheduler, processes::current(layout), marked),
+        address: job.0,
+        queued_ns: now_ns(),
+        ticket: Ticket::default(),
+        announced: marked.into(),
+    };
+    if JOBS.insert(fence, record, BPF_NOEXIST.into()).is_err() {
+        match find(&JOBS, &fence) {
+            Some(known) if known.announced != 0 && !marked => {
+                known.announced = 0;
+                return None;
+            }
+            // A job that vanished had this address.
+            Some(stale) => *stale = record,
+            None => count_loss(),
+        }
+    }
+    let usage = find(&USAGES, &record.usage).or_else(|| {
+        processes::introduce_current(layout, &record.usage.process);
+        // A full ring has no run event to show that it is busy.
+        ring(layout, scheduler, 0);
+        new_usage(layout, &record.usage)
+    })?;
+    add(&mut usage.submitted, 1);
+    Some(())
+}
+
+#[inline(always)]
+fn run(job: Object) -> Option<()> {
+    let layout = layout()?;
+    let fence = job.read(layout.scheduler.job_fence);
+    let scheduler = job.follow(layout.scheduler.job_scheduler);
+    // The scheduler has already counted this job as on the ring.
+    let ring = ring(layout, scheduler, -1)?;
+    if ring.unseen_since().is_some() {
+        ring.limit_unseen(jobs_on_ring(layout, scheduler).saturating_sub(1));
+    }
+    let record = match find(&JOBS, &fence) {
+        Some(record) if record.address == job.0 && record.ticket.run_ns == 0 => record,
+        _ => adopt(layout, job, scheduler, fence)?,
+    };
+    record.ticket = ring.hand_over(now_ns());
+    Some(())
+}
+
+/// Follows a job whose queue event came before the probes did.
+#[inline(always)]
+fn adopt(layout: &Layout, job: Object, scheduler: Object, fence: u64) -> Option<&'static mut Job> {
+    let record = Job {
+        usage: usage_key(layout, scheduler, ProcessKey::UNKNOWN, false),
+        address: job.0,
+        queued_ns: 0,
+        ticket: Ticket::default(),
+        announced: 0,
+    };
+    usage(layout, &record.usage);
+    let entry = create(&JOBS, &fence, &record)?;
+    *entry = record;
+    Some(entry)
+}
+
+#[inline(always)]
+fn done(fence: Object) -> Option<()> {
+    let layout = layout()?;
+    let now_ns = now_ns();
+    let Some(job) = find(&JOBS, &fence.0) else {
+        return done_unseen(layout, fence.follow(layout.scheduler.fence_scheduler), now_ns);
+    };
+    let ending = if fence.read::<u64>(layout.scheduler.fence_parent) != 0 {
+        Ending::Signalled
+    } else if fence.read::<i32>(layout.scheduler.fence_error) != 0 {
+        Ending::Failed
+    } else {
+        Ending::Unfenced
+    };
+    charge(layout, job, ending, now_ns);
+    JOBS.remove(fence.0).ok()
+}
+
+#[inline(always)]
+fn done_unseen(layout: &Layout, scheduler: Object, now_ns: u64) -> Option<()> {
+    // The scheduler no longer counts this job as on the ring.
+    let ring = ring(layout, scheduler, 1)?;
+    let started_ns = ring.finish_unseen(now_ns)?;
+    ring.limit_unseen(jobs_on_ring(layout, scheduler));
+    let usage = usage(layout, &usage_key(layout, scheduler, ProcessKey::UNKNOWN, false))?;
+    add(&mut usage.busy_ns, now_ns - started_ns);
+    Some(())
+}
+
+#[inline(always)]
+fn sweep(context: &Context, fence: u64) -> Option<()> {
+    let layout = layout()?;
+    let job = find(&JOBS, &fence)?;
+    // `drm_sched_job_cleanup` clears this pointer before the job is freed.
+    if Object(job.address).read::<u64>(layout.scheduler.job_fence) == fence {
+        return None;
+    }
+    debug!(context, "a job of pid {} ended without an event", job.usage.process.pid);
+    // If it was executing, it keeps the time that has been shown for it.
+    charge(layout, job, Ending::Failed, last_read_ns()?);
+    JOBS.remove(fence).ok()
+}
+
+#[inline(always)]
+fn charge(layout: &Layout, job: &Job, ending: Ending, now_ns: u64) -> Option<()> {
+    if job.ticket.run_ns == 0 {
+        return None;
+    }
+    let started_ns = ring(layout, Object(job.usage.ring), 0)?.finish(job.ticket, ending, now_ns)?;
+    let usage = usage(layout, &job.usage)?;
+    add(&mut usage.busy_ns, now_ns - started_ns);
+    usage.charged_run_ns = job.ticket.run_ns;
+    if job.queued_ns != 0 {
+        add(&mut usage.finished, 1);
+        add(&mut usage.wait_ns, started_ns.saturating_sub(job.queued_ns));
+        let bucket = histogram::bucket(now_ns.saturating_sub(job.queued_ns));
+        add(usage.latency.0.get_mut(core::hint::black_box(bucket))?, 1);
+    }
+    Some(())
+}
+
+/// In-order rings spend one of the scheduler's credits on a job.
+#[inline(always)]
+fn jobs_on_ring(layout: &Layout, scheduler: Object) -> u64 {
+    scheduler.read::<i32>(layout.scheduler.credits).max(0) as u64
+}
+
+/// A scheduler's clock. One that is new holds the jobs that the scheduler
+/// counts, with a correction for the job at hand.
+#[inline(always)]
+fn ring(layout: &Layout, scheduler: Object, correction: i64) -> Option<&'static mut RingClock> {
+    find(&RINGS, &scheduler.0).or_else(|| {
+        let unseen = jobs_on_ring(layout, scheduler).saturating_add_signed(correction);
+        let clock = RingClock::new(last_read_ns()?, unseen);
+        if unseen > 0 {
+            usage(layout, &usage_key(layout, scheduler, ProcessKey::UNKNOWN, false));
+        }
+        create(&RINGS, &scheduler.0, &clock)
+    })
+}
+
+#[inline(always)]
+fn usage_key(layout: &Layout, scheduler: Object, process: ProcessKey, marked: bool) -> UsageKey {
+    let device = scheduler.read(layout.scheduler.device);
+    UsageKey { process, ring: scheduler.0, device, marked: marked.into() }
+}
+
+#[inline(always)]
+fn usage(layout: &Layout, key: &UsageKey) -> Option<&'static mut Usage> {
+    find(&USAGES, key).or_else(|| new_usage(layout, key))
+}
+
+#[inline(always)]
+fn new_usage(layout: &Layout, key: &UsageKey) -> Option<&'static mut Usage> {
+    let usage = create(&USAGES, key, zeros()?)?;
+    Object(key.ring).follow(layout.scheduler.name).copy_string(&mut usage.ring);
+    // Last, so that user space can take it as the sign of a complete entry.
+    Object(key.device).follow(layout.core.device_name).copy_string(&mut usage.device);
+    Some(usage)
+}

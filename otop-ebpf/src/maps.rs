@@ -1,0 +1,92 @@
+//! The maps, and the few things that the probes do with them.
+
+use core::intrinsics::{AtomicOrdering, atomic_xadd};
+
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap};
+use otop_common::layout::Layout;
+use otop_common::maps::*;
+use otop_common::ring::RingClock;
+
+#[map]
+static LAYOUT: Array<Layout> = Array::with_max_entries(1, 0);
+
+/// When user space last read the totals; 0 until all scheduler probes are attached.
+#[map]
+static LAST_READ: Array<u64> = Array::with_max_entries(1, 0);
+
+/// Events that found a map full.
+#[map]
+static LOST: Array<u64> = Array::with_max_entries(1, 0);
+
+#[map]
+pub static JOBS: HashMap<u64, Job> = HashMap::with_max_entries(MAX_JOBS, 0);
+
+#[map]
+pub static RINGS: HashMap<u64, RingClock> = HashMap::with_max_entries(MAX_RINGS, 0);
+
+#[map]
+pub static PROCESSES: HashMap<ProcessKey, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+
+// These two have large values and few insertions, so they grow on demand.
+#[map]
+pub static USAGES: HashMap<UsageKey, Usage> =
+    HashMap::with_max_entries(MAX_USAGES, BPF_F_NO_PREALLOC);
+
+#[map]
+pub static FILES: HashMap<FileKey, FileUse> =
+    HashMap::with_max_entries(MAX_FILES, BPF_F_NO_PREALLOC);
+
+/// Zeros for new entries, which would not fit on BPF's 512-byte stack.
+#[map]
+static ZEROS: Array<Usage> = Array::with_max_entries(1, 0);
+
+#[inline(always)]
+pub fn layout() -> Option<&'static Layout> {
+    LAYOUT.get(0)
+}
+
+#[inline(always)]
+pub fn last_read_ns() -> Option<u64> {
+    LAST_READ.get(0).copied().filter(|&ns| ns != 0)
+}
+
+#[inline(always)]
+pub fn zeros<V: bytemuck::Pod>() -> Option<&'static V> {
+    const { assert!(size_of::<V>() <= size_of::<Usage>()) };
+    // SAFETY: the entry is large enough, never written, and zeros are a valid `Pod`.
+    ZEROS.get_ptr(0).map(|zeros| unsafe { &*zeros.cast() })
+}
+
+#[inline(always)]
+pub fn find<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
+    // SAFETY: an entry's memory outlives the program's run. Fields that
+    // several CPUs count in are only changed through `add`.
+    map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
+}
+
+/// Inserts an entry unless another CPU was faster, and returns what is there.
+#[inline(always)]
+pub fn create<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static mut V> {
+    let _ = map.insert(key, value, BPF_NOEXIST.into());
+    let entry = find(map, key);
+    if entry.is_none() {
+        count_loss();
+    }
+    entry
+}
+
+#[inline(always)]
+pub fn count_loss() {
+    if let Some(lost) = LOST.get_ptr_mut(0) {
+        // SAFETY: the pointer is to a live map value.
+        add(unsafe { &mut *lost }, 1);
+    }
+}
+
+#[inline(always)]
+pub fn add<T: Copy>(counter: &mut T, amount: T) {
+    // SAFETY: the counter is an aligned integer in a map value.
+    unsafe { atomic_xadd::<T, T, { AtomicOrdering::Relaxed }>(counter, amount) };
+}

@@ -1,0 +1,109 @@
+//! Names and exits of the processes that have touched a GPU.
+
+use aya_ebpf::helpers::bpf_get_current_uid_gid;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use otop_common::layout::Layout;
+use otop_common::maps::{Process, ProcessKey};
+
+use crate::kernel::Object;
+use crate::maps::{PROCESSES, create, find, layout};
+
+const PF_KTHREAD: u32 = 0x0020_0000;
+const DEEPEST_NAMESPACE: u32 = 8;
+/// `struct upid`: a number, then a pointer to its namespace.
+const UPID_SIZE: u32 = 16;
+const UPID_NAMESPACE: u32 = 8;
+
+#[inline(always)]
+fn current_leader(layout: &Layout) -> Object {
+    Object::current_task().follow(layout.core.task_leader)
+}
+
+#[inline(always)]
+pub fn current(layout: &Layout) -> ProcessKey {
+    ProcessKey {
+        pid: aya_ebpf::helpers::bpf_get_current_pid_tgid() >> 32,
+        start_ns: current_leader(layout).read(layout.core.task_start),
+    }
+}
+
+#[inline(always)]
+fn all_threads_exiting(layout: &Layout) -> bool {
+    let signal = Object::current_task().follow(layout.core.task_signal);
+    signal.read::<u32>(layout.core.signal_live) == 0
+}
+
+#[inline(always)]
+fn visible_pid(layout: &Layout, leader: Object) -> u32 {
+    let pid = leader.follow(layout.core.task_pid);
+    let own_level: u32 = pid.read(layout.core.pid_level);
+    for level in 0..=DEEPEST_NAMESPACE {
+        let upid = pid.at(layout.core.pid_numbers + level * UPID_SIZE);
+        let inode: u32 = upid.follow(UPID_NAMESPACE).read(layout.core.namespace_inode);
+        if inode == layout.pid_namespace {
+            return upid.read(0);
+        }
+        if level == own_level {
+            break;
+        }
+    }
+    0
+}
+
+/// Notes who the running process is, while it is still there to ask.
+#[inline(never)]
+pub fn introduce_current(layout: &Layout, key: &ProcessKey) {
+    if find(&PROCESSES, key).is_some() {
+        return;
+    }
+    let leader = current_leader(layout);
+    let process = Process {
+        comm: leader.read(layout.core.task_comm),
+        uid: bpf_get_current_uid_gid() as u32,
+        visible_pid: visible_pid(layout, leader),
+        kernel_thread: leader.read::<u32>(layout.core.task_flags) & PF_KTHREAD,
+        // Closing a GPU's file queues jobs, after the exit event.
+        exited: all_threads_exiting(layout).into(),
+    };
+    create(&PROCESSES, key, &process);
+}
+
+#[raw_tracepoint]
+pub fn process_exec(_: RawTracePointContext) -> u32 {
+    if let Some(layout) = layout()
+        && let Some(process) = find(&PROCESSES, &current(layout))
+    {
+        process.comm = current_leader(layout).read(layout.core.task_comm);
+    }
+    0
+}
+
+/// Arguments: the task, and its new name.
+#[raw_tracepoint]
+pub fn process_rename(context: RawTracePointContext) -> u32 {
+    let Some(layout) = layout() else { return 0 };
+    let task = Object(context.arg(0));
+    if task.follow(layout.core.task_leader).0 != task.0 {
+        return 0;
+    }
+    let key = ProcessKey {
+        pid: task.read::<u32>(layout.core.task_tgid).into(),
+        start_ns: task.read(layout.core.task_start),
+    };
+    if let Some(process) = find(&PROCESSES, &key) {
+        Object(context.arg(1)).copy_string(&mut process.comm);
+    }
+    0
+}
+
+#[raw_tracepoint]
+pub fn process_exit(_: RawTracePointContext) -> u32 {
+    if let Some(layout) = layout()
+        && all_threads_exiting(layout)
+        && let Some(process) = find(&PROCESSES, &current(layout))
+    {
+        process.exited = 1;
+    }
+    0
+}

@@ -1,0 +1,33 @@
+//! The live machine as a stream of snapshots, for the commands that show it.
+
+use futures_util::{Stream, stream};
+use otop::model::{Filter, Model, Snapshot};
+
+use crate::args::Shared;
+
+const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
+                      or in a container pass in /dev/dri and /sys";
+
+/// The first snapshot comes at once, and has no loads.
+pub fn snapshots(shared: &Shared) -> impl Stream<Item = Snapshot> + use<> {
+    let mut samples = otop::source::watch(shared.options(), shared.interval);
+    let (mut model, filter) = (Model::default(), shared.filter());
+    stream::poll_fn(move |context| {
+        let describe = |sample| narrow(model.update(sample), &filter);
+        samples.poll_recv(context).map(|sample| sample.map(describe))
+    })
+}
+
+fn narrow(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
+    if snapshot.devices.is_empty() {
+        // Nothing else that is missing matters then.
+        snapshot.notes = vec![NO_GPU.into()];
+    } else if let Some(wanted) = filter.missing_device(&snapshot) {
+        let ids: Vec<&str> = snapshot.devices.iter().map(|device| &*device.id).collect();
+        let note =
+            format!("no device matches --device {wanted}: this machine has {}", ids.join(", "));
+        snapshot.notes.insert(0, note.into());
+    }
+    filter.apply(&mut snapshot);
+    snapshot
+}

@@ -1,0 +1,50 @@
+//! The `otop` command.
+
+mod args;
+mod doctor;
+mod list;
+mod live;
+mod top;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::Parser;
+use otop::export::text::printable;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            say(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = match cli.command {
+        None => runtime.block_on(top::run(&cli.shared)),
+        Some(Command::List(args)) => runtime.block_on(list::run(&cli.shared, &args)),
+        Some(Command::Doctor(args)) => doctor::run(&cli.shared, &args),
+    };
+    // A read that hangs in a driver must not hold up quitting.
+    runtime.shutdown_background();
+    result
+}
+
+/// The reader has what it wanted, as with `otop list --count 0 | head`.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+/// A line on stderr. `eprintln` would panic if that were closed.
+fn say(message: &str) {
+    let _ = writeln!(std::io::stderr(), "otop: {}", printable(message));
+}

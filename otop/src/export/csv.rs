@@ -1,0 +1,97 @@
+//! CSV: a row for each process, device and engine. Unknown is an empty cell.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::text::printable;
+use crate::model::{Engine, Jobs, Process, Snapshot, Source};
+
+/// The fields are the columns. New ones go at the end.
+#[derive(Default, Serialize)]
+struct Row<'a> {
+    time: &'a str,
+    interval_ns: u64,
+    device: String,
+    pid: u32,
+    name: Option<String>,
+    user: Option<String>,
+    exited: bool,
+    memory_bytes: Option<u64>,
+    engine: Option<String>,
+    busy_ns: Option<u64>,
+    busy_percent: Option<f64>,
+    source: Option<Source>,
+    jobs: Option<u64>,
+    finished_jobs: Option<u64>,
+    wait_ns: Option<u64>,
+    latency_p50_ns: Option<u64>,
+    latency_p99_ns: Option<u64>,
+    jobs_source: Option<Source>,
+    lost_events: u64,
+}
+
+pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
+    if first {
+        write_header(out)?;
+    }
+    let time = snapshot.rfc3339_time();
+    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
+    for process in &snapshot.processes {
+        let row = |name, engine| row(snapshot, &time, process, name, engine);
+        for (name, engine) in &process.engines {
+            writer.serialize(row(Some(name), engine.clone()))?;
+        }
+        // Jobs that belong to no engine get a row without one.
+        let per_engine = process.engines.values().any(|engine| engine.jobs.jobs.is_some());
+        if process.engines.is_empty() || (process.jobs.jobs > Some(0) && !per_engine) {
+            writer.serialize(row(None, Engine { jobs: process.jobs, ..Engine::default() }))?;
+        }
+    }
+    writer.flush()
+}
+
+/// The csv crate names columns only above a row, and a snapshot may have none.
+fn write_header(out: &mut impl Write) -> io::Result<()> {
+    let mut example = csv::Writer::from_writer(Vec::new());
+    example.serialize(Row::default())?;
+    let text = example.into_inner().map_err(|error| error.into_error())?;
+    out.write_all(text.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default())
+}
+
+fn row<'a>(
+    snapshot: &Snapshot,
+    time: &'a str,
+    process: &Process,
+    name: Option<&str>,
+    engine: Engine,
+) -> Row<'a> {
+    let Jobs { jobs, finished_jobs, wait_ns, latency_p50_ns, latency_p99_ns } = engine.jobs;
+    Row {
+        time,
+        interval_ns: snapshot.interval_ns,
+        device: inert(&process.device),
+        pid: process.pid,
+        name: process.name.as_deref().map(inert),
+        user: process.user.as_deref().map(inert),
+        exited: process.exited,
+        memory_bytes: process.memory_bytes,
+        engine: name.map(inert),
+        busy_ns: engine.load.busy_ns,
+        busy_percent: engine.load.busy_percent,
+        source: engine.load.source,
+        jobs,
+        finished_jobs,
+        wait_ns,
+        latency_p50_ns,
+        latency_p99_ns,
+        jobs_source: jobs.and(process.jobs_source),
+        lost_events: snapshot.lost_events,
+    }
+}
+
+/// Text that neither a terminal nor a spreadsheet will run.
+fn inert(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    format!("{}{}", if is_formula { "'" } else { "" }, printable(text))
+}

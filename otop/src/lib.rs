@@ -1,0 +1,24 @@
+//! A GPU monitor and tracer for Linux. Data flows one way:
+//!
+//! ```text
+//! source --Sample--> model --Snapshot--> export, tui
+//! ```
+//!
+//! ```no_run
+//! use otop::{model::Model, source::{Machine, Options}};
+//!
+//! let mut machine = Machine::open(&Options::default());
+//! let mut model = Model::default();
+//! model.update(machine.sample());
+//! std::thread::sleep(std::time::Duration::from_secs(1));
+//! for process in model.update(machine.sample()).processes {
+//!     println!("{}: {:?} %", process.pid, process.busy_percent);
+//! }
+//! ```
+
+pub mod drivers;
+pub mod export;
+pub mod model;
+pub mod sample;
+pub mod source;
+pub mod tui;

@@ -1,0 +1,96 @@
+//! Samples in, snapshots out. Nothing here reads a file or a clock.
+
+mod clients;
+mod counters;
+mod device;
+mod engines;
+mod filter;
+mod rings;
+mod snapshot;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::sample::{
+    Calls, ClientReading, Coverage, DeviceReading, ProcessId, ProcessReading, RingUsage, Sample,
+    Text,
+};
+use device::DeviceModel;
+pub use filter::Filter;
+pub use snapshot::*;
+
+#[derive(Default)]
+pub struct Model {
+    previous_ns: Option<u64>,
+    devices: BTreeMap<Text, DeviceModel>,
+}
+
+/// What holds for every device in one interval.
+struct Interval<'a> {
+    /// `None` at the first sample, which only sets the baseline.
+    length_ns: Option<u64>,
+    coverage: Coverage,
+    processes: HashMap<ProcessId, &'a ProcessReading>,
+}
+
+/// A sample's records for one device.
+#[derive(Default)]
+struct Records<'a> {
+    reading: Option<&'a DeviceReading>,
+    clients: Vec<&'a ClientReading>,
+    rings: Vec<&'a RingUsage>,
+    calls: Vec<&'a Calls>,
+}
+
+impl Model {
+    /// Describes the interval since the previous sample.
+    pub fn update(&mut self, sample: Sample) -> Snapshot {
+        let previous_ns = self.previous_ns.replace(sample.monotonic_ns);
+        let length_ns = previous_ns.map(|ns| sample.monotonic_ns.saturating_sub(ns));
+        let length_ns = length_ns.filter(|&ns| ns > 0);
+        let interval = Interval {
+            length_ns,
+            coverage: sample.coverage,
+            processes: sample.processes.iter().map(|process| (process.id, process)).collect(),
+        };
+
+        let (mut devices, mut processes) = (Vec::new(), Vec::new());
+        let mut known = std::mem::take(&mut self.devices);
+        for (id, records) in by_device(&sample) {
+            let mut model = known.remove(id).unwrap_or_default();
+            let (device, rows) = model.update(id, &records, &interval);
+            devices.push(device);
+            processes.extend(rows);
+            self.devices.insert(id.clone(), model);
+        }
+        Snapshot {
+            schema: SCHEMA,
+            time: sample.time,
+            monotonic_ns: sample.monotonic_ns,
+            interval_ns: length_ns.unwrap_or(0),
+            lost_events: sample.lost_events,
+            notes: sample.notes,
+            devices,
+            processes,
+        }
+    }
+}
+
+/// A device that sysfs does not list is still there if a client or a job is.
+fn by_device(sample: &Sample) -> BTreeMap<&Text, Records<'_>> {
+    let mut devices: BTreeMap<_, Records> = BTreeMap::new();
+    for reading in &sample.devices {
+        devices.entry(&reading.id).or_default().reading = Some(reading);
+    }
+    for client in &sample.clients {
+        devices.entry(&client.device).or_default().clients.push(client);
+    }
+    for ring in &sample.rings {
+        devices.entry(&ring.device).or_default().rings.push(ring);
+    }
+    for calls in &sample.calls {
+        devices.entry(&calls.device).and_modify(|records| records.calls.push(calls));
+    }
+    devices
+}

@@ -1,0 +1,155 @@
+//! What the model says of one interval. These types are the JSON contract:
+//! units are in the names, unknown is `None`, and fields are only ever added.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use serde::{Serialize, Serializer};
+
+use crate::sample::{ProcessId, Sensors, Text};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    pub schema: u32,
+    /// The end of the interval.
+    #[serde(serialize_with = "rfc3339")]
+    pub time: SystemTime,
+    pub monotonic_ns: u64,
+    /// 0 in the first snapshot, which knows no loads yet.
+    pub interval_ns: u64,
+    pub lost_events: u64,
+    pub notes: Vec<Text>,
+    pub devices: Vec<Device>,
+    pub processes: Vec<Process>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Source {
+    Ebpf,
+    Fdinfo,
+    Sysfs,
+    Estimate,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Device {
+    pub id: Text,
+    pub driver: Option<Text>,
+    pub name: Option<Text>,
+    pub suspended: bool,
+    /// Its busiest engine, or the hardware's own figure where that shows more.
+    pub busy_percent: Option<f64>,
+    pub source: Option<Source>,
+    /// The part of `busy_percent` that no process explains. An estimate.
+    pub unattributed_percent: Option<f64>,
+    #[serde(flatten)]
+    pub sensors: Sensors,
+    pub engines: BTreeMap<Text, DeviceEngine>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct DeviceEngine {
+    #[serde(flatten)]
+    pub load: Load,
+    /// The part of `busy_ns` whose owner is not known.
+    pub unattributed_ns: Option<u64>,
+}
+
+/// One process on one device.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Process {
+    #[serde(skip)]
+    pub id: ProcessId,
+    /// 0 for the kernel's own work.
+    pub pid: u32,
+    pub name: Option<Text>,
+    pub uid: Option<u32>,
+    pub user: Option<Text>,
+    pub device: Text,
+    pub exited: bool,
+    /// It lives outside otop's pid namespace, and `pid` is the host's.
+    pub host_pid: bool,
+    /// Resident in the device's own memory; in all regions on an integrated GPU.
+    pub memory_bytes: Option<u64>,
+    /// Its busiest engine.
+    pub busy_percent: Option<f64>,
+    pub source: Option<Source>,
+    #[serde(flatten)]
+    pub jobs: Jobs,
+    /// `Estimate` where `jobs` counts submit calls.
+    pub jobs_source: Option<Source>,
+    pub engines: BTreeMap<Text, Engine>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Engine {
+    #[serde(flatten)]
+    pub load: Load,
+    #[serde(flatten)]
+    pub jobs: Jobs,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Load {
+    pub busy_ns: Option<u64>,
+    pub busy_percent: Option<f64>,
+    pub source: Option<Source>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Jobs {
+    /// Submitted during the interval.
+    pub jobs: Option<u64>,
+    pub finished_jobs: Option<u64>,
+    /// From queued to started, summed over the finished jobs.
+    pub wait_ns: Option<u64>,
+    /// From queued to done. Estimates from a histogram, within 6.25 %.
+    pub latency_p50_ns: Option<u64>,
+    pub latency_p99_ns: Option<u64>,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ebpf => "eBPF",
+            Self::Fdinfo => "fdinfo",
+            Self::Sysfs => "sysfs",
+            Self::Estimate => "estimates",
+        }
+    }
+}
+
+impl Jobs {
+    pub fn mean_wait_ns(&self) -> Option<u64> {
+        self.wait_ns?.checked_div(self.finished_jobs?)
+    }
+}
+
+impl Snapshot {
+    pub fn rfc3339_time(&self) -> String {
+        format_time(self.time)
+    }
+
+    pub fn per_second(&self, count: Option<u64>) -> Option<f64> {
+        count.filter(|_| self.interval_ns > 0).map(|n| n as f64 * 1e9 / self.interval_ns as f64)
+    }
+}
+
+fn format_time(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string()
+}
+
+fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&format_time(*time))
+}

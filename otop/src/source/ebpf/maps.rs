@@ -1,0 +1,86 @@
+//! The kernel program's maps, as user space holds them.
+
+use std::io;
+
+use aya::Ebpf;
+use aya::maps::{Array, Map, MapData};
+use bytemuck::Pod;
+use otop_common::layout::Layout;
+use otop_common::maps::{FileKey, FileUse, Job, Process, ProcessKey, Usage, UsageKey};
+use otop_common::ring::RingClock;
+
+use super::syscall::Table;
+use crate::source::monotonic_ns;
+
+pub struct Maps {
+    layout: Array<MapData, [u8; size_of::<Layout>()]>,
+    last_read: Array<MapData, u64>,
+    lost: Array<MapData, u64>,
+    jobs: Table<u64, Job>,
+    files: Table<FileKey, FileUse>,
+    pub rings: Table<u64, RingClock>,
+    pub usages: Table<UsageKey, Usage>,
+    pub processes: Table<ProcessKey, Process>,
+}
+
+/// What the maps held at one tick.
+#[derive(Default)]
+pub struct Contents {
+    pub now_ns: u64,
+    pub jobs: Vec<(u64, Job)>,
+    pub rings: Vec<(u64, RingClock)>,
+    pub usages: Vec<(UsageKey, Usage)>,
+    pub files: Vec<(FileKey, FileUse)>,
+    pub processes: Vec<(ProcessKey, Process)>,
+    pub lost: u64,
+}
+
+impl Maps {
+    pub fn take(ebpf: &mut Ebpf) -> Option<Self> {
+        Some(Self {
+            layout: ebpf.take_map("LAYOUT")?.try_into().ok()?,
+            last_read: ebpf.take_map("LAST_READ")?.try_into().ok()?,
+            lost: ebpf.take_map("LOST")?.try_into().ok()?,
+            jobs: table(ebpf, "JOBS")?,
+            files: table(ebpf, "FILES")?,
+            rings: table(ebpf, "RINGS")?,
+            usages: table(ebpf, "USAGES")?,
+            processes: table(ebpf, "PROCESSES")?,
+        })
+    }
+
+    pub fn set_layout(&mut self, layout: Layout) -> io::Result<()> {
+        let bytes: [u8; size_of::<Layout>()] = bytemuck::cast(layout);
+        self.layout.set(0, bytes, 0).map_err(io::Error::other)
+    }
+
+    /// The first call starts the scheduler's probes.
+    pub fn set_last_read(&mut self, now_ns: u64) -> io::Result<()> {
+        self.last_read.set(0, now_ns, 0).map_err(io::Error::other)
+    }
+
+    /// The probes go on meanwhile, so the order matters. A job that ends is
+    /// charged, then leaves its ring, then is forgotten; reading the other way
+    /// round finds it in at least one place, and `charged_run_ns` tells if in two.
+    /// `keep` may drop jobs before the rest is read.
+    pub fn read(&self, keep: impl FnMut(&(u64, Job)) -> bool) -> io::Result<Contents> {
+        let mut jobs = self.jobs.entries()?;
+        jobs.retain(keep);
+        Ok(Contents {
+            jobs,
+            rings: self.rings.entries()?,
+            now_ns: monotonic_ns(),
+            usages: self.usages.entries()?,
+            files: self.files.drain()?,
+            processes: self.processes.entries()?,
+            lost: self.lost.get(&0, 0).map_err(io::Error::other)?,
+        })
+    }
+}
+
+fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> Option<Table<K, V>> {
+    match ebpf.take_map(name)? {
+        Map::HashMap(map) => Table::new(map),
+        _ => None,
+    }
+}

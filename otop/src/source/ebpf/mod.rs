@@ -1,0 +1,246 @@
+//! The eBPF source: loads `otop-ebpf`, and reads its maps once a tick.
+
+mod btf;
+mod maps;
+mod offsets;
+mod probes;
+mod syscall;
+mod tally;
+mod trace;
+
+use std::collections::HashSet;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use otop_common::layout::Layout;
+use otop_common::maps::{Job, MAX_USAGES, ProcessKey};
+
+use super::files::read_text;
+use super::procfs::{HOST_PID_NAMESPACE, Procfs};
+use super::{Check, Status, monotonic_ns};
+use crate::sample::{Coverage, Submitter, Text};
+use maps::{Contents, Maps};
+use probes::{Part, Probes, root_cause};
+use tally::{Change, Tally};
+use trace::Roster;
+pub use trace::{FileActivity, Trace};
+
+/// Made by `cargo xtask build-ebpf`.
+static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
+
+/// A job this old may have been freed without an event, and is checked.
+const SWEEP_AFTER_NS: u64 = 100_000_000;
+const SETTLE_STEP: Duration = Duration::from_millis(50);
+const SETTLE_STEPS: usize = 10;
+
+pub struct Tracer {
+    ebpf: Ebpf,
+    logger: Option<EbpfLogger<&'static dyn log::Log>>,
+    maps: Maps,
+    layout: Layout,
+    probes: Probes,
+    tally: Tally,
+    lost: u64,
+    /// What has been watched since the previous tick.
+    coverage: Coverage,
+    finds_clients: bool,
+}
+
+impl Tracer {
+    pub fn start(procfs: &Procfs) -> Result<Self, Check> {
+        let mut tracer = Self::load(procfs).map_err(failure)?;
+        tracer.attach_pending().map_err(failure)?;
+        tracer.settle(procfs)?;
+        // The clients that exist already are for a walk of /proc to find.
+        tracer.finds_clients = false;
+        Ok(tracer)
+    }
+
+    fn load(procfs: &Procfs) -> Result<Self, String> {
+        if !is_privileged() {
+            return Err("eBPF needs root, so run otop with sudo".into());
+        }
+        if in_shifted_time_namespace() {
+            return Err("eBPF's clock is not this time namespace's, so run otop outside it".into());
+        }
+        let layout = Layout {
+            core: offsets::core()?,
+            arm64: cfg!(target_arch = "aarch64").into(),
+            pid_namespace: procfs.pid_namespace(),
+            ..Layout::default()
+        };
+        let level = log::max_level() as u8;
+        let mut ebpf = EbpfLoader::new()
+            .btf(None)
+            .override_global(aya_log::LEVEL, &level, true)
+            .load(OBJECT)
+            .map_err(|error| format!("the kernel refused eBPF: {}", root_cause(&error)))?;
+        Ok(Self {
+            logger: EbpfLogger::init(&mut ebpf).ok(),
+            maps: Maps::take(&mut ebpf).ok_or("this build's eBPF object is out of date")?,
+            ebpf,
+            layout,
+            probes: Probes::default(),
+            tally: Tally::default(),
+            lost: 0,
+            coverage: Coverage::default(),
+            finds_clients: false,
+        })
+    }
+
+    /// Gives the jobs that were queued before the probes a moment to drain,
+    /// since nothing can tell whose they are.
+    fn settle(&mut self, procfs: &Procfs) -> Result<(), Check> {
+        let steps = if self.coverage.scheduler { SETTLE_STEPS } else { 0 };
+        for _ in 0..steps {
+            std::thread::sleep(SETTLE_STEP);
+            if self.read(procfs)?.rings.iter().all(|ring| ring.submitter != Submitter::Unknown) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn attach_pending(&mut self) -> Result<(), String> {
+        for part in self.probes.pending() {
+            let found = self.prepare(part);
+            self.maps.set_layout(self.layout).map_err(|error| error.to_string())?;
+            self.probes.attach(&mut self.ebpf, part, found);
+            match part {
+                Part::Drm => self.finds_clients = false,
+                Part::Scheduler if self.probes.works(part) => {
+                    self.maps.set_last_read(monotonic_ns()).map_err(|error| error.to_string())?;
+                }
+                _ => {}
+            }
+        }
+        self.coverage.scheduler = self.probes.works(Part::Scheduler);
+        self.coverage.marks = self.probes.works(Part::Amdgpu);
+        self.coverage.calls = self.probes.works(Part::Drm);
+        Ok(())
+    }
+
+    /// Finds what a part's probes need to know before they run.
+    fn prepare(&mut self, part: Part) -> Result<(), String> {
+        match part {
+            Part::Drm => self.layout.drm = offsets::drm()?,
+            Part::Scheduler => self.layout.scheduler = offsets::scheduler()?,
+            Part::Core | Part::Amdgpu => {}
+        }
+        Ok(())
+    }
+
+    pub fn checks(&self) -> Vec<Check> {
+        let loaded = Check::working("ebpf", "the kernel program is loaded");
+        std::iter::once(loaded).chain(self.probes.checks().cloned()).collect()
+    }
+
+    pub fn first_failure(&self) -> Option<&Check> {
+        self.probes.checks().find(|check| check.status == Status::Failed)
+    }
+
+    pub fn read(&mut self, procfs: &Procfs) -> Result<Trace, Check> {
+        let mut trace = self
+            .read_maps(procfs)
+            .map_err(|error| failure(format!("cannot read eBPF's maps: {error}")))?;
+        trace.coverage = self.coverage;
+        self.attach_pending().map_err(failure)?;
+        // Without DRM there are no clients to find.
+        let will_find = self.probes.works(Part::Drm) || self.probes.is_off(Part::Drm);
+        trace.finds_clients = std::mem::replace(&mut self.finds_clients, will_find);
+        if let Some(logger) = &mut self.logger {
+            logger.flush();
+        }
+        Ok(trace)
+    }
+
+    fn read_maps(&mut self, procfs: &Procfs) -> io::Result<Trace> {
+        let sweep_before_ns = monotonic_ns().saturating_sub(SWEEP_AFTER_NS);
+        let is_old = |job: &Job| job.queued_ns < sweep_before_ns;
+        let contents =
+            self.maps.read(|(fence, job)| !(is_old(job) && sweep(&mut self.ebpf, *fence)))?;
+        if self.coverage.scheduler {
+            self.maps.set_last_read(contents.now_ns)?;
+        }
+        let lost = contents.lost + self.probes.skipped(&self.ebpf);
+        let lost_events = lost.saturating_sub(std::mem::replace(&mut self.lost, lost));
+
+        let mut roster = Roster::new(&contents, self.layout.pid_namespace == HOST_PID_NAMESPACE);
+        let exits_unsure = lost_events > 0 || !self.probes.works(Part::Core);
+        for entry in roster.entries_mut().filter(|entry| exits_unsure || entry.untracked) {
+            let process = &mut entry.reading;
+            process.exited |= !process.id.outside && !procfs.is_alive(process.id);
+        }
+        let changes = self.tally.changes(&contents);
+        self.forget_the_finished(&contents, &roster, &changes);
+        Ok(Trace { lost_events, ..roster.into_trace(&contents, changes) })
+    }
+
+    /// An exited process's jobs run on, so it stays until it has been quiet for
+    /// a whole interval. When room runs short, the living who are quiet go too.
+    fn forget_the_finished(&mut self, contents: &Contents, roster: &Roster, changes: &[Change]) {
+        let active: HashSet<_> = changes.iter().map(|change| change.key).collect();
+        let crowded = contents.usages.len() > MAX_USAGES as usize / 2;
+        let mut processes: HashSet<_> = contents.files.iter().map(|(key, _)| key.process).collect();
+        let mut rings = HashSet::new();
+        for (key, usage) in &contents.usages {
+            let ended = key.process == ProcessKey::UNKNOWN || roster.has_exited(&key.process);
+            if (ended || crowded) && !active.contains(key) && usage.device[0] != 0 {
+                self.maps.usages.remove(key);
+                self.tally.forget(key);
+            } else {
+                processes.insert(key.process);
+                rings.insert(key.ring);
+            }
+        }
+        for (key, _) in &contents.processes {
+            if roster.has_exited(key) && !processes.contains(key) {
+                self.maps.processes.remove(key);
+            }
+        }
+        for (ring, _) in contents.rings.iter().filter(|(ring, _)| !rings.contains(ring)) {
+            self.maps.rings.remove(ring);
+        }
+    }
+}
+
+/// Returns whether the job was gone, and has now been forgotten.
+fn sweep(ebpf: &mut Ebpf, fence: u64) -> bool {
+    let mut run = || {
+        let program: &mut RawTracePoint = ebpf.program_mut("job_sweep")?.try_into().ok()?;
+        if program.fd().is_err() {
+            program.load().inspect_err(|error| log::error!("{error}")).ok()?;
+        }
+        let mut options = RawTracePointRunOptions::default();
+        options.args[0] = fence;
+        program.test_run(options).ok()
+    };
+    run().is_some_and(|result| result.return_value != 0)
+}
+
+fn failure(cause: String) -> Check {
+    let lost = "without it, short-lived processes, job counts and waits are missing";
+    Check::failed("ebpf", format!("{cause}; {lost}"))
+}
+
+fn is_privileged() -> bool {
+    use rustix::thread::CapabilitySet as Set;
+    rustix::thread::capabilities(None).is_ok_and(|sets| {
+        sets.effective.contains(Set::SYS_ADMIN) || sets.effective.contains(Set::BPF | Set::PERFMON)
+    })
+}
+
+fn in_shifted_time_namespace() -> bool {
+    let offsets = read_text(Path::new("/proc/self/timens_offsets")).unwrap_or_default();
+    offsets.split_whitespace().any(|word| word.parse().is_ok_and(|offset: i64| offset != 0))
+}
+
+/// A NUL-terminated name from the kernel.
+fn text(bytes: &[u8]) -> Text {
+    let name = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(name).into()
+}

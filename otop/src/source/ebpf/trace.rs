@@ -1,0 +1,149 @@
+//! The maps' contents in the terms of a sample.
+
+use std::collections::{BTreeMap, HashMap};
+
+use otop_common::maps::{FileKey, Process, ProcessKey, UsageKey};
+
+use super::maps::Contents;
+use super::tally::Change;
+use super::text;
+use crate::sample::{Calls, Coverage, ProcessId, ProcessReading, RingUsage, Submitter};
+
+/// What the probes saw since the previous tick.
+#[derive(Default)]
+pub struct Trace {
+    pub now_ns: u64,
+    pub processes: Vec<ProcessReading>,
+    pub rings: Vec<RingUsage>,
+    pub calls: Vec<Calls>,
+    pub files: Vec<FileActivity>,
+    pub coverage: Coverage,
+    /// No client can have appeared without being reported here.
+    pub finds_clients: bool,
+    pub lost_events: u64,
+}
+
+pub struct FileActivity {
+    pub process: ProcessId,
+    pub opened: bool,
+    /// The kernel's addresses of the DRM files that it called into.
+    pub files: Vec<u64>,
+}
+
+/// Every process that the maps mention.
+pub struct Roster {
+    entries: HashMap<ProcessKey, Entry>,
+}
+
+pub struct Entry {
+    pub reading: ProcessReading,
+    kernel_thread: bool,
+    /// It found no room in the map of processes, so its exit goes unseen.
+    pub untracked: bool,
+}
+
+impl Roster {
+    /// `in_host_namespace`: otop sees the pids that the kernel reports.
+    pub fn new(contents: &Contents, in_host_namespace: bool) -> Self {
+        let tracked = contents.processes.iter();
+        let mut entries: HashMap<_, _> =
+            tracked.map(|(key, process)| (*key, Entry::tracked(key, process))).collect();
+        let users = contents.usages.iter().map(|(key, _)| key.process);
+        for key in users.chain(contents.files.iter().map(|(key, _)| key.process)) {
+            if key != ProcessKey::UNKNOWN {
+                entries.entry(key).or_insert_with(|| Entry::untracked(&key, in_host_namespace));
+            }
+        }
+        Self { entries }
+    }
+
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.entries.values_mut()
+    }
+
+    pub fn has_exited(&self, key: &ProcessKey) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.reading.exited)
+    }
+
+    fn submitter(&self, key: &UsageKey) -> Submitter {
+        match self.entries.get(&key.process) {
+            None => Submitter::Unknown,
+            Some(entry) if entry.kernel_thread => Submitter::Kernel,
+            Some(entry) => Submitter::Process { id: entry.reading.id, marked: key.marked != 0 },
+        }
+    }
+
+    pub fn into_trace(self, contents: &Contents, changes: Vec<Change>) -> Trace {
+        let ring_usage = |change: Change| RingUsage {
+            submitter: self.submitter(&change.key),
+            device: change.device,
+            ring_id: change.key.ring,
+            ring: change.ring,
+            busy_ns: change.busy_ns,
+            jobs: change.jobs,
+        };
+        let rings = changes.into_iter().map(ring_usage).collect();
+
+        let (mut calls, mut files) = (Vec::new(), BTreeMap::new());
+        for (key, used) in &contents.files {
+            let Some(entry) = self.entries.get(&key.process).filter(|entry| !entry.kernel_thread)
+            else {
+                continue;
+            };
+            let process = entry.reading.id;
+            let activity = (files.entry(process)).or_insert_with(|| FileActivity {
+                process,
+                opened: false,
+                files: Vec::new(),
+            });
+            if key.file == FileKey::OPENED {
+                activity.opened = true;
+                continue;
+            }
+            activity.files.push(key.file);
+            // An entry without a driver's name was still being made.
+            if used.driver[0] != 0 {
+                let counts = (0..).zip(used.calls).filter(|&(_, count)| count > 0).collect();
+                let (device, driver) = (text(&used.device), text(&used.driver));
+                calls.push(Calls { process, device, driver, counts });
+            }
+        }
+
+        let processes = self.entries.into_values().filter(|entry| !entry.kernel_thread);
+        Trace {
+            now_ns: contents.now_ns,
+            processes: processes.map(|entry| entry.reading).collect(),
+            rings,
+            calls,
+            files: files.into_values().collect(),
+            ..Trace::default()
+        }
+    }
+}
+
+impl Entry {
+    fn tracked(key: &ProcessKey, process: &Process) -> Self {
+        let reading = ProcessReading {
+            id: process_id(key, Some(process.visible_pid).filter(|&pid| pid != 0)),
+            name: Some(text(&process.comm)),
+            uid: Some(process.uid),
+            exited: process.exited != 0,
+            ..ProcessReading::default()
+        };
+        Self { reading, kernel_thread: process.kernel_thread != 0, untracked: false }
+    }
+
+    fn untracked(key: &ProcessKey, in_host_namespace: bool) -> Self {
+        let id = process_id(key, in_host_namespace.then_some(key.pid as u32));
+        let reading = ProcessReading { id, ..ProcessReading::default() };
+        Self { reading, kernel_thread: false, untracked: true }
+    }
+}
+
+fn process_id(key: &ProcessKey, visible_pid: Option<u32>) -> ProcessId {
+    ProcessId {
+        pid: visible_pid.unwrap_or(key.pid as u32),
+        start: key.start_ns / (1_000_000_000 / rustix::param::clock_ticks_per_second()),
+        outside: visible_pid.is_none(),
+    }
+}

@@ -1,0 +1,43 @@
+//! A PCI device's name for people.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+const SYSTEM_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
+
+/// The system's list comes first: it is usually newer than the built-in one.
+pub fn name(vendor: u16, device: u16) -> Option<String> {
+    let system = SYSTEM_LISTS.iter().find_map(|path| File::open(path).ok());
+    let full = system
+        .and_then(|list| search(BufReader::new(list), vendor, device))
+        .or_else(|| Some(pci_ids::Device::from_vid_pid(vendor, device)?.name().to_owned()))?;
+    Some(product(&full).to_owned())
+}
+
+fn search(list: impl BufRead, vendor: u16, device: u16) -> Option<String> {
+    let (vendor, device) = (format!("{vendor:04x} "), format!("\t{device:04x} "));
+    list.lines()
+        .map_while(Result::ok)
+        .skip_while(|line| !line.starts_with(&vendor))
+        .skip(1)
+        .take_while(|line| line.starts_with(['\t', '#']))
+        .find_map(|line| Some(line.strip_prefix(&device)?.trim().to_owned()))
+}
+
+/// Lists name the chip, and in brackets the product.
+fn product(full: &str) -> &str {
+    full.split_once('[').and_then(|(_, rest)| rest.strip_suffix(']')).unwrap_or(full)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_is_found_under_its_own_vendor_only() {
+        let list =
+            "0001  One\n\t00aa  Chip [Card]\n\t\t00bb 0001  Board\n0002  Two\n\t00bb  Other\n";
+        assert_eq!(search(list.as_bytes(), 1, 0xaa).as_deref().map(product), Some("Card"));
+        assert_eq!(search(list.as_bytes(), 1, 0xbb), None);
+    }
+}

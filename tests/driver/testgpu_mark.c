@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * A stand-in for amdgpu's submit tracepoint. It is a module of its own because
+ * it must be absent when the real amdgpu is loaded.
+ */
+#include <linux/module.h>
+
+#include "testgpu.h"
+
+#define CREATE_TRACE_POINTS
+#include "mark_trace.h"
+
+void testgpu_mark(struct drm_sched_job *job)
+{
+	trace_amdgpu_cs_ioctl(job);
+}
+EXPORT_SYMBOL_GPL(testgpu_mark);
+
+MODULE_DESCRIPTION("amdgpu's submit tracepoint, for otop's test GPU");
+MODULE_LICENSE("Dual MIT/GPL");

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* The test GPU's ioctls. tests/rig/src/gpu.rs mirrors this file. */
+#ifndef TESTGPU_UAPI_H
+#define TESTGPU_UAPI_H
+
+#include <drm/drm.h>
+
+/* Never finishes; the scheduler's timeout resets the ring. */
+#define TESTGPU_JOB_HANG	1
+/* Refused when its turn comes, as amdgpu refuses jobs after a reset. */
+#define TESTGPU_JOB_CANCEL	2
+/* The driver's own work, queued by the caller: it gets no mark. */
+#define TESTGPU_JOB_INTERNAL	4
+
+struct testgpu_submit {
+	__u64 duration_ns;
+	__u64 after;	/* a job on any card that must finish first, or 0 */
+	__u32 ring;
+	__u32 flags;
+	__u64 id;	/* out */
+};
+
+#define TESTGPU_IOCTL(nr, type) DRM_IOWR(DRM_COMMAND_BASE + (nr), type)
+
+/* Submit's number is a module parameter, so that it can be a real driver's. */
+#define TESTGPU_WAIT		0x50	/* __u64: a job's id */
+#define TESTGPU_SET_MEMORY	0x51	/* __u64: bytes that fdinfo reports */
+
+#endif

@@ -1,0 +1,165 @@
+//! The table of drivers, with the test driver under real drivers' names.
+
+use serde_json::Value;
+
+use crate::support::report::row;
+use crate::support::*;
+
+pub fn amdgpu_kernel_jobs() -> Result<()> {
+    modprobe("testgpu_mark")?;
+    modprobe(
+        "testgpu name=amdgpu rings=gfx_0.0.0,comp_1.0.0,comp_1.1.0,sdma0 \
+         engines=gfx,compute,compute,dma",
+    )?;
+    let otop = Otop::start("500ms")?;
+    let game = spawn("game", || {
+        let gpu = Gpu::open(0)?;
+        (0..100).try_for_each(|_| {
+            let page_tables = gpu.submit(Job::new(ms(1)).ring(3).flags(gpu::INTERNAL))?;
+            gpu.submit(Job::new(ms(2)).ring(3))?;
+            gpu.run(Job::new(ms(6)).after(page_tables))
+        })
+    })?;
+    let compute = |ring| client("compute", 0, Load::new(Job::new(ms(4)).ring(ring), 300).depth(2));
+    wait_all([game, compute(1)?, compute(2)?])?;
+
+    let (report, mut ledger) = (otop.finish()?, ledger::read()?);
+    for job in ledger.iter_mut().filter(|job| job.flags & gpu::INTERNAL != 0) {
+        (job.pid, job.name) = (0, "[kernel]".into());
+    }
+    let both_rings = &report.ticks[2]["devices"][0]["engines"]["compute"];
+    ensure!(both_rings["busy_ns"].as_u64() > Some(990_000_000), "the rings add up: {both_rings}");
+    ensure!(both_rings["busy_percent"] == 100.0, "and never pass 100 %: {both_rings}");
+    report.expect(&ledger, &["gfx", "compute", "compute", "dma"])
+}
+
+/// msm's rings take turns on one GPU, so times that overlap are estimates.
+pub fn shared_rings() -> Result<()> {
+    modprobe("testgpu name=msm rings=ring0,ring1 engines=gpu,gpu")?;
+    let mut otop = Otop::start("200ms")?;
+    let load = |ring| Load::new(Job::new(ms(2)).ring(ring), 1_000).pause(ms(2));
+    let mut source = || {
+        otop.next_tick()?;
+        anyhow::Ok(row(&otop.next_tick()?, "low")?["engines"]["gpu"]["source"].clone())
+    };
+    let _low = client("low", 0, load(1))?;
+    let alone = source()?;
+    let _high = client("high", 0, load(0))?;
+    let together = source()?;
+    ensure!(alone == "ebpf" && together == "estimate", "{alone} alone, {together} together");
+    Ok(())
+}
+
+/// Two clients that stay until a tick has read their final fdinfo.
+fn two_clients(otop: Otop) -> Result<Report> {
+    let work = |name, job, count| {
+        spawn(name, || {
+            let gpu = Gpu::open(0)?;
+            Load::new(Job::new(job), count).depth(2).run(&gpu)?;
+            sleep(ms(600));
+            Ok(())
+        })
+    };
+    wait_all([work("big", ms(20), 60)?, work("small", ms(3), 100)?])?;
+    otop.finish()
+}
+
+fn expect_time_from_fdinfo(report: &Report, engine: &str, jobs_source: &str) -> Result<()> {
+    let ledger = ledger::read()?;
+    for name in ["big", "small"] {
+        let jobs = || ledger.iter().filter(|job| job.name == name);
+        let busy_ns = report.sum(name, &format!("/engines/{engine}/busy_ns"));
+        close(name, busy_ns, jobs().map(|job| job.busy_ns).sum())?;
+        close(name, report.sum(name, "/jobs"), jobs().count() as u64)?;
+        let first = report.rows(name).next().context("not listed")?;
+        ensure!(first["source"] == "fdinfo" && first["jobs_source"] == jobs_source, "{first}");
+    }
+    Ok(())
+}
+
+/// Jobs overlap, so the scheduler gives counts and fdinfo gives time.
+pub fn firmware_scheduling() -> Result<()> {
+    modprobe("testgpu name=xe firmware=1 rings=rcs0 engines=rcs")?;
+    let report = two_clients(Otop::start("250ms")?)?;
+    let overlapped =
+        ledger::read()?.iter().any(|job| job.ended_ns - job.started_ns > job.busy_ns * 3 / 2);
+    ensure!(overlapped, "no jobs overlapped");
+    ensure!(report.sum("big", "/latency_p50_ns") > 0, "no latency");
+    expect_time_from_fdinfo(&report, "rcs", "ebpf")
+}
+
+/// Submit calls stand in for jobs, as an estimate.
+pub fn no_scheduler() -> Result<()> {
+    modprobe("testgpu name=i915 scheduler=0 submit_nr=0x29 rings=render")?;
+    let mut otop = Otop::start("250ms")?;
+    client("brief", 0, Load::new(Job::new(ms(1)), 7))?.wait()?;
+    let tick = otop.next_tick()?;
+    let brief = row(&tick, "brief")?;
+    ensure!(
+        brief["jobs"] == 7 && brief["busy_percent"].is_null() && brief["exited"] == true,
+        "{brief}"
+    );
+    expect_time_from_fdinfo(&two_clients(otop)?, "render", "estimate")
+}
+
+/// otop starts before DRM itself is loaded.
+pub fn driver_loaded_late() -> Result<()> {
+    ensure!(!std::path::Path::new("/sys/module/drm").exists(), "DRM is loaded already");
+    let mut otop = Otop::start("200ms")?;
+    let said = otop::stderr();
+    ensure!(
+        said.starts_with("otop: no GPU found") && said.lines().count() == 1,
+        "otop said: {said}"
+    );
+
+    modprobe("testgpu")?;
+    let idle = Gpu::open(1)?;
+    idle.set_memory(1 << 20)?;
+    ensure!(
+        row(&otop.next_tick()?, "scenario")?["memory_bytes"] == 1 << 20,
+        "an early client is missed"
+    );
+    drop(idle);
+    client("late", 0, Load::new(Job::new(ms(4)), 100))?.wait()?;
+    otop.stop()?.expect(&ledger::read()?, ENGINES)
+}
+
+/// They load without hardware, which proves the probes' names and offsets.
+pub fn real_drivers() -> Result<()> {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let has_xe = std::path::Path::new(&format!("/lib/modules/{}/xe.ko", release.trim())).exists();
+    let mut otop = Otop::start("200ms")?;
+    for module in
+        ["vgem", "amdgpu", "i915", "xe"].into_iter().filter(|&module| module != "xe" || has_xe)
+    {
+        modprobe(module)?;
+        println!("    loaded {module}");
+    }
+
+    let doctor =
+        std::process::Command::new("otop").args(["doctor", "--format", "json"]).output()?;
+    let doctor: Value = serde_json::from_slice(&doctor.stdout)?;
+    let checks = doctor["checks"].as_array().context("no checks")?;
+    let probes = [
+        "process-exec",
+        "process-exit",
+        "drm-open",
+        "drm-ioctl",
+        "job-queue",
+        "job-run",
+        "job-done",
+        "amdgpu-submit",
+    ];
+    for probe in probes {
+        let check = checks.iter().find(|check| check["name"] == probe);
+        ensure!(check.is_some_and(|check| check["status"] == "working"), "{probe}: {check:?}");
+    }
+
+    // vgem is a real driver with real clients, and no figures.
+    otop.next_tick()?;
+    let _client = std::fs::File::open("/dev/dri/renderD128")?;
+    let tick = otop.next_tick()?;
+    let listed = row(&tick, "scenario")?;
+    ensure!(listed["device"] == "vgem" && listed["busy_percent"].is_null(), "{listed}");
+    Ok(())
+}

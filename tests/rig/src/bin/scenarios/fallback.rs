@@ -1,0 +1,75 @@
+//! What is left when something is missing.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::support::report::{number, row, rows};
+use crate::support::*;
+
+const ALICE: u32 = 1000;
+
+fn expect_forty_percent_from_fdinfo(otop: &mut Otop, name: &str) -> Result<()> {
+    otop.next_tick()?;
+    let tick = otop.next_tick()?;
+    let gfx = &row(&tick, name)?["engines"]["gfx"];
+    ensure!(gfx["source"] == "fdinfo" && gfx["jobs"].is_null(), "{gfx}");
+    close("busy_ns", number(&gfx["busy_ns"]), number(&tick["interval_ns"]) * 2 / 5)
+}
+
+fn forty_percent() -> Load {
+    Load::new(Job::new(ms(4)), 1_000).pause(us(5_930))
+}
+
+fn expect_one_line(with: &str) -> Result<()> {
+    let said = otop::stderr();
+    ensure!(said.contains(with) && said.lines().count() == 1, "otop said: {said}");
+    Ok(())
+}
+
+pub fn without_scheduler_btf() -> Result<()> {
+    modprobe("testgpu")?;
+    guest::shell(
+        "mkdir -p /tmp/btf; cp /sys/kernel/btf/vmlinux /sys/kernel/btf/drm /tmp/btf
+         mount --bind /tmp/btf /sys/kernel/btf",
+    )?;
+    let mut otop = Otop::start("1s")?;
+    let _steady = client("steady", 0, forty_percent())?;
+    expect_forty_percent_from_fdinfo(&mut otop, "steady")?;
+    expect_one_line("engine time comes from fdinfo")
+}
+
+pub fn without_root() -> Result<()> {
+    modprobe("testgpu")?;
+    let _roots = client("roots", 1, forty_percent())?;
+    let mut as_alice = Command::new("otop");
+    as_alice.uid(ALICE);
+    let mut otop = Otop::start_with(as_alice, "1s")?;
+    let options = ["--name", "hers", "--job", "4ms", "--pause", "5930us"];
+    let mut hers = Command::new("gpu-load").args(options).uid(ALICE).spawn()?;
+    expect_forty_percent_from_fdinfo(&mut otop, "hers")?;
+
+    let tick = otop.next_tick()?;
+    hers.kill()?;
+    ensure!(rows(&tick).count() == 1 && row(&tick, "hers")?["user"] == "alice", "{tick}");
+    ensure!(tick["devices"][0]["source"] == "estimate", "others may use her card: {tick}");
+    ensure!(tick["devices"][1]["busy_percent"].is_null(), "a hidden load is not 0: {tick}");
+    expect_one_line("sudo")
+}
+
+/// More jobs in flight than otop has room for: the loss is shown, and passes.
+pub fn full_map() -> Result<()> {
+    modprobe("testgpu")?;
+    let mut otop = Otop::start("2s")?;
+    spawn("flood", || {
+        let gpu = Gpu::open(0)?;
+        let gate = gpu.submit(Job::new(ms(1_500)).ring(1))?;
+        Load::new(Job::new(us(100)).after(gate), 17_000).depth(17_000).run(&gpu)
+    })?
+    .wait()?;
+    otop.expect_empty()?;
+    let report = otop.stop()?;
+    let lost = report.lost_events();
+    ensure!((17_001 - 16_384..2_000).contains(&lost), "{lost} events were reported lost");
+    ensure!(report.sum("flood", "/jobs") == 17_001, "the count of jobs suffered");
+    Ok(())
+}

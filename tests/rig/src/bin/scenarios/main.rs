@@ -1,0 +1,89 @@
+//! The scenarios that run in the VM. Each drives the real otop, and holds what
+//! it prints against the test driver's ledger.
+
+mod accounting;
+mod cost;
+mod drivers;
+mod fallback;
+mod lifecycle;
+mod support;
+
+use anyhow::{Context, Result, ensure};
+use otop_rig::process::spawn;
+use rustix::process::{Signal, WaitOptions, kill_process_group, setpgid, waitpgid};
+
+const DEADLINE_SECONDS: u32 = 200;
+
+type Scenario = (&'static str, fn() -> Result<()>);
+
+macro_rules! scenarios {
+    ($($module:ident::$name:ident),* $(,)?) => { &[$((stringify!($name), $module::$name)),*] };
+}
+
+/// For the machine whose clock counts instructions.
+const EXACT: &[Scenario] = scenarios![
+    accounting::competing_clients,
+    accounting::long_job,
+    accounting::dependencies,
+    accounting::cancelled_jobs,
+    accounting::hung_job,
+    accounting::start_in_mid_load,
+    accounting::start_behind_a_long_job,
+    lifecycle::short_lived_processes,
+    lifecycle::threads,
+    lifecycle::inherited_descriptor,
+    lifecycle::reused_pid,
+    lifecycle::killed_with_jobs_in_flight,
+    lifecycle::renamed_process,
+    lifecycle::reopened_device,
+    drivers::amdgpu_kernel_jobs,
+    drivers::shared_rings,
+    drivers::firmware_scheduling,
+    drivers::no_scheduler,
+    drivers::driver_loaded_late,
+    fallback::without_scheduler_btf,
+    fallback::without_root,
+    fallback::full_map,
+    cost::unrelated_descriptors,
+    cost::wakeups,
+    cost::nothing_left_in_the_kernel,
+];
+
+/// For the machine with two CPUs.
+const PARALLEL: &[Scenario] = scenarios![accounting::races, drivers::real_drivers];
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let [flag, machine] = &arguments[..]
+        && flag == "--list"
+    {
+        let scenarios = if machine == "exact" { EXACT } else { PARALLEL };
+        scenarios.iter().for_each(|(name, _)| println!("{name}"));
+        return Ok(());
+    }
+    ensure!(support::guest::is_guest(), "run these with `cargo xtask vm`");
+    for name in arguments {
+        let found = EXACT.iter().chain(PARALLEL).find(|(known, _)| *known == name);
+        match run(found.context("no such scenario")?.1) {
+            Ok(()) => println!("ok {name}"),
+            Err(error) => println!("FAILED {name}: {error:#}"),
+        }
+    }
+    Ok(())
+}
+
+/// Runs a scenario in a process group of its own, and leaves nothing of it.
+fn run(scenario: fn() -> Result<()>) -> Result<()> {
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let child = spawn("scenario", || {
+        setpgid(None, None)?;
+        // SAFETY: it only sets a timer, whose signal ends the process.
+        unsafe { libc::alarm(DEADLINE_SECONDS) };
+        scenario()
+    })?;
+    let group = child.0;
+    let result = child.wait();
+    let _ = kill_process_group(group, Signal::KILL);
+    while waitpgid(group, WaitOptions::empty()).is_ok() {}
+    result.and(support::guest::reset())
+}

@@ -1,0 +1,33 @@
+//! What the scenarios share.
+
+pub mod guest;
+pub mod otop;
+pub mod report;
+
+pub use std::thread::sleep;
+
+pub use anyhow::{Context, Result, ensure};
+pub use otop_rig::gpu::{self, Gpu, Job};
+pub use otop_rig::load::Load;
+pub use otop_rig::process::{Child, spawn, wait_all};
+pub use otop_rig::{ledger, ms, us};
+
+pub use self::guest::modprobe;
+pub use self::otop::Otop;
+pub use self::report::{Report, close};
+
+/// The test driver's rings when it is given no others.
+pub const ENGINES: &[&str] = &["gfx", "compute", "copy"];
+
+/// A process that opens a card and runs a load.
+pub fn client(name: &str, card: u32, load: Load) -> Result<Child> {
+    spawn(name, || load.run(&Gpu::open(card)?))
+}
+
+/// A process that only holds what it inherited.
+pub fn idler(name: &str, life: std::time::Duration) -> Result<Child> {
+    spawn(name, || {
+        sleep(life);
+        Ok(())
+    })
+}

@@ -1,0 +1,88 @@
+//! The test driver's ioctls: see `tests/driver/uapi.h`.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+pub const HANG: u32 = 1;
+pub const CANCEL: u32 = 2;
+pub const INTERNAL: u32 = 4;
+
+const WAIT: u64 = 0x50;
+const SET_MEMORY: u64 = 0x51;
+
+/// Where QEMU puts the two cards.
+pub const ADDRESSES: [&str; 2] = ["0000:00:03.0", "0000:00:04.0"];
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Job {
+    duration_ns: u64,
+    after: u64,
+    ring: u32,
+    flags: u32,
+    id: u64,
+}
+
+impl Job {
+    pub fn new(duration: Duration) -> Self {
+        Self { duration_ns: duration.as_nanos() as u64, ..Self::default() }
+    }
+
+    pub fn ring(self, ring: u32) -> Self {
+        Self { ring, ..self }
+    }
+
+    pub fn after(self, job: u64) -> Self {
+        Self { after: job, ..self }
+    }
+
+    pub fn flags(self, flags: u32) -> Self {
+        Self { flags, ..self }
+    }
+}
+
+/// One DRM client.
+pub struct Gpu {
+    file: File,
+    submit: u64,
+}
+
+impl Gpu {
+    pub fn open(card: u32) -> Result<Self> {
+        let path = format!("/dev/dri/renderD{}", 128 + card);
+        let file =
+            File::open(&path).with_context(|| format!("cannot open {path}: is testgpu loaded?"))?;
+        let submit = std::fs::read_to_string("/sys/module/testgpu/parameters/submit_nr")?;
+        Ok(Self { file, submit: submit.trim().parse()? })
+    }
+
+    /// Returns the job's id.
+    pub fn submit(&self, job: Job) -> Result<u64> {
+        Ok(self.ioctl(self.submit, job)?.id)
+    }
+
+    pub fn wait(&self, job: u64) -> Result<()> {
+        self.ioctl(WAIT, job).map(drop)
+    }
+
+    pub fn run(&self, job: Job) -> Result<()> {
+        self.wait(self.submit(job)?)
+    }
+
+    pub fn set_memory(&self, bytes: u64) -> Result<()> {
+        self.ioctl(SET_MEMORY, bytes).map(drop)
+    }
+
+    fn ioctl<T>(&self, number: u64, mut argument: T) -> Result<T> {
+        let request =
+            3 << 30 | (size_of::<T>() as u64) << 16 | u64::from(b'd') << 8 | (0x40 + number);
+        // SAFETY: the request carries the argument's size, and DRM copies no more.
+        if unsafe { libc::ioctl(self.file.as_raw_fd(), request, &raw mut argument) } < 0 {
+            return Err(std::io::Error::last_os_error()).context("the test GPU refused");
+        }
+        Ok(argument)
+    }
+}

@@ -1,0 +1,58 @@
+//! The test driver's own account of every job.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub pid: u64,
+    pub process_start_ns: u64,
+    pub card: usize,
+    pub ring: usize,
+    pub flags: u32,
+    pub queued_ns: u64,
+    /// 0 if it never executed.
+    pub started_ns: u64,
+    pub ended_ns: u64,
+    pub busy_ns: u64,
+    /// pending, done, cancelled, reset or dropped.
+    pub outcome: String,
+    pub name: String,
+}
+
+pub fn read() -> Result<Vec<Entry>> {
+    let text = std::fs::read_to_string("/proc/testgpu_ledger")?;
+    text.lines()
+        .map(|line| parse(line).with_context(|| format!("a strange ledger line: {line}")))
+        .collect()
+}
+
+fn parse(line: &str) -> Option<Entry> {
+    let fields: Vec<&str> = line.splitn(11, ' ').collect();
+    let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+    Some(Entry {
+        pid: number(0)?,
+        process_start_ns: number(1)?,
+        card: number(2)? as usize,
+        ring: number(3)? as usize,
+        flags: number(4)? as u32,
+        queued_ns: number(5)?,
+        started_ns: number(6)?,
+        ended_ns: number(7)?,
+        busy_ns: number(8)?,
+        outcome: (*fields.get(9)?).to_owned(),
+        name: (*fields.get(10)?).to_owned(),
+    })
+}
+
+impl Entry {
+    /// How long it executed within a window, on a ring that does not time-slice.
+    pub fn busy_within(&self, window: &Range<u64>) -> u64 {
+        if self.started_ns == 0 {
+            return 0;
+        }
+        let ended_ns = if self.ended_ns == 0 { u64::MAX } else { self.ended_ns };
+        ended_ns.min(window.end).saturating_sub(self.started_ns.max(window.start))
+    }
+}

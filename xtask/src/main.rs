@@ -1,0 +1,58 @@
+//! `cargo xtask`: everything that building and testing otop takes beyond cargo.
+
+mod check;
+mod ebpf;
+mod host;
+mod setup;
+mod vm;
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::{Shell, cmd};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build otop and run it as root
+    #[command(disable_help_flag = true)]
+    Run {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
+    /// Install what the tests need, then run the linters and every test
+    Test,
+    /// Only install what the tests need
+    Setup,
+    /// Only run the formatter's check and the linters
+    Lint,
+    /// Remake the committed eBPF object
+    BuildEbpf {
+        /// Change nothing, and fail if the object does not match its source
+        #[arg(long)]
+        check: bool,
+    },
+    /// Boot real kernels with the test GPU
+    Vm(vm::Args),
+}
+
+fn main() -> Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(host::workspace()?);
+    match Task::parse() {
+        Task::Run { arguments } => {
+            cmd!(sh, "cargo build --locked --release --package otop").run()?;
+            // By its full path: sudo's PATH has nothing of cargo's.
+            let otop = host::target_folder(&sh).join("release/otop");
+            host::become_command(host::as_root(&sh, otop).args(arguments))
+        }
+        Task::Test => {
+            setup::everything(&sh)?;
+            check::lint(&sh)?;
+            check::test(&sh)
+        }
+        Task::Setup => setup::everything(&sh),
+        Task::Lint => check::lint(&sh),
+        Task::BuildEbpf { check } => ebpf::build(&sh, check),
+        Task::Vm(args) => vm::run(&sh, &args),
+    }
+}

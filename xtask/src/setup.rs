@@ -1,0 +1,107 @@
+//! Installing what the tasks need. Each step does nothing the second time.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::host::{as_root, cache};
+
+const LINTERS: &[&str] = &["cppcheck", "shellcheck"];
+const TEST_TOOLS: &[&str] = &["tmux"];
+const VM_TOOLS: &[&str] =
+    &["busybox-static", "debian-archive-keyring", "mmdebstrap", "qemu-system-x86", "xz-utils"];
+
+/// It must be built for the LLVM of the compiler in `rust-toolchain.toml`.
+const LINKER_VERSION: &str = "0.13.0";
+const LINKER_FEATURE: &str = "llvm-22";
+
+pub fn everything(sh: &Shell) -> Result<()> {
+    packages(sh, &[LINTERS, TEST_TOOLS, VM_TOOLS].concat())?;
+    rust_source(sh)?;
+    bpf_linker(sh)?;
+    kernels(sh).map(drop)
+}
+
+pub fn linters(sh: &Shell) -> Result<()> {
+    packages(sh, LINTERS)
+}
+
+fn packages(sh: &Shell, wanted: &[&str]) -> Result<()> {
+    let is_missing = |package: &&str| {
+        let status =
+            cmd!(sh, "dpkg-query --show --showformat").args(["${db:Status-Status}", package]);
+        !status.ignore_stderr().read().is_ok_and(|status| status == "installed")
+    };
+    let missing: Vec<&str> = wanted.iter().copied().filter(is_missing).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let apt = || as_root(sh, "env").args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qy"]);
+    // One broken third-party source need not stop the install.
+    apt().arg("update").ignore_status().run()?;
+    let install = apt().args(["install", "--no-install-recommends"]).args(&missing).run();
+    install
+        .with_context(|| format!("set-up needs Debian or Ubuntu, to install {}", missing.join(" ")))
+}
+
+fn sysroot(sh: &Shell) -> Result<PathBuf> {
+    Ok(cmd!(sh, "rustc --print sysroot").read()?.into())
+}
+
+/// The source of `core`, which is not shipped compiled for BPF.
+pub fn rust_source(sh: &Shell) -> Result<()> {
+    let folder = sysroot(sh)?.join("lib/rustlib/src");
+    if folder.join("rust").exists() || cmd!(sh, "rustup component add rust-src").run().is_ok() {
+        return Ok(());
+    }
+    let version = cmd!(sh, "rustc --version").read()?;
+    let version = version.split(' ').nth(1).context("rustc gave no version")?;
+    let prefix = cache(sh)?.join("rust-src");
+    sh.remove_path(&prefix)?;
+    cmd!(sh, "micromamba create -qy --no-deps -p {prefix} -c conda-forge rust-src={version}")
+        .run()
+        .context("neither rustup nor micromamba could install rust-src")?;
+    sh.create_dir(&folder)?;
+    cmd!(sh, "cp -r {prefix}/lib/rustlib/src/rust {folder}").run()?;
+    Ok(sh.remove_path(prefix)?)
+}
+
+/// Links it against the LLVM that rustc brings: the two must match, and few
+/// distributions ship that version.
+pub fn bpf_linker(sh: &Shell) -> Result<PathBuf> {
+    let root = cache(sh)?.join(format!("bpf-linker-{LINKER_VERSION}"));
+    let linker = root.join("bin/bpf-linker");
+    if cmd!(sh, "{linker} --version").ignore_stderr().read().is_ok() {
+        return Ok(linker);
+    }
+    let is_llvm = |path: &PathBuf| file_name(path).starts_with("libLLVM.so.");
+    let llvm = sh.read_dir(sysroot(sh)?.join("lib"))?.into_iter().find(is_llvm);
+    let llvm = llvm.context("this rustc has no LLVM of its own: install Rust with rustup")?;
+    sh.remove_path(&root)?;
+    let lib = sh.create_dir(root.join("lib"))?;
+    symlink(&llvm, lib.join(file_name(&llvm)))?;
+    symlink(&llvm, lib.join("libLLVM.so"))?;
+    cmd!(sh, "cargo install --quiet --locked --root {root} bpf-linker@{LINKER_VERSION}")
+        .args(["--no-default-features", "--features", LINKER_FEATURE])
+        .env("LLVM_PREFIX", &root)
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+        .env("CARGO_PROFILE_RELEASE_LTO", "false")
+        .run()?;
+    Ok(linker)
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// Returns the Debian tree that holds the test kernels.
+pub fn kernels(sh: &Shell) -> Result<PathBuf> {
+    packages(sh, VM_TOOLS)?;
+    let tree = cache(sh)?.join("debian");
+    if !tree.join("complete").exists() {
+        as_root(sh, sh.current_dir().join("tests/vm/fetch-kernels.sh")).arg(&tree).run()?;
+    }
+    Ok(tree)
+}

@@ -1,0 +1,75 @@
+//! The guest's only file system. It is all in memory, because exact time leaps
+//! whenever the guest waits for the host.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use super::kernel::{Kernel, module_name};
+use super::qemu::Machine;
+
+const PROGRAMS: [&str; 3] = ["otop", "gpu-load", "scenarios"];
+const TEST_DRIVER: &[&str] = &["testgpu", "testgpu_mark"];
+/// Too slow to load on the exact machine.
+const REAL_DRIVERS: &[&str] = &["amdgpu", "i915", "xe", "vgem"];
+
+pub struct Image<'a> {
+    sh: &'a Shell,
+    root: PathBuf,
+}
+
+impl<'a> Image<'a> {
+    pub fn new(sh: &'a Shell, kernel: &Kernel, programs: &Path, machine: Machine) -> Result<Self> {
+        let image = Self { sh, root: kernel.work.join("root") };
+        sh.remove_path(&image.root)?;
+        image.add("/bin/busybox", "bin/busybox")?;
+        image.add("tests/vm/init.sh", "init")?;
+        image.add("tests/vm/demo.sh", "bin/demo")?;
+        for program in PROGRAMS {
+            image.add_program(&programs.join(program), program)?;
+        }
+        let real = if machine == Machine::Parallel { REAL_DRIVERS } else { &[] };
+        image.add_modules(kernel, &[TEST_DRIVER, real].concat())?;
+        Ok(image)
+    }
+
+    fn add(&self, from: impl AsRef<Path>, to: &str) -> Result<()> {
+        let to = self.root.join(to.trim_start_matches('/'));
+        self.sh.create_dir(to.with_file_name(""))?;
+        Ok(self.sh.copy_file(from, to)?)
+    }
+
+    fn add_program(&self, program: &Path, name: &str) -> Result<()> {
+        let libraries = cmd!(self.sh, "ldd {program}").read()?;
+        for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
+            self.add(library, library)?;
+        }
+        self.add(program, &format!("bin/{name}"))
+    }
+
+    /// Unpacks them here, where it is many times faster.
+    fn add_modules(&self, kernel: &Kernel, wanted: &[&str]) -> Result<()> {
+        let folder = self.root.join("lib/modules").join(&kernel.release);
+        let plain = |file: &PathBuf| format!("{}.ko", module_name(file));
+        let mut dependencies = String::new();
+        for (file, needs) in kernel.modules(self.sh, wanted)? {
+            let module = cmd!(self.sh, "xz --decompress --force --stdout {file}").output()?.stdout;
+            self.sh.write_file(folder.join(plain(&file)), module)?;
+            let needs: Vec<String> = needs.iter().map(plain).collect();
+            dependencies += &format!("{}: {}\n", plain(&file), needs.join(" "));
+        }
+        Ok(self.sh.write_file(folder.join("modules.dep"), dependencies)?)
+    }
+
+    /// Returns an initramfs that runs `script` and powers off.
+    pub fn pack(self, script: &str) -> Result<PathBuf> {
+        self.sh.write_file(self.root.join("script"), script)?;
+        let archive = self.root.with_file_name("initramfs.cpio");
+        let _in_root = self.sh.push_dir(&self.root);
+        let files = cmd!(self.sh, "find .").read()?;
+        let cpio = cmd!(self.sh, "busybox cpio -o -H newc -R 0:0 -F {archive}");
+        cpio.stdin(files).quiet().ignore_stderr().run()?;
+        Ok(archive)
+    }
+}

@@ -1,0 +1,59 @@
+//! One of the test kernels, with the test driver built for it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::host::{as_root, target_folder};
+
+pub const SERIES: [&str; 3] = ["6.1", "6.12", "newest"];
+
+pub struct Kernel {
+    pub release: String,
+    pub image: PathBuf,
+    /// Where the driver was built, and the guest's files are put together.
+    pub work: PathBuf,
+    modules: PathBuf,
+}
+
+impl Kernel {
+    pub fn new(sh: &Shell, tree: &Path, series: &str) -> Result<Self> {
+        let folder = tree.join("kernels").join(series);
+        let release = sh.read_file(folder.join("release"))?.trim().to_owned();
+        let work = target_folder(sh).join("vm").join(&release);
+        let driver = sh.create_dir(work.join("driver"))?;
+        cmd!(sh, "cp -r --preserve=timestamps tests/driver/. {driver}").quiet().run()?;
+        let build = as_root(sh, sh.current_dir().join("tests/vm/build-driver.sh"));
+        build.arg(tree).arg(series).arg(driver).quiet().run()?;
+        let modules = folder.join("lib/modules").join(&release);
+        Ok(Self { release, image: folder.join("vmlinuz"), work, modules })
+    }
+
+    /// The files of some modules and of all that they need, each with the files
+    /// that it needs. A module that this kernel lacks is left out.
+    pub fn modules(&self, sh: &Shell, wanted: &[&str]) -> Result<BTreeMap<PathBuf, Vec<PathBuf>>> {
+        let list = sh.read_file(self.modules.join("modules.dep"))?;
+        let mut all: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+        for (file, needs) in list.lines().filter_map(|line| line.split_once(':')) {
+            let needs = needs.split_whitespace().map(|need| self.modules.join(need));
+            all.insert(self.modules.join(file), needs.collect());
+        }
+        let scheduler = all.iter().filter(|(file, _)| module_name(file) == "gpu-sched");
+        let scheduler: Vec<PathBuf> =
+            scheduler.flat_map(|(file, needs)| [file].into_iter().chain(needs)).cloned().collect();
+        all.insert(self.work.join("driver/testgpu.ko"), scheduler);
+        all.insert(self.work.join("driver/testgpu_mark.ko"), Vec::new());
+
+        let chosen = all.iter().filter(|(file, _)| wanted.contains(&module_name(file)));
+        let files: Vec<PathBuf> =
+            chosen.flat_map(|(file, needs)| needs.iter().chain([file])).cloned().collect();
+        all.retain(|file, _| files.contains(file));
+        Ok(all)
+    }
+}
+
+pub fn module_name(file: &Path) -> &str {
+    file.file_prefix().and_then(|name| name.to_str()).unwrap_or_default()
+}

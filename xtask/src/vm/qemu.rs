@@ -1,0 +1,81 @@
+//! Running a guest.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use xshell::{Cmd, Shell, cmd};
+
+use super::kernel::Kernel;
+
+/// Every scenario prints a line, and has a shorter deadline of its own. This
+/// one is for a guest that can no longer keep it.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Machine {
+    /// One emulated CPU whose clock counts instructions, so timings have no noise.
+    Exact,
+    /// Two CPUs, for races.
+    Parallel,
+}
+
+impl Machine {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Parallel => "parallel",
+        }
+    }
+
+    fn options(self) -> &'static str {
+        match self {
+            Self::Exact => "-accel tcg -smp 1 -icount shift=0,sleep=off",
+            Self::Parallel if has_kvm() => "-accel kvm -cpu host -smp 2",
+            Self::Parallel => "-accel tcg,thread=multi -smp 2",
+        }
+    }
+}
+
+/// Some virtual machines have the device, and no CPU support behind it.
+fn has_kvm() -> bool {
+    let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    cpu.split_whitespace().any(|flag| flag == "vmx" || flag == "svm")
+        && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
+pub fn command<'a>(sh: &'a Shell, kernel: &Kernel, initramfs: &Path, machine: Machine) -> Cmd<'a> {
+    let image = &kernel.image;
+    cmd!(sh, "qemu-system-x86_64 -m 2G -nodefaults -display none -no-reboot")
+        .args(machine.options().split(' '))
+        .args(["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"])
+        .args(["-device", "edu,addr=3", "-device", "edu,addr=4"])
+        .args([
+            "-append",
+            "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off cryptomgr.notests",
+        ])
+        .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()])
+}
+
+/// Shows the guest's console as it comes, and returns its lines.
+pub fn transcribe(qemu: Cmd) -> Result<Vec<String>> {
+    let mut guest = Command::from(qemu).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    let console = BufReader::new(guest.stdout.take().context("QEMU has no output")?);
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        console.split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+
+    let mut lines = Vec::new();
+    while let Ok(line) = receiver.recv_timeout(LONGEST_SILENCE) {
+        let line = String::from_utf8_lossy(&line).trim_end().to_owned();
+        println!("{line}");
+        lines.push(line);
+    }
+    guest.kill()?;
+    guest.wait()?;
+    Ok(lines)
+}
