@@ -51,6 +51,8 @@ pub struct SchedulerLayout {
     pub fence_scheduler: u32,
     pub fence_parent: u32,
     pub fence_error: u32,
+    /// The finished fence's context, which its seqno follows.
+    pub fence_id: u32,
     pub name: u32,
     pub device: u32,
     pub credits: u32,

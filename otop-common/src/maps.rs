@@ -72,12 +72,21 @@ pub struct Usage {
     pub latency: Histogram,
 }
 
+/// Unlike its address, this is one job's for ever.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+pub struct FenceId {
+    pub context: u64,
+    pub seqno: u64,
+}
+
 /// A job between queue and done, keyed by the address of its scheduler fence.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Job {
     pub usage: UsageKey,
     pub address: u64,
+    pub id: FenceId,
     /// 0 if it was queued before the probes attached.
     pub queued_ns: u64,
     /// All zeros until it is handed to the ring.
@@ -107,4 +116,13 @@ pub struct FileUse {
     pub driver: Name,
     /// Calls of each of the driver's own ioctls.
     pub calls: [u32; DRM_COMMANDS],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Mishaps {
+    /// Events that found a map full.
+    pub no_room: u64,
+    /// Events that a spare program handled, because the kernel skipped the first.
+    pub rescued: u64,
 }

@@ -1,14 +1,13 @@
 //! The DRM scheduler's events: a job is queued, handed to its ring, and done.
-//! Each has a program of its own, because the kernel skips a program that
-//! interrupts itself.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext as Context;
 use aya_log_ebpf::debug;
+use bytemuck::Zeroable;
 use otop_common::histogram;
 use otop_common::layout::Layout;
-use otop_common::maps::{Job, ProcessKey, Usage, UsageKey};
+use otop_common::maps::{FenceId, Job, ProcessKey, Usage, UsageKey};
 use otop_common::ring::{Ending, RingClock, Ticket};
 
 use crate::kernel::{Object, now_ns};
@@ -16,31 +15,7 @@ use crate::maps::{
     JOBS, RINGS, USAGES, add, count_loss, create, find, last_read_ns, layout, zeros,
 };
 use crate::processes;
-
-/// A driver says that the job which it is about to queue is the process's own.
-#[raw_tracepoint]
-pub fn job_mark(context: Context) -> u32 {
-    queue(Object(context.arg(0)), true);
-    0
-}
-
-#[raw_tracepoint]
-pub fn job_queue(context: Context) -> u32 {
-    queue(Object(context.arg(0)), false);
-    0
-}
-
-#[raw_tracepoint]
-pub fn job_run(context: Context) -> u32 {
-    run(Object(context.arg(0)));
-    0
-}
-
-#[raw_tracepoint]
-pub fn job_done(context: Context) -> u32 {
-    done(Object(context.arg(0)));
-    0
-}
+use crate::relay::Turn;
 
 /// Not attached: user space runs it for a job that has been around for long.
 /// Forgets the job if the kernel freed it without an event, and then returns 1.
@@ -49,28 +24,42 @@ pub fn job_sweep(context: Context) -> u32 {
     sweep(&context, context.arg(0)).is_some().into()
 }
 
+/// A driver says that the job which it is about to queue is the process's own.
 #[inline(always)]
-fn queue(job: Object, marked: bool) -> Option<()> {
+pub fn mark(job: Object, turn: Turn) -> Option<()> {
+    submit(job, turn, true)
+}
+
+#[inline(always)]
+pub fn queue(job: Object, turn: Turn) -> Option<()> {
+    submit(job, turn, false)
+}
+
+#[inline(always)]
+fn submit(job: Object, turn: Turn, marked: bool) -> Option<()> {
     let layout = layout()?;
     last_read_ns()?;
-    let fence = job.read(layout.scheduler.job_fence);
+    let fence = job.follow(layout.scheduler.job_fence);
     let scheduler = job.follow(layout.scheduler.job_scheduler);
     let record = Job {
         usage: usage_key(layout, scheduler, processes::current(layout), marked),
         address: job.0,
+        id: fence.read(layout.scheduler.fence_id),
         queued_ns: now_ns(),
         ticket: Ticket::default(),
         announced: marked.into(),
     };
-    if JOBS.insert(fence, record, BPF_NOEXIST.into()).is_err() {
-        match find(&JOBS, &fence) {
-            Some(known) if known.announced != 0 && !marked => {
-                known.announced = 0;
-                return None;
+    if JOBS.insert(fence.0, record, BPF_NOEXIST.into()).is_err() {
+        match find(&JOBS, &fence.0) {
+            Some(known) if known.id == record.id => {
+                let is_news = known.announced != 0 && !marked;
+                known.announced &= record.announced;
+                return is_news.then_some(());
             }
             // A job that vanished had this address.
             Some(stale) => *stale = record,
-            None => count_loss(),
+            None if turn == Turn::First => count_loss(),
+            None => return None,
         }
     }
     let usage = find(&USAGES, &record.usage).or_else(|| {
@@ -84,7 +73,7 @@ fn queue(job: Object, marked: bool) -> Option<()> {
 }
 
 #[inline(always)]
-fn run(job: Object) -> Option<()> {
+pub fn run(job: Object, turn: Turn) -> Option<()> {
     let layout = layout()?;
     let fence = job.read(layout.scheduler.job_fence);
     let scheduler = job.follow(layout.scheduler.job_scheduler);
@@ -95,7 +84,8 @@ fn run(job: Object) -> Option<()> {
     }
     let record = match find(&JOBS, &fence) {
         Some(record) if record.address == job.0 && record.ticket.run_ns == 0 => record,
-        _ => adopt(layout, job, scheduler, fence)?,
+        _ if turn == Turn::First => adopt(layout, job, scheduler, fence)?,
+        _ => return None,
     };
     record.ticket = ring.hand_over(now_ns());
     Some(())
@@ -107,6 +97,7 @@ fn adopt(layout: &Layout, job: Object, scheduler: Object, fence: u64) -> Option<
     let record = Job {
         usage: usage_key(layout, scheduler, ProcessKey::UNKNOWN, false),
         address: job.0,
+        id: FenceId::zeroed(),
         queued_ns: 0,
         ticket: Ticket::default(),
         announced: 0,
@@ -118,10 +109,13 @@ fn adopt(layout: &Layout, job: Object, scheduler: Object, fence: u64) -> Option<
 }
 
 #[inline(always)]
-fn done(fence: Object) -> Option<()> {
+pub fn done(fence: Object, turn: Turn) -> Option<()> {
     let layout = layout()?;
     let now_ns = now_ns();
     let Some(job) = find(&JOBS, &fence.0) else {
+        if turn != Turn::First {
+            return None;
+        }
         return done_unseen(layout, fence.follow(layout.scheduler.fence_scheduler), now_ns);
     };
     let ending = if fence.read::<u64>(layout.scheduler.fence_parent) != 0 {

@@ -10,6 +10,7 @@ mod jobs;
 mod kernel;
 mod maps;
 mod processes;
+mod relay;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

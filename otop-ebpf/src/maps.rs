@@ -16,9 +16,8 @@ static LAYOUT: Array<Layout> = Array::with_max_entries(1, 0);
 #[map]
 static LAST_READ: Array<u64> = Array::with_max_entries(1, 0);
 
-/// Events that found a map full.
 #[map]
-static LOST: Array<u64> = Array::with_max_entries(1, 0);
+static MISHAPS: Array<Mishaps> = Array::with_max_entries(1, 0);
 
 #[map]
 pub static JOBS: HashMap<u64, Job> = HashMap::with_max_entries(MAX_JOBS, 0);
@@ -78,10 +77,22 @@ pub fn create<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static 
 }
 
 #[inline(always)]
+fn mishaps() -> Option<&'static mut Mishaps> {
+    // SAFETY: the pointer is to a live map value, which is only changed through `add`.
+    MISHAPS.get_ptr_mut(0).map(|mishaps| unsafe { &mut *mishaps })
+}
+
+#[inline(always)]
 pub fn count_loss() {
-    if let Some(lost) = LOST.get_ptr_mut(0) {
-        // SAFETY: the pointer is to a live map value.
-        add(unsafe { &mut *lost }, 1);
+    if let Some(mishaps) = mishaps() {
+        add(&mut mishaps.no_room, 1);
+    }
+}
+
+#[inline(always)]
+pub fn count_rescue() {
+    if let Some(mishaps) = mishaps() {
+        add(&mut mishaps.rescued, 1);
     }
 }
 

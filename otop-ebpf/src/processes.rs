@@ -103,6 +103,8 @@ pub fn process_exit(_: RawTracePointContext) -> u32 {
         && all_threads_exiting(layout)
         && let Some(process) = find(&PROCESSES, &current(layout))
     {
+        // In case the kernel skipped one of the other two programs.
+        process.comm = current_leader(layout).read(layout.core.task_comm);
         process.exited = 1;
     }
     0

@@ -14,5 +14,5 @@ tree=$1 kernel=$2 folder=$3
 trap 'chown -R --reference="$folder" "$folder"' EXIT
 mount --bind "$folder" "$tree/mnt"
 mount -t proc proc "$tree/proc"
-chroot "$tree" make -s -j"$(nproc)" M=/mnt W=1 cmd_checkdoc= CONFIG_DEBUG_INFO_BTF_MODULES= \
+chroot "$tree" make -s -j"$(nproc)" M=/mnt W=1 cmd_checkdoc= CONFIG_PAHOLE_VERSION=0 CONFIG_DEBUG_INFO_BTF_MODULES= \
     -C "/usr/src/linux-headers-$(cat "$tree/kernels/$kernel/release")" modules

@@ -15,6 +15,7 @@ mod sleep;
 mod sysfs;
 
 pub use check::{Check, Status};
+pub use fdinfo::parse as parse_fdinfo;
 pub use live::watch;
 pub use machine::{Machine, Options};
 

@@ -7,6 +7,8 @@ use crate::sample::Text;
 
 /// More ticks than any terminal has columns.
 const TICKS_KEPT: usize = 1024;
+/// These are drawn first.
+const MAIN_ENGINES: [&str; 5] = ["gfx", "render", "rcs", "gpu", "sm"];
 
 /// Percentages, newest first. A gap is a tick at which the load was unknown.
 pub type Series = VecDeque<Option<f64>>;
@@ -20,6 +22,7 @@ pub struct History {
 pub fn graphs(device: &Device) -> Vec<(Text, Load)> {
     let mut graphs: Vec<_> =
         device.engines.iter().map(|(name, engine)| (name.clone(), engine.load)).collect();
+    graphs.sort_by_key(|(name, _)| !MAIN_ENGINES.contains(&&**name));
     if graphs.is_empty() {
         let load = Load { busy_percent: device.busy_percent, source: device.source, busy_ns: None };
         graphs.push(("load".into(), load));

@@ -26,6 +26,7 @@ impl<'a> Image<'a> {
         image.add("/bin/busybox", "bin/busybox")?;
         image.add("tests/vm/init.sh", "init")?;
         image.add("tests/vm/demo.sh", "bin/demo")?;
+        image.add("tests/vm/cost.sh", "bin/cost")?;
         for program in PROGRAMS {
             image.add_program(&programs.join(program), program)?;
         }

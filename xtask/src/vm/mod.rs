@@ -84,7 +84,7 @@ fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Resul
             println!("== {}, {}", kernel.release, machine.name());
             let image = Image::new(sh, &kernel, programs, machine)?;
             let image = image.pack(&format!("scenarios {}", names.join(" ")))?;
-            let console = qemu::transcribe(qemu::command(sh, &kernel, &image, machine))?;
+            let console = qemu::run(|| qemu::command(sh, &kernel, &image, machine))?;
             // No verdict is a failure: the guest crashed or ran out of time.
             for name in names {
                 if console.contains(&format!("ok {name}")) {

@@ -14,6 +14,7 @@ use super::kernel::Kernel;
 /// Every scenario prints a line, and has a shorter deadline of its own. This
 /// one is for a guest that can no longer keep it.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+const MOST_BOOTS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Machine {
@@ -61,7 +62,21 @@ pub fn command<'a>(sh: &'a Shell, kernel: &Kernel, initramfs: &Path, machine: Ma
 }
 
 /// Shows the guest's console as it comes, and returns its lines.
-pub fn transcribe(qemu: Cmd) -> Result<Vec<String>> {
+///
+/// With two emulated CPUs, QEMU now and then runs a breakpoint that the kernel
+/// has already patched away. Only for that crash is the guest started again.
+pub fn run<'a>(qemu: impl Fn() -> Cmd<'a>) -> Result<Vec<String>> {
+    for _ in 1..MOST_BOOTS {
+        let console = transcribe(qemu())?;
+        if !console.iter().any(|line| line.contains(" int3: 0000 [#1]")) {
+            return Ok(console);
+        }
+        println!("== QEMU ran stale code; booting again");
+    }
+    transcribe(qemu())
+}
+
+fn transcribe(qemu: Cmd) -> Result<Vec<String>> {
     let mut guest = Command::from(qemu).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let console = BufReader::new(guest.stdout.take().context("QEMU has no output")?);
     let (sender, receiver) = mpsc::channel();

@@ -2,6 +2,7 @@
 //! not expose members, and cannot read a module's split BTF.
 
 const MAGIC: u16 = 0xeb9f;
+const HEADER_BYTES: usize = 24;
 const RECORD_WORDS: usize = 3;
 /// No real type nests this deep; a damaged one might for ever.
 const DEEPEST_NESTING: usize = 16;
@@ -64,7 +65,7 @@ impl<'a> Type<'a> {
 impl<'a> Btf<'a> {
     pub fn parse(bytes: &'a [u8], base: Option<&'a Btf<'a>>) -> Option<Self> {
         let header = Type { words: bytes.as_chunks().0 };
-        if *bytes.first_chunk()? != MAGIC.to_ne_bytes() {
+        if bytes.len() < HEADER_BYTES || !bytes.starts_with(&MAGIC.to_ne_bytes()) {
             return None;
         }
         let section = |index| {

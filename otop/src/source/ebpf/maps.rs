@@ -6,7 +6,7 @@ use aya::Ebpf;
 use aya::maps::{Array, Map, MapData};
 use bytemuck::Pod;
 use otop_common::layout::Layout;
-use otop_common::maps::{FileKey, FileUse, Job, Process, ProcessKey, Usage, UsageKey};
+use otop_common::maps::{FileKey, FileUse, Job, Mishaps, Process, ProcessKey, Usage, UsageKey};
 use otop_common::ring::RingClock;
 
 use super::syscall::Table;
@@ -15,7 +15,7 @@ use crate::source::monotonic_ns;
 pub struct Maps {
     layout: Array<MapData, [u8; size_of::<Layout>()]>,
     last_read: Array<MapData, u64>,
-    lost: Array<MapData, u64>,
+    mishaps: Array<MapData, [u8; size_of::<Mishaps>()]>,
     jobs: Table<u64, Job>,
     files: Table<FileKey, FileUse>,
     pub rings: Table<u64, RingClock>,
@@ -32,7 +32,7 @@ pub struct Contents {
     pub usages: Vec<(UsageKey, Usage)>,
     pub files: Vec<(FileKey, FileUse)>,
     pub processes: Vec<(ProcessKey, Process)>,
-    pub lost: u64,
+    pub mishaps: Mishaps,
 }
 
 impl Maps {
@@ -40,7 +40,7 @@ impl Maps {
         Some(Self {
             layout: ebpf.take_map("LAYOUT")?.try_into().ok()?,
             last_read: ebpf.take_map("LAST_READ")?.try_into().ok()?,
-            lost: ebpf.take_map("LOST")?.try_into().ok()?,
+            mishaps: ebpf.take_map("MISHAPS")?.try_into().ok()?,
             jobs: table(ebpf, "JOBS")?,
             files: table(ebpf, "FILES")?,
             rings: table(ebpf, "RINGS")?,
@@ -73,7 +73,7 @@ impl Maps {
             usages: self.usages.entries()?,
             files: self.files.drain()?,
             processes: self.processes.entries()?,
-            lost: self.lost.get(&0, 0).map_err(io::Error::other)?,
+            mishaps: bytemuck::cast(self.mishaps.get(&0, 0).map_err(io::Error::other)?),
         })
     }
 }

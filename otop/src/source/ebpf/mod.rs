@@ -1,6 +1,7 @@
 //! The eBPF source: loads `otop-ebpf`, and reads its maps once a tick.
 
 mod btf;
+mod losses;
 mod maps;
 mod offsets;
 mod probes;
@@ -23,6 +24,7 @@ use super::files::read_text;
 use super::procfs::{HOST_PID_NAMESPACE, Procfs};
 use super::{Check, Status, monotonic_ns};
 use crate::sample::{Coverage, Submitter, Text};
+use losses::Losses;
 use maps::{Contents, Maps};
 use probes::{Part, Probes, root_cause};
 use tally::{Change, Tally};
@@ -44,7 +46,7 @@ pub struct Tracer {
     layout: Layout,
     probes: Probes,
     tally: Tally,
-    lost: u64,
+    losses: Losses,
     /// What has been watched since the previous tick.
     coverage: Coverage,
     finds_clients: bool,
@@ -86,7 +88,7 @@ impl Tracer {
             layout,
             probes: Probes::default(),
             tally: Tally::default(),
-            lost: 0,
+            losses: Losses::default(),
             coverage: Coverage::default(),
             finds_clients: false,
         })
@@ -128,7 +130,9 @@ impl Tracer {
     fn prepare(&mut self, part: Part) -> Result<(), String> {
         match part {
             Part::Drm => self.layout.drm = offsets::drm()?,
-            Part::Scheduler => self.layout.scheduler = offsets::scheduler()?,
+            Part::Scheduler => {
+                (self.layout.scheduler, self.probes.use_spares) = offsets::scheduler()?
+            }
             Part::Core | Part::Amdgpu => {}
         }
         Ok(())
@@ -159,6 +163,8 @@ impl Tracer {
     }
 
     fn read_maps(&mut self, procfs: &Procfs) -> io::Result<Trace> {
+        // First, so that the rescue of each skipped run is in the maps.
+        let skipped = self.probes.skipped(&self.ebpf);
         let sweep_before_ns = monotonic_ns().saturating_sub(SWEEP_AFTER_NS);
         let is_old = |job: &Job| job.queued_ns < sweep_before_ns;
         let contents =
@@ -166,18 +172,17 @@ impl Tracer {
         if self.coverage.scheduler {
             self.maps.set_last_read(contents.now_ns)?;
         }
-        let lost = contents.lost + self.probes.skipped(&self.ebpf);
-        let lost_events = lost.saturating_sub(std::mem::replace(&mut self.lost, lost));
+        let loss = self.losses.advance(skipped, contents.mishaps);
 
         let mut roster = Roster::new(&contents, self.layout.pid_namespace == HOST_PID_NAMESPACE);
-        let exits_unsure = lost_events > 0 || !self.probes.works(Part::Core);
+        let exits_unsure = loss.maybe_exits || !self.probes.works(Part::Core);
         for entry in roster.entries_mut().filter(|entry| exits_unsure || entry.untracked) {
             let process = &mut entry.reading;
             process.exited |= !process.id.outside && !procfs.is_alive(process.id);
         }
         let changes = self.tally.changes(&contents);
         self.forget_the_finished(&contents, &roster, &changes);
-        Ok(Trace { lost_events, ..roster.into_trace(&contents, changes) })
+        Ok(Trace { lost_events: loss.events, ..roster.into_trace(&contents, changes) })
     }
 
     /// An exited process's jobs run on, so it stays until it has been quiet for

@@ -62,18 +62,22 @@ pub fn drm() -> Result<DrmLayout, String> {
     })
 }
 
-pub fn scheduler() -> Result<SchedulerLayout, String> {
+/// Also whether a task can be preempted in a tracepoint. Nothing says that
+/// outright, but it takes a kind of SRCU that came with `struct srcu_ctr`.
+pub fn scheduler() -> Result<(SchedulerLayout, bool), String> {
     with_types("gpu_sched", |fields| {
-        Ok(SchedulerLayout {
+        let layout = SchedulerLayout {
             job_scheduler: fields.at("drm_sched_job.sched")?,
             job_fence: fields.at("drm_sched_job.s_fence")?,
             fence_scheduler: fields.at("drm_sched_fence.sched")?,
             fence_parent: fields.at("drm_sched_fence.parent")?,
             fence_error: fields.at("drm_sched_fence.finished.error")?,
+            fence_id: fields.at("drm_sched_fence.finished.context")?,
             name: fields.at("drm_gpu_scheduler.name")?,
             device: fields.at("drm_gpu_scheduler.dev")?,
             credits: (fields.at("drm_gpu_scheduler.hw_rq_count"))
                 .or_else(|_| fields.at("drm_gpu_scheduler.credit_count"))?,
-        })
+        };
+        Ok((layout, fields.at("srcu_ctr.srcu_locks").is_ok()))
     })
 }

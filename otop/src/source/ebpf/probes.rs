@@ -9,6 +9,7 @@ use std::path::Path;
 use aya::Ebpf;
 use aya::programs::{Program, ProgramError};
 
+use super::losses::Skipped;
 use super::syscall::skipped_runs;
 use crate::source::files::read_text;
 use crate::source::{Check, Status};
@@ -88,6 +89,8 @@ pub struct Probes {
     /// The incarnation of each part at the last attempt.
     tried: BTreeMap<Part, Option<u64>>,
     checks: BTreeMap<&'static str, Check>,
+    /// The probes of jobs need their spares: see `relay.rs` in `otop-ebpf`.
+    pub use_spares: bool,
 }
 
 impl Probes {
@@ -117,7 +120,7 @@ impl Probes {
     pub fn attach(&mut self, ebpf: &mut Ebpf, part: Part, layout: Result<(), String>) {
         let absent = part.module().filter(|_| self.tried.get(&part) == Some(&None));
         for probe in part.probes() {
-            let attached = layout.clone().and_then(|()| probe.attach(ebpf));
+            let attached = layout.clone().and_then(|()| probe.attach(ebpf, self.use_spares));
             let check = match (attached, absent) {
                 (Ok(target), _) => {
                     Check::working(probe.name, format!("{} ({target})", probe.gives))
@@ -151,12 +154,20 @@ impl Probes {
         PROBES.iter().filter_map(|probe| self.checks.get(probe.program))
     }
 
-    /// Runs that the kernel has skipped so far. The kprobes are left out:
-    /// nothing exact rests on them.
-    pub fn skipped(&self, ebpf: &Ebpf) -> u64 {
-        let skipped =
-            |probe: &Probe| skipped_runs(ebpf.program(probe.program)?.fd().ok()?.as_fd()).ok();
-        PROBES.iter().filter(|probe| probe.part != Part::Drm).filter_map(skipped).sum()
+    /// The kprobes are left out: nothing exact rests on them.
+    pub fn skipped(&self, ebpf: &Ebpf) -> Skipped {
+        let of = |name: &str| skipped_runs(ebpf.program(name)?.fd().ok()?.as_fd()).ok();
+        let mut skipped = Skipped::default();
+        for probe in PROBES.iter().filter(|probe| probe.part != Part::Drm) {
+            let first = of(probe.program).unwrap_or(0);
+            if probe.part == Part::Core {
+                skipped.processes += first;
+            } else if first > 0 {
+                skipped.first += first;
+                skipped.last += probe.spares().last().and_then(|name| of(&name)).unwrap_or(first);
+            }
+        }
+        skipped
     }
 }
 
@@ -169,9 +180,22 @@ fn fallback(probe: &Probe) -> String {
 }
 
 impl Probe {
-    /// Returns the target that it attached to.
-    fn attach(&self, ebpf: &mut Ebpf) -> Result<&'static str, String> {
-        let program = ebpf.program_mut(self.program).ok_or("its program is missing")?;
+    fn spares(&self) -> impl Iterator<Item = String> {
+        let has_spares = matches!(self.part, Part::Scheduler | Part::Amdgpu);
+        [2, 3].into_iter().filter(move |_| has_spares).map(|n| format!("{}_{n}", self.program))
+    }
+
+    /// Returns the target that it attached to. Programs run in the order of attaching.
+    fn attach(&self, ebpf: &mut Ebpf, use_spares: bool) -> Result<&'static str, String> {
+        let target = self.attach_program(ebpf, self.program)?;
+        for spare in self.spares().filter(|_| use_spares) {
+            self.attach_program(ebpf, &spare)?;
+        }
+        Ok(target)
+    }
+
+    fn attach_program(&self, ebpf: &mut Ebpf, name: &str) -> Result<&'static str, String> {
+        let program = ebpf.program_mut(name).ok_or("its program is missing")?;
         let mut failure = String::new();
         for target in self.targets {
             match attach(program, target) {

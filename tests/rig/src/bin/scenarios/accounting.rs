@@ -72,6 +72,7 @@ pub fn cancelled_jobs() -> Result<()> {
     modprobe("testgpu")?;
     let otop = Otop::start("200ms")?;
     let executing = client("executing", 0, Load::new(Job::new(ms(300)), 3))?;
+    sleep(ms(10));
     let cancelled = Load::new(Job::new(ms(50)).flags(gpu::CANCEL), 12).pause(ms(20));
     wait_all([client("cancelled", 0, cancelled)?, executing])?;
     // And on an idle ring.

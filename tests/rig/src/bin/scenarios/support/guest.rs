@@ -22,7 +22,7 @@ pub fn shell(script: &str) -> Result<()> {
 }
 
 pub fn modprobe(module_and_options: &str) -> Result<()> {
-    shell(&format!("modprobe {module_and_options}; chmod -f 666 /dev/dri/* || true"))
+    shell(&format!("modprobe {module_and_options}; chmod 666 /dev/dri/* 2>/dev/null || true"))
 }
 
 /// Brings the kernel back to how it booted, and fails if it has complained.

@@ -1,0 +1,183 @@
+//! Mostly faults that other monitors have shipped.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+/// The loads of one client over some readings.
+fn percents(driver: &str, readings: &[&str]) -> Vec<Option<f64>> {
+    let mut bench = Bench::new(driver);
+    let mut tick = |keys: &&str| {
+        bench.client(7, &format!("client-id: 1, {keys}"));
+        row(&bench.tick(), 7).busy_percent
+    };
+    readings.iter().map(&mut tick).skip(1).collect()
+}
+
+fn memory(bench: &mut Bench, keys: &str) -> Option<u64> {
+    bench.client(7, keys);
+    row(&bench.tick(), 7).memory_bytes
+}
+
+#[test]
+fn a_client_behind_two_descriptors_counts_once() {
+    let mut bench = Bench::new("amdgpu");
+    let mut tick = |ns: u64| {
+        for _ in 0..2 {
+            bench.client(7, &format!("client-id: 9, engine-gfx: {ns} ns, memory-vram: 1 MiB"));
+        }
+        bench.tick()
+    };
+    tick(0);
+    let snapshot = tick(500 * MS);
+    assert_eq!(
+        (row(&snapshot, 7).busy_percent, row(&snapshot, 7).memory_bytes),
+        (Some(50.0), Some(1 << 20))
+    );
+}
+
+#[test]
+fn a_shared_client_is_neither_the_brokers_nor_an_heirs() {
+    let mut bench = Bench::new("amdgpu");
+    for (pid, name) in [(1, "init"), (300, "systemd-logind"), (900, "gnome-shell"), (950, "sleep")]
+    {
+        bench.process(pid, name);
+        bench.client(pid, "client-id: 9, memory-vram: 200 MiB");
+    }
+    assert_eq!(pids(&bench.tick()), [900]);
+}
+
+#[test]
+fn a_shared_client_follows_its_use_but_not_to_a_child_with_its_own() {
+    let mut bench = Bench::new("v3d");
+    let mut memory_of_child = |own: bool, calls: bool| {
+        bench.client(7, "client-id: 1, resident-memory: 100");
+        bench.client(8, "client-id: 1, resident-memory: 100");
+        if own {
+            bench.client(8, "client-id: 2, resident-memory: 5");
+        }
+        if calls {
+            bench.calls(8);
+        }
+        row(&bench.tick(), 8).memory_bytes
+    };
+    assert_eq!(memory_of_child(true, true), Some(5));
+    assert_eq!(memory_of_child(false, true), Some(100));
+    assert_eq!(memory_of_child(false, false), Some(100));
+}
+
+#[test]
+fn a_counter_that_dips_is_measured_from_its_peak() {
+    let readings = [
+        "engine-render: 1000000000 ns",
+        "engine-render: 990000000 ns",
+        "engine-render: 1500000000 ns",
+    ];
+    assert_eq!(percents("i915", &readings), [Some(0.0), Some(50.0)]);
+}
+
+#[test]
+fn cycles_are_set_against_the_gpus_clock_and_the_capacity() {
+    let rcs = [
+        "cycles-rcs: 0, total-cycles-rcs: 1000",
+        "cycles-rcs: 9600000, total-cycles-rcs: 19201000",
+    ];
+    assert_eq!(percents("xe", &rcs), [Some(50.0)]);
+    let two = rcs.map(|keys| format!("{keys}, engine-capacity-rcs: 2"));
+    assert_eq!(percents("xe", &[&two[0], &two[1]]), [Some(25.0)]);
+}
+
+#[test]
+fn cycles_without_a_clock_are_set_against_the_top_frequency() {
+    let readings =
+        ["cycles-npu: 0, maxfreq-npu: 800 MHz", "cycles-npu: 200000000, maxfreq-npu: 800 MHz"];
+    assert_eq!(percents("novel", &readings), [Some(25.0)]);
+    assert_eq!(percents("novel", &["cycles-npu: 0", "cycles-npu: 5"]), [None]);
+}
+
+#[test]
+fn the_one_figure_is_the_busiest_engine() {
+    let readings = [
+        "engine-bin: 0 ns, engine-render: 0 ns",
+        "engine-bin: 450000000 ns, engine-render: 900000000 ns",
+    ];
+    assert_eq!(percents("v3d", &readings), [Some(90.0)]);
+}
+
+#[test]
+fn an_engine_that_appears_started_from_zero_and_none_is_unknown() {
+    assert_eq!(percents("amdgpu", &["memory-vram: 0", "engine-gfx: 100000000 ns"]), [Some(10.0)]);
+    assert_eq!(percents("etnaviv", &["total-memory: 0", "total-memory: 0"]), [None]);
+}
+
+#[test]
+fn a_clients_past_is_not_this_intervals_load() {
+    for (freshness, ns, expected) in [
+        (Freshness::New, 300 * MS, Some(30.0)),
+        (Freshness::New, 60_000 * MS, None),
+        (Freshness::Current, 300 * MS, None),
+    ] {
+        let mut bench = Bench::running("i915");
+        bench.client(7, &format!("client-id: 1, engine-render: {ns} ns")).freshness = freshness;
+        assert_eq!(row(&bench.tick(), 7).busy_percent, expected);
+    }
+}
+
+#[test]
+fn work_done_while_a_client_went_unread_has_no_interval() {
+    let mut bench = Bench::new("xe");
+    let mut tick = |ms: u64, freshness| {
+        bench.client(7, &format!("client-id: 1, engine-rcs: {} ns", ms * MS)).freshness = freshness;
+        row(&bench.tick(), 7).busy_percent
+    };
+    tick(0, Freshness::Current);
+    assert_eq!(tick(0, Freshness::Stale), None);
+    assert_eq!(tick(900, Freshness::Current), None);
+    assert_eq!(tick(1_000, Freshness::Current), Some(10.0));
+}
+
+#[test]
+fn memory_is_what_is_resident_in_the_devices_own() {
+    let amdgpu = "memory-vram: 5348 KiB, memory-gtt: 25258000 KiB";
+    let mut bench = Bench::new("amdgpu");
+    assert_eq!(memory(&mut bench, amdgpu), Some(5_348 << 10));
+    assert_eq!(
+        memory(&mut bench, "total-memory: 4096 KiB, resident-memory: 3800 KiB"),
+        Some(3_800 << 10)
+    );
+    assert_eq!(memory(&mut bench, "total-memory: 4096 KiB"), None);
+    bench.sample.devices[0].integrated = true;
+    assert_eq!(memory(&mut bench, amdgpu), Some(25_263_348 << 10));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn no_counters_give_a_load_outside_0_to_100(
+        driver in prop::sample::select(&["amdgpu", "xe", "novel"][..]),
+        ticks in prop::collection::vec(prop::collection::vec((
+            1..4u32,
+            prop::sample::select(&["engine-", "cycles-", "total-cycles-", "engine-capacity-", "maxfreq-", "resident-"][..]),
+            prop_oneof![0..3u64, 0..3_000 * MS, any::<u64>(), Just(u64::MAX)],
+        ), 0..12), 2..5),
+    ) {
+        let mut bench = Bench::new(driver);
+        for lines in ticks {
+            for pid in 1..4 {
+                let own = lines.iter().filter(|line| line.0 == pid);
+                let keys: String = own.clone().map(|(_, key, value)| format!(", {key}gfx: {value}")).collect();
+                bench.client(pid, &format!("client-id: {pid}{keys}"));
+                own.take(1).for_each(|line| bench.ring(pid, "ring", 0, line.2).busy_ns = line.2);
+            }
+            let snapshot = bench.tick();
+            let engines = snapshot.processes.iter().flat_map(|process| process.engines.values());
+            let device = &snapshot.devices[0];
+            let loads = engines.map(|engine| engine.load.busy_percent);
+            for load in loads.chain([device.busy_percent, device.unattributed_percent]).flatten() {
+                prop_assert!((0.0..=100.0).contains(&load), "{load}");
+            }
+        }
+    }
+}

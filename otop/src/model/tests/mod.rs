@@ -1,0 +1,113 @@
+//! Made-up samples, and what the model must say of them.
+
+mod fdinfo;
+mod rings;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::*;
+use crate::sample::*;
+
+pub const MS: u64 = 1_000_000;
+pub const CARD: &str = "0000:03:00.0";
+
+/// A machine with one card, played a second at a time.
+pub struct Bench {
+    model: Model,
+    pub sample: Sample,
+}
+
+pub fn id(pid: u32) -> ProcessId {
+    ProcessId { pid, start: pid.into(), outside: false }
+}
+
+impl Bench {
+    pub fn new(driver: &str) -> Self {
+        let mut sample = Sample::empty(SystemTime::UNIX_EPOCH, 0);
+        sample.devices.push(DeviceReading {
+            id: CARD.into(),
+            driver: Some(driver.into()),
+            ..Default::default()
+        });
+        sample.coverage =
+            Coverage { scheduler: true, marks: true, calls: true, all_processes: true };
+        Self { model: Model::default(), sample }
+    }
+
+    /// With the baseline taken already.
+    pub fn running(driver: &str) -> Self {
+        let mut bench = Self::new(driver);
+        bench.tick();
+        bench
+    }
+
+    pub fn process(&mut self, pid: u32, name: &str) -> &mut ProcessReading {
+        let processes = &mut self.sample.processes;
+        processes.retain(|process| process.id != id(pid));
+        processes.push_mut(ProcessReading {
+            id: id(pid),
+            name: Some(name.into()),
+            ..Default::default()
+        })
+    }
+
+    /// `keys` are fdinfo lines without their `drm-`, with commas between them.
+    pub fn client(&mut self, pid: u32, keys: &str) -> &mut ClientReading {
+        let text: String = keys.split(", ").map(|line| format!("drm-{line}\n")).collect();
+        let info = Arc::new(crate::source::parse_fdinfo(&text, self.sample.monotonic_ns));
+        let descriptor = self.sample.clients.len() as u32;
+        let client = ClientReading {
+            process: id(pid),
+            descriptor,
+            device: CARD.into(),
+            info,
+            ..Default::default()
+        };
+        self.sample.clients.push_mut(client)
+    }
+
+    pub fn ring(&mut self, pid: u32, ring: &str, busy_ms: u64, jobs: u64) -> &mut RingUsage {
+        self.sample.rings.push_mut(RingUsage {
+            submitter: Submitter::Process { id: id(pid), marked: true },
+            device: CARD.into(),
+            ring_id: ring.bytes().map(u64::from).sum(),
+            ring: ring.into(),
+            busy_ns: busy_ms * MS,
+            jobs: JobTotals { submitted: jobs, finished: jobs, ..Default::default() },
+        })
+    }
+
+    pub fn calls(&mut self, pid: u32) {
+        let driver = self.sample.devices[0].driver.clone().unwrap();
+        self.sample.calls.push(Calls {
+            process: id(pid),
+            device: CARD.into(),
+            driver,
+            counts: Vec::new(),
+        });
+    }
+
+    pub fn tick(&mut self) -> Snapshot {
+        let snapshot = self.model.update(self.sample.clone());
+        self.sample.time += Duration::from_secs(1);
+        self.sample.monotonic_ns += 1_000 * MS;
+        self.sample.clients.clear();
+        self.sample.rings.clear();
+        self.sample.calls.clear();
+        snapshot
+    }
+}
+
+fn row(snapshot: &Snapshot, pid: u32) -> &Process {
+    snapshot.processes.iter().find(|process| process.pid == pid).expect("no such row")
+}
+
+fn load(snapshot: &Snapshot, pid: u32, engine: &str) -> (Option<f64>, Option<Source>) {
+    let load = row(snapshot, pid).engines[engine].load;
+    (load.busy_percent, load.source)
+}
+
+fn pids(snapshot: &Snapshot) -> Vec<u32> {
+    snapshot.processes.iter().map(|process| process.pid).collect()
+}

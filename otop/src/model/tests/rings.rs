@@ -1,0 +1,114 @@
+use super::Source::{Ebpf, Estimate, Fdinfo, Sysfs};
+use super::*;
+
+fn unmarked(pid: u32) -> Submitter {
+    Submitter::Process { id: id(pid), marked: false }
+}
+
+#[test]
+fn amdgpus_unmarked_jobs_are_the_kernels() {
+    let mut bench = Bench::running("amdgpu");
+    bench.ring(7, "gfx_0.0.0", 410, 240);
+    bench.ring(7, "sdma0", 20, 5);
+    bench.ring(7, "sdma0", 30, 60).submitter = unmarked(7);
+    bench.ring(0, "sdma1", 40, 2).submitter = Submitter::Kernel;
+    let snapshot = bench.tick();
+    assert_eq!(load(&snapshot, 7, "gfx"), (Some(41.0), Some(Ebpf)));
+    assert_eq!(load(&snapshot, 7, "dma"), (Some(2.0), Some(Ebpf)));
+    assert_eq!(load(&snapshot, 0, "dma"), (Some(7.0), Some(Ebpf)));
+    assert_eq!((row(&snapshot, 7).jobs.jobs, row(&snapshot, 0).jobs.jobs), (Some(245), Some(62)));
+    assert_eq!(row(&snapshot, 0).name.as_deref(), Some("[kernel]"));
+    assert_eq!(snapshot.devices[0].engines["dma"].load.busy_ns, Some(90 * MS));
+}
+
+#[test]
+fn a_missing_mark_means_nothing_on_other_drivers_or_without_its_probe() {
+    for (driver, marks) in [("lima", true), ("amdgpu", false)] {
+        let mut bench = Bench::running(driver);
+        bench.sample.coverage.marks = marks;
+        bench.ring(7, "gfx", 100, 1).submitter = unmarked(7);
+        assert_eq!(pids(&bench.tick()), [7]);
+    }
+}
+
+#[test]
+fn sources_are_never_added_up() {
+    let mut bench = Bench::new("amdgpu");
+    bench.client(7, "client-id: 1, engine-gfx: 0 ns, engine-dec: 0 ns");
+    bench.tick();
+    bench.client(7, "client-id: 1, engine-gfx: 390000000 ns, engine-dec: 50000000 ns");
+    bench.ring(7, "gfx", 400, 1);
+    let snapshot = bench.tick();
+    assert_eq!(load(&snapshot, 7, "gfx"), (Some(40.0), Some(Ebpf)));
+    assert_eq!(load(&snapshot, 7, "dec"), (Some(5.0), Some(Fdinfo)));
+}
+
+#[test]
+fn an_unlisted_drivers_rings_replace_fdinfos_engines() {
+    let mut bench = Bench::running("novel");
+    bench.client(7, "client-id: 1, engine-shader: 400000000 ns");
+    bench.ring(7, "queue0", 400, 1);
+    let snapshot = bench.tick();
+    assert_eq!(Vec::from_iter(row(&snapshot, 7).engines.keys().map(|name| &**name)), ["queue0"]);
+}
+
+#[test]
+fn time_in_flight_is_not_engine_time_where_firmware_schedules() {
+    let mut bench = Bench::running("panthor");
+    bench.ring(7, "panthor-queue-1-0-0", 900, 60);
+    let snapshot = bench.tick();
+    assert_eq!((row(&snapshot, 7).busy_percent, row(&snapshot, 7).jobs.jobs), (None, Some(60)));
+}
+
+#[test]
+fn slots_of_one_name_make_an_estimate() {
+    let mut bench = Bench::running("panfrost");
+    bench.ring(7, "pan_js", 700, 1).ring_id = 1;
+    bench.ring(7, "pan_js", 600, 1).ring_id = 2;
+    assert_eq!(load(&bench.tick(), 7, "pan_js"), (Some(100.0), Some(Estimate)));
+}
+
+#[test]
+fn time_without_an_owner_is_unattributed() {
+    let mut bench = Bench::running("lima");
+    bench.ring(7, "pp", 100, 1);
+    bench.ring(0, "pp", 700, 0).submitter = Submitter::Unknown;
+    let snapshot = bench.tick();
+    let device = &snapshot.devices[0];
+    assert_eq!(pids(&snapshot), [7]);
+    assert_eq!((device.busy_percent, device.unattributed_percent), (Some(80.0), Some(70.0)));
+}
+
+#[test]
+fn load_that_only_the_hardware_sees_is_unattributed() {
+    let mut bench = Bench::running("amdgpu");
+    bench.sample.devices[0].load_percent = Some(95.0);
+    bench.ring(7, "gfx", 50, 60);
+    let device = &bench.tick().devices[0];
+    assert_eq!((device.busy_percent, device.source), (Some(95.0), Some(Sysfs)));
+    assert_eq!(device.unattributed_percent, Some(90.0));
+}
+
+#[test]
+fn a_process_that_ended_is_listed_once_more() {
+    let mut bench = Bench::running("amdgpu");
+    bench.process(7, "game");
+    bench.client(7, "client-id: 1");
+    assert!(!row(&bench.tick(), 7).exited);
+    bench.process(7, "game").exited = true;
+    assert!(row(&bench.tick(), 7).exited);
+    assert_eq!(pids(&bench.tick()), [0; 0]);
+}
+
+#[test]
+fn the_first_snapshot_knows_memory_and_no_load() {
+    let mut bench = Bench::new("amdgpu");
+    bench.client(7, "client-id: 1, engine-gfx: 5 ns, memory-vram: 2 KiB");
+    bench.ring(7, "gfx", 50, 60);
+    let snapshot = bench.tick();
+    let process = row(&snapshot, 7);
+    assert_eq!(
+        (process.memory_bytes, process.busy_percent, process.jobs.jobs),
+        (Some(2048), None, None)
+    );
+}

@@ -1,0 +1,124 @@
+use serde_json::{Value, json};
+
+use crate::tree::{CARD, Tree, pids};
+
+/// Every field of `expected` is there, with that value: more may be added.
+pub fn assert_has(found: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(found.get(key), Some(value), "{key} of {found}");
+    }
+}
+
+#[test]
+fn json_keeps_its_contract() {
+    let snapshot = Tree::desktop().json("");
+    assert_has(&snapshot, json!({"schema": 1, "lost_events": 0}));
+    humantime::parse_rfc3339(snapshot["time"].as_str().unwrap()).unwrap();
+    assert!(snapshot["interval_ns"].as_u64() > Some(0));
+    assert_has(
+        &snapshot["devices"][0],
+        json!({"id": CARD, "driver": "amdgpu", "name": null, "busy_percent": 0.0, "power_watts": 182.0,
+               "memory_used_bytes": 2147483648u64, "memory_total_bytes": null, "temperature_celsius": null}),
+    );
+    let game = &snapshot["processes"][0];
+    assert_has(
+        game,
+        json!({"pid": 42, "name": "game", "device": CARD, "exited": false, "memory_bytes": 1 << 30}),
+    );
+    assert_has(
+        &game["engines"]["gfx"],
+        json!({"busy_ns": 0, "busy_percent": 0.0, "jobs": null, "source": "fdinfo"}),
+    );
+}
+
+#[test]
+fn a_counter_that_moves_is_load() {
+    let tree = Tree::desktop();
+    let gfx = |snapshot: &Value| snapshot["processes"][0]["engines"]["gfx"].clone();
+    let work = || tree.client(42, "game", "drm-engine-gfx:\t3001000 ns\n");
+    let snapshot = tree.after(work, |snapshot| gfx(snapshot)["busy_ns"] != 0);
+    assert_eq!(gfx(&snapshot)["busy_ns"], 3_000_000);
+    let expected = (3e8 / snapshot["interval_ns"].as_f64().unwrap()).min(100.0);
+    assert!((gfx(&snapshot)["busy_percent"].as_f64().unwrap() - expected).abs() < 0.001);
+}
+
+#[test]
+fn processes_come_and_go() {
+    let tree = Tree::desktop();
+    tree.after(|| tree.client(44, "late", ""), |snapshot| pids(snapshot) == [42, 43, 44]);
+    let end = || std::fs::rename(tree.path("proc/42"), tree.path("gone")).unwrap();
+    let snapshot = tree.after(end, |snapshot| snapshot["processes"][0]["exited"] != false);
+    assert_has(
+        &snapshot["processes"][0],
+        json!({"name": "game", "exited": true, "memory_bytes": null}),
+    );
+}
+
+#[test]
+fn a_device_seen_only_in_fdinfo_is_listed() {
+    let tree = Tree::empty();
+    tree.write("proc/9/fdinfo/3", "drm-driver:\tpanfrost\ndrm-client-id:\t1\n");
+    tree.write("proc/9/fdinfo/4", "pos:\t0\nflags:\t02\n");
+    let snapshot = tree.json("");
+    assert_has(
+        &snapshot["devices"][0],
+        json!({"id": "panfrost", "driver": "panfrost", "busy_percent": null}),
+    );
+    assert_has(&snapshot["processes"][0], json!({"pid": 9, "name": null, "device": "panfrost"}));
+}
+
+#[test]
+fn without_a_terminal_it_prints_a_table() {
+    let (table, _) = Tree::desktop().run("");
+    let lines: Vec<String> =
+        table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
+    assert_eq!(lines[2], "0 0000:03:00.0 amdgpu - 0.0 2.0 GiB 182 W - gfx 0.0");
+    assert_eq!(lines[5], "42 42000 0 0.0 - 1.0 GiB - - - game");
+}
+
+#[test]
+fn csv_has_one_header_and_empty_cells_for_unknown() {
+    let (text, _) = Tree::desktop().run("list --format csv --count 2");
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        reader.deserialize().map(Result::unwrap).collect();
+    assert_eq!(rows.len(), 4);
+    let cells = ["pid", "name", "engine", "busy_ns", "jobs"].map(|column| &*rows[2][column]);
+    assert_eq!(cells, ["42", "game", "gfx", "0", ""]);
+}
+
+#[test]
+fn names_stay_text() {
+    let (tree, name) = (Tree::desktop(), "=1+\"x\",\x1b[2J\n\u{9b}é");
+    tree.client(42, name, "");
+    assert_eq!(tree.json("")["processes"][0]["name"], name);
+    for format in ["table", "json", "csv"] {
+        let (text, _) = tree.run(&format!("list --format {format}"));
+        assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text}");
+    }
+    let (csv, _) = tree.run("list --format csv");
+    assert!(csv.contains(r#","'=1+""x"",\u{1b}[2J\n\u{9b}é","#), "{csv}");
+}
+
+#[test]
+fn filters_narrow_the_list() {
+    let tree = Tree::desktop();
+    assert_eq!(pids(&tree.json("--pid 43,99")), [43]);
+    assert_eq!(pids(&tree.json("--user 42000")), [42]);
+    for device in ["03:00.0", "00000000:03:00.0", "AMDGPU"] {
+        assert_eq!(pids(&tree.json(&format!("--device {device}"))), [42, 43]);
+    }
+    let (_, said) = tree.run("list --device 04:00.0");
+    assert_eq!(said, "otop: no device matches --device 04:00.0: this machine has 0000:03:00.0\n");
+}
+
+#[test]
+fn files_saved_on_windows_read_the_same() {
+    let (tree, clean) = (Tree::desktop(), Tree::desktop().json(""));
+    for file in ["proc/42/fdinfo/5", "proc/42/comm", "sys/class/drm/card0/device/uevent"] {
+        let text = std::fs::read_to_string(tree.path(file)).unwrap();
+        tree.write(file, format!("\u{feff}{}", text.replace('\n', "\r\n").replace('\t', "  ")));
+    }
+    let saved = tree.json("");
+    assert_eq!((&saved["devices"], &saved["processes"]), (&clean["devices"], &clean["processes"]));
+}

@@ -1,0 +1,101 @@
+//! The live view, driven through tmux.
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::tree::{OTOP, Tree};
+
+struct Terminal<'a>(&'a Tree);
+
+impl<'a> Terminal<'a> {
+    /// A shell in which otop has been started.
+    fn start(tree: &'a Tree) -> Self {
+        let terminal = Self(tree);
+        let folder = tree.path("");
+        terminal.tmux(&[
+            "new-session",
+            "-d",
+            "-x",
+            "100",
+            "-y",
+            "24",
+            "-c",
+            folder.to_str().unwrap(),
+            "sh -i",
+        ]);
+        terminal.keys(&[&format!("{OTOP} --procfs proc --sysfs sys --interval 50ms"), "Enter"]);
+        terminal
+    }
+
+    fn tmux(&self, arguments: &[&str]) -> String {
+        let mut tmux = Command::new("tmux");
+        tmux.args(["-u", "-f", "/dev/null", "-S"]).arg(self.0.path("tmux")).args(arguments);
+        String::from_utf8(tmux.output().expect("tmux is missing: run `cargo xtask setup`").stdout)
+            .unwrap()
+    }
+
+    fn keys(&self, keys: &[&str]) {
+        self.tmux(&[&["send-keys"], keys].concat());
+    }
+
+    fn wait_until(&self, what: &str, holds: impl Fn(&str) -> bool) {
+        let screen = || self.tmux(&["capture-pane", "-p"]);
+        for _ in 0..600 {
+            if holds(&screen()) {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        panic!("never saw {what}:\n{}", screen());
+    }
+
+    fn wait_for(&self, text: &str) {
+        self.wait_until(text, |screen| screen.contains(text));
+    }
+
+    /// The shell has its own screen back, with the cursor and line editing.
+    fn expect_restored(&self, status: &str) {
+        self.wait_until("the shell", |screen| screen.contains("--procfs"));
+        self.keys(&["echo status=$? $(stty -a | grep -o '.icanon')", "Enter"]);
+        self.wait_for(&format!("status={status} icanon"));
+        assert_eq!(self.tmux(&["display", "-p", "#{alternate_on} #{cursor_flag}"]), "0 1\n");
+    }
+}
+
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        self.tmux(&["kill-server"]);
+    }
+}
+
+#[test]
+fn it_sorts_helps_suspends_and_quits() {
+    let tree = Tree::desktop();
+    let terminal = Terminal::start(&tree);
+    let before = |first, second| {
+        move |screen: &str| screen.find(first).zip(screen.find(second)).is_some_and(|(a, b)| a < b)
+    };
+    terminal.wait_until("game first", before("game", "player"));
+    terminal.keys(&["M", "I"]);
+    terminal.wait_until("player first", before("player", "game"));
+    terminal.keys(&["?"]);
+    terminal.wait_for("invert the order");
+
+    terminal.keys(&["C-z"]);
+    terminal.expect_restored("148");
+    terminal.keys(&["fg", "Enter"]);
+    terminal.wait_for("invert the order");
+    terminal.keys(&["q"]);
+    terminal.expect_restored("0");
+}
+
+#[test]
+fn it_waits_for_a_gpu() {
+    let tree = Tree::empty();
+    let terminal = Terminal::start(&tree);
+    terminal.wait_for("no GPU found");
+    tree.client(42, "game", "");
+    terminal.wait_for("game");
+    terminal.keys(&["C-c"]);
+    terminal.expect_restored("0");
+}
