@@ -25,6 +25,8 @@ pub struct Driver {
     /// The ioctls that submit work, counted where there are no scheduler events.
     pub submit_ioctls: &'static [u8],
     pub fdinfo_wakes_device: bool,
+    /// What to expect when eBPF's engine time is set beside fdinfo's.
+    pub differs_from_fdinfo: &'static str,
 }
 
 const UNLISTED: Driver = Driver {
@@ -35,14 +37,30 @@ const UNLISTED: Driver = Driver {
     marks_jobs: false,
     submit_ioctls: &[],
     fdinfo_wakes_device: false,
+    differs_from_fdinfo: "eBPF includes the microseconds that a job takes to reach the hardware and to be reported done; \
+                          fdinfo may count a job only when it ends.",
 };
 
+const FDINFO_ONLY: &str = "This driver's engine time comes from fdinfo alone.";
+
 const fn firmware(names: &'static [&'static str], submit_ioctls: &'static [u8]) -> Driver {
-    Driver { names, scheduling: Scheduling::Firmware, submit_ioctls, ..UNLISTED }
+    Driver {
+        names,
+        scheduling: Scheduling::Firmware,
+        submit_ioctls,
+        differs_from_fdinfo: FDINFO_ONLY,
+        ..UNLISTED
+    }
 }
 
 const fn bypassed(names: &'static [&'static str], submit_ioctls: &'static [u8]) -> Driver {
-    Driver { names, scheduling: Scheduling::Bypassed, submit_ioctls, ..UNLISTED }
+    Driver {
+        names,
+        scheduling: Scheduling::Bypassed,
+        submit_ioctls,
+        differs_from_fdinfo: FDINFO_ONLY,
+        ..UNLISTED
+    }
 }
 
 const DRIVERS: &[Driver] = &[
@@ -64,6 +82,8 @@ const DRIVERS: &[Driver] = &[
         ],
         shared_rings: &["gfx_low", "gfx_high"],
         marks_jobs: true,
+        differs_from_fdinfo: "amdgpu's fdinfo counts only a gang's leader and starts a job slightly differently, \
+                              so a few percent are normal.",
         submit_ioctls: &[0x04],
         ..UNLISTED
     },

@@ -1,13 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::tree::{CARD, Tree, pids};
-
-/// Every field of `expected` is there, with that value: more may be added.
-pub fn assert_has(found: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(found.get(key), Some(value), "{key} of {found}");
-    }
-}
+use crate::tree::{CARD, Tree, assert_has, pids};
 
 #[test]
 fn json_keeps_its_contract() {
@@ -35,8 +28,9 @@ fn json_keeps_its_contract() {
 fn a_counter_that_moves_is_load() {
     let tree = Tree::desktop();
     let gfx = |snapshot: &Value| snapshot["processes"][0]["engines"]["gfx"].clone();
-    let work = || tree.client(42, "game", "drm-engine-gfx:\t3001000 ns\n");
-    let snapshot = tree.after(work, |snapshot| gfx(snapshot)["busy_ns"] != 0);
+    let mut otop = tree.watch();
+    tree.client(42, "game", "drm-engine-gfx:\t3001000 ns\n");
+    let snapshot = otop.until(|snapshot| gfx(snapshot)["busy_ns"] != 0);
     assert_eq!(gfx(&snapshot)["busy_ns"], 3_000_000);
     let expected = (3e8 / snapshot["interval_ns"].as_f64().unwrap()).min(100.0);
     assert!((gfx(&snapshot)["busy_percent"].as_f64().unwrap() - expected).abs() < 0.001);
@@ -45,9 +39,11 @@ fn a_counter_that_moves_is_load() {
 #[test]
 fn processes_come_and_go() {
     let tree = Tree::desktop();
-    tree.after(|| tree.client(44, "late", ""), |snapshot| pids(snapshot) == [42, 43, 44]);
-    let end = || std::fs::rename(tree.path("proc/42"), tree.path("gone")).unwrap();
-    let snapshot = tree.after(end, |snapshot| snapshot["processes"][0]["exited"] != false);
+    let mut otop = tree.watch();
+    tree.client(44, "late", "");
+    otop.until(|snapshot| pids(snapshot) == [42, 43, 44]);
+    std::fs::rename(tree.path("proc/42"), tree.path("gone")).unwrap();
+    let snapshot = otop.until(|snapshot| snapshot["processes"][0]["exited"] != false);
     assert_has(
         &snapshot["processes"][0],
         json!({"name": "game", "exited": true, "memory_bytes": null}),
@@ -72,8 +68,8 @@ fn without_a_terminal_it_prints_a_table() {
     let (table, _) = Tree::desktop().run("");
     let lines: Vec<String> =
         table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
-    assert_eq!(lines[2], "0 0000:03:00.0 amdgpu - 0.0 2.0 GiB 182 W - gfx 0.0");
-    assert_eq!(lines[5], "42 42000 0 0.0 - 1.0 GiB - - - game");
+    assert_eq!(lines[2..4], ["0 0000:03:00.0 amdgpu - 0.0 gfx 0.0", "memory 2.0 GiB, power 182 W"]);
+    assert_eq!(lines[6], "42 42000 0 0.0 - 1.0 GiB 1.0 us game");
 }
 
 #[test]

@@ -23,7 +23,10 @@ impl<'a> Terminal<'a> {
             folder.to_str().unwrap(),
             "sh -i",
         ]);
-        terminal.keys(&[&format!("{OTOP} --procfs proc --sysfs sys --interval 50ms"), "Enter"]);
+        terminal.keys(&[
+            &format!("{OTOP} --procfs proc --sysfs sys --no-nvml --interval 50ms"),
+            "Enter",
+        ]);
         terminal
     }
 

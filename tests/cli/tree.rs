@@ -1,8 +1,8 @@
 //! A made-up machine: a /proc and a /sys of plain files.
 
-use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+use std::io::{BufRead, BufReader, Lines};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -10,11 +10,15 @@ use tempfile::TempDir;
 pub const OTOP: &str = env!("CARGO_BIN_EXE_otop");
 pub const CARD: &str = "0000:03:00.0";
 
-pub struct Tree(TempDir);
+pub struct Tree {
+    folder: TempDir,
+    /// The folder of a stand-in for NVML. Without one, NVML is off.
+    pub nvml: Option<PathBuf>,
+}
 
 impl Tree {
     pub fn empty() -> Self {
-        let tree = Self(TempDir::new().unwrap());
+        let tree = Self { folder: TempDir::new().unwrap(), nvml: None };
         for folder in ["proc", "sys"] {
             std::fs::create_dir(tree.path(folder)).unwrap();
         }
@@ -34,7 +38,7 @@ impl Tree {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     /// In one step, since otop may be reading.
@@ -42,6 +46,11 @@ impl Tree {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path("new"), content).unwrap();
         std::fs::rename(self.path("new"), self.path(name)).unwrap();
+    }
+
+    pub fn link(&self, name: &str, target: impl AsRef<Path>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, self.path(name)).unwrap();
     }
 
     pub fn client(&self, pid: u32, name: &str, keys: &str) {
@@ -55,6 +64,12 @@ impl Tree {
         let mut command = Command::new(OTOP);
         command.args(arguments.split_whitespace());
         command.arg("--procfs").arg(self.path("proc")).arg("--sysfs").arg(self.path("sys"));
+        match &self.nvml {
+            Some(folder) => {
+                command.env("LD_LIBRARY_PATH", folder).env("NVML_SCRIPT", self.path("nvml"))
+            }
+            None => command.arg("--no-nvml"),
+        };
         if !arguments.contains("--interval") {
             command.args(["--interval", "20ms"]);
         }
@@ -73,19 +88,56 @@ impl Tree {
         serde_json::from_str(&self.run(&format!("list --format json {arguments}")).0).unwrap()
     }
 
-    /// Makes a change after the first snapshot, and returns the first later one
-    /// that shows it. otop must then end quietly when its reader goes.
-    pub fn after(&self, change: impl FnOnce(), shows: impl Fn(&Value) -> bool) -> Value {
-        let mut command = self.command("list --format json --count 500");
+    pub fn check(&self, name: &str) -> Value {
+        let report: Value = serde_json::from_str(&self.run("doctor --format json").0).unwrap();
+        report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["name"] == name)
+            .unwrap()
+            .clone()
+    }
+
+    /// Returns after the first snapshot.
+    pub fn watch(&self) -> Watch {
+        let mut command = self.command("list --format json --count 3000");
         let mut otop = command.stdout(Stdio::piped()).spawn().unwrap();
-        let lines = BufReader::new(otop.stdout.take().unwrap()).lines();
-        let mut snapshots = lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap());
-        snapshots.next().unwrap();
-        change();
-        let found = snapshots.find(shows).expect("the change never showed");
-        drop(snapshots);
-        assert!(otop.wait().unwrap().success());
-        found
+        let lines = Some(BufReader::new(otop.stdout.take().unwrap()).lines());
+        let mut watch = Watch { otop, lines };
+        watch.until(|_| true);
+        watch
+    }
+}
+
+pub struct Watch {
+    otop: Child,
+    lines: Option<Lines<BufReader<ChildStdout>>>,
+}
+
+impl Watch {
+    pub fn until(&mut self, holds: impl Fn(&Value) -> bool) -> Value {
+        let lines = self.lines.iter_mut().flatten();
+        lines
+            .map(|line| serde_json::from_str(&line.unwrap()).unwrap())
+            .find(holds)
+            .expect("it never showed")
+    }
+}
+
+/// otop must end quietly when its reader goes.
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.lines = None;
+        assert!(self.otop.wait().unwrap().success() || std::thread::panicking());
+    }
+}
+
+/// Every field of `expected` is there, with that value: more may be added.
+#[track_caller]
+pub fn assert_has(found: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(found.get(key), Some(value), "{key} of {found}");
     }
 }
 

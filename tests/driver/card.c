@@ -29,6 +29,8 @@ module_param_array_named(engines, testgpu_options.engines, charp, NULL, 0444);
 MODULE_PARM_DESC(engines, "each ring's engine in fdinfo (default: the ring's name)");
 module_param_named(timeout_ms, testgpu_options.timeout_ms, uint, 0444);
 MODULE_PARM_DESC(timeout_ms, "when a job counts as hung");
+module_param_named(autosuspend_ms, testgpu_options.autosuspend_ms, uint, 0444);
+MODULE_PARM_DESC(autosuspend_ms, "suspend when idle for this long, and have a sensor");
 module_param_named(firmware, testgpu_options.firmware, bool, 0444);
 MODULE_PARM_DESC(firmware, "a scheduler per client, and engines that time-slice");
 module_param_named(scheduler, testgpu_options.scheduler, bool, 0444);
@@ -92,13 +94,17 @@ static int card_probe(struct pci_dev *pci, const struct pci_device_id *id)
 		card->scheduler_count++;
 	}
 	pci_set_drvdata(pci, card);
-	return drm_dev_register(&card->drm, 0);
+	err = drm_dev_register(&card->drm, 0);
+	if (!err)
+		power_init(&pci->dev);
+	return err;
 }
 
 static void card_remove(struct pci_dev *pci)
 {
 	struct card *card = pci_get_drvdata(pci);
 
+	power_exit(&pci->dev);
 	drm_dev_unplug(&card->drm);
 }
 
@@ -108,6 +114,7 @@ static struct pci_driver pci_driver = {
 	.id_table = pci_ids,
 	.probe = card_probe,
 	.remove = card_remove,
+	.driver.pm = &power_ops,
 };
 
 #define ADD_IOCTL(nr, type, handler) \
@@ -134,6 +141,8 @@ static int __init testgpu_init(void)
 			testgpu_options.engines[ring] = testgpu_options.rings[ring];
 	drm_driver.name = name;
 	pci_driver.name = name;
+	if (testgpu_options.autosuspend_ms)
+		pci_driver.dev_groups = sensor_groups;
 
 	err = ledger_init();
 	if (err)

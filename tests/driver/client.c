@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* An open DRM file: its scheduler entities and its fdinfo. */
 #include <drm/drm_drv.h>
-#include <linux/device.h>
 #include <linux/slab.h>
 
 #include "testgpu.h"
@@ -107,6 +106,9 @@ void client_show_fdinfo(struct seq_file *out, struct file *filp)
 
 	if (!testgpu_options.fdinfo || drm_dev_is_unplugged(drm))
 		return;
+	/* As xe's does. */
+	power_get(drm->dev);
+	power_put(drm->dev);
 	seq_printf(out, "drm-driver:\t%s\n", drm->driver->name);
 	seq_printf(out, "drm-client-id:\t%llu\n", client->id);
 	seq_printf(out, "drm-pdev:\t%s\n", dev_name(drm->dev));

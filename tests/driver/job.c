@@ -47,6 +47,7 @@ static void job_free(struct job *job)
 	dma_fence_put(xa_erase(&fences, job->id));
 	dma_fence_put(job->hardware_fence);
 	kfree(job);
+	power_put(card->drm.dev);
 	atomic_dec(&client->jobs);
 	client_put(client);
 	atomic_dec(&card->jobs);
@@ -241,6 +242,7 @@ int job_submit_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 	job->duration_ns = args->duration_ns;
 	job->entry = entry;
 	job->client = client;
+	power_get(drm->dev);
 	kref_get(&client->ref);
 	atomic_inc(&client->jobs);
 	atomic_inc(&client->card->jobs);

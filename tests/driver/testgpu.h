@@ -6,6 +6,7 @@
 #include <drm/drm_device.h>
 #include <drm/drm_file.h>
 #include <drm/gpu_scheduler.h>
+#include <linux/device.h>
 #include <linux/hrtimer.h>
 #include <linux/sched.h>
 #include <linux/seq_file.h>
@@ -19,6 +20,7 @@ struct options {
 	char *engines[MAX_RINGS];
 	unsigned int ring_count;
 	unsigned int timeout_ms;
+	unsigned int autosuspend_ms;
 	bool firmware;
 	bool scheduler;
 	bool fdinfo;
@@ -101,6 +103,14 @@ int job_wait_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
 int ledger_init(void);
 void ledger_exit(void);
 struct entry *ledger_add(u32 card, const struct testgpu_submit *args, u64 *id);
+
+/* power.c */
+extern const struct attribute_group *sensor_groups[];
+extern const struct dev_pm_ops power_ops;
+void power_init(struct device *device);
+void power_exit(struct device *device);
+void power_get(struct device *device);
+void power_put(struct device *device);
 
 /* testgpu_mark.c */
 void testgpu_mark(struct drm_sched_job *job);

@@ -18,6 +18,10 @@ pub enum Column {
     Jobs,
     Wait,
     Latency,
+    Time,
+    Cpu,
+    HostMemory,
+    Workload,
     Name,
 }
 
@@ -34,10 +38,11 @@ pub enum Row<'a> {
 enum Key<'a> {
     Number(Option<f64>),
     Text(Option<&'a str>),
+    Made(Option<String>),
 }
 
 impl Column {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 14] = [
         Self::Pid,
         Self::User,
         Self::Gpu,
@@ -47,6 +52,10 @@ impl Column {
         Self::Jobs,
         Self::Wait,
         Self::Latency,
+        Self::Time,
+        Self::Cpu,
+        Self::HostMemory,
+        Self::Workload,
         Self::Name,
     ];
 
@@ -61,12 +70,28 @@ impl Column {
             Self::Jobs => "JOBS/S",
             Self::Wait => "WAIT",
             Self::Latency => "LAT P99",
+            Self::Time => "TIME",
+            Self::Cpu => "CPU%",
+            Self::HostMemory => "HOST MEM",
+            Self::Workload => "RUNS IN",
             Self::Name => "NAME",
         }
     }
 
+    /// Some columns are all dashes on some machines, and not worth their room there.
+    pub fn has_content(self, snapshot: &Snapshot) -> bool {
+        let is_known = |process| {
+            !matches!(self.key(process), Key::Number(None) | Key::Text(None) | Key::Made(None))
+        };
+        let is_optional = matches!(
+            self,
+            Self::Jobs | Self::Wait | Self::Latency | Self::Cpu | Self::HostMemory | Self::Workload
+        );
+        !is_optional || snapshot.processes.iter().any(is_known)
+    }
+
     pub fn is_text(self) -> bool {
-        matches!(self, Self::User | Self::Engine | Self::Name)
+        matches!(self, Self::User | Self::Engine | Self::Workload | Self::Name)
     }
 
     /// Measurements are sorted largest first, and labels in their order.
@@ -97,7 +122,7 @@ impl Column {
             }
             Self::User if process.user.is_none() => or_unknown(process.uid, |uid| uid.to_string()),
             Self::User => text::name(process.user.as_deref()),
-            Self::Busy => text::sourced(process.busy_percent, process.source, text::percent),
+            Self::Busy => text::marked(process.busy_percent, process.is_estimate(), text::percent),
             Self::Engine => text::name(busiest_engine(process)),
             Self::Memory => or_unknown(process.memory_bytes, text::bytes),
             Self::Jobs => text::sourced(
@@ -109,10 +134,17 @@ impl Column {
             Self::Latency => {
                 or_unknown(process.jobs.latency_p99_ns, |ns| format!("~{}", text::duration(ns)))
             }
+            Self::Time => {
+                text::marked(process.total_busy_ns, process.total_is_estimate, text::duration)
+            }
+            Self::Cpu => or_unknown(process.cpu_percent, text::percent),
+            Self::HostMemory => or_unknown(process.vitals.host_memory_bytes, text::bytes),
+            Self::Workload => text::name(workload(process).as_deref()),
             Self::Name | Self::Gpu => {
                 let host = if process.host_pid { " (host pid)" } else { "" };
                 let exited = if process.exited { " (exited)" } else { "" };
-                format!("{}{host}{exited}", text::name(process.name.as_deref()))
+                let rocm = if process.queues > Some(0) { " (ROCm)" } else { "" };
+                format!("{}{rocm}{host}{exited}", text::name(process.name.as_deref()))
             }
         }
     }
@@ -129,6 +161,10 @@ impl Column {
             Self::Jobs => number(process.jobs.jobs),
             Self::Wait => number(process.jobs.mean_wait_ns()),
             Self::Latency => number(process.jobs.latency_p99_ns),
+            Self::Time => number(process.total_busy_ns),
+            Self::Cpu => Key::Number(process.cpu_percent),
+            Self::HostMemory => number(process.vitals.host_memory_bytes),
+            Self::Workload => Key::Made(workload(process)),
             Self::Name => Key::Text(process.name.as_deref()),
         }
     }
@@ -163,4 +199,14 @@ fn busiest_engine(process: &Process) -> Option<&str> {
     let percent = process.busy_percent.filter(|&percent| percent > 0.0)?;
     let mut engines = process.engines.iter();
     engines.find(|(_, engine)| engine.load.busy_percent == Some(percent)).map(|(name, _)| &**name)
+}
+
+/// The most telling of its pod, container, Slurm job and systemd service.
+fn workload(process: &Process) -> Option<String> {
+    let identity = &process.identity;
+    let short_id = || identity.container_id.as_ref().map(|id| id.chars().take(12).collect());
+    let job = || identity.slurm_job.map(|job| format!("job {job}"));
+    let service = || identity.unit.clone().filter(|unit| unit.ends_with(".service"));
+    let named = identity.pod_name.as_ref().or(identity.container_name.as_ref()).cloned();
+    named.or_else(job).or_else(short_id).or_else(service)
 }

@@ -29,6 +29,16 @@ struct Row<'a> {
     latency_p99_ns: Option<u64>,
     jobs_source: Option<Source>,
     lost_events: u64,
+    sampled: bool,
+    host_pid: bool,
+    total_busy_ns: Option<u64>,
+    cpu_percent: Option<f64>,
+    host_memory_bytes: Option<u64>,
+    container_id: Option<String>,
+    pod_uid: Option<String>,
+    slurm_job: Option<u64>,
+    unit: Option<String>,
+    command: Option<String>,
 }
 
 pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
@@ -87,6 +97,16 @@ fn row<'a>(
         latency_p99_ns,
         jobs_source: jobs.and(process.jobs_source),
         lost_events: snapshot.lost_events,
+        sampled: engine.load.sampled,
+        host_pid: process.host_pid,
+        total_busy_ns: process.total_busy_ns,
+        cpu_percent: process.cpu_percent,
+        host_memory_bytes: process.vitals.host_memory_bytes,
+        container_id: process.identity.container_id.as_deref().map(inert),
+        pod_uid: process.identity.pod_uid.as_deref().map(inert),
+        slurm_job: process.identity.slurm_job,
+        unit: process.identity.unit.as_deref().map(inert),
+        command: process.identity.command.as_deref().map(inert),
     }
 }
 

@@ -2,10 +2,13 @@
 
 pub mod columns;
 mod csv;
+pub mod figures;
 mod table;
 pub mod text;
 
 use std::io::{self, Write};
+
+pub use table::grid;
 
 use crate::model::Snapshot;
 

@@ -5,20 +5,19 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::columns::{self, Column};
+use super::figures;
 use super::text::{self, or_unknown};
 use crate::model::{Device, DeviceEngine, Snapshot};
 use crate::sample::Text;
 
+const FIGURES_A_LINE: usize = 5;
 /// Each title, and whether the column is text, which is set flush left.
-const DEVICE_COLUMNS: [(&str, bool); 9] = [
+const DEVICE_COLUMNS: [(&str, bool); 6] = [
     ("GPU", false),
     ("ID", true),
     ("DRIVER", true),
     ("NAME", true),
     ("BUSY%", false),
-    ("MEMORY", false),
-    ("POWER", false),
-    ("TEMP", false),
     ("ENGINES", true),
 ];
 
@@ -34,16 +33,40 @@ pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Resu
         0 => writeln!(out)?,
         lost => writeln!(out, ", {lost} events lost")?,
     }
-    write_grid(out, &DEVICE_COLUMNS, snapshot.devices.iter().enumerate().map(device_cells))?;
+    for event in &snapshot.events {
+        writeln!(out, "{}", figures::event(event))?;
+    }
+    let mut lines =
+        grid(&DEVICE_COLUMNS, snapshot.devices.iter().enumerate().map(device_cells)).into_iter();
+    writeln!(out, "{}", lines.next().unwrap_or_default())?;
+    for (line, device) in lines.zip(&snapshot.devices) {
+        writeln!(out, "{line}")?;
+        let instances = device.sensors.instances.iter().map(figures::instance);
+        for figures in [figures::main(device), figures::others(device)].into_iter().chain(instances)
+        {
+            write_figures(out, &figures)?;
+        }
+    }
     writeln!(out)?;
 
     let rows = columns::rows(snapshot, Column::Busy, true);
     if rows.is_empty() {
         return writeln!(out, "No process to show.");
     }
-    let cells = |row| Column::ALL.iter().map(|column| column.cell(row, snapshot)).collect();
-    let titles = Column::ALL.map(|column| (column.title(), column.is_text()));
-    write_grid(out, &titles, rows.into_iter().map(cells))
+    let shown: Vec<Column> =
+        Column::ALL.into_iter().filter(|column| column.has_content(snapshot)).collect();
+    let cells = |row| shown.iter().map(|column| column.cell(row, snapshot)).collect();
+    let titles: Vec<_> = shown.iter().map(|column| (column.title(), column.is_text())).collect();
+    grid(&titles, rows.into_iter().map(cells)).iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+fn write_figures(out: &mut impl Write, figures: &[(&str, String)]) -> io::Result<()> {
+    for line in figures.chunks(FIGURES_A_LINE) {
+        let line: Vec<String> =
+            line.iter().map(|(label, value)| format!("{label} {value}")).collect();
+        writeln!(out, "     {}", line.join(", "))?;
+    }
+    Ok(())
 }
 
 fn device_cells((index, device): (usize, &Device)) -> Vec<String> {
@@ -52,36 +75,30 @@ fn device_cells((index, device): (usize, &Device)) -> Vec<String> {
         format!("{} {load}", text::printable(name))
     };
     let engines: Vec<String> = device.engines.iter().map(engine).collect();
-    let engines = if device.suspended { "suspended".to_owned() } else { engines.join(", ") };
+    let engines = figures::state(device).map_or_else(|| engines.join(", "), String::from);
     vec![
         index.to_string(),
         text::name(Some(&device.id)),
         text::name(device.driver.as_deref()),
         text::name(device.name.as_deref()),
         text::sourced(device.busy_percent, device.source, text::percent),
-        text::memory(device.sensors.memory_used_bytes, device.sensors.memory_total_bytes),
-        or_unknown(device.sensors.power_watts, text::watts),
-        or_unknown(device.sensors.temperature_celsius, text::celsius),
         or_unknown(Some(engines).filter(|engines| !engines.is_empty()), String::from),
     ]
 }
 
-fn write_grid(
-    out: &mut impl Write,
-    columns: &[(&str, bool)],
-    rows: impl Iterator<Item = Vec<String>>,
-) -> io::Result<()> {
+/// Lines with their columns aligned, the titles first.
+pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     let titles = columns.iter().map(|(title, _)| (*title).to_owned()).collect();
     let rows: Vec<Vec<String>> = std::iter::once(titles).chain(rows).collect();
     let widest = |index: usize| rows.iter().map(|row| row[index].width()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..columns.len()).map(widest).collect();
-    for row in &rows {
+    let line = |row: &Vec<String>| {
         let mut line = String::new();
         for ((cell, width), &(_, is_text)) in row.iter().zip(&widths).zip(columns) {
             let padding = " ".repeat(width - cell.width());
             line.extend(if is_text { [cell, &padding, "  "] } else { [&padding, cell, "  "] });
         }
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    Ok(())
+        line.trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
 }

@@ -38,8 +38,11 @@ pub fn name(text: Option<&str>) -> String {
 
 /// An estimate starts with a tilde.
 pub fn sourced(value: Option<f64>, source: Option<Source>, show: fn(f64) -> String) -> String {
-    let tilde = if source == Some(Source::Estimate) { "~" } else { "" };
-    or_unknown(value, |value| format!("{tilde}{}", show(value)))
+    marked(value, source == Some(Source::Estimate), show)
+}
+
+pub fn marked<T>(value: Option<T>, is_estimate: bool, show: fn(T) -> String) -> String {
+    or_unknown(value, |value| format!("{}{}", if is_estimate { "~" } else { "" }, show(value)))
 }
 
 /// A little is never rounded down to nothing.
@@ -72,7 +75,11 @@ pub fn celsius(value: f64) -> String {
 }
 
 pub fn duration(ns: u64) -> String {
-    scaled(ns, 1000.0, &["ns", "us", "ms", "s"])
+    match ns / 1_000_000_000 {
+        0..100 => scaled(ns, 1000.0, &["ns", "us", "ms", "s"]),
+        seconds @ 100..6_000 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
 }
 
 fn scaled(value: u64, step: f64, units: &[&str]) -> String {

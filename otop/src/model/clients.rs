@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::counters::{Busy, Counters};
 use super::{Interval, Records};
-use crate::sample::{ClientInfo, ClientReading, ProcessId, Text};
+use crate::sample::{ClientInfo, ClientReading, ProcessId, Region, Text};
 
 /// Programs that keep a copy of the descriptors which they open for others.
 const BROKERS: [&str; 5] = ["systemd", "systemd-logind", "elogind", "elogind-daemon", "seatd"];
@@ -42,7 +42,10 @@ pub struct ClientTotals {
 #[derive(Default)]
 pub struct Owned {
     pub memory_bytes: Option<u64>,
+    pub regions: BTreeMap<Text, Region>,
     pub busy: Busy,
+    /// All engines' time since the clients were created.
+    pub lifetime_ns: Option<u64>,
 }
 
 impl Clients {
@@ -96,13 +99,26 @@ impl ClientTotals {
             *capacity = engine.capacity.unwrap_or(1).max(*capacity);
         }
         let owned = self.owners.entry(client.process).or_default();
-        let memory = [owned.memory_bytes, resident_bytes(&client.info, integrated)];
-        owned.memory_bytes = memory.into_iter().flatten().reduce(u64::saturating_add);
+        add(&mut owned.memory_bytes, resident_bytes(&client.info, integrated));
+        for (name, region) in &client.info.memory {
+            let total = owned.regions.entry(name.clone()).or_default();
+            add(&mut total.total_bytes, region.total_bytes);
+            add(&mut total.resident_bytes, region.resident_bytes);
+            add(&mut total.shared_bytes, region.shared_bytes);
+            add(&mut total.active_bytes, region.active_bytes);
+            add(&mut total.purgeable_bytes, region.purgeable_bytes);
+        }
+        client.info.engines.values().for_each(|engine| add(&mut owned.lifetime_ns, engine.busy_ns));
         for (name, busy_ns) in busy {
             let total = owned.busy.entry(name).or_insert(Some(0));
             *total = total.zip(busy_ns).map(|(total, more)| total.saturating_add(more));
         }
     }
+}
+
+/// The sum of what is known.
+pub fn add(total: &mut Option<u64>, more: Option<u64>) {
+    *total = [*total, more].into_iter().flatten().reduce(u64::saturating_add);
 }
 
 fn resident_bytes(info: &ClientInfo, integrated: bool) -> Option<u64> {

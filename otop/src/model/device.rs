@@ -2,16 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::clients::{ClientTotals, Clients};
+use super::clients::{ClientTotals, Clients, add};
 use super::engines::{self, EngineView, KnownEngines, busiest};
+use super::power::EnergyMeter;
 use super::rings::RingTotals;
-use super::{Device, Interval, Jobs, Process, Records, Source};
+use super::{Device, Interval, Jobs, Load, Process, Records, Source, contexts};
 use crate::drivers::{Driver, Scheduling};
-use crate::sample::{DeviceReading, ProcessId, Text};
-
-/// The hardware's load is a glance and the engines' a mean, so they often
-/// differ this much with nothing hidden.
-const SENSOR_NOISE_PERCENT: f64 = 10.0;
+use crate::sample::{DeviceReading, ProcessId, ProcessReading, Text};
 
 #[derive(Default)]
 pub struct DeviceModel {
@@ -19,8 +16,28 @@ pub struct DeviceModel {
     clients: Clients,
     engines: KnownEngines,
     uses_scheduler: bool,
+    energy: EnergyMeter,
     /// The living processes of the previous snapshot.
-    listed: BTreeSet<ProcessId>,
+    listed: BTreeMap<ProcessId, Total>,
+}
+
+/// A process's GPU time so far.
+#[derive(Clone, Copy, Default)]
+struct Total {
+    busy_ns: Option<u64>,
+    is_estimate: bool,
+}
+
+impl Total {
+    fn advance(mut self, row: &Process, lifetime_ns: Option<u64>) -> Self {
+        let loads = row.engines.values().map(|engine| engine.load);
+        // Seeing no work says nothing of its past.
+        for Load { busy_ns, source, sampled, .. } in loads.filter(|load| load.busy_ns > Some(0)) {
+            add(&mut self.busy_ns, busy_ns);
+            self.is_estimate |= sampled || source == Some(Source::Estimate);
+        }
+        Self { busy_ns: self.busy_ns.max(lifetime_ns), ..self }
+    }
 }
 
 impl DeviceModel {
@@ -42,12 +59,28 @@ impl DeviceModel {
             && driver.scheduling != Scheduling::Bypassed;
         let submits = (!scheduled).then(|| submit_calls(records, driver, interval)).flatten();
         let active = rings.jobs.keys().chain(submits.iter().flat_map(BTreeMap::keys));
-        let listed = self.choose_rows(active, &clients, interval);
+        let contexts: BTreeMap<_, _> =
+            records.contexts.iter().map(|context| (context.process, *context)).collect();
+        let listed = self.choose_rows(active.chain(contexts.keys()), &clients, interval);
+        let totals = std::mem::take(&mut self.listed);
 
         let engines = self.engines.views(driver, &rings, &clients, interval);
         let row = |process: ProcessId| {
             let mut row = process_row(process, id, &engines, interval);
-            row.memory_bytes = clients.owners.get(&process).and_then(|owned| owned.memory_bytes);
+            let owned = clients.owners.get(&process);
+            if let Some(owned) = owned {
+                (row.memory_bytes, row.memory_regions) =
+                    (owned.memory_bytes, owned.regions.clone());
+            }
+            if let Some(context) = contexts.get(&process) {
+                contexts::add_to_process(&mut row, context, interval.length_ns);
+            }
+            let total = totals.get(&process).copied().unwrap_or_default();
+            let total = total.advance(&row, owned.and_then(|owned| owned.lifetime_ns));
+            // ROCm's share of it is not known.
+            row.total_busy_ns = total.busy_ns.filter(|_| row.queues <= Some(0));
+            row.total_is_estimate = total.is_estimate;
+            self.listed.extend((!row.exited).then_some((process, total)));
             if scheduled {
                 row.jobs = engines::jobs(rings.jobs.get(&process), interval);
                 row.jobs_source = row.jobs.jobs.map(|_| Source::Ebpf);
@@ -61,8 +94,12 @@ impl DeviceModel {
         let rows: Vec<Process> = listed.into_iter().map(row).collect();
 
         let unlisted = DeviceReading { id: id.clone(), ..DeviceReading::default() };
-        let mut device = device_row(records.reading.unwrap_or(&unlisted), &engines, &rows);
+        let reading = records.reading.unwrap_or(&unlisted);
+        let mut device = device_row(reading, &engines, &rows);
+        contexts::add_to_device(&mut device, reading, &rows, interval.length_ns);
         device.driver = self.driver.clone();
+        let mean_watts = self.energy.watts(reading);
+        device.sensors.power_watts = device.sensors.power_watts.or(mean_watts);
         (device, rows)
     }
 
@@ -71,24 +108,22 @@ impl DeviceModel {
         let by_client = records.clients.iter().find_map(|client| client.info.driver.clone());
         let by_call = || records.calls.first().map(|calls| calls.driver.clone());
         let by_bus = || records.reading?.driver.clone();
-        self.driver = by_client.or_else(by_call).or(self.driver.take()).or_else(by_bus);
+        let by_nvml = records.reading.filter(|reading| reading.from_nvml).and_then(|_| by_bus());
+        self.driver = by_nvml.or(by_client).or_else(by_call).or(self.driver.take()).or_else(by_bus);
     }
 
     /// A process has a row if it owns a client or did work, and keeps it for as
     /// long as it holds a client, and once more when it ends.
     fn choose_rows<'a>(
-        &mut self,
+        &self,
         active: impl Iterator<Item = &'a ProcessId>,
         clients: &'a ClientTotals,
         interval: &Interval,
     ) -> BTreeSet<ProcessId> {
         let exited =
             |id: &ProcessId| interval.processes.get(id).is_some_and(|process| process.exited);
-        let kept = self.listed.iter().filter(|id| clients.holders.contains(id) || exited(id));
-        let mut rows: BTreeSet<_> = active.chain(clients.owners.keys()).copied().collect();
-        rows.extend(kept);
-        self.listed = rows.iter().filter(|id| !exited(id)).copied().collect();
-        rows
+        let kept = self.listed.keys().filter(|id| clients.holders.contains(id) || exited(id));
+        active.chain(clients.owners.keys()).copied().chain(kept.copied()).collect()
     }
 }
 
@@ -133,8 +168,19 @@ fn process_row(
         row.uid = process.uid;
         row.user = process.user.clone();
         row.exited = process.exited;
+        row.identity = process.identity.clone();
+        row.vitals = process.vitals;
+        row.cpu_percent = cpu_percent(process, interval);
     }
     row
+}
+
+fn cpu_percent(process: &ProcessReading, interval: &Interval) -> Option<f64> {
+    let length_ns = interval.length_ns?;
+    let is_newborn = process.vitals.age_ns.is_some_and(|age_ns| age_ns <= length_ns);
+    let before_ns =
+        interval.previous_cpu_ns.get(&process.id).copied().or(is_newborn.then_some(0))?;
+    Some((process.cpu_ns?.checked_sub(before_ns)? as f64 / length_ns as f64 * 1e3).round() / 10.0)
 }
 
 fn device_row(reading: &DeviceReading, engines: &[EngineView], rows: &[Process]) -> Device {
@@ -148,26 +194,16 @@ fn device_row(reading: &DeviceReading, engines: &[EngineView], rows: &[Process])
         let share = engine.unattributed_ns? as f64 / engine.load.busy_ns?.max(1) as f64;
         Some(share * engine.load.busy_percent?)
     });
-    let mut device = Device {
+    Device {
         id: reading.id.clone(),
         name: reading.name.clone(),
-        suspended: reading.suspended,
+        state: reading.state,
+        integrated: reading.integrated,
         busy_percent: load.busy_percent,
         source: load.source,
         unattributed_percent: unowned.reduce(f64::max),
         sensors: reading.sensors.clone(),
         engines,
         ..Device::default()
-    };
-    // Some work, such as ROCm's, shows in no engine.
-    if let Some(sensor) = reading.load_percent
-        && load.busy_percent.is_none_or(|engines| sensor > engines + SENSOR_NOISE_PERCENT)
-    {
-        let explained =
-            load.busy_percent.map(|all| all - device.unattributed_percent.unwrap_or(0.0));
-        device.unattributed_percent = explained.map(|explained| sensor - explained);
-        device.busy_percent = Some(sensor);
-        device.source = Some(Source::Sysfs);
     }
-    device
 }

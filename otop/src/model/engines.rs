@@ -123,7 +123,12 @@ impl EngineView<'_> {
         };
         let share = busy_ns as f64 / length_ns as f64 / self.capacity as f64;
         let percent = (share.min(1.0) * 1e5).round() / 1e3;
-        Load { busy_ns: Some(busy_ns), busy_percent: Some(percent), source: Some(source) }
+        Load {
+            busy_ns: Some(busy_ns),
+            busy_percent: Some(percent),
+            source: Some(source),
+            sampled: false,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::{Device, Process, Snapshot};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Filter {
-    /// Ids, with or without the PCI domain, or drivers' names.
+    /// Ids, with or without the PCI domain, UUIDs, or drivers' names.
     pub devices: Vec<String>,
     pub pids: Vec<u32>,
     pub uids: Vec<u32>,
@@ -15,8 +15,9 @@ pub struct Filter {
 
 impl Filter {
     pub fn apply(&self, snapshot: &mut Snapshot) {
-        let Snapshot { devices, processes, .. } = snapshot;
+        let Snapshot { devices, processes, events, .. } = snapshot;
         devices.retain(|device| any(&self.devices, |wanted| names(wanted, device)));
+        events.retain(|event| devices.iter().any(|device| device.id == event.device));
         processes.retain(|process| {
             self.wants(process) && devices.iter().any(|device| device.id == process.device)
         });
@@ -43,6 +44,11 @@ fn names(wanted: &str, device: &Device) -> bool {
     // nvidia-smi prints the domain with eight digits.
     let wanted =
         wanted.strip_prefix("0000").filter(|rest| rest.find(':') == Some(4)).unwrap_or(wanted);
-    let names = [Some(&*device.id), device.id.strip_prefix("0000:"), device.driver.as_deref()];
+    let names = [
+        Some(&*device.id),
+        device.id.strip_prefix("0000:"),
+        device.driver.as_deref(),
+        device.sensors.uuid.as_deref(),
+    ];
     names.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(wanted))
 }

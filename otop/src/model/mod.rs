@@ -1,10 +1,13 @@
 //! Samples in, snapshots out. Nothing here reads a file or a clock.
 
 mod clients;
+mod compare;
+mod contexts;
 mod counters;
 mod device;
 mod engines;
 mod filter;
+mod power;
 mod rings;
 mod snapshot;
 #[cfg(test)]
@@ -13,9 +16,10 @@ pub(crate) mod tests;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::sample::{
-    Calls, ClientReading, Coverage, DeviceReading, ProcessId, ProcessReading, RingUsage, Sample,
-    Text,
+    Calls, ClientReading, ContextReading, Coverage, DeviceReading, ProcessId, ProcessReading,
+    RingUsage, Sample, Text,
 };
+pub use compare::{Comparison, compare};
 use device::DeviceModel;
 pub use filter::Filter;
 pub use snapshot::*;
@@ -23,6 +27,7 @@ pub use snapshot::*;
 #[derive(Default)]
 pub struct Model {
     previous_ns: Option<u64>,
+    previous_cpu_ns: HashMap<ProcessId, u64>,
     devices: BTreeMap<Text, DeviceModel>,
 }
 
@@ -32,6 +37,7 @@ struct Interval<'a> {
     length_ns: Option<u64>,
     coverage: Coverage,
     processes: HashMap<ProcessId, &'a ProcessReading>,
+    previous_cpu_ns: HashMap<ProcessId, u64>,
 }
 
 /// A sample's records for one device.
@@ -39,6 +45,7 @@ struct Interval<'a> {
 struct Records<'a> {
     reading: Option<&'a DeviceReading>,
     clients: Vec<&'a ClientReading>,
+    contexts: Vec<&'a ContextReading>,
     rings: Vec<&'a RingUsage>,
     calls: Vec<&'a Calls>,
 }
@@ -49,7 +56,10 @@ impl Model {
         let previous_ns = self.previous_ns.replace(sample.monotonic_ns);
         let length_ns = previous_ns.map(|ns| sample.monotonic_ns.saturating_sub(ns));
         let length_ns = length_ns.filter(|&ns| ns > 0);
+        let cpu_ns =
+            sample.processes.iter().filter_map(|process| Some((process.id, process.cpu_ns?)));
         let interval = Interval {
+            previous_cpu_ns: std::mem::replace(&mut self.previous_cpu_ns, cpu_ns.collect()),
             length_ns,
             coverage: sample.coverage,
             processes: sample.processes.iter().map(|process| (process.id, process)).collect(),
@@ -71,6 +81,7 @@ impl Model {
             interval_ns: length_ns.unwrap_or(0),
             lost_events: sample.lost_events,
             notes: sample.notes,
+            events: sample.events,
             devices,
             processes,
         }
@@ -85,6 +96,9 @@ fn by_device(sample: &Sample) -> BTreeMap<&Text, Records<'_>> {
     }
     for client in &sample.clients {
         devices.entry(&client.device).or_default().clients.push(client);
+    }
+    for context in &sample.contexts {
+        devices.entry(&context.device).or_default().contexts.push(context);
     }
     for ring in &sample.rings {
         devices.entry(&ring.device).or_default().rings.push(ring);

@@ -2,11 +2,12 @@
 //! units are in the names, unknown is `None`, and fields are only ever added.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
-use crate::sample::{ProcessId, Sensors, Text};
+use crate::sample::{Event, Identity, Kind, ProcessId, Region, Sensors, State, Text, Vitals};
 
 pub const SCHEMA: u32 = 1;
 
@@ -22,6 +23,7 @@ pub struct Snapshot {
     pub interval_ns: u64,
     pub lost_events: u64,
     pub notes: Vec<Text>,
+    pub events: Vec<Event>,
     pub devices: Vec<Device>,
     pub processes: Vec<Process>,
 }
@@ -32,6 +34,7 @@ pub struct Snapshot {
 pub enum Source {
     Ebpf,
     Fdinfo,
+    Nvml,
     Sysfs,
     Estimate,
 }
@@ -42,7 +45,10 @@ pub struct Device {
     pub id: Text,
     pub driver: Option<Text>,
     pub name: Option<Text>,
-    pub suspended: bool,
+    pub state: State,
+    /// It works from the system's memory. Known only of AMD's APUs.
+    #[serde(skip)]
+    pub integrated: bool,
     /// Its busiest engine, or the hardware's own figure where that shows more.
     pub busy_percent: Option<f64>,
     pub source: Option<Source>,
@@ -79,14 +85,32 @@ pub struct Process {
     pub host_pid: bool,
     /// Resident in the device's own memory; in all regions on an integrated GPU.
     pub memory_bytes: Option<u64>,
+    pub memory_regions: BTreeMap<Text, Region>,
     /// Its busiest engine.
     pub busy_percent: Option<f64>,
     pub source: Option<Source>,
+    pub sampled: bool,
+    /// All engines' time so far: its clients' own counters, or what otop has
+    /// watched where that is more.
+    pub total_busy_ns: Option<u64>,
+    /// Some of `total_busy_ns` is sampled or estimated.
+    pub total_is_estimate: bool,
     #[serde(flatten)]
     pub jobs: Jobs,
     /// `Estimate` where `jobs` counts submit calls.
     pub jobs_source: Option<Source>,
     pub engines: BTreeMap<Text, Engine>,
+    pub kind: Option<Kind>,
+    /// Its MIG instance.
+    pub gpu_instance: Option<u32>,
+    /// Its ROCm queues.
+    pub queues: Option<u32>,
+    /// 100 is one CPU.
+    pub cpu_percent: Option<f64>,
+    #[serde(flatten)]
+    pub vitals: Vitals,
+    #[serde(flatten)]
+    pub identity: Arc<Identity>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -104,6 +128,8 @@ pub struct Load {
     pub busy_ns: Option<u64>,
     pub busy_percent: Option<f64>,
     pub source: Option<Source>,
+    /// The driver looked now and then, and did not measure.
+    pub sampled: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -124,9 +150,16 @@ impl Source {
         match self {
             Self::Ebpf => "eBPF",
             Self::Fdinfo => "fdinfo",
+            Self::Nvml => "NVML",
             Self::Sysfs => "sysfs",
             Self::Estimate => "estimates",
         }
+    }
+}
+
+impl Process {
+    pub fn is_estimate(&self) -> bool {
+        self.sampled || self.source == Some(Source::Estimate)
     }
 }
 

@@ -13,22 +13,22 @@ pub enum Status {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Check {
-    pub name: &'static str,
+    pub name: String,
     pub status: Status,
     /// What it gives; or the cause, what is lost and the fix.
     pub detail: String,
 }
 
 impl Check {
-    pub(super) fn working(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, status: Status::Working, detail: detail.into() }
+    pub(super) fn working(name: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), status: Status::Working, detail: detail.into() }
     }
 
-    pub(super) fn off(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, status: Status::Off, detail: detail.into() }
+    pub(super) fn off(name: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), status: Status::Off, detail: detail.into() }
     }
 
-    pub(super) fn failed(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, status: Status::Failed, detail: detail.into() }
+    pub(super) fn failed(name: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), status: Status::Failed, detail: detail.into() }
     }
 }

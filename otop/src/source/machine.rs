@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::clients::{Clients, Context};
-use super::discovery::Polling;
+use super::clients::Clients;
+use super::descriptor::Context;
 use super::ebpf::{Trace, Tracer};
-use super::procfs::Procfs;
+use super::kfd::Kfd;
+use super::nvml::Nvidia;
+use super::process::{Polling, Processes, Procfs};
 use super::sysfs::Sysfs;
 use super::{Check, Status, monotonic_ns};
-use crate::sample::{Sample, Text};
+use crate::sample::{Kind, Sample, Submitter, Text};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -17,11 +19,12 @@ pub struct Options {
     pub procfs: PathBuf,
     pub sysfs: PathBuf,
     pub ebpf: bool,
+    pub nvml: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { procfs: "/proc".into(), sysfs: "/sys".into(), ebpf: true }
+        Self { procfs: "/proc".into(), sysfs: "/sys".into(), ebpf: true, nvml: true }
     }
 }
 
@@ -29,8 +32,12 @@ pub struct Machine {
     procfs: Procfs,
     sysfs: Sysfs,
     tracer: Result<Tracer, Check>,
+    nvidia: Option<Nvidia>,
+    kfd: Kfd,
+    processes: Processes,
     clients: Clients,
     polling: Polling,
+    hides_processes: bool,
 }
 
 impl Machine {
@@ -38,85 +45,151 @@ impl Machine {
     pub fn open(options: &Options) -> Self {
         let procfs = Procfs::new(&options.procfs);
         let tracer = if !options.ebpf {
-            Err(Check::off("ebpf", "switched off by --no-ebpf"))
+            Err(Check::off(
+                "ebpf",
+                "switched off by --no-ebpf: no short-lived processes, job counts or waits",
+            ))
         } else if !procfs.is_live {
             Err(Check::off("ebpf", "--procfs names a copy, and not this kernel's processes"))
         } else {
             Tracer::start(&procfs)
         };
         Self {
-            procfs,
-            sysfs: Sysfs::new(&options.sysfs),
+            sysfs: Sysfs::new(&options.sysfs, &options.procfs),
             tracer,
+            nvidia: options.nvml.then(|| Nvidia::new(&procfs)),
+            kfd: Kfd::new(&options.sysfs),
+            processes: Processes::new(&procfs),
             clients: Clients::default(),
             polling: Polling::default(),
+            hides_processes: procfs.hides_processes(),
+            procfs,
         }
     }
 
-    pub fn checks(&self) -> Vec<Check> {
-        match &self.tracer {
-            Ok(tracer) => tracer.checks(),
-            Err(check) => vec![check.clone()],
-        }
-    }
-
+    /// Slow searches come before the clock is read and slow sensors after the
+    /// counters, so that the counters belong to the sample's time.
     pub fn sample(&mut self) -> Sample {
-        let trace = self.read_trace();
+        self.discover();
+        let trace = self.with_tracer(Tracer::read);
+        let trace = trace.unwrap_or_else(|| Trace { now_ns: monotonic_ns(), ..Trace::default() });
         let now_ns = trace.now_ns;
         let mut sample = Sample::empty(SystemTime::now(), now_ns);
+        self.take_note(&trace);
+        self.sysfs.ask(now_ns);
 
-        self.sysfs.refresh();
-        let used = trace.rings.iter().map(|ring| &ring.device);
-        for device in used.chain(trace.calls.iter().map(|calls| &calls.device)) {
-            self.sysfs.saw_activity(device, now_ns);
-        }
-        sample.devices = self.sysfs.read(now_ns);
+        let context =
+            Context { procfs: &self.procfs, sysfs: &self.sysfs, watched: trace.coverage.calls };
+        let (clients, mut active) = self.clients.read(context, &mut self.processes);
+        self.read_devices(&mut sample, &trace);
+        // A compute context keeps its GPU awake anyway.
+        let computing = sample.contexts.iter().filter(|context| context.kind != Kind::Graphics);
+        active.extend(computing.map(|context| context.device.clone()));
+        let loaded = sample
+            .devices
+            .iter()
+            .filter(|device| device.sampled_percent.values().any(|&load| load > 0.0));
+        active.extend(loaded.map(|device| device.id.clone()));
+        active.iter().for_each(|device| self.sysfs.saw_activity(device, now_ns));
 
-        if trace.finds_clients {
-            self.polling = Polling::default();
-        } else {
-            for visit in self.polling.choose(&self.procfs.pids(), !self.procfs.is_live) {
-                self.clients.visit(&self.procfs, visit.pid, visit.newborn);
-            }
-        }
-        trace.processes.into_iter().for_each(|process| self.clients.update_traced(process));
-        trace.files.iter().for_each(|activity| self.clients.note_activity(activity));
-        let watched = trace.coverage.calls;
-        let context = Context { procfs: &self.procfs, sysfs: &self.sysfs, watched };
-        for device in self.clients.read(context, &mut sample) {
-            self.sysfs.saw_activity(&device, now_ns);
-        }
-
+        sample.clients = clients;
+        sample.processes = self.processes.finish(&self.procfs);
         sample.rings = trace.rings;
         sample.calls = trace.calls;
         sample.lost_events = trace.lost_events;
         sample.coverage = trace.coverage;
-        sample.coverage.all_processes = !self.clients.some_hidden;
+        sample.coverage.all_processes = self.process_check().status == Status::Working;
         sample.notes = self.notes();
         sample
     }
 
-    fn read_trace(&mut self) -> Trace {
-        if let Ok(tracer) = &mut self.tracer {
-            match tracer.read(&self.procfs) {
-                Ok(trace) => return trace,
-                Err(check) => self.tracer = Err(check),
-            }
-        }
-        Trace { now_ns: monotonic_ns(), ..Trace::default() }
+    fn with_tracer<T>(
+        &mut self,
+        work: impl FnOnce(&mut Tracer, &Procfs) -> Result<T, Check>,
+    ) -> Option<T> {
+        let result = work(self.tracer.as_mut().ok()?, &self.procfs);
+        result.map_err(|check| self.tracer = Err(check)).ok()
     }
 
-    fn notes(&self) -> Vec<Text> {
-        let failure = match &self.tracer {
-            Ok(tracer) => tracer.first_failure(),
-            Err(check) => Some(check).filter(|check| check.status == Status::Failed),
-        };
-        match failure {
-            Some(check) => vec![check.detail.as_str().into()],
-            None if self.clients.some_hidden => {
-                vec!["other users' processes are hidden: run otop with sudo to see them".into()]
-            }
-            None => Vec::new(),
+    fn discover(&mut self) {
+        self.sysfs.refresh();
+        if self.with_tracer(|tracer, _| tracer.refresh()) == Some(true) {
+            self.polling = Polling::default();
+            return;
         }
+        for visit in self.polling.choose(&self.procfs.pids(), !self.procfs.is_live) {
+            self.clients.visit(&self.procfs, visit.pid, visit.newborn);
+        }
+    }
+
+    /// Passes on what the probes saw to the sources that act on it.
+    fn take_note(&mut self, trace: &Trace) {
+        trace.processes.iter().for_each(|process| self.processes.update_traced(process));
+        trace.files.iter().for_each(|activity| self.clients.note_activity(activity));
+        trace.calls.iter().for_each(|calls| self.sysfs.saw_activity(&calls.device, trace.now_ns));
+        for ring in &trace.rings {
+            self.sysfs.saw_activity(&ring.device, trace.now_ns);
+            if let Submitter::Process { id, .. } = ring.submitter {
+                self.clients.note_jobs(id);
+            }
+        }
+    }
+
+    fn read_devices(&mut self, sample: &mut Sample, trace: &Trace) {
+        if let Some(nvidia) = &mut self.nvidia {
+            nvidia.ask(&self.sysfs);
+        }
+        for (pid, mut context) in self.kfd.read(&self.sysfs) {
+            let by_pid =
+                || self.processes.resolve(&self.procfs, pid, || self.procfs.shows_host_pids());
+            context.process = trace.by_host_pid.get(&pid).copied().unwrap_or_else(by_pid);
+            sample.contexts.push(context);
+        }
+        sample.devices = self.sysfs.collect(trace.now_ns);
+        if let Some(nvidia) = &mut self.nvidia {
+            nvidia.collect(sample, &self.procfs, &mut self.processes);
+        }
+    }
+
+    /// Complete once a sample has been taken.
+    pub fn checks(&self) -> Vec<Check> {
+        let mut checks =
+            self.tracer.as_ref().map_or_else(|check| vec![check.clone()], Tracer::checks);
+        let nvml = self.nvidia.as_ref().map(|nvidia| nvidia.check().clone());
+        checks.push(nvml.unwrap_or_else(|| Check::off("nvml", "switched off by --no-nvml")));
+        checks.extend([self.kfd.check(), self.process_check()]);
+        let listed = self.sysfs.gpus().count();
+        checks.push(match listed {
+            0 => Check::off("sysfs", "it lists no GPU: load a driver, or give the container /sys"),
+            _ => Check::working("sysfs", format!("sensors; GPUs: {listed}")),
+        });
+        checks.extend(self.sysfs.gpus().map(|device| device.check()));
+        checks
+    }
+
+    fn process_check(&self) -> Check {
+        if self.clients.some_hidden || self.hides_processes {
+            Check::failed(
+                "fdinfo",
+                "other users' processes are hidden: run otop with sudo to see them",
+            )
+        } else if !self.procfs.shows_host_pids() {
+            Check::failed(
+                "fdinfo",
+                "processes outside this container are hidden: run it with --pid=host",
+            )
+        } else {
+            Check::working("fdinfo", "every process's GPU memory and engine time")
+        }
+    }
+
+    /// One line on what is hidden from this user, and one on NVML.
+    fn notes(&self) -> Vec<Text> {
+        let process_check = self.process_check();
+        let of_tracer = self.tracer.as_ref().map_or_else(Some, Tracer::first_failure);
+        let is_failure = |check: &&Check| check.status == Status::Failed;
+        let first = of_tracer.into_iter().chain([&process_check]).find(is_failure);
+        let of_nvml = self.nvidia.as_ref().map(Nvidia::check).filter(is_failure);
+        first.into_iter().chain(of_nvml).map(|check| check.detail.as_str().into()).collect()
     }
 }

@@ -3,23 +3,29 @@
 
 mod check;
 mod clients;
-mod discovery;
+mod descriptor;
 mod ebpf;
 mod fdinfo;
 mod files;
+mod kfd;
 mod live;
 mod machine;
-mod pci_names;
-mod procfs;
-mod sleep;
+mod nvml;
+mod process;
 mod sysfs;
+mod worker;
 
 pub use check::{Check, Status};
 pub use fdinfo::parse as parse_fdinfo;
 pub use live::watch;
 pub use machine::{Machine, Options};
+use rustix::time::ClockId;
 
 fn monotonic_ns() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    clock_ns(ClockId::Monotonic)
+}
+
+fn clock_ns(clock: ClockId) -> u64 {
+    let now = rustix::time::clock_gettime(clock);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

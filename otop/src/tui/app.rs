@@ -28,6 +28,7 @@ pub struct Table {
     /// The columns and the number of rows that fitted in the last frame.
     pub columns: Vec<Column>,
     pub page: u16,
+    pub empty_columns: Vec<Column>,
 }
 
 impl Default for App {
@@ -38,6 +39,7 @@ impl Default for App {
             state: TableState::default(),
             columns: Column::ALL.into(),
             page: 1,
+            empty_columns: Column::ALL.into(),
         };
         Self { live: Data::default(), frozen: None, table, help: false }
     }

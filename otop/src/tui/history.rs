@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use crate::export::figures;
 use crate::model::{Device, Load, Snapshot};
 use crate::sample::Text;
 
@@ -16,6 +17,8 @@ pub type Series = VecDeque<Option<f64>>;
 #[derive(Clone, Default)]
 pub struct History {
     series: HashMap<(Text, Text), Series>,
+    /// It stays on screen, since it lasts only a tick in the snapshots.
+    pub last_event: Option<String>,
 }
 
 /// A device's graphs: its engines, or its one figure where it has none.
@@ -24,7 +27,8 @@ pub fn graphs(device: &Device) -> Vec<(Text, Load)> {
         device.engines.iter().map(|(name, engine)| (name.clone(), engine.load)).collect();
     graphs.sort_by_key(|(name, _)| !MAIN_ENGINES.contains(&&**name));
     if graphs.is_empty() {
-        let load = Load { busy_percent: device.busy_percent, source: device.source, busy_ns: None };
+        let load =
+            Load { busy_percent: device.busy_percent, source: device.source, ..Load::default() };
         graphs.push(("load".into(), load));
     }
     graphs
@@ -32,6 +36,10 @@ pub fn graphs(device: &Device) -> Vec<(Text, Load)> {
 
 impl History {
     pub fn record(&mut self, snapshot: &Snapshot) {
+        if let Some(event) = snapshot.events.last() {
+            self.last_event =
+                Some(format!("{} at {}", figures::event(event), snapshot.rfc3339_time()));
+        }
         let mut before = std::mem::take(&mut self.series);
         for device in &snapshot.devices {
             for (name, load) in graphs(device) {

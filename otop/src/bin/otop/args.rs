@@ -36,7 +36,7 @@ pub struct Shared {
     /// Time between snapshots: 500ms, 2s, 1m, or seconds
     #[arg(long, global = true, default_value = "1s", value_name = "DURATION", value_parser = interval)]
     pub interval: Duration,
-    /// Only these devices, by id (0000:03:00.0) or driver
+    /// Only these devices, by id (0000:03:00.0), UUID or driver
     #[arg(long, global = true, value_delimiter = ',', value_name = "ID")]
     device: Vec<String>,
     /// Only these processes
@@ -48,6 +48,9 @@ pub struct Shared {
     /// Use only the sources that need no privileges
     #[arg(long, global = true)]
     no_ebpf: bool,
+    /// Leave NVIDIA's library alone
+    #[arg(long, global = true)]
+    no_nvml: bool,
     /// Read processes from another tree than /proc
     #[arg(long, global = true, value_name = "DIR", value_parser = folder)]
     procfs: Option<PathBuf>,
@@ -60,6 +63,7 @@ impl Shared {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.ebpf = !self.no_ebpf;
+        options.nvml = !self.no_nvml;
         options.procfs = self.procfs.clone().unwrap_or(options.procfs);
         options.sysfs = self.sysfs.clone().unwrap_or(options.sysfs);
         options
@@ -82,7 +86,7 @@ fn duration(text: &str) -> Result<Duration, String> {
     parsed.ok_or_else(|| "expected a duration such as 500ms, 2s or 1m".to_owned())
 }
 
-fn interval(text: &str) -> Result<Duration, String> {
+pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|interval| (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(interval))
         .ok_or_else(|| "expected an interval from 10ms to 24h".to_owned())

@@ -7,24 +7,27 @@ mod live;
 mod top;
 
 use std::io::{ErrorKind, Write};
-use std::process::ExitCode;
 
 use anyhow::Result;
 use args::{Cli, Command};
 use clap::Parser;
 use otop::export::text::printable;
 
-fn main() -> ExitCode {
+fn main() {
     let cli = Cli::parse();
     env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
-    match run(cli) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+    let status = match run(cli) {
+        Ok(()) => 0,
+        Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {
             say(&format!("{error:#}"));
-            ExitCode::FAILURE
+            1
         }
-    }
+    };
+    let _ = std::io::stdout().flush();
+    // SAFETY: it has no preconditions. It skips the libraries' exit handlers,
+    // which could wait for a call that hangs in NVIDIA's driver.
+    unsafe { libc::_exit(status) }
 }
 
 fn run(cli: Cli) -> Result<()> {

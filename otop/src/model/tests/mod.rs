@@ -111,3 +111,15 @@ fn load(snapshot: &Snapshot, pid: u32, engine: &str) -> (Option<f64>, Option<Sou
 fn pids(snapshot: &Snapshot) -> Vec<u32> {
     snapshot.processes.iter().map(|process| process.pid).collect()
 }
+
+#[test]
+fn an_energy_counter_gives_power_unless_it_falls_or_jumps() {
+    let mut bench = Bench::new("xe");
+    bench.sample.devices[0].power_ceiling_watts = Some(328.0);
+    let watts = [22_543_283.0, 22_543_333.0, 200.0, 230.0, 4_098.0].map(|joules| {
+        bench.sample.devices[0].sensors.energy_joules = Some(joules);
+        bench.sample.devices[0].read_ns = bench.sample.monotonic_ns;
+        bench.tick().devices[0].sensors.power_watts
+    });
+    assert_eq!(watts, [None, Some(50.0), None, Some(30.0), None]);
+}

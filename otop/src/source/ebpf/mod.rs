@@ -21,7 +21,7 @@ use otop_common::layout::Layout;
 use otop_common::maps::{Job, MAX_USAGES, ProcessKey};
 
 use super::files::read_text;
-use super::procfs::{HOST_PID_NAMESPACE, Procfs};
+use super::process::Procfs;
 use super::{Check, Status, monotonic_ns};
 use crate::sample::{Coverage, Submitter, Text};
 use losses::Losses;
@@ -49,6 +49,7 @@ pub struct Tracer {
     losses: Losses,
     /// What has been watched since the previous tick.
     coverage: Coverage,
+    /// The probes for new clients have been at work since the previous tick.
     finds_clients: bool,
 }
 
@@ -57,8 +58,6 @@ impl Tracer {
         let mut tracer = Self::load(procfs).map_err(failure)?;
         tracer.attach_pending().map_err(failure)?;
         tracer.settle(procfs)?;
-        // The clients that exist already are for a walk of /proc to find.
-        tracer.finds_clients = false;
         Ok(tracer)
     }
 
@@ -66,13 +65,18 @@ impl Tracer {
         if !is_privileged() {
             return Err("eBPF needs root, so run otop with sudo".into());
         }
+        if is_locked_down() {
+            return Err("kernel lockdown forbids eBPF to read the kernel, so boot with \
+                        lockdown=integrity"
+                .into());
+        }
         if in_shifted_time_namespace() {
             return Err("eBPF's clock is not this time namespace's, so run otop outside it".into());
         }
         let layout = Layout {
             core: offsets::core()?,
             arm64: cfg!(target_arch = "aarch64").into(),
-            pid_namespace: procfs.pid_namespace(),
+            pid_namespace: procfs.pid_namespace,
             ..Layout::default()
         };
         let level = log::max_level() as u8;
@@ -97,7 +101,7 @@ impl Tracer {
     /// Gives the jobs that were queued before the probes a moment to drain,
     /// since nothing can tell whose they are.
     fn settle(&mut self, procfs: &Procfs) -> Result<(), Check> {
-        let steps = if self.coverage.scheduler { SETTLE_STEPS } else { 0 };
+        let steps = if self.probes.works(Part::Scheduler) { SETTLE_STEPS } else { 0 };
         for _ in 0..steps {
             std::thread::sleep(SETTLE_STEP);
             if self.read(procfs)?.rings.iter().all(|ring| ring.submitter != Submitter::Unknown) {
@@ -120,9 +124,6 @@ impl Tracer {
                 _ => {}
             }
         }
-        self.coverage.scheduler = self.probes.works(Part::Scheduler);
-        self.coverage.marks = self.probes.works(Part::Amdgpu);
-        self.coverage.calls = self.probes.works(Part::Drm);
         Ok(())
     }
 
@@ -147,15 +148,26 @@ impl Tracer {
         self.probes.checks().find(|check| check.status == Status::Failed)
     }
 
+    /// Attaches to modules that have been loaded. Returns whether every client
+    /// that is new since the previous call will be in the next [`read`](Self::read).
+    pub fn refresh(&mut self) -> Result<bool, Check> {
+        self.attach_pending().map_err(failure)?;
+        // Without DRM there are no clients to find.
+        let will_find = self.probes.works(Part::Drm) || self.probes.is_off(Part::Drm);
+        Ok(std::mem::replace(&mut self.finds_clients, will_find))
+    }
+
     pub fn read(&mut self, procfs: &Procfs) -> Result<Trace, Check> {
         let mut trace = self
             .read_maps(procfs)
             .map_err(|error| failure(format!("cannot read eBPF's maps: {error}")))?;
-        trace.coverage = self.coverage;
-        self.attach_pending().map_err(failure)?;
-        // Without DRM there are no clients to find.
-        let will_find = self.probes.works(Part::Drm) || self.probes.is_off(Part::Drm);
-        trace.finds_clients = std::mem::replace(&mut self.finds_clients, will_find);
+        let from_now = Coverage {
+            scheduler: self.probes.works(Part::Scheduler),
+            marks: self.probes.works(Part::Amdgpu),
+            calls: self.probes.works(Part::Drm),
+            ..Coverage::default()
+        };
+        trace.coverage = std::mem::replace(&mut self.coverage, from_now);
         if let Some(logger) = &mut self.logger {
             logger.flush();
         }
@@ -169,12 +181,12 @@ impl Tracer {
         let is_old = |job: &Job| job.queued_ns < sweep_before_ns;
         let contents =
             self.maps.read(|(fence, job)| !(is_old(job) && sweep(&mut self.ebpf, *fence)))?;
-        if self.coverage.scheduler {
+        if self.probes.works(Part::Scheduler) {
             self.maps.set_last_read(contents.now_ns)?;
         }
         let loss = self.losses.advance(skipped, contents.mishaps);
 
-        let mut roster = Roster::new(&contents, self.layout.pid_namespace == HOST_PID_NAMESPACE);
+        let mut roster = Roster::new(&contents, procfs.shows_host_pids());
         let exits_unsure = loss.maybe_exits || !self.probes.works(Part::Core);
         for entry in roster.entries_mut().filter(|entry| exits_unsure || entry.untracked) {
             let process = &mut entry.reading;
@@ -237,6 +249,11 @@ fn is_privileged() -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| {
         sets.effective.contains(Set::SYS_ADMIN) || sets.effective.contains(Set::BPF | Set::PERFMON)
     })
+}
+
+fn is_locked_down() -> bool {
+    let modes = read_text(Path::new("/sys/kernel/security/lockdown"));
+    modes.is_ok_and(|modes| modes.contains("[confidentiality]"))
 }
 
 fn in_shifted_time_namespace() -> bool {

@@ -18,8 +18,8 @@ pub struct Trace {
     pub calls: Vec<Calls>,
     pub files: Vec<FileActivity>,
     pub coverage: Coverage,
-    /// No client can have appeared without being reported here.
-    pub finds_clients: bool,
+    /// The same processes by the pid that the host knows them by.
+    pub by_host_pid: HashMap<u32, ProcessId>,
     pub lost_events: u64,
 }
 
@@ -109,10 +109,13 @@ impl Roster {
             }
         }
 
+        let alive = self.entries.iter().filter(|(_, entry)| !entry.reading.exited);
+        let by_host_pid = alive.map(|(key, entry)| (key.pid as u32, entry.reading.id)).collect();
         let processes = self.entries.into_values().filter(|entry| !entry.kernel_thread);
         Trace {
             now_ns: contents.now_ns,
             processes: processes.map(|entry| entry.reading).collect(),
+            by_host_pid,
             rings,
             calls,
             files: files.into_values().collect(),

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, RenderDirection, Sparkline};
 use unicode_width::UnicodeWidthStr;
 
-use crate::export::text;
+use crate::export::{figures, text};
 use crate::model::{Device, Load, Source};
 use crate::tui::history::{History, Series, graphs};
 
@@ -36,7 +36,17 @@ impl Plan {
 
 fn card_height(device: &Device, graph_height: u16) -> u16 {
     let graphs = u16::try_from(device.engines.len().max(1)).unwrap_or(u16::MAX);
-    if graph_height == 0 { 1 } else { graphs.saturating_mul(graph_height).saturating_add(BORDERS) }
+    let frame = BORDERS + details(device).len() as u16;
+    if graph_height == 0 { 1 } else { graphs.saturating_mul(graph_height).saturating_add(frame) }
+}
+
+/// The lines of a card above its graphs.
+fn details(device: &Device) -> Vec<Vec<(&'static str, String)>> {
+    let instances = device.sensors.instances.iter().map(figures::instance);
+    std::iter::once(figures::others(device))
+        .chain(instances)
+        .filter(|line| !line.is_empty())
+        .collect()
 }
 
 pub fn draw(frame: &mut Frame, area: Rect, plan: &Plan, devices: &[Device], history: &History) {
@@ -47,7 +57,8 @@ pub fn draw(frame: &mut Frame, area: Rect, plan: &Plan, devices: &[Device], hist
         y = y.saturating_add(height);
         if plan.graph_height == 0 {
             let mut line = Line::from(format!(" {index} ").bold());
-            line.extend(figures(device).into_iter().chain(title(device)));
+            line.extend(fitted(headline(device), card.width.saturating_sub(3)));
+            line.extend(title(device));
             frame.render_widget(line, card);
             continue;
         }
@@ -58,8 +69,17 @@ pub fn draw(frame: &mut Frame, area: Rect, plan: &Plan, devices: &[Device], hist
             .border_style(Style::new().dim())
             .title_style(Style::new().not_dim())
             .title(heading)
-            .title_bottom(Line::from(figures(device)).right_aligned());
-        draw_graphs(frame, block.inner(card), plan.graph_height, device, history);
+            .title_bottom(
+                Line::from(fitted(headline(device), card.width.saturating_sub(BORDERS)))
+                    .right_aligned(),
+            );
+        let details = details(device);
+        let heights = [Constraint::Length(details.len() as u16), Constraint::Fill(1)];
+        let [text, graphs] = Layout::vertical(heights).areas(block.inner(card));
+        for (figures, row) in details.into_iter().zip(text.rows()) {
+            frame.render_widget(Line::from(fitted(figures, row.width)), row);
+        }
+        draw_graphs(frame, graphs, plan.graph_height, device, history);
         frame.render_widget(block, card);
     }
 }
@@ -72,26 +92,23 @@ fn title(device: &Device) -> Vec<Span<'static>> {
         .collect()
 }
 
-/// What the device reports. A sensor that it lacks takes no room.
-fn figures(device: &Device) -> Vec<Span<'static>> {
-    let sensors = &device.sensors;
-    let memory =
-        sensors.memory_used_bytes.map(|used| text::memory(Some(used), sensors.memory_total_bytes));
-    let busy = if device.suspended {
-        "suspended".to_owned()
-    } else {
-        load_text(device.busy_percent, device.source)
+fn headline(device: &Device) -> Vec<(&'static str, String)> {
+    let first = match figures::state(device) {
+        Some(state) => ("state", state.to_owned()),
+        None => ("busy", load_text(device.busy_percent, device.source)),
     };
-    let figures = [
-        ("busy", Some(busy)),
-        ("memory", memory),
-        ("power", sensors.power_watts.map(text::watts)),
-        ("temp", sensors.temperature_celsius.map(text::celsius)),
-    ];
-    let spans = |(label, value): (&str, Option<String>)| {
-        Some([format!(" {label} ").dim(), format!("{} ", value?).into()])
+    std::iter::once(first).chain(figures::main(device)).collect()
+}
+
+/// As many figures as fit whole.
+fn fitted(figures: Vec<(&str, String)>, width: u16) -> Vec<Span<'static>> {
+    let mut room = usize::from(width);
+    let spans = |(label, value)| {
+        let spans = [format!(" {label} ").dim(), format!("{value} ").into()];
+        room = room.checked_sub(spans.iter().map(Span::width).sum())?;
+        Some(spans)
     };
-    figures.into_iter().filter_map(spans).flatten().collect()
+    figures.into_iter().map_while(spans).flatten().collect()
 }
 
 fn load_text(percent: Option<f64>, source: Option<Source>) -> String {

@@ -26,8 +26,9 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
     bars::draw_keys(frame, bottom);
 
     if let Some(snapshot) = &data.snapshot {
-        let notes: Vec<Line> =
-            snapshot.notes.iter().map(|note| printable(note).yellow().into()).collect();
+        let event = data.history.last_event.iter().map(|event| event.as_str().red().bold());
+        let notes = snapshot.notes.iter().map(|note| printable(note).yellow());
+        let notes: Vec<Line> = event.chain(notes).map(Line::from).collect();
         let lines = |note: &Line| note.width().div_ceil(usize::from(body.width.max(1))) as u16;
         let notes_height = notes.iter().map(lines).sum::<u16>().min(body.height / 4);
         let rest = body.height - notes_height;

@@ -7,14 +7,19 @@ use ratatui::text::Line;
 use ratatui::widgets::{self, Cell};
 
 use crate::export::columns::{Column, Row, rows};
+use crate::export::text::printable;
 use crate::model::Snapshot;
 use crate::tui::app::Table;
 
 /// On a narrow screen, columns leave in this order.
-const EXPENDABLE: [Column; 7] = [
+const EXPENDABLE: [Column; 11] = [
+    Column::HostMemory,
+    Column::Time,
     Column::Latency,
-    Column::User,
+    Column::Cpu,
+    Column::Workload,
     Column::Engine,
+    Column::User,
     Column::Gpu,
     Column::Jobs,
     Column::Wait,
@@ -24,15 +29,20 @@ const EXPENDABLE: [Column; 7] = [
 fn width(column: Column) -> u16 {
     match column {
         Column::Gpu => 4,
-        Column::Busy => 6,
+        Column::Busy | Column::Cpu => 6,
         Column::Pid | Column::Jobs | Column::Wait => 7,
-        Column::User | Column::Engine | Column::Memory | Column::Latency => 8,
-        Column::Name => 15,
+        Column::User | Column::Engine | Column::Memory | Column::Latency | Column::Time => 8,
+        Column::HostMemory => 9,
+        Column::Workload | Column::Name => 15,
     }
 }
 
-fn fitting_columns(room: u16, sort: Column) -> Vec<Column> {
+/// A column that has once had something to show stays, so that the table keeps still.
+fn fitting_columns(room: u16, snapshot: &Snapshot, table: &mut Table) -> Vec<Column> {
+    let sort = table.sort;
+    table.empty_columns.retain(|&column| column != sort && !column.has_content(snapshot));
     let mut columns = Vec::from(Column::ALL);
+    columns.retain(|column| !table.empty_columns.contains(column));
     for expendable in EXPENDABLE.into_iter().filter(|&column| column != sort) {
         if columns.iter().map(|&column| width(column) + 1).sum::<u16>() - 1 > room {
             columns.retain(|&column| column != expendable);
@@ -42,7 +52,7 @@ fn fitting_columns(room: u16, sort: Column) -> Vec<Column> {
 }
 
 pub fn draw(frame: &mut Frame, area: Rect, snapshot: &Snapshot, table: &mut Table) {
-    table.columns = fitting_columns(area.width, table.sort);
+    table.columns = fitting_columns(area.width, snapshot, table);
     table.page = area.height.saturating_sub(1).max(1);
     let Table { columns, sort, descending, state, .. } = table;
 
@@ -56,7 +66,17 @@ pub fn draw(frame: &mut Frame, area: Rect, snapshot: &Snapshot, table: &mut Tabl
         (true, false) => cell(column, format!("{}▲", column.title())).cyan(),
     };
     let line = |row: Row| {
-        let cells = columns.iter().map(|&column| cell(column, column.cell(row, snapshot)));
+        let cells = columns.iter().map(|&column| match (column, row) {
+            (Column::Name, Row::Process(process)) => {
+                let arguments =
+                    process.identity.command.as_deref().and_then(|command| command.split_once(' '));
+                let arguments =
+                    arguments.map(|(_, arguments)| format!(" {}", printable(arguments)).dim());
+                Line::from_iter([column.cell(row, snapshot).into()].into_iter().chain(arguments))
+                    .into()
+            }
+            _ => cell(column, column.cell(row, snapshot)),
+        });
         let line = widgets::Row::new(cells);
         match row {
             Row::Process(process) if !process.exited => line,

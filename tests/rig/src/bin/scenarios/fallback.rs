@@ -1,14 +1,9 @@
 //! What is left when something is missing.
 
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-
-use crate::support::report::{number, row, rows};
+use crate::support::report::{number, row};
 use crate::support::*;
 
-const ALICE: u32 = 1000;
-
-fn expect_forty_percent_from_fdinfo(otop: &mut Otop, name: &str) -> Result<()> {
+pub fn expect_forty_percent_from_fdinfo(otop: &mut Otop, name: &str) -> Result<()> {
     otop.next_tick()?;
     let tick = otop.next_tick()?;
     let gfx = &row(&tick, name)?["engines"]["gfx"];
@@ -16,11 +11,11 @@ fn expect_forty_percent_from_fdinfo(otop: &mut Otop, name: &str) -> Result<()> {
     close("busy_ns", number(&gfx["busy_ns"]), number(&tick["interval_ns"]) * 2 / 5)
 }
 
-fn forty_percent() -> Load {
+pub fn forty_percent() -> Load {
     Load::new(Job::new(ms(4)), 1_000).pause(us(5_930))
 }
 
-fn expect_one_line(with: &str) -> Result<()> {
+pub fn expect_one_line(with: &str) -> Result<()> {
     let said = otop::stderr();
     ensure!(said.contains(with) && said.lines().count() == 1, "otop said: {said}");
     Ok(())
@@ -36,24 +31,6 @@ pub fn without_scheduler_btf() -> Result<()> {
     let _steady = client("steady", 0, forty_percent())?;
     expect_forty_percent_from_fdinfo(&mut otop, "steady")?;
     expect_one_line("engine time comes from fdinfo")
-}
-
-pub fn without_root() -> Result<()> {
-    modprobe("testgpu")?;
-    let _roots = client("roots", 1, forty_percent())?;
-    let mut as_alice = Command::new("otop");
-    as_alice.uid(ALICE);
-    let mut otop = Otop::start_with(as_alice, "1s")?;
-    let options = ["--name", "hers", "--job", "4ms", "--pause", "5930us"];
-    let mut hers = Command::new("gpu-load").args(options).uid(ALICE).spawn()?;
-    expect_forty_percent_from_fdinfo(&mut otop, "hers")?;
-
-    let tick = otop.next_tick()?;
-    hers.kill()?;
-    ensure!(rows(&tick).count() == 1 && row(&tick, "hers")?["user"] == "alice", "{tick}");
-    ensure!(tick["devices"][0]["source"] == "estimate", "others may use her card: {tick}");
-    ensure!(tick["devices"][1]["busy_percent"].is_null(), "a hidden load is not 0: {tick}");
-    expect_one_line("sudo")
 }
 
 /// More jobs in flight than otop has room for: the loss is shown, and passes.

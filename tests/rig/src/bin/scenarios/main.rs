@@ -3,9 +3,11 @@
 
 mod accounting;
 mod cost;
+mod devices;
 mod drivers;
 mod fallback;
 mod lifecycle;
+mod privileges;
 mod support;
 
 use anyhow::{Context, Result, ensure};
@@ -42,15 +44,22 @@ const EXACT: &[Scenario] = scenarios![
     drivers::no_scheduler,
     drivers::driver_loaded_late,
     fallback::without_scheduler_btf,
-    fallback::without_root,
     fallback::full_map,
+    devices::suspended_card,
+    devices::unbound_card,
+    devices::doctor_compares,
+    privileges::without_root,
+    privileges::capabilities,
+    privileges::inside_a_container,
+    privileges::process_details,
     cost::unrelated_descriptors,
     cost::wakeups,
     cost::nothing_left_in_the_kernel,
 ];
 
 /// For the machine with two CPUs.
-const PARALLEL: &[Scenario] = scenarios![accounting::races, drivers::real_drivers];
+const PARALLEL: &[Scenario] =
+    scenarios![accounting::races, drivers::real_drivers, privileges::lockdown];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -2,11 +2,34 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use crate::source::files::{field, read_text};
 
 const SYSTEM_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
+const AMD_PRODUCTS: &str = "/usr/share/libdrm/amdgpu.ids";
+const AMD: u16 = 0x1002;
+
+pub fn name(folder: &Path, uevent: &str) -> Option<String> {
+    let hex = |text: &str| u16::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+    let (vendor, device) = field(uevent, "PCI_ID", '=')?.split_once(':')?;
+    let (vendor, device) = (hex(vendor)?, hex(device)?);
+    let revision = read_text(&folder.join("revision")).ok().filter(|_| vendor == AMD);
+    revision
+        .and_then(|revision| amd_product(device, hex(&revision)?))
+        .or_else(|| chip(vendor, device))
+}
+
+/// AMD sells one chip as several products, which its revision tells apart.
+fn amd_product(device: u16, revision: u16) -> Option<String> {
+    let start = format!("{device:04X},\t{revision:02X},\t");
+    let list = read_text(Path::new(AMD_PRODUCTS)).ok()?;
+    list.lines()
+        .find_map(|line| Some(line.strip_prefix(&start)?.trim_start_matches("AMD ").to_owned()))
+}
 
 /// The system's list comes first: it is usually newer than the built-in one.
-pub fn name(vendor: u16, device: u16) -> Option<String> {
+fn chip(vendor: u16, device: u16) -> Option<String> {
     let system = SYSTEM_LISTS.iter().find_map(|path| File::open(path).ok());
     let full = system
         .and_then(|list| search(BufReader::new(list), vendor, device))

@@ -4,10 +4,12 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{read_text, read_value};
+use crate::source::files::{field, read_text};
 
 /// Time for the driver to notice that the delay is over, and suspend.
 const MARGIN_NS: u64 = 2_000_000_000;
+/// NVIDIA's driver has an idle timer of its own, which it does not publish.
+const NVIDIA_DELAY_NS: u64 = 30_000_000_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Access {
@@ -18,8 +20,12 @@ pub enum Access {
     Suspended,
 }
 
-#[derive(Default)]
 pub struct SleepGuard {
+    /// The device's folder in sysfs, and that of its card if it has one.
+    device: PathBuf,
+    card: Option<PathBuf>,
+    /// Where NVIDIA's driver says whether it ever suspends this device.
+    nvidia_power: Option<PathBuf>,
     /// When otop last touched the device.
     touched_ns: Option<u64>,
     /// When it was last seen at work.
@@ -27,32 +33,55 @@ pub struct SleepGuard {
 }
 
 impl SleepGuard {
+    pub fn new(device: &Path, card: Option<&Path>, nvidia_power: Option<PathBuf>) -> Self {
+        let (device, card) = (device.to_owned(), card.map(Path::to_owned));
+        Self { device, card, nvidia_power, touched_ns: None, active_ns: 0 }
+    }
+
     pub fn saw_activity(&mut self, now_ns: u64) {
         self.active_ns = now_ns;
     }
 
-    /// Asks only files that wake nothing. `card` is the device's node in sysfs.
-    pub fn access(&mut self, card: &Path, now_ns: u64) -> Access {
-        let power = &card.join("device/power");
-        let status = read_text(&power.join("runtime_status")).unwrap_or_default();
-        if status.starts_with("suspend") {
+    /// Asks only files that wake nothing.
+    pub fn access(&mut self, now_ns: u64) -> Access {
+        if self.power("runtime_status").is_some_and(|status| status.starts_with("suspend")) {
+            // Whatever wakes it has work for it.
+            self.touched_ns = None;
             return Access::Suspended;
         }
-        // Two readings in a row are needed to tell that it is idle.
-        let Some(touched_ns) = self.touched_ns else {
-            self.active_ns = now_ns;
-            self.touched_ns = Some(now_ns);
-            return Access::Allowed;
-        };
-        let idle = self.active_ns < touched_ns;
-        if idle
-            && suspend_delay_ns(power).is_some_and(|delay| now_ns - touched_ns < delay)
-            && !lights_a_screen(card)
-        {
-            return Access::Dozing;
+        match self.touched_ns {
+            // Two readings in a row are needed to tell that it is idle.
+            None => self.active_ns = now_ns,
+            Some(touched_ns) if self.active_ns < touched_ns => {
+                let pause_ns = self.suspend_delay_ns().map_or(0, |delay| delay + MARGIN_NS);
+                if now_ns - touched_ns < pause_ns
+                    && !self.card.as_deref().is_some_and(lights_a_screen)
+                {
+                    return Access::Dozing;
+                }
+            }
+            Some(_) => {}
         }
         self.touched_ns = Some(now_ns);
         Access::Allowed
+    }
+
+    /// `None` if the device never suspends by itself.
+    pub fn suspend_delay_ns(&self) -> Option<u64> {
+        self.power("control").filter(|control| control == "auto")?;
+        if let Some(path) = &self.nvidia_power {
+            let text = read_text(path).unwrap_or_default();
+            let status = field(&text, "Runtime D3 status", ':');
+            return status
+                .is_none_or(|status| status.starts_with("Enabled"))
+                .then_some(NVIDIA_DELAY_NS);
+        }
+        let delay_ms = self.power("autosuspend_delay_ms").and_then(|text| text.parse::<u32>().ok());
+        Some(u64::from(delay_ms.unwrap_or(0)) * 1_000_000)
+    }
+
+    fn power(&self, file: &str) -> Option<String> {
+        read_text(&self.device.join("power").join(file)).ok()
     }
 }
 
@@ -64,13 +93,6 @@ fn lights_a_screen(card: &Path) -> bool {
     connectors.any(|connector| {
         is(connector.path().join("enabled"), "enabled") && is(connector.path().join("dpms"), "On")
     })
-}
-
-/// `None` if the device never suspends by itself.
-fn suspend_delay_ns(power: &Path) -> Option<u64> {
-    read_text(&power.join("control")).ok().filter(|control| control == "auto")?;
-    let delay_ms: u32 = read_value(&power.join("autosuspend_delay_ms")).unwrap_or(0);
-    Some(u64::from(delay_ms) * 1_000_000 + MARGIN_NS)
 }
 
 #[cfg(test)]
@@ -85,12 +107,12 @@ mod tests {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
-        let mut guard = SleepGuard::default();
+        let mut guard = SleepGuard::new(&card.path().join("device"), Some(card.path()), None);
         let mut touched = |&second: &u64| {
             if active(second) {
                 guard.saw_activity(second * 1_000_000_000);
             }
-            guard.access(card.path(), second * 1_000_000_000) == Access::Allowed
+            guard.access(second * 1_000_000_000) == Access::Allowed
         };
         (1..=16).filter(&mut touched).collect()
     }

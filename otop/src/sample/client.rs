@@ -1,0 +1,84 @@
+//! A process's use of a device, as the device's driver tells it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{ProcessId, Text};
+
+/// An open DRM file, as one of the processes that hold it sees it.
+#[derive(Clone, Debug, Default)]
+pub struct ClientReading {
+    pub process: ProcessId,
+    pub descriptor: u32,
+    pub device: Text,
+    pub info: Arc<ClientInfo>,
+    pub freshness: Freshness,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Freshness {
+    /// Read at this tick, or known not to have changed.
+    #[default]
+    Current,
+    /// As `Current`, and opened since the previous tick: its counters began at 0.
+    New,
+    /// Left unread so that the device can sleep. The counters may have moved.
+    Stale,
+}
+
+/// A DRM client's fdinfo. The counters run from its creation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClientInfo {
+    pub read_ns: u64,
+    pub driver: Option<Text>,
+    pub address: Option<Text>,
+    pub id: Option<u64>,
+    pub engines: BTreeMap<Text, EngineCounters>,
+    pub memory: BTreeMap<Text, Region>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct EngineCounters {
+    pub busy_ns: Option<u64>,
+    pub cycles: Option<u64>,
+    pub total_cycles: Option<u64>,
+    pub max_hertz: Option<u64>,
+    pub capacity: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Region {
+    pub total_bytes: Option<u64>,
+    pub resident_bytes: Option<u64>,
+    pub shared_bytes: Option<u64>,
+    pub active_bytes: Option<u64>,
+    pub purgeable_bytes: Option<u64>,
+}
+
+/// A process that works on a device outside DRM: through CUDA, NVIDIA's
+/// graphics stack or ROCm.
+#[derive(Clone, Debug, Default)]
+pub struct ContextReading {
+    pub process: ProcessId,
+    pub device: Text,
+    pub kind: Kind,
+    pub memory_bytes: Option<u64>,
+    /// By engine. `None` where nothing measures it.
+    pub sampled_percent: Option<BTreeMap<Text, f64>>,
+    /// ROCm's queues, whose work no source can time.
+    pub queues: Option<u32>,
+    pub gpu_instance: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    #[default]
+    Compute,
+    Graphics,
+    Both,
+    Mps,
+}

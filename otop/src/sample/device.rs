@@ -1,0 +1,134 @@
+//! What a device reports about itself.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Text;
+
+#[derive(Clone, Debug, Default)]
+pub struct DeviceReading {
+    /// The PCI address, or the platform device's name.
+    pub id: Text,
+    pub driver: Option<Text>,
+    pub name: Option<Text>,
+    pub state: State,
+    /// It has no memory of its own to speak of, and works from the system's.
+    pub integrated: bool,
+    pub from_nvml: bool,
+    /// When the figures were read.
+    pub read_ns: u64,
+    /// The hardware's own figure for its load, at that moment.
+    pub load_percent: Option<f64>,
+    /// The same by engine.
+    pub sampled_percent: BTreeMap<Text, f64>,
+    /// More than this, and its energy counter has jumped.
+    pub power_ceiling_watts: Option<f64>,
+    pub sensors: Sensors,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum State {
+    #[default]
+    Active,
+    /// Idle and left unread, so that it can suspend.
+    Dozing,
+    Suspended,
+    /// Its driver has stopped answering.
+    Stale,
+    /// It fell off the bus.
+    Lost,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sensors {
+    pub uuid: Option<Text>,
+    pub driver_version: Option<Text>,
+    pub cuda_version: Option<Text>,
+    pub memory_used_bytes: Option<u64>,
+    pub memory_total_bytes: Option<u64>,
+    /// System memory that is mapped for the GPU.
+    pub gtt_used_bytes: Option<u64>,
+    pub gtt_total_bytes: Option<u64>,
+    /// The memory controller's load.
+    pub memory_busy_percent: Option<f64>,
+    pub encoder_percent: Option<f64>,
+    pub decoder_percent: Option<f64>,
+    /// Where the hardware does not tell encoding from decoding.
+    pub video_percent: Option<f64>,
+    pub sm_active_percent: Option<f64>,
+    pub tensor_active_percent: Option<f64>,
+    pub temperature_celsius: Option<f64>,
+    pub temperatures_celsius: BTreeMap<Text, f64>,
+    pub power_watts: Option<f64>,
+    /// An APU's whole chip, CPU included.
+    pub socket_power_watts: Option<f64>,
+    pub power_limit_watts: Option<f64>,
+    /// A counter, from whenever the driver started it.
+    pub energy_joules: Option<f64>,
+    pub fan_rpm: Option<u64>,
+    pub fan_percent: Option<f64>,
+    pub core_clock_mhz: Option<u64>,
+    pub core_clock_max_mhz: Option<u64>,
+    pub memory_clock_mhz: Option<u64>,
+    pub memory_clock_max_mhz: Option<u64>,
+    pub pcie_generation: Option<u64>,
+    pub pcie_max_generation: Option<u64>,
+    pub pcie_width: Option<u64>,
+    pub pcie_max_width: Option<u64>,
+    pub pcie_tx_bytes_per_second: Option<u64>,
+    pub pcie_rx_bytes_per_second: Option<u64>,
+    pub performance_state: Option<Text>,
+    /// Empty when nothing holds the clocks down.
+    pub throttle_reasons: Option<Vec<Throttle>>,
+    pub ecc_corrected_errors: Option<u64>,
+    pub ecc_uncorrected_errors: Option<u64>,
+    /// Its MIG instances.
+    pub instances: Vec<Instance>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Throttle {
+    Power,
+    Current,
+    Thermal,
+    /// A signal from outside the chip, such as a power brake.
+    Hardware,
+    /// Clocks that were set for applications, a display or a group of GPUs.
+    Setting,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Instance {
+    pub gpu_instance: Option<u32>,
+    pub compute_instance: Option<u32>,
+    pub name: Option<Text>,
+    pub uuid: Option<Text>,
+    pub memory_used_bytes: Option<u64>,
+    pub memory_total_bytes: Option<u64>,
+    pub sm_active_percent: Option<f64>,
+    pub tensor_active_percent: Option<f64>,
+}
+
+/// Something that happened to a device during the interval.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    pub device: Text,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// An error report of NVIDIA's driver.
+    Xid { code: Option<u64> },
+}

@@ -1,0 +1,59 @@
+//! What the probes saw.
+
+use otop_common::histogram::Histogram;
+
+use super::{ProcessId, Text};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Submitter {
+    /// `marked`: the driver said that the process itself asked for the work.
+    Process {
+        id: ProcessId,
+        marked: bool,
+    },
+    Kernel,
+    /// The jobs were queued before the watch began.
+    Unknown,
+}
+
+/// What one submitter did on one ring since the previous sample.
+#[derive(Clone, Debug)]
+pub struct RingUsage {
+    pub submitter: Submitter,
+    pub device: Text,
+    /// Tells rings of one name apart.
+    pub ring_id: u64,
+    pub ring: Text,
+    /// Includes this interval's part of a job that is still executing.
+    pub busy_ns: u64,
+    pub jobs: JobTotals,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobTotals {
+    pub submitted: u64,
+    pub finished: u64,
+    /// From queued to started, summed over the finished jobs.
+    pub wait_ns: u64,
+    /// From queued to done, of the finished jobs.
+    pub latency: Histogram,
+}
+
+impl JobTotals {
+    pub fn add(&mut self, other: &Self) {
+        self.submitted = self.submitted.saturating_add(other.submitted);
+        self.finished = self.finished.saturating_add(other.finished);
+        self.wait_ns = self.wait_ns.saturating_add(other.wait_ns);
+        self.latency.add(&other.latency);
+    }
+}
+
+/// A process called into one DRM file since the previous sample.
+#[derive(Clone, Debug)]
+pub struct Calls {
+    pub process: ProcessId,
+    pub device: Text,
+    pub driver: Text,
+    /// The driver's own ioctls by number, and how often each was seen.
+    pub counts: Vec<(u8, u32)>,
+}

@@ -1,0 +1,64 @@
+//! Who a process is.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Text;
+
+/// Pids are reused, so a process is its pid and its start time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ProcessId {
+    pub pid: u32,
+    /// In clock ticks since boot, as in `/proc/PID/stat`.
+    pub start: u64,
+    /// The process is outside otop's pid namespace, and `pid` is the host's.
+    pub outside: bool,
+}
+
+impl ProcessId {
+    pub const KERNEL: Self = Self { pid: 0, start: 0, outside: false };
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ProcessReading {
+    pub id: ProcessId,
+    pub name: Option<Text>,
+    pub uid: Option<u32>,
+    pub user: Option<Text>,
+    pub exited: bool,
+    pub identity: Arc<Identity>,
+    pub vitals: Vitals,
+    /// All its threads' CPU time so far.
+    pub cpu_ns: Option<u64>,
+}
+
+/// What is read once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Identity {
+    /// Its arguments, with spaces between them.
+    pub command: Option<String>,
+    /// Its pid in its own namespace, where that is not otop's.
+    pub namespace_pid: Option<u32>,
+    pub cgroup: Option<String>,
+    pub container_runtime: Option<String>,
+    pub container_id: Option<String>,
+    pub container_name: Option<String>,
+    pub pod_uid: Option<String>,
+    /// `namespace/name`
+    pub pod_name: Option<String>,
+    pub slurm_job: Option<u64>,
+    pub unit: Option<String>,
+}
+
+/// What is read at every tick.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Vitals {
+    pub parent_pid: Option<u32>,
+    pub threads: Option<u32>,
+    pub age_ns: Option<u64>,
+    pub host_memory_bytes: Option<u64>,
+    pub host_memory_percent: Option<f64>,
+}

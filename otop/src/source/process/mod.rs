@@ -1,0 +1,171 @@
+//! The processes that other sources mention: who they are and how they are doing.
+
+mod cgroup;
+mod discovery;
+mod identity;
+mod procfs;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub use discovery::Polling;
+use procfs::Stat;
+pub use procfs::{Candidate, Procfs};
+use rustix::time::ClockId;
+
+use super::clock_ns;
+use super::files::{field, read_text};
+use crate::sample::{ProcessId, ProcessReading, Text, Vitals};
+
+/// Launchers move a process to its cgroup just after it starts.
+const IDENTITY_READS: u8 = 2;
+
+pub struct Processes {
+    known: BTreeMap<ProcessId, Known>,
+    users: HashMap<u32, Option<Text>>,
+    memory_total_bytes: Option<u64>,
+}
+
+#[derive(Default)]
+struct Known {
+    reading: ProcessReading,
+    identity_reads: u8,
+    /// The probes know it, and will tell of its exit.
+    traced: bool,
+    /// Whether this tick has mentioned it, and has looked at it.
+    mentioned: bool,
+    observed: bool,
+}
+
+impl Processes {
+    pub fn new(procfs: &Procfs) -> Self {
+        let meminfo = read_text(&procfs.root.join("meminfo")).unwrap_or_default();
+        let kib =
+            field(&meminfo, "MemTotal", ':').and_then(|text| text.split(' ').next()?.parse().ok());
+        let memory_total_bytes =
+            kib.and_then(|kib: u64| kib.checked_mul(1024)).filter(|&bytes| bytes > 0);
+        Self { known: BTreeMap::new(), users: HashMap::new(), memory_total_bytes }
+    }
+
+    fn mention(&mut self, id: ProcessId) -> &mut Known {
+        let known = self.known.entry(id).or_default();
+        (known.reading.id, known.mentioned) = (id, true);
+        known
+    }
+
+    /// Takes the kernel's word on a process, which may be gone from /proc.
+    pub fn update_traced(&mut self, traced: &ProcessReading) {
+        let known = self.mention(traced.id);
+        known.traced = true;
+        known.reading.exited |= traced.exited;
+        known.reading.uid = known.reading.uid.or(traced.uid);
+        known.rename(traced.name.clone());
+    }
+
+    /// Reads a process, unless this tick has done so.
+    pub fn observe(&mut self, procfs: &Procfs, id: ProcessId) -> &ProcessReading {
+        let memory_total_bytes = self.memory_total_bytes;
+        let known = self.mention(id);
+        known.observe(procfs, memory_total_bytes);
+        &known.reading
+    }
+
+    /// The process behind a pid that a driver gave, if `is_local`. A host's pid
+    /// never borrows the identity of whatever has that number here.
+    pub fn resolve(
+        &mut self,
+        procfs: &Procfs,
+        pid: u32,
+        is_local: impl FnOnce() -> bool,
+    ) -> ProcessId {
+        let with_pid = ProcessId { pid, ..ProcessId::default() }..ProcessId {
+            pid,
+            start: u64::MAX,
+            outside: true,
+        };
+        let known = self.known.range(with_pid).map(|(&id, _)| id).rfind(|id| !id.outside);
+        let alive = known.filter(|&id| !self.observe(procfs, id).exited);
+        // A driver may go on listing a process for a moment after its end.
+        let local = is_local().then(|| alive.or_else(|| procfs.identify(pid)).or(known)).flatten();
+        let id = local.unwrap_or(ProcessId { pid, start: 0, outside: true });
+        self.observe(procfs, id).id
+    }
+
+    /// Ends the tick. A process that nothing mentions any more is reported one
+    /// last time, so that its end is seen.
+    pub fn finish(&mut self, procfs: &Procfs) -> Vec<ProcessReading> {
+        let mut readings = Vec::new();
+        self.known.retain(|_, known| {
+            known.observe(procfs, self.memory_total_bytes);
+            if let Some(uid) = known.reading.uid {
+                known.reading.user =
+                    self.users.entry(uid).or_insert_with(|| user_name(uid)).clone();
+            }
+            readings.push(known.reading.clone());
+            known.observed = false;
+            std::mem::take(&mut known.mentioned)
+        });
+        readings
+    }
+}
+
+fn user_name(uid: u32) -> Option<Text> {
+    Some(uzers::get_user_by_uid(uid)?.name().to_string_lossy().into())
+}
+
+impl Known {
+    /// A new name mostly means a new program.
+    fn rename(&mut self, name: Option<Text>) {
+        if name.is_some() && name != self.reading.name {
+            self.reading.name = name;
+            self.identity_reads = self.identity_reads.min(IDENTITY_READS - 1);
+        }
+    }
+
+    fn observe(&mut self, procfs: &Procfs, memory_total_bytes: Option<u64>) {
+        let id = self.reading.id;
+        if std::mem::replace(&mut self.observed, true) || id.outside {
+            return;
+        }
+        let is_same = |stat: &Stat| stat.start.unwrap_or(0) == id.start;
+        let Some(stat) =
+            (!self.reading.exited).then(|| procfs.stat(id.pid)).flatten().filter(is_same)
+        else {
+            // /proc may only be hiding it.
+            self.reading.exited |= self.identity_reads > 0 || !self.traced;
+            (self.reading.vitals, self.reading.cpu_ns) = (Vitals::default(), None);
+            return;
+        };
+        self.rename(stat.name.clone().or_else(|| procfs.name(id.pid)));
+        if self.identity_reads < IDENTITY_READS {
+            self.identity_reads += 1;
+            let (uid, identity) = identity::read(procfs, id.pid);
+            if procfs.is_alive(id) {
+                self.reading.uid = uid.or(self.reading.uid);
+                self.reading.identity = Arc::new(identity);
+            }
+        }
+        self.reading.cpu_ns = stat.cpu_time.and_then(ticks_to_ns);
+        self.reading.vitals = vitals(&stat, procfs, memory_total_bytes);
+    }
+}
+
+fn ticks_to_ns(ticks: u64) -> Option<u64> {
+    ticks.checked_mul(1_000_000_000 / rustix::param::clock_ticks_per_second())
+}
+
+fn vitals(stat: &Stat, procfs: &Procfs, memory_total_bytes: Option<u64>) -> Vitals {
+    let bytes =
+        stat.resident_pages.and_then(|pages| pages.checked_mul(rustix::param::page_size() as u64));
+    let share = bytes.zip(memory_total_bytes).map(|(bytes, total)| bytes as f64 / total as f64);
+    let start_ns = stat.start.filter(|_| procfs.is_live).and_then(ticks_to_ns);
+    Vitals {
+        parent_pid: stat.parent,
+        threads: stat.threads,
+        age_ns: start_ns.and_then(|start_ns| clock_ns(ClockId::Boottime).checked_sub(start_ns)),
+        host_memory_bytes: bytes,
+        host_memory_percent: share
+            .filter(|&share| share <= 1.0)
+            .map(|share| (share * 1e5).round() / 1e3),
+    }
+}

@@ -1,0 +1,53 @@
+//! NVIDIA's GPUs: the real nvml-wrapper, against the stand-in in `tests/nvml`.
+
+mod captures;
+mod failures;
+mod processes;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::tree::Tree;
+
+const ADDRESS: &str = "0000:0a:00.0";
+const MIB: u64 = 1 << 20;
+/// A process that is in no MIG instance.
+const WHOLE: u32 = u32::MAX;
+
+static CURRENT: LazyLock<PathBuf> = LazyLock::new(|| build("current", &[]));
+static OLD: LazyLock<PathBuf> = LazyLock::new(|| build("old", &["-DOLD_DRIVER"]));
+
+/// Returns the library's folder.
+fn build(name: &str, flags: &[&str]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvml").join(name);
+    std::fs::create_dir_all(&folder).unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/nvml/stand-in.c");
+    // Other test processes may be loading the previous build.
+    let fresh = folder.join(std::process::id().to_string());
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-Wall", "-Werror", source]).args(flags).arg("-o").arg(&fresh);
+    assert!(cc.status().unwrap().success());
+    std::fs::rename(fresh, folder.join("libnvidia-ml.so.1")).unwrap();
+    folder
+}
+
+/// One GPU that supports nothing but saying who it is.
+fn machine() -> Tree {
+    let mut tree = Tree::empty();
+    tree.nvml = Some(CURRENT.clone());
+    script(&tree, "driver=595.71.05; count=1; 0/bus_id=00000000:0A:00.0; 0/name=Card");
+    tree
+}
+
+/// Takes `file=answer; file=answer`.
+fn script(tree: &Tree, answers: &str) {
+    for (file, answer) in answers.split("; ").map(|entry| entry.split_once('=').unwrap()) {
+        tree.write(&format!("nvml/{file}"), answer);
+    }
+}
+
+fn calls(tree: &Tree, file: &str) -> usize {
+    let log = std::fs::read_to_string(tree.path("nvml/calls")).unwrap_or_default();
+    log.lines().filter(|line| line.ends_with(file)).count()
+}
