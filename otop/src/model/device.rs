@@ -10,6 +10,9 @@ use super::{Device, Interval, Jobs, Load, Process, Records, Source, contexts};
 use crate::drivers::{Driver, Scheduling};
 use crate::sample::{DeviceReading, ProcessId, ProcessReading, Text};
 
+/// /proc rounds a start time down to a clock tick.
+const START_PRECISION_NS: u64 = 10_000_000;
+
 #[derive(Default)]
 pub struct DeviceModel {
     driver: Option<Text>,
@@ -177,7 +180,8 @@ fn process_row(
 
 fn cpu_percent(process: &ProcessReading, interval: &Interval) -> Option<f64> {
     let length_ns = interval.length_ns?;
-    let is_newborn = process.vitals.age_ns.is_some_and(|age_ns| age_ns <= length_ns);
+    let is_newborn =
+        process.vitals.age_ns.is_some_and(|age_ns| age_ns <= length_ns + START_PRECISION_NS);
     let before_ns =
         interval.previous_cpu_ns.get(&process.id).copied().or(is_newborn.then_some(0))?;
     Some((process.cpu_ns?.checked_sub(before_ns)? as f64 / length_ns as f64 * 1e3).round() / 10.0)

@@ -123,6 +123,7 @@ impl Tracer {
                 }
                 _ => {}
             }
+            release_freed_memory();
         }
         Ok(())
     }
@@ -242,6 +243,15 @@ fn sweep(ebpf: &mut Ebpf, fence: u64) -> bool {
 fn failure(cause: String) -> Check {
     let lost = "without it, short-lived processes, job counts and waits are missing";
     Check::failed("ebpf", format!("{cause}; {lost}"))
+}
+
+/// Reading the kernel's BTF takes more memory than all the rest of otop.
+fn release_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 fn is_privileged() -> bool {

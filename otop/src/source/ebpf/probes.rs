@@ -11,7 +11,7 @@ use aya::programs::{Program, ProgramError};
 
 use super::losses::Skipped;
 use super::syscall::skipped_runs;
-use crate::source::files::read_text;
+use crate::source::files::{read_text, read_value};
 use crate::source::{Check, Status};
 
 /// The part of the kernel that a probe needs.
@@ -174,9 +174,19 @@ impl Probes {
 fn fallback(probe: &Probe) -> String {
     match probe.part {
         Part::Scheduler => "engine time comes from fdinfo, without waits".into(),
+        Part::Drm if kprobes_need_root() => {
+            "new clients are found by polling /proc until kernel.perf_event_paranoid is set to 2"
+                .into()
+        }
         Part::Drm => "new clients are found by polling /proc".into(),
         Part::Core | Part::Amdgpu => format!("otop goes without {}", probe.gives),
     }
+}
+
+/// Debian and Ubuntu have levels at which CAP_PERFMON is not enough.
+fn kprobes_need_root() -> bool {
+    let level: Option<i32> = read_value(Path::new("/proc/sys/kernel/perf_event_paranoid"));
+    level > Some(2) && !rustix::process::geteuid().is_root()
 }
 
 impl Probe {

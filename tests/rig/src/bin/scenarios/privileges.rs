@@ -50,6 +50,10 @@ fn as_alice_with(set: Set) -> Command {
 pub fn capabilities() -> Result<()> {
     modprobe("testgpu")?;
     let probes = Set::BPF | Set::PERFMON;
+    Otop::start_with(as_alice_with(probes), "100ms")?.stop()?;
+    expect_one_line("perf_event_paranoid")?;
+    std::fs::write("/proc/sys/kernel/perf_event_paranoid", "2")?;
+
     for (set, sees_memory) in
         [(probes | Set::SYS_PTRACE | Set::DAC_READ_SEARCH, true), (probes, false)]
     {
