@@ -30,6 +30,8 @@ pub struct CoreLayout {
     pub pid_numbers: u32,
     pub namespace_inode: u32,
     pub device_name: u32,
+    /// A `dma_fence`'s context, which its seqno follows.
+    pub fence_id: u32,
 }
 
 #[repr(C)]
@@ -56,4 +58,5 @@ pub struct SchedulerLayout {
     pub name: u32,
     pub device: u32,
     pub credits: u32,
+    pub timeout_work: u32,
 }

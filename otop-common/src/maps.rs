@@ -74,10 +74,16 @@ pub struct Usage {
 
 /// Unlike its address, this is one job's for ever.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct FenceId {
     pub context: u64,
     pub seqno: u64,
+}
+
+impl core::fmt::Display for FenceId {
+    fn fmt(&self, out: &mut core::fmt::Formatter) -> core::fmt::Result {
+        write!(out, "{}:{}", self.context, self.seqno)
+    }
 }
 
 /// A job between queue and done, keyed by the address of its scheduler fence.
@@ -121,7 +127,7 @@ pub struct FileUse {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Mishaps {
-    /// Events that found a map full.
+    /// Events that found a map or the buffer full.
     pub no_room: u64,
     /// Events that a spare program handled, because the kernel skipped the first.
     pub rescued: u64,

@@ -18,7 +18,7 @@ const ARM64_ARGUMENTS: [usize; 2] = [0, 1];
 /// One object serves both architectures, and the verifier wants constant
 /// offsets, so this reads both places and keeps one.
 #[inline(always)]
-fn argument<const N: usize>(context: &ProbeContext, layout: &Layout) -> u64 {
+pub fn argument<const N: usize>(context: &ProbeContext, layout: &Layout) -> u64 {
     let registers = context.as_ptr().cast::<u64>();
     // SAFETY: both places lie within `pt_regs` on both architectures.
     let (x86_64, arm64) = unsafe {

@@ -5,11 +5,13 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext as Context;
 use aya_log_ebpf::debug;
 use bytemuck::Zeroable;
+use otop_common::events::JobEvent;
 use otop_common::histogram;
 use otop_common::layout::Layout;
-use otop_common::maps::{FenceId, Job, ProcessKey, Usage, UsageKey};
+use otop_common::maps::{Job, ProcessKey, Usage, UsageKey};
 use otop_common::ring::{Ending, RingClock, Ticket};
 
+use crate::events::job_ended;
 use crate::kernel::{Object, now_ns};
 use crate::maps::{
     JOBS, RINGS, USAGES, add, count_loss, create, find, last_read_ns, layout, zeros,
@@ -97,7 +99,7 @@ fn adopt(layout: &Layout, job: Object, scheduler: Object, fence: u64) -> Option<
     let record = Job {
         usage: usage_key(layout, scheduler, ProcessKey::UNKNOWN, false),
         address: job.0,
-        id: FenceId::zeroed(),
+        id: Object(fence).read(layout.scheduler.fence_id),
         queued_ns: 0,
         ticket: Ticket::default(),
         announced: 0,
@@ -125,7 +127,7 @@ pub fn done(fence: Object, turn: Turn) -> Option<()> {
     } else {
         Ending::Unfenced
     };
-    charge(layout, job, ending, now_ns);
+    job_ended(job, charge(layout, job, ending, now_ns), now_ns, ending as u64);
     JOBS.remove(fence.0).ok()
 }
 
@@ -135,8 +137,10 @@ fn done_unseen(layout: &Layout, scheduler: Object, now_ns: u64) -> Option<()> {
     let ring = ring(layout, scheduler, 1)?;
     let started_ns = ring.finish_unseen(now_ns)?;
     ring.limit_unseen(jobs_on_ring(layout, scheduler));
-    let usage = usage(layout, &usage_key(layout, scheduler, ProcessKey::UNKNOWN, false))?;
-    add(&mut usage.busy_ns, now_ns - started_ns);
+    let job =
+        Job { usage: usage_key(layout, scheduler, ProcessKey::UNKNOWN, false), ..Job::zeroed() };
+    job_ended(&job, Some(started_ns), now_ns, Ending::Signalled as u64);
+    add(&mut usage(layout, &job.usage)?.busy_ns, now_ns - started_ns);
     Some(())
 }
 
@@ -150,12 +154,14 @@ fn sweep(context: &Context, fence: u64) -> Option<()> {
     }
     debug!(context, "a job of pid {} ended without an event", job.usage.process.pid);
     // If it was executing, it keeps the time that has been shown for it.
-    charge(layout, job, Ending::Failed, last_read_ns()?);
+    let end_ns = last_read_ns()?;
+    job_ended(job, charge(layout, job, Ending::Failed, end_ns), end_ns, JobEvent::VANISHED);
     JOBS.remove(fence).ok()
 }
 
+/// Returns when the job started, if it did.
 #[inline(always)]
-fn charge(layout: &Layout, job: &Job, ending: Ending, now_ns: u64) -> Option<()> {
+fn charge(layout: &Layout, job: &Job, ending: Ending, now_ns: u64) -> Option<u64> {
     if job.ticket.run_ns == 0 {
         return None;
     }
@@ -169,7 +175,7 @@ fn charge(layout: &Layout, job: &Job, ending: Ending, now_ns: u64) -> Option<()>
         let bucket = histogram::bucket(now_ns.saturating_sub(job.queued_ns));
         add(usage.latency.0.get_mut(core::hint::black_box(bucket))?, 1);
     }
-    Some(())
+    Some(started_ns)
 }
 
 /// In-order rings spend one of the scheduler's credits on a job.

@@ -5,6 +5,7 @@
 #![feature(core_intrinsics)]
 #![expect(internal_features, reason = "BPF has no stable atomic add")]
 
+mod events;
 mod files;
 mod jobs;
 mod kernel;

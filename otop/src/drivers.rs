@@ -150,6 +150,27 @@ const DISPLAY_ONLY: &[&str] = &[
     "vkms",
 ];
 
+/// How ring names begin that only one driver has.
+const TELLING_RINGS: &[(&str, &[&str])] = &[
+    ("amdgpu", &["gfx_", "comp_", "sdma", "vcn_", "uvd", "vce", "jpeg_dec"]),
+    ("v3d", &["v3d_"]),
+    ("panfrost", &["pan_js", "vertex-tiler"]),
+    ("xe", &["rcs", "bcs", "vcs", "vecs", "ccs"]),
+    ("panthor", &["panthor-"]),
+    ("powervr", &["pvr-queue"]),
+    ("asahi", &["asahi"]),
+    ("amdxdna", &["amdxdna"]),
+    ("nouveau", &["nouveau"]),
+];
+
+/// For traces, which name rings and no driver.
+pub fn by_ring(ring: &str) -> Option<&'static str> {
+    TELLING_RINGS
+        .iter()
+        .find(|(_, starts)| starts.iter().any(|start| ring.starts_with(start)))
+        .map(|&(driver, _)| driver)
+}
+
 pub fn is_display_only(name: &str) -> bool {
     DISPLAY_ONLY.contains(&name)
 }

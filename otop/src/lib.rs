@@ -1,7 +1,7 @@
 //! A GPU monitor and tracer for Linux. Data flows one way:
 //!
 //! ```text
-//! source --Sample--> model --Snapshot--> export, tui
+//! source, record, import --Sample--> model --Snapshot--> export, tui
 //! ```
 //!
 //! ```no_run
@@ -18,7 +18,9 @@
 
 pub mod drivers;
 pub mod export;
+pub mod import;
 pub mod model;
+pub mod record;
 pub mod sample;
 pub mod source;
 pub mod tui;

@@ -10,6 +10,10 @@ struct Terminal<'a>(&'a Tree);
 impl<'a> Terminal<'a> {
     /// A shell in which otop has been started.
     fn start(tree: &'a Tree) -> Self {
+        Self::start_with(tree, "--interval 50ms")
+    }
+
+    fn start_with(tree: &'a Tree, arguments: &str) -> Self {
         let terminal = Self(tree);
         let folder = tree.path("");
         terminal.tmux(&[
@@ -23,10 +27,8 @@ impl<'a> Terminal<'a> {
             folder.to_str().unwrap(),
             "sh -i",
         ]);
-        terminal.keys(&[
-            &format!("{OTOP} --procfs proc --sysfs sys --no-nvml --interval 50ms"),
-            "Enter",
-        ]);
+        terminal
+            .keys(&[&format!("{OTOP} --procfs proc --sysfs sys --no-nvml {arguments}"), "Enter"]);
         terminal
     }
 
@@ -101,4 +103,37 @@ fn it_waits_for_a_gpu() {
     terminal.wait_for("game");
     terminal.keys(&["C-c"]);
     terminal.expect_restored("0");
+}
+
+#[test]
+fn a_replay_pauses_steps_seeks_and_finds_its_mark() {
+    let tree = Tree::empty();
+    tree.link("fixture.otop", crate::record::FIXTURE);
+    let terminal = Terminal::start_with(&tree, "replay fixture.otop --interval 1s");
+    terminal.wait_for("fixture.otop 20");
+    for (keys, shown) in [
+        (&["[", "g", "1s", "Enter", "]"][..], "PAUSED 2.0 s of"),
+        (&["["], "PAUSED 1.0 s of"),
+        (&["m"], "mark: it stutters"),
+        (&["m"], "no further mark"),
+        (&["g", "25:61", "Enter"], "Go to  25:61_"),
+        (&["Escape"], "Quit"),
+        (&["0", "+"], "1.0 s of 4."),
+        (&["Space"], "(the end)"),
+        (&["Left", "Left"], "PAUSED 3.0 s of"),
+    ] {
+        terminal.keys(keys);
+        terminal.wait_for(shown);
+    }
+    terminal.keys(&["q"]);
+    terminal.expect_restored("0");
+}
+
+#[test]
+fn the_demo_says_that_it_is_one() {
+    let tree = Tree::empty();
+    let terminal = Terminal::start_with(&tree, "replay --demo");
+    terminal.wait_until("the demo", |screen| {
+        screen.contains("DEMO of a test GPU") && screen.contains("trainer")
+    });
 }

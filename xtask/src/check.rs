@@ -11,6 +11,8 @@ pub fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo clippy --locked --all-targets -- -D warnings").run()?;
     ebpf::cargo(sh, "clippy")?.args(["--", "-D", "warnings"]).run()?;
 
+    let ruff = setup::python(sh)?.join("ruff");
+    cmd!(sh, "{ruff} check --no-cache tests").run()?;
     let scripts = sh.read_dir("tests/vm")?;
     cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
@@ -20,6 +22,6 @@ pub fn lint(sh: &Shell) -> Result<()> {
 }
 
 pub fn test(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --locked").run()?;
+    cmd!(sh, "cargo test --locked").env("OTOP_PYTHON", setup::python(sh)?.join("python")).run()?;
     vm::run(sh, &vm::Args::default())
 }

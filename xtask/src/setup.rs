@@ -9,9 +9,11 @@ use xshell::{Shell, cmd};
 use crate::host::{as_root, cache};
 
 const LINTERS: &[&str] = &["cppcheck", "shellcheck"];
-const TEST_TOOLS: &[&str] = &["tmux"];
+const TEST_TOOLS: &[&str] = &["python3-venv", "tmux"];
 const VM_TOOLS: &[&str] =
     &["busybox-static", "debian-archive-keyring", "mmdebstrap", "qemu-system-x86", "xz-utils"];
+
+const PYTHON_PACKAGES: &[&str] = &["perfetto==0.59.1", "ruff==0.12.0"];
 
 /// It must be built for the LLVM of the compiler in `rust-toolchain.toml`.
 const LINKER_VERSION: &str = "0.13.0";
@@ -19,9 +21,22 @@ const LINKER_FEATURE: &str = "llvm-22";
 
 pub fn everything(sh: &Shell) -> Result<()> {
     packages(sh, &[LINTERS, TEST_TOOLS, VM_TOOLS].concat())?;
+    python(sh)?;
     rust_source(sh)?;
     bpf_linker(sh)?;
     kernels(sh).map(drop)
+}
+
+/// Returns the `bin` folder of a Python that has Perfetto's schema, and ruff.
+pub fn python(sh: &Shell) -> Result<PathBuf> {
+    packages(sh, TEST_TOOLS)?;
+    let folder = cache(sh)?.join("python");
+    if !folder.join("bin/python").exists() {
+        cmd!(sh, "/usr/bin/python3 -m venv {folder}").run()?;
+    }
+    cmd!(sh, "{folder}/bin/pip install --quiet --disable-pip-version-check {PYTHON_PACKAGES...}")
+        .run()?;
+    Ok(folder.join("bin"))
 }
 
 pub fn linters(sh: &Shell) -> Result<()> {

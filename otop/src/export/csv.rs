@@ -39,13 +39,14 @@ struct Row<'a> {
     slurm_job: Option<u64>,
     unit: Option<String>,
     command: Option<String>,
+    monotonic_ns: u64,
 }
 
 pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
     if first {
-        write_header(out)?;
+        write_header::<Row>(out)?;
     }
-    let time = snapshot.rfc3339_time();
+    let time = snapshot.rfc3339_time().unwrap_or_default();
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     for process in &snapshot.processes {
         let row = |name, engine| row(snapshot, &time, process, name, engine);
@@ -62,9 +63,9 @@ pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Resu
 }
 
 /// The csv crate names columns only above a row, and a snapshot may have none.
-fn write_header(out: &mut impl Write) -> io::Result<()> {
+pub fn write_header<T: Default + Serialize>(out: &mut impl Write) -> io::Result<()> {
     let mut example = csv::Writer::from_writer(Vec::new());
-    example.serialize(Row::default())?;
+    example.serialize(T::default())?;
     let text = example.into_inner().map_err(|error| error.into_error())?;
     out.write_all(text.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default())
 }
@@ -107,11 +108,12 @@ fn row<'a>(
         slurm_job: process.identity.slurm_job,
         unit: process.identity.unit.as_deref().map(inert),
         command: process.identity.command.as_deref().map(inert),
+        monotonic_ns: snapshot.monotonic_ns,
     }
 }
 
 /// Text that neither a terminal nor a spreadsheet will run.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{}", if is_formula { "'" } else { "" }, printable(text))
 }

@@ -16,12 +16,13 @@ pub fn state(device: &Device) -> Option<&'static str> {
 }
 
 pub fn event(event: &Event) -> String {
-    let EventKind::Xid { code } = event.kind;
-    format!(
-        "Xid {} on {}",
-        text::or_unknown(code, |code| code.to_string()),
-        printable(&event.device)
-    )
+    let what = match &event.kind {
+        EventKind::Xid { code } => {
+            format!("Xid {}", text::or_unknown(*code, |code| code.to_string()))
+        }
+        EventKind::Timeout { ring, .. } => format!("a timeout of {}", printable(ring)),
+    };
+    format!("{what} on {}", printable(&event.device))
 }
 
 fn load(percent: Option<f64>) -> Option<String> {

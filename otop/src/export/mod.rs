@@ -1,13 +1,17 @@
-//! Snapshots as text, for people and for programs.
+//! Snapshots and recordings, for people and for programs.
 
 pub mod columns;
 mod csv;
 pub mod figures;
+mod jobs;
+mod perfetto;
 mod table;
 pub mod text;
 
 use std::io::{self, Write};
 
+pub use jobs::JobWriter;
+pub use perfetto::PerfettoWriter;
 pub use table::grid;
 
 use crate::model::Snapshot;

@@ -28,10 +28,13 @@ pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Resu
     if !first {
         writeln!(out)?;
     }
-    write!(out, "{}, over {}", snapshot.rfc3339_time(), text::duration(snapshot.interval_ns))?;
+    write!(out, "{}, over {}", snapshot.moment(), text::duration(snapshot.interval_ns))?;
     match snapshot.lost_events {
         0 => writeln!(out)?,
         lost => writeln!(out, ", {lost} events lost")?,
+    }
+    for mark in &snapshot.marks {
+        writeln!(out, "mark: {}", text::printable(&mark.text))?;
     }
     for event in &snapshot.events {
         writeln!(out, "{}", figures::event(event))?;

@@ -51,9 +51,10 @@ impl DeviceModel {
         interval: &Interval,
     ) -> (Device, Vec<Process>) {
         self.name_driver(records);
-        let driver = Driver::named(self.driver.as_deref());
+        let resembles = records.reading.and_then(|reading| reading.resembles.as_deref());
+        let driver = Driver::named(self.driver.as_deref().or(resembles));
         let clients = self.clients.update(records, interval);
-        let rings = RingTotals::new(&records.rings, driver, interval.coverage.marks);
+        let rings = RingTotals::new(&records.rings, driver, interval.coverage);
         self.engines.learn(&rings, &clients);
         self.uses_scheduler |= !records.rings.is_empty() || driver.always_uses_scheduler();
 

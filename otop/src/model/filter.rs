@@ -1,6 +1,6 @@
 //! Narrowing a snapshot to the devices and processes that the user asked for.
 
-use super::{Device, Process, Snapshot};
+use super::{Device, Snapshot};
 
 /// An empty list lets everything through. A device's figures stay those of the
 /// whole device.
@@ -16,23 +16,28 @@ pub struct Filter {
 impl Filter {
     pub fn apply(&self, snapshot: &mut Snapshot) {
         let Snapshot { devices, processes, events, .. } = snapshot;
-        devices.retain(|device| any(&self.devices, |wanted| names(wanted, device)));
-        events.retain(|event| devices.iter().any(|device| device.id == event.device));
+        devices.retain(|device| any(&self.devices, |wanted| names_device(wanted, device)));
+        let is_shown = |id: &str| devices.iter().any(|device| *device.id == *id);
+        events.retain(|event| is_shown(&event.device));
         processes.retain(|process| {
-            self.wants(process) && devices.iter().any(|device| device.id == process.device)
+            self.wants_process(Some(process.pid), process.uid) && is_shown(&process.device)
         });
     }
 
     /// The first of `devices` that names nothing in a snapshot.
     pub fn missing_device(&self, snapshot: &Snapshot) -> Option<&str> {
         let is_missing =
-            |wanted: &&String| !snapshot.devices.iter().any(|device| names(wanted, device));
+            |wanted: &&String| !snapshot.devices.iter().any(|device| names_device(wanted, device));
         self.devices.iter().find(is_missing).map(String::as_str)
     }
 
-    fn wants(&self, process: &Process) -> bool {
-        any(&self.pids, |&pid| pid == process.pid)
-            && any(&self.uids, |&uid| Some(uid) == process.uid)
+    pub fn wants_device(&self, id: &str, driver: Option<&str>, uuid: Option<&str>) -> bool {
+        any(&self.devices, |wanted| names(wanted, id, driver, uuid))
+    }
+
+    pub fn wants_process(&self, pid: Option<u32>, uid: Option<u32>) -> bool {
+        any(&self.pids, |&wanted| Some(wanted) == pid)
+            && any(&self.uids, |&wanted| Some(wanted) == uid)
     }
 }
 
@@ -40,15 +45,16 @@ fn any<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(matches)
 }
 
-fn names(wanted: &str, device: &Device) -> bool {
+fn names_device(wanted: &str, device: &Device) -> bool {
+    names(wanted, &device.id, device.driver.as_deref(), device.sensors.uuid.as_deref())
+}
+
+fn names(wanted: &str, id: &str, driver: Option<&str>, uuid: Option<&str>) -> bool {
     // nvidia-smi prints the domain with eight digits.
     let wanted =
         wanted.strip_prefix("0000").filter(|rest| rest.find(':') == Some(4)).unwrap_or(wanted);
-    let names = [
-        Some(&*device.id),
-        device.id.strip_prefix("0000:"),
-        device.driver.as_deref(),
-        device.sensors.uuid.as_deref(),
-    ];
-    names.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(wanted))
+    [Some(id), id.strip_prefix("0000:"), driver, uuid]
+        .into_iter()
+        .flatten()
+        .any(|name| name.eq_ignore_ascii_case(wanted))
 }

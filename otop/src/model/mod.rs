@@ -9,6 +9,7 @@ mod engines;
 mod filter;
 mod power;
 mod rings;
+mod slice;
 mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -22,6 +23,7 @@ use crate::sample::{
 pub use compare::{Comparison, compare};
 use device::DeviceModel;
 pub use filter::Filter;
+pub use slice::Slice;
 pub use snapshot::*;
 
 #[derive(Default)]
@@ -54,7 +56,8 @@ impl Model {
     /// Describes the interval since the previous sample.
     pub fn update(&mut self, sample: Sample) -> Snapshot {
         let previous_ns = self.previous_ns.replace(sample.monotonic_ns);
-        let length_ns = previous_ns.map(|ns| sample.monotonic_ns.saturating_sub(ns));
+        let length_ns = previous_ns
+            .map(|ns| sample.monotonic_ns.saturating_sub(ns).saturating_sub(sample.missing_ns));
         let length_ns = length_ns.filter(|&ns| ns > 0);
         let cpu_ns =
             sample.processes.iter().filter_map(|process| Some((process.id, process.cpu_ns?)));
@@ -79,7 +82,9 @@ impl Model {
             time: sample.time,
             monotonic_ns: sample.monotonic_ns,
             interval_ns: length_ns.unwrap_or(0),
+            missing_ns: sample.missing_ns,
             lost_events: sample.lost_events,
+            marks: sample.timeline.marks,
             notes: sample.notes,
             events: sample.events,
             devices,

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::drivers::{Driver, Scheduling};
-use crate::sample::{JobTotals, ProcessId, RingUsage, Submitter, Text};
+use crate::sample::{Coverage, JobTotals, ProcessId, RingUsage, Text};
 
 #[derive(Default)]
 pub struct RingTotals {
@@ -39,22 +39,14 @@ impl EngineTotals {
 }
 
 impl RingTotals {
-    /// `marks_seen`: an unmarked job really had no mark.
-    pub fn new(rings: &[&RingUsage], driver: &Driver, marks_seen: bool) -> Self {
+    pub fn new(rings: &[&RingUsage], driver: &Driver, coverage: Coverage) -> Self {
         let mut totals = Self::default();
         for usage in rings {
-            let owner = match usage.submitter {
-                Submitter::Process { marked: false, .. } if driver.marks_jobs && marks_seen => {
-                    Some(ProcessId::KERNEL)
-                }
-                Submitter::Process { id, .. } => Some(id),
-                Submitter::Kernel => Some(ProcessId::KERNEL),
-                Submitter::Unknown => None,
-            };
+            let owner = usage.submitter.account(driver.marks_jobs && coverage.marks);
             if let Some(owner) = owner {
                 totals.jobs.entry(owner).or_default().add(&usage.jobs);
             }
-            if driver.scheduling == Scheduling::InOrder {
+            if driver.scheduling == Scheduling::InOrder && !coverage.untimed {
                 totals.charge(usage, owner, driver);
             }
         }

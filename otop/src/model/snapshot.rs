@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
-use crate::sample::{Event, Identity, Kind, ProcessId, Region, Sensors, State, Text, Vitals};
+use crate::sample::{Event, Identity, Kind, Mark, ProcessId, Region, Sensors, State, Text, Vitals};
 
 pub const SCHEMA: u32 = 1;
 
@@ -17,11 +17,14 @@ pub struct Snapshot {
     pub schema: u32,
     /// The end of the interval.
     #[serde(serialize_with = "rfc3339")]
-    pub time: SystemTime,
+    pub time: Option<SystemTime>,
     pub monotonic_ns: u64,
     /// 0 in the first snapshot, which knows no loads yet.
     pub interval_ns: u64,
+    /// What a recording lacks of the span; it is not part of `interval_ns`.
+    pub missing_ns: u64,
     pub lost_events: u64,
+    pub marks: Vec<Mark>,
     pub notes: Vec<Text>,
     pub events: Vec<Event>,
     pub devices: Vec<Device>,
@@ -170,8 +173,13 @@ impl Jobs {
 }
 
 impl Snapshot {
-    pub fn rfc3339_time(&self) -> String {
-        format_time(self.time)
+    pub fn rfc3339_time(&self) -> Option<String> {
+        self.time.and_then(format_time)
+    }
+
+    /// The time for people: the wall clock's, or else the trace's.
+    pub fn moment(&self) -> String {
+        self.rfc3339_time().unwrap_or_else(|| format!("{:.6} s", self.monotonic_ns as f64 / 1e9))
     }
 
     pub fn per_second(&self, count: Option<u64>) -> Option<f64> {
@@ -179,10 +187,15 @@ impl Snapshot {
     }
 }
 
-fn format_time(time: SystemTime) -> String {
-    humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string()
+/// `None` outside the years that the format has.
+fn format_time(time: SystemTime) -> Option<String> {
+    const YEAR_10000: u64 = 253_402_300_800;
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .ok()
+        .filter(|since| since.as_secs() < YEAR_10000)?;
+    Some(humantime::format_rfc3339_millis(time).to_string())
 }
 
-fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&format_time(*time))
+fn rfc3339<S: Serializer>(time: &Option<SystemTime>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.and_then(format_time).serialize(serializer)
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{ProcessId, Text};
 
 /// An open DRM file, as one of the processes that hold it sees it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ClientReading {
     pub process: ProcessId,
     pub descriptor: u32,
@@ -17,7 +18,8 @@ pub struct ClientReading {
     pub freshness: Freshness,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Freshness {
     /// Read at this tick, or known not to have changed.
     #[default]
@@ -29,7 +31,8 @@ pub enum Freshness {
 }
 
 /// A DRM client's fdinfo. The counters run from its creation.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ClientInfo {
     pub read_ns: u64,
     pub driver: Option<Text>,
@@ -39,7 +42,8 @@ pub struct ClientInfo {
     pub memory: BTreeMap<Text, Region>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct EngineCounters {
     pub busy_ns: Option<u64>,
     pub cycles: Option<u64>,
@@ -48,7 +52,8 @@ pub struct EngineCounters {
     pub capacity: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Region {
     pub total_bytes: Option<u64>,
     pub resident_bytes: Option<u64>,
@@ -59,7 +64,8 @@ pub struct Region {
 
 /// A process that works on a device outside DRM: through CUDA, NVIDIA's
 /// graphics stack or ROCm.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ContextReading {
     pub process: ProcessId,
     pub device: Text,
@@ -72,7 +78,7 @@ pub struct ContextReading {
     pub gpu_instance: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {

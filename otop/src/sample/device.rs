@@ -2,15 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-#[derive(Clone, Debug, Default)]
+/// The id of a device that the events do not name.
+pub const UNKNOWN_DEVICE: &str = "unknown";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct DeviceReading {
     /// The PCI address, or the platform device's name.
     pub id: Text,
     pub driver: Option<Text>,
+    /// Where a trace does not name the driver: one whose rings have such names.
+    pub resembles: Option<Text>,
     pub name: Option<Text>,
     pub state: State,
     /// It has no memory of its own to speak of, and works from the system's.
@@ -27,7 +33,7 @@ pub struct DeviceReading {
     pub sensors: Sensors,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum State {
@@ -42,7 +48,8 @@ pub enum State {
     Lost,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Sensors {
     pub uuid: Option<Text>,
@@ -90,7 +97,7 @@ pub struct Sensors {
     pub instances: Vec<Instance>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Throttle {
@@ -103,7 +110,8 @@ pub enum Throttle {
     Setting,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Instance {
     pub gpu_instance: Option<u32>,
@@ -117,7 +125,7 @@ pub struct Instance {
 }
 
 /// Something that happened to a device during the interval.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
     pub device: Text,
@@ -125,10 +133,12 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EventKind {
     /// An error report of NVIDIA's driver.
     Xid { code: Option<u64> },
+    /// The scheduler gave up on a job, and asked the driver for a reset.
+    Timeout { ring: Text, monotonic_ns: u64 },
 }

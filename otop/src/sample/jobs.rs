@@ -1,10 +1,12 @@
 //! What the probes saw.
 
 use otop_common::histogram::Histogram;
+use serde::{Deserialize, Serialize};
 
 use super::{ProcessId, Text};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Submitter {
     /// `marked`: the driver said that the process itself asked for the work.
     Process {
@@ -14,6 +16,17 @@ pub enum Submitter {
     Kernel,
     /// The jobs were queued before the watch began.
     Unknown,
+}
+
+impl Submitter {
+    /// Whom its work is put down to. `by_marks`: only marked jobs are a process's own.
+    pub fn account(self, by_marks: bool) -> Option<ProcessId> {
+        match self {
+            Self::Process { id, marked } if marked || !by_marks => Some(id),
+            Self::Process { .. } | Self::Kernel => Some(ProcessId::KERNEL),
+            Self::Unknown => None,
+        }
+    }
 }
 
 /// What one submitter did on one ring since the previous sample.
@@ -49,7 +62,7 @@ impl JobTotals {
 }
 
 /// A process called into one DRM file since the previous sample.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Calls {
     pub process: ProcessId,
     pub device: Text,

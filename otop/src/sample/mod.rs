@@ -1,9 +1,12 @@
-//! The plain records that sources give to the model.
+//! The plain records that sources give to the model. Recordings store them under
+//! these names, so a field is never renamed, and a new one has a default.
 
 mod client;
 mod device;
 mod jobs;
 mod process;
+mod ready;
+mod timeline;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -12,22 +15,35 @@ pub use client::*;
 pub use device::*;
 pub use jobs::*;
 pub use process::*;
+pub use ready::*;
+use serde::{Deserialize, Serialize};
+pub use timeline::*;
 
 /// A name that is repeated at every tick, and so is cheap to copy.
 pub type Text = Arc<str>;
 
 /// Everything that was read at one tick.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Sample {
-    pub time: SystemTime,
+    /// An imported trace has none.
+    pub time: Option<SystemTime>,
     pub monotonic_ns: u64,
+    /// How long the machine has been suspended since it booted.
+    pub boottime_offset_ns: u64,
+    /// The part of the interval that a recording lacks.
+    #[serde(skip)]
+    pub missing_ns: u64,
     pub devices: Vec<DeviceReading>,
     /// Every process that the other records mention.
     pub processes: Vec<ProcessReading>,
     pub clients: Vec<ClientReading>,
     pub contexts: Vec<ContextReading>,
     pub events: Vec<Event>,
+    #[serde(skip)]
     pub rings: Vec<RingUsage>,
+    /// Has jobs only while otop records.
+    pub timeline: Timeline,
     pub calls: Vec<Calls>,
     pub coverage: Coverage,
     pub lost_events: u64,
@@ -36,27 +52,26 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn empty(time: SystemTime, monotonic_ns: u64) -> Self {
-        Self {
-            time,
-            monotonic_ns,
-            devices: Vec::new(),
-            processes: Vec::new(),
-            clients: Vec::new(),
-            contexts: Vec::new(),
-            events: Vec::new(),
-            rings: Vec::new(),
-            calls: Vec::new(),
-            coverage: Coverage::default(),
-            lost_events: 0,
-            notes: Vec::new(),
+    /// Moves it on the monotonic clock.
+    pub fn shift(&mut self, ns: i64) {
+        self.timeline.shift(ns);
+        let clients =
+            self.clients.iter_mut().map(|client| &mut Arc::make_mut(&mut client.info).read_ns);
+        let devices = self.devices.iter_mut().map(|device| &mut device.read_ns);
+        let events = self.events.iter_mut().filter_map(|event| match &mut event.kind {
+            EventKind::Timeout { monotonic_ns, .. } => Some(monotonic_ns),
+            EventKind::Xid { .. } => None,
+        });
+        for time in clients.chain(devices).chain(events).chain([&mut self.monotonic_ns]) {
+            *time = time.saturating_add_signed(ns);
         }
     }
 }
 
 /// What was watched ever since the previous sample. Only there does no record
 /// mean that nothing happened.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Coverage {
     pub scheduler: bool,
     /// The marks by which a driver tells a process's jobs from its own.
@@ -64,4 +79,19 @@ pub struct Coverage {
     pub calls: bool,
     /// No process's descriptors were hidden.
     pub all_processes: bool,
+    /// A trace shows jobs, and not their ends.
+    pub untimed: bool,
+}
+
+impl Coverage {
+    /// For two intervals taken as one.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            scheduler: self.scheduler && other.scheduler,
+            marks: self.marks && other.marks,
+            calls: self.calls && other.calls,
+            all_processes: self.all_processes && other.all_processes,
+            untimed: self.untimed || other.untimed,
+        }
+    }
 }

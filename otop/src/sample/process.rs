@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Text;
 
 /// Pids are reused, so a process is its pid and its start time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(default)]
 pub struct ProcessId {
     pub pid: u32,
     /// In clock ticks since boot, as in `/proc/PID/stat`.
@@ -20,7 +23,8 @@ impl ProcessId {
     pub const KERNEL: Self = Self { pid: 0, start: 0, outside: false };
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ProcessReading {
     pub id: ProcessId,
     pub name: Option<Text>,
@@ -34,7 +38,8 @@ pub struct ProcessReading {
 }
 
 /// What is read once.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Identity {
     /// Its arguments, with spaces between them.
@@ -53,7 +58,8 @@ pub struct Identity {
 }
 
 /// What is read at every tick.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Vitals {
     pub parent_pid: Option<u32>,

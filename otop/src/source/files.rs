@@ -1,5 +1,6 @@
 //! Reading the small text files of /proc and /sys, or of a copy of them.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 use std::str::FromStr;
@@ -26,21 +27,24 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 
 /// A file's text, without the padding and marks that copying it may have added.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    let text = decode(read_bytes(path)?);
+    let bytes = read_bytes(path)?;
+    let text = decode(&bytes);
     let trimmed = text.trim_matches(|c: char| c.is_whitespace() || c == '\0' || c == '\u{feff}');
     Ok(trimmed.to_owned())
 }
 
-fn decode(bytes: Vec<u8>) -> String {
+/// UTF-8, or UTF-16 with a byte order mark.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let unit: fn([u8; 2]) -> u16 = match bytes.first_chunk() {
         Some([0xff, 0xfe]) => u16::from_le_bytes,
         Some([0xfe, 0xff]) => u16::from_be_bytes,
         _ => {
-            return String::from_utf8(bytes)
-                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+            return str::from_utf8(bytes)
+                .map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
         }
     };
     String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+        .into()
 }
 
 pub fn read_value<T: FromStr>(path: &Path) -> Option<T> {

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use rustix::time::ClockId;
+
 use super::clients::Clients;
 use super::descriptor::Context;
 use super::ebpf::{Trace, Tracer};
@@ -10,8 +12,8 @@ use super::kfd::Kfd;
 use super::nvml::Nvidia;
 use super::process::{Polling, Processes, Procfs};
 use super::sysfs::Sysfs;
-use super::{Check, Status, monotonic_ns};
-use crate::sample::{Kind, Sample, Submitter, Text};
+use super::{Check, Status, clock_ns, monotonic_ns};
+use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -20,11 +22,19 @@ pub struct Options {
     pub sysfs: PathBuf,
     pub ebpf: bool,
     pub nvml: bool,
+    /// Has samples carry every job, through a kernel buffer of this size.
+    pub event_buffer_bytes: Option<u32>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { procfs: "/proc".into(), sysfs: "/sys".into(), ebpf: true, nvml: true }
+        Self {
+            procfs: "/proc".into(),
+            sysfs: "/sys".into(),
+            ebpf: true,
+            nvml: true,
+            event_buffer_bytes: None,
+        }
     }
 }
 
@@ -38,6 +48,7 @@ pub struct Machine {
     clients: Clients,
     polling: Polling,
     hides_processes: bool,
+    previous_ns: Option<u64>,
 }
 
 impl Machine {
@@ -52,7 +63,7 @@ impl Machine {
         } else if !procfs.is_live {
             Err(Check::off("ebpf", "--procfs names a copy, and not this kernel's processes"))
         } else {
-            Tracer::start(&procfs)
+            Tracer::start(&procfs, options.event_buffer_bytes)
         };
         Self {
             sysfs: Sysfs::new(&options.sysfs, &options.procfs),
@@ -62,6 +73,7 @@ impl Machine {
             processes: Processes::new(&procfs),
             clients: Clients::default(),
             polling: Polling::default(),
+            previous_ns: None,
             hides_processes: procfs.hides_processes(),
             procfs,
         }
@@ -74,7 +86,13 @@ impl Machine {
         let trace = self.with_tracer(Tracer::read);
         let trace = trace.unwrap_or_else(|| Trace { now_ns: monotonic_ns(), ..Trace::default() });
         let now_ns = trace.now_ns;
-        let mut sample = Sample::empty(SystemTime::now(), now_ns);
+        let boottime_offset_ns = clock_ns(ClockId::Boottime).saturating_sub(monotonic_ns());
+        let mut sample = Sample {
+            time: Some(SystemTime::now()),
+            monotonic_ns: now_ns,
+            boottime_offset_ns,
+            ..Sample::default()
+        };
         self.take_note(&trace);
         self.sysfs.ask(now_ns);
 
@@ -94,6 +112,11 @@ impl Machine {
 
         sample.clients = clients;
         sample.processes = self.processes.finish(&self.procfs);
+        sample.timeline = Timeline {
+            start_ns: self.previous_ns.replace(now_ns).unwrap_or(now_ns),
+            ..trace.timeline
+        };
+        sample.events.extend(trace.timeouts);
         sample.rings = trace.rings;
         sample.calls = trace.calls;
         sample.lost_events = trace.lost_events;
@@ -101,6 +124,12 @@ impl Machine {
         sample.coverage.all_processes = self.process_check().status == Status::Working;
         sample.notes = self.notes();
         sample
+    }
+
+    /// Empties the kernel's buffer, which needs doing some ten times a second.
+    /// Returns whether so much is held that it is time for a sample.
+    pub fn collect_events(&mut self) -> bool {
+        self.tracer.as_mut().is_ok_and(Tracer::collect_events)
     }
 
     fn with_tracer<T>(

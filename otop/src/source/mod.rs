@@ -17,11 +17,13 @@ mod worker;
 
 pub use check::{Check, Status};
 pub use fdinfo::parse as parse_fdinfo;
+pub(crate) use files::decode as decode_text;
 pub use live::watch;
 pub use machine::{Machine, Options};
 use rustix::time::ClockId;
 
-fn monotonic_ns() -> u64 {
+/// The clock of every `_ns` time.
+pub fn monotonic_ns() -> u64 {
     clock_ns(ClockId::Monotonic)
 }
 

@@ -1,9 +1,11 @@
 //! What is on screen, and how keys and snapshots change it.
 
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
 use super::history::History;
-use super::keys::Change;
+use super::keys::{self, Action, Change};
+use super::{Control, Playback, Position, Update};
 use crate::export::columns::Column;
 use crate::model::Snapshot;
 
@@ -19,6 +21,9 @@ pub struct App {
     frozen: Option<Data>,
     pub table: Table,
     pub help: bool,
+    pub playback: Option<Playback>,
+    /// What has been typed of a time to go to.
+    pub prompt: Option<String>,
 }
 
 pub struct Table {
@@ -41,14 +46,51 @@ impl Default for App {
             page: 1,
             empty_columns: Column::ALL.into(),
         };
-        Self { live: Data::default(), frozen: None, table, help: false }
+        Self {
+            live: Data::default(),
+            frozen: None,
+            table,
+            help: false,
+            playback: None,
+            prompt: None,
+        }
     }
 }
 
 impl App {
-    pub fn update(&mut self, snapshot: Snapshot) {
-        self.live.history.record(&snapshot);
-        self.live.snapshot = Some(snapshot);
+    pub fn update(&mut self, update: Update) {
+        if update.jumped {
+            self.live.history = History::default();
+        }
+        for snapshot in update.snapshots {
+            self.live.history.record(&snapshot);
+            self.live.snapshot = Some(snapshot);
+        }
+        self.playback = update.playback;
+    }
+
+    pub fn action(&mut self, key: KeyEvent) -> Option<Action> {
+        let Some(typed) =
+            self.prompt.as_mut().filter(|_| !key.modifiers.contains(KeyModifiers::CONTROL))
+        else {
+            return self
+                .playback
+                .as_ref()
+                .and_then(|_| keys::replay_action(key))
+                .or_else(|| keys::action(key));
+        };
+        match key.code {
+            KeyCode::Char(character) => typed.push(character),
+            KeyCode::Backspace => _ = typed.pop(),
+            KeyCode::Esc => self.prompt = None,
+            KeyCode::Enter => {
+                let position = Position::parse(typed)?;
+                self.prompt = None;
+                return Some(Action::Control(Control::GoTo(position)));
+            }
+            _ => {}
+        }
+        None
     }
 
     pub fn is_paused(&self) -> bool {
@@ -69,6 +111,7 @@ impl App {
             Change::TogglePause if self.is_paused() => self.frozen = None,
             Change::TogglePause => self.frozen = Some(self.live.clone()),
             Change::ToggleHelp => self.help ^= true,
+            Change::AskForTime => self.prompt = Some(String::new()),
             Change::CloseHelp => self.help = false,
         }
     }

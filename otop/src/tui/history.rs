@@ -37,8 +37,7 @@ pub fn graphs(device: &Device) -> Vec<(Text, Load)> {
 impl History {
     pub fn record(&mut self, snapshot: &Snapshot) {
         if let Some(event) = snapshot.events.last() {
-            self.last_event =
-                Some(format!("{} at {}", figures::event(event), snapshot.rfc3339_time()));
+            self.last_event = Some(format!("{} at {}", figures::event(event), snapshot.moment()));
         }
         let mut before = std::mem::take(&mut self.series);
         for device in &snapshot.devices {

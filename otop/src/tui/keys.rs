@@ -2,6 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+use super::{Control, Position};
 use crate::export::columns::Column;
 
 #[derive(Clone, Copy, Debug)]
@@ -10,6 +11,7 @@ pub enum Action {
     Suspend,
     Redraw,
     Change(Change),
+    Control(Control),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,7 @@ pub enum Change {
     TogglePause,
     ToggleHelp,
     CloseHelp,
+    AskForTime,
 }
 
 pub const BAR: [(&str, &str); 5] =
@@ -39,6 +42,41 @@ pub const HELP: [(&str, &str); 10] = [
     ("LAT P99", "time from queued to done, 99th percentile"),
     ("- ~", "unknown; an estimate"),
 ];
+
+pub const REPLAY_BAR: [(&str, &str); 7] = [
+    ("?", "Help"),
+    ("Space", "Pause"),
+    ("[ ]", "Step"),
+    ("- +", "Speed"),
+    ("g", "Go to"),
+    ("m", "Mark"),
+    ("q", "Quit"),
+];
+
+pub const REPLAY_HELP: [(&str, &str); 5] = [
+    ("[ ]", "step back, forward"),
+    ("Left Right", "seek by a tenth; 0 goes to the start"),
+    ("- +", "halve, double the speed"),
+    ("g", "go to 1m30s, or to 12:04:31 UTC"),
+    ("m", "go to the next mark"),
+];
+
+/// In a replay these come before the others.
+pub fn replay_action(key: KeyEvent) -> Option<Action> {
+    Some(Action::Control(match key.code {
+        KeyCode::Char(' ' | 'Z') => Control::TogglePause,
+        KeyCode::Char('[') => Control::StepBack,
+        KeyCode::Char(']') => Control::StepForward,
+        KeyCode::Char('-') => Control::Speed(0.5),
+        KeyCode::Char('+' | '=') => Control::Speed(2.0),
+        KeyCode::Left => Control::SeekTenths(-1),
+        KeyCode::Right => Control::SeekTenths(1),
+        KeyCode::Char('0') => Control::GoTo(Position::FromStart(Default::default())),
+        KeyCode::Char('m') => Control::NextMark,
+        KeyCode::Char('g') => return Some(Action::Change(Change::AskForTime)),
+        _ => return None,
+    }))
+}
 
 pub fn action(key: KeyEvent) -> Option<Action> {
     use KeyCode::{Char, Down, End, Esc, F, Home, Left, PageDown, PageUp, Right, Up};

@@ -3,11 +3,13 @@
 mod app;
 mod history;
 mod keys;
+mod replay;
 #[cfg(test)]
 mod tests;
 mod view;
 
 use std::io;
+use std::sync::mpsc::Sender;
 
 use crossterm::event::{Event, EventStream, KeyEventKind};
 use futures_util::{Stream, StreamExt};
@@ -15,15 +17,19 @@ use ratatui::DefaultTerminal;
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::model::Snapshot;
 use app::App;
 use keys::Action;
+pub use replay::{Control, Playback, Position, Update};
 
-/// Takes over the terminal until the user quits or the snapshots end.
-pub async fn run(snapshots: impl Stream<Item = Snapshot>) -> io::Result<()> {
+/// Takes over the terminal until the user quits or the updates end.
+/// A replay is steered through `controls`.
+pub async fn run(
+    updates: impl Stream<Item = Update>,
+    controls: Option<Sender<Control>>,
+) -> io::Result<()> {
     // This also has a panic restore the terminal.
     let mut terminal = ratatui::try_init()?;
-    let result = show(&mut terminal, snapshots).await;
+    let result = show(&mut terminal, updates, controls).await;
     // After a hang-up there is no terminal to restore, or to complain to.
     if terminal.show_cursor().and_then(|()| ratatui::try_restore()).is_err() {
         std::mem::forget(terminal);
@@ -33,9 +39,10 @@ pub async fn run(snapshots: impl Stream<Item = Snapshot>) -> io::Result<()> {
 
 async fn show(
     terminal: &mut DefaultTerminal,
-    snapshots: impl Stream<Item = Snapshot>,
+    updates: impl Stream<Item = Update>,
+    controls: Option<Sender<Control>>,
 ) -> io::Result<()> {
-    let mut snapshots = std::pin::pin!(snapshots);
+    let mut updates = std::pin::pin!(updates);
     let mut events = EventStream::new();
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -44,13 +51,13 @@ async fn show(
     loop {
         terminal.draw(|frame| view::draw(frame, &mut app))?;
         let action = tokio::select! {
-            snapshot = snapshots.next() => {
-                let Some(snapshot) = snapshot else { return Ok(()) };
-                app.update(snapshot);
+            update = updates.next() => {
+                let Some(update) = update else { return Ok(()) };
+                app.update(update);
                 None
             }
             event = events.next() => match event.transpose()? {
-                Some(Event::Key(key)) if key.kind != KeyEventKind::Release => keys::action(key),
+                Some(Event::Key(key)) if key.kind != KeyEventKind::Release => app.action(key),
                 Some(_) => None,
                 None => Some(Action::Quit),
             },
@@ -62,6 +69,9 @@ async fn show(
             Some(Action::Quit) => return Ok(()),
             Some(Action::Suspend) => suspend(terminal)?,
             Some(Action::Redraw) => redraw(terminal)?,
+            Some(Action::Control(control)) => {
+                _ = controls.as_ref().map(|player| player.send(control))
+            }
             Some(Action::Change(change)) => app.apply(change),
             None => {}
         }

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use otop::model::Filter;
 use otop::source::Options;
 
-use crate::{doctor, list};
+use crate::{doctor, export, list, mark, record, replay};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
@@ -27,15 +27,23 @@ pub struct Cli {
 pub enum Command {
     /// Print snapshots of devices and processes
     List(list::Args),
+    /// Write every job and all readings to a file
+    Record(record::Args),
+    /// Show a recording or a trace in the live view
+    Replay(replay::Args),
+    /// Put a note into every running recording
+    Mark(mark::Args),
+    /// Turn a recording or a trace into Perfetto's format, JSON or CSV
+    Export(export::Args),
     /// Say what works on this machine, what does not, and the fix
     Doctor(doctor::Args),
 }
 
 #[derive(Args)]
 pub struct Shared {
-    /// Time between snapshots: 500ms, 2s, 1m, or seconds
-    #[arg(long, global = true, default_value = "1s", value_name = "DURATION", value_parser = interval)]
-    pub interval: Duration,
+    /// Time between snapshots: 500ms, 2s, 1m, or seconds [default: 1s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = interval)]
+    pub interval: Option<Duration>,
     /// Only these devices, by id (0000:03:00.0), UUID or driver
     #[arg(long, global = true, value_delimiter = ',', value_name = "ID")]
     device: Vec<String>,
@@ -60,6 +68,14 @@ pub struct Shared {
 }
 
 impl Shared {
+    pub fn interval(&self) -> Duration {
+        self.interval.unwrap_or(Duration::from_secs(1))
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        !(self.device.is_empty() && self.pid.is_empty() && self.user.is_empty())
+    }
+
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.ebpf = !self.no_ebpf;
@@ -78,12 +94,15 @@ impl Shared {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = match text.trim().parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text.trim()).ok(),
     };
-    parsed.ok_or_else(|| "expected a duration such as 500ms, 2s or 1m".to_owned())
+    // A longer one would overflow a count of nanoseconds.
+    parsed
+        .filter(|parsed| parsed.as_secs() <= u32::MAX.into())
+        .ok_or_else(|| "expected a duration such as 500ms, 2s or 1m".to_owned())
 }
 
 pub fn interval(text: &str) -> Result<Duration, String> {
@@ -92,7 +111,33 @@ pub fn interval(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected an interval from 10ms to 24h".to_owned())
 }
 
-fn user(text: &str) -> Result<u32, String> {
+/// Bytes, or `64K`, `500MB`, `1.5GiB`: all in powers of 1024.
+pub fn size<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) =
+        text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|&known| known == unit.trim_end_matches('B').trim_end_matches('I'));
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64);
+    match bytes {
+        None => Err("expected a size such as 64K, 500M or 2G".into()),
+        Some(bytes) if bytes < LEAST => {
+            Err(format!("expected {} or more", otop::export::text::bytes(LEAST)))
+        }
+        Some(bytes) if bytes > MOST => {
+            Err(format!("expected {} or less", otop::export::text::bytes(MOST)))
+        }
+        Some(bytes) => Ok(bytes),
+    }
+}
+
+pub fn user(text: &str) -> Result<u32, String> {
     let by_name = uzers::get_user_by_name(text).map(|user| user.uid());
     by_name
         .or(text.parse().ok())

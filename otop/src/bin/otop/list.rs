@@ -1,21 +1,28 @@
 //! `otop list`: snapshots for people and scripts.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use futures_util::StreamExt;
 use otop::export::{self, Writer};
+use otop::model::Snapshot;
+use otop::record::Reader;
 
 use crate::args::Shared;
-use crate::{live, say};
+use crate::{live, replay, say};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// JSON is one object a line; CSV is one row a process and engine
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Format,
-    /// How many snapshots to print; 0 goes on until stopped
-    #[arg(long, short = 'n', default_value_t = 1, value_name = "N")]
-    count: u64,
+    /// How many snapshots to print; 0 goes on until stopped [default: 1, or all of a file]
+    #[arg(long, short = 'n', value_name = "N")]
+    count: Option<u64>,
+    /// Read a recording or a trace: in slices of --interval, or else as one
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -27,7 +34,7 @@ enum Format {
 }
 
 impl Args {
-    pub const ONE_TABLE: Self = Self { format: Format::Table, count: 1 };
+    pub const ONE_TABLE: Self = Self { format: Format::Table, count: None, from: None };
 }
 
 pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
@@ -37,13 +44,29 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
         Format::Csv => export::Format::Csv,
     };
     let mut writer = Writer::new(std::io::stdout(), format);
-    let mut snapshots = live::snapshots(shared).skip(1);
     let mut said = Vec::new();
-    for _ in 0..if args.count == 0 { u64::MAX } else { args.count } {
-        let snapshot = snapshots.next().await.context("sampling stopped")?;
+    let mut print = |snapshot: Snapshot| {
         snapshot.notes.iter().filter(|note| !said.contains(*note)).for_each(|note| say(note));
         writer.write(&snapshot).context("cannot write the output")?;
         said = snapshot.notes;
+        Ok(())
+    };
+    let count = |default| {
+        Some(args.count.unwrap_or(default)).filter(|&count| count > 0).unwrap_or(u64::MAX) as usize
+    };
+
+    if let Some(path) = &args.from {
+        let (mut reader, filter) = (Reader::new(replay::open(path)?), shared.filter());
+        let interval_ns = shared.interval.map(|interval| interval.as_nanos() as u64);
+        let mut slices = std::iter::from_fn(|| reader.next(interval_ns)).take(count(0)).peekable();
+        slices.peek().with_context(|| {
+            format!("{} was cut short before its first interval", path.display())
+        })?;
+        return slices.try_for_each(|snapshot| print(live::filtered(snapshot, &filter)));
+    }
+    let mut snapshots = live::snapshots(shared).skip(1);
+    for _ in 0..count(1) {
+        print(snapshots.next().await.context("sampling stopped")?)?;
     }
     Ok(())
 }

@@ -5,12 +5,12 @@ use otop::model::{Filter, Model, Snapshot};
 
 use crate::args::Shared;
 
-const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
-                      or in a container pass in /dev/dri and /sys";
+pub const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
+                          or in a container pass in /dev/dri and /sys; `otop replay --demo` needs none";
 
 /// The first snapshot comes at once, and has no loads.
 pub fn snapshots(shared: &Shared) -> impl Stream<Item = Snapshot> + use<> {
-    let mut samples = otop::source::watch(shared.options(), shared.interval);
+    let mut samples = otop::source::watch(shared.options(), shared.interval());
     let (mut model, filter) = (Model::default(), shared.filter());
     stream::poll_fn(move |context| {
         let describe = |sample| narrow(model.update(sample), &filter);
@@ -22,10 +22,15 @@ fn narrow(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
     if snapshot.devices.is_empty() {
         // Nothing else that is missing matters then.
         snapshot.notes = vec![NO_GPU.into()];
-    } else if let Some(wanted) = filter.missing_device(&snapshot) {
+    }
+    filtered(snapshot, filter)
+}
+
+pub fn filtered(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
+    if let Some(wanted) = filter.missing_device(&snapshot).filter(|_| !snapshot.devices.is_empty())
+    {
         let ids: Vec<&str> = snapshot.devices.iter().map(|device| &*device.id).collect();
-        let note =
-            format!("no device matches --device {wanted}: this machine has {}", ids.join(", "));
+        let note = format!("no device matches --device {wanted}: there is {}", ids.join(", "));
         snapshot.notes.insert(0, note.into());
     }
     filter.apply(&mut snapshot);

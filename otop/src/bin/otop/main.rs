@@ -2,22 +2,27 @@
 
 mod args;
 mod doctor;
+mod export;
+mod invoker;
 mod list;
 mod live;
+mod mark;
+mod record;
+mod replay;
 mod top;
 
 use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use otop::export::text::printable;
 
 fn main() {
     let cli = Cli::parse();
     env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
     let status = match run(cli) {
-        Ok(()) => 0,
+        Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {
             say(&format!("{error:#}"));
@@ -30,16 +35,29 @@ fn main() {
     unsafe { libc::_exit(status) }
 }
 
-fn run(cli: Cli) -> Result<()> {
+/// Returns the exit code.
+fn run(Cli { command, shared }: Cli) -> Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = match cli.command {
-        None => runtime.block_on(top::run(&cli.shared)),
-        Some(Command::List(args)) => runtime.block_on(list::run(&cli.shared, &args)),
-        Some(Command::Doctor(args)) => doctor::run(&cli.shared, &args),
+    let mut status = 0;
+    let result = match command {
+        None => runtime.block_on(top::run(&shared)),
+        Some(Command::List(args)) => runtime.block_on(list::run(&shared, &args)),
+        Some(Command::Record(_)) if shared.is_filtered() => {
+            let fix =
+                "a recording holds everything: use --device, --pid and --user when reading it";
+            Cli::command().error(clap::error::ErrorKind::ArgumentConflict, fix).exit()
+        }
+        Some(Command::Record(args)) => {
+            runtime.block_on(record::run(&shared, &args)).map(|code| status = code)
+        }
+        Some(Command::Replay(args)) => runtime.block_on(replay::run(&shared, args)),
+        Some(Command::Mark(args)) => mark::run(&args),
+        Some(Command::Export(args)) => export::run(&shared, &args),
+        Some(Command::Doctor(args)) => doctor::run(&shared, &args),
     };
     // A read that hangs in a driver must not hold up quitting.
     runtime.shutdown_background();
-    result
+    result.map(|()| status)
 }
 
 /// The reader has what it wanted, as with `otop list --count 0 | head`.

@@ -24,14 +24,19 @@ pub fn id(pid: u32) -> ProcessId {
 
 impl Bench {
     pub fn new(driver: &str) -> Self {
-        let mut sample = Sample::empty(SystemTime::UNIX_EPOCH, 0);
+        let mut sample = Sample { time: Some(SystemTime::UNIX_EPOCH), ..Sample::default() };
         sample.devices.push(DeviceReading {
             id: CARD.into(),
             driver: Some(driver.into()),
             ..Default::default()
         });
-        sample.coverage =
-            Coverage { scheduler: true, marks: true, calls: true, all_processes: true };
+        sample.coverage = Coverage {
+            scheduler: true,
+            marks: true,
+            calls: true,
+            all_processes: true,
+            untimed: false,
+        };
         Self { model: Model::default(), sample }
     }
 
@@ -90,7 +95,7 @@ impl Bench {
 
     pub fn tick(&mut self) -> Snapshot {
         let snapshot = self.model.update(self.sample.clone());
-        self.sample.time += Duration::from_secs(1);
+        self.sample.time = self.sample.time.map(|time| time + Duration::from_secs(1));
         self.sample.monotonic_ns += 1_000 * MS;
         self.sample.clients.clear();
         self.sample.rings.clear();

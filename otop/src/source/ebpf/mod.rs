@@ -1,6 +1,7 @@
 //! The eBPF source: loads `otop-ebpf`, and reads its maps once a tick.
 
 mod btf;
+mod events;
 mod losses;
 mod maps;
 mod offsets;
@@ -14,6 +15,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use aya::maps::RingBuf;
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -24,6 +26,7 @@ use super::files::read_text;
 use super::process::Procfs;
 use super::{Check, Status, monotonic_ns};
 use crate::sample::{Coverage, Submitter, Text};
+use events::Events;
 use losses::Losses;
 use maps::{Contents, Maps};
 use probes::{Part, Probes, root_cause};
@@ -36,6 +39,9 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
 
 /// A job this old may have been freed without an event, and is checked.
 const SWEEP_AFTER_NS: u64 = 100_000_000;
+const AWAITED_FENCES: u32 = 4_096;
+/// With a full buffer on top, this still fits into one block of a recording.
+const EVENTS_A_SAMPLE: usize = 100_000;
 const SETTLE_STEP: Duration = Duration::from_millis(50);
 const SETTLE_STEPS: usize = 10;
 
@@ -46,6 +52,7 @@ pub struct Tracer {
     layout: Layout,
     probes: Probes,
     tally: Tally,
+    events: Option<Events>,
     losses: Losses,
     /// What has been watched since the previous tick.
     coverage: Coverage,
@@ -54,14 +61,14 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(procfs: &Procfs) -> Result<Self, Check> {
-        let mut tracer = Self::load(procfs).map_err(failure)?;
+    pub fn start(procfs: &Procfs, event_buffer_bytes: Option<u32>) -> Result<Self, Check> {
+        let mut tracer = Self::load(procfs, event_buffer_bytes).map_err(failure)?;
         tracer.attach_pending().map_err(failure)?;
         tracer.settle(procfs)?;
         Ok(tracer)
     }
 
-    fn load(procfs: &Procfs) -> Result<Self, String> {
+    fn load(procfs: &Procfs, event_buffer_bytes: Option<u32>) -> Result<Self, String> {
         if !is_privileged() {
             return Err("eBPF needs root, so run otop with sudo".into());
         }
@@ -80,17 +87,28 @@ impl Tracer {
             ..Layout::default()
         };
         let level = log::max_level() as u8;
+        let recording = event_buffer_bytes.is_some();
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .override_global(aya_log::LEVEL, &level, true)
+            .override_global("RECORDING", &u8::from(recording), true)
+            .map_max_entries("EVENTS", event_buffer_bytes.unwrap_or(1))
+            .map_max_entries("AWAITED", if recording { AWAITED_FENCES } else { 1 })
             .load(OBJECT)
             .map_err(|error| format!("the kernel refused eBPF: {}", root_cause(&error)))?;
+        let buffer =
+            ebpf.take_map("EVENTS").filter(|_| recording).map(RingBuf::try_from).transpose();
+        let mut probes = Probes::default();
+        probes.recording = recording;
         Ok(Self {
+            events: buffer
+                .map_err(|error| format!("cannot map eBPF's buffer: {error}"))?
+                .map(Events::new),
             logger: EbpfLogger::init(&mut ebpf).ok(),
             maps: Maps::take(&mut ebpf).ok_or("this build's eBPF object is out of date")?,
             ebpf,
             layout,
-            probes: Probes::default(),
+            probes,
             tally: Tally::default(),
             losses: Losses::default(),
             coverage: Coverage::default(),
@@ -138,6 +156,12 @@ impl Tracer {
             Part::Core | Part::Amdgpu => {}
         }
         Ok(())
+    }
+
+    pub fn collect_events(&mut self) -> bool {
+        self.events
+            .as_mut()
+            .is_some_and(|events| events.collect(EVENTS_A_SAMPLE) >= EVENTS_A_SAMPLE)
     }
 
     pub fn checks(&self) -> Vec<Check> {
@@ -195,7 +219,17 @@ impl Tracer {
         }
         let changes = self.tally.changes(&contents);
         self.forget_the_finished(&contents, &roster, &changes);
-        Ok(Trace { lost_events: loss.events, ..roster.into_trace(&contents, changes) })
+        let (timeline, timeouts) = self
+            .events
+            .as_mut()
+            .map(|events| events.timeline(&contents, &roster))
+            .unwrap_or_default();
+        Ok(Trace {
+            lost_events: loss.events,
+            timeline,
+            timeouts,
+            ..roster.into_trace(&contents, changes)
+        })
     }
 
     /// An exited process's jobs run on, so it stays until it has been quiet for

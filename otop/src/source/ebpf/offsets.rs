@@ -44,6 +44,8 @@ pub fn core() -> Result<CoreLayout, String> {
             pid_level: fields.at("pid.level")?,
             pid_numbers: fields.at("pid.numbers")?,
             namespace_inode: fields.at("pid_namespace.ns.inum")?,
+            // A kernel without fences has none of the probes that use this.
+            fence_id: fields.at("dma_fence.context").unwrap_or(0),
             device_name: fields.at("device.kobj.name")?,
         })
     })
@@ -75,6 +77,7 @@ pub fn scheduler() -> Result<(SchedulerLayout, bool), String> {
             fence_id: fields.at("drm_sched_fence.finished.context")?,
             name: fields.at("drm_gpu_scheduler.name")?,
             device: fields.at("drm_gpu_scheduler.dev")?,
+            timeout_work: fields.at("drm_gpu_scheduler.work_tdr")?,
             credits: (fields.at("drm_gpu_scheduler.hw_rq_count"))
                 .or_else(|_| fields.at("drm_gpu_scheduler.credit_count"))?,
         };

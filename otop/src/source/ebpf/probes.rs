@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::iter::repeat;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -58,6 +59,18 @@ const PROBES: [Probe; 9] = [
     probe("job_mark", "amdgpu-submit", Part::Amdgpu, &["amdgpu_cs_ioctl"], "amdgpu's [kernel] row"),
 ];
 
+/// Attached only for a recording.
+#[rustfmt::skip]
+const RECORDING_PROBES: [Probe; 7] = [
+    probe("fence_signalled", "fence-signal", Part::Drm, &["dma_fence_signaled"], "the ends of dependencies"),
+    probe("wait_start", "fence-wait", Part::Drm, &["dma_fence_wait_start"], "fence waits"),
+    probe("wait_end", "fence-wait-end", Part::Drm, &["dma_fence_wait_end"], "fence waits"),
+    probe("vblank", "vblank", Part::Drm, &["drm_vblank_event"], "vblanks"),
+    probe("job_dependency", "job-dependency", Part::Scheduler, &["drm_sched_job_add_dep", "drm_sched_job_wait_dep"], "dependencies"),
+    probe("job_blocked", "job-blocked", Part::Scheduler, &["drm_sched_job_unschedulable", "drm_sched_job_wait_dep"], "dependencies"),
+    probe("job_timeout", "job-timeout", Part::Scheduler, &["drm_sched_job_timedout"], "timeouts"),
+];
+
 impl Part {
     fn module(self) -> Option<&'static str> {
         match self {
@@ -91,6 +104,7 @@ pub struct Probes {
     checks: BTreeMap<&'static str, Check>,
     /// The probes of jobs need their spares: see `relay.rs` in `otop-ebpf`.
     pub use_spares: bool,
+    pub recording: bool,
 }
 
 impl Probes {
@@ -119,13 +133,19 @@ impl Probes {
     /// Attaches a part's probes, or notes why its `layout` is missing.
     pub fn attach(&mut self, ebpf: &mut Ebpf, part: Part, layout: Result<(), String>) {
         let absent = part.module().filter(|_| self.tried.get(&part) == Some(&None));
-        for probe in part.probes() {
-            let attached = layout.clone().and_then(|()| probe.attach(ebpf, self.use_spares));
+        let extras = RECORDING_PROBES.iter().filter(|probe| self.recording && probe.part == part);
+        for (probe, is_extra) in part.probes().zip(repeat(false)).chain(extras.zip(repeat(true))) {
+            let attached =
+                layout.clone().and_then(|()| probe.attach(ebpf, self.use_spares && !is_extra));
             let check = match (attached, absent) {
                 (Ok(target), _) => {
                     Check::working(probe.name, format!("{} ({target})", probe.gives))
                 }
                 (Err(_), Some(module)) => Check::off(probe.name, format!("{module} is not loaded")),
+                (Err(cause), None) if is_extra => Check::failed(
+                    probe.name,
+                    format!("{cause}; the recording lacks {}", probe.gives),
+                ),
                 (Err(cause), None) => {
                     Check::failed(probe.name, format!("{cause}; {}", fallback(probe)))
                 }
@@ -151,7 +171,7 @@ impl Probes {
     }
 
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
-        PROBES.iter().filter_map(|probe| self.checks.get(probe.program))
+        PROBES.iter().chain(&RECORDING_PROBES).filter_map(|probe| self.checks.get(probe.program))
     }
 
     /// The kprobes are left out: nothing exact rests on them.
@@ -167,7 +187,8 @@ impl Probes {
                 skipped.last += probe.spares().last().and_then(|name| of(&name)).unwrap_or(first);
             }
         }
-        skipped
+        let extras: u64 = RECORDING_PROBES.iter().filter_map(|probe| of(probe.program)).sum();
+        Skipped { first: skipped.first + extras, last: skipped.last + extras, ..skipped }
     }
 }
 

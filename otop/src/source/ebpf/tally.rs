@@ -83,9 +83,9 @@ impl Seen {
 }
 
 /// What a ring is executing: a known job, or one from before the probes.
-struct Executing<'a> {
-    job: Option<&'a Job>,
-    elapsed_ns: u64,
+pub struct Executing<'a> {
+    pub job: Option<&'a Job>,
+    pub elapsed_ns: u64,
 }
 
 impl Executing<'_> {
@@ -99,7 +99,8 @@ impl Executing<'_> {
     }
 }
 
-fn executing(contents: &Contents) -> HashMap<u64, Executing<'_>> {
+/// By ring.
+pub fn executing(contents: &Contents) -> HashMap<u64, Executing<'_>> {
     let clocks: HashMap<u64, RingClock> = contents.rings.iter().copied().collect();
     let mut first: HashMap<u64, &Job> = HashMap::new();
     for (_, job) in &contents.jobs {

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use otop_common::maps::{FileKey, Process, ProcessKey, UsageKey};
+use otop_common::maps::{FileKey, Process, ProcessKey};
 
 use super::maps::Contents;
 use super::tally::Change;
 use super::text;
-use crate::sample::{Calls, Coverage, ProcessId, ProcessReading, RingUsage, Submitter};
+use crate::sample::{
+    Calls, Coverage, Event, ProcessId, ProcessReading, RingUsage, Submitter, Timeline,
+};
 
 /// What the probes saw since the previous tick.
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub struct Trace {
     /// The same processes by the pid that the host knows them by.
     pub by_host_pid: HashMap<u32, ProcessId>,
     pub lost_events: u64,
+    pub timeline: Timeline,
+    pub timeouts: Vec<Event>,
 }
 
 pub struct FileActivity {
@@ -33,6 +37,7 @@ pub struct FileActivity {
 /// Every process that the maps mention.
 pub struct Roster {
     entries: HashMap<ProcessKey, Entry>,
+    pub in_host_namespace: bool,
 }
 
 pub struct Entry {
@@ -54,7 +59,7 @@ impl Roster {
                 entries.entry(key).or_insert_with(|| Entry::untracked(&key, in_host_namespace));
             }
         }
-        Self { entries }
+        Self { entries, in_host_namespace }
     }
 
     pub fn entries_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
@@ -65,17 +70,17 @@ impl Roster {
         self.entries.get(key).is_some_and(|entry| entry.reading.exited)
     }
 
-    fn submitter(&self, key: &UsageKey) -> Submitter {
-        match self.entries.get(&key.process) {
+    pub fn submitter(&self, key: &ProcessKey, marked: bool) -> Submitter {
+        match self.entries.get(key) {
             None => Submitter::Unknown,
             Some(entry) if entry.kernel_thread => Submitter::Kernel,
-            Some(entry) => Submitter::Process { id: entry.reading.id, marked: key.marked != 0 },
+            Some(entry) => Submitter::Process { id: entry.reading.id, marked },
         }
     }
 
     pub fn into_trace(self, contents: &Contents, changes: Vec<Change>) -> Trace {
         let ring_usage = |change: Change| RingUsage {
-            submitter: self.submitter(&change.key),
+            submitter: self.submitter(&change.key.process, change.key.marked != 0),
             device: change.device,
             ring_id: change.key.ring,
             ring: change.ring,

@@ -17,18 +17,23 @@ use crate::export::text::printable;
 const LEAST_TABLE_HEIGHT: u16 = 5;
 
 pub fn draw(frame: &mut Frame, app: &mut App) {
-    let (paused, help) = (app.is_paused(), app.help);
+    let (paused, help, playback) = (app.is_paused(), app.help, app.playback.clone());
+    let prompt = app.prompt.clone();
     let (data, table) = app.shown();
     let [top, body, bottom] =
         Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)])
             .areas(frame.area());
-    bars::draw_status(frame, top, data.snapshot.as_ref(), paused);
-    bars::draw_keys(frame, bottom);
+    bars::draw_status(frame, top, data.snapshot.as_ref(), paused, playback.as_ref());
+    bars::draw_keys(frame, bottom, playback.is_some(), prompt.as_deref());
 
     if let Some(snapshot) = &data.snapshot {
         let event = data.history.last_event.iter().map(|event| event.as_str().red().bold());
+        let marks = snapshot
+            .marks
+            .iter()
+            .map(|mark| format!("mark: {}", printable(&mark.text)).cyan().bold());
         let notes = snapshot.notes.iter().map(|note| printable(note).yellow());
-        let notes: Vec<Line> = event.chain(notes).map(Line::from).collect();
+        let notes: Vec<Line> = event.chain(marks).chain(notes).map(Line::from).collect();
         let lines = |note: &Line| note.width().div_ceil(usize::from(body.width.max(1))) as u16;
         let notes_height = notes.iter().map(lines).sum::<u16>().min(body.height / 4);
         let rest = body.height - notes_height;
@@ -51,6 +56,6 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
         }
     }
     if help {
-        bars::draw_help(frame, body);
+        bars::draw_help(frame, body, playback.is_some());
     }
 }

@@ -8,6 +8,7 @@ mod drivers;
 mod fallback;
 mod lifecycle;
 mod privileges;
+mod recording;
 mod support;
 
 use anyhow::{Context, Result, ensure};
@@ -52,14 +53,24 @@ const EXACT: &[Scenario] = scenarios![
     privileges::capabilities,
     privileges::inside_a_container,
     privileges::process_details,
+    recording::live_recording_and_ledger_agree,
+    recording::full_buffer,
+    recording::killed_recorder,
+    recording::full_disk,
+    recording::flight_recorder,
+    recording::command_under_sudo,
     cost::unrelated_descriptors,
     cost::wakeups,
     cost::nothing_left_in_the_kernel,
 ];
 
 /// For the machine with two CPUs.
-const PARALLEL: &[Scenario] =
-    scenarios![accounting::races, drivers::real_drivers, privileges::lockdown];
+const PARALLEL: &[Scenario] = scenarios![
+    accounting::races,
+    recording::recorded_races,
+    drivers::real_drivers,
+    privileges::lockdown
+];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

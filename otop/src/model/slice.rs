@@ -1,0 +1,230 @@
+//! One sample for any span of time, from the recorded samples that it touches.
+//! Engine time is worked out from the jobs, so the model sees totals as it does live.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::sample::*;
+
+pub struct Slice {
+    span: Range<u64>,
+    covered_ns: u64,
+    merged: Option<Sample>,
+    usages: HashMap<(Submitter, Ring), (u64, JobTotals)>,
+    processes: BTreeMap<ProcessId, ProcessReading>,
+    clients: BTreeMap<(ProcessId, u32, Option<u64>), ClientReading>,
+    /// A process has an entry for each file that it called into.
+    calls: BTreeMap<(ProcessId, Text, usize), Calls>,
+    contexts: BTreeMap<(ProcessId, Text), (ContextReading, Means)>,
+    loads: BTreeMap<Text, Means>,
+}
+
+/// Percentages by name, each with its weighted sum and the sum of its weights.
+#[derive(Default)]
+struct Means(BTreeMap<Text, (f64, f64)>);
+
+/// A device's one figure among its engines' means.
+const WHOLE: &str = "";
+
+impl Means {
+    fn add<'a>(&mut self, percents: impl IntoIterator<Item = (&'a Text, &'a f64)>, weight_ns: u64) {
+        let weight = weight_ns.max(1) as f64;
+        for (name, percent) in percents {
+            let (sum, weights) = self.0.entry(name.clone()).or_default();
+            (*sum, *weights) = (*sum + percent.clamp(0.0, 100.0) * weight, *weights + weight);
+        }
+    }
+
+    /// Over at least `least_ns`, of which the rest was idle.
+    fn finish(&self, least_ns: u64) -> BTreeMap<Text, f64> {
+        let mean =
+            |&(sum, weights): &(f64, f64)| (sum / weights.max(least_ns as f64) * 1e3).round() / 1e3;
+        self.0.iter().map(|(name, sums)| (name.clone(), mean(sums))).collect()
+    }
+}
+
+impl Slice {
+    pub fn new(span: Range<u64>) -> Self {
+        Self {
+            span,
+            covered_ns: 0,
+            merged: None,
+            usages: HashMap::new(),
+            processes: BTreeMap::new(),
+            clients: BTreeMap::new(),
+            calls: BTreeMap::new(),
+            contexts: BTreeMap::new(),
+            loads: BTreeMap::new(),
+        }
+    }
+
+    /// Blocks come in order.
+    pub fn add(&mut self, block: &Sample) {
+        let own = block.timeline.start_ns..block.monotonic_ns;
+        let part = own.start.max(self.span.start)..own.end.min(self.span.end);
+        let length_ns = part.end.saturating_sub(part.start);
+        self.covered_ns += length_ns;
+        self.add_jobs(&block.timeline, &part);
+        self.add_readings(block, length_ns, part.end == own.end, part == own);
+
+        // What has no time of its own goes with its block's end.
+        let has_end = part.end == own.end && length_ns > 0;
+        let merged = self
+            .merged
+            .get_or_insert_with(|| Sample { coverage: block.coverage, ..Sample::default() });
+        merged.time =
+            block.time.and_then(|time| time.checked_sub(Duration::from_nanos(own.end - part.end)));
+        merged.devices = block.devices.clone();
+        merged.notes = block.notes.clone();
+        merged.coverage = merged.coverage.and(block.coverage);
+        merged.events.extend(block.events.iter().filter(|_| has_end).cloned());
+        merged.lost_events =
+            merged.lost_events.saturating_add(if has_end { block.lost_events } else { 0 });
+        if !has_end && length_ns > 0 && block.lost_events > 0 {
+            merged.notes.push("events were lost around this time".into());
+        }
+        let marks = block
+            .timeline
+            .marks
+            .iter()
+            .filter(|mark| part.contains(&mark.monotonic_ns.max(own.start)));
+        merged.timeline.marks.extend(marks.cloned());
+    }
+
+    fn add_jobs(&mut self, timeline: &Timeline, part: &Range<u64>) {
+        // An event may reach the recorder a moment after its interval has closed.
+        let is_here = |ns: &u64| part.contains(ns.max(&timeline.start_ns));
+        let mut totals: HashMap<u64, (u64, JobTotals)> = HashMap::new();
+        for job in timeline.jobs.iter().filter(|_| !part.is_empty()) {
+            let end_ns = job.done_ns.map_or(u64::MAX, |ns| ns.max(timeline.start_ns));
+            if end_ns < part.start || job.first_ns() >= Some(part.end) {
+                continue;
+            }
+            let (busy_ns, jobs) =
+                totals.entry(u64::from(job.owner) << 32 | u64::from(job.ring)).or_default();
+            let within =
+                |started_ns: u64| end_ns.min(part.end).saturating_sub(started_ns.max(part.start));
+            *busy_ns = busy_ns.saturating_add(job.started_ns.map_or(0, within));
+            jobs.submitted +=
+                u64::from(!job.carried && job.queued_ns.as_ref().is_some_and(is_here));
+            if let (Some(queued_ns), Some(started_ns), Some(done_ns)) =
+                (job.queued_ns, job.started_ns, job.done_ns.filter(is_here))
+            {
+                jobs.finished += 1;
+                jobs.wait_ns = jobs.wait_ns.saturating_add(started_ns.saturating_sub(queued_ns));
+                jobs.latency.record(done_ns.saturating_sub(queued_ns));
+            }
+        }
+        for (key, (busy_ns, jobs)) in totals {
+            let (owner, ring) =
+                (&timeline.owners[(key >> 32) as usize], &timeline.rings[key as u32 as usize]);
+            let total = self.usages.entry((owner.submitter, ring.clone())).or_default();
+            total.0 = total.0.saturating_add(busy_ns);
+            total.1.add(&jobs);
+        }
+    }
+
+    /// Counters were read at a block's end, and say nothing of a part of it.
+    fn add_readings(&mut self, block: &Sample, length_ns: u64, to_end: bool, whole: bool) {
+        for process in &block.processes {
+            let cpu_ns = process.cpu_ns.filter(|_| to_end);
+            self.processes.insert(
+                process.id,
+                ProcessReading { exited: process.exited && to_end, cpu_ns, ..process.clone() },
+            );
+        }
+        // A client that has gone keeps its time, and has no memory.
+        for client in self.clients.values_mut().filter(|client| !client.info.memory.is_empty()) {
+            Arc::make_mut(&mut client.info).memory.clear();
+        }
+        for client in &block.clients {
+            let key = (client.process, client.descriptor, client.info.id);
+            let first = self.clients.get(&key).map_or(client.freshness, |first| first.freshness);
+            let freshness = match (first, client.freshness) {
+                (_, Freshness::Stale) => Freshness::Stale,
+                _ if !to_end => Freshness::Stale,
+                (Freshness::New, _) if whole => Freshness::New,
+                _ => Freshness::Current,
+            };
+            self.clients.insert(key, ClientReading { freshness, ..client.clone() });
+        }
+        self.add_calls(block, whole);
+
+        self.contexts.values_mut().for_each(|(context, _)| context.memory_bytes = None);
+        for context in &block.contexts {
+            let (latest, means) =
+                self.contexts.entry((context.process, context.device.clone())).or_default();
+            *latest = context.clone();
+            means.add(context.sampled_percent.iter().flatten(), length_ns);
+        }
+        for device in &block.devices {
+            let (means, whole) = (self.loads.entry(device.id.clone()).or_default(), WHOLE.into());
+            means.add(
+                device
+                    .sampled_percent
+                    .iter()
+                    .chain(device.load_percent.iter().map(|load| (&whole, load))),
+                length_ns,
+            );
+        }
+    }
+
+    fn add_calls(&mut self, block: &Sample, whole: bool) {
+        let mut files: HashMap<_, usize> = HashMap::new();
+        for calls in block.calls.iter().filter(|_| whole) {
+            let file = files.entry((calls.process, &calls.device)).or_default();
+            *file += 1;
+            let key = (calls.process, calls.device.clone(), *file);
+            let total = self
+                .calls
+                .entry(key)
+                .or_insert_with(|| Calls { counts: Vec::new(), ..calls.clone() });
+            for &(number, count) in &calls.counts {
+                match total.counts.iter_mut().find(|(known, _)| *known == number) {
+                    Some((_, total)) => *total = total.saturating_add(count),
+                    None => total.counts.push((number, count)),
+                }
+            }
+        }
+        if !whole {
+            self.merged
+                .get_or_insert_with(|| Sample { coverage: block.coverage, ..Sample::default() })
+                .coverage
+                .calls = false;
+        }
+    }
+
+    pub fn finish(self) -> Sample {
+        let mut sample = self.merged.unwrap_or_default();
+        for device in &mut sample.devices {
+            device.sampled_percent =
+                self.loads.get(&device.id).map(|means| means.finish(0)).unwrap_or_default();
+            device.load_percent = device.sampled_percent.remove(WHOLE);
+        }
+        let context = |(context, means): (ContextReading, Means)| {
+            let sampled_percent =
+                Some(means.finish(self.covered_ns)).filter(|means| !means.is_empty());
+            ContextReading { sampled_percent, ..context }
+        };
+        let usage = |((submitter, ring), (busy_ns, jobs)): ((_, Ring), _)| RingUsage {
+            submitter,
+            device: ring.device,
+            ring_id: ring.id,
+            ring: ring.name,
+            busy_ns,
+            jobs,
+        };
+        Sample {
+            monotonic_ns: self.span.end,
+            missing_ns: (self.span.end - self.span.start).saturating_sub(self.covered_ns),
+            processes: self.processes.into_values().collect(),
+            clients: self.clients.into_values().collect(),
+            contexts: self.contexts.into_values().map(context).collect(),
+            calls: self.calls.into_values().collect(),
+            rings: self.usages.into_iter().map(usage).collect(),
+            ..sample
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Playing a recording to the TUI, which sends back what the user asks for.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::Reader;
+use crate::model::Snapshot;
+use crate::tui::{Control, Playback, Position, Update};
+
+/// After a jump the graphs are filled with what came before, as far as is quick.
+const BACKFILL_SLICES: u64 = 60;
+const BACKFILL_TIME: Duration = Duration::from_millis(50);
+/// Finer slices start in slow motion.
+const SHORTEST_FRAME_SECONDS: f64 = 0.25;
+const SPEEDS: (f64, f64) = (1.0 / 1024.0, 1024.0);
+const SECONDS_A_DAY: u64 = 24 * 60 * 60;
+
+struct Player<S> {
+    reader: Reader,
+    interval_ns: u64,
+    playback: Playback,
+    /// The wall clock at the position, where the recording has one.
+    unix_ns: Option<u64>,
+    slice_cost: Duration,
+    send: S,
+}
+
+/// Returns when the TUI has gone. `send` says whether it is still there.
+pub fn play(
+    reader: Reader,
+    interval: Duration,
+    title: String,
+    controls: &Receiver<Control>,
+    send: impl FnMut(Update) -> bool,
+) {
+    let span = reader.recording.span();
+    let speed = (interval.as_secs_f64() / SHORTEST_FRAME_SECONDS).min(1.0).log2().floor().exp2();
+    let playback = Playback {
+        title,
+        position_ns: 0,
+        length_ns: span.end - span.start,
+        speed,
+        paused: false,
+        message: None,
+    };
+    let mut player = Player {
+        reader,
+        interval_ns: interval.as_nanos() as u64,
+        playback,
+        unix_ns: None,
+        slice_cost: Duration::ZERO,
+        send,
+    };
+    let mut due = Instant::now();
+    loop {
+        let patience = if player.playback.paused {
+            Duration::MAX
+        } else {
+            due.saturating_duration_since(Instant::now())
+        };
+        let snapshots = match controls.recv_timeout(patience) {
+            Ok(control) => player.obey(control),
+            Err(RecvTimeoutError::Timeout) => (Vec::from_iter(player.advance()), false),
+            Err(RecvTimeoutError::Disconnected) => return,
+        };
+        due = Instant::now() + interval.div_f64(player.playback.speed);
+        if !player.show(snapshots) {
+            return;
+        }
+    }
+}
+
+impl<S: FnMut(Update) -> bool> Player<S> {
+    fn advance(&mut self) -> Option<Snapshot> {
+        let started = Instant::now();
+        let snapshot = self.reader.next(Some(self.interval_ns));
+        self.slice_cost = started.elapsed();
+        if self.reader.position_ns() == self.reader.recording.span().end || snapshot.is_none() {
+            (self.playback.paused, self.playback.message) = (true, Some("the end"));
+        }
+        snapshot
+    }
+
+    /// Returns the snapshots to show, and whether they follow a jump.
+    fn obey(&mut self, control: Control) -> (Vec<Snapshot>, bool) {
+        let (span, here_ns) = (self.reader.recording.span(), self.reader.position_ns());
+        let back = |ns: u64| here_ns.saturating_sub(ns);
+        self.playback.message = None;
+        self.playback.paused |=
+            matches!(control, Control::StepBack | Control::StepForward | Control::NextMark);
+        let target_ns = match control {
+            Control::TogglePause if here_ns == span.end => {
+                self.playback.paused = false;
+                Some(span.start)
+            }
+            Control::TogglePause => {
+                self.playback.paused ^= true;
+                None
+            }
+            Control::Speed(factor) => {
+                self.playback.speed = (self.playback.speed * factor).clamp(SPEEDS.0, SPEEDS.1);
+                None
+            }
+            Control::StepForward => return (Vec::from_iter(self.advance()), false),
+            Control::StepBack => Some(back(self.interval_ns)),
+            Control::SeekTenths(tenths) => Some(here_ns.saturating_add_signed(
+                tenths * (self.playback.length_ns / 10).max(self.interval_ns) as i64,
+            )),
+            Control::GoTo(Position::FromStart(offset)) => {
+                Some(span.start.saturating_add(offset.as_nanos() as u64))
+            }
+            Control::GoTo(Position::TimeOfDay(seconds)) => {
+                self.or_say(self.time_of_day(seconds), "that time is not in the recording")
+            }
+            Control::NextMark => {
+                let mark = self.reader.next_mark(here_ns).map(|ns| ns + self.interval_ns / 2);
+                self.or_say(mark, "no further mark")
+            }
+        };
+        target_ns.map_or((Vec::new(), false), |target_ns| (self.jump(target_ns), true))
+    }
+
+    fn or_say(&mut self, found: Option<u64>, message: &'static str) -> Option<u64> {
+        self.playback.message = found.is_none().then_some(message);
+        found
+    }
+
+    /// The next such time from the position on, or else the last before it.
+    fn time_of_day(&self, seconds: u64) -> Option<u64> {
+        let day_ns = SECONDS_A_DAY * 1_000_000_000;
+        let ahead_ns = (seconds * 1_000_000_000 + day_ns - self.unix_ns? % day_ns) % day_ns;
+        let next_ns = self.reader.position_ns() + ahead_ns;
+        [Some(next_ns), next_ns.checked_sub(day_ns)]
+            .into_iter()
+            .flatten()
+            .find(|ns| self.reader.recording.span().contains(ns))
+    }
+
+    /// Ends with the slice that holds the moment just before the target.
+    fn jump(&mut self, target_ns: u64) -> Vec<Snapshot> {
+        let (span, interval_ns) = (self.reader.recording.span(), self.interval_ns);
+        let target_ns = self
+            .reader
+            .snap(target_ns, interval_ns)
+            .clamp(span.start + 1, span.end.max(span.start + 1));
+        let affordable = BACKFILL_TIME.as_nanos() / self.slice_cost.as_nanos().max(1);
+        let slices = (target_ns - span.start)
+            .div_ceil(interval_ns)
+            .saturating_sub(BACKFILL_SLICES.min(affordable as u64).max(1));
+        self.reader.seek(self.reader.snap(span.start + slices * interval_ns, interval_ns * 5));
+        let mut snapshots = Vec::new();
+        while snapshots.is_empty() || self.reader.position_ns() < target_ns {
+            let Some(snapshot) = self.advance() else { break };
+            snapshots.push(snapshot);
+        }
+        snapshots
+    }
+
+    fn show(&mut self, (snapshots, jumped): (Vec<Snapshot>, bool)) -> bool {
+        if let Some(last) = snapshots.last() {
+            self.unix_ns = last
+                .time
+                .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+                .map(|since| since.as_nanos() as u64);
+        }
+        self.playback.position_ns = self.reader.position_ns() - self.reader.recording.span().start;
+        (self.send)(Update { snapshots, jumped, playback: Some(self.playback.clone()) })
+    }
+}

@@ -1,0 +1,143 @@
+//! A recording as snapshots, one slice of time after another.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::Recording;
+use crate::export::text::duration;
+use crate::model::{Model, Slice, Snapshot};
+use crate::sample::{Sample, Text};
+
+/// A slice ends with a block that ends within this part of it, since the
+/// drivers' counters were read only there.
+const SNAP_DIVISOR: u64 = 10;
+
+pub struct Reader {
+    pub recording: Recording,
+    position_ns: u64,
+    model: Model,
+    latest: Option<(usize, Option<Rc<Sample>>)>,
+    /// What the next snapshot must be told.
+    notes: Vec<Text>,
+}
+
+impl Reader {
+    pub fn new(recording: Recording) -> Self {
+        let start_ns = recording.span().start;
+        let mut reader = Self {
+            recording,
+            position_ns: 0,
+            model: Model::default(),
+            latest: None,
+            notes: Vec::new(),
+        };
+        reader.seek(start_ns);
+        reader
+    }
+
+    pub fn position_ns(&self) -> u64 {
+        self.position_ns
+    }
+
+    /// Goes to a time, or past the gap that it lies in.
+    pub fn seek(&mut self, time_ns: u64) {
+        let entries = &self.recording.entries;
+        let time_ns = time_ns.min(self.recording.span().end);
+        let block = entries.partition_point(|entry| entry.end_ns < time_ns);
+        self.position_ns = time_ns.max(entries[block].start_ns);
+        self.model = Model::default();
+        let baseline = self.slice(block..block + 1, self.position_ns);
+        self.model.update(baseline);
+    }
+
+    /// The boundary between two blocks that is closest to a time, if one is close.
+    pub fn snap(&self, time_ns: u64, interval_ns: u64) -> u64 {
+        let entries = &self.recording.entries;
+        let after = entries.partition_point(|entry| entry.end_ns < time_ns);
+        let ends = entries[after.saturating_sub(1)..].iter().take(2).map(|entry| entry.end_ns);
+        let nearest = ends
+            .min_by_key(|end_ns| end_ns.abs_diff(time_ns))
+            .filter(|_| !self.recording.is_imported());
+        nearest
+            .filter(|end_ns| end_ns.abs_diff(time_ns) <= interval_ns / SNAP_DIVISOR)
+            .unwrap_or(time_ns)
+    }
+
+    /// The next slice, which stops short at a gap. Without an interval, all the rest as one.
+    pub fn next(&mut self, interval_ns: Option<u64>) -> Option<Snapshot> {
+        let entries = &self.recording.entries;
+        let first = entries.partition_point(|entry| entry.end_ns <= self.position_ns);
+        let resumes_ns = entries.get(first)?.start_ns;
+        if resumes_ns > self.position_ns {
+            self.note("a gap in the recording", self.position_ns..resumes_ns);
+            self.seek(resumes_ns);
+            return self.next_after_gap(interval_ns);
+        }
+        let end_ns = self.recording.span().end;
+        let wanted_ns = interval_ns
+            .map_or(end_ns, |ns| self.snap(self.position_ns.saturating_add(ns.max(1)), ns));
+        let entries = &self.recording.entries;
+        let is_last = |&block: &usize| {
+            entries[block].end_ns >= wanted_ns
+                || (interval_ns.is_some() && self.recording.breaks_after(block))
+        };
+        let last = (first..entries.len()).find(is_last).unwrap_or(entries.len() - 1);
+        let mut sample = self.slice(first..last + 1, wanted_ns.min(entries[last].end_ns));
+        self.position_ns = sample.monotonic_ns;
+        sample.notes.extend(self.recording.notes.iter().cloned().chain(self.notes.drain(..)));
+        Some(self.model.update(sample))
+    }
+
+    /// Several gaps may have nothing but empty blocks between them.
+    fn next_after_gap(&mut self, interval_ns: Option<u64>) -> Option<Snapshot> {
+        let entries = &self.recording.entries;
+        let first = entries.partition_point(|entry| entry.end_ns <= self.position_ns);
+        let resumes_ns =
+            entries[first..].iter().find(|entry| entry.end_ns > entry.start_ns)?.start_ns;
+        if resumes_ns > self.position_ns {
+            self.seek(resumes_ns);
+        }
+        self.next(interval_ns)
+    }
+
+    fn slice(&mut self, blocks: Range<usize>, end_ns: u64) -> Sample {
+        let mut slice = Slice::new(self.position_ns..end_ns);
+        let mut covered_ns = self.position_ns;
+        for index in blocks {
+            let entry = &self.recording.entries[index];
+            let span = entry.start_ns..entry.end_ns;
+            if span.start > covered_ns {
+                self.note("a gap in the recording", covered_ns..span.start);
+            }
+            covered_ns = span.end;
+            self.latest.take_if(|(latest, _)| *latest != index);
+            match &self.latest.get_or_insert_with(|| (index, self.recording.block(index))).1 {
+                Some(block) => slice.add(block),
+                None => self.note("a damaged block", span),
+            }
+        }
+        slice.finish()
+    }
+
+    fn note(&mut self, cause: &str, span: Range<u64>) {
+        let (length, at) =
+            (duration(span.end - span.start), duration(span.start - self.recording.span().start));
+        self.notes.push(format!("{length} are missing after {at}: {cause}").into());
+    }
+
+    /// The first mark at or after a time.
+    pub fn next_mark(&self, time_ns: u64) -> Option<u64> {
+        let first = self.recording.entries.partition_point(|entry| entry.end_ns < time_ns);
+        let marked =
+            (first..self.recording.blocks()).filter(|&block| self.recording.has_marks(block));
+        marked.filter_map(|block| self.recording.block(block)).find_map(|block| {
+            block
+                .timeline
+                .marks
+                .iter()
+                .map(|mark| mark.monotonic_ns)
+                .filter(|&ns| ns >= time_ns)
+                .min()
+        })
+    }
+}
