@@ -96,12 +96,14 @@ impl Tracer {
             .map_max_entries("AWAITED", if recording { AWAITED_FENCES } else { 1 })
             .load(OBJECT)
             .map_err(|error| format!("the kernel refused eBPF: {}", root_cause(&error)))?;
-        let buffer =
-            ebpf.take_map("EVENTS").filter(|_| recording).map(RingBuf::try_from).transpose();
+        // Programs name this map even where they skip it, so it must stay open.
+        let buffer = if recording { ebpf.take_map("EVENTS") } else { None };
         let mut probes = Probes::default();
         probes.recording = recording;
         Ok(Self {
             events: buffer
+                .map(RingBuf::try_from)
+                .transpose()
                 .map_err(|error| format!("cannot map eBPF's buffer: {error}"))?
                 .map(Events::new),
             logger: EbpfLogger::init(&mut ebpf).ok(),
