@@ -8,9 +8,14 @@ use bytemuck::Pod;
 use otop_common::layout::Layout;
 use otop_common::maps::{FileKey, FileUse, Job, Mishaps, Process, ProcessKey, Usage, UsageKey};
 use otop_common::ring::RingClock;
+use rustix::time::ClockId;
 
 use super::syscall::Table;
-use crate::source::monotonic_ns;
+use crate::source::{clock_ns, monotonic_ns};
+
+/// Maps that were read further apart would move engine time into the wrong tick.
+const HELD_UP_LIMIT_NS: u64 = 500_000;
+const REREADS: usize = 2;
 
 pub struct Maps {
     layout: Array<MapData, [u8; size_of::<Layout>()]>,
@@ -59,23 +64,46 @@ impl Maps {
         self.last_read.set(0, now_ns, 0).map_err(io::Error::other)
     }
 
+    /// `keep` may drop jobs before the rest is read.
+    pub fn read(&self, keep: impl FnMut(&(u64, Job)) -> bool) -> io::Result<Contents> {
+        let (mut times, mut held_up_ns) = self.read_times(keep)?;
+        for _ in 0..REREADS {
+            if held_up_ns > HELD_UP_LIMIT_NS {
+                (times, held_up_ns) = self.read_times(|_| true)?;
+            }
+        }
+        Ok(Contents {
+            files: self.files.drain()?,
+            processes: self.processes.entries()?,
+            mishaps: bytemuck::cast(self.mishaps.get(&0, 0).map_err(io::Error::other)?),
+            ..times
+        })
+    }
+
     /// The probes go on meanwhile, so the order matters. A job that ends is
     /// charged, then leaves its ring, then is forgotten; reading the other way
     /// round finds it in at least one place, and `charged_run_ns` tells if in two.
-    /// `keep` may drop jobs before the rest is read.
-    pub fn read(&self, keep: impl FnMut(&(u64, Job)) -> bool) -> io::Result<Contents> {
+    /// Also returns how long `keep` and other threads held the reading up.
+    fn read_times(&self, keep: impl FnMut(&(u64, Job)) -> bool) -> io::Result<(Contents, u64)> {
+        let off_cpu_before_ns = off_cpu_ns();
         let mut jobs = self.jobs.entries()?;
+        let listed_ns = monotonic_ns();
         jobs.retain(keep);
-        Ok(Contents {
+        let keeping_ns = monotonic_ns() - listed_ns;
+        let times = Contents {
             jobs,
             rings: self.rings.entries()?,
             now_ns: monotonic_ns(),
             usages: self.usages.entries()?,
-            files: self.files.drain()?,
-            processes: self.processes.entries()?,
-            mishaps: bytemuck::cast(self.mishaps.get(&0, 0).map_err(io::Error::other)?),
-        })
+            ..Contents::default()
+        };
+        Ok((times, keeping_ns + (off_cpu_ns() - off_cpu_before_ns).max(0) as u64))
     }
+}
+
+/// A clock that runs while this thread does not.
+fn off_cpu_ns() -> i64 {
+    monotonic_ns() as i64 - clock_ns(ClockId::ThreadCPUTime) as i64
 }
 
 fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> Option<Table<K, V>> {
