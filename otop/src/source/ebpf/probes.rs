@@ -102,7 +102,7 @@ pub struct Probes {
     /// The incarnation of each part at the last attempt.
     tried: BTreeMap<Part, Option<u64>>,
     checks: BTreeMap<&'static str, Check>,
-    /// The probes of jobs need their spares: see `relay.rs` in `otop-ebpf`.
+    /// All probes of jobs need their spares: see `relay.rs` in `otop-ebpf`.
     pub use_spares: bool,
     pub recording: bool,
 }
@@ -135,8 +135,9 @@ impl Probes {
         let absent = part.module().filter(|_| self.tried.get(&part) == Some(&None));
         let extras = RECORDING_PROBES.iter().filter(|probe| self.recording && probe.part == part);
         for (probe, is_extra) in part.probes().zip(repeat(false)).chain(extras.zip(repeat(true))) {
-            let attached =
-                layout.clone().and_then(|()| probe.attach(ebpf, self.use_spares && !is_extra));
+            // Jobs end in tasks and in interrupts, so that probe can interrupt itself anywhere.
+            let use_spares = (self.use_spares && !is_extra) || probe.program == "job_done";
+            let attached = layout.clone().and_then(|()| probe.attach(ebpf, use_spares));
             let check = match (attached, absent) {
                 (Ok(target), _) => {
                     Check::working(probe.name, format!("{} ({target})", probe.gives))
