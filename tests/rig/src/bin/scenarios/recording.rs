@@ -196,7 +196,12 @@ pub fn flight_recorder() -> Result<()> {
 
     let report = read_back("--interval 1s")?;
     let ledger = ledger::read()?;
-    ensure!((9..=16).contains(&report.ticks.len()), "{} s were kept of 24", report.ticks.len());
+    // Four saves of 2 to 3 s, a further second where the hog or the hung job
+    // triggers twice, and up to 3 s at the end.
+    let kept_ms =
+        report.ticks.iter().map(|tick| number(&tick["interval_ns"])).sum::<u64>() / 1_000_000;
+    ensure!((8_000..=17_000).contains(&kept_ms), "{kept_ms} ms were kept of 26 s");
+    println!("    {kept_ms} ms were kept of 26 s");
     ensure!(report.ticks.iter().any(|tick| tick["events"][0]["kind"] == "timeout"), "no timeout");
     ensure!(
         report.ticks.iter().filter(|tick| tick["notes"].to_string().contains("a gap")).count() == 3,
