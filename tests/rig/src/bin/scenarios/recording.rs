@@ -54,11 +54,6 @@ fn jobs() -> Result<Vec<Value>> {
     json_lines(&format!("export {FILE} -o - --format json"))
 }
 
-fn now_ns() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
-
 pub fn live_recording_and_ledger_agree() -> Result<()> {
     modprobe("testgpu")?;
     let (recorder, live) = (record("")?, Otop::start("500ms")?);

@@ -31,3 +31,9 @@ pub fn idler(name: &str, life: std::time::Duration) -> Result<Child> {
         Ok(())
     })
 }
+
+/// On the clock of otop and of the ledger.
+pub fn now_ns() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

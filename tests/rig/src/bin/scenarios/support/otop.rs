@@ -50,8 +50,7 @@ impl Otop {
 
     /// Waits for a snapshot that was taken after this call.
     pub fn next_tick(&mut self) -> Result<Value> {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        let now_ns = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
+        let now_ns = super::now_ns();
         loop {
             let tick = self.read_tick()?;
             if tick["monotonic_ns"].as_u64() > Some(now_ns) {
