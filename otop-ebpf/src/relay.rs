@@ -1,8 +1,8 @@
 //! The programs of the scheduler's tracepoints.
 //!
 //! The kernel skips a program while that CPU is already in it, so each event has
-//! its own. That is not enough where tracepoints can be preempted: one task that
-//! is switched out in mid-program shuts it for all others on that CPU. There the
+//! its own. That is not enough where a program can be preempted, or entered again
+//! by an interrupt, as that for a job's end can on every kernel. There the
 //! loader attaches two spares after it, which handle what it missed.
 
 use aya_ebpf::macros::{map, raw_tracepoint};
