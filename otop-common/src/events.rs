@@ -1,8 +1,8 @@
-//! What the probes send while otop records. The two kinds differ in size.
+//! What the probes send while otop traces single jobs. The two kinds differ in size.
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::maps::{FenceId, Job, ProcessKey};
+use crate::maps::{FenceId, Job, Name, ProcessKey};
 
 /// A job has ended.
 #[repr(C)]
@@ -38,10 +38,26 @@ impl Event {
     pub const DEPENDENCY: u32 = 0;
     /// Only for fences that a job depends on.
     pub const SIGNALLED: u32 = 1;
-    pub const WAIT_START: u32 = 2;
-    pub const WAIT_END: u32 = 3;
+    /// A thread's wait has ended. `details` has its start, and whether it was for a syncobj.
+    pub const WAIT: u32 = 2;
+    /// A buffer left the card's memory. `details` has the device's address and the size, or zeros.
+    pub const EVICTION: u32 = 3;
     /// `details` has the CRTC and its count.
     pub const VBLANK: u32 = 4;
     /// `details` starts with the address of the ring's scheduler.
     pub const TIMEOUT: u32 = 5;
+}
+
+/// What the fences of one context call themselves. Zeros until one has been traced.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct FenceName {
+    pub driver: Name,
+    pub timeline: Name,
+}
+
+/// amdgpu's `new_placement` and `old_placement`, which are TTM's numbers.
+pub fn is_eviction(from: u32, to: u32) -> bool {
+    const VRAM: u32 = 2;
+    from == VRAM && to < VRAM
 }

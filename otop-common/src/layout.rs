@@ -9,6 +9,10 @@ pub struct Layout {
     pub core: CoreLayout,
     pub drm: DrmLayout,
     pub scheduler: SchedulerLayout,
+    pub fences: FenceLayout,
+    pub moves: MoveLayout,
+    /// Non-zero while user space wants single events.
+    pub tracing: u32,
     /// Non-zero on arm64, where a kprobe finds its arguments in other registers.
     pub arm64: u32,
     /// The inode of the pid namespace whose process ids user space sees.
@@ -19,6 +23,8 @@ pub struct Layout {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct CoreLayout {
     pub task_leader: u32,
+    pub task_parent: u32,
+    pub task_tid: u32,
     pub task_tgid: u32,
     pub task_start: u32,
     pub task_comm: u32,
@@ -30,8 +36,6 @@ pub struct CoreLayout {
     pub pid_numbers: u32,
     pub namespace_inode: u32,
     pub device_name: u32,
-    /// A `dma_fence`'s context, which its seqno follows.
-    pub fence_id: u32,
 }
 
 #[repr(C)]
@@ -43,6 +47,9 @@ pub struct DrmLayout {
     pub drm_device: u32,
     pub drm_driver: u32,
     pub driver_name: u32,
+    /// In a thread's entry for a syncobj that it waits on.
+    pub waiter_task: u32,
+    pub waiter_callback: u32,
 }
 
 #[repr(C)]
@@ -50,6 +57,9 @@ pub struct DrmLayout {
 pub struct SchedulerLayout {
     pub job_scheduler: u32,
     pub job_fence: u32,
+    /// The root of an xarray, and that of its nodes' slots.
+    pub job_dependencies: u32,
+    pub node_slots: u32,
     pub fence_scheduler: u32,
     pub fence_parent: u32,
     pub fence_error: u32,
@@ -59,4 +69,32 @@ pub struct SchedulerLayout {
     pub device: u32,
     pub credits: u32,
     pub timeout_work: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct FenceLayout {
+    /// A `dma_fence`'s context, which its seqno follows.
+    pub id: u32,
+    pub flags: u32,
+    pub signalled_mask: u32,
+    pub operations: u32,
+    pub chain_fence: u32,
+    pub array_count: u32,
+    pub array_fences: u32,
+    /// The low halves of the addresses of the two containers' operations, or 0.
+    pub chain_operations: u32,
+    pub array_operations: u32,
+    /// In the record of a fence's tracepoint.
+    pub record_driver: u32,
+    pub record_timeline: u32,
+    pub record_context: u32,
+}
+
+/// In amdgpu's buffer. 0 where the kernel has no BTF for it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct MoveLayout {
+    pub drm: u32,
+    pub size: u32,
 }

@@ -10,6 +10,7 @@ pub const MAX_USAGES: u32 = 8_192;
 pub const MAX_PROCESSES: u32 = 8_192;
 pub const MAX_RINGS: u32 = 4_096;
 pub const MAX_FILES: u32 = 4_096;
+pub const MAX_ANCESTORS: usize = 32;
 
 /// A driver's own ioctls have the numbers from here on.
 pub const DRM_COMMAND_BASE: u32 = 0x40;
@@ -42,6 +43,9 @@ pub struct Process {
     pub visible_pid: u32,
     pub kernel_thread: u32,
     pub exited: u32,
+    pub parent_comm: [u8; 16],
+    /// Visible pids, from its parent up; then zeros.
+    pub ancestors: [u32; MAX_ANCESTORS],
 }
 
 #[repr(C)]

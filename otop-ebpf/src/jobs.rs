@@ -127,7 +127,7 @@ pub fn done(fence: Object, turn: Turn) -> Option<()> {
     } else {
         Ending::Unfenced
     };
-    job_ended(job, charge(layout, job, ending, now_ns), now_ns, ending as u64);
+    job_ended(layout, job, charge(layout, job, ending, now_ns), now_ns, ending as u64);
     JOBS.remove(fence.0).ok()
 }
 
@@ -139,7 +139,7 @@ fn done_unseen(layout: &Layout, scheduler: Object, now_ns: u64) -> Option<()> {
     ring.limit_unseen(jobs_on_ring(layout, scheduler));
     let job =
         Job { usage: usage_key(layout, scheduler, ProcessKey::UNKNOWN, false), ..Job::zeroed() };
-    job_ended(&job, Some(started_ns), now_ns, Ending::Signalled as u64);
+    job_ended(layout, &job, Some(started_ns), now_ns, Ending::Signalled as u64);
     add(&mut usage(layout, &job.usage)?.busy_ns, now_ns - started_ns);
     Some(())
 }
@@ -155,7 +155,7 @@ fn sweep(context: &Context, fence: u64) -> Option<()> {
     debug!(context, "a job of pid {} ended without an event", job.usage.process.pid);
     // If it was executing, it keeps the time that has been shown for it.
     let end_ns = last_read_ns()?;
-    job_ended(job, charge(layout, job, Ending::Failed, end_ns), end_ns, JobEvent::VANISHED);
+    job_ended(layout, job, charge(layout, job, Ending::Failed, end_ns), end_ns, JobEvent::VANISHED);
     JOBS.remove(fence).ok()
 }
 

@@ -6,12 +6,14 @@
 #![expect(internal_features, reason = "BPF has no stable atomic add")]
 
 mod events;
+mod fences;
 mod files;
 mod jobs;
 mod kernel;
 mod maps;
 mod processes;
 mod relay;
+mod waits;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

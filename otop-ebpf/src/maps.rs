@@ -25,10 +25,11 @@ pub static JOBS: HashMap<u64, Job> = HashMap::with_max_entries(MAX_JOBS, 0);
 #[map]
 pub static RINGS: HashMap<u64, RingClock> = HashMap::with_max_entries(MAX_RINGS, 0);
 
+// These have large values and few insertions, so they grow on demand.
 #[map]
-pub static PROCESSES: HashMap<ProcessKey, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+pub static PROCESSES: HashMap<ProcessKey, Process> =
+    HashMap::with_max_entries(MAX_PROCESSES, BPF_F_NO_PREALLOC);
 
-// These two have large values and few insertions, so they grow on demand.
 #[map]
 pub static USAGES: HashMap<UsageKey, Usage> =
     HashMap::with_max_entries(MAX_USAGES, BPF_F_NO_PREALLOC);

@@ -4,7 +4,7 @@ use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use otop_common::layout::Layout;
-use otop_common::maps::{Process, ProcessKey};
+use otop_common::maps::{MAX_ANCESTORS, Process, ProcessKey};
 
 use crate::kernel::Object;
 use crate::maps::{PROCESSES, create, find, layout};
@@ -35,20 +35,38 @@ fn all_threads_exiting(layout: &Layout) -> bool {
 }
 
 #[inline(always)]
-fn visible_pid(layout: &Layout, leader: Object) -> u32 {
+fn pid_at(layout: &Layout, pid: Object, level: u32) -> Object {
+    pid.at(layout.core.pid_numbers + level * UPID_SIZE)
+}
+
+/// How deep user space's pid namespace is, if the process lives in it.
+#[inline(always)]
+fn visible_level(layout: &Layout, leader: Object) -> Option<u32> {
     let pid = leader.follow(layout.core.task_pid);
     let own_level: u32 = pid.read(layout.core.pid_level);
     for level in 0..=DEEPEST_NAMESPACE {
-        let upid = pid.at(layout.core.pid_numbers + level * UPID_SIZE);
-        let inode: u32 = upid.follow(UPID_NAMESPACE).read(layout.core.namespace_inode);
-        if inode == layout.pid_namespace {
-            return upid.read(0);
+        let namespace = pid_at(layout, pid, level).follow(UPID_NAMESPACE);
+        if namespace.read::<u32>(layout.core.namespace_inode) == layout.pid_namespace {
+            return Some(level);
         }
         if level == own_level {
             break;
         }
     }
-    0
+    None
+}
+
+/// 0 for a process above that namespace, and for the idle task, which is the first one's parent.
+#[inline(always)]
+fn visible_pid(layout: &Layout, leader: Object, level: u32) -> u32 {
+    let pid = leader.follow(layout.core.task_pid);
+    let is_inside = pid.read::<u32>(layout.core.pid_level) >= level;
+    if is_inside { pid_at(layout, pid, level).read(0) } else { 0 }
+}
+
+#[inline(always)]
+fn parent(layout: &Layout, task: Object) -> Object {
+    task.follow(layout.core.task_parent).follow(layout.core.task_leader)
 }
 
 /// Notes who the running process is, while it is still there to ask.
@@ -57,15 +75,27 @@ pub fn introduce_current(layout: &Layout, key: &ProcessKey) {
     if find(&PROCESSES, key).is_some() {
         return;
     }
-    let leader = current_leader(layout);
-    let process = Process {
-        comm: leader.read(layout.core.task_comm),
+    let mut task = current_leader(layout);
+    let mut process = Process {
+        comm: task.read(layout.core.task_comm),
         uid: bpf_get_current_uid_gid() as u32,
-        visible_pid: visible_pid(layout, leader),
-        kernel_thread: leader.read::<u32>(layout.core.task_flags) & PF_KTHREAD,
+        visible_pid: 0,
+        kernel_thread: task.read::<u32>(layout.core.task_flags) & PF_KTHREAD,
         // Closing a GPU's file queues jobs, after the exit event.
         exited: all_threads_exiting(layout).into(),
+        parent_comm: parent(layout, task).read(layout.core.task_comm),
+        ancestors: [0; MAX_ANCESTORS],
     };
+    if let Some(level) = visible_level(layout, task) {
+        process.visible_pid = visible_pid(layout, task, level);
+        for ancestor in &mut process.ancestors {
+            task = parent(layout, task);
+            *ancestor = visible_pid(layout, task, level);
+            if *ancestor == 0 {
+                break;
+            }
+        }
+    }
     create(&PROCESSES, key, &process);
 }
 

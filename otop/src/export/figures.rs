@@ -21,6 +21,7 @@ pub fn event(event: &Event) -> String {
             format!("Xid {}", text::or_unknown(*code, |code| code.to_string()))
         }
         EventKind::Timeout { ring, .. } => format!("a timeout of {}", printable(ring)),
+        EventKind::Log { text, .. } => return format!("kernel: {}", printable(text)),
     };
     format!("{what} on {}", printable(&event.device))
 }

@@ -39,7 +39,7 @@ pub fn split(trace: &Trace, history: History) -> Vec<Sample> {
         in_flight.extend(std::iter::from_fn(|| {
             beginnings.next_if(|&job| whole.jobs[job].first_ns() < Some(end_ns))
         }));
-        samples.push(block(trace, whole, &in_flight, start_ns..end_ns, &base));
+        samples.push(block(trace, &history, &in_flight, start_ns..end_ns, &base));
         in_flight = in_flight.split_off(&ended_before(end_ns));
         start_ns = end_ns;
     }
@@ -48,11 +48,12 @@ pub fn split(trace: &Trace, history: History) -> Vec<Sample> {
 
 fn block(
     trace: &Trace,
-    whole: &Timeline,
+    history: &History,
     jobs: &BTreeSet<usize>,
     span: std::ops::Range<u64>,
     base: &Sample,
 ) -> Sample {
+    let whole = &history.timeline;
     let (mut rings, mut owners) = (Indexer::default(), Indexer::default());
     let before_end = |time: Option<u64>| time.filter(|&ns| ns < span.end);
     let mut clip = |job: &Job| Job {
@@ -70,15 +71,25 @@ fn block(
     let waits = within(&whole.waits, &span, |wait| wait.end_ns).iter();
     let waits =
         waits.map(|wait| Wait { owner: owners.place(wait.owner), ..wait.clone() }).collect();
-    let timeline = Timeline {
+    let evictions = within(&whole.evictions, &span, |eviction| eviction.time_ns).iter();
+    let evictions =
+        evictions.map(|one| Eviction { owner: owners.place(one.owner), ..one.clone() }).collect();
+    let mut timeline = Timeline {
         start_ns: span.start,
         rings: rings.list.iter().map(|&ring| whole.rings[ring as usize].clone()).collect(),
         owners: owners.list.iter().map(|&owner| whole.owners[owner as usize].clone()).collect(),
-        marks: Vec::new(),
         jobs,
         waits,
         vblanks: within(&whole.vblanks, &span, |vblank| vblank.time_ns).to_vec(),
+        evictions,
+        ..Timeline::default()
     };
+    let signal = |fence| {
+        let time_ns = history.signals.get(&fence).copied().filter(|&ns| ns >= span.start.max(1))?;
+        Some(Signal { fence, time_ns: before_end(Some(time_ns)) })
+    };
+    timeline.signals = timeline.outside_dependencies().into_iter().filter_map(signal).collect();
+    timeline.name_fences(|context| trace.fence_names.get(&context).cloned());
     Sample {
         monotonic_ns: span.end,
         processes: processes(trace, &timeline),

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::sample::{FenceId, Text};
+use crate::sample::{FenceId, FenceName, Text};
 
 const MOST_EVENTS: usize = 20_000_000;
 
@@ -18,6 +18,7 @@ pub enum Kind {
     WaitStart,
     WaitEnd,
     Vblank,
+    Move,
 }
 
 impl Kind {
@@ -35,6 +36,7 @@ impl Kind {
             "dma_fence_wait_start" | "fence_wait_start" => Self::WaitStart,
             "dma_fence_wait_end" | "fence_wait_end" => Self::WaitEnd,
             "drm_vblank_event" => Self::Vblank,
+            "amdgpu_bo_move" | "amdgpu_ttm_bo_move" => Self::Move,
             _ => return None,
         })
     }
@@ -56,7 +58,7 @@ pub struct Event {
     /// address, and then this is made of the job's entity and its number.
     pub fence: Option<FenceId>,
     pub address: Option<u64>,
-    /// What a job depends on; for a vblank, its CRTC and count.
+    /// What a job depends on; for a vblank, its CRTC and count; for a move, from and to.
     pub other: Option<FenceId>,
     pub ring: Option<Text>,
     pub device: Option<Text>,
@@ -68,6 +70,8 @@ pub struct Trace {
     /// By thread.
     pub names: HashMap<u32, Text>,
     pub processes: HashMap<u32, u32>,
+    /// By context.
+    pub fence_names: HashMap<u64, FenceName>,
     pub skipped: u64,
     pub unreadable: u64,
     pub lost: u64,
@@ -108,6 +112,7 @@ impl Trace {
                 pair("ctx", "seqno"),
             ),
             Kind::Vblank => (None, pair("crtc", "seq")),
+            Kind::Move => (None, pair("old_placement", "new_placement")),
             _ => (pair("context", "seqno").or_else(own), None),
         };
         let has_ring =
@@ -120,12 +125,21 @@ impl Trace {
             }
             Kind::Done => fence.is_some() || address.is_some(),
             Kind::Dependency => fence.is_some() && other.is_some(),
-            Kind::Vblank => other.is_some(),
+            Kind::Vblank | Kind::Move => other.is_some(),
             _ => fence.is_some() && (ring.is_some() || !has_ring),
         };
         if !is_whole || time_ns >= 1 << 62 {
             self.unreadable += 1;
             return Ok(());
+        }
+        if let Some(FenceId { context, .. }) = fence
+            && matches!(kind, Kind::Signalled | Kind::WaitStart)
+            && !self.fence_names.contains_key(&context)
+            && let Some((driver, timeline)) = fields.text("driver").zip(fields.text("timeline"))
+        {
+            let name =
+                FenceName { context, driver: self.intern(driver), timeline: self.intern(timeline) };
+            self.fence_names.insert(context, name);
         }
         let (ring, device) = (
             ring.map(|ring| self.intern(ring)),

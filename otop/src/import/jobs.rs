@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use otop_common::events::is_eviction;
 use otop_common::ring::{Ending, RingClock, Ticket};
 
 use super::event::{Event, Kind, Trace};
@@ -13,6 +14,8 @@ const REFUSAL_NS: u64 = 100_000;
 pub struct History {
     /// The whole trace as one interval.
     pub timeline: Timeline,
+    /// When each dependency was signalled; 0 if the trace does not show that after it was declared.
+    pub signals: HashMap<FenceId, u64>,
     pub has_ends: bool,
     pub has_marks: bool,
     pub incomplete: u64,
@@ -35,6 +38,7 @@ struct Assembler {
     /// The newest job that has run in each queue.
     last_run: HashMap<u64, u64>,
     readiness: Readiness,
+    signals: HashMap<FenceId, u64>,
     /// By thread.
     marking: HashMap<u32, bool>,
     waiting: HashMap<u32, (FenceId, u64)>,
@@ -60,10 +64,10 @@ pub fn assemble(trace: &Trace) -> History {
             (Kind::Done, _) => _ = jobs.done(event),
             (Kind::Signalled, _) => {
                 let ended = ends_by_fence.then(|| jobs.done(event)).flatten();
-                event
-                    .fence
-                    .filter(|_| ended.is_none())
-                    .inspect(|&fence| jobs.readiness.signalled(fence, event.time_ns));
+                if let Some(fence) = event.fence.filter(|_| ended.is_none()) {
+                    jobs.readiness.signalled(fence, event.time_ns);
+                    jobs.signals.entry(fence).and_modify(|ns| *ns = event.time_ns);
+                }
             }
             (Kind::Dependency, _) => _ = jobs.depend(event),
             _ => _ = jobs.add_other(event, trace),
@@ -71,12 +75,13 @@ pub fn assemble(trace: &Trace) -> History {
     }
     let has_ends = !jobs.timeline.jobs.is_empty();
     let incomplete = jobs.close(has_ends);
-    let Assembler { rings, owners, timeline, out_of_order, .. } = jobs;
+    let Assembler { rings, owners, timeline, signals, out_of_order, .. } = jobs;
     let may_mix_cards =
         out_of_order && rings.list.iter().any(|ring| &*ring.device == UNKNOWN_DEVICE);
     let timeline = Timeline { rings: rings.list, owners: owners.list, ..timeline };
     History {
         timeline,
+        signals,
         has_ends,
         has_marks: by_scheduler && trace.has(Kind::AmdgpuSubmit),
         incomplete,
@@ -150,6 +155,7 @@ impl Assembler {
             id = *self.by_number.get(&(event.ring.clone(), id.seqno))?;
             fence = self.by_address.get(&address).copied().unwrap_or(fence);
         }
+        self.signals.entry(fence).or_insert(0);
         self.open.get_mut(&id).map(|open| depend_on(&mut open.job.dependencies, fence))
     }
 
@@ -190,6 +196,17 @@ impl Assembler {
                     time_ns: event.time_ns,
                     crtc: crtc as u32,
                     count: count as u32,
+                });
+            }
+            Kind::Move => {
+                let FenceId { context: from, seqno: to } = event.other?;
+                is_eviction(from as u32, to as u32).then_some(())?;
+                let (time_ns, owner) = (event.time_ns, self.owner(event.tid, true, trace));
+                self.timeline.evictions.push(Eviction {
+                    time_ns,
+                    owner,
+                    device: None,
+                    bytes: None,
                 });
             }
             _ => {}

@@ -139,6 +139,9 @@ impl Fields for Printed {
             "seqno" if self.kind == Kind::Dependency => {
                 self.fence_part(1, 1).or_else(|| plain("seq"))
             }
+            "old_placement" => plain("from"),
+            // A buffer that is freed goes to -1.
+            "new_placement" => self.value("to")?.parse::<i64>().ok().map(|to| to as u64),
             _ => plain(name),
         }
     }

@@ -1,6 +1,7 @@
 //! Narrowing a snapshot to the devices and processes that the user asked for.
 
 use super::{Device, Snapshot};
+use crate::sample::UNKNOWN_DEVICE;
 
 /// An empty list lets everything through. A device's figures stay those of the
 /// whole device.
@@ -18,7 +19,7 @@ impl Filter {
         let Snapshot { devices, processes, events, .. } = snapshot;
         devices.retain(|device| any(&self.devices, |wanted| names_device(wanted, device)));
         let is_shown = |id: &str| devices.iter().any(|device| *device.id == *id);
-        events.retain(|event| is_shown(&event.device));
+        events.retain(|event| is_shown(&event.device) || &*event.device == UNKNOWN_DEVICE);
         processes.retain(|process| {
             self.wants_process(Some(process.pid), process.uid) && is_shown(&process.device)
         });

@@ -12,7 +12,7 @@ pub struct Slice {
     span: Range<u64>,
     covered_ns: u64,
     merged: Option<Sample>,
-    usages: HashMap<(Submitter, Ring), (u64, JobTotals)>,
+    usages: HashMap<(Submitter, Ring), (u64, JobTotals, Ages)>,
     processes: BTreeMap<ProcessId, ProcessReading>,
     clients: BTreeMap<(ProcessId, u32, Option<u64>), ClientReading>,
     /// A process has an entry for each file that it called into.
@@ -96,14 +96,22 @@ impl Slice {
     fn add_jobs(&mut self, timeline: &Timeline, part: &Range<u64>) {
         // An event may reach the recorder a moment after its interval has closed.
         let is_here = |ns: &u64| part.contains(ns.max(&timeline.start_ns));
-        let mut totals: HashMap<u64, (u64, JobTotals)> = HashMap::new();
+        let mut totals: HashMap<u64, (u64, JobTotals, Ages)> = HashMap::new();
         for job in timeline.jobs.iter().filter(|_| !part.is_empty()) {
             let end_ns = job.done_ns.map_or(u64::MAX, |ns| ns.max(timeline.start_ns));
             if end_ns < part.start || job.first_ns() >= Some(part.end) {
                 continue;
             }
-            let (busy_ns, jobs) =
+            let (busy_ns, jobs, ages) =
                 totals.entry(u64::from(job.owner) << 32 | u64::from(job.ring)).or_default();
+            if end_ns >= part.end && part.end == self.span.end {
+                let age =
+                    |since_ns: Option<u64>| since_ns.map_or(0, |ns| part.end.saturating_sub(ns));
+                ages.add(Ages {
+                    oldest_ns: age(job.first_ns()),
+                    executing_ns: age(job.started_ns),
+                });
+            }
             let within =
                 |started_ns: u64| end_ns.min(part.end).saturating_sub(started_ns.max(part.start));
             *busy_ns = busy_ns.saturating_add(job.started_ns.map_or(0, within));
@@ -117,12 +125,13 @@ impl Slice {
                 jobs.latency.record(done_ns.saturating_sub(queued_ns));
             }
         }
-        for (key, (busy_ns, jobs)) in totals {
+        for (key, (busy_ns, jobs, ages)) in totals {
             let (owner, ring) =
                 (&timeline.owners[(key >> 32) as usize], &timeline.rings[key as u32 as usize]);
             let total = self.usages.entry((owner.submitter, ring.clone())).or_default();
             total.0 = total.0.saturating_add(busy_ns);
             total.1.add(&jobs);
+            total.2.add(ages);
         }
     }
 
@@ -208,7 +217,8 @@ impl Slice {
                 Some(means.finish(self.covered_ns)).filter(|means| !means.is_empty());
             ContextReading { sampled_percent, ..context }
         };
-        let usage = |((submitter, ring), (busy_ns, jobs)): ((_, Ring), _)| RingUsage {
+        let usage = |((submitter, ring), (busy_ns, jobs, ages)): ((_, Ring), _)| RingUsage {
+            ages,
             submitter,
             device: ring.device,
             ring_id: ring.id,

@@ -129,6 +129,9 @@ pub fn decode(bytes: &[u8]) -> Option<Sample> {
     rows.iter().all(|&rows| rows <= MOST_ROWS).then_some(())?;
     let mut sample: Sample = serde_json::from_slice(&payload.sample).ok()?;
     let timeline = &mut sample.timeline;
+    let waiters = timeline.open_waits.iter().map(|wait| wait.owner);
+    let mut owners = waiters.chain(timeline.evictions.iter().map(|eviction| eviction.owner));
+    owners.all(|owner| (owner as usize) < timeline.owners.len()).then_some(())?;
     let (mut latest, mut dependencies) = (Latest::new(timeline), 0);
     timeline.jobs.reserve_exact(rows[0]);
     for row in 0..rows[0] {

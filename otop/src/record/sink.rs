@@ -49,7 +49,7 @@ pub struct Recorder {
     /// Where the file's last block ends.
     file_end_ns: Option<u64>,
     /// An empty block with the latest counters.
-    baseline: Option<Encoded>,
+    baseline: Option<Sample>,
     held: VecDeque<Block>,
     held_bytes: u64,
     pub written: Written,
@@ -82,20 +82,23 @@ impl Recorder {
         let timeline = Timeline { start_ns: sample.monotonic_ns, ..Timeline::default() };
         let empty =
             Sample { timeline, events: Vec::new(), calls: Vec::new(), lost_events: 0, ..sample };
-        let baseline = self.baseline.replace(Encoded::new(&empty, self.run)?);
-        if baseline.is_none() {
-            // What came before the first sample has no start, and is not kept.
-            return Ok(());
-        }
+        let end_ns = empty.monotonic_ns;
+        // What came before the first sample has no start, and is not kept.
+        let Some(before) = self.baseline.replace(empty) else { return Ok(()) };
+        let follows_on = self.held.is_empty() && self.file_end_ns == Some(before.monotonic_ns);
+        let may_lead = !follows_on || self.is_full() || self.destination.keep.is_some();
+        let baseline = may_lead.then(|| Encoded::new(&before, self.run)).transpose()?;
         self.held_bytes += encoded.size();
         self.held.push_back(Block { encoded, baseline, jobs, lost_events });
         match self.destination.keep.filter(|_| !save) {
-            Some(keep) => {
-                self.forget_before(empty.monotonic_ns.saturating_sub(keep.as_nanos() as u64))
-            }
+            Some(keep) => self.forget_before(end_ns.saturating_sub(keep.as_nanos() as u64)),
             None => self.save()?,
         }
         Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.destination.max_bytes.is_some_and(|max| self.file_bytes >= max / SEGMENTS)
     }
 
     fn forget_before(&mut self, time_ns: u64) {
@@ -110,7 +113,7 @@ impl Recorder {
         self.held_bytes = 0;
         while let Some(block) = self.held.pop_front() {
             let header = block.encoded.header;
-            if self.destination.max_bytes.is_some_and(|max| self.file_bytes >= max / SEGMENTS) {
+            if self.is_full() {
                 self.file.sync_data()?;
                 (self.file, self.file_bytes, self.file_end_ns) =
                     (open(&self.destination)?, 0, None);
@@ -140,7 +143,7 @@ impl Recorder {
     pub fn close(&mut self) -> io::Result<()> {
         self.save()?;
         if let Some(last) = self.baseline.take() {
-            self.write(&last, true)?;
+            self.write(&Encoded::new(&last, self.run)?, true)?;
         }
         self.file.sync_data()
     }

@@ -76,6 +76,10 @@ pub struct ContextReading {
     /// ROCm's queues, whose work no source can time.
     pub queues: Option<u32>,
     pub gpu_instance: Option<u32>,
+    /// How long ROCm has had its queues stopped so far.
+    pub evicted_ns: Option<u64>,
+    /// Where its process is dead: the orphans that still have the driver open.
+    pub heirs: Option<Vec<ProcessId>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

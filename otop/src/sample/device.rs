@@ -141,4 +141,32 @@ pub enum EventKind {
     Xid { code: Option<u64> },
     /// The scheduler gave up on a job, and asked the driver for a reset.
     Timeout { ring: Text, monotonic_ns: u64 },
+    /// The kernel's own line about trouble.
+    Log { topic: Topic, text: Text, monotonic_ns: u64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Topic {
+    Timeout,
+    /// A reset of the device or of a ring begins.
+    Reset,
+    /// The device needs help to work again.
+    Wedged,
+    Xid,
+    Fault,
+    /// More on one of the others, such as the process or the outcome.
+    Detail,
+}
+
+impl Event {
+    pub fn monotonic_ns(&self) -> Option<u64> {
+        match self.kind {
+            EventKind::Timeout { monotonic_ns, .. } | EventKind::Log { monotonic_ns, .. } => {
+                Some(monotonic_ns)
+            }
+            EventKind::Xid { .. } => None,
+        }
+    }
 }

@@ -40,6 +40,23 @@ pub struct RingUsage {
     /// Includes this interval's part of a job that is still executing.
     pub busy_ns: u64,
     pub jobs: JobTotals,
+    pub ages: Ages,
+}
+
+/// Of the jobs in flight at the end of an interval; 0 if there is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ages {
+    /// How long the oldest has been in flight.
+    pub oldest_ns: u64,
+    /// How long one has been executing.
+    pub executing_ns: u64,
+}
+
+impl Ages {
+    pub fn add(&mut self, other: Self) {
+        self.oldest_ns = self.oldest_ns.max(other.oldest_ns);
+        self.executing_ns = self.executing_ns.max(other.executing_ns);
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -42,7 +42,7 @@ pub struct Sample {
     pub events: Vec<Event>,
     #[serde(skip)]
     pub rings: Vec<RingUsage>,
-    /// Has jobs only while otop records.
+    /// Has jobs only while otop traces them.
     pub timeline: Timeline,
     pub calls: Vec<Calls>,
     pub coverage: Coverage,
@@ -59,7 +59,9 @@ impl Sample {
             self.clients.iter_mut().map(|client| &mut Arc::make_mut(&mut client.info).read_ns);
         let devices = self.devices.iter_mut().map(|device| &mut device.read_ns);
         let events = self.events.iter_mut().filter_map(|event| match &mut event.kind {
-            EventKind::Timeout { monotonic_ns, .. } => Some(monotonic_ns),
+            EventKind::Timeout { monotonic_ns, .. } | EventKind::Log { monotonic_ns, .. } => {
+                Some(monotonic_ns)
+            }
             EventKind::Xid { .. } => None,
         });
         for time in clients.chain(devices).chain(events).chain([&mut self.monotonic_ns]) {

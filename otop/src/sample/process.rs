@@ -35,6 +35,16 @@ pub struct ProcessReading {
     pub vitals: Vitals,
     /// All its threads' CPU time so far.
     pub cpu_ns: Option<u64>,
+    pub lineage: Arc<Lineage>,
+}
+
+/// Where it came from, as of when it was first seen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    /// Pids, from its parent up.
+    pub ancestors: Vec<u32>,
+    pub parent_name: Option<Text>,
 }
 
 /// What is read once.
@@ -63,6 +73,8 @@ pub struct Identity {
 #[non_exhaustive]
 pub struct Vitals {
     pub parent_pid: Option<u32>,
+    /// It is a fork of a process that has ended.
+    pub orphaned: Option<bool>,
     pub threads: Option<u32>,
     pub age_ns: Option<u64>,
     pub host_memory_bytes: Option<u64>,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{FenceId, Job};
+use super::{FenceId, Job, job_ids};
 
 /// A dependency that ended this many jobs ago holds nothing up.
 const MEMORY: usize = 1 << 16;
@@ -62,8 +62,7 @@ impl Readiness {
                 }
             }
             Some(&Signal::Other(time_ns)) => Some(time_ns),
-            // A job's fence for "run" has the context below that for "done".
-            None => match find(FenceId { context: fence.context.wrapping_add(1), ..fence })? {
+            None => match find(job_ids(fence)[1])? {
                 Signal::Job { run_ns, .. } => *run_ns,
                 Signal::Other(_) => None,
             },

@@ -1,6 +1,6 @@
 //! What happened in an interval, one job at a time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use otop_common::maps::FenceId;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,17 @@ pub struct Timeline {
     pub rings: Vec<Ring>,
     pub owners: Vec<Owner>,
     pub marks: Vec<Mark>,
+    /// The jobs' dependencies that are none of these jobs, and that held at the start or later.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signals: Vec<Signal>,
+    /// Of the fences in `signals` and the waits, where the kernel gave them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fence_names: Vec<FenceName>,
+    /// Still under way at the end, which is their `end_ns`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub open_waits: Vec<Wait>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub evictions: Vec<Eviction>,
     /// Those that ended in the interval, in that order; then those still in flight.
     #[serde(skip)]
     pub jobs: Vec<Job>,
@@ -71,10 +82,44 @@ pub enum Outcome {
     Vanished,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    #[serde(with = "FenceFields")]
+    pub fence: FenceId,
+    /// `None` if it had not come by the end.
+    pub time_ns: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "FenceId")]
+struct FenceFields {
+    context: u64,
+    seqno: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FenceName {
+    pub context: u64,
+    pub driver: Text,
+    pub timeline: Text,
+}
+
+/// A buffer was moved out of a card's own memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Eviction {
+    pub time_ns: u64,
+    /// Who needed the room.
+    pub owner: u32,
+    pub device: Option<Text>,
+    pub bytes: Option<u64>,
+}
+
 /// A thread was blocked on a fence.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
     pub owner: u32,
+    /// The default where it is not known.
+    #[serde(with = "FenceFields")]
     pub fence: FenceId,
     pub start_ns: u64,
     pub end_ns: u64,
@@ -135,7 +180,35 @@ pub fn depend_on(known: &mut Vec<FenceId>, fence: FenceId) {
     }
 }
 
+/// A job has a fence for "run", whose context is one below that for "done". This
+/// gives the ids that a job with a certain fence can have.
+pub fn job_ids(fence: FenceId) -> [FenceId; 2] {
+    [fence, FenceId { context: fence.context.wrapping_add(1), ..fence }]
+}
+
 impl Timeline {
+    /// The dependencies that are none of its jobs, each once.
+    pub fn outside_dependencies(&self) -> Vec<FenceId> {
+        let mut fences: Vec<FenceId> =
+            self.jobs.iter().flat_map(|job| &job.dependencies).copied().collect();
+        if !fences.is_empty() {
+            let mut known: HashSet<FenceId> = self.jobs.iter().map(|job| job.id).collect();
+            fences.retain(|&fence| !known.contains(&job_ids(fence)[1]) && known.insert(fence));
+        }
+        fences
+    }
+
+    /// Fills `fence_names`. Threads mostly wait for its own jobs, which need none.
+    pub fn name_fences(&mut self, name: impl Fn(u64) -> Option<FenceName>) {
+        let waits = self.waits.iter().chain(&self.open_waits).map(|wait| wait.fence.context);
+        let mut contexts: BTreeSet<u64> = waits.collect();
+        if !contexts.is_empty() {
+            self.jobs.iter().for_each(|job| _ = contexts.remove(&job.id.context));
+        }
+        contexts.extend(self.signals.iter().map(|signal| signal.fence.context));
+        self.fence_names = contexts.into_iter().filter_map(name).collect();
+    }
+
     /// Moves all its times, as when a folder spans a reboot.
     pub fn shift(&mut self, ns: i64) {
         let jobs = self.jobs.iter_mut().flat_map(|job| {
@@ -147,12 +220,14 @@ impl Timeline {
                 &mut job.done_ns,
             ]
         });
-        let waits = self.waits.iter_mut().flat_map(|wait| [&mut wait.start_ns, &mut wait.end_ns]);
+        let waits = self.waits.iter_mut().chain(&mut self.open_waits);
+        let waits = waits.flat_map(|wait| [&mut wait.start_ns, &mut wait.end_ns]);
+        let signals = self.signals.iter_mut().flat_map(|signal| &mut signal.time_ns);
+        let evictions = self.evictions.iter_mut().map(|eviction| &mut eviction.time_ns);
         let vblanks = self.vblanks.iter_mut().map(|vblank| &mut vblank.time_ns);
         let marks = self.marks.iter_mut().map(|mark| &mut mark.monotonic_ns);
-        for time in
-            jobs.flatten().chain(waits).chain(vblanks).chain(marks).chain([&mut self.start_ns])
-        {
+        let instants = vblanks.chain(marks).chain(signals).chain(evictions);
+        for time in jobs.flatten().chain(waits).chain(instants).chain([&mut self.start_ns]) {
             *time = time.saturating_add_signed(ns);
         }
     }

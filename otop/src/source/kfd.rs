@@ -87,6 +87,8 @@ impl Kfd {
                 device: device.clone(),
                 memory_bytes,
                 queues: Some(queues),
+                evicted_ns: read_value(&folder.join(format!("stats_{gpu_id}/evicted_ms")))
+                    .and_then(|ms: u64| ms.checked_mul(1_000_000)),
                 ..ContextReading::default()
             })
         };

@@ -8,6 +8,7 @@ use rustix::time::ClockId;
 use super::clients::Clients;
 use super::descriptor::Context;
 use super::ebpf::{Trace, Tracer};
+use super::kernel_log::KernelLog;
 use super::kfd::Kfd;
 use super::nvml::Nvidia;
 use super::process::{Polling, Processes, Procfs};
@@ -24,6 +25,10 @@ pub struct Options {
     pub nvml: bool,
     /// Has samples carry every job, through a kernel buffer of this size.
     pub event_buffer_bytes: Option<u32>,
+    /// With a buffer: no jobs until [`Machine::trace_jobs`] asks for them.
+    pub jobs_on_demand: bool,
+    /// The first sample has the kernel's last lines on GPU trouble from before the start.
+    pub past_events: bool,
 }
 
 impl Default for Options {
@@ -34,6 +39,8 @@ impl Default for Options {
             ebpf: true,
             nvml: true,
             event_buffer_bytes: None,
+            jobs_on_demand: false,
+            past_events: false,
         }
     }
 }
@@ -44,6 +51,7 @@ pub struct Machine {
     tracer: Result<Tracer, Check>,
     nvidia: Option<Nvidia>,
     kfd: Kfd,
+    log: Option<KernelLog>,
     processes: Processes,
     clients: Clients,
     polling: Polling,
@@ -63,13 +71,14 @@ impl Machine {
         } else if !procfs.is_live {
             Err(Check::off("ebpf", "--procfs names a copy, and not this kernel's processes"))
         } else {
-            Tracer::start(&procfs, options.event_buffer_bytes)
+            Tracer::start(&procfs, options.event_buffer_bytes, !options.jobs_on_demand)
         };
         Self {
             sysfs: Sysfs::new(&options.sysfs, &options.procfs),
             tracer,
             nvidia: options.nvml.then(|| Nvidia::new(&procfs)),
             kfd: Kfd::new(&options.sysfs),
+            log: procfs.is_live.then(|| KernelLog::open(options.past_events)),
             processes: Processes::new(&procfs),
             clients: Clients::default(),
             polling: Polling::default(),
@@ -111,12 +120,18 @@ impl Machine {
         active.iter().for_each(|device| self.sysfs.saw_activity(device, now_ns));
 
         sample.clients = clients;
+        self.processes.find_heirs(&self.procfs, &mut sample.contexts);
         sample.processes = self.processes.finish(&self.procfs);
+        if let Some(log) = &self.log {
+            let devices: Vec<Text> =
+                sample.devices.iter().map(|device| device.id.clone()).collect();
+            sample.events.extend(log.read(&devices, self.previous_ns.unwrap_or(0)..=now_ns));
+        }
         sample.timeline = Timeline {
             start_ns: self.previous_ns.replace(now_ns).unwrap_or(now_ns),
             ..trace.timeline
         };
-        sample.events.extend(trace.timeouts);
+        sample.events.splice(..0, trace.timeouts);
         sample.rings = trace.rings;
         sample.calls = trace.calls;
         sample.lost_events = trace.lost_events;
@@ -124,6 +139,11 @@ impl Machine {
         sample.coverage.all_processes = self.process_check().status == Status::Working;
         sample.notes = self.notes();
         sample
+    }
+
+    /// Has the samples after the next one carry every job, or stops that.
+    pub fn trace_jobs(&mut self, wanted: bool) {
+        self.with_tracer(|tracer, _| tracer.trace_jobs(wanted));
     }
 
     /// Empties the kernel's buffer, which needs doing some ten times a second.
@@ -187,6 +207,7 @@ impl Machine {
         let nvml = self.nvidia.as_ref().map(|nvidia| nvidia.check().clone());
         checks.push(nvml.unwrap_or_else(|| Check::off("nvml", "switched off by --no-nvml")));
         checks.extend([self.kfd.check(), self.process_check()]);
+        checks.extend(self.log.as_ref().map(KernelLog::check));
         let listed = self.sysfs.gpus().count();
         checks.push(match listed {
             0 => Check::off("sysfs", "it lists no GPU: load a driver, or give the container /sys"),

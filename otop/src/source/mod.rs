@@ -7,6 +7,7 @@ mod descriptor;
 mod ebpf;
 mod fdinfo;
 mod files;
+mod kernel_log;
 mod kfd;
 mod live;
 mod machine;

@@ -16,7 +16,7 @@ use super::jobs::{Names, Who};
 use super::text::printable;
 use crate::drivers::{Driver, Scheduling};
 use crate::model::Filter;
-use crate::sample::{EventKind, FenceId, Job, Outcome, Sample};
+use crate::sample::{FenceId, Job, Outcome, Sample};
 
 /// Every block goes through [`survey`](Self::survey) first, since an arrow is
 /// written at its start as well as at its end.
@@ -82,7 +82,8 @@ impl PerfettoWriter {
         {
             names.of_job(job).inspect(|who| self.add_job(job, who, &names, block.monotonic_ns));
         }
-        for wait in &block.timeline.waits {
+        let open_waits = block.timeline.open_waits.iter().filter(|_| with_in_flight);
+        for wait in block.timeline.waits.iter().chain(open_waits) {
             let Some(who) = names.of_owner(wait.owner, Driver::named(None)) else { continue };
             let parent = Some(self.tracks.track(None, "Threads blocked on fences"));
             let event = named("blocked".into(), &[("fence", wait.fence.to_string())]);
@@ -162,12 +163,11 @@ impl PerfettoWriter {
                 "vblank".into(),
             );
         }
+        for eviction in &block.timeline.evictions {
+            self.tracks.instant(None, "Evictions", eviction.time_ns, "eviction".into());
+        }
         for event in &block.events {
-            let time_ns = if let EventKind::Timeout { monotonic_ns, .. } = event.kind {
-                monotonic_ns
-            } else {
-                block.monotonic_ns
-            };
+            let time_ns = event.monotonic_ns().unwrap_or(block.monotonic_ns);
             self.tracks.instant(None, "Problems", time_ns, figures::event(event));
         }
         if block.lost_events > 0 {

@@ -79,6 +79,7 @@ impl Bench {
             ring_id: ring.bytes().map(u64::from).sum(),
             ring: ring.into(),
             busy_ns: busy_ms * MS,
+            ages: Ages::default(),
             jobs: JobTotals { submitted: jobs, finished: jobs, ..Default::default() },
         })
     }

@@ -9,6 +9,7 @@ const DEEPEST_NESTING: usize = 16;
 
 const KIND_STRUCT: u32 = 4;
 const KIND_UNION: u32 = 5;
+const KIND_ENUM: u32 = 6;
 /// typedef, volatile, const, restrict and type tags: other names for a type.
 const ALIAS_KINDS: [u32; 5] = [8, 9, 10, 11, 18];
 
@@ -44,7 +45,7 @@ impl<'a> Type<'a> {
             2 | 7..=12 | 16 | 18 => 0,
             1 | 14 | 17 => 1,
             3 => 3,
-            6 | 13 => 2 * self.count(),
+            KIND_ENUM | 13 => 2 * self.count(),
             KIND_STRUCT | KIND_UNION | 15 | 19 => 3 * self.count(),
             _ => return None,
         };
@@ -84,7 +85,7 @@ impl<'a> Btf<'a> {
     /// The offset in bytes of a path such as `drm_sched_fence.finished.error`.
     pub fn offset(&self, path: &str) -> Option<u32> {
         let (name, members) = path.split_once('.')?;
-        self.structs(name).into_iter().find_map(|root| {
+        self.named(KIND_STRUCT, name).into_iter().find_map(|root| {
             let step = |(outer, bits): (Type<'a>, u32), member| {
                 let (inner, more) = self.member(outer, member, DEEPEST_NESTING)?;
                 Some((inner, bits.checked_add(more)?))
@@ -93,12 +94,21 @@ impl<'a> Btf<'a> {
         })
     }
 
-    fn structs(&self, name: &str) -> Vec<Type<'a>> {
+    /// The value of a path such as `dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT`.
+    pub fn constant(&self, path: &str) -> Option<u32> {
+        let (name, member) = path.split_once('.')?;
+        self.named(KIND_ENUM, name).into_iter().find_map(|found| {
+            let mut places = (0..found.count()).map(|index| RECORD_WORDS + 2 * index);
+            places.find(|&at| self.is_named(found.word(at), member)).map(|at| found.word(at + 1))
+        })
+    }
+
+    fn named(&self, kind: u32, name: &str) -> Vec<Type<'a>> {
         let types = self.starts.iter().map(|&at| Type { words: &self.types[at as usize..] });
         let own: Vec<_> =
-            types.filter(|t| t.kind() == KIND_STRUCT && self.is_named(t.word(0), name)).collect();
+            types.filter(|t| t.kind() == kind && self.is_named(t.word(0), name)).collect();
         match self.base {
-            Some(base) if own.is_empty() => base.structs(name),
+            Some(base) if own.is_empty() => base.named(kind, name),
             _ => own,
         }
     }

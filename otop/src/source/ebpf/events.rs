@@ -2,21 +2,27 @@
 
 use std::collections::{HashMap, HashSet};
 
+use aya::Ebpf;
 use aya::maps::{MapData, RingBuf};
-use otop_common::events::{Event, JobEvent};
+use otop_common::events::{Event, FenceName, JobEvent};
 use otop_common::maps::{self, ProcessKey, UsageKey};
 use otop_common::ring::Ending;
 
-use super::maps::Contents;
+use super::maps::{Contents, table};
+use super::syscall::Table;
 use super::trace::Roster;
 use super::{tally, text};
 use crate::sample::{
-    self, EventKind, FenceId, Indexer, Job, Outcome, Owner, Readiness, Ring, Submitter, Timeline,
-    Vblank, Wait,
+    self, EventKind, Eviction, FenceId, Indexer, Job, Outcome, Owner, Readiness, Ring, Signal,
+    Timeline, Vblank, Wait,
 };
+use crate::source::files::read_text;
+use crate::source::process::Procfs;
 
 /// More events than the largest buffer holds.
 const FULLEST_BUFFER: usize = 240_000;
+/// A shorter wait is left for the timeline in which it ends.
+const SHORTEST_OPEN_WAIT_NS: u64 = 100_000_000;
 
 enum Raw {
     Job(JobEvent),
@@ -34,13 +40,21 @@ impl Raw {
 
 pub struct Events {
     buffer: RingBuf<MapData>,
+    waits: Table<u32, Event>,
+    names: Table<u32, FenceName>,
     held: Vec<Raw>,
+    history: History,
+}
+
+/// What one timeline leaves to the next.
+#[derive(Default)]
+struct History {
     readiness: Readiness,
     dependencies: HashMap<FenceId, Vec<FenceId>>,
-    /// The jobs that the previous timeline had in flight.
+    /// The dependencies of the jobs in flight that have been signalled, and when.
+    signals: HashMap<FenceId, u64>,
     in_flight: HashSet<FenceId>,
-    /// By thread.
-    waiting: HashMap<u32, (Event, Option<Submitter>)>,
+    end_ns: u64,
 }
 
 /// One timeline in the making.
@@ -56,15 +70,23 @@ struct Builder<'a> {
 }
 
 impl Events {
-    pub fn new(buffer: RingBuf<MapData>) -> Self {
-        Self {
-            buffer,
+    pub fn take(ebpf: &mut Ebpf) -> Result<Self, String> {
+        const STALE: &str = "this build's eBPF object is out of date";
+        Ok(Self {
+            buffer: RingBuf::try_from(ebpf.take_map("EVENTS").ok_or(STALE)?)
+                .map_err(|error| format!("cannot map eBPF's buffer: {error}"))?,
+            waits: table(ebpf, "WAITS").ok_or(STALE)?,
+            names: table(ebpf, "FENCE_NAMES").ok_or(STALE)?,
             held: Vec::new(),
-            readiness: Readiness::default(),
-            dependencies: HashMap::new(),
-            in_flight: HashSet::new(),
-            waiting: HashMap::new(),
-        }
+            history: History::default(),
+        })
+    }
+
+    /// For a pause in tracing, across which nothing carries over.
+    pub fn forget(&mut self) {
+        while self.buffer.next().is_some() {}
+        let _ = self.waits.drain();
+        (self.held, self.history) = Default::default();
     }
 
     /// Makes room in the kernel's buffer. Returns how many events await the next timeline.
@@ -84,6 +106,7 @@ impl Events {
         &mut self,
         contents: &Contents,
         roster: &Roster,
+        procfs: &Procfs,
     ) -> (Timeline, Vec<sample::Event>) {
         let now_ns = contents.now_ns;
         self.collect(self.held.len() + FULLEST_BUFFER);
@@ -97,50 +120,86 @@ impl Events {
             }
         }
         self.add_in_flight(&mut builder, contents);
-        for (start, submitter) in self.waiting.values_mut() {
-            submitter.get_or_insert_with(|| roster.submitter(&start.process, true));
-        }
+        self.add_open_waits(&mut builder, now_ns, procfs);
         let Builder { rings, owners, timeline, timeouts, .. } = builder;
-        (Timeline { rings: rings.list, owners: owners.list, ..timeline }, timeouts)
+        let mut timeline = Timeline { rings: rings.list, owners: owners.list, ..timeline };
+        self.add_signals(&mut timeline, now_ns);
+        timeline.name_fences(|context| {
+            let name = self.names.get(&(context as u32)).filter(|name| name.driver[0] != 0)?;
+            Some(sample::FenceName {
+                context,
+                driver: text(&name.driver),
+                timeline: text(&name.timeline),
+            })
+        });
+        (timeline, timeouts)
+    }
+
+    /// The probes report only dependencies that have yet to be signalled.
+    fn add_signals(&mut self, timeline: &mut Timeline, now_ns: u64) {
+        let History { signals, dependencies, end_ns, .. } = &mut self.history;
+        let start_ns = std::mem::replace(end_ns, now_ns);
+        let signal = |fence| Signal { fence, time_ns: signals.get(&fence).copied() };
+        let outside = timeline.outside_dependencies().into_iter().map(signal);
+        timeline.signals =
+            outside.filter(|signal| signal.time_ns.is_none_or(|ns| ns >= start_ns)).collect();
+        let needed: HashSet<&FenceId> = dependencies.values().flatten().collect();
+        signals.retain(|fence, _| needed.contains(fence));
+    }
+
+    fn add_open_waits(&self, builder: &mut Builder, now_ns: u64, procfs: &Procfs) {
+        for (tid, wait) in self.waits.entries().unwrap_or_default() {
+            // The kernel may skip the probe on a wait's end, so the thread is asked.
+            let sleeps_in = |function: &str| {
+                let path = procfs.path(wait.process.pid as u32, format_args!("task/{tid}/wchan"));
+                read_text(&path).is_ok_and(|place| place.contains(function))
+            };
+            if now_ns.saturating_sub(wait.time_ns) >= SHORTEST_OPEN_WAIT_NS
+                && builder.roster.in_host_namespace
+                && sleeps_in(if wait.details[1] == 0 { "wait" } else { "syncobj" })
+            {
+                let wait = builder.wait(&Event { time_ns: now_ns, ..wait });
+                builder.timeline.open_waits.push(wait);
+            }
+        }
     }
 
     fn add_job(&mut self, builder: &mut Builder, event: &JobEvent) {
-        let mut job = builder.job(&event.job, &self.in_flight);
+        let mut job = builder.job(&event.job, &self.history.in_flight);
         job.started_ns = Some(event.started_ns).filter(|&ns| ns != 0);
         job.done_ns = Some(event.done_ns.max(job.first_ns().unwrap_or(0)));
-        job.dependencies = self.dependencies.remove(&job.id).unwrap_or_default();
+        job.dependencies = self.history.dependencies.remove(&job.id).unwrap_or_default();
         job.outcome = match (event.ending, job.started_ns) {
             (JobEvent::VANISHED, _) => Outcome::Vanished,
             (_, None) => Outcome::Cancelled,
             (ending, _) if ending == Ending::Signalled as u64 => Outcome::Done,
             _ => Outcome::Unsignalled,
         };
-        self.readiness.finish(&mut job, event.job.usage.ring);
+        self.history.readiness.finish(&mut job, event.job.usage.ring);
         builder.timeline.jobs.push(job);
     }
 
     fn add_other(&mut self, builder: &mut Builder, event: Event) {
-        let Event { time_ns, fence, tid, details: [first, second], .. } = event;
+        let Event { time_ns, fence, details: [first, second], .. } = event;
         match event.kind {
             Event::DEPENDENCY => {
                 let job = FenceId { context: first, seqno: second };
-                sample::depend_on(self.dependencies.entry(job).or_default(), fence);
+                sample::depend_on(self.history.dependencies.entry(job).or_default(), fence);
             }
-            Event::SIGNALLED => self.readiness.signalled(fence, time_ns),
-            Event::WAIT_START => _ = self.waiting.insert(tid, (event, None)),
-            Event::WAIT_END => {
-                let Some((start, submitter)) = self.waiting.remove(&tid) else { return };
-                let submitter =
-                    submitter.unwrap_or_else(|| builder.roster.submitter(&start.process, true));
-                // The kernel's thread ids mean nothing in another namespace.
-                let tid = Some(tid).filter(|_| builder.roster.in_host_namespace);
-                let owner = builder.owners.place(Owner { submitter, tid, thread: None });
-                builder.timeline.waits.push(Wait {
-                    owner,
-                    fence: start.fence,
-                    start_ns: start.time_ns,
-                    end_ns: time_ns,
-                });
+            Event::SIGNALLED => {
+                self.history.readiness.signalled(fence, time_ns);
+                self.history.signals.insert(fence, time_ns);
+            }
+            Event::WAIT => {
+                let wait = builder.wait(&event);
+                builder.timeline.waits.push(wait);
+            }
+            Event::EVICTION => {
+                let mut rings = builder.named_rings.iter();
+                let device = rings.find(|((_, device), _)| *device == first);
+                let device = device.map(|(_, ring)| ring.device.clone());
+                let (owner, bytes) = (builder.owner(&event, None), Some(second).filter(|&n| n > 0));
+                builder.timeline.evictions.push(Eviction { time_ns, owner, device, bytes });
             }
             Event::VBLANK => builder.timeline.vblanks.push(Vblank {
                 time_ns,
@@ -164,12 +223,12 @@ impl Events {
         let executing = tally::executing(contents);
         let mut in_flight = HashSet::new();
         for (_, record) in contents.jobs.iter().filter(|(_, record)| !ended.contains(&record.id)) {
-            let mut job = builder.job(record, &self.in_flight);
+            let mut job = builder.job(record, &self.history.in_flight);
             let own = executing
                 .get(&record.usage.ring)
                 .filter(|first| first.job.is_some_and(|first| first.id == record.id));
             job.started_ns = own.map(|first| contents.now_ns - first.elapsed_ns);
-            job.dependencies = self.dependencies.get(&job.id).cloned().unwrap_or_default();
+            job.dependencies = self.history.dependencies.get(&job.id).cloned().unwrap_or_default();
             in_flight.insert(job.id);
             builder.timeline.jobs.push(job);
         }
@@ -186,8 +245,10 @@ impl Events {
             .iter()
             .filter_map(|raw| if let Raw::Job(event) = raw { Some(event.job.id) } else { None });
         let about_to_end: HashSet<FenceId> = about_to_end.collect();
-        self.dependencies.retain(|id, _| in_flight.contains(id) || about_to_end.contains(id));
-        self.in_flight = in_flight;
+        self.history
+            .dependencies
+            .retain(|id, _| in_flight.contains(id) || about_to_end.contains(id));
+        self.history.in_flight = in_flight;
     }
 }
 
@@ -230,6 +291,17 @@ impl<'a> Builder<'a> {
                 self.owners.place(Owner { submitter, tid: None, thread: None }),
             )
         })
+    }
+
+    fn owner(&mut self, event: &Event, tid: Option<u32>) -> u32 {
+        let submitter = self.roster.submitter(&event.process, true);
+        self.owners.place(Owner { submitter, tid, thread: None })
+    }
+
+    fn wait(&mut self, event: &Event) -> Wait {
+        // The kernel's thread ids mean nothing in another namespace.
+        let owner = self.owner(event, Some(event.tid).filter(|_| self.roster.in_host_namespace));
+        Wait { owner, fence: event.fence, start_ns: event.details[0], end_ns: event.time_ns }
     }
 
     fn job(&mut self, record: &maps::Job, were_in_flight: &HashSet<FenceId>) -> Job {

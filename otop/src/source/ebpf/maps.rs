@@ -106,9 +106,9 @@ fn off_cpu_ns() -> i64 {
     monotonic_ns() as i64 - clock_ns(ClockId::ThreadCPUTime) as i64
 }
 
-fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> Option<Table<K, V>> {
+pub fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> Option<Table<K, V>> {
     match ebpf.take_map(name)? {
-        Map::HashMap(map) => Table::new(map),
+        Map::HashMap(map) | Map::LruHashMap(map) => Table::new(map),
         _ => None,
     }
 }

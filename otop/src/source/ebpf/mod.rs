@@ -1,6 +1,7 @@
 //! The eBPF source: loads `otop-ebpf`, and reads its maps once a tick.
 
 mod btf;
+mod catalogue;
 mod events;
 mod losses;
 mod maps;
@@ -15,7 +16,6 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use aya::maps::RingBuf;
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -26,10 +26,11 @@ use super::files::read_text;
 use super::process::Procfs;
 use super::{Check, Status, monotonic_ns};
 use crate::sample::{Coverage, Submitter, Text};
+use catalogue::{PARTS, Part};
 use events::Events;
 use losses::Losses;
 use maps::{Contents, Maps};
-use probes::{Part, Probes, root_cause};
+use probes::{Probes, root_cause};
 use tally::{Change, Tally};
 use trace::Roster;
 pub use trace::{FileActivity, Trace};
@@ -39,7 +40,8 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
 
 /// A job this old may have been freed without an event, and is checked.
 const SWEEP_AFTER_NS: u64 = 100_000_000;
-const AWAITED_FENCES: u32 = 4_096;
+/// Of the fences that jobs wait for, their names, and the threads that wait.
+const TRACING_ENTRIES: u32 = 4_096;
 /// With a full buffer on top, this still fits into one block of a recording.
 const EVENTS_A_SAMPLE: usize = 100_000;
 const SETTLE_STEP: Duration = Duration::from_millis(50);
@@ -61,9 +63,14 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(procfs: &Procfs, event_buffer_bytes: Option<u32>) -> Result<Self, Check> {
+    pub fn start(
+        procfs: &Procfs,
+        event_buffer_bytes: Option<u32>,
+        trace_jobs: bool,
+    ) -> Result<Self, Check> {
         let mut tracer = Self::load(procfs, event_buffer_bytes).map_err(failure)?;
         tracer.attach_pending().map_err(failure)?;
+        tracer.trace_jobs(trace_jobs)?;
         tracer.settle(procfs)?;
         Ok(tracer)
     }
@@ -87,30 +94,26 @@ impl Tracer {
             ..Layout::default()
         };
         let level = log::max_level() as u8;
-        let recording = event_buffer_bytes.is_some();
+        let can_trace = event_buffer_bytes.is_some();
+        let entries = if can_trace { TRACING_ENTRIES } else { 1 };
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .override_global(aya_log::LEVEL, &level, true)
-            .override_global("RECORDING", &u8::from(recording), true)
+            .override_global("CAN_TRACE", &u8::from(can_trace), true)
             .map_max_entries("EVENTS", event_buffer_bytes.unwrap_or(1))
-            .map_max_entries("AWAITED", if recording { AWAITED_FENCES } else { 1 })
+            .map_max_entries("AWAITED", entries)
+            .map_max_entries("FENCE_NAMES", entries)
+            .map_max_entries("WAITS", entries)
             .load(OBJECT)
             .map_err(|error| format!("the kernel refused eBPF: {}", root_cause(&error)))?;
-        // Programs name this map even where they skip it, so it must stay open.
-        let buffer = if recording { ebpf.take_map("EVENTS") } else { None };
-        let mut probes = Probes::default();
-        probes.recording = recording;
         Ok(Self {
-            events: buffer
-                .map(RingBuf::try_from)
-                .transpose()
-                .map_err(|error| format!("cannot map eBPF's buffer: {error}"))?
-                .map(Events::new),
+            // Programs name these maps even where they skip them, so they must stay open.
+            events: can_trace.then(|| Events::take(&mut ebpf)).transpose()?,
             logger: EbpfLogger::init(&mut ebpf).ok(),
             maps: Maps::take(&mut ebpf).ok_or("this build's eBPF object is out of date")?,
             ebpf,
             layout,
-            probes,
+            probes: Probes::default(),
             tally: Tally::default(),
             losses: Losses::default(),
             coverage: Coverage::default(),
@@ -135,7 +138,10 @@ impl Tracer {
         for part in self.probes.pending() {
             let found = self.prepare(part);
             self.maps.set_layout(self.layout).map_err(|error| error.to_string())?;
-            self.probes.attach(&mut self.ebpf, part, found);
+            self.probes.attach(&mut self.ebpf, part, &found);
+            if self.is_tracing() {
+                self.start_tracing(part)?;
+            }
             match part {
                 Part::Drm => self.finds_clients = false,
                 Part::Scheduler if self.probes.works(part) => {
@@ -153,10 +159,44 @@ impl Tracer {
         match part {
             Part::Drm => self.layout.drm = offsets::drm()?,
             Part::Scheduler => {
-                (self.layout.scheduler, self.probes.use_spares) = offsets::scheduler()?
+                (self.layout.scheduler, self.probes.preemptible) = offsets::scheduler()?
             }
             Part::Core | Part::Amdgpu => {}
         }
+        Ok(())
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.layout.tracing != 0
+    }
+
+    /// Starts or stops the single events, if there is a buffer for them.
+    pub fn trace_jobs(&mut self, wanted: bool) -> Result<(), Check> {
+        let is_change = wanted != self.is_tracing();
+        let Some(events) = self.events.as_mut().filter(|_| is_change) else { return Ok(()) };
+        events.forget();
+        self.layout.tracing = wanted.into();
+        self.probes.stop_tracing();
+        for part in PARTS.into_iter().filter(|_| wanted) {
+            self.start_tracing(part).map_err(failure)?;
+        }
+        release_freed_memory();
+        self.maps.set_layout(self.layout).map_err(|error| failure(error.to_string()))
+    }
+
+    fn start_tracing(&mut self, part: Part) -> Result<(), String> {
+        if part == Part::Core || !self.probes.works(part) {
+            return Ok(());
+        }
+        let mut found = Ok(());
+        if self.layout.fences.id == 0 {
+            found = offsets::fences().map(|fences| self.layout.fences = fences);
+        }
+        if part == Part::Amdgpu && self.layout.moves.drm == 0 {
+            self.layout.moves = offsets::moves();
+        }
+        self.maps.set_layout(self.layout).map_err(|error| error.to_string())?;
+        self.probes.start_tracing(&mut self.ebpf, part, &found);
         Ok(())
     }
 
@@ -221,11 +261,10 @@ impl Tracer {
         }
         let changes = self.tally.changes(&contents);
         self.forget_the_finished(&contents, &roster, &changes);
-        let (timeline, timeouts) = self
-            .events
-            .as_mut()
-            .map(|events| events.timeline(&contents, &roster))
-            .unwrap_or_default();
+        let (timeline, timeouts) = match &mut self.events {
+            Some(events) if self.layout.tracing != 0 => events.timeline(&contents, &roster, procfs),
+            _ => Default::default(),
+        };
         Ok(Trace {
             lost_events: loss.events,
             timeline,

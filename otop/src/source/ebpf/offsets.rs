@@ -1,8 +1,12 @@
 //! The kernel's fields that the probes read, looked up in its BTF.
 
-use otop_common::layout::{CoreLayout, DrmLayout, SchedulerLayout};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use otop_common::layout::{CoreLayout, DrmLayout, FenceLayout, MoveLayout, SchedulerLayout};
 
 use super::btf::Btf;
+use crate::source::files::read_text;
 
 const FOLDER: &str = "/sys/kernel/btf";
 
@@ -34,6 +38,8 @@ pub fn core() -> Result<CoreLayout, String> {
     with_types("vmlinux", |fields| {
         Ok(CoreLayout {
             task_leader: fields.at("task_struct.group_leader")?,
+            task_parent: fields.at("task_struct.real_parent")?,
+            task_tid: fields.at("task_struct.pid")?,
             task_tgid: fields.at("task_struct.tgid")?,
             task_start: fields.at("task_struct.start_boottime")?,
             task_comm: fields.at("task_struct.comm")?,
@@ -44,8 +50,6 @@ pub fn core() -> Result<CoreLayout, String> {
             pid_level: fields.at("pid.level")?,
             pid_numbers: fields.at("pid.numbers")?,
             namespace_inode: fields.at("pid_namespace.ns.inum")?,
-            // A kernel without fences has none of the probes that use this.
-            fence_id: fields.at("dma_fence.context").unwrap_or(0),
             device_name: fields.at("device.kobj.name")?,
         })
     })
@@ -60,6 +64,8 @@ pub fn drm() -> Result<DrmLayout, String> {
             drm_device: fields.at("drm_device.dev")?,
             drm_driver: fields.at("drm_device.driver")?,
             driver_name: fields.at("drm_driver.name")?,
+            waiter_task: fields.at("syncobj_wait_entry.task")?,
+            waiter_callback: fields.at("syncobj_wait_entry.fence_cb")?,
         })
     })
 }
@@ -71,6 +77,8 @@ pub fn scheduler() -> Result<(SchedulerLayout, bool), String> {
         let layout = SchedulerLayout {
             job_scheduler: fields.at("drm_sched_job.sched")?,
             job_fence: fields.at("drm_sched_job.s_fence")?,
+            job_dependencies: fields.at("drm_sched_job.dependencies.xa_head")?,
+            node_slots: fields.at("xa_node.slots")?,
             fence_scheduler: fields.at("drm_sched_fence.sched")?,
             fence_parent: fields.at("drm_sched_fence.parent")?,
             fence_error: fields.at("drm_sched_fence.finished.error")?,
@@ -83,4 +91,66 @@ pub fn scheduler() -> Result<(SchedulerLayout, bool), String> {
         };
         Ok((layout, fields.at("srcu_ctr.srcu_locks").is_ok()))
     })
+}
+
+pub fn fences() -> Result<FenceLayout, String> {
+    let [chain_operations, array_operations] =
+        addresses(["dma_fence_chain_ops", "dma_fence_array_ops"]);
+    let [record_driver, record_timeline, record_context] = fence_record().unwrap_or_default();
+    with_types("vmlinux", |fields| {
+        let signalled = fields.0.constant("dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT");
+        Ok(FenceLayout {
+            id: fields.at("dma_fence.context")?,
+            flags: fields.at("dma_fence.flags")?,
+            signalled_mask: (signalled.and_then(|bit| 1u32.checked_shl(bit)))
+                .ok_or("this kernel's BTF lacks the flags of a fence")?,
+            operations: fields.at("dma_fence.ops")?,
+            chain_fence: fields.at("dma_fence_chain.fence")?,
+            array_count: fields.at("dma_fence_array.num_fences")?,
+            array_fences: fields.at("dma_fence_array.fences")?,
+            chain_operations,
+            array_operations,
+            record_driver,
+            record_timeline,
+            record_context,
+        })
+    })
+}
+
+/// Without these, evictions are still seen.
+pub fn moves() -> MoveLayout {
+    let found = with_types("amdgpu", |fields| {
+        let of_buffer = |field| fields.at(&format!("amdgpu_bo.tbo.base.{field}"));
+        Ok(MoveLayout { drm: of_buffer("dev")?, size: of_buffer("size")? })
+    });
+    found.unwrap_or_default()
+}
+
+/// The low halves of symbols' addresses; 0 where the kernel hides them.
+fn addresses<const N: usize>(symbols: [&str; N]) -> [u32; N] {
+    let mut found = [None; N];
+    let Ok(file) = std::fs::File::open("/proc/kallsyms") else { return [0; N] };
+    let (mut lines, mut line) = (BufReader::new(file), String::new());
+    while found.contains(&None) && lines.read_line(&mut line).is_ok_and(|length| length > 0) {
+        let symbol = line.trim_end().rsplit(' ').next();
+        if let Some(index) = symbols.iter().position(|&wanted| Some(wanted) == symbol) {
+            let address = line.split(' ').next().and_then(|hex| u64::from_str_radix(hex, 16).ok());
+            found[index] = address.map(|address| address as u32);
+        }
+        line.clear();
+    }
+    found.map(Option::unwrap_or_default)
+}
+
+/// Where the records of the fences' tracepoints have their driver, timeline and context.
+pub fn fence_record() -> Option<[u32; 3]> {
+    let format =
+        ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].into_iter().find_map(|root| {
+            read_text(&Path::new(root).join("events/dma_fence/dma_fence_signaled/format")).ok()
+        })?;
+    let offset = |field: &str| {
+        let (_, after) = format.split_once(&format!(" {field};\toffset:"))?;
+        after.split(';').next()?.parse().ok()
+    };
+    Some([offset("driver")?, offset("timeline")?, offset("context")?])
 }

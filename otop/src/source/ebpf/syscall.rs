@@ -1,4 +1,4 @@
-//! The two things that otop needs of bpf(2) and aya does not offer.
+//! What otop needs of bpf(2) and aya does not offer.
 
 use std::io;
 use std::marker::PhantomData;
@@ -60,6 +60,17 @@ impl<K: Pod, V: Pod> Table<K, V> {
 
     pub fn drain(&self) -> io::Result<Vec<(K, V)>> {
         self.batches(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_BATCH)
+    }
+
+    pub fn get(&self, key: &K) -> Option<V> {
+        let mut value = V::zeroed();
+        let fill = |request: &mut bpf_attr| {
+            request.__bindgen_anon_2.map_fd = self.descriptor();
+            request.__bindgen_anon_2.key = std::ptr::from_ref(key) as u64;
+            request.__bindgen_anon_2.__bindgen_anon_1.value = &raw mut value as u64;
+        };
+        // SAFETY: `new` checked the sizes of both.
+        unsafe { bpf(bpf_cmd::BPF_MAP_LOOKUP_ELEM, fill) }.1.ok().map(|()| value)
     }
 
     pub fn remove(&self, key: &K) {

@@ -1,13 +1,13 @@
 //! From the kernel's running totals to what happened in one interval.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use otop_common::maps::{Job, ProcessKey, Usage, UsageKey};
 use otop_common::ring::RingClock;
 
 use super::maps::Contents;
 use super::text;
-use crate::sample::{JobTotals, Text};
+use crate::sample::{Ages, JobTotals, Text};
 
 /// An entry's totals as of the previous tick, a job that was executing included.
 struct Seen {
@@ -29,14 +29,19 @@ pub struct Change {
     pub ring: Text,
     pub busy_ns: u64,
     pub jobs: JobTotals,
+    pub ages: Ages,
 }
 
 impl Tally {
     /// One change for each entry that moved or has jobs in flight.
     pub fn changes(&mut self, contents: &Contents) -> Vec<Change> {
         let executing = executing(contents);
-        let in_flight: HashSet<&UsageKey> =
-            contents.jobs.iter().map(|(_, job)| &job.usage).collect();
+        let mut oldest: HashMap<&UsageKey, u64> = HashMap::new();
+        for (_, job) in &contents.jobs {
+            let since_ns = if job.queued_ns == 0 { job.ticket.run_ns } else { job.queued_ns };
+            let age_ns = oldest.entry(&job.usage).or_default();
+            *age_ns = contents.now_ns.saturating_sub(since_ns).max(*age_ns);
+        }
         let mut changes = Vec::new();
         // An entry without a device's name is still being made.
         for (key, usage) in contents.usages.iter().filter(|(_, usage)| usage.device[0] != 0) {
@@ -50,8 +55,10 @@ impl Tally {
             let busy_ns = usage.busy_ns + so_far_ns;
             let moved = (busy_ns, usage.submitted, usage.finished)
                 != (seen.busy_ns, seen.jobs.submitted, seen.jobs.finished);
-            if moved || in_flight.contains(key) {
-                changes.push(seen.advance(*key, usage, busy_ns));
+            if moved || oldest.contains_key(key) {
+                let oldest_ns = oldest.get(key).copied().unwrap_or(0).max(so_far_ns);
+                let ages = Ages { oldest_ns, executing_ns: so_far_ns };
+                changes.push(seen.advance(*key, usage, busy_ns, ages));
             }
         }
         changes
@@ -63,12 +70,13 @@ impl Tally {
 }
 
 impl Seen {
-    fn advance(&mut self, key: UsageKey, usage: &Usage, busy_ns: u64) -> Change {
+    fn advance(&mut self, key: UsageKey, usage: &Usage, busy_ns: u64, ages: Ages) -> Change {
         let &Usage { submitted, finished, wait_ns, latency, .. } = usage;
         let before =
             std::mem::replace(&mut self.jobs, JobTotals { submitted, finished, wait_ns, latency });
         Change {
             key,
+            ages,
             device: self.device.clone(),
             ring: self.ring.clone(),
             busy_ns: busy_ns.saturating_sub(std::mem::replace(&mut self.busy_ns, busy_ns)),

@@ -1,6 +1,7 @@
 //! The maps' contents in the terms of a sample.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use otop_common::maps::{FileKey, Process, ProcessKey};
 
@@ -8,7 +9,7 @@ use super::maps::Contents;
 use super::tally::Change;
 use super::text;
 use crate::sample::{
-    Calls, Coverage, Event, ProcessId, ProcessReading, RingUsage, Submitter, Timeline,
+    Calls, Coverage, Event, Lineage, ProcessId, ProcessReading, RingUsage, Submitter, Timeline,
 };
 
 /// What the probes saw since the previous tick.
@@ -86,6 +87,7 @@ impl Roster {
             ring: change.ring,
             busy_ns: change.busy_ns,
             jobs: change.jobs,
+            ages: change.ages,
         };
         let rings = changes.into_iter().map(ring_usage).collect();
 
@@ -136,6 +138,10 @@ impl Entry {
             name: Some(text(&process.comm)),
             uid: Some(process.uid),
             exited: process.exited != 0,
+            lineage: Arc::new(Lineage {
+                ancestors: process.ancestors.into_iter().take_while(|&pid| pid != 0).collect(),
+                parent_name: Some(text(&process.parent_comm)),
+            }),
             ..ProcessReading::default()
         };
         Self { reading, kernel_thread: process.kernel_thread != 0, untracked: false }

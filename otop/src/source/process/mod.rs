@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod discovery;
+mod family;
 mod identity;
 mod procfs;
 
@@ -15,7 +16,7 @@ use rustix::time::ClockId;
 
 use super::clock_ns;
 use super::files::{field, read_text};
-use crate::sample::{ProcessId, ProcessReading, Text, Vitals};
+use crate::sample::{ContextReading, ProcessId, ProcessReading, Text, Vitals};
 
 /// Launchers move a process to its cgroup just after it starts.
 const IDENTITY_READS: u8 = 2;
@@ -24,6 +25,8 @@ pub struct Processes {
     known: BTreeMap<ProcessId, Known>,
     users: HashMap<u32, Option<Text>>,
     memory_total_bytes: Option<u64>,
+    /// The dead pids that a driver still lists. A search is made at their second tick.
+    dead: HashMap<u32, Option<Vec<ProcessId>>>,
 }
 
 #[derive(Default)]
@@ -44,7 +47,12 @@ impl Processes {
             field(&meminfo, "MemTotal", ':').and_then(|text| text.split(' ').next()?.parse().ok());
         let memory_total_bytes =
             kib.and_then(|kib: u64| kib.checked_mul(1024)).filter(|&bytes| bytes > 0);
-        Self { known: BTreeMap::new(), users: HashMap::new(), memory_total_bytes }
+        Self {
+            known: BTreeMap::new(),
+            users: HashMap::new(),
+            memory_total_bytes,
+            dead: HashMap::new(),
+        }
     }
 
     fn mention(&mut self, id: ProcessId) -> &mut Known {
@@ -60,6 +68,9 @@ impl Processes {
         known.reading.exited |= traced.exited;
         known.reading.uid = known.reading.uid.or(traced.uid);
         known.rename(traced.name.clone());
+        if !traced.lineage.ancestors.is_empty() {
+            known.reading.lineage = traced.lineage.clone();
+        }
     }
 
     /// Reads a process, unless this tick has done so.
@@ -89,6 +100,30 @@ impl Processes {
         let local = is_local().then(|| alive.or_else(|| procfs.identify(pid)).or(known)).flatten();
         let id = local.unwrap_or(ProcessId { pid, start: 0, outside: true });
         self.observe(procfs, id).id
+    }
+
+    /// A driver keeps a dead process's memory for as long as a fork of it has the device open.
+    pub fn find_heirs(&mut self, procfs: &Procfs, contexts: &mut [ContextReading]) {
+        let mut before = std::mem::take(&mut self.dead);
+        for context in contexts {
+            let id = context.process;
+            let is_gone = (id.outside || self.observe(procfs, id).exited)
+                && procfs.shows_host_pids()
+                && !procfs.hides_processes()
+                && procfs.stat(id.pid).is_none();
+            if is_gone {
+                let search = |found: Option<_>| found.unwrap_or_else(|| family::heirs(procfs));
+                let mut heirs = self
+                    .dead
+                    .entry(id.pid)
+                    .or_insert_with(|| before.remove(&id.pid).map(search))
+                    .clone();
+                heirs
+                    .iter_mut()
+                    .for_each(|heirs| heirs.retain(|&heir| !self.observe(procfs, heir).exited));
+                context.heirs = heirs;
+            }
+        }
     }
 
     /// Ends the tick. A process that nothing mentions any more is reported one
@@ -146,7 +181,15 @@ impl Known {
             }
         }
         self.reading.cpu_ns = stat.cpu_time.and_then(ticks_to_ns);
-        self.reading.vitals = vitals(&stat, procfs, memory_total_bytes);
+        if self.reading.lineage.ancestors.is_empty() && stat.parent > Some(0) {
+            self.reading.lineage = Arc::new(family::lineage(procfs, &stat));
+        }
+        let before = self.reading.vitals;
+        let orphaned = before
+            .orphaned
+            .filter(|_| before.parent_pid == stat.parent && stat.only_forked == Some(true));
+        let orphaned = orphaned.or_else(|| family::is_orphaned(procfs, id.pid, &stat));
+        self.reading.vitals = Vitals { orphaned, ..vitals(&stat, procfs, memory_total_bytes) };
     }
 }
 
@@ -161,6 +204,7 @@ fn vitals(stat: &Stat, procfs: &Procfs, memory_total_bytes: Option<u64>) -> Vita
     let start_ns = stat.start.filter(|_| procfs.is_live).and_then(ticks_to_ns);
     Vitals {
         parent_pid: stat.parent,
+        orphaned: None,
         threads: stat.threads,
         age_ns: start_ns.and_then(|start_ns| clock_ns(ClockId::Boottime).checked_sub(start_ns)),
         host_memory_bytes: bytes,

@@ -9,6 +9,7 @@ use crate::source::files::{numbered_entries, read_bytes, read_text};
 /// The kernel gives the first pid namespace this inode.
 const HOST_PID_NAMESPACE: u32 = 0xEFFF_FFFC;
 const PF_EXITING: u64 = 0x4;
+const PF_FORKNOEXEC: u64 = 0x40;
 
 pub struct Procfs {
     pub root: PathBuf,
@@ -121,6 +122,8 @@ impl Procfs {
 #[derive(Default)]
 pub struct Stat {
     exiting: bool,
+    /// It has not started another program since its fork.
+    pub only_forked: Option<bool>,
     pub name: Option<Text>,
     pub start: Option<u64>,
     pub parent: Option<u32>,
@@ -139,6 +142,7 @@ impl Stat {
         Some(Self {
             // A process goes on when only its main thread has ended.
             exiting: field(9)? & PF_EXITING != 0 && threads <= Some(1),
+            only_forked: Some(field(9)? & PF_FORKNOEXEC != 0),
             name: Some(name.into()),
             start: Some(field(22)?),
             parent: field(4).and_then(|parent| parent.try_into().ok()),

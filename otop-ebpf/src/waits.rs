@@ -1,0 +1,85 @@
+//! Threads that are blocked on a fence or a syncobj.
+
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::macros::{kprobe, kretprobe, map, raw_tracepoint};
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::{ProbeContext, RawTracePointContext as Context, RetProbeContext};
+use otop_common::events::Event;
+use otop_common::layout::Layout;
+use otop_common::maps::FenceId;
+
+use crate::events::{event, send};
+use crate::files::argument;
+use crate::kernel::{Object, now_ns};
+use crate::maps::layout;
+use crate::{fences, processes};
+
+/// Programs poll by waiting for no time, far more often than they submit.
+const SHORTEST_WAIT_NS: u64 = 20_000;
+
+/// The waits that are under way, by thread. The loader sets its size.
+#[map]
+static WAITS: LruHashMap<u32, Event> = LruHashMap::with_max_entries(1, 0);
+
+#[inline(always)]
+fn start(layout: &Layout, fence: FenceId, for_syncobj: bool) {
+    let (process, tid) = (processes::current(layout), bpf_get_current_pid_tgid() as u32);
+    processes::introduce_current(layout, &process);
+    let mut wait = Event { process, tid, fence, ..event(Event::WAIT) };
+    wait.details = [wait.time_ns, for_syncobj.into()];
+    let _ = WAITS.insert(tid, wait, 0);
+}
+
+#[inline(always)]
+fn end() -> u32 {
+    let (tid, time_ns) = (bpf_get_current_pid_tgid() as u32, now_ns());
+    // SAFETY: the entry outlives the program's run.
+    if let Some(wait) = unsafe { WAITS.get(tid) } {
+        if time_ns - wait.time_ns >= SHORTEST_WAIT_NS {
+            send(|| Event { time_ns, ..*wait });
+        }
+        let _ = WAITS.remove(tid);
+    }
+    0
+}
+
+#[raw_tracepoint]
+pub fn wait_start(context: Context) -> u32 {
+    if let Some(layout) = layout() {
+        let fence = fences::without_chain(&layout.fences, Object(context.arg(0)));
+        start(layout, fences::introduce(&layout.fences, fence), false);
+    }
+    0
+}
+
+#[raw_tracepoint]
+pub fn wait_end(_: Context) -> u32 {
+    end()
+}
+
+#[kprobe]
+pub fn syncobj_wait(_: ProbeContext) -> u32 {
+    if let Some(layout) = layout() {
+        start(layout, FenceId::default(), true);
+    }
+    0
+}
+
+#[kretprobe]
+pub fn syncobj_return(_: RetProbeContext) -> u32 {
+    end()
+}
+
+/// `syncobj_wait_fence_func(fence, callback)`: only now is it clear what the thread waited for.
+#[kprobe]
+pub fn syncobj_wake(context: ProbeContext) -> u32 {
+    let Some(layout) = layout() else { return 0 };
+    let waiter = argument::<1>(&context, layout).wrapping_sub(layout.drm.waiter_callback.into());
+    let tid: u32 = Object(waiter).follow(layout.drm.waiter_task).read(layout.core.task_tid);
+    if let Some(wait) = WAITS.get_ptr_mut(tid) {
+        let fence = fences::without_chain(&layout.fences, Object(argument::<0>(&context, layout)));
+        // SAFETY: the entry outlives the program's run, and its thread is asleep.
+        unsafe { (*wait).fence = fences::introduce(&layout.fences, fence) };
+    }
+    0
+}

@@ -1,0 +1,124 @@
+//! Every probe: where it goes, and what it is for.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use crate::source::files::read_text;
+
+/// The part of the kernel that a probe needs. They are attached in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Core,
+    Drm,
+    Scheduler,
+    Amdgpu,
+}
+
+pub const PARTS: [Part; 4] = [Part::Core, Part::Drm, Part::Scheduler, Part::Amdgpu];
+
+/// When a probe gets its two spare programs: see `relay.rs` in `otop-ebpf`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spares {
+    Never,
+    WherePreemptible,
+    Always,
+}
+
+#[derive(Clone, Copy)]
+pub struct Probe {
+    pub program: &'static str,
+    pub name: &'static str,
+    pub part: Part,
+    /// Tracepoints or functions. The first that the kernel has is used, or else `all`.
+    pub targets: &'static [&'static str],
+    pub all: bool,
+    pub gives: &'static str,
+    pub spares: Spares,
+    /// The runs that the kernel skips are lost events.
+    pub exact: bool,
+}
+
+const fn probe(
+    program: &'static str,
+    name: &'static str,
+    part: Part,
+    targets: &'static [&'static str],
+    gives: &'static str,
+) -> Probe {
+    Probe { program, name, part, targets, all: false, gives, spares: Spares::Never, exact: false }
+}
+
+impl Probe {
+    const fn exact(self, spares: Spares) -> Self {
+        Self { exact: true, spares, ..self }
+    }
+
+    const fn on_all(self) -> Self {
+        Self { all: true, ..self }
+    }
+}
+
+const QUEUE: &[&str] = &["drm_sched_job_queue", "drm_sched_job"];
+const SYNCOBJ_WAITS: &[&str] = &["drm_syncobj_wait_ioctl", "drm_syncobj_timeline_wait_ioctl"];
+pub const FENCE_NAMES: &str = "fence_name";
+
+use Part::*;
+use Spares::*;
+
+/// Attached for as long as otop runs.
+#[rustfmt::skip]
+pub const PROBES: &[Probe] = &[
+    probe("process_exec", "process-exec", Core, &["sched_process_exec"], "names after exec"),
+    probe("process_rename", "process-rename", Core, &["task_rename"], "changed names"),
+    probe("process_exit", "process-exit", Core, &["sched_process_exit"], "exits"),
+    probe("file_open", "drm-open", Drm, &["drm_file_alloc"], "new clients"),
+    probe("file_ioctl", "drm-ioctl", Drm, &["drm_ioctl"], "new clients and submit calls"),
+    probe("job_queue", "job-queue", Scheduler, QUEUE, "job counts and owners").exact(WherePreemptible),
+    probe("job_run", "job-run", Scheduler, &["drm_sched_job_run", "drm_run_job"], "wait times").exact(WherePreemptible),
+    // Jobs end in tasks and in interrupts, so this one can interrupt itself anywhere.
+    probe("job_done", "job-done", Scheduler, &["drm_sched_job_done", "drm_sched_process_job"], "exact engine times").exact(Always),
+    probe("job_mark", "amdgpu-submit", Amdgpu, &["amdgpu_cs_ioctl"], "amdgpu's [kernel] row").exact(WherePreemptible),
+];
+
+/// Attached while single jobs are traced. A wait's end is probed before its start.
+#[rustfmt::skip]
+pub const TRACING_PROBES: &[Probe] = &[
+    probe("fence_signalled", "fence-signal", Drm, &["dma_fence_signaled"], "the ends of dependencies").exact(Never),
+    probe(FENCE_NAMES, "fence-name", Drm, &["dma_fence/dma_fence_enable_signal", "dma_fence/dma_fence_signaled"], "the names of fences").on_all(),
+    probe("wait_end", "fence-wait-end", Drm, &["dma_fence_wait_end"], "fence waits"),
+    probe("wait_start", "fence-wait", Drm, &["dma_fence_wait_start"], "fence waits"),
+    probe("syncobj_return", "syncobj-wait-end", Drm, SYNCOBJ_WAITS, "syncobj waits").on_all(),
+    probe("syncobj_wait", "syncobj-wait", Drm, SYNCOBJ_WAITS, "syncobj waits").on_all(),
+    probe("syncobj_wake", "syncobj-wake", Drm, &["syncobj_wait_fence_func"], "what syncobj waits were for"),
+    probe("vblank", "vblank", Drm, &["drm_vblank_event"], "vblanks").exact(Never),
+    probe("job_dependencies", "job-dependency", Scheduler, QUEUE, "dependencies").exact(Never),
+    probe("job_blocked", "job-blocked", Scheduler, &["drm_sched_job_unschedulable", "drm_sched_job_wait_dep"], "drivers' own dependencies").exact(Never),
+    probe("job_timeout", "job-timeout", Scheduler, &["drm_sched_job_timedout"], "timeouts"),
+    probe("buffer_move", "amdgpu-move", Amdgpu, &["amdgpu_bo_move"], "evictions"),
+];
+
+impl Part {
+    pub fn module(self) -> Option<&'static str> {
+        match self {
+            Core => None,
+            Drm => Some("drm"),
+            Scheduler => Some("gpu_sched"),
+            Amdgpu => Some("amdgpu"),
+        }
+    }
+
+    /// Changes whenever the module is loaded. `None` while it is absent, and
+    /// also for some that are built in.
+    pub fn incarnation(self) -> Option<u64> {
+        Some(Path::new("/sys/module").join(self.module()?).metadata().ok()?.ino())
+    }
+
+    pub fn is_starting(self) -> bool {
+        let state = |module| read_text(&Path::new("/sys/module").join(module).join("initstate"));
+        self.module().is_some_and(|module| state(module).is_ok_and(|state| state != "live"))
+    }
+
+    pub fn among(self, probes: &'static [Probe]) -> impl Iterator<Item = &'static Probe> {
+        probes.iter().filter(move |probe| probe.part == self)
+    }
+}
