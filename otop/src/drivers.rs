@@ -163,6 +163,14 @@ const TELLING_RINGS: &[(&str, &[&str])] = &[
     ("nouveau", &["nouveau"]),
 ];
 
+/// How the names of engines begin that work without the shaders.
+const FIXED_FUNCTION: &[&str] =
+    &["dma", "sdma", "copy", "bcs", "dec", "enc", "video", "vcs", "vecs", "jpeg", "vpe", "vm-bind"];
+
+pub fn uses_shaders(engine: &str) -> bool {
+    !FIXED_FUNCTION.iter().any(|start| engine.starts_with(start))
+}
+
 /// For traces, which name rings and no driver.
 pub fn by_ring(ring: &str) -> Option<&'static str> {
     TELLING_RINGS

@@ -10,3 +10,4 @@ mod samples;
 mod terminal;
 mod tree;
 mod usage;
+mod why;

@@ -31,6 +31,12 @@ module_param_named(timeout_ms, testgpu_options.timeout_ms, uint, 0444);
 MODULE_PARM_DESC(timeout_ms, "when a job counts as hung");
 module_param_named(autosuspend_ms, testgpu_options.autosuspend_ms, uint, 0444);
 MODULE_PARM_DESC(autosuspend_ms, "suspend when idle for this long, and have a sensor");
+module_param_named(sharing, testgpu_options.sharing, uint, 0444);
+MODULE_PARM_DESC(sharing, "percent by which the first two rings slow each other");
+module_param_named(idle_watts, testgpu_options.idle_watts, uint, 0444);
+MODULE_PARM_DESC(idle_watts, "have an energy counter, and draw this much at all times");
+module_param_named(busy_watts, testgpu_options.busy_watts, uint, 0444);
+MODULE_PARM_DESC(busy_watts, "what each busy engine adds");
 module_param_named(firmware, testgpu_options.firmware, bool, 0444);
 MODULE_PARM_DESC(firmware, "a scheduler per client, and engines that time-slice");
 module_param_named(scheduler, testgpu_options.scheduler, bool, 0444);
@@ -38,7 +44,7 @@ MODULE_PARM_DESC(scheduler, "off: jobs bypass the DRM scheduler");
 module_param_named(fdinfo, testgpu_options.fdinfo, bool, 0444);
 MODULE_PARM_DESC(fdinfo, "off: no usage figures in fdinfo");
 
-static struct drm_ioctl_desc ioctls[TESTGPU_SET_MEMORY + 1];
+static struct drm_ioctl_desc ioctls[TESTGPU_EXPORT + 1];
 
 static const struct file_operations fops = {
 	.owner = THIS_MODULE,
@@ -52,7 +58,7 @@ static const struct file_operations fops = {
 };
 
 static struct drm_driver drm_driver = {
-	.driver_features = DRIVER_RENDER,
+	.driver_features = DRIVER_RENDER | DRIVER_SYNCOBJ,
 	.open = client_open,
 	.postclose = client_close,
 	.ioctls = ioctls,
@@ -94,7 +100,7 @@ static int card_probe(struct pci_dev *pci, const struct pci_device_id *id)
 		card->scheduler_count++;
 	}
 	pci_set_drvdata(pci, card);
-	err = drm_dev_register(&card->drm, 0);
+	err = energy_init(&pci->dev, card) ?: drm_dev_register(&card->drm, 0);
 	if (!err)
 		power_init(&pci->dev);
 	return err;
@@ -134,7 +140,8 @@ static int __init testgpu_init(void)
 	if (submit_nr >= TESTGPU_WAIT)
 		return -EINVAL;
 	ADD_IOCTL(submit_nr, struct testgpu_submit, job_submit_ioctl);
-	ADD_IOCTL(TESTGPU_WAIT, __u64, job_wait_ioctl);
+	ADD_IOCTL(TESTGPU_WAIT, __u64, fence_wait_ioctl);
+	ADD_IOCTL(TESTGPU_EXPORT, __u64, fence_export_ioctl);
 	ADD_IOCTL(TESTGPU_SET_MEMORY, __u64, client_set_memory_ioctl);
 	for (unsigned int ring = 0; ring < testgpu_options.ring_count; ring++)
 		if (!testgpu_options.engines[ring])

@@ -9,6 +9,14 @@ static struct job *executing(struct engine *engine)
 	return list_first_entry_or_null(&engine->jobs, struct job, link);
 }
 
+/* The first two rings are graphics and compute on the same shaders. */
+static bool shares_shaders(struct job *job)
+{
+	unsigned int ring = job->entry->ring;
+
+	return ring < 2 && !list_empty(&job->client->card->engines[1 - ring].jobs);
+}
+
 static void start_slice(struct engine *engine, u64 now)
 {
 	struct job *job = executing(engine);
@@ -17,8 +25,11 @@ static void start_slice(struct engine *engine, u64 now)
 	if (!job)
 		return;
 	engine->slice_start_ns = now;
-	if (!job->entry->started_ns)
+	if (!job->entry->started_ns) {
 		job->entry->started_ns = now;
+		if (shares_shaders(job))
+			job->duration_ns += job->duration_ns * testgpu_options.sharing / 100;
+	}
 	if (job->entry->flags & TESTGPU_JOB_HANG)
 		return;
 	left = job->duration_ns - job->entry->busy_ns;
@@ -33,6 +44,7 @@ static void end_slice(struct engine *engine, u64 now)
 
 	if (!job)
 		return;
+	engine->busy_ns += now - engine->slice_start_ns;
 	job->entry->busy_ns += now - engine->slice_start_ns;
 	job->client->busy_ns[job->entry->ring] += now - engine->slice_start_ns;
 }
@@ -135,6 +147,19 @@ u64 engine_busy_ns(struct client *client, unsigned int ring)
 	busy_ns = client->busy_ns[ring];
 	job = executing(engine);
 	if (job && job->client == client)
+		busy_ns += ktime_get_ns() - engine->slice_start_ns;
+	spin_unlock_irqrestore(&engine->lock, flags);
+	return busy_ns;
+}
+
+u64 engine_total_ns(struct engine *engine)
+{
+	unsigned long flags;
+	u64 busy_ns;
+
+	spin_lock_irqsave(&engine->lock, flags);
+	busy_ns = engine->busy_ns;
+	if (executing(engine))
 		busy_ns += ktime_get_ns() - engine->slice_start_ns;
 	spin_unlock_irqrestore(&engine->lock, flags);
 	return busy_ns;

@@ -3,14 +3,10 @@
 #include <linux/delay.h>
 #include <linux/module.h>
 #include <linux/slab.h>
-#include <linux/xarray.h>
 
 #include "testgpu.h"
 
 #define RING_CREDITS 2
-
-/* The fence to wait on, by job id, until the job is freed. */
-static DEFINE_XARRAY(fences);
 
 struct hardware_fence {
 	struct dma_fence base;
@@ -29,22 +25,12 @@ static const struct dma_fence_ops fence_ops = {
 	.get_timeline_name = fence_name,
 };
 
-static struct dma_fence *find_fence(u64 id)
-{
-	struct dma_fence *fence;
-
-	xa_lock(&fences);
-	fence = dma_fence_get(xa_load(&fences, id));
-	xa_unlock(&fences);
-	return fence;
-}
-
 static void job_free(struct job *job)
 {
 	struct client *client = job->client;
 	struct card *card = client->card;
 
-	dma_fence_put(xa_erase(&fences, job->id));
+	fence_withdraw(job->id);
 	dma_fence_put(job->hardware_fence);
 	kfree(job);
 	power_put(card->drm.dev);
@@ -77,6 +63,9 @@ static enum drm_gpu_sched_stat on_timeout(struct drm_sched_job *base)
 	struct engine *engine = job_engine(container_of(base, struct job, base));
 	struct drm_gpu_scheduler *scheduler = base->sched;
 
+	/* In amdgpu's words. */
+	dev_err(scheduler->dev, "ring %s timeout, signaled seq=0, emitted seq=1\n", scheduler->name);
+	dev_err(scheduler->dev, "GPU reset begin!\n");
 	drm_sched_stop(scheduler, base);
 	engine_reset(engine, scheduler);
 #if defined(HAS_FULL_RECOVERY)
@@ -134,23 +123,14 @@ int scheduler_init(struct drm_gpu_scheduler *scheduler, struct card *card, unsig
 #endif
 }
 
-static int publish(struct job *job, struct dma_fence *fence)
-{
-	int err = xa_insert(&fences, job->id, dma_fence_get(fence), GFP_KERNEL);
-
-	if (err)
-		dma_fence_put(fence);
-	return err;
-}
-
-/* Fires amdgpu's tracepoint, where the module that defines it is loaded. */
+/* Fires amdgpu's tracepoints, where the module that defines them is loaded. */
 static void mark(struct job *job)
 {
 	typeof(&testgpu_mark) fire = symbol_get(testgpu_mark);
 
 	if (!fire)
 		return;
-	fire(&job->base);
+	fire(&job->base, job->entry->flags);
 	symbol_put(testgpu_mark);
 }
 
@@ -158,6 +138,7 @@ static int schedule_job(struct job *job, u64 after)
 {
 	struct client *client = job->client;
 	struct drm_sched_entity *entity = &client->entities[job->entry->ring];
+	struct dma_fence *dependency;
 	int err;
 
 #if defined(HAS_CLIENT_ID)
@@ -169,7 +150,10 @@ static int schedule_job(struct job *job, u64 after)
 #endif
 	if (err)
 		return err;
-	err = drm_sched_job_add_dependency(&job->base, find_fence(after));
+	dependency = fence_find(after);
+	if (dependency && job->entry->flags & TESTGPU_JOB_WRAPPED)
+		dependency = fence_wrap(dependency);
+	err = drm_sched_job_add_dependency(&job->base, dependency);
 	if (err) {
 		drm_sched_job_cleanup(&job->base);
 		return err;
@@ -178,7 +162,7 @@ static int schedule_job(struct job *job, u64 after)
 	mutex_lock(&client->submit_lock);
 	drm_sched_job_arm(&job->base);
 	/* An armed job cannot be taken back. */
-	WARN_ON(publish(job, &job->base.s_fence->finished));
+	WARN_ON(fence_publish(job->id, &job->base.s_fence->finished));
 	job->entry->queued_ns = ktime_get_ns();
 	if (!(job->entry->flags & TESTGPU_JOB_INTERNAL))
 		mark(job);
@@ -199,7 +183,7 @@ static void on_bypassed_done(struct dma_fence *base, struct dma_fence_cb *callba
 
 static int bypass_scheduler(struct job *job, struct hardware_fence *fence)
 {
-	int err = publish(job, &fence->base);
+	int err = fence_publish(job->id, &fence->base);
 
 	if (err)
 		return err;
@@ -247,20 +231,11 @@ int job_submit_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 	atomic_inc(&client->jobs);
 	atomic_inc(&client->card->jobs);
 
-	if (testgpu_options.scheduler)
+	if (testgpu_options.scheduler && !(args->flags & TESTGPU_JOB_DIRECT))
 		err = schedule_job(job, args->after);
 	else
 		err = bypass_scheduler(job, fence);
 	if (err)
 		job_free(job);
-	return err;
-}
-
-int job_wait_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
-{
-	struct dma_fence *fence = find_fence(*(u64 *)data);
-	long err = fence ? dma_fence_wait(fence, true) : 0;
-
-	dma_fence_put(fence);
 	return err;
 }

@@ -22,6 +22,8 @@ struct entry *ledger_add(u32 card, const struct testgpu_submit *args, u64 *id)
 	if (entry->queued_ns && !entry->outcome)
 		return NULL;
 	*entry = (struct entry){
+		.id = *id,
+		.after = args->after,
 		.pid = leader->pid,
 		.process_start_ns = leader->start_boottime,
 		.card = card,
@@ -57,10 +59,10 @@ static int ledger_show(struct seq_file *out, void *data)
 
 	if (!entry->queued_ns)
 		return 0;
-	seq_printf(out, "%d %llu %u %u %u %llu %llu %llu %llu %s ",
+	seq_printf(out, "%d %llu %u %u %u %llu %llu %llu %llu %llu %llu %s ",
 		   entry->pid, entry->process_start_ns, entry->card, entry->ring, entry->flags,
 		   entry->queued_ns, entry->started_ns, entry->ended_ns, entry->busy_ns,
-		   entry->outcome ?: "pending");
+		   entry->id, entry->after, entry->outcome ?: "pending");
 	seq_escape(out, entry->comm, "\n\\");
 	seq_putc(out, '\n');
 	return 0;

@@ -15,6 +15,13 @@ TRACE_EVENT(amdgpu_cs_ioctl,
 	    TP_fast_assign(__entry->seqno = job->s_fence->finished.seqno;),
 	    TP_printk("seqno=%llu", __entry->seqno));
 
+TRACE_EVENT(amdgpu_bo_move,
+	    TP_PROTO(void *buffer, u32 to, u32 from),
+	    TP_ARGS(buffer, to, from),
+	    TP_STRUCT__entry(__field(u32, to) __field(u32, from)),
+	    TP_fast_assign(__entry->to = to; __entry->from = from;),
+	    TP_printk("from=%u to=%u", __entry->from, __entry->to));
+
 #endif
 
 #undef TRACE_INCLUDE_PATH

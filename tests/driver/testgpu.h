@@ -21,6 +21,8 @@ struct options {
 	unsigned int ring_count;
 	unsigned int timeout_ms;
 	unsigned int autosuspend_ms;
+	unsigned int sharing;
+	unsigned int idle_watts, busy_watts;
 	bool firmware;
 	bool scheduler;
 	bool fdinfo;
@@ -30,6 +32,7 @@ extern struct options testgpu_options;
 
 /* What really happened to one job. Times are CLOCK_MONOTONIC, 0 for never. */
 struct entry {
+	u64 id, after;
 	u64 process_start_ns;
 	u64 queued_ns, started_ns, ended_ns, busy_ns;
 	const char *outcome;
@@ -43,7 +46,7 @@ struct engine {
 	spinlock_t lock; /* the list, and the busy times of its jobs and clients */
 	struct list_head jobs;
 	struct hrtimer timer;
-	u64 slice_start_ns;
+	u64 slice_start_ns, busy_ns;
 };
 
 struct card {
@@ -51,6 +54,7 @@ struct card {
 	struct engine engines[MAX_RINGS];
 	struct drm_gpu_scheduler schedulers[MAX_RINGS];
 	unsigned int scheduler_count;
+	u64 probed_ns;
 	atomic_t jobs;
 };
 
@@ -92,12 +96,23 @@ void engine_init(struct engine *engine);
 void engine_push(struct job *job);
 void engine_reset(struct engine *engine, struct drm_gpu_scheduler *scheduler);
 u64 engine_busy_ns(struct client *client, unsigned int ring);
+u64 engine_total_ns(struct engine *engine);
+
+/* energy.c */
+int energy_init(struct device *device, struct card *card);
+
+/* fences.c */
+int fence_publish(u64 id, struct dma_fence *fence);
+void fence_withdraw(u64 id);
+struct dma_fence *fence_find(u64 id);
+struct dma_fence *fence_wrap(struct dma_fence *fence);
+int fence_wait_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
+int fence_export_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
 
 /* job.c */
 int scheduler_init(struct drm_gpu_scheduler *scheduler, struct card *card, unsigned int ring);
 void jobs_drain(atomic_t *jobs);
 int job_submit_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
-int job_wait_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
 
 /* ledger.c */
 int ledger_init(void);
@@ -113,6 +128,6 @@ void power_get(struct device *device);
 void power_put(struct device *device);
 
 /* testgpu_mark.c */
-void testgpu_mark(struct drm_sched_job *job);
+void testgpu_mark(struct drm_sched_job *job, u32 flags);
 
 #endif

@@ -11,6 +11,12 @@
 #define TESTGPU_JOB_CANCEL	2
 /* The driver's own work, queued by the caller: it gets no mark. */
 #define TESTGPU_JOB_INTERNAL	4
+/* Goes straight to the engine, so its fence is none of the scheduler's. */
+#define TESTGPU_JOB_DIRECT	8
+/* Depends on `after` by way of a point on a timeline that holds a fence array. */
+#define TESTGPU_JOB_WRAPPED	16
+/* Reports that a buffer left the card's memory to make room for it. */
+#define TESTGPU_JOB_EVICT	32
 
 struct testgpu_submit {
 	__u64 duration_ns;
@@ -25,5 +31,6 @@ struct testgpu_submit {
 /* Submit's number is a module parameter, so that it can be a real driver's. */
 #define TESTGPU_WAIT		0x50	/* __u64: a job's id */
 #define TESTGPU_SET_MEMORY	0x51	/* __u64: bytes that fdinfo reports */
+#define TESTGPU_EXPORT		0x52	/* __u64: a job's id in, a syncobj's handle out */
 
 #endif

@@ -39,7 +39,7 @@ fn clock(now: Option<u64>, most: Option<u64>) -> Option<String> {
     Some(format!("{}{most} MHz", now?))
 }
 
-fn throttle(reason: &Throttle) -> &'static str {
+pub fn throttle(reason: &Throttle) -> &'static str {
     match reason {
         Throttle::Power => "power",
         Throttle::Current => "current",

@@ -7,6 +7,7 @@ mod jobs;
 mod perfetto;
 mod table;
 pub mod text;
+pub mod why;
 
 use std::io::{self, Write};
 

@@ -13,6 +13,7 @@ mod slice;
 mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod why;
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -188,7 +188,7 @@ impl Snapshot {
 }
 
 /// `None` outside the years that the format has.
-fn format_time(time: SystemTime) -> Option<String> {
+pub(super) fn format_time(time: SystemTime) -> Option<String> {
     const YEAR_10000: u64 = 253_402_300_800;
     time.duration_since(SystemTime::UNIX_EPOCH)
         .ok()
@@ -196,6 +196,9 @@ fn format_time(time: SystemTime) -> Option<String> {
     Some(humantime::format_rfc3339_millis(time).to_string())
 }
 
-fn rfc3339<S: Serializer>(time: &Option<SystemTime>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn rfc3339<S: Serializer>(
+    time: &Option<SystemTime>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     time.and_then(format_time).serialize(serializer)
 }

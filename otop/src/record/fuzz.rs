@@ -56,6 +56,9 @@ fn read_everything(bytes: Vec<u8>) -> bool {
         perfetto.write(&mut sink, &block, &filter, true).unwrap();
         JobWriter::Csv.write(&mut sink, &block, &filter, true).unwrap();
     }
+    let findings = recording.why(Default::default());
+    crate::export::why::write_report(&mut sink, &findings).unwrap();
+    crate::export::why::write_json(&mut sink, &findings).unwrap();
     let third_ns = recording.span().count() as u64 / 3;
     let mut reader = Reader::new(recording);
     for interval_ns in [Some(third_ns), None] {

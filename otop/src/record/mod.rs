@@ -8,7 +8,9 @@ mod frame;
 #[cfg(test)]
 mod fuzz;
 mod index;
+mod inquiry;
 mod player;
+mod position;
 mod reader;
 mod sink;
 #[cfg(test)]
@@ -18,7 +20,9 @@ pub use files::{Owner, create};
 pub use flight::Triggers;
 pub use frame::{Encoded, file_header};
 pub use index::Recording;
+pub use inquiry::When;
 pub use player::play;
+pub use position::Position;
 pub use reader::Reader;
 pub use sink::{Destination, Recorder, Written};
 

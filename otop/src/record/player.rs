@@ -4,6 +4,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Reader;
+use super::position::around;
 use crate::model::Snapshot;
 use crate::tui::{Control, Playback, Position, Update};
 
@@ -13,7 +14,6 @@ const BACKFILL_TIME: Duration = Duration::from_millis(50);
 /// Finer slices start in slow motion.
 const SHORTEST_FRAME_SECONDS: f64 = 0.25;
 const SPEEDS: (f64, f64) = (1.0 / 1024.0, 1024.0);
-const SECONDS_A_DAY: u64 = 24 * 60 * 60;
 
 struct Player<S> {
     reader: Reader,
@@ -127,12 +127,7 @@ impl<S: FnMut(Update) -> bool> Player<S> {
 
     /// The next such time from the position on, or else the last before it.
     fn time_of_day(&self, seconds: u64) -> Option<u64> {
-        let day_ns = SECONDS_A_DAY * 1_000_000_000;
-        let ahead_ns = (seconds * 1_000_000_000 + day_ns - self.unix_ns? % day_ns) % day_ns;
-        let next_ns = self.reader.position_ns() + ahead_ns;
-        [Some(next_ns), next_ns.checked_sub(day_ns)]
-            .into_iter()
-            .flatten()
+        around(self.reader.position_ns(), self.unix_ns?, seconds * 1_000_000_000)
             .find(|ns| self.reader.recording.span().contains(ns))
     }
 

@@ -1,7 +1,7 @@
 //! The live machine: every source, read once a tick.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rustix::time::ClockId;
 
@@ -15,6 +15,11 @@ use super::process::{Polling, Processes, Procfs};
 use super::sysfs::Sysfs;
 use super::{Check, Status, clock_ns, monotonic_ns};
 use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
+
+/// How often [`Machine::collect_events`] is due.
+pub const COLLECT_EVERY: Duration = Duration::from_millis(100);
+/// Enough for some 200,000 jobs a second.
+pub const EVENT_BUFFER_BYTES: u32 = 4 << 20;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -146,7 +151,7 @@ impl Machine {
         self.with_tracer(|tracer, _| tracer.trace_jobs(wanted));
     }
 
-    /// Empties the kernel's buffer, which needs doing some ten times a second.
+    /// Empties the kernel's buffer.
     /// Returns whether so much is held that it is time for a sample.
     pub fn collect_events(&mut self) -> bool {
         self.tracer.as_mut().is_ok_and(Tracer::collect_events)

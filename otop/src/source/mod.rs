@@ -20,7 +20,7 @@ pub use check::{Check, Status};
 pub use fdinfo::parse as parse_fdinfo;
 pub(crate) use files::decode as decode_text;
 pub use live::watch;
-pub use machine::{Machine, Options};
+pub use machine::{COLLECT_EVERY, EVENT_BUFFER_BYTES, Machine, Options};
 use rustix::time::ClockId;
 
 /// The clock of every `_ns` time.

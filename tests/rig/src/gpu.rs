@@ -9,9 +9,15 @@ use anyhow::{Context, Result};
 pub const HANG: u32 = 1;
 pub const CANCEL: u32 = 2;
 pub const INTERNAL: u32 = 4;
+pub const DIRECT: u32 = 8;
+pub const WRAPPED: u32 = 16;
+pub const EVICT: u32 = 32;
 
 const WAIT: u64 = 0x50;
 const SET_MEMORY: u64 = 0x51;
+const EXPORT: u64 = 0x52;
+/// DRM's own, counted from the first of a driver's.
+const SYNCOBJ_WAIT: u64 = 0xc3 - 0x40;
 
 /// Where QEMU puts the two cards.
 pub const ADDRESSES: [&str; 2] = ["0000:00:03.0", "0000:00:04.0"];
@@ -66,6 +72,13 @@ impl Gpu {
 
     pub fn wait(&self, job: u64) -> Result<()> {
         self.ioctl(WAIT, job).map(drop)
+    }
+
+    /// As Vulkan drivers wait.
+    pub fn wait_on_syncobj(&self, job: u64) -> Result<()> {
+        let handle = self.ioctl(EXPORT, job)? as u32;
+        // The handles, a deadline, and their number with no flags.
+        self.ioctl(SYNCOBJ_WAIT, [&raw const handle as u64, i64::MAX as u64, 1, 0]).map(drop)
     }
 
     pub fn run(&self, job: Job) -> Result<()> {

@@ -16,6 +16,9 @@ pub struct Entry {
     pub started_ns: u64,
     pub ended_ns: u64,
     pub busy_ns: u64,
+    pub id: u64,
+    /// The job that it depends on, or 0.
+    pub after: u64,
     /// pending, done, cancelled, reset or dropped.
     pub outcome: String,
     pub name: String,
@@ -29,7 +32,7 @@ pub fn read() -> Result<Vec<Entry>> {
 }
 
 fn parse(line: &str) -> Option<Entry> {
-    let fields: Vec<&str> = line.splitn(11, ' ').collect();
+    let fields: Vec<&str> = line.splitn(13, ' ').collect();
     let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
     Some(Entry {
         pid: number(0)?,
@@ -41,8 +44,10 @@ fn parse(line: &str) -> Option<Entry> {
         started_ns: number(6)?,
         ended_ns: number(7)?,
         busy_ns: number(8)?,
-        outcome: (*fields.get(9)?).to_owned(),
-        name: (*fields.get(10)?).to_owned(),
+        id: number(9)?,
+        after: number(10)?,
+        outcome: (*fields.get(11)?).to_owned(),
+        name: (*fields.get(12)?).to_owned(),
     })
 }
 

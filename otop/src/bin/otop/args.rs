@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use otop::model::Filter;
 use otop::source::Options;
 
-use crate::{doctor, export, list, mark, record, replay};
+use crate::{doctor, export, list, mark, record, replay, why};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
@@ -27,6 +27,8 @@ pub struct Cli {
 pub enum Command {
     /// Print snapshots of devices and processes
     List(list::Args),
+    /// Say which process makes which other one wait
+    Why(why::Args),
     /// Write every job and all readings to a file
     Record(record::Args),
     /// Show a recording or a trace in the live view
@@ -37,6 +39,13 @@ pub enum Command {
     Export(export::Args),
     /// Say what works on this machine, what does not, and the fix
     Doctor(doctor::Args),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Report {
+    #[default]
+    Table,
+    Json,
 }
 
 #[derive(Args)]

@@ -4,28 +4,20 @@ use std::io::{Write, stdout};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 use otop::export::text::{self, or_unknown};
 use otop::export::{grid, write_json};
 use otop::model::{Comparison, SCHEMA, compare};
 use otop::source::{Check, Machine, Status};
 
-use crate::args::{Shared, interval};
+use crate::args::{Report, Shared, interval};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Format,
+    format: Report,
     /// Watch for this long, and set eBPF's engine times beside fdinfo's
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     compare: Option<Duration>,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Table,
-    Json,
 }
 
 pub fn run(shared: &Shared, args: &Args) -> Result<()> {
@@ -37,7 +29,7 @@ pub fn run(shared: &Shared, args: &Args) -> Result<()> {
         compare(before, machine.sample(), &shared.filter())
     });
     let (checks, version) = (machine.checks(), version());
-    if let Format::Json = args.format {
+    if let Report::Json = args.format {
         let report = serde_json::json!({ "schema": SCHEMA, "version": version, "checks": checks, "comparisons": comparisons });
         write_json(&mut stdout(), &report)?;
     } else {

@@ -10,6 +10,7 @@ mod mark;
 mod record;
 mod replay;
 mod top;
+mod why;
 
 use std::io::{ErrorKind, Write};
 
@@ -17,6 +18,9 @@ use anyhow::Result;
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
 use otop::export::text::printable;
+
+/// The exit code of `why --fail-over` and `busy --timeout`.
+const CONDITION_NOT_MET: i32 = 3;
 
 fn main() {
     let cli = Cli::parse();
@@ -49,6 +53,9 @@ fn run(Cli { command, shared }: Cli) -> Result<i32> {
         }
         Some(Command::Record(args)) => {
             runtime.block_on(record::run(&shared, &args)).map(|code| status = code)
+        }
+        Some(Command::Why(args)) => {
+            runtime.block_on(why::run(&shared, &args)).map(|code| status = code)
         }
         Some(Command::Replay(args)) => runtime.block_on(replay::run(&shared, args)),
         Some(Command::Mark(args)) => mark::run(&args),

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use otop::export::text;
 use otop::record::{Destination, Recorder, Triggers, Written};
 use otop::sample::{Mark, Sample, Text};
-use otop::source::Machine;
+use otop::source::{COLLECT_EVERY, Machine};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,7 +25,6 @@ use crate::{mark, say};
 
 /// A block is what a crash can cost.
 const LONGEST_BLOCK: Duration = Duration::from_secs(1);
-const COLLECT_EVERY: Duration = Duration::from_millis(100);
 /// How many blocks may wait for a slow disk.
 const BACKLOG: usize = 16;
 

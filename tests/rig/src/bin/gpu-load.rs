@@ -32,6 +32,9 @@ struct Args {
     /// MiB for fdinfo to report
     #[arg(long, default_value_t = 0)]
     memory: u32,
+    /// At the end, leave this many idle forks behind with the device open
+    #[arg(long, default_value_t = 0)]
+    orphans: u32,
     /// The jobs never finish
     #[arg(long)]
     hang: bool,
@@ -47,5 +50,13 @@ fn main() -> Result<()> {
     gpu.set_memory(u64::from(args.memory) << 20)?;
     let flags = (u32::from(args.hang) * gpu::HANG) | (u32::from(args.cancel) * gpu::CANCEL);
     let job = Job::new(args.job).ring(args.ring).flags(flags);
-    Load::new(job, args.count.unwrap_or(u64::MAX)).depth(args.depth).pause(args.pause).run(&gpu)
+    Load::new(job, args.count.unwrap_or(u64::MAX)).depth(args.depth).pause(args.pause).run(&gpu)?;
+    for _ in 0..args.orphans {
+        otop_rig::process::spawn(&args.name, || {
+            loop {
+                std::thread::park()
+            }
+        })?;
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ mod lifecycle;
 mod privileges;
 mod recording;
 mod support;
+mod why;
 
 use anyhow::{Context, Result, ensure};
 use otop_rig::process::spawn;
@@ -59,6 +60,21 @@ const EXACT: &[Scenario] = scenarios![
     recording::full_disk,
     recording::flight_recorder,
     recording::command_under_sudo,
+    why::one_hog,
+    why::two_hogs,
+    why::hog_of_brief_processes,
+    why::dependency_across_rings_and_cards,
+    why::chain_of_three,
+    why::dependency_behind_a_hog,
+    why::foreign_fence,
+    why::hang_and_reset,
+    why::hang_from_before_the_start,
+    why::nobody_to_blame,
+    why::shared_shaders,
+    why::evictions,
+    why::blocked_threads,
+    why::memory_of_a_dead_job,
+    why::limits_and_comparison,
     cost::unrelated_descriptors,
     cost::wakeups,
     cost::nothing_left_in_the_kernel,

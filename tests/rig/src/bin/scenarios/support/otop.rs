@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use otop_rig::ms;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::guest::hash_maps_in_use;
@@ -94,4 +95,24 @@ impl Otop {
 
 pub fn stderr() -> String {
     std::fs::read_to_string("/tmp/otop.err").unwrap_or_default()
+}
+
+/// Returns once its probes are attached and its first sample is taken.
+pub fn start(arguments: &str) -> Result<Child> {
+    let mut otop = Command::new("otop");
+    let child = otop.args(arguments.split_whitespace()).stdout(Stdio::piped()).spawn()?;
+    let is_waiting = || -> Result<bool> {
+        let place = std::fs::read_to_string(format!("/proc/{}/wchan", child.id()))?;
+        Ok(place.contains("ep_poll") || place.contains("epoll"))
+    };
+    while !is_waiting()? {
+        std::thread::sleep(ms(20));
+    }
+    Ok(child)
+}
+
+/// Interrupts it, and returns the one object that it prints.
+pub fn answer(child: Child) -> Result<Value> {
+    kill_process(Pid::from_child(&child), Signal::INT)?;
+    Ok(serde_json::from_slice(&child.wait_with_output()?.stdout)?)
 }
