@@ -43,6 +43,8 @@ pub struct Process {
     pub visible_pid: u32,
     pub kernel_thread: u32,
     pub exited: u32,
+    /// 0 while the entry is being filled.
+    pub complete: u32,
     pub parent_comm: [u8; 16],
     /// Visible pids, from its parent up; then zeros.
     pub ancestors: [u32; MAX_ANCESTORS],

@@ -4,10 +4,10 @@ use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use otop_common::layout::Layout;
-use otop_common::maps::{MAX_ANCESTORS, Process, ProcessKey};
+use otop_common::maps::ProcessKey;
 
 use crate::kernel::Object;
-use crate::maps::{PROCESSES, create, find, layout};
+use crate::maps::{PROCESSES, create, find, layout, zeros};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
 const DEEPEST_NAMESPACE: u32 = 8;
@@ -75,17 +75,14 @@ pub fn introduce_current(layout: &Layout, key: &ProcessKey) {
     if find(&PROCESSES, key).is_some() {
         return;
     }
+    let Some(process) = zeros().and_then(|zeros| create(&PROCESSES, key, zeros)) else { return };
     let mut task = current_leader(layout);
-    let mut process = Process {
-        comm: task.read(layout.core.task_comm),
-        uid: bpf_get_current_uid_gid() as u32,
-        visible_pid: 0,
-        kernel_thread: task.read::<u32>(layout.core.task_flags) & PF_KTHREAD,
-        // Closing a GPU's file queues jobs, after the exit event.
-        exited: all_threads_exiting(layout).into(),
-        parent_comm: parent(layout, task).read(layout.core.task_comm),
-        ancestors: [0; MAX_ANCESTORS],
-    };
+    process.comm = task.read(layout.core.task_comm);
+    process.parent_comm = parent(layout, task).read(layout.core.task_comm);
+    process.uid = bpf_get_current_uid_gid() as u32;
+    process.kernel_thread = task.read::<u32>(layout.core.task_flags) & PF_KTHREAD;
+    // Closing a GPU's file queues jobs, after the exit event.
+    process.exited = all_threads_exiting(layout).into();
     if let Some(level) = visible_level(layout, task) {
         process.visible_pid = visible_pid(layout, task, level);
         for ancestor in &mut process.ancestors {
@@ -96,7 +93,8 @@ pub fn introduce_current(layout: &Layout, key: &ProcessKey) {
             }
         }
     }
-    create(&PROCESSES, key, &process);
+    // SAFETY: it is a field of a live entry. Volatile, so that it is written last.
+    unsafe { (&raw mut process.complete).write_volatile(1) };
 }
 
 #[raw_tracepoint]

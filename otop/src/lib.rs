@@ -16,6 +16,7 @@
 //! }
 //! ```
 
+mod busy;
 pub mod drivers;
 pub mod export;
 pub mod import;
@@ -24,3 +25,6 @@ pub mod record;
 pub mod sample;
 pub mod source;
 pub mod tui;
+
+pub use busy::busy;
+pub use model::busy::{Mine, Share};

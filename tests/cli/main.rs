@@ -1,5 +1,6 @@
 //! The real binary, on trees of plain files.
 
+mod busy;
 mod devices;
 mod export;
 mod import;
@@ -7,6 +8,8 @@ mod list;
 mod nvidia;
 mod record;
 mod samples;
+mod serve;
+mod stat;
 mod terminal;
 mod tree;
 mod usage;

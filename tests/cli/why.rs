@@ -60,7 +60,7 @@ fn a_time_is_read_in_the_ways_that_people_write_it() {
 
 #[test]
 fn the_exit_code_follows_the_limit() {
-    assert_eq!(why(FIXTURE, "--name compositor --fail-over 2ms").0, 3);
+    assert_eq!(why(FIXTURE, "--name compositor --fail-over 300us").0, 3);
     assert_eq!(why(FIXTURE, "--name compositor --fail-over 20ms").0, 0);
     let (_, same, _) = why(FIXTURE, &format!("--against {FIXTURE}"));
     assert!(same["verdict"].as_str().unwrap().starts_with("About the same"), "{same}");

@@ -18,7 +18,8 @@ static int read_microjoules(struct device *device, enum hwmon_sensor_types type,
 
 	for (unsigned int ring = 0; ring < testgpu_options.ring_count; ring++)
 		nanojoules += engine_total_ns(&card->engines[ring]) * testgpu_options.busy_watts;
-	*value = nanojoules / 1000;
+	/* 32 bits of microjoules, which wrap 300 J after the probe. */
+	*value = (u32)(nanojoules / 1000 - 300000000);
 	return 0;
 }
 

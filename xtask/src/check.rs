@@ -22,6 +22,9 @@ pub fn lint(sh: &Shell) -> Result<()> {
 }
 
 pub fn test(sh: &Shell) -> Result<()> {
-    cmd!(sh, "cargo test --locked").env("OTOP_PYTHON", setup::python(sh)?.join("python")).run()?;
+    cmd!(sh, "cargo test --locked")
+        .env("OTOP_PYTHON", setup::python(sh)?.join("python"))
+        .env("OTOP_PROMETHEUS", setup::prometheus(sh)?)
+        .run()?;
     vm::run(sh, &vm::Args::default())
 }

@@ -22,6 +22,7 @@ const LINKER_FEATURE: &str = "llvm-22";
 pub fn everything(sh: &Shell) -> Result<()> {
     packages(sh, &[LINTERS, TEST_TOOLS, VM_TOOLS].concat())?;
     python(sh)?;
+    prometheus(sh)?;
     rust_source(sh)?;
     bpf_linker(sh)?;
     kernels(sh).map(drop)
@@ -37,6 +38,32 @@ pub fn python(sh: &Shell) -> Result<PathBuf> {
     cmd!(sh, "{folder}/bin/pip install --quiet --disable-pip-version-check {PYTHON_PACKAGES...}")
         .run()?;
     Ok(folder.join("bin"))
+}
+
+/// Returns the folder of `prometheus` and `promtool`.
+pub fn prometheus(sh: &Shell) -> Result<PathBuf> {
+    let folder = cache(sh)?.join("prometheus");
+    // Newer releases have a package for each.
+    let has_own = cmd!(sh, "apt-cache show promtool")
+        .quiet()
+        .ignore_stderr()
+        .read()
+        .is_ok_and(|text| !text.is_empty());
+    let packages = &["prometheus", "promtool"][..1 + usize::from(has_own)];
+    unpack(sh, packages, &folder, "usr/bin/promtool")?;
+    Ok(folder.join("usr/bin"))
+}
+
+/// Without installing them, which would start their services.
+fn unpack(sh: &Shell, packages: &[&str], folder: &Path, last_file: &str) -> Result<()> {
+    if folder.join(last_file).exists() {
+        return Ok(());
+    }
+    as_root(sh, "apt-get").args(["-q", "update"]).ignore_status().run()?;
+    let downloads = sh.create_temp_dir()?;
+    let _inside = sh.push_dir(downloads.path());
+    cmd!(sh, "apt-get -q download {packages...}").run()?;
+    sh.read_dir(".")?.iter().try_for_each(|file| Ok(cmd!(sh, "dpkg-deb -x {file} {folder}").run()?))
 }
 
 pub fn linters(sh: &Shell) -> Result<()> {

@@ -40,6 +40,8 @@ struct Row<'a> {
     unit: Option<String>,
     command: Option<String>,
     monotonic_ns: u64,
+    estimated_watts: Option<f64>,
+    estimated_joules: Option<f64>,
 }
 
 pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
@@ -109,6 +111,8 @@ fn row<'a>(
         unit: process.identity.unit.as_deref().map(inert),
         command: process.identity.command.as_deref().map(inert),
         monotonic_ns: snapshot.monotonic_ns,
+        estimated_watts: process.estimated_watts,
+        estimated_joules: process.estimated_joules,
     }
 }
 

@@ -70,6 +70,15 @@ pub fn watts(value: f64) -> String {
     format!("{} W", rate(value))
 }
 
+pub fn joules(value: f64) -> String {
+    match value.abs() {
+        1e5.. => format!("{:.0} kJ", value / 1e3),
+        100.0.. => format!("{value:.0} J"),
+        1.0.. | 0.0 => format!("{value:.2} J"),
+        _ => format!("{:.2} mJ", value * 1e3),
+    }
+}
+
 pub fn celsius(value: f64) -> String {
     format!("{value:.0} C")
 }

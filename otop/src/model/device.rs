@@ -8,7 +8,7 @@ use super::power::EnergyMeter;
 use super::rings::RingTotals;
 use super::{Device, Interval, Jobs, Load, Process, Records, Source, contexts};
 use crate::drivers::{Driver, Scheduling};
-use crate::sample::{DeviceReading, ProcessId, ProcessReading, Text};
+use crate::sample::{Ages, DeviceReading, ProcessId, ProcessReading, Text};
 
 /// /proc rounds a start time down to a clock tick.
 const START_PRECISION_NS: u64 = 10_000_000;
@@ -29,6 +29,7 @@ pub struct DeviceModel {
 struct Total {
     busy_ns: Option<u64>,
     is_estimate: bool,
+    joules: Option<f64>,
 }
 
 impl Total {
@@ -83,7 +84,7 @@ impl DeviceModel {
             let total = total.advance(&row, owned.and_then(|owned| owned.lifetime_ns));
             // ROCm's share of it is not known.
             row.total_busy_ns = total.busy_ns.filter(|_| row.queues <= Some(0));
-            row.total_is_estimate = total.is_estimate;
+            (row.total_is_estimate, row.estimated_joules) = (total.is_estimate, total.joules);
             self.listed.extend((!row.exited).then_some((process, total)));
             if scheduled {
                 row.jobs = engines::jobs(rings.jobs.get(&process), interval);
@@ -95,7 +96,7 @@ impl DeviceModel {
             }
             row
         };
-        let rows: Vec<Process> = listed.into_iter().map(row).collect();
+        let mut rows: Vec<Process> = listed.into_iter().map(row).collect();
 
         let unlisted = DeviceReading { id: id.clone(), ..DeviceReading::default() };
         let reading = records.reading.unwrap_or(&unlisted);
@@ -104,7 +105,42 @@ impl DeviceModel {
         device.driver = self.driver.clone();
         let mean_watts = self.energy.watts(reading);
         device.sensors.power_watts = device.sensors.power_watts.or(mean_watts);
+        if scheduled {
+            let oldest = |age: fn(&Ages) -> u64| {
+                records.rings.iter().map(|ring| age(&ring.ages)).max().or(Some(0))
+            };
+            device.oldest_job_ns = oldest(|ages| ages.oldest_ns);
+            device.executing_ns = oldest(|ages| ages.executing_ns)
+                .filter(|_| driver.scheduling == Scheduling::InOrder);
+        }
+        self.share_energy(&device, &mut rows, interval);
         (device, rows)
+    }
+
+    fn share_energy(
+        &mut self,
+        device: &Device,
+        rows: &mut [Process],
+        interval: &Interval,
+    ) -> Option<()> {
+        let (watts, seconds) = (device.sensors.power_watts?, interval.length_ns? as f64 / 1e9);
+        // NVML's samples of the processes can add up to more than the device's.
+        let whole_ns = rows
+            .iter()
+            .filter_map(Process::engine_time_ns)
+            .fold(0, u64::saturating_add)
+            .max(device.engine_time_ns()?)
+            .max(1);
+        let thousandths = |value: f64| (value * 1e3).round() / 1e3;
+        for row in rows {
+            let Some(own_ns) = row.engine_time_ns() else { continue };
+            let own_watts = watts * own_ns as f64 / whole_ns as f64;
+            row.estimated_watts = Some(thousandths(own_watts));
+            row.estimated_joules =
+                Some(thousandths(row.estimated_joules.unwrap_or(0.0) + own_watts * seconds));
+            self.listed.entry(row.id).and_modify(|total| total.joules = row.estimated_joules);
+        }
+        Some(())
     }
 
     /// DRM's name for the driver is better than the bus's, which is all sysfs has.
@@ -173,6 +209,7 @@ fn process_row(
         row.user = process.user.clone();
         row.exited = process.exited;
         row.identity = process.identity.clone();
+        row.lineage = process.lineage.clone();
         row.vitals = process.vitals;
         row.cpu_percent = cpu_percent(process, interval);
     }
@@ -204,6 +241,7 @@ fn device_row(reading: &DeviceReading, engines: &[EngineView], rows: &[Process])
         name: reading.name.clone(),
         state: reading.state,
         integrated: reading.integrated,
+        load_percent: reading.load_percent,
         busy_percent: load.busy_percent,
         source: load.source,
         unattributed_percent: unowned.reduce(f64::max),

@@ -1,16 +1,19 @@
 //! Samples in, snapshots out. Nothing here reads a file or a clock.
 
+pub mod busy;
 mod clients;
 mod compare;
 mod contexts;
 mod counters;
 mod device;
+pub mod energy;
 mod engines;
 mod filter;
 mod power;
 mod rings;
 mod slice;
 mod snapshot;
+pub mod stat;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod why;
@@ -85,6 +88,7 @@ impl Model {
             interval_ns: length_ns.unwrap_or(0),
             missing_ns: sample.missing_ns,
             lost_events: sample.lost_events,
+            coverage: sample.coverage,
             marks: sample.timeline.marks,
             notes: sample.notes,
             events: sample.events,

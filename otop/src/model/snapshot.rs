@@ -7,7 +7,9 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
-use crate::sample::{Event, Identity, Kind, Mark, ProcessId, Region, Sensors, State, Text, Vitals};
+use crate::sample::{
+    Coverage, Event, Identity, Kind, Lineage, Mark, ProcessId, Region, Sensors, State, Text, Vitals,
+};
 
 pub const SCHEMA: u32 = 1;
 
@@ -24,6 +26,8 @@ pub struct Snapshot {
     /// What a recording lacks of the span; it is not part of `interval_ns`.
     pub missing_ns: u64,
     pub lost_events: u64,
+    #[serde(skip)]
+    pub coverage: Coverage,
     pub marks: Vec<Mark>,
     pub notes: Vec<Text>,
     pub events: Vec<Event>,
@@ -57,6 +61,12 @@ pub struct Device {
     pub source: Option<Source>,
     /// The part of `busy_percent` that no process explains. An estimate.
     pub unattributed_percent: Option<f64>,
+    /// The hardware's own figure.
+    #[serde(skip)]
+    pub load_percent: Option<f64>,
+    /// How long the oldest job has been in flight, and the longest has been executing.
+    pub oldest_job_ns: Option<u64>,
+    pub executing_ns: Option<u64>,
     #[serde(flatten)]
     pub sensors: Sensors,
     pub engines: BTreeMap<Text, DeviceEngine>,
@@ -98,6 +108,10 @@ pub struct Process {
     pub total_busy_ns: Option<u64>,
     /// Some of `total_busy_ns` is sampled or estimated.
     pub total_is_estimate: bool,
+    /// The device's power by the process's share of its engine time, and the
+    /// sum of that while otop has watched.
+    pub estimated_watts: Option<f64>,
+    pub estimated_joules: Option<f64>,
     #[serde(flatten)]
     pub jobs: Jobs,
     /// `Estimate` where `jobs` counts submit calls.
@@ -114,6 +128,8 @@ pub struct Process {
     pub vitals: Vitals,
     #[serde(flatten)]
     pub identity: Arc<Identity>,
+    #[serde(skip)]
+    pub lineage: Arc<Lineage>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -160,7 +176,33 @@ impl Source {
     }
 }
 
+/// The sum over engines, where all of them are known.
+fn sum_ns<'a>(mut loads: impl Iterator<Item = &'a Load>) -> Option<u64> {
+    let first_ns = loads.next()?.busy_ns?;
+    loads.try_fold(first_ns, |sum, load| Some(sum.saturating_add(load.busy_ns?)))
+}
+
+impl Device {
+    pub fn engine_time_ns(&self) -> Option<u64> {
+        sum_ns(self.engines.values().map(|engine| &engine.load))
+    }
+}
+
 impl Process {
+    pub fn engine_time_ns(&self) -> Option<u64> {
+        sum_ns(self.engines.values().map(|engine| &engine.load))
+    }
+
+    pub fn user_or_uid(&self) -> Option<String> {
+        self.user.as_deref().map(String::from).or_else(|| Some(self.uid?.to_string()))
+    }
+
+    /// Its name, or else its id as runtimes shorten it.
+    pub fn container(&self) -> Option<String> {
+        let short_id = || Some(self.identity.container_id.as_ref()?.chars().take(12).collect());
+        self.identity.container_name.clone().or_else(short_id)
+    }
+
     pub fn is_estimate(&self) -> bool {
         self.sampled || self.source == Some(Source::Estimate)
     }

@@ -170,3 +170,14 @@ impl Event {
         }
     }
 }
+
+/// A zone of the CPU's energy counters.
+#[derive(Clone, Debug, Default)]
+pub struct RailReading {
+    /// `package-0`, `package-0/dram`, `psys`
+    pub name: Text,
+    pub read_ns: u64,
+    pub joules: Option<f64>,
+    /// The counter wraps here.
+    pub range_joules: Option<f64>,
+}

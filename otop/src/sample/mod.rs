@@ -45,6 +45,10 @@ pub struct Sample {
     /// Has jobs only while otop traces them.
     pub timeline: Timeline,
     pub calls: Vec<Calls>,
+    #[serde(skip)]
+    pub rails: Vec<RailReading>,
+    #[serde(skip)]
+    pub footprint: Option<Footprint>,
     pub coverage: Coverage,
     pub lost_events: u64,
     /// What the user should know about missing figures, a line each.
@@ -83,6 +87,11 @@ pub struct Coverage {
     pub all_processes: bool,
     /// A trace shows jobs, and not their ends.
     pub untimed: bool,
+    #[serde(skip)]
+    pub kernel_log: bool,
+    /// Of a live sample: its timeline has every job.
+    #[serde(skip)]
+    pub jobs: bool,
 }
 
 impl Coverage {
@@ -94,6 +103,8 @@ impl Coverage {
             calls: self.calls && other.calls,
             all_processes: self.all_processes && other.all_processes,
             untimed: self.untimed || other.untimed,
+            kernel_log: self.kernel_log && other.kernel_log,
+            jobs: self.jobs && other.jobs,
         }
     }
 }

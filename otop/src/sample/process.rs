@@ -80,3 +80,15 @@ pub struct Vitals {
     pub host_memory_bytes: Option<u64>,
     pub host_memory_percent: Option<f64>,
 }
+
+/// The host's load, and otop's own cost. The times are sums so far.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Footprint {
+    pub cpu_ns: u64,
+    pub resident_bytes: Option<u64>,
+    /// In clock ticks, over all CPUs: busy, and busy or idle.
+    pub host_cpu: Option<(u64, u64)>,
+    /// In use, and all.
+    pub host_memory_bytes: Option<(u64, u64)>,
+}

@@ -51,6 +51,10 @@ impl KernelLog {
         }))
     }
 
+    pub fn is_open(&self) -> bool {
+        self.0.is_ok()
+    }
+
     pub fn check(&self) -> Check {
         match &self.0 {
             Ok(_) => Check::working("kernel-log", "the drivers' lines on hangs, resets and Xids"),

@@ -1,34 +1,79 @@
-//! Sampling the machine on a timer, away from whoever shows the result.
+//! Sampling the machine on a thread of its own, away from whoever shows the result.
 
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep_until};
 
-use super::{Machine, Options};
+use super::{COLLECT_EVERY, Machine, Options};
 use crate::sample::Sample;
 
-/// Sends a sample at once and then one an interval, until the receiver is
-/// dropped. Must be called within a tokio runtime.
-pub fn watch(options: Options, interval: Duration) -> mpsc::Receiver<Sample> {
-    let (sender, receiver) = mpsc::channel(1);
-    tokio::spawn(run(options, interval, sender));
-    receiver
+enum Request {
+    Sample,
+    TraceJobs(bool),
 }
 
-async fn run(options: Options, interval: Duration, sender: mpsc::Sender<Sample>) -> Option<()> {
-    let mut machine = spawn_blocking(move || Machine::open(&options)).await.ok()?;
+/// Steers a running watch.
+#[derive(Clone)]
+pub struct Remote(Sender<Request>);
+
+impl Remote {
+    /// Ends the current interval at once.
+    pub fn sample_now(&self) {
+        let _ = self.0.send(Request::Sample);
+    }
+
+    /// See [`Machine::trace_jobs`].
+    pub fn trace_jobs(&self, wanted: bool) {
+        let _ = self.0.send(Request::TraceJobs(wanted));
+    }
+}
+
+/// Sends a sample at once and then one an interval, until the receiver is dropped.
+pub fn watch(options: Options, interval: Duration) -> mpsc::Receiver<Sample> {
+    watch_steered(options, interval).0
+}
+
+pub fn watch_steered(options: Options, interval: Duration) -> (mpsc::Receiver<Sample>, Remote) {
+    let ((sender, samples), (remote, requests)) = (mpsc::channel(1), channel());
+    let kept_open = remote.clone();
+    std::thread::spawn(move || {
+        run(&options, interval, &requests, |sample| sender.blocking_send(sample).is_ok());
+        drop(kept_open);
+    });
+    (samples, Remote(remote))
+}
+
+fn run(
+    options: &Options,
+    interval: Duration,
+    requests: &Receiver<Request>,
+    send: impl Fn(Sample) -> bool,
+) {
+    let mut machine = Machine::open(options);
     let mut due = Instant::now();
-    loop {
-        let sample;
-        (sample, machine) = spawn_blocking(move || (machine.sample(), machine)).await.ok()?;
-        sender.send(sample).await.ok()?;
-        due += interval;
-        // After a stall, one long interval is better than a burst of empty ones.
-        if due < Instant::now() {
-            due = Instant::now() + interval;
+    while send(machine.sample()) {
+        let now = Instant::now();
+        if due <= now {
+            // After a stall, one long interval is better than a burst of empty ones.
+            due = if due + interval > now { due + interval } else { now + interval };
         }
-        sleep_until(due).await;
+        loop {
+            let left = due.saturating_duration_since(Instant::now());
+            match requests.recv_timeout(if machine.is_tracing() {
+                left.min(COLLECT_EVERY)
+            } else {
+                left
+            }) {
+                Ok(Request::Sample) => break,
+                Ok(Request::TraceJobs(wanted)) => {
+                    machine.trace_jobs(wanted);
+                    break;
+                }
+                Err(RecvTimeoutError::Timeout)
+                    if !machine.collect_events() && Instant::now() < due => {}
+                Err(_) => break,
+            }
+        }
     }
 }

@@ -12,6 +12,7 @@ use super::kernel_log::KernelLog;
 use super::kfd::Kfd;
 use super::nvml::Nvidia;
 use super::process::{Polling, Processes, Procfs};
+use super::rapl::Rapl;
 use super::sysfs::Sysfs;
 use super::{Check, Status, clock_ns, monotonic_ns};
 use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
@@ -34,6 +35,10 @@ pub struct Options {
     pub jobs_on_demand: bool,
     /// The first sample has the kernel's last lines on GPU trouble from before the start.
     pub past_events: bool,
+    /// Read the CPU's energy counters too.
+    pub rapl: bool,
+    /// Read the host's load and otop's own cost too.
+    pub footprint: bool,
 }
 
 impl Default for Options {
@@ -46,6 +51,8 @@ impl Default for Options {
             event_buffer_bytes: None,
             jobs_on_demand: false,
             past_events: false,
+            rapl: false,
+            footprint: false,
         }
     }
 }
@@ -56,11 +63,13 @@ pub struct Machine {
     tracer: Result<Tracer, Check>,
     nvidia: Option<Nvidia>,
     kfd: Kfd,
+    rapl: Rapl,
     log: Option<KernelLog>,
     processes: Processes,
     clients: Clients,
     polling: Polling,
     hides_processes: bool,
+    reads_footprint: bool,
     previous_ns: Option<u64>,
 }
 
@@ -83,11 +92,13 @@ impl Machine {
             tracer,
             nvidia: options.nvml.then(|| Nvidia::new(&procfs)),
             kfd: Kfd::new(&options.sysfs),
+            rapl: if options.rapl { Rapl::find(&options.sysfs) } else { Rapl::default() },
             log: procfs.is_live.then(|| KernelLog::open(options.past_events)),
             processes: Processes::new(&procfs),
             clients: Clients::default(),
             polling: Polling::default(),
             previous_ns: None,
+            reads_footprint: options.footprint,
             hides_processes: procfs.hides_processes(),
             procfs,
         }
@@ -107,6 +118,7 @@ impl Machine {
             boottime_offset_ns,
             ..Sample::default()
         };
+        sample.rails = self.rapl.read();
         self.take_note(&trace);
         self.sysfs.ask(now_ns);
 
@@ -142,6 +154,8 @@ impl Machine {
         sample.lost_events = trace.lost_events;
         sample.coverage = trace.coverage;
         sample.coverage.all_processes = self.process_check().status == Status::Working;
+        sample.coverage.kernel_log = self.log.as_ref().is_some_and(KernelLog::is_open);
+        sample.footprint = self.reads_footprint.then(|| super::host::footprint(&self.procfs.root));
         sample.notes = self.notes();
         sample
     }
@@ -149,6 +163,10 @@ impl Machine {
     /// Has the samples after the next one carry every job, or stops that.
     pub fn trace_jobs(&mut self, wanted: bool) {
         self.with_tracer(|tracer, _| tracer.trace_jobs(wanted));
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.tracer.as_ref().is_ok_and(Tracer::is_tracing)
     }
 
     /// Empties the kernel's buffer.

@@ -7,19 +7,21 @@ mod descriptor;
 mod ebpf;
 mod fdinfo;
 mod files;
+mod host;
 mod kernel_log;
 mod kfd;
 mod live;
 mod machine;
 mod nvml;
 mod process;
+mod rapl;
 mod sysfs;
 mod worker;
 
 pub use check::{Check, Status};
 pub use fdinfo::parse as parse_fdinfo;
 pub(crate) use files::decode as decode_text;
-pub use live::watch;
+pub use live::{Remote, watch, watch_steered};
 pub use machine::{COLLECT_EVERY, EVENT_BUFFER_BYTES, Machine, Options};
 use rustix::time::ClockId;
 

@@ -33,7 +33,7 @@ fn build(name: &str, flags: &[&str]) -> PathBuf {
 }
 
 /// One GPU that supports nothing but saying who it is.
-fn machine() -> Tree {
+pub fn machine() -> Tree {
     let mut tree = Tree::empty();
     tree.nvml = Some(CURRENT.clone());
     script(&tree, "driver=595.71.05; count=1; 0/bus_id=00000000:0A:00.0; 0/name=Card");
@@ -41,7 +41,7 @@ fn machine() -> Tree {
 }
 
 /// Takes `file=answer; file=answer`.
-fn script(tree: &Tree, answers: &str) {
+pub fn script(tree: &Tree, answers: &str) {
     for (file, answer) in answers.split("; ").map(|entry| entry.split_once('=').unwrap()) {
         tree.write(&format!("nvml/{file}"), answer);
     }

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use otop::model::Filter;
 use otop::source::Options;
 
-use crate::{doctor, export, list, mark, record, replay, why};
+use crate::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
@@ -37,6 +37,12 @@ pub enum Command {
     Mark(mark::Args),
     /// Turn a recording or a trace into Perfetto's format, JSON or CSV
     Export(export::Args),
+    /// Run a command, and report its GPU time, memory and energy
+    Stat(stat::Args),
+    /// Say how busy the GPU is with other people's work, or wait until it is free
+    Busy(busy::Args),
+    /// Serve metrics for Prometheus
+    Serve(serve::Args),
     /// Say what works on this machine, what does not, and the fix
     Doctor(doctor::Args),
 }
@@ -46,6 +52,24 @@ pub enum Report {
     #[default]
     Table,
     Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+impl From<Format> for otop::export::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Table => Self::Table,
+            Format::Json => Self::Json,
+            Format::Csv => Self::Csv,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -82,7 +106,11 @@ impl Shared {
     }
 
     pub fn is_filtered(&self) -> bool {
-        !(self.device.is_empty() && self.pid.is_empty() && self.user.is_empty())
+        !self.device.is_empty() || self.picks_processes()
+    }
+
+    pub fn picks_processes(&self) -> bool {
+        !(self.pid.is_empty() && self.user.is_empty())
     }
 
     pub fn options(&self) -> Options {

@@ -1,5 +1,6 @@
 //! The user who ran otop under sudo, whose its files and commands are.
 
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -14,8 +15,29 @@ pub fn invoker() -> Option<Owner> {
         .then_some(Owner { uid: number("SUDO_UID")?, gid: number("SUDO_GID")? })
 }
 
+/// `words` are never none.
+pub fn command(words: &[OsString]) -> Command {
+    let mut command = Command::new(&words[0]);
+    run_as_invoker(command.args(&words[1..]));
+    command
+}
+
+/// A message, and the exit code that a shell would give.
+pub fn cannot_run(words: &[OsString], error: &std::io::Error) -> (String, i32) {
+    let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+    (format!("cannot run {}: {error}; under sudo, give its full path", words[0].display()), status)
+}
+
+/// Then a key such as Ctrl-C signals otop and its command alike.
+pub fn is_in_foreground() -> bool {
+    let group = std::fs::File::open("/dev/tty")
+        .ok()
+        .and_then(|terminal| rustix::termios::tcgetpgrp(terminal).ok());
+    group == Some(rustix::process::getpgrp())
+}
+
 /// Gives a command the invoker's user, groups and home.
-pub fn run_as_invoker(command: &mut Command) {
+fn run_as_invoker(command: &mut Command) {
     let Some(Owner { uid, gid }) = invoker() else { return };
     let mut groups = vec![gid];
     if let Some(user) = uzers::get_user_by_uid(uid) {

@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use futures_util::StreamExt;
-use otop::export::{self, Writer};
+use otop::export::Writer;
 use otop::model::Snapshot;
 use otop::record::Reader;
 
-use crate::args::Shared;
+use crate::args::{Format, Shared};
 use crate::{live, replay, say};
 
 #[derive(clap::Args)]
@@ -25,25 +24,12 @@ pub struct Args {
     from: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
-    #[default]
-    Table,
-    Json,
-    Csv,
-}
-
 impl Args {
     pub const ONE_TABLE: Self = Self { format: Format::Table, count: None, from: None };
 }
 
 pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
-    let format = match args.format {
-        Format::Table => export::Format::Table,
-        Format::Json => export::Format::Json,
-        Format::Csv => export::Format::Csv,
-    };
-    let mut writer = Writer::new(std::io::stdout(), format);
+    let mut writer = Writer::new(std::io::stdout(), args.format.into());
     let mut said = Vec::new();
     let mut print = |snapshot: Snapshot| {
         snapshot.notes.iter().filter(|note| !said.contains(*note)).for_each(|note| say(note));

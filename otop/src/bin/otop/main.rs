@@ -1,6 +1,7 @@
 //! The `otop` command.
 
 mod args;
+mod busy;
 mod doctor;
 mod export;
 mod invoker;
@@ -9,6 +10,8 @@ mod live;
 mod mark;
 mod record;
 mod replay;
+mod serve;
+mod stat;
 mod top;
 mod why;
 
@@ -42,29 +45,36 @@ fn main() {
 /// Returns the exit code.
 fn run(Cli { command, shared }: Cli) -> Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut status = 0;
-    let result = match command {
-        None => runtime.block_on(top::run(&shared)),
-        Some(Command::List(args)) => runtime.block_on(list::run(&shared, &args)),
-        Some(Command::Record(_)) if shared.is_filtered() => {
-            let fix =
-                "a recording holds everything: use --device, --pid and --user when reading it";
-            Cli::command().error(clap::error::ErrorKind::ArgumentConflict, fix).exit()
+    let done = |result: Result<()>| result.map(|()| 0);
+    let misused = |fix| Cli::command().error(clap::error::ErrorKind::ArgumentConflict, fix).exit();
+    let shared = &shared;
+    let result = runtime.block_on(async {
+        match command {
+            Some(Command::Record(_)) if shared.is_filtered() => misused(
+                "a recording holds everything: use --device, --pid and --user when reading it",
+            ),
+            Some(Command::Stat(_)) if shared.picks_processes() => {
+                misused("stat measures its command: leave out --pid and --user")
+            }
+            Some(Command::Busy(_)) if shared.picks_processes() => {
+                misused("say whose work is yours with --exclude-pid or --exclude-user")
+            }
+            None => done(top::run(shared).await),
+            Some(Command::List(args)) => done(list::run(shared, &args).await),
+            Some(Command::Why(args)) => why::run(shared, &args).await,
+            Some(Command::Record(args)) => record::run(shared, &args).await,
+            Some(Command::Replay(args)) => done(replay::run(shared, args).await),
+            Some(Command::Mark(args)) => done(mark::run(&args)),
+            Some(Command::Export(args)) => done(export::run(shared, &args)),
+            Some(Command::Stat(args)) => stat::run(shared, &args).await,
+            Some(Command::Busy(args)) => busy::run(shared, &args).await,
+            Some(Command::Serve(args)) => done(serve::run(shared, &args).await),
+            Some(Command::Doctor(args)) => done(doctor::run(shared, &args)),
         }
-        Some(Command::Record(args)) => {
-            runtime.block_on(record::run(&shared, &args)).map(|code| status = code)
-        }
-        Some(Command::Why(args)) => {
-            runtime.block_on(why::run(&shared, &args)).map(|code| status = code)
-        }
-        Some(Command::Replay(args)) => runtime.block_on(replay::run(&shared, args)),
-        Some(Command::Mark(args)) => mark::run(&args),
-        Some(Command::Export(args)) => export::run(&shared, &args),
-        Some(Command::Doctor(args)) => doctor::run(&shared, &args),
-    };
+    });
     // A read that hangs in a driver must not hold up quitting.
     runtime.shutdown_background();
-    result.map(|()| status)
+    result
 }
 
 /// The reader has what it wanted, as with `otop list --count 0 | head`.

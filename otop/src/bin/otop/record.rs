@@ -1,7 +1,7 @@
 //! `otop record`.
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, IsTerminal, Write, stderr};
+use std::io::{IsTerminal, Write, stderr};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, sync_channel};
@@ -20,7 +20,7 @@ use tokio::sync::mpsc::{Receiver, channel};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use crate::args::{Shared, duration, size, user};
-use crate::invoker::{invoker, run_as_invoker};
+use crate::invoker::{self, invoker};
 use crate::{mark, say};
 
 /// A block is what a crash can cost.
@@ -147,16 +147,8 @@ fn pass_on(child: Option<&Child>, signal: Signal) -> bool {
 
 /// An error has a shell's exit code with it.
 fn spawn(words: &[OsString]) -> Result<Option<Child>, (String, i32)> {
-    let Some((program, arguments)) = words.split_first() else { return Ok(None) };
-    let mut command = std::process::Command::new(program);
-    run_as_invoker(command.args(arguments));
-    Command::from(command).spawn().map(Some).map_err(|error| {
-        let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-        (
-            format!("cannot run {}: {error}; under sudo, give its full path", program.display()),
-            status,
-        )
-    })
+    let start = || Command::from(invoker::command(words)).spawn();
+    (!words.is_empty()).then(start).transpose().map_err(|error| invoker::cannot_run(words, &error))
 }
 
 type Writer = JoinHandle<(Written, std::io::Result<()>)>;

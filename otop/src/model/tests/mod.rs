@@ -35,7 +35,7 @@ impl Bench {
             marks: true,
             calls: true,
             all_processes: true,
-            untimed: false,
+            ..Coverage::default()
         };
         Self { model: Model::default(), sample }
     }

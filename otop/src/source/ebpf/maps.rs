@@ -74,7 +74,12 @@ impl Maps {
         }
         Ok(Contents {
             files: self.files.drain()?,
-            processes: self.processes.entries()?,
+            processes: self
+                .processes
+                .entries()?
+                .into_iter()
+                .filter(|(_, process)| process.complete != 0)
+                .collect(),
             mishaps: bytemuck::cast(self.mishaps.get(&0, 0).map_err(io::Error::other)?),
             ..times
         })

@@ -175,6 +175,7 @@ impl Tracer {
         let is_change = wanted != self.is_tracing();
         let Some(events) = self.events.as_mut().filter(|_| is_change) else { return Ok(()) };
         events.forget();
+        self.coverage.jobs = false;
         self.layout.tracing = wanted.into();
         self.probes.stop_tracing();
         for part in PARTS.into_iter().filter(|_| wanted) {
@@ -232,6 +233,7 @@ impl Tracer {
             scheduler: self.probes.works(Part::Scheduler),
             marks: self.probes.works(Part::Amdgpu),
             calls: self.probes.works(Part::Drm),
+            jobs: self.is_tracing(),
             ..Coverage::default()
         };
         trace.coverage = std::mem::replace(&mut self.coverage, from_now);

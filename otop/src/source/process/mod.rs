@@ -15,7 +15,8 @@ pub use procfs::{Candidate, Procfs};
 use rustix::time::ClockId;
 
 use super::clock_ns;
-use super::files::{field, read_text};
+use super::files::read_text;
+use super::host::memory_bytes;
 use crate::sample::{ContextReading, ProcessId, ProcessReading, Text, Vitals};
 
 /// Launchers move a process to its cgroup just after it starts.
@@ -43,10 +44,7 @@ struct Known {
 impl Processes {
     pub fn new(procfs: &Procfs) -> Self {
         let meminfo = read_text(&procfs.root.join("meminfo")).unwrap_or_default();
-        let kib =
-            field(&meminfo, "MemTotal", ':').and_then(|text| text.split(' ').next()?.parse().ok());
-        let memory_total_bytes =
-            kib.and_then(|kib: u64| kib.checked_mul(1024)).filter(|&bytes| bytes > 0);
+        let memory_total_bytes = memory_bytes(&meminfo, "MemTotal").filter(|&bytes| bytes > 0);
         Self {
             known: BTreeMap::new(),
             users: HashMap::new(),

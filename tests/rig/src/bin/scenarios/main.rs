@@ -9,6 +9,7 @@ mod fallback;
 mod lifecycle;
 mod privileges;
 mod recording;
+mod scripts;
 mod support;
 mod why;
 
@@ -75,6 +76,10 @@ const EXACT: &[Scenario] = scenarios![
     why::blocked_threads,
     why::memory_of_a_dead_job,
     why::limits_and_comparison,
+    scripts::stat_by_phase,
+    scripts::stat_energy,
+    scripts::busy_beside_a_stranger,
+    scripts::served_metrics,
     cost::unrelated_descriptors,
     cost::wakeups,
     cost::nothing_left_in_the_kernel,
