@@ -70,12 +70,13 @@ pub struct Usage {
     /// The `Ticket::run_ns` of the newest job in `busy_ns`.
     pub charged_run_ns: u64,
     pub submitted: u64,
-    /// Jobs seen from queue to end. `wait_ns` and `latency` cover these.
+    /// Jobs seen from queue to end. `wait_ns` and the histograms cover these.
     pub finished: u64,
     pub wait_ns: u64,
     pub device: Name,
     pub ring: Name,
     pub latency: Histogram,
+    pub waits: Histogram,
 }
 
 /// Unlike its address, this is one job's for ever.

@@ -6,7 +6,7 @@ use aya_ebpf::programs::RawTracePointContext as Context;
 use aya_log_ebpf::debug;
 use bytemuck::Zeroable;
 use otop_common::events::JobEvent;
-use otop_common::histogram;
+use otop_common::histogram::{self, Histogram};
 use otop_common::layout::Layout;
 use otop_common::maps::{Job, ProcessKey, Usage, UsageKey};
 use otop_common::ring::{Ending, RingClock, Ticket};
@@ -171,11 +171,20 @@ fn charge(layout: &Layout, job: &Job, ending: Ending, now_ns: u64) -> Option<u64
     usage.charged_run_ns = job.ticket.run_ns;
     if job.queued_ns != 0 {
         add(&mut usage.finished, 1);
-        add(&mut usage.wait_ns, started_ns.saturating_sub(job.queued_ns));
-        let bucket = histogram::bucket(now_ns.saturating_sub(job.queued_ns));
-        add(usage.latency.0.get_mut(core::hint::black_box(bucket))?, 1);
+        let wait_ns = started_ns.saturating_sub(job.queued_ns);
+        add(&mut usage.wait_ns, wait_ns);
+        count(&mut usage.waits, wait_ns);
+        count(&mut usage.latency, now_ns.saturating_sub(job.queued_ns));
     }
     Some(started_ns)
+}
+
+#[inline(always)]
+fn count(histogram: &mut Histogram, ns: u64) {
+    // Hidden from the optimiser, so that the verifier sees the check.
+    if let Some(count) = histogram.0.get_mut(core::hint::black_box(histogram::bucket(ns))) {
+        add(count, 1);
+    }
 }
 
 /// In-order rings spend one of the scheduler's credits on a job.

@@ -1,7 +1,7 @@
 //! The time that `otop why` needs for a job, by the number of jobs and of jobs in the queue.
 //! Four processes take turns on a ring, and every fourth job depends on another's.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use otop::model::why::Analysis;
@@ -56,7 +56,7 @@ fn main() {
     for (jobs, queued) in [(100_000, 4), (1_000_000, 4), (100_000, 1_000), (1_000_000, 1_000)] {
         let blocks: Vec<_> = (0..jobs)
             .step_by(JOBS_A_BLOCK as usize)
-            .map(|first| Rc::new(block(first, queued)))
+            .map(|first| Arc::new(block(first, queued)))
             .collect();
         let (started, mut analysis) = (Instant::now(), Analysis::default());
         blocks.iter().for_each(|block| analysis.add(block.clone()));

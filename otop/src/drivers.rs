@@ -1,5 +1,7 @@
 //! The one table of what differs between drivers.
 
+use crate::sample::Kind;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scheduling {
     /// The DRM scheduler feeds rings that execute one job after another.
@@ -169,6 +171,15 @@ const FIXED_FUNCTION: &[&str] =
 
 pub fn uses_shaders(engine: &str) -> bool {
     !FIXED_FUNCTION.iter().any(|start| engine.starts_with(start))
+}
+
+/// What using an engine says of a process.
+pub fn kind_of(engine: &str) -> Option<Kind> {
+    match engine {
+        "gfx" | "render" | "rcs" | "fragment" | "bin" => Some(Kind::Graphics),
+        "compute" | "ccs" | "csd" | "compute-only" => Some(Kind::Compute),
+        _ => None,
+    }
 }
 
 /// For traces, which name rings and no driver.

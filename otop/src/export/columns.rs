@@ -1,129 +1,141 @@
 //! The process table's columns, for the plain table and the TUI alike.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::text::{self, or_unknown};
-use crate::model::{Device, Process, Snapshot, Source};
-use crate::sample::Text;
+use super::text::{self, marked, or_unknown, printable};
+use crate::model::{Process, Snapshot};
+use crate::sample::{Kind, Text};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Column {
     Pid,
     User,
     Gpu,
+    Kind,
     Busy,
+    /// The name of the busiest.
     Engine,
+    /// Stands for a `Load` of each engine in use.
+    Engines,
+    Load(Text),
     Memory,
     Jobs,
     Wait,
+    WaitP99,
     Latency,
     Time,
+    Power,
+    Energy,
     Cpu,
     HostMemory,
     Workload,
     Name,
 }
 
-/// A line of the table.
-#[derive(Clone, Copy)]
-pub enum Row<'a> {
-    Process(&'a Process),
-    /// The load of a device that no process explains.
-    Unattributed(&'a Device),
-}
-
 /// What a column is sorted by. Unknown comes below every value.
 #[derive(PartialEq, PartialOrd)]
 enum Key<'a> {
-    Number(Option<f64>),
-    Text(Option<&'a str>),
-    Made(Option<String>),
+    Unknown,
+    Number(f64),
+    Text(Cow<'a, str>),
 }
 
-impl Column {
-    pub const ALL: [Self; 14] = [
-        Self::Pid,
-        Self::User,
-        Self::Gpu,
-        Self::Busy,
-        Self::Engine,
-        Self::Memory,
-        Self::Jobs,
-        Self::Wait,
-        Self::Latency,
-        Self::Time,
-        Self::Cpu,
-        Self::HostMemory,
-        Self::Workload,
-        Self::Name,
-    ];
+/// Each with its name in the settings, its title and its width on a screen.
+#[rustfmt::skip]
+pub const COLUMNS: [(Column, &str, &str, u16); 19] = [
+    (Column::Pid, "pid", "PID", 7),
+    (Column::User, "user", "USER", 8),
+    (Column::Gpu, "gpu", "GPU", 4),
+    (Column::Kind, "kind", "KIND", 5),
+    (Column::Busy, "busy", "BUSY%", 6),
+    (Column::Engine, "engine", "ENGINE", 8),
+    (Column::Engines, "engines", "ENGINES", 7),
+    (Column::Memory, "memory", "MEMORY", 8),
+    (Column::Jobs, "jobs", "JOBS/S", 7),
+    (Column::Wait, "wait", "WAIT", 7),
+    (Column::WaitP99, "wait_p99", "WAIT P99", 9),
+    (Column::Latency, "latency_p99", "LAT P99", 8),
+    (Column::Time, "time", "TIME", 8),
+    (Column::Power, "power", "POWER", 6),
+    (Column::Energy, "energy", "ENERGY", 8),
+    (Column::Cpu, "cpu", "CPU%", 6),
+    (Column::HostMemory, "host_memory", "HOST MEM", 9),
+    (Column::Workload, "runs_in", "RUNS IN", 15),
+    (Column::Name, "name", "NAME", 15),
+];
 
-    pub fn title(self) -> &'static str {
+impl Column {
+    pub const PLAIN: [Self; 15] = {
+        use Column::*;
+        [
+            Pid, User, Gpu, Busy, Engine, Memory, Jobs, Wait, Latency, Time, Power, Cpu,
+            HostMemory, Workload, Name,
+        ]
+    };
+
+    fn entry(&self) -> (&'static str, &'static str, u16) {
+        let own = if let Self::Load(_) = self { &Self::Engines } else { self };
+        COLUMNS
+            .iter()
+            .find(|entry| entry.0 == *own)
+            .map(|&(_, name, title, width)| (name, title, width))
+            .unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.entry().0
+    }
+
+    pub fn title(&self) -> String {
         match self {
-            Self::Pid => "PID",
-            Self::User => "USER",
-            Self::Gpu => "GPU",
-            Self::Busy => "BUSY%",
-            Self::Engine => "ENGINE",
-            Self::Memory => "MEMORY",
-            Self::Jobs => "JOBS/S",
-            Self::Wait => "WAIT",
-            Self::Latency => "LAT P99",
-            Self::Time => "TIME",
-            Self::Cpu => "CPU%",
-            Self::HostMemory => "HOST MEM",
-            Self::Workload => "RUNS IN",
-            Self::Name => "NAME",
+            Self::Load(engine) => {
+                format!("{}%", printable(engine).chars().take(10).collect::<String>())
+            }
+            _ => self.entry().1.into(),
+        }
+    }
+
+    pub fn width(&self) -> u16 {
+        if let Self::Load(_) = self {
+            (self.title().len() as u16 + 1).max(6)
+        } else {
+            self.entry().2
         }
     }
 
     /// Some columns are all dashes on some machines, and not worth their room there.
-    pub fn has_content(self, snapshot: &Snapshot) -> bool {
-        let is_known = |process| {
-            !matches!(self.key(process), Key::Number(None) | Key::Text(None) | Key::Made(None))
-        };
-        let is_optional = matches!(
-            self,
-            Self::Jobs | Self::Wait | Self::Latency | Self::Cpu | Self::HostMemory | Self::Workload
-        );
-        !is_optional || snapshot.processes.iter().any(is_known)
+    pub fn has_content(&self, snapshot: &Snapshot) -> bool {
+        use Column::*;
+        matches!(self, Pid | User | Gpu | Busy | Engine | Engines | Memory | Time | Name)
+            || snapshot.processes.iter().any(|process| self.key(process) != Key::Unknown)
     }
 
-    pub fn is_text(self) -> bool {
-        matches!(self, Self::User | Self::Engine | Self::Workload | Self::Name)
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::User | Self::Kind | Self::Engine | Self::Workload | Self::Name)
     }
 
     /// Measurements are sorted largest first, and labels in their order.
-    pub fn starts_descending(self) -> bool {
+    pub fn starts_descending(&self) -> bool {
         !self.is_text() && !matches!(self, Self::Pid | Self::Gpu)
     }
 
-    pub fn cell(self, row: Row, snapshot: &Snapshot) -> String {
-        let process = match (self, row) {
-            (Self::Gpu, _) => {
-                let index = snapshot.devices.iter().position(|device| device.id == *row.device());
-                return or_unknown(index, |index| index.to_string());
-            }
-            (_, Row::Process(process)) => process,
-            (Self::Busy, Row::Unattributed(device)) => {
-                return text::sourced(
-                    device.unattributed_percent,
-                    Some(Source::Estimate),
-                    text::percent,
-                );
-            }
-            (Self::Name, Row::Unattributed(_)) => return "[unattributed]".to_owned(),
-            (_, Row::Unattributed(_)) => return text::UNKNOWN.to_owned(),
-        };
+    pub fn cell(&self, process: &Process, snapshot: &Snapshot) -> String {
         match self {
             Self::Pid => {
                 or_unknown(Some(process.pid).filter(|&pid| pid != 0), |pid| pid.to_string())
             }
-            Self::User if process.user.is_none() => or_unknown(process.uid, |uid| uid.to_string()),
-            Self::User => text::name(process.user.as_deref()),
-            Self::Busy => text::marked(process.busy_percent, process.is_estimate(), text::percent),
-            Self::Engine => text::name(busiest_engine(process)),
+            Self::Gpu => or_unknown(
+                snapshot.devices.iter().position(|device| device.id == process.device),
+                |index| index.to_string(),
+            ),
+            Self::Busy | Self::Engines => {
+                marked(process.busy_percent, process.is_estimate(), text::percent)
+            }
+            Self::Load(engine) => or_unknown(process.engines.get(engine), |engine| {
+                marked(engine.load.busy_percent, engine.load.is_estimate(), text::percent)
+            }),
             Self::Memory => or_unknown(process.memory_bytes, text::bytes),
             Self::Jobs => text::sourced(
                 snapshot.per_second(process.jobs.jobs),
@@ -131,16 +143,18 @@ impl Column {
                 text::rate,
             ),
             Self::Wait => or_unknown(process.jobs.mean_wait_ns(), text::duration),
-            Self::Latency => {
-                or_unknown(process.jobs.latency_p99_ns, |ns| format!("~{}", text::duration(ns)))
-            }
-            Self::Time => {
-                text::marked(process.total_busy_ns, process.total_is_estimate, text::duration)
-            }
+            Self::WaitP99 => marked(process.jobs.wait_p99_ns, true, text::duration),
+            Self::Latency => marked(process.jobs.latency_p99_ns, true, text::duration),
+            Self::Time => marked(process.total_busy_ns, process.total_is_estimate, text::duration),
+            Self::Power => marked(process.estimated_watts, true, text::watts),
+            Self::Energy => marked(process.estimated_joules, true, text::joules),
             Self::Cpu => or_unknown(process.cpu_percent, text::percent),
             Self::HostMemory => or_unknown(process.vitals.host_memory_bytes, text::bytes),
-            Self::Workload => text::name(workload(process).as_deref()),
-            Self::Name | Self::Gpu => {
+            Self::User | Self::Kind | Self::Engine | Self::Workload => match self.key(process) {
+                Key::Text(text) => printable(&text).into(),
+                _ => text::UNKNOWN.into(),
+            },
+            Self::Name => {
                 let host = if process.host_pid { " (host pid)" } else { "" };
                 let exited = if process.exited { " (exited)" } else { "" };
                 let rocm = if process.queues > Some(0) { " (ROCm)" } else { "" };
@@ -149,50 +163,60 @@ impl Column {
         }
     }
 
-    fn key(self, process: &Process) -> Key<'_> {
-        let number = |value: Option<u64>| Key::Number(value.map(|value| value as f64));
+    fn key<'a>(&self, process: &'a Process) -> Key<'a> {
+        let real = |value: Option<f64>| value.map_or(Key::Unknown, Key::Number);
+        let number = |value: Option<u64>| real(value.map(|value| value as f64));
+        let borrowed =
+            |text: Option<&'a str>| text.map_or(Key::Unknown, |text| Key::Text(text.into()));
+        let made = |text: Option<String>| text.map_or(Key::Unknown, |text| Key::Text(text.into()));
         match self {
             Self::Pid => number(Some(process.pid.into())),
-            Self::User => Key::Text(process.user.as_deref()),
-            Self::Gpu => Key::Text(Some(&process.device)),
-            Self::Busy => Key::Number(process.busy_percent),
-            Self::Engine => Key::Text(busiest_engine(process)),
+            Self::User => made(process.user_or_uid()),
+            Self::Gpu => borrowed(Some(&process.device)),
+            Self::Kind => borrowed(process.kind.map(kind)),
+            Self::Busy | Self::Engines => real(process.busy_percent),
+            Self::Engine => borrowed(busiest_engine(process)),
+            Self::Load(engine) => {
+                real(process.engines.get(engine).and_then(|engine| engine.load.busy_percent))
+            }
             Self::Memory => number(process.memory_bytes),
             Self::Jobs => number(process.jobs.jobs),
             Self::Wait => number(process.jobs.mean_wait_ns()),
+            Self::WaitP99 => number(process.jobs.wait_p99_ns),
             Self::Latency => number(process.jobs.latency_p99_ns),
             Self::Time => number(process.total_busy_ns),
-            Self::Cpu => Key::Number(process.cpu_percent),
+            Self::Power => real(process.estimated_watts),
+            Self::Energy => real(process.estimated_joules),
+            Self::Cpu => real(process.cpu_percent),
             Self::HostMemory => number(process.vitals.host_memory_bytes),
-            Self::Workload => Key::Made(workload(process)),
-            Self::Name => Key::Text(process.name.as_deref()),
+            Self::Workload => made(workload(process)),
+            Self::Name => borrowed(process.name.as_deref()),
         }
     }
 
-    fn compare(self, a: &Process, b: &Process) -> Ordering {
-        self.key(a).partial_cmp(&self.key(b)).unwrap_or(Ordering::Equal)
+    /// The indexes of some processes, in this column's order. Ties go by memory, and then CPU.
+    pub fn order(&self, processes: &[Process], descending: bool) -> Vec<usize> {
+        let keys: Vec<_> = processes
+            .iter()
+            .map(|process| (self.key(process), (process.memory_bytes, process.cpu_percent)))
+            .collect();
+        let mut order: Vec<usize> = (0..processes.len()).collect();
+        order.sort_by(|&a, &b| {
+            let first = keys[a].0.partial_cmp(&keys[b].0).unwrap_or(Ordering::Equal);
+            (if descending { first.reverse() } else { first })
+                .then(keys[b].1.partial_cmp(&keys[a].1).unwrap_or(Ordering::Equal))
+        });
+        order
     }
 }
 
-impl<'a> Row<'a> {
-    pub fn device(self) -> &'a Text {
-        match self {
-            Self::Process(process) => &process.device,
-            Self::Unattributed(device) => &device.id,
-        }
+fn kind(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Compute => "C",
+        Kind::Graphics => "G",
+        Kind::Both => "C+G",
+        Kind::Mps => "MPS",
     }
-}
-
-/// The processes in order, and below them what they leave unexplained.
-pub fn rows(snapshot: &Snapshot, by: Column, descending: bool) -> Vec<Row<'_>> {
-    let mut processes: Vec<&Process> = snapshot.processes.iter().collect();
-    processes.sort_by(|a, b| {
-        let order = if descending { by.compare(b, a) } else { by.compare(a, b) };
-        order.then_with(|| Column::Memory.compare(b, a))
-    });
-    let is_partly_unexplained = |device: &&Device| device.unattributed_percent > Some(0.0);
-    let unattributed = snapshot.devices.iter().filter(is_partly_unexplained).map(Row::Unattributed);
-    processes.into_iter().map(Row::Process).chain(unattributed).collect()
 }
 
 fn busiest_engine(process: &Process) -> Option<&str> {
@@ -202,11 +226,10 @@ fn busiest_engine(process: &Process) -> Option<&str> {
 }
 
 /// The most telling of its pod, container, Slurm job and systemd service.
-fn workload(process: &Process) -> Option<String> {
+pub fn workload(process: &Process) -> Option<String> {
     let identity = &process.identity;
-    let short_id = || identity.container_id.as_ref().map(|id| id.chars().take(12).collect());
     let job = || identity.slurm_job.map(|job| format!("job {job}"));
     let service = || identity.unit.clone().filter(|unit| unit.ends_with(".service"));
     let named = identity.pod_name.as_ref().or(identity.container_name.as_ref()).cloned();
-    named.or_else(job).or_else(short_id).or_else(service)
+    named.or_else(job).or_else(|| process.container()).or_else(service)
 }

@@ -42,6 +42,7 @@ struct Row<'a> {
     monotonic_ns: u64,
     estimated_watts: Option<f64>,
     estimated_joules: Option<f64>,
+    wait_p99_ns: Option<u64>,
 }
 
 pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
@@ -79,7 +80,8 @@ fn row<'a>(
     name: Option<&str>,
     engine: Engine,
 ) -> Row<'a> {
-    let Jobs { jobs, finished_jobs, wait_ns, latency_p50_ns, latency_p99_ns } = engine.jobs;
+    let Jobs { jobs, finished_jobs, wait_ns, wait_p99_ns, latency_p50_ns, latency_p99_ns } =
+        engine.jobs;
     Row {
         time,
         interval_ns: snapshot.interval_ns,
@@ -113,6 +115,7 @@ fn row<'a>(
         monotonic_ns: snapshot.monotonic_ns,
         estimated_watts: process.estimated_watts,
         estimated_joules: process.estimated_joules,
+        wait_p99_ns,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::text::{self, printable};
 use crate::model::Device;
-use crate::sample::{Event, EventKind, Instance, Sensors, State, Throttle};
+use crate::sample::{Event, EventKind, Instance, Sensors, State, Text, Throttle};
 
 /// Says why a device has no figures.
 pub fn state(device: &Device) -> Option<&'static str> {
@@ -13,6 +13,11 @@ pub fn state(device: &Device) -> Option<&'static str> {
         State::Stale => Some("STALE"),
         State::Lost => Some("LOST"),
     }
+}
+
+/// Sorts a device's main engine first.
+pub fn engine_rank(name: &Text) -> (bool, Text) {
+    (!["gfx", "render", "rcs", "gpu", "sm"].contains(&&**name), name.clone())
 }
 
 pub fn event(event: &Event) -> String {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::columns::{self, Column};
+use super::columns::Column;
 use super::figures;
 use super::text::{self, or_unknown};
 use crate::model::{Device, DeviceEngine, Snapshot};
@@ -52,14 +52,22 @@ pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Resu
     }
     writeln!(out)?;
 
-    let rows = columns::rows(snapshot, Column::Busy, true);
+    let unattributed: Vec<_> = snapshot.devices.iter().filter_map(Device::unattributed).collect();
+    let order = Column::Busy.order(&snapshot.processes, true);
+    let rows: Vec<_> =
+        order.into_iter().map(|row| &snapshot.processes[row]).chain(&unattributed).collect();
     if rows.is_empty() {
         return writeln!(out, "No process to show.");
     }
     let shown: Vec<Column> =
-        Column::ALL.into_iter().filter(|column| column.has_content(snapshot)).collect();
+        Column::PLAIN.into_iter().filter(|column| column.has_content(snapshot)).collect();
     let cells = |row| shown.iter().map(|column| column.cell(row, snapshot)).collect();
-    let titles: Vec<_> = shown.iter().map(|column| (column.title(), column.is_text())).collect();
+    let titles: Vec<String> = shown.iter().map(Column::title).collect();
+    let titles: Vec<_> = titles
+        .iter()
+        .zip(&shown)
+        .map(|(title, column)| (title.as_str(), column.is_text()))
+        .collect();
     grid(&titles, rows.into_iter().map(cells)).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 

@@ -6,12 +6,9 @@ use super::clients::{ClientTotals, Clients, add};
 use super::engines::{self, EngineView, KnownEngines, busiest};
 use super::power::EnergyMeter;
 use super::rings::RingTotals;
-use super::{Device, Interval, Jobs, Load, Process, Records, Source, contexts};
-use crate::drivers::{Driver, Scheduling};
-use crate::sample::{Ages, DeviceReading, ProcessId, ProcessReading, Text};
-
-/// /proc rounds a start time down to a clock tick.
-const START_PRECISION_NS: u64 = 10_000_000;
+use super::{Device, Interval, Jobs, Load, Process, Records, Source, contexts, host};
+use crate::drivers::{self, Driver, Scheduling};
+use crate::sample::{Ages, DeviceReading, Kind, ProcessId, Text};
 
 #[derive(Default)]
 pub struct DeviceModel {
@@ -30,6 +27,7 @@ struct Total {
     busy_ns: Option<u64>,
     is_estimate: bool,
     joules: Option<f64>,
+    kind: Option<Kind>,
 }
 
 impl Total {
@@ -39,6 +37,11 @@ impl Total {
         for Load { busy_ns, source, sampled, .. } in loads.filter(|load| load.busy_ns > Some(0)) {
             add(&mut self.busy_ns, busy_ns);
             self.is_estimate |= sampled || source == Some(Source::Estimate);
+        }
+        let used = row.engines.iter().filter(|(_, engine)| engine.load.busy_ns > Some(0));
+        for kind in used.filter_map(|(name, _)| drivers::kind_of(name)) {
+            self.kind =
+                Some(if self.kind.is_none_or(|known| known == kind) { kind } else { Kind::Both });
         }
         Self { busy_ns: self.busy_ns.max(lifetime_ns), ..self }
     }
@@ -85,6 +88,8 @@ impl DeviceModel {
             // ROCm's share of it is not known.
             row.total_busy_ns = total.busy_ns.filter(|_| row.queues <= Some(0));
             (row.total_is_estimate, row.estimated_joules) = (total.is_estimate, total.joules);
+            row.kind = row.kind.or(total.kind);
+            row.executing_ns = rings.executing_ns.get(&process).copied().unwrap_or(0);
             self.listed.extend((!row.exited).then_some((process, total)));
             if scheduled {
                 row.jobs = engines::jobs(rings.jobs.get(&process), interval);
@@ -192,7 +197,7 @@ fn process_row(
     let engines: BTreeMap<_, _> =
         engines.iter().map(|engine| (engine.name.clone(), engine.of_process(id))).collect();
     let load = busiest(engines.values().map(|engine| engine.load));
-    let mut row = Process {
+    let row = Process {
         id,
         pid: id.pid,
         host_pid: id.outside,
@@ -203,26 +208,10 @@ fn process_row(
         engines,
         ..Process::default()
     };
-    if let Some(process) = interval.processes.get(&id) {
-        row.name = process.name.clone();
-        row.uid = process.uid;
-        row.user = process.user.clone();
-        row.exited = process.exited;
-        row.identity = process.identity.clone();
-        row.lineage = process.lineage.clone();
-        row.vitals = process.vitals;
-        row.cpu_percent = cpu_percent(process, interval);
+    match interval.processes.get(&id) {
+        Some(process) => host::identify(row, process, interval),
+        None => row,
     }
-    row
-}
-
-fn cpu_percent(process: &ProcessReading, interval: &Interval) -> Option<f64> {
-    let length_ns = interval.length_ns?;
-    let is_newborn =
-        process.vitals.age_ns.is_some_and(|age_ns| age_ns <= length_ns + START_PRECISION_NS);
-    let before_ns =
-        interval.previous_cpu_ns.get(&process.id).copied().or(is_newborn.then_some(0))?;
-    Some((process.cpu_ns?.checked_sub(before_ns)? as f64 / length_ns as f64 * 1e3).round() / 10.0)
 }
 
 fn device_row(reading: &DeviceReading, engines: &[EngineView], rows: &[Process]) -> Device {

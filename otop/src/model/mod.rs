@@ -9,20 +9,22 @@ mod device;
 pub mod energy;
 mod engines;
 mod filter;
+mod host;
 mod power;
 mod rings;
 mod slice;
 mod snapshot;
 pub mod stat;
+mod sum;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod why;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::sample::{
-    Calls, ClientReading, ContextReading, Coverage, DeviceReading, ProcessId, ProcessReading,
-    RingUsage, Sample, Text,
+    Calls, ClientReading, ContextReading, Coverage, DeviceReading, Footprint, ProcessId,
+    ProcessReading, RingUsage, Sample, Text,
 };
 pub use compare::{Comparison, compare};
 use device::DeviceModel;
@@ -34,6 +36,7 @@ pub use snapshot::*;
 pub struct Model {
     previous_ns: Option<u64>,
     previous_cpu_ns: HashMap<ProcessId, u64>,
+    footprint: Option<Footprint>,
     devices: BTreeMap<Text, DeviceModel>,
 }
 
@@ -63,8 +66,11 @@ impl Model {
         let length_ns = previous_ns
             .map(|ns| sample.monotonic_ns.saturating_sub(ns).saturating_sub(sample.missing_ns));
         let length_ns = length_ns.filter(|&ns| ns > 0);
-        let cpu_ns =
-            sample.processes.iter().filter_map(|process| Some((process.id, process.cpu_ns?)));
+        let cpu_ns = sample
+            .processes
+            .iter()
+            .chain(&sample.tasks)
+            .filter_map(|process| Some((process.id, process.cpu_ns?)));
         let interval = Interval {
             previous_cpu_ns: std::mem::replace(&mut self.previous_cpu_ns, cpu_ns.collect()),
             length_ns,
@@ -81,7 +87,13 @@ impl Model {
             processes.extend(rows);
             self.devices.insert(id.clone(), model);
         }
+        let on_gpu: HashSet<ProcessId> = processes.iter().map(|process| process.id).collect();
+        let tasks = sample.tasks.iter().filter(|task| !task.exited && !on_gpu.contains(&task.id));
+        let tasks = tasks.map(|task| host::identify(Process::default(), task, &interval)).collect();
+        let before = std::mem::replace(&mut self.footprint, sample.footprint);
         Snapshot {
+            tasks,
+            host: sample.footprint.map(|now| host::load(before, now, length_ns)),
             schema: SCHEMA,
             time: sample.time,
             monotonic_ns: sample.monotonic_ns,

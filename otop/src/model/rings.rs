@@ -11,6 +11,8 @@ pub struct RingTotals {
     /// Empty unless the rings are in order: only then is their time engine time.
     pub engines: BTreeMap<Text, EngineTotals>,
     pub jobs: BTreeMap<ProcessId, JobTotals>,
+    /// How long a process's longest job has been executing.
+    pub executing_ns: BTreeMap<ProcessId, u64>,
 }
 
 #[derive(Default)]
@@ -61,6 +63,8 @@ impl RingTotals {
         }
         let busy_ns = match owner {
             Some(owner) => {
+                let longest_ns = self.executing_ns.entry(owner).or_default();
+                *longest_ns = usage.ages.executing_ns.max(*longest_ns);
                 let share = engine.owners.entry(owner).or_default();
                 share.jobs.add(&usage.jobs);
                 &mut share.busy_ns

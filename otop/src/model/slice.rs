@@ -122,6 +122,7 @@ impl Slice {
             {
                 jobs.finished += 1;
                 jobs.wait_ns = jobs.wait_ns.saturating_add(started_ns.saturating_sub(queued_ns));
+                jobs.waits.record(started_ns.saturating_sub(queued_ns));
                 jobs.latency.record(done_ns.saturating_sub(queued_ns));
             }
         }

@@ -33,6 +33,22 @@ pub struct Snapshot {
     pub events: Vec<Event>,
     pub devices: Vec<Device>,
     pub processes: Vec<Process>,
+    /// Processes and threads without a GPU, while a view asks for them.
+    #[serde(skip)]
+    pub tasks: Vec<Process>,
+    #[serde(skip)]
+    pub host: Option<Host>,
+}
+
+/// The machine's load, and otop's own cost. For otop, 100 is one CPU.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Host {
+    pub cpu_percent: Option<f64>,
+    /// In use, and all.
+    pub memory_bytes: Option<(u64, u64)>,
+    pub own_cpu_percent: Option<f64>,
+    pub own_memory_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -117,6 +133,10 @@ pub struct Process {
     /// `Estimate` where `jobs` counts submit calls.
     pub jobs_source: Option<Source>,
     pub engines: BTreeMap<Text, Engine>,
+    /// How long one of its jobs has been executing.
+    #[serde(skip)]
+    pub executing_ns: u64,
+    /// For DRM clients, by the engines that they have used.
     pub kind: Option<Kind>,
     /// Its MIG instance.
     pub gpu_instance: Option<u32>,
@@ -159,7 +179,9 @@ pub struct Jobs {
     pub finished_jobs: Option<u64>,
     /// From queued to started, summed over the finished jobs.
     pub wait_ns: Option<u64>,
-    /// From queued to done. Estimates from a histogram, within 6.25 %.
+    /// This and the next two are estimates from a histogram, within 6.25 %.
+    pub wait_p99_ns: Option<u64>,
+    /// From queued to done.
     pub latency_p50_ns: Option<u64>,
     pub latency_p99_ns: Option<u64>,
 }
@@ -183,6 +205,34 @@ fn sum_ns<'a>(mut loads: impl Iterator<Item = &'a Load>) -> Option<u64> {
 }
 
 impl Device {
+    /// The load that no process explains, as a row among the processes.
+    pub fn unattributed(&self) -> Option<Process> {
+        let engine = |(name, engine): (&Text, &DeviceEngine)| {
+            let share = engine
+                .unattributed_ns
+                .zip(engine.load.busy_ns)
+                .map(|(part, all)| part as f64 / all.max(1) as f64);
+            let busy_percent =
+                share.zip(engine.load.busy_percent).map(|(share, percent)| share * percent);
+            let load = Load {
+                busy_ns: engine.unattributed_ns,
+                busy_percent,
+                source: Some(Source::Estimate),
+                sampled: false,
+            };
+            (name.clone(), Engine { load, ..Engine::default() })
+        };
+        Some(Process {
+            id: ProcessId { outside: true, ..ProcessId::KERNEL },
+            name: Some("[unattributed]".into()),
+            device: self.id.clone(),
+            busy_percent: Some(self.unattributed_percent.filter(|&percent| percent > 0.0)?),
+            source: Some(Source::Estimate),
+            engines: self.engines.iter().map(engine).collect(),
+            ..Process::default()
+        })
+    }
+
     pub fn engine_time_ns(&self) -> Option<u64> {
         sum_ns(self.engines.values().map(|engine| &engine.load))
     }
@@ -203,6 +253,12 @@ impl Process {
         self.identity.container_name.clone().or_else(short_id)
     }
 
+    pub fn is_estimate(&self) -> bool {
+        self.sampled || self.source == Some(Source::Estimate)
+    }
+}
+
+impl Load {
     pub fn is_estimate(&self) -> bool {
         self.sampled || self.source == Some(Source::Estimate)
     }

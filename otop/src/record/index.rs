@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::files::{segment_path, segments};
 use super::frame::{
@@ -24,7 +24,7 @@ enum Bytes {
 
 enum Content {
     Stored { file: usize, offset: u64, header: Header, shift_ns: i64 },
-    Imported(Rc<Sample>),
+    Imported(Arc<Sample>),
 }
 
 pub struct Entry {
@@ -137,7 +137,7 @@ impl Recording {
         let entry = |sample: Sample| Entry {
             start_ns: sample.timeline.start_ns,
             end_ns: sample.monotonic_ns,
-            content: Content::Imported(Rc::new(sample)),
+            content: Content::Imported(Arc::new(sample)),
         };
         Ok(Self { entries: samples.into_iter().map(entry).collect(), notes, ..Self::default() })
     }
@@ -244,6 +244,12 @@ impl Recording {
         self.entries.len()
     }
 
+    /// The blocks that touch a span.
+    pub fn blocks_in(&self, span: &std::ops::Range<u64>) -> std::ops::Range<usize> {
+        self.entries.partition_point(|entry| entry.end_ns < span.start)
+            ..self.entries.partition_point(|entry| entry.start_ns < span.end)
+    }
+
     /// Whether the recording ends, or has a gap, after a block. The empty
     /// blocks that open and close a file do not count.
     pub fn breaks_after(&self, block: usize) -> bool {
@@ -263,7 +269,7 @@ impl Recording {
     }
 
     /// `None` if it is damaged.
-    pub fn block(&self, block: usize) -> Option<Rc<Sample>> {
+    pub fn block(&self, block: usize) -> Option<Arc<Sample>> {
         match &self.entries.get(block)?.content {
             Content::Imported(sample) => Some(sample.clone()),
             &Content::Stored { file, offset, header, shift_ns } => {
@@ -272,7 +278,7 @@ impl Recording {
                 if shift_ns != 0 {
                     sample.shift(shift_ns);
                 }
-                Some(Rc::new(sample))
+                Some(Arc::new(sample))
             }
         }
     }

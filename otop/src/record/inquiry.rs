@@ -54,13 +54,9 @@ impl Recording {
     /// Reads only the blocks that the question needs.
     pub fn why(&self, question: Question) -> Findings {
         let (span, ahead_ns) = (question.span.clone(), question.look_ahead_ns());
-        let first = self.entries.partition_point(|entry| entry.end_ns < span.start);
-        let end = self
-            .entries
-            .partition_point(|entry| entry.start_ns <= span.end.saturating_add(ahead_ns));
         let mut analysis = Analysis::new(question);
         self.notes.iter().for_each(|note| analysis.note(note.clone()));
-        for index in first..end {
+        for index in self.blocks_in(&(span.start..span.end.saturating_add(ahead_ns))) {
             match self.block(index) {
                 Some(block) => analysis.add(block),
                 None => analysis.note("damaged blocks were left out".into()),

@@ -9,7 +9,6 @@ mod frame;
 mod fuzz;
 mod index;
 mod inquiry;
-mod player;
 mod position;
 mod reader;
 mod sink;
@@ -21,8 +20,8 @@ pub use flight::Triggers;
 pub use frame::{Encoded, file_header};
 pub use index::Recording;
 pub use inquiry::When;
-pub use player::play;
 pub use position::Position;
+pub(crate) use position::around;
 pub use reader::Reader;
 pub use sink::{Destination, Recorder, Written};
 

@@ -1,7 +1,7 @@
 //! A recording as snapshots, one slice of time after another.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Recording;
 use crate::export::text::duration;
@@ -16,7 +16,7 @@ pub struct Reader {
     pub recording: Recording,
     position_ns: u64,
     model: Model,
-    latest: Option<(usize, Option<Rc<Sample>>)>,
+    latest: Option<(usize, Option<Arc<Sample>>)>,
     /// What the next snapshot must be told.
     notes: Vec<Text>,
 }

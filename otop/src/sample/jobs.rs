@@ -67,6 +67,7 @@ pub struct JobTotals {
     pub wait_ns: u64,
     /// From queued to done, of the finished jobs.
     pub latency: Histogram,
+    pub waits: Histogram,
 }
 
 impl JobTotals {
@@ -75,6 +76,7 @@ impl JobTotals {
         self.finished = self.finished.saturating_add(other.finished);
         self.wait_ns = self.wait_ns.saturating_add(other.wait_ns);
         self.latency.add(&other.latency);
+        self.waits.add(&other.waits);
     }
 }
 

@@ -37,6 +37,9 @@ pub struct Sample {
     pub devices: Vec<DeviceReading>,
     /// Every process that the other records mention.
     pub processes: Vec<ProcessReading>,
+    /// Every process or thread of the machine, where that was asked for.
+    #[serde(skip)]
+    pub tasks: Vec<ProcessReading>,
     pub clients: Vec<ClientReading>,
     pub contexts: Vec<ContextReading>,
     pub events: Vec<Event>,

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
-use super::{COLLECT_EVERY, Machine, Options};
+use super::{COLLECT_EVERY, Machine, Options, Tasks};
 use crate::sample::Sample;
 
 enum Request {
     Sample,
     TraceJobs(bool),
+    ListTasks(Tasks),
 }
 
 /// Steers a running watch.
@@ -21,6 +22,10 @@ impl Remote {
     /// Ends the current interval at once.
     pub fn sample_now(&self) {
         let _ = self.0.send(Request::Sample);
+    }
+
+    pub fn list_tasks(&self, wanted: Tasks) {
+        let _ = self.0.send(Request::ListTasks(wanted));
     }
 
     /// See [`Machine::trace_jobs`].
@@ -66,6 +71,10 @@ fn run(
                 left
             }) {
                 Ok(Request::Sample) => break,
+                Ok(Request::ListTasks(wanted)) => {
+                    machine.list_tasks(wanted);
+                    break;
+                }
                 Ok(Request::TraceJobs(wanted)) => {
                     machine.trace_jobs(wanted);
                     break;

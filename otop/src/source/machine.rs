@@ -11,6 +11,7 @@ use super::ebpf::{Trace, Tracer};
 use super::kernel_log::KernelLog;
 use super::kfd::Kfd;
 use super::nvml::Nvidia;
+use super::process::tasks::{self, Tasks};
 use super::process::{Polling, Processes, Procfs};
 use super::rapl::Rapl;
 use super::sysfs::Sysfs;
@@ -66,6 +67,7 @@ pub struct Machine {
     rapl: Rapl,
     log: Option<KernelLog>,
     processes: Processes,
+    tasks: Option<(Tasks, Processes)>,
     clients: Clients,
     polling: Polling,
     hides_processes: bool,
@@ -95,6 +97,7 @@ impl Machine {
             rapl: if options.rapl { Rapl::find(&options.sysfs) } else { Rapl::default() },
             log: procfs.is_live.then(|| KernelLog::open(options.past_events)),
             processes: Processes::new(&procfs),
+            tasks: None,
             clients: Clients::default(),
             polling: Polling::default(),
             previous_ns: None,
@@ -139,6 +142,9 @@ impl Machine {
         sample.clients = clients;
         self.processes.find_heirs(&self.procfs, &mut sample.contexts);
         sample.processes = self.processes.finish(&self.procfs);
+        if let Some((wanted, known)) = &mut self.tasks {
+            sample.tasks = tasks::list(&self.procfs, known, *wanted);
+        }
         if let Some(log) = &self.log {
             let devices: Vec<Text> =
                 sample.devices.iter().map(|device| device.id.clone()).collect();
@@ -163,6 +169,10 @@ impl Machine {
     /// Has the samples after the next one carry every job, or stops that.
     pub fn trace_jobs(&mut self, wanted: bool) {
         self.with_tracer(|tracer, _| tracer.trace_jobs(wanted));
+    }
+
+    pub fn list_tasks(&mut self, wanted: Tasks) {
+        self.tasks = (wanted != Tasks::None).then(|| (wanted, Processes::new(&self.procfs)));
     }
 
     pub fn is_tracing(&self) -> bool {

@@ -20,9 +20,11 @@ mod worker;
 
 pub use check::{Check, Status};
 pub use fdinfo::parse as parse_fdinfo;
-pub(crate) use files::decode as decode_text;
+pub use files::decode as decode_text;
 pub use live::{Remote, watch, watch_steered};
 pub use machine::{COLLECT_EVERY, EVENT_BUFFER_BYTES, Machine, Options};
+pub use process::send_signal;
+pub use process::tasks::Tasks;
 use rustix::time::ClockId;
 
 /// The clock of every `_ns` time.

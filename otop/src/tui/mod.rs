@@ -1,95 +1,80 @@
-//! The terminal interface: snapshots and keys in, frames out.
+//! The terminal interface, for the live machine and for recordings alike.
+//!
+//! A `feed` makes [`Update`]s on a thread of its own, `app` holds what they and
+//! the keys have led to, and `view` draws that.
 
 mod app;
-mod history;
-mod keys;
-mod replay;
+pub mod feed;
+mod settings;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod view;
 
 use std::io;
-use std::sync::mpsc::Sender;
 
-use crossterm::event::{Event, EventStream, KeyEventKind};
-use futures_util::{Stream, StreamExt};
-use ratatui::DefaultTerminal;
-use rustix::process::{Signal, getpid, kill_process};
+use app::Action;
+pub use app::App;
+use crossterm::event::{Event, EventStream};
+pub use feed::{Control, Playback, Update};
+use futures_util::StreamExt;
+pub use settings::Settings;
+use terminal::Screen;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::Receiver;
+pub use view::draw;
 
-use app::App;
-use keys::Action;
-pub use replay::{Control, Playback, Position, Update};
-
-/// Takes over the terminal until the user quits or the updates end.
-/// A replay is steered through `controls`.
+/// Takes over the terminal until the user quits or the updates end. `obey` does
+/// what the user asks of the world outside, and may have something to say of it.
 pub async fn run(
-    updates: impl Stream<Item = Update>,
-    controls: Option<Sender<Control>>,
+    mut app: App,
+    mut updates: Receiver<Update>,
+    obey: impl Fn(Control) -> Option<String>,
 ) -> io::Result<()> {
-    // This also has a panic restore the terminal.
-    let mut terminal = ratatui::try_init()?;
-    let result = show(&mut terminal, updates, controls).await;
-    // After a hang-up there is no terminal to restore, or to complain to.
-    if terminal.show_cursor().and_then(|()| ratatui::try_restore()).is_err() {
-        std::mem::forget(terminal);
-    }
-    result
-}
-
-async fn show(
-    terminal: &mut DefaultTerminal,
-    updates: impl Stream<Item = Update>,
-    controls: Option<Sender<Control>>,
-) -> io::Result<()> {
-    let mut updates = std::pin::pin!(updates);
-    let mut events = EventStream::new();
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut hang_up = signal(SignalKind::hangup())?;
-    let mut app = App::default();
+    let numbers =
+        [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT, libc::SIGTSTP, libc::SIGCONT];
+    let [terminate, interrupt, hang_up, quit, stop, resume] =
+        numbers.map(|number| signal(SignalKind::from_raw(number)));
+    let (mut terminate, mut interrupt, mut hang_up, mut quit, mut stop, mut resume) =
+        (terminate?, interrupt?, hang_up?, quit?, stop?, resume?);
+    let (mut screen, mut events) = (Screen::enter(app.settings.mouse)?, EventStream::new());
     loop {
-        terminal.draw(|frame| view::draw(frame, &mut app))?;
-        let action = tokio::select! {
-            update = updates.next() => {
-                let Some(update) = update else { return Ok(()) };
-                app.update(update);
-                None
-            }
-            event = events.next() => match event.transpose()? {
-                Some(Event::Key(key)) if key.kind != KeyEventKind::Release => app.action(key),
-                Some(_) => None,
-                None => Some(Action::Quit),
-            },
-            _ = terminate.recv() => Some(Action::Quit),
-            _ = interrupt.recv() => Some(Action::Quit),
-            _ = hang_up.recv() => Some(Action::Quit),
+        for control in app.take_controls() {
+            app.message = obey(control).or(app.message.take());
+        }
+        screen.set_mouse(app.settings.mouse)?;
+        screen.terminal.draw(|frame| draw(frame, &mut app))?;
+        let action = loop {
+            break tokio::select! {
+                biased;
+                _ = terminate.recv() => Action::Quit,
+                _ = interrupt.recv() => Action::Quit,
+                _ = hang_up.recv() => Action::Quit,
+                _ = quit.recv() => Action::Quit,
+                _ = stop.recv() => Action::Suspend,
+                _ = resume.recv() => Action::Redraw,
+                event = events.next() => match event.transpose()? {
+                    Some(Event::Resize(..)) => Action::Nothing,
+                    Some(event) => match app.action(&event) {
+                        Some(action) => action,
+                        None => continue,
+                    },
+                    None => Action::Quit,
+                },
+                update = updates.recv() => match update {
+                    Some(update) => {
+                        app.update(update);
+                        Action::Nothing
+                    }
+                    None => return Err(io::Error::other("sampling stopped")),
+                },
+            };
         };
         match action {
-            Some(Action::Quit) => return Ok(()),
-            Some(Action::Suspend) => suspend(terminal)?,
-            Some(Action::Redraw) => redraw(terminal)?,
-            Some(Action::Control(control)) => {
-                _ = controls.as_ref().map(|player| player.send(control))
-            }
-            Some(Action::Change(change)) => app.apply(change),
-            None => {}
+            Action::Quit => return Ok(()),
+            Action::Suspend => screen.suspend()?,
+            Action::Redraw => screen.reclaim()?,
+            action => app.apply(action),
         }
     }
-}
-
-/// Raw mode turns Ctrl-Z into a key, so otop stops itself.
-fn suspend(terminal: &mut DefaultTerminal) -> io::Result<()> {
-    terminal.show_cursor()?;
-    ratatui::try_restore()?;
-    kill_process(getpid(), Signal::TSTP)?;
-    crossterm::terminal::enable_raw_mode()?;
-    crossterm::execute!(io::stdout(), crossterm::terminal::EnterAlternateScreen)?;
-    redraw(terminal)
-}
-
-/// `clear` would ask the terminal for its cursor, and race the key reader for the answer.
-fn redraw(terminal: &mut DefaultTerminal) -> io::Result<()> {
-    let size = terminal.size()?;
-    terminal.resize(size.into())
 }

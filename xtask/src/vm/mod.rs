@@ -53,7 +53,9 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
 fn live_script() -> String {
     let size = rustix::termios::tcgetwinsize(std::io::stdout());
     let (rows, columns) = size.map_or((24, 80), |size| (size.ws_row, size.ws_col));
-    format!("stty rows {rows} cols {columns}; demo")
+    format!(
+        "stty rows {rows} cols {columns}; demo; echo Try otop, gpu-load --help or cat /proc/testgpu_ledger. Leave with exit.; sh"
+    )
 }
 
 fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<()> {

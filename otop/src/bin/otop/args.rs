@@ -4,13 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use otop::export::text::{parse_duration as duration, parse_interval as interval};
 use otop::model::Filter;
 use otop::source::Options;
 
 use crate::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
-
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
-const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Shows who uses the GPU. Without a command: the live view, or a plain table
 /// when the output is no terminal.
@@ -98,6 +96,26 @@ pub struct Shared {
     /// Read devices from another tree than /sys
     #[arg(long, global = true, value_name = "DIR", value_parser = folder)]
     sysfs: Option<PathBuf>,
+    #[command(flatten)]
+    pub look: Look,
+}
+
+/// For the live view and replays.
+#[derive(Args)]
+#[command(next_help_heading = "View")]
+pub struct Look {
+    /// Offer no way to signal processes
+    #[arg(long, global = true)]
+    pub readonly: bool,
+    /// Draw without colour, as with NO_COLOR
+    #[arg(long, short = 'C', global = true)]
+    pub no_color: bool,
+    /// Draw with ASCII only
+    #[arg(long, short = 'U', global = true)]
+    pub ascii: bool,
+    /// The settings file [default: ~/.config/otop/config.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
 }
 
 impl Shared {
@@ -129,23 +147,6 @@ impl Shared {
         filter.uids = self.user.clone();
         filter
     }
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.trim().parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text.trim()).ok(),
-    };
-    // A longer one would overflow a count of nanoseconds.
-    parsed
-        .filter(|parsed| parsed.as_secs() <= u32::MAX.into())
-        .ok_or_else(|| "expected a duration such as 500ms, 2s or 1m".to_owned())
-}
-
-pub fn interval(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?)
-        .filter(|interval| (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(interval))
-        .ok_or_else(|| "expected an interval from 10ms to 24h".to_owned())
 }
 
 /// Bytes, or `64K`, `500MB`, `1.5GiB`: all in powers of 1024.

@@ -2,9 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use otop::record::Owner;
+use rustix::process::{Gid, Uid};
 use uzers::os::unix::UserExt;
 
 /// `None` unless otop is root by way of sudo.
@@ -13,6 +15,30 @@ pub fn invoker() -> Option<Owner> {
     rustix::process::geteuid()
         .is_root()
         .then_some(Owner { uid: number("SUDO_UID")?, gid: number("SUDO_GID")? })
+}
+
+pub fn home() -> Option<PathBuf> {
+    match invoker() {
+        Some(invoker) => Some(uzers::get_user_by_uid(invoker.uid)?.home_dir().into()),
+        None => std::env::home_dir(),
+    }
+}
+
+/// Does some work on files as the invoker, on a thread that gives up root.
+pub fn with_own_rights<T: Send>(
+    work: impl FnOnce() -> std::io::Result<T> + Send,
+) -> std::io::Result<T> {
+    let Some(Owner { uid, gid }) = invoker() else { return work() };
+    let as_invoker = || {
+        let groups =
+            uzers::get_user_by_uid(uid).map(|user| member_groups(&user, gid)).unwrap_or_default();
+        rustix::thread::set_thread_groups(&Vec::from_iter(groups.into_iter().map(Gid::from_raw)))?;
+        rustix::thread::set_thread_res_gid(None, Gid::from_raw(gid), None)?;
+        rustix::thread::set_thread_res_uid(None, Uid::from_raw(uid), None)?;
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(as_invoker).join())
+        .unwrap_or_else(|_| Err(std::io::Error::other("its thread stopped")))
 }
 
 /// `words` are never none.

@@ -18,7 +18,7 @@ pub fn snapshots(shared: &Shared) -> impl Stream<Item = Snapshot> + use<> {
     })
 }
 
-fn narrow(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
+pub fn narrow(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
     if snapshot.devices.is_empty() {
         // Nothing else that is missing matters then.
         snapshot.notes = vec![NO_GPU.into()];

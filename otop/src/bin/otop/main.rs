@@ -2,6 +2,7 @@
 
 mod args;
 mod busy;
+mod config;
 mod doctor;
 mod export;
 mod invoker;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::stream;
-use otop::record::{DEMO, Reader, Recording, play};
+use otop::record::{DEMO, Reader, Recording};
+use otop::tui::feed::play;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::args::Shared;
@@ -30,8 +30,9 @@ pub fn open(path: &Path) -> Result<Recording> {
 }
 
 pub async fn run(shared: &Shared, args: Args) -> Result<()> {
+    let config = crate::config::Config::load(shared)?;
     let (controls, requests) = std::sync::mpsc::channel();
-    let ((updates, mut frames), (opened, is_open)) = (mpsc::channel(1), oneshot::channel());
+    let ((updates, frames), (opened, is_open)) = (mpsc::channel(1), oneshot::channel());
     let (interval, filter) = (shared.interval, shared.filter());
     // Reading has a thread of its own, so that no seek delays a key.
     std::thread::spawn(move || {
@@ -48,13 +49,11 @@ pub async fn run(shared: &Shared, args: Args) -> Result<()> {
         let fitting_ms =
             SLICE_MS.into_iter().find(|ms| length_ms / ms >= FEWEST_SLICES).unwrap_or(1);
         let interval = interval.unwrap_or(Duration::from_millis(fitting_ms));
-        play(Reader::new(recording), interval, title, &requests, |mut update| {
-            update.snapshots.iter_mut().for_each(|snapshot| filter.apply(snapshot));
+        play(Reader::new(recording), interval, title, filter, &requests, |update| {
             updates.blocking_send(update).is_ok()
         });
     });
     is_open.await??;
     ensure!(stdout().is_terminal(), "replay needs a terminal: `otop list --from FILE` needs none");
-    let frames = stream::poll_fn(|context| frames.poll_recv(context));
-    otop::tui::run(frames, Some(controls)).await.context("cannot use the terminal")
+    crate::top::show(shared, &config, frames, |control| _ = controls.send(control)).await
 }

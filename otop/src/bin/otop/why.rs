@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -122,7 +122,7 @@ async fn watch(shared: &Shared, question: Question, length: Duration) -> Result<
     let first = machine.sample();
     ensure!(!(first.devices.is_empty() && first.clients.is_empty()), NO_GPU);
     let (end, period) = (Instant::now() + length, shared.interval().min(Duration::from_secs(1)));
-    analysis.add(Rc::new(first));
+    analysis.add(Arc::new(first));
     if stderr().is_terminal() {
         say(&format!("watching for {}; Ctrl-C answers sooner", show(length.as_nanos() as u64)));
     }
@@ -133,7 +133,7 @@ async fn watch(shared: &Shared, question: Question, length: Duration) -> Result<
             _ = interrupt.recv() => true,
         };
         if machine.collect_events() || is_over || Instant::now() >= due {
-            analysis.add(Rc::new(machine.sample()));
+            analysis.add(Arc::new(machine.sample()));
             due = Instant::now() + period;
         }
     }

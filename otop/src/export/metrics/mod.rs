@@ -5,7 +5,7 @@ mod format;
 mod workloads;
 
 use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use catalogue::*;
 pub use format::{Dialect, Page};
@@ -69,7 +69,7 @@ impl Metrics {
     /// Returns what to serve until the next sample.
     pub fn update(&mut self, sample: Sample) -> Page {
         self.rails.add(&sample);
-        let traced = sample.coverage.jobs.then(|| Rc::new(sample.clone()));
+        let traced = sample.coverage.jobs.then(|| Arc::new(sample.clone()));
         let footprint = sample.footprint;
         let mut snapshot = self.model.update(sample);
         self.filter.apply(&mut snapshot);
@@ -215,7 +215,7 @@ impl Metrics {
         }
     }
 
-    fn add_stalls(&mut self, sample: Rc<Sample>, snapshot: &Snapshot) {
+    fn add_stalls(&mut self, sample: Arc<Sample>, snapshot: &Snapshot) {
         let by_pid: HashMap<_, _> = snapshot
             .processes
             .iter()

@@ -127,7 +127,7 @@ fn waits(findings: &Findings) -> Vec<String> {
     })
 }
 
-fn timeline(single: &SingleWait) -> Vec<String> {
+pub fn timeline(single: &SingleWait) -> Vec<String> {
     let Episode { start, length_ns, .. } = single.wait;
     let cell = |ns: u64| {
         (u128::from(ns.saturating_sub(start.monotonic_ns)) * u128::from(TIMELINE_WIDTH)

@@ -8,7 +8,7 @@ mod verdict;
 use std::io::{self, Write};
 
 pub use compare::Comparison;
-pub use evidence::{Section, evidence};
+pub use evidence::{Section, evidence, timeline};
 pub use names::{holder, party};
 pub use verdict::{Severity, Verdict, verdict};
 

@@ -268,6 +268,8 @@ impl Accounts {
                 missed_vblanks: has_vblanks.then_some(account.missed_vblanks),
                 late: account.lateness().filter(|_| !parties.is_family(party)),
                 usual_pause_ns: account.pauses.percentile_ns(50),
+                waits: account.waits.histogram,
+                runs: account.runs.histogram,
             })
         };
         let mut processes: Vec<Waits> = accounts.into_iter().filter_map(waits).collect();

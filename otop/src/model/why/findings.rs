@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
+use otop_common::histogram::Histogram;
 use serde::Serialize;
 
 use crate::model::snapshot::{format_time, rfc3339};
@@ -147,6 +148,10 @@ pub struct Waits {
     /// It broke its rhythm, and submitted nothing for this long.
     pub late: Option<Episode>,
     pub usual_pause_ns: Option<u64>,
+    #[serde(skip)]
+    pub waits: Histogram,
+    #[serde(skip)]
+    pub runs: Histogram,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]

@@ -18,7 +18,7 @@ mod worst;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use accounts::Accounts;
 use circumstances::Circumstances;
@@ -31,7 +31,7 @@ use threads::Threads;
 use worst::Worst;
 
 use super::{Filter, Model, SCHEMA, Slice};
-use crate::sample::{Sample, Text};
+use crate::sample::{FenceId, Sample, Text};
 
 /// Linux's drivers give up on a job after 2 to 10 s.
 pub const HANG_AFTER_NS: u64 = 2_000_000_000;
@@ -70,12 +70,24 @@ impl Question {
     }
 }
 
+/// One job's wait, from the samples in which it was in flight.
+pub fn explain(blocks: &[Arc<Sample>], job: FenceId) -> Option<SingleWait> {
+    let (question, mut parties, hangs) =
+        (Question::default(), Parties::default(), Hangs::default());
+    let schedule = |block: &Arc<Sample>| {
+        parties.meet(block, &question);
+        Schedule::new(block.clone(), &question, &mut parties, &hangs)
+    };
+    let schedules: Vec<Schedule> = blocks.iter().map(schedule).collect();
+    worst::explain(&schedules, job, &parties)
+}
+
 #[derive(Default)]
 pub struct Analysis {
     question: Question,
     model: Model,
     /// Held back until it is clear which of their jobs hang and which processes are brief.
-    pending: VecDeque<Rc<Sample>>,
+    pending: VecDeque<Arc<Sample>>,
     /// Oldest first.
     schedules: VecDeque<Schedule>,
     parties: Parties,
@@ -95,7 +107,7 @@ impl Analysis {
     }
 
     /// Samples come in order.
-    pub fn add(&mut self, block: Rc<Sample>) {
+    pub fn add(&mut self, block: Arc<Sample>) {
         let span = block.timeline.start_ns..block.monotonic_ns.max(block.timeline.start_ns);
         if self.previous_ns.replace(span.end) != Some(span.start) {
             self.model = Model::default();
@@ -116,7 +128,7 @@ impl Analysis {
         }
     }
 
-    fn blame(&mut self, block: Rc<Sample>) {
+    fn blame(&mut self, block: Arc<Sample>) {
         let span = self.question.part(&block);
         if span.is_empty() {
             return;

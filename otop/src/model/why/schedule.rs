@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Question;
 use super::hangs::Hangs;
@@ -14,7 +14,7 @@ use crate::sample::{FenceId, Job, Outcome, Ring, Sample, Submitter, Text, job_id
 pub const NOT_YET: u64 = u64::MAX;
 
 pub struct Schedule {
-    pub block: Rc<Sample>,
+    pub block: Arc<Sample>,
     /// The part of the sample that is asked about.
     pub span: Range<u64>,
     /// One for each of the timeline's rings.
@@ -114,7 +114,7 @@ impl Lane {
 
 impl Schedule {
     pub fn new(
-        block: Rc<Sample>,
+        block: Arc<Sample>,
         question: &Question,
         parties: &mut Parties,
         hangs: &Hangs,

@@ -118,7 +118,7 @@ pub fn blocks(jobs: &[Job], every: u64) -> Vec<Sample> {
 
 fn analyse(blocks: Vec<Sample>) -> Findings {
     let mut analysis = Analysis::default();
-    blocks.into_iter().for_each(|block| analysis.add(Rc::new(block)));
+    blocks.into_iter().for_each(|block| analysis.add(Arc::new(block)));
     analysis.finish()
 }
 

@@ -7,7 +7,7 @@ use super::accounts::JobWait;
 use super::parties::{Parties, PartyId};
 use super::schedule::{Schedule, length};
 use super::{Cause, Episode, Moment, Part, SingleWait};
-use crate::sample::Text;
+use crate::sample::{FenceId, Text};
 
 const KEPT: usize = 5;
 
@@ -48,49 +48,71 @@ impl Worst {
                 continue;
             }
             self.0.retain(|kept| !is_same(kept));
-            let lane = schedule.lane(wait.job);
-            self.0.push(Kept {
-                account: wait.account,
-                victim: entry.party,
-                device: lane.device.clone(),
-                engine: lane.engine.clone(),
-                start: Moment::new(&schedule.block, span.start),
-                span,
-                stalled_ns: wait.stalled_ns,
-                parts: parts(schedules, schedule, wait.job),
-            });
+            self.0.push(Kept::new(schedules, schedule, wait));
             self.0.sort_by_key(|kept| std::cmp::Reverse(kept.stalled_ns));
             self.0.truncate(KEPT);
         }
     }
 
     pub fn finish(self, parties: &Parties) -> Vec<SingleWait> {
-        let single = |kept: Kept| {
-            let mut merged: BTreeMap<_, Vec<Range<u64>>> = BTreeMap::new();
-            for ((cause, culprit), spans) in kept.parts {
-                let culprit = parties.current(culprit);
-                let cause =
-                    if culprit == parties.current(kept.victim) { Cause::Own } else { cause };
-                merged.entry((cause, culprit)).or_default().extend(spans);
-            }
-            let part = |((cause, culprit), spans): (_, Vec<_>)| Part {
-                holder: parties.holder(culprit),
-                cause,
-                wait_ns: spans.iter().map(length).sum(),
-                spans,
-            };
-            let mut parts: Vec<Part> = merged.into_iter().map(part).collect();
-            parts.sort_by_key(|part| std::cmp::Reverse(part.wait_ns));
-            parts.iter().any(|part| part.cause.is_stall()).then_some(SingleWait {
-                victim: parties.party(kept.victim)?,
-                device: kept.device,
-                engine: kept.engine,
-                wait: Episode { start: kept.start, length_ns: length(&kept.span) },
-                stalled_ns: kept.stalled_ns,
-                parts,
+        let singles = self.0.into_iter().filter_map(|kept| kept.finish(parties));
+        singles
+            .filter(|single| {
+                single.stalled_ns > 0 && single.parts.iter().any(|part| part.cause.is_stall())
             })
+            .collect()
+    }
+}
+
+/// The wait of any one job of the last of the schedules.
+pub fn explain(schedules: &[Schedule], job: FenceId, parties: &Parties) -> Option<SingleWait> {
+    let latest = schedules.last()?;
+    let job = latest.job_of(job).filter(|&job| latest.entries[job].queue.is_some())?;
+    let mut single = Kept::new(schedules, latest, &JobWait { job, account: 0, stalled_ns: 0 })
+        .finish(parties)?;
+    single.stalled_ns =
+        single.parts.iter().filter(|part| part.cause.is_stall()).map(|part| part.wait_ns).sum();
+    Some(single)
+}
+
+impl Kept {
+    fn new(schedules: &[Schedule], latest: &Schedule, wait: &JobWait) -> Self {
+        let (entry, lane) = (&latest.entries[wait.job], latest.lane(wait.job));
+        Self {
+            account: wait.account,
+            victim: entry.party,
+            device: lane.device.clone(),
+            engine: lane.engine.clone(),
+            start: Moment::new(&latest.block, entry.wait.start),
+            span: entry.wait.start..entry.wait.end.min(latest.span.end),
+            stalled_ns: wait.stalled_ns,
+            parts: parts(schedules, latest, wait.job),
+        }
+    }
+
+    fn finish(self, parties: &Parties) -> Option<SingleWait> {
+        let mut merged: BTreeMap<_, Vec<Range<u64>>> = BTreeMap::new();
+        for ((cause, culprit), spans) in self.parts {
+            let culprit = parties.current(culprit);
+            let cause = if culprit == parties.current(self.victim) { Cause::Own } else { cause };
+            merged.entry((cause, culprit)).or_default().extend(spans);
+        }
+        let part = |((cause, culprit), spans): (_, Vec<_>)| Part {
+            holder: parties.holder(culprit),
+            cause,
+            wait_ns: spans.iter().map(length).sum(),
+            spans,
         };
-        self.0.into_iter().filter_map(single).collect()
+        let mut parts: Vec<Part> = merged.into_iter().map(part).collect();
+        parts.sort_by_key(|part| std::cmp::Reverse(part.wait_ns));
+        Some(SingleWait {
+            victim: parties.party(self.victim)?,
+            device: self.device,
+            engine: self.engine,
+            wait: Episode { start: self.start, length_ns: length(&self.span) },
+            stalled_ns: self.stalled_ns,
+            parts,
+        })
     }
 }
 

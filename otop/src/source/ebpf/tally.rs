@@ -71,9 +71,11 @@ impl Tally {
 
 impl Seen {
     fn advance(&mut self, key: UsageKey, usage: &Usage, busy_ns: u64, ages: Ages) -> Change {
-        let &Usage { submitted, finished, wait_ns, latency, .. } = usage;
-        let before =
-            std::mem::replace(&mut self.jobs, JobTotals { submitted, finished, wait_ns, latency });
+        let &Usage { submitted, finished, wait_ns, latency, waits, .. } = usage;
+        let before = std::mem::replace(
+            &mut self.jobs,
+            JobTotals { submitted, finished, wait_ns, latency, waits },
+        );
         Change {
             key,
             ages,
@@ -85,6 +87,7 @@ impl Seen {
                 finished: finished.saturating_sub(before.finished),
                 wait_ns: wait_ns.wrapping_sub(before.wait_ns),
                 latency: latency.since(&before.latency),
+                waits: waits.since(&before.waits),
             },
         }
     }

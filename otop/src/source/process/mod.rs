@@ -5,6 +5,8 @@ mod discovery;
 mod family;
 mod identity;
 mod procfs;
+mod signal;
+pub mod tasks;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,6 +15,7 @@ pub use discovery::Polling;
 use procfs::Stat;
 pub use procfs::{Candidate, Procfs};
 use rustix::time::ClockId;
+pub use signal::send_signal;
 
 use super::clock_ns;
 use super::files::read_text;

@@ -66,6 +66,10 @@ impl Procfs {
         }
     }
 
+    pub fn thread_stat(&self, pid: u32, tid: u32) -> Option<Stat> {
+        Stat::parse(&read_text(&self.path(pid, format_args!("task/{tid}/stat"))).ok()?)
+    }
+
     /// The process that has this pid now.
     pub fn identify(&self, pid: u32) -> Option<ProcessId> {
         Some(ProcessId { pid, start: self.stat(pid)?.start.unwrap_or(0), outside: false })

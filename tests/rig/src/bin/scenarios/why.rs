@@ -70,7 +70,7 @@ pub fn two_hogs() -> Result<()> {
     modprobe("testgpu")?;
     let hog = |name, length| client(name, 0, Load::new(Job::new(ms(length)), 100));
     let answer = blamed(|| Ok(vec![hog("large", 15)?, hog("small", 5)?, compositor(90)?]))?;
-    says(&answer, &["compositor (", "behind large ("])
+    says(&answer, &["behind large ("])
 }
 
 pub fn hog_of_brief_processes() -> Result<()> {

@@ -1,12 +1,14 @@
 //! Playing a recording to the TUI, which sends back what the user asks for.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::Reader;
-use super::position::around;
-use crate::model::Snapshot;
-use crate::tui::{Control, Playback, Position, Update};
+use super::{BLAMED_NS, Control, HELD_NS, MOST_HELD_JOBS, Needs, Piece, Playback, Update};
+use crate::model::why::Question;
+use crate::model::{Filter, Snapshot};
+use crate::record::{Position, Reader, around};
 
 /// After a jump the graphs are filled with what came before, as far as is quick.
 const BACKFILL_SLICES: u64 = 60;
@@ -22,6 +24,10 @@ struct Player<S> {
     /// The wall clock at the position, where the recording has one.
     unix_ns: Option<u64>,
     slice_cost: Duration,
+    filter: Filter,
+    needs: Needs,
+    /// By block.
+    pieces: BTreeMap<usize, Arc<Piece>>,
     send: S,
 }
 
@@ -30,6 +36,7 @@ pub fn play(
     reader: Reader,
     interval: Duration,
     title: String,
+    filter: Filter,
     controls: &Receiver<Control>,
     send: impl FnMut(Update) -> bool,
 ) {
@@ -49,6 +56,9 @@ pub fn play(
         playback,
         unix_ns: None,
         slice_cost: Duration::ZERO,
+        filter,
+        needs: Needs::default(),
+        pieces: BTreeMap::new(),
         send,
     };
     let mut due = Instant::now();
@@ -63,7 +73,10 @@ pub fn play(
             Err(RecvTimeoutError::Timeout) => (Vec::from_iter(player.advance()), false),
             Err(RecvTimeoutError::Disconnected) => return,
         };
-        due = Instant::now() + interval.div_f64(player.playback.speed);
+        if !snapshots.0.is_empty() {
+            due = Instant::now() + interval.div_f64(player.playback.speed);
+        }
+        due = due.min(Instant::now() + interval.div_f64(player.playback.speed));
         if !player.show(snapshots) {
             return;
         }
@@ -85,6 +98,10 @@ impl<S: FnMut(Update) -> bool> Player<S> {
     fn obey(&mut self, control: Control) -> (Vec<Snapshot>, bool) {
         let (span, here_ns) = (self.reader.recording.span(), self.reader.position_ns());
         let back = |ns: u64| here_ns.saturating_sub(ns);
+        if let Control::Need(needs) = control {
+            self.needs = needs;
+            return (Vec::new(), false);
+        }
         self.playback.message = None;
         self.playback.paused |=
             matches!(control, Control::StepBack | Control::StepForward | Control::NextMark);
@@ -116,6 +133,7 @@ impl<S: FnMut(Update) -> bool> Player<S> {
                 let mark = self.reader.next_mark(here_ns).map(|ns| ns + self.interval_ns / 2);
                 self.or_say(mark, "no further mark")
             }
+            _ => None,
         };
         target_ns.map_or((Vec::new(), false), |target_ns| (self.jump(target_ns), true))
     }
@@ -151,7 +169,8 @@ impl<S: FnMut(Update) -> bool> Player<S> {
         snapshots
     }
 
-    fn show(&mut self, (snapshots, jumped): (Vec<Snapshot>, bool)) -> bool {
+    fn show(&mut self, (mut snapshots, jumped): (Vec<Snapshot>, bool)) -> bool {
+        snapshots.iter_mut().for_each(|snapshot| self.filter.apply(snapshot));
         if let Some(last) = snapshots.last() {
             self.unix_ns = last
                 .time
@@ -159,6 +178,37 @@ impl<S: FnMut(Update) -> bool> Player<S> {
                 .map(|since| since.as_nanos() as u64);
         }
         self.playback.position_ns = self.reader.position_ns() - self.reader.recording.span().start;
-        (self.send)(Update { snapshots, jumped, playback: Some(self.playback.clone()) })
+        let end_ns = self.reader.position_ns();
+        let question = Question {
+            filter: self.filter.clone(),
+            span: end_ns.saturating_sub(BLAMED_NS)..end_ns,
+            ..Question::default()
+        };
+        let findings = self.needs.findings.then(|| Arc::new(self.reader.recording.why(question)));
+        let pieces = self.needs.pieces.then(|| self.pieces(end_ns));
+        (self.send)(Update {
+            snapshots,
+            jumped,
+            playback: Some(self.playback.clone()),
+            findings,
+            pieces,
+            message: None,
+        })
+    }
+
+    fn pieces(&mut self, end_ns: u64) -> Vec<Arc<Piece>> {
+        let (recording, mut before, mut jobs) =
+            (&self.reader.recording, std::mem::take(&mut self.pieces), 0);
+        for index in recording.blocks_in(&(end_ns.saturating_sub(HELD_NS)..end_ns)).rev() {
+            let read = || Some(Arc::new(Piece::new(recording.block(index)?, &self.filter)));
+            let Some(piece) =
+                (jobs < MOST_HELD_JOBS).then(|| before.remove(&index).or_else(read)).flatten()
+            else {
+                continue;
+            };
+            jobs += piece.block.timeline.jobs.len();
+            self.pieces.insert(index, piece);
+        }
+        self.pieces.values().cloned().collect()
     }
 }
