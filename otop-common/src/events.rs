@@ -44,7 +44,7 @@ impl Event {
     pub const EVICTION: u32 = 3;
     /// `details` has the CRTC and its count.
     pub const VBLANK: u32 = 4;
-    /// `details` starts with the address of the ring's scheduler.
+    /// `details` has the address of the ring's scheduler, and 1 if it is the driver's own event.
     pub const TIMEOUT: u32 = 5;
 }
 

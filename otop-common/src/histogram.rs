@@ -54,13 +54,9 @@ impl Histogram {
         Self(core::array::from_fn(|index| self.0[index].wrapping_sub(earlier.0[index])))
     }
 
-    /// The count for each doubling, with the least duration in it.
-    pub fn doublings(&self) -> impl Iterator<Item = (u64, u64)> {
-        let sum = |counts: &[u32]| counts.iter().map(|&count| u64::from(count)).sum();
-        (0..)
-            .step_by(STEPS as usize)
-            .map(lower_bound_ns)
-            .zip(self.0.chunks(STEPS as usize).map(sum))
+    /// The least duration of each bucket, and its count.
+    pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
+        (0..).map(lower_bound_ns).zip(self.0.iter().map(|&count| count.into()))
     }
 
     /// The middle of the bucket that holds a percentile: within 6.25 % of it.

@@ -11,6 +11,7 @@ pub struct Layout {
     pub scheduler: SchedulerLayout,
     pub fences: FenceLayout,
     pub moves: MoveLayout,
+    pub requests: RequestLayout,
     /// Non-zero while user space wants single events.
     pub tracing: u32,
     /// Non-zero on arm64, where a kprobe finds its arguments in other registers.
@@ -36,6 +37,9 @@ pub struct CoreLayout {
     pub pid_numbers: u32,
     pub namespace_inode: u32,
     pub device_name: u32,
+    pub pci_device: u32,
+    pub file_inode: u32,
+    pub inode_device: u32,
 }
 
 #[repr(C)]
@@ -44,6 +48,7 @@ pub struct DrmLayout {
     pub file_private: u32,
     pub file_minor: u32,
     pub minor_drm: u32,
+    pub minor_type: u32,
     pub drm_device: u32,
     pub drm_driver: u32,
     pub driver_name: u32,
@@ -97,4 +102,20 @@ pub struct FenceLayout {
 pub struct MoveLayout {
     pub drm: u32,
     pub size: u32,
+}
+
+/// For the drivers' own events. Each of their jobs begins with its fence, or its scheduler's job.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct RequestLayout {
+    pub fence_id: u32,
+    pub fence_flags: u32,
+    pub signalled_mask: u32,
+    pub i915_engine: u32,
+    pub i915_engine_name: u32,
+    pub i915_engine_card: u32,
+    pub i915_card_device: u32,
+    pub xe_queue: u32,
+    pub xe_queue_class: u32,
+    pub user_queue_type: u32,
 }

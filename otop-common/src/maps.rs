@@ -93,11 +93,12 @@ impl core::fmt::Display for FenceId {
     }
 }
 
-/// A job between queue and done, keyed by the address of its scheduler fence.
+/// A job between queue and done, keyed by the address of its fence.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Job {
     pub usage: UsageKey,
+    /// Of the scheduler's job; 0 for a request that bypasses the scheduler.
     pub address: u64,
     pub id: FenceId,
     /// 0 if it was queued before the probes attached.
@@ -112,23 +113,45 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct FileKey {
     pub process: ProcessKey,
-    /// The address of an open DRM file, or `OPENED`.
+    /// The address of an open DRM file, or of whatever else tells this use from others.
     pub file: u64,
 }
 
-impl FileKey {
-    /// Stands for a file that the process is opening.
-    pub const OPENED: u64 = 0;
-}
-
-/// What a process did with a DRM file since user space last looked.
+/// What a process did with a device's file since user space last looked.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct FileUse {
     pub device: Name,
     pub driver: Name,
-    /// Calls of each of the driver's own ioctls.
+    pub kind: u32,
+    /// Of NVIDIA's device node.
+    pub minor: u32,
+    pub blocked_ns: u64,
+    /// Calls of each of a DRM driver's own ioctls; for the others, see `OPENS` and `CHANGES`.
     pub calls: [u32; DRM_COMMANDS],
+}
+
+impl FileUse {
+    pub const DRM_CALLS: u32 = 0;
+    pub const DRM_OPEN: u32 = 1;
+    pub const ACCEL_OPEN: u32 = 2;
+    pub const NVIDIA: u32 = 3;
+    pub const KFD: u32 = 4;
+    /// Only `blocked_ns` and `device` are set.
+    pub const WAITS: u32 = 5;
+
+    /// Places in `calls`: opens and closes, calls that may allocate or free, and mere queries.
+    pub const OPENS: usize = 0;
+    pub const CHANGES: usize = 1;
+    pub const QUERIES: usize = 2;
+}
+
+/// An error report of NVIDIA's driver, keyed by its time.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Xid {
+    pub device: Name,
+    pub code: u64,
 }
 
 #[repr(C)]

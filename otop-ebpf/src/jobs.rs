@@ -148,6 +148,9 @@ fn done_unseen(layout: &Layout, scheduler: Object, now_ns: u64) -> Option<()> {
 fn sweep(context: &Context, fence: u64) -> Option<()> {
     let layout = layout()?;
     let job = find(&JOBS, &fence)?;
+    if job.address == 0 {
+        return crate::requests::sweep(layout, Object(fence), job);
+    }
     // `drm_sched_job_cleanup` clears this pointer before the job is freed.
     if Object(job.address).read::<u64>(layout.scheduler.job_fence) == fence {
         return None;
@@ -180,7 +183,7 @@ fn charge(layout: &Layout, job: &Job, ending: Ending, now_ns: u64) -> Option<u64
 }
 
 #[inline(always)]
-fn count(histogram: &mut Histogram, ns: u64) {
+pub fn count(histogram: &mut Histogram, ns: u64) {
     // Hidden from the optimiser, so that the verifier sees the check.
     if let Some(count) = histogram.0.get_mut(core::hint::black_box(histogram::bucket(ns))) {
         add(count, 1);

@@ -5,6 +5,7 @@
 #![feature(core_intrinsics)]
 #![expect(internal_features, reason = "BPF has no stable atomic add")]
 
+mod api;
 mod events;
 mod fences;
 mod files;
@@ -13,6 +14,7 @@ mod kernel;
 mod maps;
 mod processes;
 mod relay;
+mod requests;
 mod waits;
 
 #[unsafe(link_section = "license")]

@@ -35,9 +35,16 @@ fn main() -> anyhow::Result<()> {
         &requests,
         |update| {
             let is_over = update.playback.as_ref().is_some_and(|playback| playback.paused);
+            let is_fast = update.playback.as_ref().is_some_and(|playback| playback.speed > 1.0);
             app.update(update);
+            if is_over && is_fast {
+                return controls.send(Control::Speed(1.0 / 1024.0)).is_ok();
+            }
             // A key that needs something of the feed is followed by another update.
-            while is_over {
+            if !is_over {
+                return true;
+            }
+            loop {
                 let _ = terminal.draw(|frame| draw(frame, &mut app));
                 let Some(key) = keys.next() else { return false };
                 app.action(&Event::Key(key.into()))
@@ -50,10 +57,9 @@ fn main() -> anyhow::Result<()> {
                     .count()
                     > 0
                 {
-                    break;
+                    return true;
                 }
             }
-            true
         },
     );
     let colours =

@@ -27,6 +27,8 @@ pub struct Driver {
     /// The ioctls that submit work, counted where there are no scheduler events.
     pub submit_ioctls: &'static [u8],
     pub fdinfo_wakes_device: bool,
+    /// It has events of its own for a job's submission and end.
+    pub traces_requests: bool,
     /// What to expect when eBPF's engine time is set beside fdinfo's.
     pub differs_from_fdinfo: &'static str,
 }
@@ -39,6 +41,7 @@ const UNLISTED: Driver = Driver {
     marks_jobs: false,
     submit_ioctls: &[],
     fdinfo_wakes_device: false,
+    traces_requests: false,
     differs_from_fdinfo: "eBPF includes the microseconds that a job takes to reach the hardware and to be reported done; \
                           fdinfo may count a job only when it ends.",
 };
@@ -81,6 +84,9 @@ const DRIVERS: &[Driver] = &[
             ("vcn_unified", "enc"),
             ("jpeg", "jpeg"),
             ("vpe", "vpe"),
+            ("uq-gfx", "gfx"),
+            ("uq-comp", "compute"),
+            ("uq-dma", "dma"),
         ],
         shared_rings: &["gfx_low", "gfx_high"],
         marks_jobs: true,
@@ -121,13 +127,27 @@ const DRIVERS: &[Driver] = &[
         submit_ioctls: &[0x00, 0x06, 0x07, 0x0b],
         ..UNLISTED
     },
-    Driver { fdinfo_wakes_device: true, ..firmware(&["xe"], &[0x09]) },
+    Driver {
+        fdinfo_wakes_device: true,
+        rings: &[("rcs", "rcs"), ("bcs", "bcs"), ("vcs", "vcs"), ("vecs", "vecs"), ("ccs", "ccs")],
+        ..firmware(&["xe"], &[0x09])
+    },
     firmware(&["panthor"], &[]),
     firmware(&["powervr", "imagination"], &[0x0d]),
     firmware(&["asahi"], &[]),
     firmware(&["amdxdna_accel_driver", "amdxdna"], &[0x06]),
     firmware(&["nouveau"], &[0x12, 0x41]),
-    bypassed(&["i915"], &[0x14, 0x29]),
+    Driver {
+        traces_requests: true,
+        rings: &[
+            ("rcs", "render"),
+            ("bcs", "copy"),
+            ("vcs", "video"),
+            ("vecs", "video-enhance"),
+            ("ccs", "compute"),
+        ],
+        ..bypassed(&["i915"], &[0x14, 0x29])
+    },
     bypassed(&["radeon"], &[0x26]),
     bypassed(&["virtio_gpu"], &[0x02]),
     bypassed(&["vc4", "vc4-drm"], &[0x00]),
@@ -203,7 +223,7 @@ impl Driver {
 
     /// Whether no scheduler events means no jobs, before any has been seen.
     pub fn always_uses_scheduler(&self) -> bool {
-        !self.rings.is_empty()
+        !self.rings.is_empty() && self.scheduling == Scheduling::InOrder
     }
 
     /// Whether the table has fdinfo's names for the rings, judged by some engines.
@@ -214,6 +234,11 @@ impl Driver {
     /// The name that fdinfo has for a ring's engine, where the table knows it.
     pub fn engine_of(&self, ring: &str) -> Option<&'static str> {
         self.rings.iter().find(|(start, _)| ring.starts_with(start)).map(|&(_, engine)| engine)
+    }
+
+    /// amdgpu's user queues bypass the scheduler that its other rings have.
+    pub fn scheduling_of(&self, ring: &str) -> Scheduling {
+        if ring.starts_with("uq-") { Scheduling::Bypassed } else { self.scheduling }
     }
 
     pub fn shares_hardware(&self, ring: &str) -> bool {

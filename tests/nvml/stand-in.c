@@ -111,6 +111,7 @@ int nvmlDeviceGetCount_v2(unsigned *out) { ASK(".", "count"); *out = a.numbers[0
 int nvmlDeviceGetName(device gpu, char *out, unsigned size) { return text(gpu, "name", out, size); }
 int nvmlDeviceGetUUID(device gpu, char *out, unsigned size) { return text(gpu, "uuid", out, size); }
 
+NUMBER(nvmlDeviceGetMinorNumber, "minor", unsigned)
 NUMBER(nvmlDeviceGetPowerUsage, "power", unsigned)
 NUMBER(nvmlDeviceGetEnforcedPowerLimit, "power_limit", unsigned)
 NUMBER(nvmlDeviceGetTotalEnergyConsumption, "energy", u64)

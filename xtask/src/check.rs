@@ -16,7 +16,7 @@ pub fn lint(sh: &Shell) -> Result<()> {
     let scripts = sh.read_dir("tests/vm")?;
     cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
-        .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml"])
+        .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml", "tests/cuda"])
         .run()?;
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use super::text::{self, marked, or_unknown, printable};
 use crate::model::{Process, Snapshot};
-use crate::sample::{Kind, Text};
+use crate::sample::{ApiUse, Kind, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -25,6 +25,10 @@ pub enum Column {
     Wait,
     WaitP99,
     Latency,
+    Launches,
+    Copies,
+    Blocked,
+    Bound,
     Time,
     Power,
     Energy,
@@ -44,7 +48,7 @@ enum Key<'a> {
 
 /// Each with its name in the settings, its title and its width on a screen.
 #[rustfmt::skip]
-pub const COLUMNS: [(Column, &str, &str, u16); 19] = [
+pub const COLUMNS: [(Column, &str, &str, u16); 23] = [
     (Column::Pid, "pid", "PID", 7),
     (Column::User, "user", "USER", 8),
     (Column::Gpu, "gpu", "GPU", 4),
@@ -52,11 +56,15 @@ pub const COLUMNS: [(Column, &str, &str, u16); 19] = [
     (Column::Busy, "busy", "BUSY%", 6),
     (Column::Engine, "engine", "ENGINE", 8),
     (Column::Engines, "engines", "ENGINES", 7),
-    (Column::Memory, "memory", "MEMORY", 8),
+    (Column::Memory, "memory", "MEMORY", 9),
     (Column::Jobs, "jobs", "JOBS/S", 7),
     (Column::Wait, "wait", "WAIT", 7),
     (Column::WaitP99, "wait_p99", "WAIT P99", 9),
     (Column::Latency, "latency_p99", "LAT P99", 8),
+    (Column::Launches, "launches", "LAUNCH/S", 9),
+    (Column::Copies, "copies", "COPIED/S", 9),
+    (Column::Blocked, "blocked", "BLOCKED%", 9),
+    (Column::Bound, "bound", "BOUND", 6),
     (Column::Time, "time", "TIME", 8),
     (Column::Power, "power", "POWER", 6),
     (Column::Energy, "energy", "ENERGY", 8),
@@ -67,11 +75,11 @@ pub const COLUMNS: [(Column, &str, &str, u16); 19] = [
 ];
 
 impl Column {
-    pub const PLAIN: [Self; 15] = {
+    pub const PLAIN: [Self; 16] = {
         use Column::*;
         [
-            Pid, User, Gpu, Busy, Engine, Memory, Jobs, Wait, Latency, Time, Power, Cpu,
-            HostMemory, Workload, Name,
+            Pid, User, Gpu, Busy, Engine, Memory, Jobs, Wait, Latency, Time, Launches, Blocked,
+            Cpu, HostMemory, Workload, Name,
         ]
     };
 
@@ -113,7 +121,10 @@ impl Column {
     }
 
     pub fn is_text(&self) -> bool {
-        matches!(self, Self::User | Self::Kind | Self::Engine | Self::Workload | Self::Name)
+        matches!(
+            self,
+            Self::User | Self::Kind | Self::Bound | Self::Engine | Self::Workload | Self::Name
+        )
     }
 
     /// Measurements are sorted largest first, and labels in their order.
@@ -150,10 +161,23 @@ impl Column {
             Self::Energy => marked(process.estimated_joules, true, text::joules),
             Self::Cpu => or_unknown(process.cpu_percent, text::percent),
             Self::HostMemory => or_unknown(process.vitals.host_memory_bytes, text::bytes),
-            Self::User | Self::Kind | Self::Engine | Self::Workload => match self.key(process) {
-                Key::Text(text) => printable(&text).into(),
-                _ => text::UNKNOWN.into(),
-            },
+            Self::Launches => or_unknown(
+                snapshot.per_second(usage(process).map(ApiUse::all_launches)),
+                text::rate,
+            ),
+            Self::Copies => or_unknown(
+                snapshot.per_second(usage(process).map(ApiUse::transferred_bytes)),
+                |rate| text::bytes(rate as u64),
+            ),
+            Self::Blocked => or_unknown(snapshot.per_second(blocked_ns(process)), |ns| {
+                text::percent((ns / 1e7).min(100.0))
+            }),
+            Self::User | Self::Kind | Self::Bound | Self::Engine | Self::Workload => {
+                match self.key(process) {
+                    Key::Text(text) => printable(&text).into(),
+                    _ => text::UNKNOWN.into(),
+                }
+            }
             Self::Name => {
                 let host = if process.host_pid { " (host pid)" } else { "" };
                 let exited = if process.exited { " (exited)" } else { "" };
@@ -184,6 +208,12 @@ impl Column {
             Self::Wait => number(process.jobs.mean_wait_ns()),
             Self::WaitP99 => number(process.jobs.wait_p99_ns),
             Self::Latency => number(process.jobs.latency_p99_ns),
+            Self::Launches => number(usage(process).map(ApiUse::all_launches)),
+            Self::Copies => number(usage(process).map(ApiUse::transferred_bytes)),
+            Self::Blocked => number(blocked_ns(process)),
+            Self::Bound => {
+                borrowed(process.api.as_ref().and_then(|api| api.verdict).map(super::api::word))
+            }
             Self::Time => number(process.total_busy_ns),
             Self::Power => real(process.estimated_watts),
             Self::Energy => real(process.estimated_joules),
@@ -208,6 +238,14 @@ impl Column {
         });
         order
     }
+}
+
+fn usage(process: &Process) -> Option<&ApiUse> {
+    process.api.as_ref().map(|api| &api.usage)
+}
+
+fn blocked_ns(process: &Process) -> Option<u64> {
+    usage(process).map_or(process.cpu_wait_ns, |usage| usage.blocked_ns)
 }
 
 fn kind(kind: Kind) -> &'static str {

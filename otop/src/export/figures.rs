@@ -22,8 +22,12 @@ pub fn engine_rank(name: &Text) -> (bool, Text) {
 
 pub fn event(event: &Event) -> String {
     let what = match &event.kind {
-        EventKind::Xid { code } => {
-            format!("Xid {}", text::or_unknown(*code, |code| code.to_string()))
+        EventKind::Xid { code, meaning } => {
+            let meaning = meaning
+                .as_ref()
+                .map(|meaning| format!(" ({})", printable(meaning)))
+                .unwrap_or_default();
+            format!("Xid {}{meaning}", text::or_unknown(*code, |code| code.to_string()))
         }
         EventKind::Timeout { ring, .. } => format!("a timeout of {}", printable(ring)),
         EventKind::Log { text, .. } => return format!("kernel: {}", printable(text)),

@@ -1,5 +1,6 @@
 //! Snapshots and recordings, for people and for programs.
 
+pub mod api;
 pub mod columns;
 mod csv;
 pub mod figures;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::csv::{inert, write_header};
 use super::text::{self, UNKNOWN, bytes, duration, joules, marked, or_unknown, percent, printable};
-use super::{Format, grid, write_json};
+use super::{Format, api, grid, write_json};
 use crate::model::energy::Method;
 use crate::model::stat::{Energy, Report, Spread, Window};
 
@@ -116,6 +116,12 @@ fn window(title: &str, window: &Window) -> Vec<String> {
         String::new(),
     ];
 
+    if let Some(own) = &window.api {
+        lines.extend([format!("  {}", api::line(&own.usage))].into_iter().chain(
+            api::sentence("the command", own, None).map(|sentence| format!("  {sentence}")),
+        ));
+        lines.push(String::new());
+    }
     let used = window
         .engines
         .iter()

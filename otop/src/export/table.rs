@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::columns::Column;
-use super::figures;
 use super::text::{self, or_unknown};
+use super::{api, figures};
 use crate::model::{Device, DeviceEngine, Snapshot};
 use crate::sample::Text;
 
@@ -22,7 +22,7 @@ const DEVICE_COLUMNS: [(&str, bool); 6] = [
 ];
 
 pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
-    if snapshot.devices.is_empty() {
+    if snapshot.devices.is_empty() && snapshot.processes.is_empty() {
         return Ok(());
     }
     if !first {
@@ -68,7 +68,13 @@ pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Resu
         .zip(&shown)
         .map(|(title, column)| (title.as_str(), column.is_text()))
         .collect();
-    grid(&titles, rows.into_iter().map(cells)).iter().try_for_each(|line| writeln!(out, "{line}"))
+    let verdicts = rows
+        .iter()
+        .filter_map(|row| api::sentence(&text::label(row), row.api.as_ref()?, row.memory_bytes));
+    grid(&titles, rows.iter().copied().map(cells))
+        .into_iter()
+        .chain(verdicts)
+        .try_for_each(|line| writeln!(out, "{line}"))
 }
 
 fn write_figures(out: &mut impl Write, figures: &[(&str, String)]) -> io::Result<()> {

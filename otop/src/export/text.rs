@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::model::Source;
+use crate::model::{Process, Source};
 
 pub const UNKNOWN: &str = "-";
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
@@ -37,6 +37,11 @@ pub fn or_unknown<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String
 
 pub fn name(text: Option<&str>) -> String {
     or_unknown(text, |text| printable(text).into_owned())
+}
+
+/// `blender (4410)`
+pub fn label(process: &Process) -> String {
+    format!("{} ({})", name(process.name.as_deref()), process.pid)
 }
 
 /// An estimate starts with a tilde.

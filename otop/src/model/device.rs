@@ -65,11 +65,22 @@ impl DeviceModel {
         let scheduled = self.uses_scheduler
             && interval.coverage.scheduler
             && driver.scheduling != Scheduling::Bypassed;
-        let submits = (!scheduled).then(|| submit_calls(records, driver, interval)).flatten();
+        let has_requests = driver.traces_requests && interval.coverage.requests;
+        let submits = (!scheduled && !has_requests)
+            .then(|| submit_calls(records, driver, interval))
+            .flatten();
         let active = rings.jobs.keys().chain(submits.iter().flat_map(BTreeMap::keys));
         let contexts: BTreeMap<_, _> =
             records.contexts.iter().map(|context| (context.process, *context)).collect();
-        let listed = self.choose_rows(active.chain(contexts.keys()), &clients, interval);
+        let mut cpu_waits: BTreeMap<ProcessId, Option<u64>> = BTreeMap::new();
+        records.visits.iter().for_each(|visit| {
+            add(cpu_waits.entry(visit.process).or_default(), Some(visit.cpu_wait_ns))
+        });
+        let listed = self.choose_rows(
+            active.chain(contexts.keys()).chain(cpu_waits.keys()),
+            &clients,
+            interval,
+        );
         let totals = std::mem::take(&mut self.listed);
 
         let engines = self.engines.views(driver, &rings, &clients, interval);
@@ -83,6 +94,9 @@ impl DeviceModel {
             if let Some(context) = contexts.get(&process) {
                 contexts::add_to_process(&mut row, context, interval.length_ns);
             }
+            add_untimed_jobs(&mut row, &rings, driver, interval);
+            row.cpu_wait_ns =
+                has_requests.then(|| cpu_waits.get(&process).copied().flatten().unwrap_or(0));
             let total = totals.get(&process).copied().unwrap_or_default();
             let total = total.advance(&row, owned.and_then(|owned| owned.lifetime_ns));
             // ROCm's share of it is not known.
@@ -91,7 +105,7 @@ impl DeviceModel {
             row.kind = row.kind.or(total.kind);
             row.executing_ns = rings.executing_ns.get(&process).copied().unwrap_or(0);
             self.listed.extend((!row.exited).then_some((process, total)));
-            if scheduled {
+            if scheduled || has_requests {
                 row.jobs = engines::jobs(rings.jobs.get(&process), interval);
                 row.jobs_source = row.jobs.jobs.map(|_| Source::Ebpf);
             } else if let Some(submits) = &submits {
@@ -117,6 +131,14 @@ impl DeviceModel {
             device.oldest_job_ns = oldest(|ages| ages.oldest_ns);
             device.executing_ns = oldest(|ages| ages.executing_ns)
                 .filter(|_| driver.scheduling == Scheduling::InOrder);
+        }
+        for (_, name) in rings.untimed.keys().filter(|_| driver.scheduling == Scheduling::InOrder) {
+            device.engines.insert(name.clone(), Default::default());
+            if device.source != Some(Source::Sysfs) {
+                device.busy_percent =
+                    device.busy_percent.filter(|&percent| percent > 0.0).or(reading.load_percent);
+                device.source = device.busy_percent.map(|_| Source::Estimate);
+            }
         }
         self.share_energy(&device, &mut rows, interval);
         (device, rows)
@@ -169,6 +191,22 @@ impl DeviceModel {
             |id: &ProcessId| interval.processes.get(id).is_some_and(|process| process.exited);
         let kept = self.listed.keys().filter(|id| clients.holders.contains(id) || exited(id));
         active.chain(clients.owners.keys()).copied().chain(kept.copied()).collect()
+    }
+}
+
+fn add_untimed_jobs(row: &mut Process, rings: &RingTotals, driver: &Driver, interval: &Interval) {
+    let id = row.id;
+    for ((_, name), totals) in
+        rings.untimed.range((id, Text::default())..).take_while(|((owner, _), _)| *owner == id)
+    {
+        let engine = row.engines.entry(name.clone()).or_default();
+        engine.jobs = engines::jobs(Some(totals), interval);
+        if driver.scheduling == Scheduling::InOrder {
+            // Neither the scheduler nor fdinfo sees a user queue's time.
+            engine.load = Load::default();
+            row.busy_percent = row.busy_percent.filter(|&percent| percent > 0.0);
+            row.source = row.busy_percent.map(|_| Source::Estimate);
+        }
     }
 }
 

@@ -140,7 +140,10 @@ pub fn jobs(totals: Option<&JobTotals>, interval: &Interval) -> Jobs {
     Jobs {
         jobs: Some(totals.map_or(0, |totals| totals.submitted)),
         finished_jobs: Some(totals.map_or(0, |totals| totals.finished)),
-        wait_ns: Some(totals.map_or(0, |totals| totals.wait_ns)),
+        // A job that bypasses the scheduler has no start.
+        wait_ns: totals.map_or(Some(0), |totals| {
+            (totals.finished == 0 || totals.waits != Default::default()).then_some(totals.wait_ns)
+        }),
         wait_p99_ns: totals.and_then(|totals| totals.waits.percentile_ns(99)),
         latency_p50_ns: totals.and_then(|totals| totals.latency.percentile_ns(50)),
         latency_p99_ns: totals.and_then(|totals| totals.latency.percentile_ns(99)),

@@ -21,7 +21,9 @@ impl Filter {
         let is_shown = |id: &str| devices.iter().any(|device| *device.id == *id);
         events.retain(|event| is_shown(&event.device) || &*event.device == UNKNOWN_DEVICE);
         processes.retain(|process| {
-            self.wants_process(Some(process.pid), process.uid) && is_shown(&process.device)
+            self.wants_process(Some(process.pid), process.uid)
+                && (is_shown(&process.device)
+                    || (self.devices.is_empty() && &*process.device == UNKNOWN_DEVICE))
         });
     }
 

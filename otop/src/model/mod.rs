@@ -1,5 +1,6 @@
 //! Samples in, snapshots out. Nothing here reads a file or a clock.
 
+mod api;
 pub mod busy;
 mod clients;
 mod compare;
@@ -24,8 +25,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::sample::{
     Calls, ClientReading, ContextReading, Coverage, DeviceReading, Footprint, ProcessId,
-    ProcessReading, RingUsage, Sample, Text,
+    ProcessReading, RingUsage, Sample, Text, Visit,
 };
+pub use api::{Api, Bound};
 pub use compare::{Comparison, compare};
 use device::DeviceModel;
 pub use filter::Filter;
@@ -57,6 +59,7 @@ struct Records<'a> {
     contexts: Vec<&'a ContextReading>,
     rings: Vec<&'a RingUsage>,
     calls: Vec<&'a Calls>,
+    visits: Vec<&'a Visit>,
 }
 
 impl Model {
@@ -87,6 +90,7 @@ impl Model {
             processes.extend(rows);
             self.devices.insert(id.clone(), model);
         }
+        api::add_rows(&sample, &devices, &mut processes, &interval);
         let on_gpu: HashSet<ProcessId> = processes.iter().map(|process| process.id).collect();
         let tasks = sample.tasks.iter().filter(|task| !task.exited && !on_gpu.contains(&task.id));
         let tasks = tasks.map(|task| host::identify(Process::default(), task, &interval)).collect();
@@ -127,6 +131,9 @@ fn by_device(sample: &Sample) -> BTreeMap<&Text, Records<'_>> {
     }
     for calls in &sample.calls {
         devices.entry(&calls.device).and_modify(|records| records.calls.push(calls));
+    }
+    for visit in &sample.visits {
+        devices.entry(&visit.device).and_modify(|records| records.visits.push(visit));
     }
     devices
 }

@@ -11,6 +11,8 @@ pub struct RingTotals {
     /// Empty unless the rings are in order: only then is their time engine time.
     pub engines: BTreeMap<Text, EngineTotals>,
     pub jobs: BTreeMap<ProcessId, JobTotals>,
+    /// By process and engine, the jobs of the rings that give no engine time.
+    pub untimed: BTreeMap<(ProcessId, Text), JobTotals>,
     /// How long a process's longest job has been executing.
     pub executing_ns: BTreeMap<ProcessId, u64>,
 }
@@ -48,7 +50,11 @@ impl RingTotals {
             if let Some(owner) = owner {
                 totals.jobs.entry(owner).or_default().add(&usage.jobs);
             }
-            if driver.scheduling == Scheduling::InOrder && !coverage.untimed {
+            if driver.scheduling_of(&usage.ring) != Scheduling::InOrder {
+                let key = owner.zip(driver.engine_of(&usage.ring).map(Text::from));
+                key.into_iter()
+                    .for_each(|key| totals.untimed.entry(key).or_default().add(&usage.jobs));
+            } else if !coverage.untimed {
                 totals.charge(usage, owner, driver);
             }
         }

@@ -19,6 +19,9 @@ pub struct Slice {
     calls: BTreeMap<(ProcessId, Text, usize), Calls>,
     contexts: BTreeMap<(ProcessId, Text), (ContextReading, Means)>,
     loads: BTreeMap<Text, Means>,
+    visits: BTreeMap<(ProcessId, Text), u64>,
+    /// `None` once a part of a block is in it.
+    api: Option<BTreeMap<ProcessId, ApiUse>>,
 }
 
 /// Percentages by name, each with its weighted sum and the sum of its weights.
@@ -57,6 +60,8 @@ impl Slice {
             calls: BTreeMap::new(),
             contexts: BTreeMap::new(),
             loads: BTreeMap::new(),
+            visits: BTreeMap::new(),
+            api: Some(BTreeMap::new()),
         }
     }
 
@@ -117,13 +122,16 @@ impl Slice {
             *busy_ns = busy_ns.saturating_add(job.started_ns.map_or(0, within));
             jobs.submitted +=
                 u64::from(!job.carried && job.queued_ns.as_ref().is_some_and(is_here));
-            if let (Some(queued_ns), Some(started_ns), Some(done_ns)) =
-                (job.queued_ns, job.started_ns, job.done_ns.filter(is_here))
+            let did_work = job.started_ns.is_some() || job.outcome == Outcome::Done;
+            if let Some((queued_ns, done_ns)) =
+                job.queued_ns.zip(job.done_ns.filter(is_here)).filter(|_| did_work)
             {
                 jobs.finished += 1;
-                jobs.wait_ns = jobs.wait_ns.saturating_add(started_ns.saturating_sub(queued_ns));
-                jobs.waits.record(started_ns.saturating_sub(queued_ns));
                 jobs.latency.record(done_ns.saturating_sub(queued_ns));
+                if let Some(wait_ns) = job.started_ns.map(|ns| ns.saturating_sub(queued_ns)) {
+                    jobs.wait_ns = jobs.wait_ns.saturating_add(wait_ns);
+                    jobs.waits.record(wait_ns);
+                }
             }
         }
         for (key, (busy_ns, jobs, ages)) in totals {
@@ -161,6 +169,19 @@ impl Slice {
             self.clients.insert(key, ClientReading { freshness, ..client.clone() });
         }
         self.add_calls(block, whole);
+        for visit in block.visits.iter().filter(|_| to_end && length_ns > 0) {
+            let total_ns = self.visits.entry((visit.process, visit.device.clone())).or_default();
+            *total_ns = total_ns.saturating_add(visit.cpu_wait_ns);
+        }
+        self.api.take_if(|_| !whole && length_ns > 0);
+        if let Some(api) = self.api.as_mut().filter(|_| length_ns > 0) {
+            block.api.iter().for_each(|one| {
+                _ = api
+                    .entry(one.process)
+                    .and_modify(|sum| sum.add_later(&one.usage))
+                    .or_insert(one.usage.clone())
+            });
+        }
 
         self.contexts.values_mut().for_each(|(context, _)| context.memory_bytes = None);
         for context in &block.contexts {
@@ -234,6 +255,17 @@ impl Slice {
             clients: self.clients.into_values().collect(),
             contexts: self.contexts.into_values().map(context).collect(),
             calls: self.calls.into_values().collect(),
+            visits: self
+                .visits
+                .into_iter()
+                .map(|((process, device), cpu_wait_ns)| Visit { process, device, cpu_wait_ns })
+                .collect(),
+            api: self
+                .api
+                .into_iter()
+                .flatten()
+                .map(|(process, usage)| ApiReading { process, usage })
+                .collect(),
             rings: self.usages.into_iter().map(usage).collect(),
             ..sample
         }

@@ -138,6 +138,10 @@ pub struct Process {
     pub executing_ns: u64,
     /// For DRM clients, by the engines that they have used.
     pub kind: Option<Kind>,
+    /// How long its threads waited for i915's requests.
+    pub cpu_wait_ns: Option<u64>,
+    /// With `--cuda`, on one of its rows.
+    pub api: Option<Box<super::Api>>,
     /// Its MIG instance.
     pub gpu_instance: Option<u32>,
     /// Its ROCm queues.

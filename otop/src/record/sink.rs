@@ -80,8 +80,15 @@ impl Recorder {
         );
         let encoded = Encoded::new(&sample, self.run)?;
         let timeline = Timeline { start_ns: sample.monotonic_ns, ..Timeline::default() };
-        let empty =
-            Sample { timeline, events: Vec::new(), calls: Vec::new(), lost_events: 0, ..sample };
+        let empty = Sample {
+            timeline,
+            events: Vec::new(),
+            calls: Vec::new(),
+            visits: Vec::new(),
+            api: Vec::new(),
+            lost_events: 0,
+            ..sample
+        };
         let end_ns = empty.monotonic_ns;
         // What came before the first sample has no start, and is not kept.
         let Some(before) = self.baseline.replace(empty) else { return Ok(()) };

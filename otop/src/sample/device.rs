@@ -22,6 +22,9 @@ pub struct DeviceReading {
     /// It has no memory of its own to speak of, and works from the system's.
     pub integrated: bool,
     pub from_nvml: bool,
+    /// The N of its `/dev/nvidiaN`.
+    #[serde(skip)]
+    pub minor: Option<u32>,
     /// When the figures were read.
     pub read_ns: u64,
     /// The hardware's own figure for its load, at that moment.
@@ -138,7 +141,7 @@ pub struct Event {
 #[non_exhaustive]
 pub enum EventKind {
     /// An error report of NVIDIA's driver.
-    Xid { code: Option<u64> },
+    Xid { code: Option<u64>, meaning: Option<Text> },
     /// The scheduler gave up on a job, and asked the driver for a reset.
     Timeout { ring: Text, monotonic_ns: u64 },
     /// The kernel's own line about trouble.
@@ -158,6 +161,36 @@ pub enum Topic {
     Fault,
     /// More on one of the others, such as the process or the outcome.
     Detail,
+}
+
+impl EventKind {
+    pub fn xid(code: Option<u64>) -> Self {
+        let meaning = code.and_then(|code| {
+            Some(match code {
+                8 | 109 => "the GPU stopped answering in time",
+                13 => "a program made the GPU fault",
+                31 => "a bad memory access",
+                32 => "a corrupt command stream",
+                43 => "a program's work was stopped after its fault",
+                45 => "work was cleared away after another error, or a kill",
+                48 => "a memory error that ECC could not correct",
+                61 | 62 => "an error in the GPU's controller",
+                63 => "faulty memory was set aside",
+                64 => "faulty memory could not be set aside",
+                68 => "a video decoder error",
+                69 => "a graphics engine error",
+                74 => "an NVLink error",
+                79 => "the GPU has fallen off the bus",
+                92 => "many corrected memory errors",
+                94 => "a memory error that hit one program",
+                95 => "a memory error that hit the whole GPU",
+                119 | 120 => "the GPU's firmware timed out or failed",
+                154 => "the GPU needs a reset or a reboot",
+                _ => return None,
+            })
+        });
+        Self::Xid { code, meaning: meaning.map(Text::from) }
+    }
 }
 
 impl Event {

@@ -89,3 +89,13 @@ pub struct Calls {
     /// The driver's own ioctls by number, and how often each was seen.
     pub counts: Vec<(u8, u32)>,
 }
+
+/// A process used a device in a way that may leave no job and no client.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Visit {
+    pub process: ProcessId,
+    /// `UNKNOWN_DEVICE` for a driver's common node, if it has several devices.
+    pub device: Text,
+    /// Of the waits for i915's requests that ended in the interval.
+    pub cpu_wait_ns: u64,
+}

@@ -1,6 +1,7 @@
 //! The plain records that sources give to the model. Recordings store them under
 //! these names, so a field is never renamed, and a new one has a default.
 
+mod api;
 mod client;
 mod device;
 mod jobs;
@@ -11,6 +12,7 @@ mod timeline;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use api::*;
 pub use client::*;
 pub use device::*;
 pub use jobs::*;
@@ -48,6 +50,10 @@ pub struct Sample {
     /// Has jobs only while otop traces them.
     pub timeline: Timeline,
     pub calls: Vec<Calls>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub visits: Vec<Visit>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub api: Vec<ApiReading>,
     #[serde(skip)]
     pub rails: Vec<RailReading>,
     #[serde(skip)]
@@ -90,6 +96,14 @@ pub struct Coverage {
     pub all_processes: bool,
     /// A trace shows jobs, and not their ends.
     pub untimed: bool,
+    /// i915's requests and waits.
+    pub requests: bool,
+    /// Every call into CUDA and HIP.
+    pub api: bool,
+    #[serde(skip)]
+    pub nvidia_calls: bool,
+    #[serde(skip)]
+    pub xids: bool,
     #[serde(skip)]
     pub kernel_log: bool,
     /// Of a live sample: its timeline has every job.
@@ -106,6 +120,10 @@ impl Coverage {
             calls: self.calls && other.calls,
             all_processes: self.all_processes && other.all_processes,
             untimed: self.untimed || other.untimed,
+            requests: self.requests && other.requests,
+            api: self.api && other.api,
+            nvidia_calls: self.nvidia_calls && other.nvidia_calls,
+            xids: self.xids && other.xids,
             kernel_log: self.kernel_log && other.kernel_log,
             jobs: self.jobs && other.jobs,
         }

@@ -46,12 +46,12 @@ impl Clients {
     /// Searches a process again only if it has a file that is new to it.
     pub fn note_activity(&mut self, activity: &FileActivity) {
         let holder = self.note_use(activity.process);
-        if activity.opened {
+        if !activity.opened.is_empty() {
             holder.files.clear();
         }
         let before = holder.files.len();
         holder.files.extend(&activity.files);
-        if activity.opened || holder.files.len() > before {
+        if !activity.opened.is_empty() || holder.files.len() > before {
             holder.needs_search = true;
             holder.finds_are_new = true;
         }

@@ -94,6 +94,13 @@ impl KernelLog {
     }
 }
 
+/// From `NVRM: Xid (PCI:0000:01:00): 31, pid=77`, for when nothing else reports them.
+pub fn xid(line: &Event) -> Option<Event> {
+    let EventKind::Log { topic: Topic::Xid, text, .. } = &line.kind else { return None };
+    let code = text.split_once("): ")?.1.split(',').next()?.trim().parse().ok();
+    Some(Event { device: line.device.clone(), kind: EventKind::xid(code) })
+}
+
 /// A record is `priority,number,microseconds,flags;text`, and then lines of properties.
 fn parse(record: &str, devices: &[Text], span: &std::ops::RangeInclusive<u64>) -> Option<Event> {
     let (head, rest) = record.split_once(';')?;

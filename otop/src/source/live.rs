@@ -65,7 +65,7 @@ fn run(
         }
         loop {
             let left = due.saturating_duration_since(Instant::now());
-            match requests.recv_timeout(if machine.is_tracing() {
+            match requests.recv_timeout(if machine.needs_tending() {
                 left.min(COLLECT_EVERY)
             } else {
                 left

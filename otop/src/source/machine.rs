@@ -8,14 +8,14 @@ use rustix::time::ClockId;
 use super::clients::Clients;
 use super::descriptor::Context;
 use super::ebpf::{Trace, Tracer};
-use super::kernel_log::KernelLog;
+use super::kernel_log::{self, KernelLog};
 use super::kfd::Kfd;
 use super::nvml::Nvidia;
 use super::process::tasks::{self, Tasks};
 use super::process::{Polling, Processes, Procfs};
 use super::rapl::Rapl;
 use super::sysfs::Sysfs;
-use super::{Check, Status, clock_ns, monotonic_ns};
+use super::{Check, Status, clock_ns, monotonic_ns, visits};
 use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
 
 /// How often [`Machine::collect_events`] is due.
@@ -30,6 +30,8 @@ pub struct Options {
     pub sysfs: PathBuf,
     pub ebpf: bool,
     pub nvml: bool,
+    /// Count calls into CUDA and HIP, which costs the calling programs a little.
+    pub cuda: bool,
     /// Has samples carry every job, through a kernel buffer of this size.
     pub event_buffer_bytes: Option<u32>,
     /// With a buffer: no jobs until [`Machine::trace_jobs`] asks for them.
@@ -49,6 +51,7 @@ impl Default for Options {
             sysfs: "/sys".into(),
             ebpf: true,
             nvml: true,
+            cuda: false,
             event_buffer_bytes: None,
             jobs_on_demand: false,
             past_events: false,
@@ -87,7 +90,7 @@ impl Machine {
         } else if !procfs.is_live {
             Err(Check::off("ebpf", "--procfs names a copy, and not this kernel's processes"))
         } else {
-            Tracer::start(&procfs, options.event_buffer_bytes, !options.jobs_on_demand)
+            Tracer::start(&procfs, options)
         };
         Self {
             sysfs: Sysfs::new(&options.sysfs, &options.procfs),
@@ -119,6 +122,7 @@ impl Machine {
             time: Some(SystemTime::now()),
             monotonic_ns: now_ns,
             boottime_offset_ns,
+            coverage: trace.coverage,
             ..Sample::default()
         };
         sample.rails = self.rapl.read();
@@ -140,6 +144,11 @@ impl Machine {
         active.iter().for_each(|device| self.sysfs.saw_activity(device, now_ns));
 
         sample.clients = clients;
+        sample.visits = visits::place(&trace, &sample.devices);
+        trace
+            .api
+            .iter()
+            .for_each(|reading| _ = self.processes.observe(&self.procfs, reading.process));
         self.processes.find_heirs(&self.procfs, &mut sample.contexts);
         sample.processes = self.processes.finish(&self.procfs);
         if let Some((wanted, known)) = &mut self.tasks {
@@ -148,17 +157,30 @@ impl Machine {
         if let Some(log) = &self.log {
             let devices: Vec<Text> =
                 sample.devices.iter().map(|device| device.id.clone()).collect();
-            sample.events.extend(log.read(&devices, self.previous_ns.unwrap_or(0)..=now_ns));
+            let lines = log.read(&devices, self.previous_ns.unwrap_or(0)..=now_ns);
+            let has_xids = trace.coverage.xids
+                || self.previous_ns.is_none()
+                || sample.devices.iter().any(|device| device.from_nvml);
+            sample.events.extend(
+                lines
+                    .iter()
+                    .filter(|_| !has_xids)
+                    .filter_map(kernel_log::xid)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .chain(lines),
+            );
         }
         sample.timeline = Timeline {
             start_ns: self.previous_ns.replace(now_ns).unwrap_or(now_ns),
             ..trace.timeline
         };
-        sample.events.splice(..0, trace.timeouts);
+        sample.events.splice(..0, trace.events);
+        sample.visits.extend(trace.visits);
+        sample.api = trace.api;
         sample.rings = trace.rings;
         sample.calls = trace.calls;
         sample.lost_events = trace.lost_events;
-        sample.coverage = trace.coverage;
         sample.coverage.all_processes = self.process_check().status == Status::Working;
         sample.coverage.kernel_log = self.log.as_ref().is_some_and(KernelLog::is_open);
         sample.footprint = self.reads_footprint.then(|| super::host::footprint(&self.procfs.root));
@@ -175,14 +197,15 @@ impl Machine {
         self.tasks = (wanted != Tasks::None).then(|| (wanted, Processes::new(&self.procfs)));
     }
 
-    pub fn is_tracing(&self) -> bool {
-        self.tracer.as_ref().is_ok_and(Tracer::is_tracing)
+    /// Whether [`collect_events`](Self::collect_events) has anything to do.
+    pub fn needs_tending(&self) -> bool {
+        self.tracer.as_ref().is_ok_and(Tracer::needs_tending)
     }
 
-    /// Empties the kernel's buffer.
+    /// Empties the kernel's buffer, and probes libraries that have been loaded.
     /// Returns whether so much is held that it is time for a sample.
     pub fn collect_events(&mut self) -> bool {
-        self.tracer.as_mut().is_ok_and(Tracer::collect_events)
+        self.tracer.as_mut().is_ok_and(|tracer| tracer.collect_events(&self.procfs))
     }
 
     fn with_tracer<T>(
@@ -219,7 +242,11 @@ impl Machine {
 
     fn read_devices(&mut self, sample: &mut Sample, trace: &Trace) {
         if let Some(nvidia) = &mut self.nvidia {
-            nvidia.ask(&self.sysfs);
+            let changed = trace
+                .compute_calls
+                .iter()
+                .any(|calls| calls.changed && !visits::is_otop(calls.process));
+            nvidia.ask(&self.sysfs, changed || !trace.coverage.nvidia_calls);
         }
         for (pid, mut context) in self.kfd.read(&self.sysfs) {
             let by_pid =
@@ -269,9 +296,10 @@ impl Machine {
     /// One line on what is hidden from this user, and one on NVML.
     fn notes(&self) -> Vec<Text> {
         let process_check = self.process_check();
-        let of_tracer = self.tracer.as_ref().map_or_else(Some, Tracer::first_failure);
+        let of_tracer =
+            self.tracer.as_ref().map_or_else(|check| Some(check.clone()), Tracer::first_failure);
         let is_failure = |check: &&Check| check.status == Status::Failed;
-        let first = of_tracer.into_iter().chain([&process_check]).find(is_failure);
+        let first = of_tracer.iter().chain([&process_check]).find(is_failure);
         let of_nvml = self.nvidia.as_ref().map(Nvidia::check).filter(is_failure);
         first.into_iter().chain(of_nvml).map(|check| check.detail.as_str().into()).collect()
     }

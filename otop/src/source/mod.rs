@@ -16,6 +16,7 @@ mod nvml;
 mod process;
 mod rapl;
 mod sysfs;
+mod visits;
 mod worker;
 
 pub use check::{Check, Status};

@@ -56,8 +56,8 @@ impl Default for Settings {
             sort: Busy,
             descending: true,
             columns: vec![
-                Pid, User, Gpu, Kind, Busy, Engines, Memory, Jobs, WaitP99, Time, Power, Cpu,
-                HostMemory, Workload, Name,
+                Pid, User, Gpu, Kind, Busy, Engines, Memory, Jobs, WaitP99, Launches, Copies,
+                Blocked, Bound, Time, Power, Cpu, HostMemory, Workload, Name,
             ],
             tree: false,
             group: Group::None,

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use super::kernel::{Kernel, module_name};
+use super::kernel::{Kernel, STAND_INS, module_name};
 use super::qemu::Machine;
 
 const PROGRAMS: [&str; 3] = ["otop", "gpu-load", "scenarios"];
-const TEST_DRIVER: &[&str] = &["testgpu", "testgpu_mark"];
 /// Too slow to load on the exact machine.
 const REAL_DRIVERS: &[&str] = &["amdgpu", "i915", "xe", "vgem"];
 
@@ -30,8 +29,9 @@ impl<'a> Image<'a> {
         for program in PROGRAMS {
             image.add_program(&programs.join(program), program)?;
         }
+        image.add_vendor_libraries()?;
         let real = if machine == Machine::Parallel { REAL_DRIVERS } else { &[] };
-        image.add_modules(kernel, &[TEST_DRIVER, real].concat())?;
+        image.add_modules(kernel, &[&["testgpu"][..], &STAND_INS, real].concat())?;
         Ok(image)
     }
 
@@ -47,6 +47,29 @@ impl<'a> Image<'a> {
             self.add(library, library)?;
         }
         self.add(program, &format!("bin/{name}"))
+    }
+
+    /// Outside the loader's path, so that a scenario chooses which there are.
+    fn add_vendor_libraries(&self) -> Result<()> {
+        let folder = self.sh.create_dir(self.root.join("vendor"))?;
+        let cc = |source: &str, output: &str| {
+            cmd!(self.sh, "cc -O1 -Wall -Werror tests/{source} -o {folder}/{output}").quiet()
+        };
+        for (source, library) in [
+            ("nvml/stand-in.c", "libnvidia-ml.so.1"),
+            ("cuda/stand-in.c", "libcuda.so.1"),
+            ("cuda/stand-in.c", "libamdhip64.so.6"),
+        ] {
+            cc(source, library)
+                .args(["-shared", "-fPIC", &format!("-Wl,-soname,{library}")])
+                .run()?;
+        }
+        cc("cuda/load.c", "../bin/cuda-load").run()?;
+        Ok(cc("cuda/load.c", "../bin/cuda-linked")
+            .arg("-Wl,--no-as-needed")
+            .arg(folder.join("libcuda.so.1"))
+            .arg("-DLINKED")
+            .run()?)
     }
 
     /// Unpacks them here, where it is many times faster.

@@ -10,6 +10,8 @@ use crate::host::{as_root, target_folder};
 
 pub const SERIES: [&str; 3] = ["6.1", "6.12", "newest"];
 
+pub const STAND_INS: [&str; 3] = ["testgpu_mark", "testgpu_fire", "nvidia"];
+
 pub struct Kernel {
     pub release: String,
     pub image: PathBuf,
@@ -44,7 +46,7 @@ impl Kernel {
         let scheduler: Vec<PathBuf> =
             scheduler.flat_map(|(file, needs)| [file].into_iter().chain(needs)).cloned().collect();
         all.insert(self.work.join("driver/testgpu.ko"), scheduler);
-        all.insert(self.work.join("driver/testgpu_mark.ko"), Vec::new());
+        all.extend(STAND_INS.map(|name| (self.work.join(format!("driver/{name}.ko")), Vec::new())));
 
         let chosen = all.iter().filter(|(file, _)| wanted.contains(&module_name(file)));
         let files: Vec<PathBuf> =

@@ -87,6 +87,9 @@ pub struct Shared {
     /// Use only the sources that need no privileges
     #[arg(long, global = true)]
     no_ebpf: bool,
+    /// Count calls into CUDA and HIP; costs the calling programs a microsecond or two each
+    #[arg(long, global = true, visible_alias = "hip", conflicts_with = "no_ebpf")]
+    cuda: bool,
     /// Leave NVIDIA's library alone
     #[arg(long, global = true)]
     no_nvml: bool,
@@ -135,6 +138,7 @@ impl Shared {
         let mut options = Options::default();
         options.ebpf = !self.no_ebpf;
         options.nvml = !self.no_nvml;
+        options.cuda = self.cuda;
         options.procfs = self.procfs.clone().unwrap_or(options.procfs);
         options.sysfs = self.sysfs.clone().unwrap_or(options.sysfs);
         options

@@ -201,7 +201,7 @@ impl Metrics {
             };
             let driver = Driver::named(device.driver.as_deref());
             // Firmware's queues are no engines, and come and go.
-            let engine = match driver.scheduling {
+            let engine = match driver.scheduling_of(&ring.name) {
                 Scheduling::InOrder => {
                     driver.engine_of(&ring.name).map_or_else(|| ring.name.clone(), Text::from)
                 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::names::{holder, party};
+use super::names::{cell, holder, party};
 use super::verdict;
 use crate::export::text::{UNKNOWN, duration, marked, or_unknown, printable};
-use crate::export::{figures, grid};
+use crate::export::{api, figures, grid};
 use crate::model::why::*;
 
 /// JSON has all rows.
@@ -43,6 +43,13 @@ pub fn evidence(findings: &Findings) -> Vec<Section> {
         ("Waits", true, waits(findings)),
         ("Worst stalls", false, findings.worst.iter().take(TIMELINES).flat_map(timeline).collect()),
         ("Blocked threads", true, blocked(findings)),
+        (
+            "Calls into CUDA or HIP",
+            false,
+            some(findings.callers.iter().map(|caller| {
+                format!("{}: {}", cell(&caller.party), api::line(&caller.api.usage))
+            })),
+        ),
         ("Memory of dead jobs", false, some(findings.leftovers.iter().map(verdict::leftover))),
     ];
     let filled = sections.into_iter().filter(|(.., lines)| !lines.is_empty());
@@ -83,24 +90,28 @@ fn engine(findings: &Findings, device: &str, engine: &str) -> String {
 fn stalls(findings: &Findings) -> Vec<String> {
     let columns = [
         ("VICTIM", true),
+        ("WAIT", false),
         ("CULPRIT", true),
         ("CAUSE", true),
         ("ENGINE", true),
-        ("WAIT", false),
         ("JOBS", false),
     ];
     table(&columns, &findings.stalls, |stall| {
         let is_nobody = stall.circumstantial && stall.holder == Holder::default();
         vec![
-            party(&stall.victim),
-            if is_nobody { UNKNOWN.into() } else { holder(&stall.holder) },
+            cell(&stall.victim),
+            marked(Some(stall.wait_ns), stall.circumstantial, duration),
+            if is_nobody {
+                UNKNOWN.into()
+            } else {
+                stall.holder.culprit.as_ref().map_or_else(|| holder(&stall.holder), cell)
+            },
             format!(
                 "{}{}",
                 stall.cause.name(),
                 if stall.circumstantial { " (circumstantial)" } else { "" }
             ),
             engine(findings, &stall.device, &stall.engine),
-            marked(Some(stall.wait_ns), stall.circumstantial, duration),
             or_unknown(stall.jobs, |jobs| jobs.to_string()),
         ]
     })
@@ -115,7 +126,7 @@ fn waits(findings: &Findings) -> Vec<String> {
         .collect();
     table(&columns, &findings.processes, |waits| {
         let mut cells = vec![
-            party(&waits.party),
+            cell(&waits.party),
             engine(findings, &waits.device, &waits.engine),
             waits.jobs.to_string(),
         ];
@@ -177,7 +188,7 @@ fn blocked(findings: &Findings) -> Vec<String> {
     table(&columns, &findings.blocked, |blocked| {
         let is_own = blocked.holder.culprit.as_ref() == Some(&blocked.process);
         vec![
-            party(&blocked.process),
+            cell(&blocked.process),
             or_unknown(blocked.tid, |tid| tid.to_string()),
             if is_own { "its own jobs".into() } else { holder(&blocked.holder) },
             duration(blocked.wait_ns),

@@ -18,6 +18,13 @@ pub fn party(party: &Party) -> String {
     }
 }
 
+/// As [`party`], and narrow enough for a table.
+pub fn cell(own: &Party) -> String {
+    own.family
+        .as_ref()
+        .map_or_else(|| party(own), |family| format!("{} (x{})", short(own), family.count))
+}
+
 pub fn short(party: &Party) -> String {
     match (&party.name, party.pid) {
         (None, Some(pid)) => format!("pid {pid}"),

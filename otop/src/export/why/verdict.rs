@@ -1,8 +1,9 @@
 //! The answer in a few sentences, the gravest first.
 
 use super::names::{holder, list, party, short};
-use crate::export::figures;
 use crate::export::text::{bytes, duration, printable};
+use crate::export::{api, figures};
+use crate::model::Bound;
 use crate::model::why::*;
 use crate::sample::{EventKind, Topic};
 
@@ -40,6 +41,18 @@ pub fn verdict(findings: &Findings) -> Verdict {
 
     let mut sentences = Vec::from_iter(findings.hangs.first().map(hang));
     sentences.extend(incident(findings));
+    let judged = |is_stuck: bool| {
+        let callers = findings
+            .callers
+            .iter()
+            .filter(move |caller| (caller.api.verdict == Some(Bound::Stuck)) == is_stuck);
+        callers
+            .filter_map(|caller| {
+                api::sentence(&party(&caller.party), &caller.api, caller.memory_bytes)
+            })
+            .take(3)
+    };
+    sentences.extend(judged(true));
     let is_serious =
         !sentences.is_empty() || victim.is_some_and(|waits| worst_ns(waits) >= SERIOUS_STALL_NS);
     sentences.extend(victim.into_iter().flat_map(|waits| stall(findings, waits)));
@@ -56,9 +69,14 @@ pub fn verdict(findings: &Findings) -> Verdict {
     if severity == Severity::Fine {
         sentences.extend(all_clear(findings));
     }
+    sentences.extend(judged(false));
     sentences.extend(findings.devices.iter().filter_map(blind_spot));
     sentences.extend(
         findings.leftovers.iter().max_by_key(|leftover| leftover.memory_bytes).map(leftover),
+    );
+    sentences.extend(
+        (sentences.is_empty() && !findings.callers.is_empty())
+            .then(|| "Nothing stands out in the calls into CUDA or HIP.".into()),
     );
     if sentences.is_empty() {
         let whose =

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use crate::model::Source;
 use crate::model::energy::Method;
+use crate::model::{Api, Source};
 use crate::sample::{Indexer, Text};
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +51,8 @@ pub struct Window {
     pub wait_ns: Option<u64>,
     pub peak_memory_bytes: Option<u64>,
     pub units: Option<f64>,
+    /// With `--cuda`.
+    pub api: Option<Api>,
     /// The command's, over all devices.
     pub engines: BTreeMap<Text, EngineFigures>,
     pub devices: Vec<DeviceFigures>,
@@ -184,7 +186,7 @@ impl Energy {
 impl Run {
     /// Every number with a unit in its name, and the counts.
     pub fn figures(&self) -> Vec<Figure> {
-        const ENDINGS: [&str; 9] = [
+        const ENDINGS: [&str; 13] = [
             "_ns",
             "_bytes",
             "_percent",
@@ -194,6 +196,10 @@ impl Run {
             "jobs",
             "units",
             "processes",
+            "launches",
+            "allocations",
+            "frees",
+            "syncs",
         ];
         let mut figures = Vec::new();
         let phases = self.phases.iter().map(|phase| (Some(&phase.name), &phase.window));
@@ -203,8 +209,10 @@ impl Run {
                            is_estimate: bool,
                            energy: Option<&Energy>| {
                 let fields = fields.unwrap_or_default();
-                let is_figure =
-                    |(name, _): &(&String, _)| ENDINGS.iter().any(|ending| name.ends_with(ending));
+                let is_figure = |(name, _): &(&String, _)| {
+                    name.starts_with("bytes_")
+                        || ENDINGS.iter().any(|ending| name.ends_with(ending))
+                };
                 for (name, value) in fields.as_object().into_iter().flatten().filter(is_figure) {
                     let remark = energy.and_then(|energy| {
                         energy
@@ -223,6 +231,10 @@ impl Run {
             };
             use serde_json::to_value;
             add("command".into(), to_value(window), !window.complete, None);
+            window
+                .api
+                .iter()
+                .for_each(|api| add("api".into(), to_value(api), !window.complete, None));
             for (name, engine) in &window.engines {
                 add(
                     format!("engine {name}"),

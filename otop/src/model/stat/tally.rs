@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{DeviceFigures, EngineFigures, Other, Plan, Window};
 use crate::model::clients::add;
-use crate::model::{Device, Process, Snapshot, Source};
-use crate::sample::{ProcessId, Text};
+use crate::model::{Api, Device, Process, Snapshot, Source};
+use crate::sample::{ApiUse, ProcessId, Text, UNKNOWN_DEVICE};
 
 const OTHERS_LISTED: usize = 20;
 /// Others who take less of the time do not disturb a measurement.
@@ -20,6 +20,7 @@ pub struct Tally {
     jobs: Option<u64>,
     wait_ns: Option<u64>,
     peak_memory_bytes: Option<u64>,
+    api: Option<ApiUse>,
     devices: BTreeMap<Text, DeviceTally>,
     /// By device and name, since a stranger may be thousands of brief processes.
     others: BTreeMap<(Text, Option<Text>), Other>,
@@ -46,8 +47,11 @@ impl Tally {
             rows.filter_map(|row| row.memory_bytes).reduce(u64::saturating_add)
         };
         self.peak_memory_bytes = self.peak_memory_bytes.max(memory(&mut own.iter()));
-        self.misses_some |=
-            snapshot.lost_events > 0 || !snapshot.coverage.calls && !snapshot.coverage.scheduler;
+        self.misses_some |= snapshot.lost_events > 0
+            || !(snapshot.coverage.calls
+                || snapshot.coverage.scheduler
+                || snapshot.coverage.nvidia_calls
+                || snapshot.coverage.api);
         for device in &snapshot.devices {
             let tally = self.devices.entry(device.id.clone()).or_default();
             tally.add(device, snapshot.interval_ns, plan);
@@ -59,6 +63,15 @@ impl Tally {
                 device.engines.iter().filter(|(_, engine)| engine.load.source == Some(Source::Ebpf))
             {
                 self.engines.entry(name.clone()).or_insert(EngineFigures::IDLE);
+            }
+        }
+        let mut uses = own.iter().filter_map(|process| process.api.as_ref());
+        if let Some(mut all) = uses.next().map(|first| first.usage.clone()) {
+            uses.for_each(|api| all.add_thread(&api.usage));
+            self.misses_some |= !snapshot.coverage.api;
+            match &mut self.api {
+                Some(sum) => sum.add_later(&all),
+                None => self.api = Some(all),
             }
         }
         own.into_iter().for_each(|process| self.add_own(process));
@@ -114,7 +127,9 @@ impl Tally {
     }
 
     pub fn did_work(&self) -> bool {
-        self.jobs > Some(0) || self.engines.values().any(|engine| engine.busy_ns > Some(0))
+        self.jobs > Some(0)
+            || self.api.as_ref().is_some_and(ApiUse::gave_work)
+            || self.engines.values().any(|engine| engine.busy_ns > Some(0))
     }
 
     /// On one device, or on any.
@@ -159,6 +174,12 @@ impl Tally {
             self.others.values().filter(|other| other.busy_ns != Some(0)).cloned().collect();
         others.sort_by_key(|other| std::cmp::Reverse(other.busy_ns));
         others.truncate(OTHERS_LISTED);
+        let load = self
+            .devices
+            .values()
+            .filter(|tally| tally.load.1 > 0.0)
+            .map(|tally| tally.load.0 / tally.load.1)
+            .reduce(f64::max);
         Window {
             duration_ns,
             complete: !self.misses_some && self.sampled_ns > 0,
@@ -167,7 +188,16 @@ impl Tally {
             wait_ns: self.wait_ns,
             peak_memory_bytes: self.peak_memory_bytes,
             engines: with_loads(&self.engines),
-            devices: self.devices.values().map(device).collect(),
+            api: self
+                .api
+                .clone()
+                .map(|usage| Api::judge(usage, self.sampled_ns, load, None, u64::MAX)),
+            devices: self
+                .devices
+                .iter()
+                .filter(|(id, tally)| &***id != UNKNOWN_DEVICE || !tally.figures.id.is_empty())
+                .map(|(_, tally)| device(tally))
+                .collect(),
             others,
             ..Window::default()
         }

@@ -37,9 +37,16 @@ fn blind_spot(device: &Device, block: &Sample, has_jobs: bool) -> Option<&'stati
     let has_rocm = || {
         block.contexts.iter().any(|context| context.device == device.id && context.queues > Some(0))
     };
-    Some(match Driver::named(device.driver.as_deref()).scheduling {
+    let driver = Driver::named(device.driver.as_deref());
+    Some(match driver.scheduling {
         Scheduling::Bypassed => "its driver does not use the kernel's GPU scheduler",
         _ if has_rocm() => "ROCm's queues bypass the kernel's GPU scheduler",
+        _ if block.timeline.rings.iter().any(|ring| {
+            ring.device == device.id && driver.scheduling_of(&ring.name) == Scheduling::Bypassed
+        }) =>
+        {
+            "user queues bypass the kernel's GPU scheduler"
+        }
         _ if block.coverage.untimed => "the trace has no events for the ends of jobs",
         _ if !block.coverage.scheduler => "otop could not watch the kernel's GPU scheduler",
         Scheduling::Firmware => "firmware decides which job runs",

@@ -28,6 +28,8 @@ pub struct Findings {
     pub hangs: Vec<Hang>,
     pub blocked: Vec<Blocked>,
     pub devices: Vec<DeviceUse>,
+    /// With `--cuda`.
+    pub callers: Vec<Caller>,
     pub leftovers: Vec<Leftover>,
     pub events: Vec<Incident>,
 }
@@ -258,6 +260,17 @@ pub struct Throttled {
     pub reason: Throttle,
     /// The share of the readings that showed it.
     pub percent: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Caller {
+    #[serde(flatten)]
+    pub party: Party,
+    pub duration_ns: u64,
+    pub memory_bytes: Option<u64>,
+    #[serde(flatten)]
+    pub api: crate::model::Api,
 }
 
 /// GPU memory that outlives the job that it was for.

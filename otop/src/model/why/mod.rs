@@ -4,6 +4,7 @@
 //! `accounts` adds the parts up. The other modules each look for one more thing.
 
 mod accounts;
+mod calls;
 mod causes;
 mod circumstances;
 mod devices;
@@ -21,6 +22,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use accounts::Accounts;
+use calls::Calls;
 use circumstances::Circumstances;
 use devices::Devices;
 pub use findings::*;
@@ -93,6 +95,7 @@ pub struct Analysis {
     parties: Parties,
     hangs: Hangs,
     devices: Devices,
+    calls: Calls,
     accounts: Accounts,
     circumstances: Circumstances,
     threads: Threads,
@@ -120,6 +123,7 @@ impl Analysis {
         self.hangs.look(&block, &snapshot, &mut self.parties, &self.question);
         self.devices.add(&block, &snapshot, &mut self.parties, &self.question);
 
+        self.calls.add(&snapshot, &mut self.parties, &self.question);
         self.pending.push_back(block);
         let settled_ns = span.end.saturating_sub(self.question.look_ahead_ns());
         while let Some(block) = self.pending.pop_front_if(|block| block.monotonic_ns <= settled_ns)
@@ -181,6 +185,7 @@ impl Analysis {
             processes,
             worst: self.worst.finish(&parties),
             hangs: self.hangs.finish(&parties, &question),
+            callers: self.calls.finish(&parties, &question),
             blocked: self.threads.finish(self.schedules.back(), parties),
             devices,
             leftovers,

@@ -32,6 +32,7 @@ pub struct Lane {
     /// Otherwise firmware schedules, and nothing is known past the hand-over.
     pub in_order: bool,
     pub wanted: bool,
+    has_waits: bool,
     by_marks: bool,
     /// In order, and never overlapping.
     pub turns: Vec<Turn>,
@@ -76,7 +77,8 @@ impl Lane {
             Self {
                 device: ring.device.clone(),
                 engine: driver.engine_of(&ring.name).map_or_else(|| ring.name.clone(), Text::from),
-                in_order: driver.scheduling == Scheduling::InOrder,
+                in_order: driver.scheduling_of(&ring.name) == Scheduling::InOrder,
+                has_waits: driver.scheduling_of(&ring.name) != Scheduling::Bypassed,
                 wanted: question.filter.wants_device(&ring.device, name, uuid),
                 by_marks: driver.marks_jobs && block.coverage.marks,
                 turns: Vec::new(),
@@ -141,7 +143,7 @@ impl Schedule {
                 hang,
             }));
 
-            let wait = wait(job, lane.in_order);
+            let wait = wait(job, lane.in_order).filter(|_| lane.has_waits);
             let queue = wait.is_some().then(|| {
                 let queue =
                     *places.entry((job.id.context, job.ring, party)).or_insert(queues.len());

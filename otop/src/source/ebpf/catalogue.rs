@@ -12,9 +12,16 @@ pub enum Part {
     Drm,
     Scheduler,
     Amdgpu,
+    Kfd,
+    UserQueues,
+    I915,
+    Xe,
+    Nvidia,
+    Xids,
 }
 
-pub const PARTS: [Part; 4] = [Part::Core, Part::Drm, Part::Scheduler, Part::Amdgpu];
+pub const PARTS: [Part; 10] =
+    [Core, Drm, Scheduler, Amdgpu, Kfd, UserQueues, I915, Xe, Nvidia, Xids];
 
 /// When a probe gets its two spare programs: see `relay.rs` in `otop-ebpf`.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +66,7 @@ impl Probe {
 }
 
 const QUEUE: &[&str] = &["drm_sched_job_queue", "drm_sched_job"];
+const SIGNAL: &[&str] = &["dma_fence_signaled"];
 const SYNCOBJ_WAITS: &[&str] = &["drm_syncobj_wait_ioctl", "drm_syncobj_timeline_wait_ioctl"];
 pub const FENCE_NAMES: &str = "fence_name";
 
@@ -78,12 +86,25 @@ pub const PROBES: &[Probe] = &[
     // Jobs end in tasks and in interrupts, so this one can interrupt itself anywhere.
     probe("job_done", "job-done", Scheduler, &["drm_sched_job_done", "drm_sched_process_job"], "exact engine times").exact(Always),
     probe("job_mark", "amdgpu-submit", Amdgpu, &["amdgpu_cs_ioctl"], "amdgpu's [kernel] row").exact(WherePreemptible),
+    probe("kfd_open", "kfd-open", Kfd, &["kfd_open"], "ROCm's brief processes"),
+    probe("kfd_ioctl", "kfd-ioctl", Kfd, &["kfd_ioctl"], "ROCm's brief processes"),
+    probe("request_signalled", "user-queue-signal", UserQueues, SIGNAL, "the latency of user queues"),
+    probe("user_queue_fence", "user-queue-fence", UserQueues, &["amdgpu_userq_emit_fence"], "the jobs of user queues").exact(Never),
+    probe("request_signalled", "i915-signal", I915, SIGNAL, "i915's latency"),
+    probe("i915_retire", "i915-retire", I915, &["i915_request_retire"], "i915's latency"),
+    probe("i915_add", "i915-submit", I915, &["i915_request_add"], "i915's job counts").exact(Never),
+    probe("i915_wait_end", "i915-wait-end", I915, &["i915_request_wait_end"], "CPU waits on i915"),
+    probe("i915_wait_begin", "i915-wait", I915, &["i915_request_wait_begin"], "CPU waits on i915"),
+    probe("xe_exec", "xe-submit", Xe, &["xe_sched_job_exec"], "the engines of xe's jobs"),
+    probe("nvidia_open", "nvidia-open", Nvidia, &["nvidia_open", "nvidia_close"], "NVIDIA's brief processes").on_all(),
+    probe("nvidia_ioctl", "nvidia-ioctl", Nvidia, &["nvidia_unlocked_ioctl", "nvidia_frontend_unlocked_ioctl"], "fewer calls of NVML's process list"),
+    probe("nvidia_xid", "nvidia-xid", Xids, &["nvidia_dev_xid"], "Xids without NVML"),
 ];
 
 /// Attached while single jobs are traced. A wait's end is probed before its start.
 #[rustfmt::skip]
 pub const TRACING_PROBES: &[Probe] = &[
-    probe("fence_signalled", "fence-signal", Drm, &["dma_fence_signaled"], "the ends of dependencies").exact(Never),
+    probe("fence_signalled", "fence-signal", Drm, SIGNAL, "the ends of dependencies").exact(Never),
     probe(FENCE_NAMES, "fence-name", Drm, &["dma_fence/dma_fence_enable_signal", "dma_fence/dma_fence_signaled"], "the names of fences").on_all(),
     probe("wait_end", "fence-wait-end", Drm, &["dma_fence_wait_end"], "fence waits"),
     probe("wait_start", "fence-wait", Drm, &["dma_fence_wait_start"], "fence waits"),
@@ -95,6 +116,9 @@ pub const TRACING_PROBES: &[Probe] = &[
     probe("job_blocked", "job-blocked", Scheduler, &["drm_sched_job_unschedulable", "drm_sched_job_wait_dep"], "drivers' own dependencies").exact(Never),
     probe("job_timeout", "job-timeout", Scheduler, &["drm_sched_job_timedout"], "timeouts"),
     probe("buffer_move", "amdgpu-move", Amdgpu, &["amdgpu_bo_move"], "evictions"),
+    probe("wait_end", "i915-thread-wait-end", I915, &["i915_request_wait_end"], "fence waits"),
+    probe("wait_start", "i915-thread-wait", I915, &["i915_request_wait_begin"], "fence waits"),
+    probe("xe_timeout", "xe-timeout", Xe, &["xe_sched_job_timedout"], "timeouts"),
 ];
 
 impl Part {
@@ -103,8 +127,26 @@ impl Part {
             Core => None,
             Drm => Some("drm"),
             Scheduler => Some("gpu_sched"),
-            Amdgpu => Some("amdgpu"),
+            Amdgpu | Kfd | UserQueues => Some("amdgpu"),
+            I915 => Some("i915"),
+            Xe => Some("xe"),
+            Nvidia | Xids => Some("nvidia"),
         }
+    }
+
+    /// It is not worth a try, or a mention, without its module.
+    pub fn is_one_drivers(self) -> bool {
+        self > Amdgpu
+    }
+
+    /// Only some builds of its driver have it.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Kfd | UserQueues | Xids)
+    }
+
+    /// A tracepoint's module cannot be unloaded under it; a kprobe's can.
+    pub fn can_vanish(self) -> bool {
+        matches!(self, Drm | Kfd | Nvidia)
     }
 
     /// Changes whenever the module is loaded. `None` while it is absent, and

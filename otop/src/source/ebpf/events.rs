@@ -171,8 +171,8 @@ impl Events {
         job.dependencies = self.history.dependencies.remove(&job.id).unwrap_or_default();
         job.outcome = match (event.ending, job.started_ns) {
             (JobEvent::VANISHED, _) => Outcome::Vanished,
-            (_, None) => Outcome::Cancelled,
             (ending, _) if ending == Ending::Signalled as u64 => Outcome::Done,
+            (_, None) => Outcome::Cancelled,
             _ => Outcome::Unsignalled,
         };
         self.history.readiness.finish(&mut job, event.job.usage.ring);
@@ -208,6 +208,9 @@ impl Events {
             }),
             Event::TIMEOUT => {
                 let ring = builder.named_rings.values().find(|ring| ring.id == first);
+                let ring = ring.filter(|ring| {
+                    second != 0 || crate::drivers::by_ring(&ring.name) != Some("xe")
+                });
                 builder.timeouts.extend(ring.map(|ring| sample::Event {
                     device: ring.device.clone(),
                     kind: EventKind::Timeout { ring: ring.name.clone(), monotonic_ns: time_ns },

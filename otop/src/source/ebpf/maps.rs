@@ -6,7 +6,9 @@ use aya::Ebpf;
 use aya::maps::{Array, Map, MapData};
 use bytemuck::Pod;
 use otop_common::layout::Layout;
-use otop_common::maps::{FileKey, FileUse, Job, Mishaps, Process, ProcessKey, Usage, UsageKey};
+use otop_common::maps::{
+    FileKey, FileUse, Job, Mishaps, Process, ProcessKey, Usage, UsageKey, Xid,
+};
 use otop_common::ring::RingClock;
 use rustix::time::ClockId;
 
@@ -22,7 +24,8 @@ pub struct Maps {
     last_read: Array<MapData, u64>,
     mishaps: Array<MapData, [u8; size_of::<Mishaps>()]>,
     jobs: Table<u64, Job>,
-    files: Table<FileKey, FileUse>,
+    pub files: Table<FileKey, FileUse>,
+    pub xids: Table<u64, Xid>,
     pub rings: Table<u64, RingClock>,
     pub usages: Table<UsageKey, Usage>,
     pub processes: Table<ProcessKey, Process>,
@@ -48,6 +51,7 @@ impl Maps {
             mishaps: ebpf.take_map("MISHAPS")?.try_into().ok()?,
             jobs: table(ebpf, "JOBS")?,
             files: table(ebpf, "FILES")?,
+            xids: table(ebpf, "XIDS")?,
             rings: table(ebpf, "RINGS")?,
             usages: table(ebpf, "USAGES")?,
             processes: table(ebpf, "PROCESSES")?,

@@ -1,5 +1,6 @@
 //! The eBPF source: loads `otop-ebpf`, and reads its maps once a tick.
 
+mod api;
 mod btf;
 mod catalogue;
 mod events;
@@ -19,21 +20,23 @@ use std::time::Duration;
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
+use otop_common::api::MAX_THREADS;
 use otop_common::layout::Layout;
-use otop_common::maps::{Job, MAX_USAGES, ProcessKey};
+use otop_common::maps::{FileKey, FileUse, Job, MAX_USAGES, ProcessKey};
 
 use super::files::read_text;
 use super::process::Procfs;
-use super::{Check, Status, monotonic_ns};
-use crate::sample::{Coverage, Submitter, Text};
-use catalogue::{PARTS, Part};
+use super::{Check, Options, Status, monotonic_ns};
+use crate::sample::{Coverage, Event, EventKind, Submitter, Text};
+use api::Api;
+use catalogue::{PARTS, Part, TRACING_PROBES};
 use events::Events;
 use losses::Losses;
 use maps::{Contents, Maps};
 use probes::{Probes, root_cause};
 use tally::{Change, Tally};
 use trace::Roster;
-pub use trace::{FileActivity, Trace};
+pub use trace::{FileActivity, Trace, Vendor};
 
 /// Made by `cargo xtask build-ebpf`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
@@ -55,6 +58,7 @@ pub struct Tracer {
     probes: Probes,
     tally: Tally,
     events: Option<Events>,
+    api: Option<Result<Api, String>>,
     losses: Losses,
     /// What has been watched since the previous tick.
     coverage: Coverage,
@@ -63,19 +67,19 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(
-        procfs: &Procfs,
-        event_buffer_bytes: Option<u32>,
-        trace_jobs: bool,
-    ) -> Result<Self, Check> {
-        let mut tracer = Self::load(procfs, event_buffer_bytes).map_err(failure)?;
+    pub fn start(procfs: &Procfs, options: &Options) -> Result<Self, Check> {
+        let mut tracer = Self::load(procfs, options).map_err(failure)?;
         tracer.attach_pending().map_err(failure)?;
-        tracer.trace_jobs(trace_jobs)?;
+        tracer.api = options.cuda.then(|| Api::start(&mut tracer.ebpf, procfs));
+        tracer.trace_jobs(!options.jobs_on_demand)?;
         tracer.settle(procfs)?;
         Ok(tracer)
     }
 
-    fn load(procfs: &Procfs, event_buffer_bytes: Option<u32>) -> Result<Self, String> {
+    fn load(
+        procfs: &Procfs,
+        &Options { event_buffer_bytes, cuda, .. }: &Options,
+    ) -> Result<Self, String> {
         if !is_privileged() {
             return Err("eBPF needs root, so run otop with sudo".into());
         }
@@ -104,6 +108,7 @@ impl Tracer {
             .map_max_entries("AWAITED", entries)
             .map_max_entries("FENCE_NAMES", entries)
             .map_max_entries("WAITS", entries)
+            .map_max_entries("THREADS", if cuda { MAX_THREADS } else { 1 })
             .load(OBJECT)
             .map_err(|error| format!("the kernel refused eBPF: {}", root_cause(&error)))?;
         Ok(Self {
@@ -112,6 +117,7 @@ impl Tracer {
             logger: EbpfLogger::init(&mut ebpf).ok(),
             maps: Maps::take(&mut ebpf).ok_or("this build's eBPF object is out of date")?,
             ebpf,
+            api: None,
             layout,
             probes: Probes::default(),
             tally: Tally::default(),
@@ -161,7 +167,10 @@ impl Tracer {
             Part::Scheduler => {
                 (self.layout.scheduler, self.probes.preemptible) = offsets::scheduler()?
             }
-            Part::Core | Part::Amdgpu => {}
+            Part::I915 | Part::Xe | Part::UserQueues => {
+                self.layout.requests = offsets::requests(part, self.layout.requests)?
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -186,7 +195,7 @@ impl Tracer {
     }
 
     fn start_tracing(&mut self, part: Part) -> Result<(), String> {
-        if part == Part::Core || !self.probes.works(part) {
+        if part.among(TRACING_PROBES).next().is_none() || !self.probes.works(part) {
             return Ok(());
         }
         let mut found = Ok(());
@@ -201,7 +210,27 @@ impl Tracer {
         Ok(())
     }
 
-    pub fn collect_events(&mut self) -> bool {
+    pub fn needs_tending(&self) -> bool {
+        self.is_tracing() || matches!(self.api, Some(Ok(_)))
+    }
+
+    /// CUDA opens its driver well before its first launch, which leaves time to probe its library.
+    fn find_libraries(&mut self, files: &[(FileKey, FileUse)], procfs: &Procfs) {
+        let Some(Ok(api)) = &mut self.api else { return };
+        let is_compute = |used: &FileUse| {
+            matches!(used.kind, FileUse::NVIDIA | FileUse::KFD) && used.calls[FileUse::OPENS] > 0
+        };
+        let openers = files
+            .iter()
+            .filter(|(_, used)| is_compute(used))
+            .filter_map(|(key, _)| self.maps.processes.get(&key.process));
+        openers.for_each(|process| api.search(&mut self.ebpf, procfs, process.visible_pid));
+    }
+
+    pub fn collect_events(&mut self, procfs: &Procfs) -> bool {
+        if self.api.is_some() {
+            self.find_libraries(&self.maps.files.entries().unwrap_or_default(), procfs);
+        }
         self.events
             .as_mut()
             .is_some_and(|events| events.collect(EVENTS_A_SAMPLE) >= EVENTS_A_SAMPLE)
@@ -209,11 +238,24 @@ impl Tracer {
 
     pub fn checks(&self) -> Vec<Check> {
         let loaded = Check::working("ebpf", "the kernel program is loaded");
-        std::iter::once(loaded).chain(self.probes.checks().cloned()).collect()
+        std::iter::once(loaded)
+            .chain(self.probes.checks().cloned())
+            .chain(self.api_check())
+            .collect()
     }
 
-    pub fn first_failure(&self) -> Option<&Check> {
-        self.probes.checks().find(|check| check.status == Status::Failed)
+    fn api_check(&self) -> Option<Check> {
+        Some(self.api.as_ref()?.as_ref().map_or_else(
+            |cause| Check::failed("cuda", format!("cannot count CUDA's calls: {cause}")),
+            Api::check,
+        ))
+    }
+
+    pub fn first_failure(&self) -> Option<Check> {
+        let is_failure = |check: &Check| check.status == Status::Failed;
+        self.api_check()
+            .filter(is_failure)
+            .or_else(|| self.probes.checks().find(|check| is_failure(check)).cloned())
     }
 
     /// Attaches to modules that have been loaded. Returns whether every client
@@ -233,10 +275,14 @@ impl Tracer {
             scheduler: self.probes.works(Part::Scheduler),
             marks: self.probes.works(Part::Amdgpu),
             calls: self.probes.works(Part::Drm),
+            requests: self.probes.works(Part::I915),
+            nvidia_calls: self.probes.works(Part::Nvidia),
+            xids: self.probes.works(Part::Xids),
             jobs: self.is_tracing(),
             ..Coverage::default()
         };
-        trace.coverage = std::mem::replace(&mut self.coverage, from_now);
+        trace.coverage =
+            Coverage { api: trace.coverage.api, ..std::mem::replace(&mut self.coverage, from_now) };
         if let Some(logger) = &mut self.logger {
             logger.flush();
         }
@@ -248,8 +294,12 @@ impl Tracer {
         let skipped = self.probes.skipped(&self.ebpf);
         let sweep_before_ns = monotonic_ns().saturating_sub(SWEEP_AFTER_NS);
         let is_old = |job: &Job| job.queued_ns < sweep_before_ns;
+        let threads =
+            self.api.iter().flatten().next().map(Api::entries).transpose()?.unwrap_or_default();
+        let threads_ns = monotonic_ns();
         let contents =
             self.maps.read(|(fence, job)| !(is_old(job) && sweep(&mut self.ebpf, *fence)))?;
+        self.find_libraries(&contents.files, procfs);
         if self.probes.works(Part::Scheduler) {
             self.maps.set_last_read(contents.now_ns)?;
         }
@@ -263,14 +313,28 @@ impl Tracer {
         }
         let changes = self.tally.changes(&contents);
         self.forget_the_finished(&contents, &roster, &changes);
-        let (timeline, timeouts) = match &mut self.events {
+        let (mut api, mut coverage) = (Vec::new(), Coverage::default());
+        if let Some(Ok(own)) = &mut self.api {
+            if !(self.probes.works(Part::Nvidia) || self.probes.works(Part::Kfd)) {
+                own.poll(&mut self.ebpf, procfs);
+            }
+            (api, coverage.api) = own.read(&threads, threads_ns, &roster, procfs);
+        }
+        let xids = if self.probes.works(Part::Xids) { self.maps.xids.drain()? } else { Vec::new() };
+        let (timeline, mut events) = match &mut self.events {
             Some(events) if self.layout.tracing != 0 => events.timeline(&contents, &roster, procfs),
             _ => Default::default(),
         };
+        events.extend(xids.iter().map(|(_, xid)| Event {
+            device: text(&xid.device),
+            kind: EventKind::xid(Some(xid.code)),
+        }));
         Ok(Trace {
+            api,
+            coverage,
             lost_events: loss.events,
             timeline,
-            timeouts,
+            events,
             ..roster.into_trace(&contents, changes)
         })
     }

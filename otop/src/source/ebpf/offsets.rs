@@ -3,9 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use otop_common::layout::{CoreLayout, DrmLayout, FenceLayout, MoveLayout, SchedulerLayout};
+use otop_common::layout::{
+    CoreLayout, DrmLayout, FenceLayout, MoveLayout, RequestLayout, SchedulerLayout,
+};
 
 use super::btf::Btf;
+use super::catalogue::Part;
 use crate::source::files::read_text;
 
 const FOLDER: &str = "/sys/kernel/btf";
@@ -32,6 +35,17 @@ impl Fields<'_> {
         let missing = || format!("this kernel's BTF lacks {path} (CONFIG_DEBUG_INFO_BTF_MODULES)");
         self.0.offset(path).ok_or_else(missing)
     }
+
+    fn signalled_mask(self) -> Result<u32, String> {
+        let bit = self.0.constant("dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT");
+        bit.and_then(|bit| 1u32.checked_shl(bit))
+            .ok_or("this kernel's BTF lacks the flags of a fence".into())
+    }
+
+    /// The probes take the one address for the other.
+    fn begins_with(self, path: &str) -> Result<(), String> {
+        (self.at(path)? == 0).then_some(()).ok_or(format!("{path} is not where otop expects it"))
+    }
 }
 
 pub fn core() -> Result<CoreLayout, String> {
@@ -51,6 +65,10 @@ pub fn core() -> Result<CoreLayout, String> {
             pid_numbers: fields.at("pid.numbers")?,
             namespace_inode: fields.at("pid_namespace.ns.inum")?,
             device_name: fields.at("device.kobj.name")?,
+            // A machine without PCI has no use for it.
+            pci_device: fields.at("pci_dev.dev").unwrap_or(0),
+            file_inode: fields.at("file.f_inode")?,
+            inode_device: fields.at("inode.i_rdev")?,
         })
     })
 }
@@ -60,6 +78,7 @@ pub fn drm() -> Result<DrmLayout, String> {
         Ok(DrmLayout {
             file_private: fields.at("file.private_data")?,
             file_minor: fields.at("drm_file.minor")?,
+            minor_type: fields.at("drm_minor.type")?,
             minor_drm: fields.at("drm_minor.dev")?,
             drm_device: fields.at("drm_device.dev")?,
             drm_driver: fields.at("drm_device.driver")?,
@@ -95,15 +114,13 @@ pub fn scheduler() -> Result<(SchedulerLayout, bool), String> {
 
 pub fn fences() -> Result<FenceLayout, String> {
     let [chain_operations, array_operations] =
-        addresses(["dma_fence_chain_ops", "dma_fence_array_ops"]);
+        addresses(["dma_fence_chain_ops", "dma_fence_array_ops"]).map(Option::unwrap_or_default);
     let [record_driver, record_timeline, record_context] = fence_record().unwrap_or_default();
     with_types("vmlinux", |fields| {
-        let signalled = fields.0.constant("dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT");
         Ok(FenceLayout {
             id: fields.at("dma_fence.context")?,
             flags: fields.at("dma_fence.flags")?,
-            signalled_mask: (signalled.and_then(|bit| 1u32.checked_shl(bit)))
-                .ok_or("this kernel's BTF lacks the flags of a fence")?,
+            signalled_mask: fields.signalled_mask()?,
             operations: fields.at("dma_fence.ops")?,
             chain_fence: fields.at("dma_fence_chain.fence")?,
             array_count: fields.at("dma_fence_array.num_fences")?,
@@ -117,6 +134,35 @@ pub fn fences() -> Result<FenceLayout, String> {
     })
 }
 
+/// Adds what one driver's events need.
+pub fn requests(part: Part, known: RequestLayout) -> Result<RequestLayout, String> {
+    with_types(part.module().unwrap_or_default(), |fields| {
+        let mut layout = known;
+        (layout.fence_id, layout.fence_flags) =
+            (fields.at("dma_fence.context")?, fields.at("dma_fence.flags")?);
+        layout.signalled_mask = fields.signalled_mask()?;
+        match part {
+            Part::I915 => {
+                fields.begins_with("i915_request.fence")?;
+                layout.i915_engine = fields.at("i915_request.engine")?;
+                layout.i915_engine_name = fields.at("intel_engine_cs.name")?;
+                layout.i915_engine_card = fields.at("intel_engine_cs.i915")?;
+                layout.i915_card_device = fields.at("drm_i915_private.drm.dev")?;
+            }
+            Part::Xe => {
+                fields.begins_with("xe_sched_job.drm")?;
+                (layout.xe_queue, layout.xe_queue_class) =
+                    (fields.at("xe_sched_job.q")?, fields.at("xe_exec_queue.class")?);
+            }
+            _ => {
+                fields.begins_with("amdgpu_userq_fence.base")?;
+                layout.user_queue_type = fields.at("amdgpu_usermode_queue.queue_type")?;
+            }
+        }
+        Ok(layout)
+    })
+}
+
 /// Without these, evictions are still seen.
 pub fn moves() -> MoveLayout {
     let found = with_types("amdgpu", |fields| {
@@ -126,10 +172,10 @@ pub fn moves() -> MoveLayout {
     found.unwrap_or_default()
 }
 
-/// The low halves of symbols' addresses; 0 where the kernel hides them.
-fn addresses<const N: usize>(symbols: [&str; N]) -> [u32; N] {
+/// The low halves of symbols' addresses; 0 where the kernel hides them, and `None` where it has none.
+pub fn addresses<const N: usize>(symbols: [&str; N]) -> [Option<u32>; N] {
     let mut found = [None; N];
-    let Ok(file) = std::fs::File::open("/proc/kallsyms") else { return [0; N] };
+    let Ok(file) = std::fs::File::open("/proc/kallsyms") else { return [Some(0); N] };
     let (mut lines, mut line) = (BufReader::new(file), String::new());
     while found.contains(&None) && lines.read_line(&mut line).is_ok_and(|length| length > 0) {
         let symbol = line.trim_end().rsplit(' ').next();
@@ -139,7 +185,7 @@ fn addresses<const N: usize>(symbols: [&str; N]) -> [u32; N] {
         }
         line.clear();
     }
-    found.map(Option::unwrap_or_default)
+    found
 }
 
 /// Where the records of the fences' tracepoints have their driver, timeline and context.

@@ -17,13 +17,13 @@ use crate::source::files::read_value;
 use crate::source::{Check, Status};
 
 /// Dropping it detaches its program.
-type Link = Box<dyn Any + Send>;
+pub type Link = Box<dyn Any + Send>;
 
 #[derive(Default)]
 pub struct Probes {
     /// The incarnation of each part at the last attempt.
     tried: BTreeMap<Part, Option<u64>>,
-    /// By program.
+    /// By name.
     states: BTreeMap<&'static str, (Check, Vec<Link>)>,
     /// A task can be preempted inside a probe.
     pub preemptible: bool,
@@ -34,18 +34,20 @@ impl Probes {
     pub fn pending(&mut self) -> Vec<Part> {
         let mut pending = Vec::new();
         for part in PARTS {
-            // A tracepoint's module cannot be unloaded under it; a kprobe's can.
-            if part != Part::Drm && self.works(part) {
+            if !part.can_vanish() && self.works(part) {
                 continue;
             }
             let incarnation = part.incarnation();
             if self.tried.get(&part) == Some(&incarnation) {
                 continue;
             }
-            if part.is_starting() {
+            if part.is_one_drivers() && incarnation.is_none() {
+                self.tried.insert(part, None);
+                part.among(PROBES).for_each(|probe| _ = self.states.remove(probe.name));
+            } else if part.is_starting() {
                 for probe in part.among(PROBES) {
                     let check = Check::off(probe.name, "its module is still starting");
-                    self.states.insert(probe.program, (check, Vec::new()));
+                    self.states.insert(probe.name, (check, Vec::new()));
                 }
             } else {
                 self.tried.insert(part, incarnation);
@@ -66,7 +68,7 @@ impl Probes {
         for probe in part.among(TRACING_PROBES) {
             if probe.program == FENCE_NAMES && fence_record().is_none() {
                 let fix = "fences have no names until tracefs is mounted on /sys/kernel/tracing";
-                self.states.insert(probe.program, (Check::off(probe.name, fix), Vec::new()));
+                self.states.insert(probe.name, (Check::off(probe.name, fix), Vec::new()));
             } else {
                 self.attach_one(ebpf, probe, layout, &format!("otop goes without {}", probe.gives));
             }
@@ -74,7 +76,7 @@ impl Probes {
     }
 
     pub fn stop_tracing(&mut self) {
-        TRACING_PROBES.iter().for_each(|probe| _ = self.states.remove(probe.program));
+        TRACING_PROBES.iter().for_each(|probe| _ = self.states.remove(probe.name));
     }
 
     fn attach_one(
@@ -84,7 +86,7 @@ impl Probes {
         layout: &Result<(), String>,
         lost: &str,
     ) {
-        self.states.remove(probe.program);
+        self.states.remove(probe.name);
         let mut links = Vec::new();
         let attached = layout.clone().and_then(|()| {
             // Programs run in the order of attaching.
@@ -99,9 +101,12 @@ impl Probes {
         let check = match (attached, absent) {
             (Ok(targets), _) => Check::working(probe.name, format!("{} ({targets})", probe.gives)),
             (Err(_), Some(module)) => Check::off(probe.name, format!("{module} is not loaded")),
+            (Err(_), None) if probe.part.is_optional() => {
+                Check::off(probe.name, format!("this driver has no event for {}", probe.gives))
+            }
             (Err(cause), None) => Check::failed(probe.name, format!("{cause}; {lost}")),
         };
-        self.states.insert(probe.program, (check, links));
+        self.states.insert(probe.name, (check, links));
     }
 
     /// Its program, and then its spares.
@@ -121,12 +126,11 @@ impl Probes {
     }
 
     fn status(&self, probe: &Probe) -> Option<Status> {
-        self.states.get(probe.program).map(|(check, _)| check.status)
+        self.states.get(probe.name).map(|(check, _)| check.status)
     }
 
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
-        let states =
-            PROBES.iter().chain(TRACING_PROBES).map(|probe| self.states.get(probe.program));
+        let states = PROBES.iter().chain(TRACING_PROBES).map(|probe| self.states.get(probe.name));
         states.flatten().map(|(check, _)| check)
     }
 
@@ -134,6 +138,11 @@ impl Probes {
         let of = |name: &str| skipped_runs(ebpf.program(name)?.fd().ok()?.as_fd()).ok();
         let mut skipped = Skipped::default();
         for probe in PROBES.iter().chain(TRACING_PROBES) {
+            if probe.part.is_one_drivers()
+                && !self.tried.get(&probe.part).is_some_and(Option::is_some)
+            {
+                continue;
+            }
             if probe.part == Part::Core {
                 skipped.processes += of(probe.program).unwrap_or(0);
             } else if probe.exact
@@ -188,17 +197,18 @@ fn attach(program: &mut Program, probe: &Probe, links: &mut Vec<Link>) -> Result
     failure.map_or_else(|| Ok(probe.targets.join(", ")), Err)
 }
 
-fn load(program: &mut Program) -> Result<(), ProgramError> {
+pub fn load(program: &mut Program) -> Result<(), ProgramError> {
     match program {
         _ if program.fd().is_ok() => Ok(()),
         Program::RawTracePoint(program) => program.load(),
         Program::TracePoint(program) => program.load(),
         Program::KProbe(program) => program.load(),
+        Program::UProbe(program) => program.load(),
         _ => Err(ProgramError::UnexpectedProgramType),
     }
 }
 
-fn link(program: &mut Program, target: &str) -> Result<Link, ProgramError> {
+pub fn link(program: &mut Program, target: &str) -> Result<Link, ProgramError> {
     Ok(match program {
         Program::RawTracePoint(program) => {
             let link = program.attach(target)?;

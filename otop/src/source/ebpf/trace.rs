@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use otop_common::maps::{FileKey, Process, ProcessKey};
+use otop_common::maps::{FileUse, Process, ProcessKey};
 
 use super::maps::Contents;
 use super::tally::Change;
 use super::text;
 use crate::sample::{
-    Calls, Coverage, Event, Lineage, ProcessId, ProcessReading, RingUsage, Submitter, Timeline,
+    ApiReading, Calls, Coverage, Event, Lineage, ProcessId, ProcessReading, RingUsage, Submitter,
+    Text, Timeline, Visit,
 };
 
 /// What the probes saw since the previous tick.
@@ -25,12 +26,31 @@ pub struct Trace {
     pub by_host_pid: HashMap<u32, ProcessId>,
     pub lost_events: u64,
     pub timeline: Timeline,
-    pub timeouts: Vec<Event>,
+    pub events: Vec<Event>,
+    pub api: Vec<ApiReading>,
+    pub visits: Vec<Visit>,
+    pub compute_calls: Vec<ComputeCalls>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Vendor {
+    /// With the minor number of its device node.
+    Nvidia(u32),
+    Rocm,
+}
+
+/// A process opened or called into a driver that has no DRM file.
+pub struct ComputeCalls {
+    pub process: ProcessId,
+    pub vendor: Vendor,
+    /// It did more than ask for figures.
+    pub changed: bool,
 }
 
 pub struct FileActivity {
     pub process: ProcessId,
-    pub opened: bool,
+    /// The devices that it opened.
+    pub opened: Vec<Text>,
     /// The kernel's addresses of the DRM files that it called into.
     pub files: Vec<u64>,
 }
@@ -92,27 +112,48 @@ impl Roster {
         let rings = changes.into_iter().map(ring_usage).collect();
 
         let (mut calls, mut files) = (Vec::new(), BTreeMap::new());
+        let (mut visits, mut compute_calls) = (Vec::new(), Vec::new());
         for (key, used) in &contents.files {
             let Some(entry) = self.entries.get(&key.process).filter(|entry| !entry.kernel_thread)
             else {
                 continue;
             };
             let process = entry.reading.id;
-            let activity = (files.entry(process)).or_insert_with(|| FileActivity {
+            let device = text(&used.device);
+            let vendor = match used.kind {
+                FileUse::NVIDIA => Some(Vendor::Nvidia(used.minor)),
+                FileUse::KFD => Some(Vendor::Rocm),
+                _ => None,
+            };
+            if let Some(vendor) = vendor {
+                compute_calls.push(ComputeCalls {
+                    process,
+                    vendor,
+                    changed: used.calls[..FileUse::QUERIES] != [0; 2],
+                });
+                continue;
+            }
+            if matches!(used.kind, FileUse::ACCEL_OPEN | FileUse::WAITS) && !device.is_empty() {
+                visits.push(Visit {
+                    process,
+                    device: device.clone(),
+                    cpu_wait_ns: used.blocked_ns,
+                });
+            }
+            let activity = files.entry(process).or_insert_with(|| FileActivity {
                 process,
-                opened: false,
+                opened: Vec::new(),
                 files: Vec::new(),
             });
-            if key.file == FileKey::OPENED {
-                activity.opened = true;
+            if used.kind != FileUse::DRM_CALLS {
+                activity.opened.extend((used.kind != FileUse::WAITS).then_some(device));
                 continue;
             }
             activity.files.push(key.file);
             // An entry without a driver's name was still being made.
             if used.driver[0] != 0 {
                 let counts = (0..).zip(used.calls).filter(|&(_, count)| count > 0).collect();
-                let (device, driver) = (text(&used.device), text(&used.driver));
-                calls.push(Calls { process, device, driver, counts });
+                calls.push(Calls { process, device, driver: text(&used.driver), counts });
             }
         }
 
@@ -125,6 +166,8 @@ impl Roster {
             by_host_pid,
             rings,
             calls,
+            visits,
+            compute_calls,
             files: files.into_values().collect(),
             ..Trace::default()
         }

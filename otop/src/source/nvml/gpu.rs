@@ -1,5 +1,7 @@
 //! One GPU's thread.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use nvml_wrapper::bitmasks::device::ThrottleReasons as Reasons;
@@ -80,7 +82,13 @@ impl Report {
     }
 }
 
-pub fn spawn(library: &Library, target: Target, in_host_namespace: bool) -> Worker<Report> {
+/// `changed` is set when the GPU's processes may have.
+pub fn spawn(
+    library: &Library,
+    target: Target,
+    in_host_namespace: bool,
+    changed: Arc<AtomicBool>,
+) -> Worker<Report> {
     let library = library.clone();
     Worker::spawn("otop-nvml-gpu", move |port| {
         let Some(nvml) = library.nvml.upgrade() else { return };
@@ -100,7 +108,7 @@ pub fn spawn(library: &Library, target: Target, in_host_namespace: bool) -> Work
                 Ok,
             );
             match opened {
-                Ok(opened) => gpu.insert(opened).read(),
+                Ok(opened) => gpu.insert(opened).read(changed.swap(false, Ordering::SeqCst)),
                 Err(NvmlError::NoPermission | NvmlError::NotFound) => {
                     Report { forbidden: true, ..unnamed }
                 }
@@ -145,6 +153,7 @@ impl<'nvml> Gpu<'nvml> {
             let (_, place) = pci.bus_id.split_once(':').unwrap_or_default();
             base.device.id = format!("{:04x}:{}", pci.domain, place.to_ascii_lowercase()).into();
         }
+        base.device.minor = device.minor_number().ok();
         base.device.name = device.name().ok().map(Text::from);
         let sensors = &mut base.device.sensors;
         sensors.uuid = device.uuid().ok().map(Text::from);
@@ -168,16 +177,24 @@ impl<'nvml> Gpu<'nvml> {
         }
     }
 
-    fn read(&mut self) -> Report {
+    fn read(&mut self, mut must_list: bool) -> Report {
         self.calls.gpu_lost = false;
         if self.slow_read.is_none_or(|read| read.elapsed() >= SLOW_PERIOD) {
             self.slow_read = Some(Instant::now());
             self.read_slow();
+            must_list = true;
+        }
+        if must_list {
+            self.list_contexts();
         }
         let mut report = self.base.clone();
         self.read_sensors(&mut report.device);
         self.read_loads(&mut report.device);
-        report.contexts = self.read_contexts(&report.device);
+        if !self.mig.enabled {
+            let loads = &report.device.sampled_percent;
+            let is_idle = !loads.is_empty() && loads.values().all(|&load| load == 0.0);
+            self.sampler.add_loads(&self.device, &mut self.calls, &mut report.contexts, is_idle);
+        }
         if self.calls.gpu_lost {
             report = self.base.without_figures(State::Lost);
         }
@@ -255,7 +272,7 @@ impl<'nvml> Gpu<'nvml> {
         }
     }
 
-    fn read_contexts(&mut self, reading: &DeviceReading) -> Contexts {
+    fn list_contexts(&mut self) {
         // Without privileges, a split GPU lists processes only by instance.
         let by_instance = || {
             let lists = self.mig.instances.iter().filter_map(|(device, instance)| {
@@ -269,13 +286,8 @@ impl<'nvml> Gpu<'nvml> {
         };
         let mut contexts = processes::list(&self.device, &mut self.calls, self.avoid_v3)
             .unwrap_or_else(by_instance);
-        contexts.values_mut().for_each(|context| context.device = reading.id.clone());
-        if !self.mig.enabled {
-            let loads = &reading.sampled_percent;
-            let is_idle = !loads.is_empty() && loads.values().all(|&load| load == 0.0);
-            self.sampler.add_loads(&self.device, &mut self.calls, &mut contexts, is_idle);
-        }
-        contexts
+        contexts.values_mut().for_each(|context| context.device = self.base.device.id.clone());
+        self.base.contexts = contexts;
     }
 
     fn read_events(&self) -> Vec<Event> {
@@ -283,7 +295,7 @@ impl<'nvml> Gpu<'nvml> {
             std::iter::from_fn(|| self.events.as_ref()?.wait(0).ok()).take(MOST_EVENTS_A_TICK);
         let event = |xid| {
             let code = if let XidError::Value(code) = xid { Some(code) } else { None };
-            Event { device: self.base.device.id.clone(), kind: EventKind::Xid { code } }
+            Event { device: self.base.device.id.clone(), kind: EventKind::xid(code) }
         };
         waiting.filter_map(|event| event.event_data).map(event).collect()
     }

@@ -9,6 +9,8 @@ mod mig;
 mod processes;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpu::{Report, Target};
 use library::{Library, Opening};
@@ -34,6 +36,7 @@ pub struct Nvidia {
 struct Gpu {
     worker: Worker<Report>,
     last: Report,
+    changed: Arc<AtomicBool>,
 }
 
 fn nvidia_devices(sysfs: &Sysfs) -> impl Iterator<Item = &Device> {
@@ -57,7 +60,8 @@ impl Nvidia {
 
     /// Starts this tick's calls. An open NVML keeps a GPU awake, so one that can
     /// sleep is opened only while it may be touched.
-    pub fn ask(&mut self, sysfs: &Sysfs) {
+    /// The slow list of processes is read only if they may have `changed`, and every few seconds.
+    pub fn ask(&mut self, sysfs: &Sysfs, changed: bool) {
         let sleepy = |device: &Device| {
             device.access != Access::Allowed || device.guard.suspend_delay_ns().is_some()
         };
@@ -72,11 +76,22 @@ impl Nvidia {
         let targets = chosen.unwrap_or_else(|| (0..library.count).map(Target::Index).collect());
         self.gpus.retain(|target, _| targets.contains(target));
         for target in targets {
-            let start = |target: &Target| Gpu {
-                worker: gpu::spawn(&library, target.clone(), self.in_host_namespace),
-                last: Report::unnamed(target),
+            let start = |target: &Target| {
+                let changed = Arc::new(AtomicBool::new(true));
+                Gpu {
+                    worker: gpu::spawn(
+                        &library,
+                        target.clone(),
+                        self.in_host_namespace,
+                        changed.clone(),
+                    ),
+                    last: Report::unnamed(target),
+                    changed,
+                }
             };
-            self.gpus.entry(target).or_insert_with_key(start).worker.ask();
+            let gpu = self.gpus.entry(target).or_insert_with_key(start);
+            gpu.changed.fetch_or(changed, Ordering::SeqCst);
+            gpu.worker.ask();
         }
     }
 
@@ -113,7 +128,7 @@ impl Nvidia {
         for report in self.gpus.values_mut().filter_map(Gpu::report) {
             sample.devices.retain(|device| device.id != report.device.id);
             sample.devices.push(report.device);
-            sample.events.extend(report.events);
+            sample.events.extend(report.events.into_iter().filter(|_| !sample.coverage.xids));
             for (pid, mut context) in report.contexts {
                 // In a container, only some drivers give its own pids.
                 let is_nvidias = |path: &str| path.starts_with("/dev/nvidia") || path == "/dev/dxg";

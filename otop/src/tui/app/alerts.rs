@@ -1,11 +1,11 @@
 //! What raises the banner. It goes by the totals, so it works without single jobs.
 
 use super::history::History;
-use crate::export::figures;
-use crate::export::text::{duration, name, printable};
+use crate::export::text::{duration, label, printable};
 use crate::export::why::{Severity, verdict};
+use crate::export::{api, figures};
 use crate::model::why::{Findings, HANG_AFTER_NS};
-use crate::model::{Process, Snapshot};
+use crate::model::{Bound, Process, Snapshot};
 
 const SERIOUS_WAIT_NS: u64 = 100_000_000;
 const SHOWN_FOR_NS: u64 = 10_000_000_000;
@@ -19,10 +19,6 @@ pub struct Alerts {
     now_ns: u64,
 }
 
-fn label(process: &Process) -> String {
-    format!("{} ({})", name(process.name.as_deref()), process.pid)
-}
-
 impl Alerts {
     pub fn look(&mut self, snapshot: &Snapshot, history: &History) {
         self.now_ns = snapshot.monotonic_ns;
@@ -31,6 +27,7 @@ impl Alerts {
         }
         self.stall.take_if(|(_, ns)| *ns + SHOWN_FOR_NS < self.now_ns);
         self.stall = hang(snapshot)
+            .or_else(|| stuck(snapshot))
             .or_else(|| stall(snapshot, history))
             .map(|text| (text, self.now_ns))
             .or(self.stall.take());
@@ -61,6 +58,16 @@ fn hang(snapshot: &Snapshot) -> Option<String> {
     let (owner, length) =
         (owner.map_or("an unknown process".into(), label), duration(device.executing_ns?));
     Some(format!("A job of {owner} has run for {length} on {}.", printable(&device.id)))
+}
+
+fn stuck(snapshot: &Snapshot) -> Option<String> {
+    snapshot.processes.iter().find_map(|process| {
+        api::sentence(
+            &label(process),
+            process.api.as_ref().filter(|api| api.verdict == Some(Bound::Stuck))?,
+            None,
+        )
+    })
 }
 
 /// A wait that is longer than all of the process's own recent work is somebody else's doing.

@@ -52,6 +52,8 @@ pub fn at_rest(process: &Process) -> Process {
         jobs: Default::default(),
         estimated_watts: None,
         cpu_percent: None,
+        cpu_wait_ns: None,
+        api: None,
         vitals: Default::default(),
         ..process.clone()
     }

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::{Action, App};
 use crate::export::columns::{COLUMNS, Column};
-use crate::export::text::{name, printable};
+use crate::export::text::{label, printable};
 use crate::sample::ProcessId;
 use crate::tui::Control;
 
@@ -47,15 +47,7 @@ impl App {
     pub(super) fn offer_signals(&mut self) {
         match self.detail.as_ref().or(self.rows.chosen()) {
             Some(process) if process.exited => self.message = Some("it has ended".into()),
-            Some(process) => {
-                self.menu = Some((
-                    Menu::Signal(
-                        process.id,
-                        format!("{} ({})", name(process.name.as_deref()), process.pid),
-                    ),
-                    0,
-                ))
-            }
+            Some(process) => self.menu = Some((Menu::Signal(process.id, label(process)), 0)),
             None => self.message = Some("select a process first".into()),
         }
     }

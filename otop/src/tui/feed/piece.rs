@@ -79,7 +79,7 @@ impl Piece {
                 !bar.span.is_empty()
             });
             let owners = owners[usize::from(driver.marks_jobs && block.coverage.marks)].clone();
-            is_wanted.then(|| Track {
+            (is_wanted && driver.scheduling_of(&ring.name) != Scheduling::Bypassed).then(|| Track {
                 ring: ring.clone(),
                 in_order: driver.scheduling == Scheduling::InOrder,
                 bars,

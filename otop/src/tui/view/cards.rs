@@ -11,7 +11,7 @@ use super::theme::{self, NEUTRAL, WARNING, figure, flow, panel};
 use super::{take, take_left};
 use crate::export::figures;
 use crate::export::text::{self, marked, printable};
-use crate::model::{Device, Snapshot};
+use crate::model::{Device, Snapshot, Source};
 use crate::tui::App;
 use crate::tui::app::history::{Stack, Tick, memory_used};
 
@@ -73,11 +73,9 @@ pub fn percent(value: Option<f64>, is_estimate: bool) -> String {
 pub fn load(device: &Device) -> Span<'static> {
     match figures::state(device) {
         Some(state) => state.fg(WARNING).bold(),
-        None => figure(percent(
-            device.busy_percent,
-            device.source == Some(crate::model::Source::Estimate),
-        ))
-        .bold(),
+        None => {
+            figure(percent(device.busy_percent, device.source == Some(Source::Estimate))).bold()
+        }
     }
 }
 
@@ -236,6 +234,8 @@ fn draw_users(
             .iter()
             .any(|process| process.name.as_ref() == Some(name) && process.device == device.id)
     });
+    let load = app.data.history.columns(&device.id, 1).next().and_then(mean_load);
+    let is_listed = names.len() <= area.height.into();
     let mut line = Line::default();
     for (slot, name) in names {
         let entry = [
@@ -243,6 +243,17 @@ fn draw_users(
             theme::swatch(slot, app.settings.color),
             format!(" {} ", printable(name)).into(),
         ];
+        if is_listed {
+            let row = take(&mut area, 1);
+            Line::from_iter(entry).render(row, buffer);
+            let share = load
+                .filter(|_| device.source == Some(Source::Ebpf))
+                .map(|load| percent(Some(load[slot].into()), false).dim());
+            share
+                .into_iter()
+                .for_each(|share| Line::from(share).right_aligned().render(row, buffer));
+            continue;
+        }
         if line.width() + entry.iter().map(Span::width).sum::<usize>() > area.width.into() {
             std::mem::take(&mut line).render(take(&mut area, 1), buffer);
         }
@@ -278,8 +289,17 @@ fn draw_history(
 
     let mut main = take(&mut area, height);
     let axis = take_left(&mut main, 8);
-    for (row, label) in [(axis.rows().next_back(), "0 "), (axis.rows().next(), "100% ")] {
-        row.into_iter().for_each(|row| Line::from(label.dim()).right_aligned().render(row, buffer));
+    let half = axis.rows().nth(usize::from(axis.height / 2)).filter(|_| axis.height >= 6);
+    for (row, label) in
+        [(axis.rows().next_back(), "0 "), (half, "50% "), (axis.rows().next(), "100% ")]
+    {
+        let Some(row) = row else { continue };
+        Line::from(label.dim()).right_aligned().render(row, buffer);
+        // Apart, so that they cannot be taken for idle time.
+        (main.left()..main.right())
+            .step_by(4)
+            .filter(|_| label != "0 ")
+            .for_each(|x| theme::set(buffer, x, row.y, "'", ratatui::style::Style::new().dim()));
     }
     draw_stacks(buffer, main, columns().map(mean_load), app.settings.color);
     // On the top border.

@@ -14,7 +14,7 @@ use super::{take, take_left};
 use crate::export::columns::Column;
 use crate::export::text::{self, UNKNOWN, bytes, duration, or_unknown, printable};
 use crate::export::why::{holder, party};
-use crate::export::{figures, grid};
+use crate::export::{api, figures, grid};
 use crate::model::why::{Findings, Party, Stall, Waits};
 use crate::model::{Process, Snapshot};
 use crate::tui::App;
@@ -34,6 +34,13 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
         format!("  {command}").dim(),
     ])
     .render(take(&mut area, 1), buffer);
+    let verdict = process
+        .api
+        .as_ref()
+        .and_then(|api| api::sentence(&text::label(process), api, process.memory_bytes));
+    verdict.into_iter().for_each(|sentence| {
+        format!(" {sentence}").fg(theme::WARNING).render(take(&mut area, 1), buffer)
+    });
     let most_lines = usize::from(area.height / 6);
     flow(facts(process, snapshot), area.width)
         .into_iter()
@@ -54,6 +61,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
             ["Engines and memory", "Load", "Run time", "Wait", "It waits for", "Waiting for it"]
                 [index];
         let inside = panel(buffer, place, format!(" {title} ").fg(ACCENT).bold());
+        let inside = Rect { width: inside.width.saturating_sub(1), ..inside };
         match index {
             0 => draw_engines(buffer, inside, process, slot, app),
             1 => draw_load(buffer, inside, process, slot, app),
@@ -97,6 +105,7 @@ fn facts(process: &Process, snapshot: &Snapshot) -> Vec<(&'static str, String)> 
     ];
     let mut facts =
         Vec::from_iter(columns.map(|(label, column)| (label, column.cell(process, snapshot))));
+    facts.extend(process.api.iter().flat_map(|api| api::figures(&api.usage)));
     let parent = process
         .lineage
         .ancestors
@@ -210,13 +219,15 @@ fn draw_histogram(
         (label, text::marked(histogram.percentile_ns(percent), true, duration))
     });
     let border = Rect { y: area.y.saturating_sub(1), height: 1, ..area };
-    flow(percentiles.into(), area.width)
-        .into_iter()
-        .take(usize::from(area.width >= 36))
-        .for_each(|line| line.right_aligned().not_dim().render(border, buffer));
+    flow(percentiles.into(), area.width).into_iter().take(usize::from(area.width >= 36)).for_each(
+        |line| {
+            let width = (line.width() as u16).min(border.width);
+            line.not_dim().render(Rect { x: border.right() - width, width, ..border }, buffer)
+        },
+    );
 
     let mut bins: Vec<(u64, u64)> =
-        histogram.doublings().skip_while(|&(_, count)| count == 0).collect();
+        histogram.buckets().skip_while(|&(_, count)| count == 0).collect();
     bins.truncate(bins.iter().rposition(|&(_, count)| count > 0).map_or(0, |last| last + 1));
     let merged = bins.chunks(bins.len().div_ceil(area.height.max(1).into()).max(1));
     let bins: Vec<(u64, u64)> =

@@ -79,20 +79,27 @@ fn draw(
         }
         for (y, floor) in (area.top()..area.bottom()).rev().zip((0..total).step_by(8)) {
             let height = (total - floor).min(8);
-            let [lower, middle, upper] =
-                [0, height / 2, height - 1].map(|step| colour_at(&tops, floor + step));
-            let (symbol, style) = match height {
-                // A cell has room for two colours.
-                8 if color && lower != upper => {
-                    let below = if middle == upper { lower } else { middle };
-                    (
-                        LEVELS[usize::from(tops[below] - floor)],
-                        Style::new().fg(palette[below]).bg(palette[upper]),
-                    )
-                }
-                8 => (fill(middle, color), palette[middle].into()),
-                _ => (LEVELS[usize::from(height)], palette[middle].into()),
+            let share = |slot: usize| {
+                tops[slot]
+                    .min(floor + height)
+                    .saturating_sub(slot.checked_sub(1).map_or(0, |below| tops[below]).max(floor))
             };
+            let largest = |other: Option<usize>| {
+                (0..=COLOURS)
+                    .filter(|&slot| Some(slot) != other && share(slot) > 0)
+                    .max_by_key(|&slot| share(slot))
+            };
+            let first = largest(None).unwrap_or(COLOURS);
+            let (symbol, style) =
+                match largest(Some(first)).map(|second| (first.min(second), first.max(second))) {
+                    // A cell has room for two colours.
+                    Some((lower, upper)) if color && height == 8 => (
+                        LEVELS[usize::from(tops[lower] - floor)],
+                        Style::new().fg(palette[lower]).bg(palette[upper]),
+                    ),
+                    _ if height == 8 => (fill(first, color), palette[first].into()),
+                    _ => (LEVELS[usize::from(height)], palette[first].into()),
+                };
             set(buffer, x, y, symbol, style.not_dim());
         }
     }

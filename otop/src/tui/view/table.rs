@@ -18,11 +18,12 @@ use crate::tui::app::{Action, App};
 use crate::tui::settings::Group;
 
 /// On a narrow screen, columns leave in this order.
-const EXPENDABLE: [&str; 16] = [
+const EXPENDABLE: [&str; 20] = [
     "energy",
     "host_memory",
     "kind",
     "latency_p99",
+    "copies",
     "power",
     "wait",
     "runs_in",
@@ -31,7 +32,10 @@ const EXPENDABLE: [&str; 16] = [
     "engine",
     "cpu",
     "user",
+    "launches",
     "jobs",
+    "blocked",
+    "bound",
     "wait_p99",
     "gpu",
     "memory",
@@ -117,10 +121,10 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
         let process = app.rows.process(row);
         for (column, cell) in cells(line) {
             let text = column.cell(process, snapshot);
-            let content = if *column == Column::Name {
-                name(text, row, process, app)
-            } else {
-                figure(text).into()
+            let content = match column {
+                Column::Name => name(text, row, process, app),
+                Column::Gpu => text.into(),
+                _ => figure(text).into(),
             };
             content.alignment(side(column)).render(cell, buffer);
         }

@@ -88,7 +88,12 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
     app.timeline.width = scale.area.width;
     draw_axis(buffer, &scale, &pieces, snapshot);
 
-    let about_height = if app.timeline.selected.is_some() { (area.height / 2).min(9) } else { 0 };
+    let about_lines = |job: &Selected| {
+        3 + u16::from(area.width < 70)
+            + (job.dependencies.len() + job.wait.as_ref().map_or(0, |wait| wait.parts.len().min(4)))
+                .max(3) as u16
+    };
+    let about_height = app.timeline.selected.as_ref().map_or(0, about_lines).min(area.height / 2);
     let room = area.height.saturating_sub(about_height + 1);
     let lane_height = (room / lanes.len().min(1_000) as u16).clamp(1, 6);
     let shown = usize::from(room / lane_height).max(1);

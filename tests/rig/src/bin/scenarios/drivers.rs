@@ -1,7 +1,5 @@
 //! The table of drivers, with the test driver under real drivers' names.
 
-use serde_json::Value;
-
 use crate::support::report::row;
 use crate::support::*;
 
@@ -122,44 +120,4 @@ pub fn driver_loaded_late() -> Result<()> {
     drop(idle);
     client("late", 0, Load::new(Job::new(ms(4)), 100))?.wait()?;
     otop.stop()?.expect(&ledger::read()?, ENGINES)
-}
-
-/// They load without hardware, which proves the probes' names and offsets.
-pub fn real_drivers() -> Result<()> {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    let has_xe = std::path::Path::new(&format!("/lib/modules/{}/xe.ko", release.trim())).exists();
-    let mut otop = Otop::start("200ms")?;
-    for module in
-        ["vgem", "amdgpu", "i915", "xe"].into_iter().filter(|&module| module != "xe" || has_xe)
-    {
-        modprobe(module)?;
-        println!("    loaded {module}");
-    }
-
-    let doctor =
-        std::process::Command::new("otop").args(["doctor", "--format", "json"]).output()?;
-    let doctor: Value = serde_json::from_slice(&doctor.stdout)?;
-    let checks = doctor["checks"].as_array().context("no checks")?;
-    let probes = [
-        "process-exec",
-        "process-exit",
-        "drm-open",
-        "drm-ioctl",
-        "job-queue",
-        "job-run",
-        "job-done",
-        "amdgpu-submit",
-    ];
-    for probe in probes {
-        let check = checks.iter().find(|check| check["name"] == probe);
-        ensure!(check.is_some_and(|check| check["status"] == "working"), "{probe}: {check:?}");
-    }
-
-    // vgem is a real driver with real clients, and no figures.
-    otop.next_tick()?;
-    let _client = std::fs::File::open("/dev/dri/renderD128")?;
-    let tick = otop.next_tick()?;
-    let listed = row(&tick, "scenario")?;
-    ensure!(listed["device"] == "vgem" && listed["busy_percent"].is_null(), "{listed}");
-    Ok(())
 }

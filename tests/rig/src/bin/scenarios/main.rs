@@ -7,7 +7,9 @@ mod devices;
 mod drivers;
 mod fallback;
 mod lifecycle;
+mod nvidia;
 mod privileges;
+mod real;
 mod recording;
 mod scripts;
 mod support;
@@ -80,6 +82,10 @@ const EXACT: &[Scenario] = scenarios![
     scripts::stat_energy,
     scripts::busy_beside_a_stranger,
     scripts::served_metrics,
+    nvidia::brief_processes_and_fewer_lists,
+    nvidia::xids_with_their_meaning,
+    nvidia::cuda_calls_are_exact,
+    nvidia::cuda_verdicts,
     cost::unrelated_descriptors,
     cost::wakeups,
     cost::nothing_left_in_the_kernel,
@@ -89,7 +95,7 @@ const EXACT: &[Scenario] = scenarios![
 const PARALLEL: &[Scenario] = scenarios![
     accounting::races,
     recording::recorded_races,
-    drivers::real_drivers,
+    real::real_drivers,
     privileges::lockdown
 ];
 

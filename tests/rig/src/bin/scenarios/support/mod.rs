@@ -1,5 +1,6 @@
 //! What the scenarios share.
 
+pub mod arena;
 pub mod blame;
 pub mod guest;
 pub mod otop;

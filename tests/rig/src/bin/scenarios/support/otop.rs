@@ -100,7 +100,15 @@ pub fn stderr() -> String {
 /// Returns once its probes are attached and its first sample is taken.
 pub fn start(arguments: &str) -> Result<Child> {
     let mut otop = Command::new("otop");
-    let child = otop.args(arguments.split_whitespace()).stdout(Stdio::piped()).spawn()?;
+    ready(
+        otop.args(arguments.split_whitespace())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?,
+    )
+}
+
+pub fn ready(child: Child) -> Result<Child> {
     let is_waiting = || -> Result<bool> {
         let place = std::fs::read_to_string(format!("/proc/{}/wchan", child.id()))?;
         Ok(place.contains("ep_poll") || place.contains("epoll"))

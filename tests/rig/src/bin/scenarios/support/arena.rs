@@ -1,0 +1,108 @@
+//! A real driver's structures, laid out by its BTF, and its tracepoints fired on them.
+
+#[path = "../../../../../../otop/src/source/ebpf/btf.rs"]
+#[allow(dead_code)]
+mod btf;
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result, ensure};
+
+use btf::Btf;
+
+/// Room for the largest structure's first fields.
+const OBJECT_BYTES: u64 = 16 << 10;
+
+pub struct Arena {
+    file: File,
+    start: u64,
+    next: u64,
+    types: Btf<'static>,
+    symbols: String,
+}
+
+impl Arena {
+    pub fn new(module: &str) -> Result<Self> {
+        super::modprobe("testgpu_fire")?;
+        let (file, mut start) =
+            (File::options().read(true).write(true).open("/dev/testgpu_fire")?, [0; 8]);
+        file.read_exact_at(&mut start, 0)?;
+        let types = |name, base| {
+            Btf::parse(std::fs::read(format!("/sys/kernel/btf/{name}")).ok()?.leak(), base)
+        };
+        let base = types("vmlinux", None).context("no BTF")?;
+        let types =
+            types(module, Some(Box::leak(Box::new(base)))).context("no BTF for the module")?;
+        let symbols = std::fs::read_to_string("/proc/kallsyms")?
+            .lines()
+            .filter(|line| line.contains(" __tracepoint_") || line.contains(" dma_fence_"))
+            .flat_map(|line| [line, "\t\n"])
+            .collect();
+        let start = u64::from_ne_bytes(start);
+        Ok(Self { file, start, next: start, types, symbols })
+    }
+
+    /// Returns the address of a new object with these fields.
+    pub fn object(&mut self, fields: &[(&str, &[u8])]) -> Result<u64> {
+        let address = self.next;
+        self.next += OBJECT_BYTES;
+        self.file.write_all_at(&[0; OBJECT_BYTES as usize], address - self.start)?;
+        for (path, bytes) in fields {
+            let offset = if path.is_empty() {
+                0
+            } else {
+                self.types.offset(path).with_context(|| format!("no {path}"))?
+            };
+            self.file.write_all_at(bytes, address - self.start + u64::from(offset))?;
+        }
+        Ok(address)
+    }
+
+    pub fn text(&mut self, text: &str) -> Result<u64> {
+        self.object(&[("", text.as_bytes())])
+    }
+
+    pub fn device(&mut self, name: &str) -> Result<u64> {
+        let name = self.text(name)?;
+        self.object(&[("device.kobj.name", &name.to_ne_bytes())])
+    }
+
+    pub fn has(&self, tracepoint: &str) -> bool {
+        self.address(tracepoint).is_some()
+    }
+
+    /// The kernel's own half of a fence's tracepoint asks the fence for its names.
+    pub fn fence_operations(&self) -> Result<u64> {
+        self.symbol("dma_fence_array_ops").context("no fence to pose as")
+    }
+
+    fn address(&self, tracepoint: &str) -> Option<u64> {
+        self.symbol(&format!("__tracepoint_{tracepoint}"))
+    }
+
+    fn symbol(&self, name: &str) -> Option<u64> {
+        let at = self.symbols.find(&format!(" {name}\t"))?;
+        u64::from_str_radix(self.symbols[..at].rsplit('\n').next()?.split(' ').next()?, 16).ok()
+    }
+
+    /// Fires the first of some names that the kernel has.
+    pub fn fire(&self, names: &[&str], [first, second, third]: [u64; 3]) -> Result<()> {
+        let words = [
+            names
+                .iter()
+                .find_map(|name| self.address(name))
+                .with_context(|| format!("no {names:?}"))?,
+            first,
+            second,
+            third,
+        ];
+        // SAFETY: the module reads four words.
+        ensure!(
+            unsafe { libc::ioctl(self.file.as_raw_fd(), 0x1000, &words) } == 0,
+            "cannot fire {names:?}"
+        );
+        Ok(())
+    }
+}
