@@ -3,10 +3,11 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{ebpf, setup, vm};
+use crate::{dist, ebpf, setup, vm};
 
 pub fn lint(sh: &Shell) -> Result<()> {
-    setup::linters(sh)?;
+    let deny = setup::linters(sh)?;
+    cmd!(sh, "{deny} --locked check licenses").run()?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --locked --all-targets -- -D warnings").run()?;
     ebpf::cargo(sh, "clippy")?.args(["--", "-D", "warnings"]).run()?;
@@ -14,17 +15,25 @@ pub fn lint(sh: &Shell) -> Result<()> {
     let ruff = setup::python(sh)?.join("ruff");
     cmd!(sh, "{ruff} check --no-cache tests").run()?;
     let scripts = sh.read_dir("tests/vm")?;
-    cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
+    cmd!(sh, "shellcheck .ci/run packaging/prerm {scripts...}").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
         .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml", "tests/cuda"])
         .run()?;
     Ok(())
 }
 
-pub fn test(sh: &Shell) -> Result<()> {
+pub fn test(sh: &Shell, full: bool) -> Result<()> {
     cmd!(sh, "cargo test --locked")
         .env("OTOP_PYTHON", setup::python(sh)?.join("python"))
         .env("OTOP_PROMETHEUS", setup::prometheus(sh)?)
         .run()?;
-    vm::run(sh, &vm::Args::default())
+    let mut args = vm::Args::default();
+    args.full = full;
+    vm::run(sh, &args)?;
+    if full {
+        setup::arm64(sh)?;
+        cmd!(sh, "cargo check --locked --package otop --target").arg(setup::ARM64).run()?;
+        dist::try_out(sh)?;
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask`: everything that building and testing otop takes beyond cargo.
 
 mod check;
+mod dist;
 mod ebpf;
 mod host;
 mod setup;
@@ -20,7 +21,11 @@ enum Task {
         arguments: Vec<String>,
     },
     /// Install what the tests need, then run the linters and every test
-    Test,
+    Test {
+        /// Also the long stress tests, the check for arm64, and installing the packages
+        #[arg(long)]
+        full: bool,
+    },
     /// Only install what the tests need
     Setup,
     /// Only run the formatter's check and the linters
@@ -33,6 +38,14 @@ enum Task {
     },
     /// Boot real kernels with the test GPU
     Vm(vm::Args),
+    /// Measure otop beside gputop and trace-cmd
+    Bench(vm::BenchArgs),
+    /// Make a .deb and a tarball
+    Dist {
+        /// Then install the .deb, and the last commit by `cargo install`, and run both in the VM
+        #[arg(long = "try")]
+        try_out: bool,
+    },
 }
 
 fn main() -> Result<()> {
@@ -45,14 +58,17 @@ fn main() -> Result<()> {
             let otop = host::target_folder(&sh).join("release/otop");
             host::become_command(host::as_root(&sh, otop).args(arguments))
         }
-        Task::Test => {
+        Task::Test { full } => {
             setup::everything(&sh)?;
             check::lint(&sh)?;
-            check::test(&sh)
+            check::test(&sh, full)
         }
         Task::Setup => setup::everything(&sh),
         Task::Lint => check::lint(&sh),
         Task::BuildEbpf { check } => ebpf::build(&sh, check),
+        Task::Bench(args) => vm::bench(&sh, &args),
+        Task::Dist { try_out: true } => dist::try_out(&sh),
+        Task::Dist { .. } => dist::build(&sh).map(drop),
         Task::Vm(args) => vm::run(&sh, &args),
     }
 }

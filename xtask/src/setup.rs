@@ -13,6 +13,8 @@ const TEST_TOOLS: &[&str] = &["python3-venv", "tmux"];
 const VM_TOOLS: &[&str] =
     &["busybox-static", "debian-archive-keyring", "mmdebstrap", "qemu-system-x86", "xz-utils"];
 
+pub const ARM64: &str = "aarch64-unknown-linux-gnu";
+
 const PYTHON_PACKAGES: &[&str] = &["perfetto==0.59.1", "ruff==0.12.0"];
 
 /// It must be built for the LLVM of the compiler in `rust-toolchain.toml`.
@@ -66,8 +68,33 @@ fn unpack(sh: &Shell, packages: &[&str], folder: &Path, last_file: &str) -> Resu
     sh.read_dir(".")?.iter().try_for_each(|file| Ok(cmd!(sh, "dpkg-deb -x {file} {folder}").run()?))
 }
 
-pub fn linters(sh: &Shell) -> Result<()> {
-    packages(sh, LINTERS)
+/// Returns cargo-deny.
+pub fn linters(sh: &Shell) -> Result<PathBuf> {
+    packages(sh, LINTERS)?;
+    let root = cache(sh)?.join("cargo-deny");
+    let program = root.join("bin/cargo-deny");
+    // A ready build saves minutes.
+    if !program.exists()
+        && cmd!(sh, "micromamba create -qy -p {root} -c conda-forge cargo-deny").run().is_err()
+    {
+        cmd!(sh, "cargo install --quiet --locked --debug --root {root} cargo-deny").run()?;
+    }
+    Ok(program)
+}
+
+/// gputop and trace-cmd, in the kernels' tree, whose Debian has a gputop for any driver.
+pub fn peers(sh: &Shell, tree: &Path) -> Result<()> {
+    if !tree.join("usr/bin/trace-cmd").exists() {
+        let script = "sed -n '1s/-backports//p' /etc/apt/sources.list >/etc/apt/sources.list.d/peers.list
+            apt-get -q update; apt-get -qy install --no-install-recommends intel-gpu-tools trace-cmd";
+        as_root(sh, "chroot").arg(tree).args(["sh", "-ec", script]).run()?;
+    }
+    Ok(())
+}
+
+pub fn arm64(sh: &Shell) -> Result<()> {
+    packages(sh, &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
+    toolchain_part(sh, ARM64, &["target", "add", ARM64], &format!("rust-std-{ARM64}"))
 }
 
 fn packages(sh: &Shell, wanted: &[&str]) -> Result<()> {
@@ -94,19 +121,24 @@ fn sysroot(sh: &Shell) -> Result<PathBuf> {
 
 /// The source of `core`, which is not shipped compiled for BPF.
 pub fn rust_source(sh: &Shell) -> Result<()> {
-    let folder = sysroot(sh)?.join("lib/rustlib/src");
-    if folder.join("rust").exists() || cmd!(sh, "rustup component add rust-src").run().is_ok() {
+    toolchain_part(sh, "src/rust", &["component", "add", "rust-src"], "rust-src")
+}
+
+/// A folder of `lib/rustlib`, by rustup or else from conda-forge's package.
+fn toolchain_part(sh: &Shell, name: &str, rustup: &[&str], package: &str) -> Result<()> {
+    let folder = sysroot(sh)?.join("lib/rustlib").join(name);
+    if folder.exists() || cmd!(sh, "rustup {rustup...}").run().is_ok() {
         return Ok(());
     }
     let version = cmd!(sh, "rustc --version").read()?;
     let version = version.split(' ').nth(1).context("rustc gave no version")?;
-    let prefix = cache(sh)?.join("rust-src");
+    let prefix = cache(sh)?.join(package);
     sh.remove_path(&prefix)?;
-    cmd!(sh, "micromamba create -qy --no-deps -p {prefix} -c conda-forge rust-src={version}")
+    cmd!(sh, "micromamba create -qy --no-deps -p {prefix} -c conda-forge {package}={version}")
         .run()
-        .context("neither rustup nor micromamba could install rust-src")?;
-    sh.create_dir(&folder)?;
-    cmd!(sh, "cp -r {prefix}/lib/rustlib/src/rust {folder}").run()?;
+        .with_context(|| format!("neither rustup nor micromamba could install {package}"))?;
+    sh.create_dir(folder.with_file_name(""))?;
+    cmd!(sh, "cp -r {prefix}/lib/rustlib/{name} {folder}").run()?;
     Ok(sh.remove_path(prefix)?)
 }
 
@@ -140,7 +172,7 @@ fn file_name(path: &Path) -> &str {
 
 /// Returns the Debian tree that holds the test kernels.
 pub fn kernels(sh: &Shell) -> Result<PathBuf> {
-    packages(sh, VM_TOOLS)?;
+    packages(sh, &[VM_TOOLS, TEST_TOOLS].concat())?;
     let tree = cache(sh)?.join("debian");
     if !tree.join("complete").exists() {
         as_root(sh, sh.current_dir().join("tests/vm/fetch-kernels.sh")).arg(&tree).run()?;

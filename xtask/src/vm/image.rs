@@ -8,6 +8,7 @@ use xshell::{Shell, cmd};
 
 use super::kernel::{Kernel, STAND_INS, module_name};
 use super::qemu::Machine;
+use crate::host::as_root;
 
 const PROGRAMS: [&str; 3] = ["otop", "gpu-load", "scenarios"];
 /// Too slow to load on the exact machine.
@@ -20,12 +21,14 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn new(sh: &'a Shell, kernel: &Kernel, programs: &Path, machine: Machine) -> Result<Self> {
-        let image = Self { sh, root: kernel.work.join("root") };
+        let image = Self { sh, root: kernel.work.join(machine.name()).join("root") };
         sh.remove_path(&image.root)?;
         image.add("/bin/busybox", "bin/busybox")?;
         image.add("tests/vm/init.sh", "init")?;
         image.add("tests/vm/demo.sh", "bin/demo")?;
-        image.add("tests/vm/cost.sh", "bin/cost")?;
+        image.add_program("/usr/bin/tmux".as_ref(), "tmux")?;
+        image.add("/lib/terminfo/x/xterm-256color", "lib/terminfo/x/xterm-256color")?;
+        image.add("/usr/lib/locale/C.utf8/LC_CTYPE", "usr/lib/locale/C.utf8/LC_CTYPE")?;
         for program in PROGRAMS {
             image.add_program(&programs.join(program), program)?;
         }
@@ -41,7 +44,24 @@ impl<'a> Image<'a> {
         Ok(self.sh.copy_file(from, to)?)
     }
 
-    fn add_program(&self, program: &Path, name: &str) -> Result<()> {
+    /// They come from the kernels' tree, and so bring their own libraries.
+    pub fn add_peers(&self, tree: &Path) -> Result<()> {
+        let programs = ["/usr/bin/gputop", "/usr/bin/trace-cmd"];
+        let libraries = as_root(self.sh, "chroot").arg(tree).arg("ldd").args(programs).read()?;
+        let libraries = libraries
+            .split_whitespace()
+            .filter(|word| word.starts_with('/') && !word.ends_with(':'));
+        for file in libraries.chain(programs) {
+            let real = as_root(self.sh, "chroot").arg(tree).args(["realpath", file]).read()?;
+            self.add(
+                tree.join(&real[1..]),
+                &format!("peers/{}", file.rsplit('/').next().unwrap_or(file)),
+            )?;
+        }
+        self.add("tests/vm/run-peer.sh", "peers/run")
+    }
+
+    pub fn add_program(&self, program: &Path, name: &str) -> Result<()> {
         let libraries = cmd!(self.sh, "ldd {program}").read()?;
         for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
             self.add(library, library)?;

@@ -12,7 +12,9 @@ pub const SERIES: [&str; 3] = ["6.1", "6.12", "newest"];
 
 pub const STAND_INS: [&str; 3] = ["testgpu_mark", "testgpu_fire", "nvidia"];
 
+#[derive(Clone)]
 pub struct Kernel {
+    pub series: String,
     pub release: String,
     pub image: PathBuf,
     /// Where the driver was built, and the guest's files are put together.
@@ -30,7 +32,7 @@ impl Kernel {
         let build = as_root(sh, sh.current_dir().join("tests/vm/build-driver.sh"));
         build.arg(tree).arg(series).arg(driver).quiet().run()?;
         let modules = folder.join("lib/modules").join(&release);
-        Ok(Self { release, image: folder.join("vmlinuz"), work, modules })
+        Ok(Self { series: series.into(), release, image: folder.join("vmlinuz"), work, modules })
     }
 
     /// The files of some modules and of all that they need, each with the files

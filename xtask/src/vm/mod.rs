@@ -4,7 +4,8 @@ mod image;
 mod kernel;
 mod qemu;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
@@ -15,14 +16,20 @@ use image::Image;
 use kernel::Kernel;
 use qemu::Machine;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Args {
     /// Run only these scenarios
     #[arg(conflicts_with_all = ["live", "run"])]
-    scenarios: Vec<String>,
+    pub scenarios: Vec<String>,
+    /// Also run the long stress tests
+    #[arg(long)]
+    pub full: bool,
+    /// Test this otop, and not the one that is built here
+    #[arg(long, value_name = "FILE")]
+    pub otop: Option<PathBuf>,
     /// Boot only this kernel (default: all for scenarios, else the newest)
     #[arg(long, value_parser = kernel::SERIES)]
-    kernel: Option<String>,
+    pub kernel: Option<String>,
     /// Show otop on a busy test GPU, and then a shell
     #[arg(long, conflicts_with = "run")]
     live: bool,
@@ -34,10 +41,15 @@ pub struct Args {
     exact: bool,
 }
 
-pub fn run(sh: &Shell, args: &Args) -> Result<()> {
+/// Returns the kernels' tree, and the folder of the guest's programs.
+fn prepare(sh: &Shell) -> Result<(PathBuf, PathBuf)> {
     let tree = setup::kernels(sh)?;
     cmd!(sh, "cargo build --locked --release --package otop --package otop-rig").run()?;
-    let programs = target_folder(sh).join("release");
+    Ok((tree, target_folder(sh).join("release")))
+}
+
+pub fn run(sh: &Shell, args: &Args) -> Result<()> {
+    let (tree, programs) = prepare(sh)?;
     if !args.live && args.run.is_none() {
         return run_scenarios(sh, args, &tree, &programs);
     }
@@ -58,13 +70,46 @@ fn live_script() -> String {
     )
 }
 
+fn list(sh: &Shell, programs: &Path, group: &str) -> Result<Vec<String>> {
+    Ok(sh
+        .cmd(programs.join("scenarios"))
+        .args(["--list", group])
+        .read()?
+        .lines()
+        .map(str::to_owned)
+        .collect())
+}
+
+/// One guest, and the scenarios that it is to run.
+struct Boot {
+    kernel: Kernel,
+    machine: Machine,
+    image: PathBuf,
+    names: Vec<String>,
+}
+
+impl Boot {
+    /// Returns the failures. No verdict is one: the guest crashed or ran out of time.
+    fn run(&self) -> Result<Vec<String>> {
+        let sh = Shell::new()?;
+        let console = qemu::run(&self.kernel.series, || {
+            qemu::command(&sh, &self.kernel, &self.image, self.machine)
+        })?;
+        let failed = self.names.iter().filter(|name| !console.contains(&format!("ok {name}")));
+        Ok(failed.map(|name| format!("{name} on {}", self.kernel.series)).collect())
+    }
+}
+
 fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<()> {
-    let list = |machine: Machine| -> Result<Vec<String>> {
-        let names = sh.cmd(programs.join("scenarios")).args(["--list", machine.name()]).read()?;
-        Ok(names.lines().map(str::to_owned).collect())
+    let long = if args.full || !args.scenarios.is_empty() {
+        list(sh, programs, "long")?
+    } else {
+        Vec::new()
     };
-    let groups =
-        [(Machine::Exact, list(Machine::Exact)?), (Machine::Parallel, list(Machine::Parallel)?)];
+    let groups = [
+        (Machine::Exact, [list(sh, programs, "exact")?, long].concat()),
+        (Machine::Parallel, list(sh, programs, "parallel")?),
+    ];
     let known: Vec<&str> = groups.iter().flat_map(|(_, names)| names).map(String::as_str).collect();
     for name in &args.scenarios {
         ensure!(
@@ -74,30 +119,70 @@ fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Resul
         );
     }
 
-    let (mut passed, mut failures) = (0, Vec::new());
+    let mut boots = Vec::new();
     let wanted = |series: &&str| args.kernel.as_deref().is_none_or(|wanted| wanted == *series);
-    for series in kernel::SERIES.into_iter().filter(wanted) {
+    for series in kernel::SERIES.into_iter().rev().filter(wanted) {
         let kernel = Kernel::new(sh, tree, series)?;
+        println!("{series} is {}", kernel.release);
         for (machine, mut names) in groups.clone() {
             names.retain(|name| args.scenarios.is_empty() || args.scenarios.contains(name));
-            if names.is_empty() {
-                continue;
-            }
-            println!("== {}, {}", kernel.release, machine.name());
-            let image = Image::new(sh, &kernel, programs, machine)?;
-            let image = image.pack(&format!("scenarios {}", names.join(" ")))?;
-            let console = qemu::run(|| qemu::command(sh, &kernel, &image, machine))?;
-            // No verdict is a failure: the guest crashed or ran out of time.
-            for name in names {
-                if console.contains(&format!("ok {name}")) {
-                    passed += 1;
-                } else {
-                    failures.push(format!("{name} on {series}"));
-                }
+            if !names.is_empty() {
+                let image = Image::new(sh, &kernel, programs, machine)?;
+                args.otop.iter().try_for_each(|otop| image.add_program(otop, "otop"))?;
+                let image = image.pack(&format!("scenarios {}", names.join(" ")))?;
+                boots.push(Boot { kernel: kernel.clone(), machine, image, names });
             }
         }
     }
-    println!("vm: {passed} passed, {} failed", failures.len());
+
+    // An exact guest's clock does not care who else runs; the others get the host to themselves.
+    let (exact, parallel): (Vec<_>, Vec<_>) =
+        boots.iter().partition(|boot| boot.machine == Machine::Exact);
+    let failures = Mutex::new(Vec::new());
+    let run = |boot: &Boot| {
+        let failed = boot.run().unwrap_or_else(|error| vec![format!("{error:#}")]);
+        failures.lock().into_iter().for_each(|mut failures| failures.extend(failed.clone()));
+    };
+    std::thread::scope(|scope| exact.into_iter().for_each(|boot| _ = scope.spawn(|| run(boot))));
+    parallel.into_iter().for_each(run);
+    let (failures, all) =
+        (failures.into_inner()?, boots.iter().map(|boot| boot.names.len()).sum::<usize>());
+    println!("vm: {} passed, {} failed", all.saturating_sub(failures.len()), failures.len());
     ensure!(failures.is_empty(), "failed: {}", failures.join(", "));
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct BenchArgs {
+    /// Run only these, and none of the benchmarks on the host
+    parts: Vec<String>,
+    #[arg(long, value_parser = kernel::SERIES, default_value = "6.12")]
+    kernel: String,
+}
+
+pub fn bench(sh: &Shell, args: &BenchArgs) -> Result<()> {
+    let (tree, programs) = prepare(sh)?;
+    setup::peers(sh, &tree)?;
+    let (kernel, machine) = (Kernel::new(sh, &tree, &args.kernel)?, Machine::Exact);
+    let names =
+        if args.parts.is_empty() { list(sh, &programs, "bench")? } else { args.parts.clone() };
+    let image = Image::new(sh, &kernel, &programs, machine)?;
+    image.add_peers(&tree)?;
+    println!("{}, in instructions", kernel.release);
+    let failures = Boot {
+        image: image.pack(&format!("scenarios {}", names.join(" ")))?,
+        kernel,
+        machine,
+        names,
+    }
+    .run()?;
+    ensure!(failures.is_empty(), "failed: {}", failures.join(", "));
+    if args.parts.is_empty() {
+        cmd!(
+            sh,
+            "cargo bench --locked --package otop --bench why --bench frames --bench recording"
+        )
+        .run()?;
+    }
     Ok(())
 }

@@ -13,7 +13,7 @@ use super::kernel::Kernel;
 
 /// Every scenario prints a line, and has a shorter deadline of its own. This
 /// one is for a guest that can no longer keep it.
-const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+const LONGEST_SILENCE: Duration = Duration::from_secs(900);
 const MOST_BOOTS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,18 +65,18 @@ pub fn command<'a>(sh: &'a Shell, kernel: &Kernel, initramfs: &Path, machine: Ma
 ///
 /// With two emulated CPUs, QEMU now and then runs a breakpoint that the kernel
 /// has already patched away. Only for that crash is the guest started again.
-pub fn run<'a>(qemu: impl Fn() -> Cmd<'a>) -> Result<Vec<String>> {
+pub fn run<'a>(label: &str, qemu: impl Fn() -> Cmd<'a>) -> Result<Vec<String>> {
     for _ in 1..MOST_BOOTS {
-        let console = transcribe(qemu())?;
+        let console = transcribe(label, qemu())?;
         if !console.iter().any(|line| line.contains(" int3: 0000 [#1]")) {
             return Ok(console);
         }
         println!("== QEMU ran stale code; booting again");
     }
-    transcribe(qemu())
+    transcribe(label, qemu())
 }
 
-fn transcribe(qemu: Cmd) -> Result<Vec<String>> {
+fn transcribe(label: &str, qemu: Cmd) -> Result<Vec<String>> {
     let mut guest = Command::from(qemu).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let console = BufReader::new(guest.stdout.take().context("QEMU has no output")?);
     let (sender, receiver) = mpsc::channel();
@@ -87,7 +87,7 @@ fn transcribe(qemu: Cmd) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     while let Ok(line) = receiver.recv_timeout(LONGEST_SILENCE) {
         let line = String::from_utf8_lossy(&line).trim_end().to_owned();
-        println!("{line}");
+        println!("{label:>6}  {line}");
         lines.push(line);
     }
     guest.kill()?;

@@ -43,6 +43,11 @@ pub enum Command {
     Serve(serve::Args),
     /// Say what works on this machine, what does not, and the fix
     Doctor(doctor::Args),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]

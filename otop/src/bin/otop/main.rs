@@ -70,6 +70,14 @@ fn run(Cli { command, shared }: Cli) -> Result<i32> {
             Some(Command::Stat(args)) => stat::run(shared, &args).await,
             Some(Command::Busy(args)) => busy::run(shared, &args).await,
             Some(Command::Serve(args)) => done(serve::run(shared, &args).await),
+            Some(Command::Completions { shell }) => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "otop", &mut script);
+                done(Ok(std::io::stdout().write_all(&script)?))
+            }
+            Some(Command::ManPages { folder }) => {
+                done(Ok(clap_mangen::generate_to(Cli::command(), folder)?))
+            }
             Some(Command::Doctor(args)) => done(doctor::run(shared, &args)),
         }
     });

@@ -18,6 +18,9 @@ const MOST_LINGERING: usize = 200;
 /// Load by colour; the last is everybody else's.
 pub type Stack = [f32; COLOURS + 1];
 
+/// A load, and for how many ticks it held; newest first. Most processes are mostly idle.
+type Runs = VecDeque<(Option<f32>, u32)>;
+
 #[derive(Clone, Copy, Default)]
 pub struct Tick {
     pub end_ns: u64,
@@ -32,8 +35,7 @@ pub struct History {
     count: u64,
     /// Newest first.
     devices: HashMap<Text, VecDeque<Tick>>,
-    /// A load, and for how many ticks it held; newest first. Most processes are mostly idle.
-    processes: HashMap<(ProcessId, Text), VecDeque<(Option<f32>, u32)>>,
+    processes: HashMap<(ProcessId, Text), Runs>,
     /// By name, so that a run of brief processes has one; with the tick of the last use.
     colours: [Option<(Text, u64)>; COLOURS],
     ended: VecDeque<(u64, Process)>,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::export::columns::{Column, workload};
+use crate::export::figures::engine_rank;
 use crate::model::{Process, Snapshot};
 use crate::sample::{ProcessId, Text};
 use crate::tui::settings::{Group, Settings};
@@ -163,7 +164,7 @@ impl Rows {
                 && self.engines.len() < MOST_ENGINES
             {
                 self.engines.push(name.clone());
-                self.engines.sort_by_key(|name| crate::export::figures::engine_rank(name));
+                self.engines.sort_by_key(engine_rank);
             }
         }
         let is_new =

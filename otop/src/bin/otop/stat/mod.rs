@@ -35,13 +35,15 @@ const SIGNALS: [Signal; 8] = [
     Signal::USR2,
 ];
 
+type Timed = (u64, Instant);
+
 struct Session {
     stopwatch: Stopwatch,
     samples: Receiver<Sample>,
     remote: Remote,
     /// A sample has been asked for and has not come, so a flood of phases asks for no more.
     has_asked: Arc<AtomicBool>,
-    instants: (UnboundedSender<(u64, Instant)>, UnboundedReceiver<(u64, Instant)>),
+    instants: (UnboundedSender<Timed>, UnboundedReceiver<Timed>),
     signals: Vec<(Signal, unix::Signal)>,
     is_interrupted: bool,
 }

@@ -82,6 +82,14 @@ pub fn firmware_scheduling() -> Result<()> {
     let overlapped =
         ledger::read()?.iter().any(|job| job.ended_ns - job.started_ns > job.busy_ns * 3 / 2);
     ensure!(overlapped, "no jobs overlapped");
+    for tick in &report.ticks {
+        let busy_ns: u64 =
+            report::rows(tick).map(|row| report::number(&row["engines"]["rcs"]["busy_ns"])).sum();
+        ensure!(
+            busy_ns <= report::number(&tick["interval_ns"]) * 1_002 / 1_000,
+            "over 100 %: {tick}"
+        );
+    }
     ensure!(report.sum("big", "/latency_p50_ns") > 0, "no latency");
     expect_time_from_fdinfo(&report, "rcs", "ebpf")
 }

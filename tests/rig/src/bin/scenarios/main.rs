@@ -2,6 +2,7 @@
 //! it prints against the test driver's ledger.
 
 mod accounting;
+mod bench;
 mod cost;
 mod devices;
 mod drivers;
@@ -12,14 +13,16 @@ mod privileges;
 mod real;
 mod recording;
 mod scripts;
+mod stress;
 mod support;
+mod terminal;
 mod why;
 
 use anyhow::{Context, Result, ensure};
 use otop_rig::process::spawn;
 use rustix::process::{Signal, WaitOptions, kill_process_group, setpgid, waitpgid};
 
-const DEADLINE_SECONDS: u32 = 200;
+const DEADLINE_SECONDS: u32 = 1_000;
 
 type Scenario = (&'static str, fn() -> Result<()>);
 
@@ -86,6 +89,11 @@ const EXACT: &[Scenario] = scenarios![
     nvidia::xids_with_their_meaning,
     nvidia::cuda_calls_are_exact,
     nvidia::cuda_verdicts,
+    terminal::live_view,
+    stress::two_thousand_processes,
+    stress::driver_reloaded,
+    stress::two_otops_a_stop_and_a_clock_jump,
+    stress::closed_pipe,
     cost::unrelated_descriptors,
     cost::wakeups,
     cost::nothing_left_in_the_kernel,
@@ -95,22 +103,39 @@ const EXACT: &[Scenario] = scenarios![
 const PARALLEL: &[Scenario] = scenarios![
     accounting::races,
     recording::recorded_races,
+    stress::highest_job_rate,
     real::real_drivers,
     privileges::lockdown
 ];
 
+/// For the exact machine, with `--full`.
+const LONG: &[Scenario] = scenarios![stress::fifty_thousand_processes, stress::every_map_full];
+
+const BENCH: &[Scenario] = scenarios![
+    bench::ticks,
+    bench::probes,
+    bench::start_and_memory,
+    bench::many_clients,
+    bench::recording_size
+];
+
+const GROUPS: [(&str, &[Scenario]); 4] =
+    [("exact", EXACT), ("parallel", PARALLEL), ("long", LONG), ("bench", BENCH)];
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if let [flag, machine] = &arguments[..]
+    if let [flag, group] = &arguments[..]
         && flag == "--list"
     {
-        let scenarios = if machine == "exact" { EXACT } else { PARALLEL };
-        scenarios.iter().for_each(|(name, _)| println!("{name}"));
+        let scenarios =
+            GROUPS.iter().filter(|(name, _)| name == group).flat_map(|(_, scenarios)| *scenarios);
+        scenarios.for_each(|(name, _)| println!("{name}"));
         return Ok(());
     }
     ensure!(support::guest::is_guest(), "run these with `cargo xtask vm`");
     for name in arguments {
-        let found = EXACT.iter().chain(PARALLEL).find(|(known, _)| *known == name);
+        let found =
+            GROUPS.iter().flat_map(|(_, scenarios)| *scenarios).find(|(known, _)| *known == name);
         match run(found.context("no such scenario")?.1) {
             Ok(()) => println!("ok {name}"),
             Err(error) => println!("FAILED {name}: {error:#}"),

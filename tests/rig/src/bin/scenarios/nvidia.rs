@@ -53,10 +53,8 @@ fn json(mut command: Command) -> Result<Value> {
 
 fn call(file: &File, number: u64, argument: u64) -> Result<()> {
     // SAFETY: the stand-in takes its argument as a number.
-    ensure!(
-        unsafe { libc::ioctl(file.as_raw_fd(), u64::from(b'F') << 8 | number, argument) } == 0,
-        "the ioctl failed"
-    );
+    let status = unsafe { libc::ioctl(file.as_raw_fd(), u64::from(b'F') << 8 | number, argument) };
+    ensure!(status == 0, "the ioctl failed");
     Ok(())
 }
 

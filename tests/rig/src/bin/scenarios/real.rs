@@ -58,7 +58,7 @@ pub fn real_drivers() -> Result<()> {
     // vgem is a real driver with real clients, and no figures.
     otop.next_tick()?;
     let client = std::fs::File::open("/dev/dri/renderD128")?;
-    spawn("rocm", || Ok(drop(std::fs::File::open("/dev/kfd"))))?.wait()?;
+    spawn("rocm", || std::fs::File::open("/dev/kfd").map_or(Ok(()), |_| Ok(())))?.wait()?;
     let tick = otop.next_tick()?;
     let listed = row(&tick, "scenario")?;
     ensure!(listed["device"] == "vgem" && listed["busy_percent"].is_null(), "{listed}");
@@ -66,7 +66,11 @@ pub fn real_drivers() -> Result<()> {
     drop(client);
 
     i915()?;
-    has_xe.then(xe).unwrap_or_else(|| Ok(println!("    SKIPPED xe: this kernel has none")))?;
+    if has_xe {
+        xe()?
+    } else {
+        println!("    SKIPPED xe: this kernel has none")
+    }
     user_queues()
 }
 

@@ -99,10 +99,8 @@ impl Arena {
             third,
         ];
         // SAFETY: the module reads four words.
-        ensure!(
-            unsafe { libc::ioctl(self.file.as_raw_fd(), 0x1000, &words) } == 0,
-            "cannot fire {names:?}"
-        );
+        let status = unsafe { libc::ioctl(self.file.as_raw_fd(), 0x1000, &words) };
+        ensure!(status == 0, "cannot fire {names:?}");
         Ok(())
     }
 }

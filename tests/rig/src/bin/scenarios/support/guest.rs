@@ -76,3 +76,42 @@ fn has_entries(map: &MapInfo) -> Result<bool> {
     ensure!(status == 0 || error.kind() == std::io::ErrorKind::NotFound, error);
     Ok(status == 0)
 }
+
+pub fn allow_many_files() -> Result<()> {
+    let limit = Some(200_000);
+    Ok(rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: limit, maximum: limit },
+    )?)
+}
+
+/// The sum of a figure over the files in a folder of a process, such as `fdinfo`.
+pub fn sum_over(pid: u32, folder: &str, figure: impl Fn(&Path) -> Option<u64>) -> Result<u64> {
+    Ok(std::fs::read_dir(format!("/proc/{pid}/{folder}"))?
+        .flatten()
+        .filter_map(|entry| figure(&entry.path()))
+        .sum())
+}
+
+pub fn field(file: &Path, name: &str) -> Option<u64> {
+    let text = std::fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| {
+        line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok()
+    })
+}
+
+/// Its resident memory and its maps, in bytes. A ring buffer that it has mapped counts once.
+pub fn memory(pid: u32) -> Result<u64> {
+    let maps = sum_over(pid, "fdinfo", |file| {
+        field(file, "map_type")
+            .filter(|&kind| kind != MapType::RingBuf as u64)
+            .and(field(file, "memlock"))
+    })?;
+    let rollup = format!("/proc/{pid}/smaps_rollup");
+    let buffers = sum_over(pid, "fdinfo", |file| {
+        field(file, "map_type")
+            .filter(|&kind| kind == MapType::RingBuf as u64)
+            .and(field(file, "max_entries"))
+    })?;
+    Ok(maps + (field(rollup.as_ref(), "Rss").context("no Rss")? << 10).saturating_sub(buffers))
+}

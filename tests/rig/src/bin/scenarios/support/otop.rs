@@ -26,11 +26,12 @@ impl Otop {
 
     pub fn start_with(mut otop: Command, interval: &str) -> Result<Self> {
         // A file, because a pipe that is not read would hold otop up.
-        let path = "/tmp/otop.json";
+        let path = &format!("/tmp/otop-{}.json", super::now_ns());
         otop.args(["list", "--format", "json", "--count", "0", "--interval", interval]);
         let child =
             otop.stdout(File::create(path)?).stderr(File::create("/tmp/otop.err")?).spawn()?;
         let mut otop = Self { child, output: BufReader::new(File::open(path)?), ticks: Vec::new() };
+        std::fs::remove_file(path)?;
         otop.read_tick()?;
         Ok(otop)
     }

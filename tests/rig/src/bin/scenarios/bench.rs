@@ -1,0 +1,208 @@
+//! `cargo xtask bench`, on the exact machine, where a nanosecond of CPU time is an instruction.
+
+use std::fs::File;
+use std::process::{Child as Process, Command, Stdio};
+
+use crate::support::guest::{field, memory, sum_over};
+use crate::support::*;
+use crate::terminal::tmux;
+
+const TICKS: u64 = 5;
+const JOBS: u64 = 10_000;
+const MIB: f64 = 1_048_576.0;
+
+fn start(command: &str) -> Result<Process> {
+    Ok(Command::new("sh")
+        .args(["-c", &format!("exec {command}")])
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?)
+}
+
+fn stop(mut process: Process) -> Result<()> {
+    guest::shell(&format!("kill -INT {}", process.id()))?;
+    Ok(process.wait().map(drop)?)
+}
+
+fn instructions(pid: u32) -> Result<u64> {
+    sum_over(pid, "task", |thread| {
+        std::fs::read_to_string(thread.join("schedstat")).ok()?.split(' ').next()?.parse().ok()
+    })
+}
+
+/// In millions, and its memory in MiB. It waits for quiet, so that it measures whole ticks.
+fn tick(command: &str) -> Result<(f64, f64)> {
+    let process = start(command)?;
+    let is_asleep = || -> Result<bool> {
+        let before = instructions(process.id())?;
+        sleep(ms(50));
+        Ok(instructions(process.id())? == before)
+    };
+    sleep(ms(6_000));
+    let mut marks = Vec::new();
+    while marks.len() <= TICKS as usize {
+        while is_asleep()? {}
+        while !is_asleep()? {}
+        marks.push(instructions(process.id())?);
+    }
+    let bytes = memory(process.id())?;
+    stop(process)?;
+    Ok(((marks[TICKS as usize] - marks[0]) as f64 / TICKS as f64 / 1e6, bytes as f64 / MIB))
+}
+
+fn crowd(processes: usize, descriptors: usize) -> Result<Vec<Child>> {
+    let _files: Vec<File> =
+        (3..descriptors / processes).map(|_| File::open("/dev/null")).collect::<Result<_, _>>()?;
+    (0..processes).map(|_| idler("bystander", ms(9_999_999))).collect()
+}
+
+fn dismiss(crowd: Vec<Child>) -> Result<()> {
+    crowd.into_iter().try_for_each(Child::kill)
+}
+
+fn steady_clients() -> Result<Vec<Child>> {
+    [0, 0, 1, 1]
+        .into_iter()
+        .map(|card| client("steady", card, Load::new(Job::new(ms(5)), u64::MAX).pause(ms(45))))
+        .collect()
+}
+
+pub fn ticks() -> Result<()> {
+    modprobe("testgpu")?;
+    let _clients = steady_clients()?;
+    for (processes, descriptors) in [(460, 3_220), (2_000, 100_000)] {
+        let crowd = crowd(processes, descriptors)?;
+        let ((own, mebibytes), (peer, _)) =
+            (tick("otop list --count 0")?, tick("/peers/run gputop -d 1")?);
+        println!(
+            "    tick among {processes} processes and {descriptors} descriptors: {own:.2} million; gputop {peer:.0} million, {:.0} times as many; {mebibytes:.1} MiB",
+            peer / own
+        );
+        dismiss(crowd)?;
+    }
+    Ok(())
+}
+
+pub fn many_clients() -> Result<()> {
+    modprobe("testgpu")?;
+    for count in [10, 100, 1_000] {
+        let clients = (0..count)
+            .map(|_| client("client", 0, Load::new(Job::new(us(50)), u64::MAX).pause(ms(900))))
+            .collect::<Result<_>>()?;
+        let (millions, mebibytes) = tick("otop list --count 0")?;
+        println!("    tick with {count} clients: {millions:.1} million; {mebibytes:.1} MiB");
+        dismiss(clients)?;
+    }
+    Ok(())
+}
+
+fn elapsed(work: impl FnOnce() -> Result<()>) -> Result<u64> {
+    let started_ns = now_ns();
+    work().map(|()| now_ns() - started_ns)
+}
+
+/// Jobs that take no time, so that the CPU is never idle.
+fn flood() -> Result<u64> {
+    elapsed(|| client("flood", 0, Load::new(Job::new(us(0)), JOBS).depth(1))?.wait())
+}
+
+/// By the kernel's statistics, which add their own cost to each run.
+fn in_programs(pid: u32, work: impl FnOnce() -> Result<()>) -> Result<u64> {
+    let so_far = || sum_over(pid, "fdinfo", |file| field(file, "run_time_ns"));
+    let before = so_far()?;
+    std::fs::write("/proc/sys/kernel/bpf_stats_enabled", "1")?;
+    work()?;
+    std::fs::write("/proc/sys/kernel/bpf_stats_enabled", "0")?;
+    Ok(so_far()? - before)
+}
+
+pub fn probes() -> Result<()> {
+    modprobe("testgpu")?;
+    let calls = || {
+        elapsed(|| {
+            (0..100_000).try_for_each(|_| rustix::process::getppid().map(drop).context("no parent"))
+        })
+    };
+    let programs = || (0..200).try_for_each(|_| Ok(Command::new("true").status().map(drop)?));
+    let (bare_jobs, bare_calls) = (flood()?, calls()?);
+    for (mode, command) in [
+        ("live", "otop list --count 0 --interval 1h"),
+        ("recording", "otop record --force -o /tmp/recording"),
+    ] {
+        let otop = start(command)?;
+        sleep(ms(2_000));
+        let inside = in_programs(otop.id(), || {
+            client("load", 0, Load::new(Job::new(us(100)), JOBS))?.wait()
+        })? / JOBS;
+        let whole = flood()?.saturating_sub(bare_jobs) / JOBS;
+        println!(
+            "    a job and its two ioctls, {mode}: {inside} in the probes; {whole} in all, on top of {}",
+            bare_jobs / JOBS
+        );
+        if mode == "live" {
+            let (with, exec) = (calls()? as f64 / 1e5, in_programs(otop.id(), programs)? / 200);
+            println!(
+                "    a system call: {with:.0}, against {:.0} without otop; an exec and an exit: {exec}",
+                bare_calls as f64 / 1e5
+            );
+        }
+        stop(otop)?;
+    }
+    Ok(())
+}
+
+pub fn start_and_memory() -> Result<()> {
+    modprobe("testgpu")?;
+    let _load = (steady_clients()?, crowd(460, 3_220)?);
+    let pid: u32 = tmux(&[
+        "new-session",
+        "-d",
+        "-x",
+        "160",
+        "-y",
+        "50",
+        "-P",
+        "-F",
+        "#{pane_pid}",
+        "exec otop",
+    ])?
+    .trim()
+    .parse()?;
+    while !tmux(&["capture-pane", "-p"])?.contains("steady") {
+        sleep(ms(100));
+    }
+    println!("    start to first frame: {} million", instructions(pid)? / 1_000_000);
+    for (keys, seconds) in [("1", 60), ("1", 600), ("4", 60), ("4", 120)] {
+        tmux(&["send-keys", keys])?;
+        sleep(ms(seconds * 1_000));
+        println!(
+            "    the TUI after {seconds} s more in view {keys}: {:.1} MiB",
+            memory(pid)? as f64 / MIB
+        );
+    }
+    tmux(&["kill-server"]).map(drop)
+}
+
+pub fn recording_size() -> Result<()> {
+    modprobe("testgpu")?;
+    let load = "for card in 0 0 1 1; do gpu-load --card $card --job 400us --pause 500us --count 10000 & done; wait";
+    let size = |command: &str, file: &str| {
+        guest::shell(&format!("cd /tmp; {command} sh -c '{load}' >/dev/null 2>&1"))?;
+        anyhow::Ok(std::fs::metadata(file)?.len() as f64 / 40_000.0)
+    };
+    let own = size("otop record --force -o recording --", "/tmp/recording")?;
+    for compression in ["none", "zstd"] {
+        let peer = size(
+            &format!(
+                "/peers/run trace-cmd record --compression {compression} -b 20000 -e gpu_scheduler -e dma_fence -o trace.dat"
+            ),
+            "/tmp/trace.dat",
+        )?;
+        println!(
+            "    bytes a job: {own:.1}; trace-cmd with compression {compression}: {peer:.0}, {:.1} times as many",
+            peer / own
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,5 @@
+#!/bin/sh
+# In the guest: runs gputop or trace-cmd on the libraries that came with it.
+program=$1
+shift
+exec /peers/ld-linux-x86-64.so.2 --library-path /peers "/peers/$program" "$@"
