@@ -52,7 +52,7 @@ fn churn(count: u32) -> Result<()> {
     let (end, report) = (guest::memory(otop.pid())?, otop.finish()?);
     println!("    {} KiB halfway, and {} KiB at the end", halfway >> 10, end >> 10);
     ensure!(
-        end < halfway + (1 << 20) && report.sum("brief", "/jobs") == count.into(),
+        end < halfway + (1 << 20) && report.sum("brief", "/jobs") == u64::from(count),
         "{} jobs",
         report.sum("brief", "/jobs")
     );
