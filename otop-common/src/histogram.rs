@@ -64,6 +64,9 @@ impl Histogram {
     pub fn percentile_ns(&self, percent: u64) -> Option<u64> {
         let total: u64 = self.0.iter().map(|&count| u64::from(count)).sum();
         let rank = (total * percent).div_ceil(100).max(1);
+        if total == 0 {
+            return None;
+        }
         let mut seen = 0;
         let bucket = self.0[..BUCKETS - 1].iter().position(|&count| {
             seen += u64::from(count);

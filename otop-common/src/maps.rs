@@ -6,6 +6,8 @@ use crate::histogram::Histogram;
 use crate::ring::Ticket;
 
 pub const MAX_JOBS: u32 = 16_384;
+/// The first few jobs in flight have a slot, which is several times cheaper than a map's entry.
+pub const JOB_SLOTS: usize = 64;
 pub const MAX_USAGES: u32 = 8_192;
 pub const MAX_PROCESSES: u32 = 8_192;
 pub const MAX_RINGS: u32 = 4_096;
@@ -62,10 +64,27 @@ pub struct UsageKey {
     pub marked: u64,
 }
 
-/// Running totals of one process on one ring.
+/// The kernel compares keys byte by byte, so long ones are replaced by 64 bits of their digest.
+#[inline(always)]
+fn digest<const N: usize>(words: [u64; N]) -> u64 {
+    words.into_iter().fold(0, |sum: u64, word| {
+        let mixed = (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        mixed ^ mixed >> 29
+    })
+}
+
+impl UsageKey {
+    #[inline(always)]
+    pub fn digest(&self) -> u64 {
+        digest([self.process.pid, self.process.start_ns, self.ring, self.device, self.marked])
+    }
+}
+
+/// Running totals of one process on one ring, under their key's digest.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Usage {
+    pub key: UsageKey,
     pub busy_ns: u64,
     /// The `Ticket::run_ns` of the newest job in `busy_ns`.
     pub charged_run_ns: u64,
@@ -111,16 +130,41 @@ pub struct Job {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct JobSlots {
+    /// How many jobs found their slot taken. While it is 0, the map need not be searched.
+    pub in_the_map: u64,
+    pub slots: [JobSlot; JOB_SLOTS],
+}
+
+/// Both numbers are the address of the job's fence, or 0. A copy in which they differ caught it changing.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct JobSlot {
+    pub filled_for: u64,
+    pub job: Job,
+    pub claimed_for: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct FileKey {
     pub process: ProcessKey,
     /// The address of an open DRM file, or of whatever else tells this use from others.
     pub file: u64,
 }
 
-/// What a process did with a device's file since user space last looked.
+impl FileKey {
+    #[inline(always)]
+    pub fn digest(&self) -> u64 {
+        digest([self.process.pid, self.process.start_ns, self.file])
+    }
+}
+
+/// What a process did with a device's file since user space last looked, under its key's digest.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct FileUse {
+    pub key: FileKey,
     pub device: Name,
     pub driver: Name,
     pub kind: u32,

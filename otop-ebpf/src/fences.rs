@@ -1,8 +1,9 @@
 //! What jobs depend on, and when that is signalled.
 
 use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::{map, raw_tracepoint, tracepoint};
-use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::maps::{Array, LruHashMap};
 use aya_ebpf::programs::{RawTracePointContext as Context, TracePointContext};
 use otop_common::events::{Event, FenceName};
 use otop_common::layout::{FenceLayout, Layout};
@@ -10,7 +11,7 @@ use otop_common::maps::FenceId;
 
 use crate::events::{event, send};
 use crate::kernel::Object;
-use crate::maps::{layout, zeros};
+use crate::maps::{add, layout, zeros};
 
 /// The rest are seen only if the scheduler reports that they block the job.
 const MOST_DEPENDENCIES: u32 = 16;
@@ -25,6 +26,29 @@ static AWAITED: LruHashMap<FenceId, u8> = LruHashMap::with_max_entries(1, 0);
 /// By the low half of a context, which is all that the tracepoints have.
 #[map]
 static FENCE_NAMES: LruHashMap<u32, FenceName> = LruHashMap::with_max_entries(1, 0);
+
+/// Most fences are of no interest, and these counts say so for less than a search of the maps.
+#[repr(C)]
+struct Hints {
+    /// Entries of `AWAITED`, by a few bits of their fence's address.
+    awaited: [u32; 256],
+    /// Entries of `FENCE_NAMES` that are still empty.
+    unnamed: u32,
+}
+
+#[map]
+static HINTS: Array<Hints> = Array::with_max_entries(1, 0);
+
+#[inline(always)]
+fn hints() -> Option<&'static mut Hints> {
+    // SAFETY: the pointer is to a live map value, which is only changed through `add`.
+    HINTS.get_ptr_mut(0).map(|hints| unsafe { &mut *hints })
+}
+
+#[inline(always)]
+fn awaited(fence: Object) -> Option<&'static mut u32> {
+    Some(&mut hints()?.awaited[(fence.0 >> 6) as usize & 255])
+}
 
 #[inline(always)]
 fn is_kind(layout: &FenceLayout, fence: Object, operations: u32) -> bool {
@@ -47,14 +71,16 @@ pub fn introduce(layout: &FenceLayout, fence: Object) -> FenceId {
     let id: FenceId = fence.read(layout.id);
     if FENCE_NAMES.get_ptr(id.context as u32).is_none()
         && let Some(unnamed) = zeros::<FenceName>()
+        && let Some(hints) = hints()
+        && FENCE_NAMES.insert(id.context as u32, unnamed, BPF_NOEXIST.into()).is_ok()
     {
-        let _ = FENCE_NAMES.insert(id.context as u32, unnamed, 0);
+        add(&mut hints.unnamed, 1);
     }
     id
 }
 
 #[inline(always)]
-fn is_signalled(layout: &FenceLayout, fence: Object) -> bool {
+pub fn is_signalled(layout: &FenceLayout, fence: Object) -> bool {
     fence.read::<u64>(layout.flags) as u32 & layout.signalled_mask != 0
 }
 
@@ -64,7 +90,11 @@ fn report(layout: &FenceLayout, job: &[u64; 2], fence: Object) {
         return;
     }
     let id = introduce(layout, fence);
-    let _ = AWAITED.insert(id, 0, 0);
+    if AWAITED.insert(id, 0, BPF_NOEXIST.into()).is_ok()
+        && let Some(count) = awaited(fence)
+    {
+        add(count, 1);
+    }
     // Again, or a signal in between would be missed and the job look stuck for ever.
     if !is_signalled(layout, fence) {
         send(|| Event { fence: id, details: *job, ..event(Event::DEPENDENCY) });
@@ -132,10 +162,13 @@ pub fn job_blocked(context: Context) -> u32 {
 
 #[raw_tracepoint]
 pub fn fence_signalled(context: Context) -> u32 {
+    let Some(count) = awaited(Object(context.arg(0))).filter(|count| **count != 0) else {
+        return 0;
+    };
     let Some(layout) = layout() else { return 0 };
     let fence: FenceId = Object(context.arg(0)).read(layout.fences.id);
-    if AWAITED.get_ptr(fence).is_some() {
-        let _ = AWAITED.remove(fence);
+    if AWAITED.remove(fence).is_ok() {
+        add(count, u32::MAX);
         send(|| Event { fence, ..event(Event::SIGNALLED) });
     }
     0
@@ -145,6 +178,7 @@ pub fn fence_signalled(context: Context) -> u32 {
 /// half of a classic tracepoint can make.
 #[tracepoint]
 pub fn fence_name(context: TracePointContext) -> u32 {
+    let Some(hints) = hints().filter(|hints| hints.unnamed != 0) else { return 0 };
     let Some(layout) = layout() else { return 0 };
     let (layout, record) = (&layout.fences, Object(context.as_ptr() as u64));
     let Some(name) = FENCE_NAMES.get_ptr_mut(record.read::<u32>(layout.record_context)) else {
@@ -156,6 +190,7 @@ pub fn fence_name(context: TracePointContext) -> u32 {
         let string = |field| record.at(record.read::<u32>(field) & 0xffff);
         string(layout.record_timeline).copy_string(&mut name.timeline);
         string(layout.record_driver).copy_string(&mut name.driver);
+        add(&mut hints.unnamed, if name.driver[0] == 0 { 0 } else { u32::MAX });
     }
     0
 }

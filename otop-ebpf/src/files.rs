@@ -36,10 +36,10 @@ pub fn argument<const N: usize>(context: &ProbeContext, layout: &Layout) -> u64 
 
 #[inline(always)]
 pub fn entry(layout: &Layout, key: &FileKey, kind: u32) -> Option<&'static mut FileUse> {
-    find(&FILES, key).or_else(|| {
+    find(&FILES, &key.digest()).or_else(|| {
         processes::introduce_current(layout, &key.process);
-        let entry = create(&FILES, key, zeros()?)?;
-        entry.kind = kind;
+        let entry = create(&FILES, &key.digest(), zeros()?)?;
+        (entry.kind, entry.key) = (kind, *key);
         Some(entry)
     })
 }
@@ -144,7 +144,7 @@ fn count_call(context: &ProbeContext) -> Option<()> {
     let file = Object(argument::<0>(context, layout));
     let number = argument::<1>(context, layout) & 0xff;
     let key = FileKey { process: processes::current(layout), file: file.0 };
-    let entry = find(&FILES, &key).or_else(|| {
+    let entry = find(&FILES, &key.digest()).or_else(|| {
         let minor = file.follow(layout.drm.file_private).follow(layout.drm.file_minor);
         first_use(layout, &key, FileUse::DRM_CALLS, minor)
     })?;

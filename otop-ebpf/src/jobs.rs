@@ -1,6 +1,5 @@
 //! The DRM scheduler's events: a job is queued, handed to its ring, and done.
 
-use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext as Context;
 use aya_log_ebpf::debug;
@@ -14,10 +13,10 @@ use otop_common::ring::{Ending, RingClock, Ticket};
 use crate::events::job_ended;
 use crate::kernel::{Object, now_ns};
 use crate::maps::{
-    JOBS, RINGS, USAGES, add, count_loss, create, find, last_read_ns, layout, zeros,
+    RINGS, add, count_loss, create, create_usage, find, find_usage, last_read_ns, layout,
 };
-use crate::processes;
 use crate::relay::Turn;
+use crate::{in_flight, processes};
 
 /// Not attached: user space runs it for a job that has been around for long.
 /// Forgets the job if the kernel freed it without an event, and then returns 1.
@@ -51,20 +50,19 @@ fn submit(job: Object, turn: Turn, marked: bool) -> Option<()> {
         ticket: Ticket::default(),
         announced: marked.into(),
     };
-    if JOBS.insert(fence.0, record, BPF_NOEXIST.into()).is_err() {
-        match find(&JOBS, &fence.0) {
-            Some(known) if known.id == record.id => {
-                let is_news = known.announced != 0 && !marked;
-                known.announced &= record.announced;
-                return is_news.then_some(());
-            }
-            // A job that vanished had this address.
-            Some(stale) => *stale = record,
-            None if turn == Turn::First => count_loss(),
-            None => return None,
+    match in_flight::find(fence.0) {
+        Some(known) if known.id == record.id => {
+            let is_news = known.announced != 0 && !marked;
+            known.announced &= record.announced;
+            return is_news.then_some(());
         }
+        // A job that vanished had this address.
+        Some(stale) => *stale = record,
+        None if in_flight::insert(fence.0, &record).is_some() => {}
+        None if turn == Turn::First => count_loss(),
+        None => return None,
     }
-    let usage = find(&USAGES, &record.usage).or_else(|| {
+    let usage = find_usage(&record.usage).or_else(|| {
         processes::introduce_current(layout, &record.usage.process);
         // A full ring has no run event to show that it is busy.
         ring(layout, scheduler, 0);
@@ -78,14 +76,19 @@ fn submit(job: Object, turn: Turn, marked: bool) -> Option<()> {
 pub fn run(job: Object, turn: Turn) -> Option<()> {
     let layout = layout()?;
     let fence = job.read(layout.scheduler.job_fence);
-    let scheduler = job.follow(layout.scheduler.job_scheduler);
+    let known = in_flight::find(fence)
+        .filter(|record| record.address == job.0 && record.ticket.run_ns == 0);
+    let scheduler = known.as_ref().map_or_else(
+        || job.follow(layout.scheduler.job_scheduler),
+        |record| Object(record.usage.ring),
+    );
     // The scheduler has already counted this job as on the ring.
     let ring = ring(layout, scheduler, -1)?;
     if ring.unseen_since().is_some() {
         ring.limit_unseen(jobs_on_ring(layout, scheduler).saturating_sub(1));
     }
-    let record = match find(&JOBS, &fence) {
-        Some(record) if record.address == job.0 && record.ticket.run_ns == 0 => record,
+    let record = match known {
+        Some(record) => record,
         _ if turn == Turn::First => adopt(layout, job, scheduler, fence)?,
         _ => return None,
     };
@@ -105,16 +108,14 @@ fn adopt(layout: &Layout, job: Object, scheduler: Object, fence: u64) -> Option<
         announced: 0,
     };
     usage(layout, &record.usage);
-    let entry = create(&JOBS, &fence, &record)?;
-    *entry = record;
-    Some(entry)
+    in_flight::put(fence, &record)
 }
 
 #[inline(always)]
 pub fn done(fence: Object, turn: Turn) -> Option<()> {
     let layout = layout()?;
     let now_ns = now_ns();
-    let Some(job) = find(&JOBS, &fence.0) else {
+    let Some(job) = in_flight::find(fence.0) else {
         if turn != Turn::First {
             return None;
         }
@@ -128,7 +129,7 @@ pub fn done(fence: Object, turn: Turn) -> Option<()> {
         Ending::Unfenced
     };
     job_ended(layout, job, charge(layout, job, ending, now_ns), now_ns, ending as u64);
-    JOBS.remove(fence.0).ok()
+    in_flight::remove(fence.0)
 }
 
 #[inline(always)]
@@ -147,7 +148,7 @@ fn done_unseen(layout: &Layout, scheduler: Object, now_ns: u64) -> Option<()> {
 #[inline(always)]
 fn sweep(context: &Context, fence: u64) -> Option<()> {
     let layout = layout()?;
-    let job = find(&JOBS, &fence)?;
+    let job = in_flight::find(fence)?;
     if job.address == 0 {
         return crate::requests::sweep(layout, Object(fence), job);
     }
@@ -159,7 +160,7 @@ fn sweep(context: &Context, fence: u64) -> Option<()> {
     // If it was executing, it keeps the time that has been shown for it.
     let end_ns = last_read_ns()?;
     job_ended(layout, job, charge(layout, job, Ending::Failed, end_ns), end_ns, JobEvent::VANISHED);
-    JOBS.remove(fence).ok()
+    in_flight::remove(fence)
 }
 
 /// Returns when the job started, if it did.
@@ -218,12 +219,12 @@ fn usage_key(layout: &Layout, scheduler: Object, process: ProcessKey, marked: bo
 
 #[inline(always)]
 fn usage(layout: &Layout, key: &UsageKey) -> Option<&'static mut Usage> {
-    find(&USAGES, key).or_else(|| new_usage(layout, key))
+    find_usage(key).or_else(|| new_usage(layout, key))
 }
 
 #[inline(always)]
 fn new_usage(layout: &Layout, key: &UsageKey) -> Option<&'static mut Usage> {
-    let usage = create(&USAGES, key, zeros()?)?;
+    let usage = create_usage(key)?;
     Object(key.ring).follow(layout.scheduler.name).copy_string(&mut usage.ring);
     // Last, so that user space can take it as the sign of a complete entry.
     Object(key.device).follow(layout.core.device_name).copy_string(&mut usage.device);

@@ -9,6 +9,7 @@ mod api;
 mod events;
 mod fences;
 mod files;
+mod in_flight;
 mod jobs;
 mod kernel;
 mod maps;

@@ -20,9 +20,6 @@ static LAST_READ: Array<u64> = Array::with_max_entries(1, 0);
 static MISHAPS: Array<Mishaps> = Array::with_max_entries(1, 0);
 
 #[map]
-pub static JOBS: HashMap<u64, Job> = HashMap::with_max_entries(MAX_JOBS, 0);
-
-#[map]
 pub static RINGS: HashMap<u64, RingClock> = HashMap::with_max_entries(MAX_RINGS, 0);
 
 // These have large values and few insertions, so they grow on demand.
@@ -31,12 +28,10 @@ pub static PROCESSES: HashMap<ProcessKey, Process> =
     HashMap::with_max_entries(MAX_PROCESSES, BPF_F_NO_PREALLOC);
 
 #[map]
-pub static USAGES: HashMap<UsageKey, Usage> =
-    HashMap::with_max_entries(MAX_USAGES, BPF_F_NO_PREALLOC);
+static USAGES: HashMap<u64, Usage> = HashMap::with_max_entries(MAX_USAGES, BPF_F_NO_PREALLOC);
 
 #[map]
-pub static FILES: HashMap<FileKey, FileUse> =
-    HashMap::with_max_entries(MAX_FILES, BPF_F_NO_PREALLOC);
+pub static FILES: HashMap<u64, FileUse> = HashMap::with_max_entries(MAX_FILES, BPF_F_NO_PREALLOC);
 
 /// Zeros for new entries, which would not fit on BPF's 512-byte stack.
 #[map]
@@ -75,6 +70,18 @@ pub fn create<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static 
         count_loss();
     }
     entry
+}
+
+#[inline(always)]
+pub fn find_usage(key: &UsageKey) -> Option<&'static mut Usage> {
+    find(&USAGES, &key.digest())
+}
+
+#[inline(always)]
+pub fn create_usage(key: &UsageKey) -> Option<&'static mut Usage> {
+    let usage = create(&USAGES, &key.digest(), zeros()?)?;
+    usage.key = *key;
+    Some(usage)
 }
 
 #[inline(always)]

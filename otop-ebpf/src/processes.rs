@@ -22,10 +22,10 @@ fn current_leader(layout: &Layout) -> Object {
 
 #[inline(always)]
 pub fn current(layout: &Layout) -> ProcessKey {
-    ProcessKey {
-        pid: aya_ebpf::helpers::bpf_get_current_pid_tgid() >> 32,
-        start_ns: current_leader(layout).read(layout.core.task_start),
-    }
+    let id = aya_ebpf::helpers::bpf_get_current_pid_tgid();
+    let leader =
+        if id >> 32 == id & 0xffff_ffff { Object::current_task() } else { current_leader(layout) };
+    ProcessKey { pid: id >> 32, start_ns: leader.read(layout.core.task_start) }
 }
 
 #[inline(always)]

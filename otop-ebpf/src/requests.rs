@@ -12,9 +12,9 @@ use otop_common::ring::Ending;
 
 use crate::events::{event, job_ended, send};
 use crate::kernel::{Object, now_ns};
-use crate::maps::{JOBS, USAGES, add, create, find, layout, zeros};
+use crate::maps::{add, create, create_usage, find_usage, layout};
 use crate::relay::Turn;
-use crate::{files, jobs, processes};
+use crate::{files, in_flight, jobs, processes};
 
 /// By amdgpu's `queue_type`, and by xe's `class`, as fdinfo names those.
 const USER_QUEUES: [[u8; 8]; 4] = [*b"uq-gfx\0\0", *b"uq-comp\0", *b"uq-dma\0\0", *b"uq-misc\0"];
@@ -55,10 +55,10 @@ fn submit(
         queued_ns: now_ns(),
         ..Job::zeroed()
     };
-    *create(&JOBS, &fence.0, &record)? = record;
-    let usage = find(&USAGES, &record.usage).or_else(|| {
+    in_flight::put(fence.0, &record)?;
+    let usage = find_usage(&record.usage).or_else(|| {
         processes::introduce_current(layout, &record.usage.process);
-        let usage = create(&USAGES, &record.usage, zeros()?)?;
+        let usage = create_usage(&record.usage)?;
         name(&mut usage.ring);
         device.follow(layout.core.device_name).copy_string(&mut usage.device);
         Some(usage)
@@ -70,8 +70,8 @@ fn submit(
 #[inline(always)]
 fn finish(fence: Object) -> Option<()> {
     HAS_REQUESTS.get(0).filter(|&&has| has != 0)?;
-    let (layout, job) = (layout()?, find(&JOBS, &fence.0).filter(|job| job.address == 0)?);
-    let (usage, now_ns) = (find(&USAGES, &job.usage), now_ns());
+    let (layout, job) = (layout()?, in_flight::find(fence.0).filter(|job| job.address == 0)?);
+    let (usage, now_ns) = (find_usage(&job.usage), now_ns());
     // A fence whose signal was missed may have had this address.
     if let Some(usage) = usage.filter(|_| fence.read::<FenceId>(layout.requests.fence_id) == job.id)
     {
@@ -79,7 +79,7 @@ fn finish(fence: Object) -> Option<()> {
         jobs::count(&mut usage.latency, now_ns.saturating_sub(job.queued_ns));
         job_ended(layout, job, None, now_ns, Ending::Signalled as u64);
     }
-    JOBS.remove(fence.0).ok()
+    in_flight::remove(fence.0)
 }
 
 /// Forgets a request whose signal was missed.
@@ -91,7 +91,7 @@ pub fn sweep(layout: &Layout, fence: Object, job: &Job) -> Option<()> {
         return None;
     }
     job_ended(layout, job, None, now_ns(), JobEvent::VANISHED);
-    JOBS.remove(fence.0).ok()
+    in_flight::remove(fence.0)
 }
 
 #[inline(always)]
@@ -175,7 +175,7 @@ pub fn xe_exec(context: Context) -> u32 {
 fn name_by_class(job: Object) -> Option<()> {
     let layout = layout()?;
     jobs::mark(job, Turn::First)?;
-    let usage = find(&USAGES, &find(&JOBS, &job.read(layout.scheduler.job_fence))?.usage)?;
+    let usage = find_usage(&in_flight::find(job.read(layout.scheduler.job_fence))?.usage)?;
     let class: u32 = job.follow(layout.requests.xe_queue).read(layout.requests.xe_queue_class);
     usage.ring[..8].copy_from_slice(XE_CLASSES.get(core::hint::black_box(class as usize))?);
     Some(())

@@ -17,28 +17,36 @@ use crate::{fences, processes};
 /// Programs poll by waiting for no time, far more often than they submit.
 const SHORTEST_WAIT_NS: u64 = 20_000;
 
-/// The waits that are under way, by thread. The loader sets its size.
+/// By thread, its latest wait, whose time is 0 once it is over. The loader sets its size.
 #[map]
 static WAITS: LruHashMap<u32, Event> = LruHashMap::with_max_entries(1, 0);
 
 #[inline(always)]
 fn start(layout: &Layout, fence: FenceId, for_syncobj: bool) {
     let (process, tid) = (processes::current(layout), bpf_get_current_pid_tgid() as u32);
-    processes::introduce_current(layout, &process);
     let mut wait = Event { process, tid, fence, ..event(Event::WAIT) };
     wait.details = [wait.time_ns, for_syncobj.into()];
-    let _ = WAITS.insert(tid, wait, 0);
+    // SAFETY: the entry outlives the program's run, and is this thread's own.
+    match WAITS.get_ptr_mut(tid).map(|latest| unsafe { &mut *latest }) {
+        Some(latest) if latest.process == process => *latest = wait,
+        _ => {
+            processes::introduce_current(layout, &process);
+            let _ = WAITS.insert(tid, wait, 0);
+        }
+    }
 }
 
 #[inline(always)]
 fn end() -> u32 {
-    let (tid, time_ns) = (bpf_get_current_pid_tgid() as u32, now_ns());
-    // SAFETY: the entry outlives the program's run.
-    if let Some(wait) = unsafe { WAITS.get(tid) } {
+    // SAFETY: as in `start`.
+    let latest =
+        WAITS.get_ptr_mut(bpf_get_current_pid_tgid() as u32).map(|wait| unsafe { &mut *wait });
+    if let Some(wait) = latest.filter(|wait| wait.time_ns != 0) {
+        let time_ns = now_ns();
         if time_ns - wait.time_ns >= SHORTEST_WAIT_NS {
             send(|| Event { time_ns, ..*wait });
         }
-        let _ = WAITS.remove(tid);
+        wait.time_ns = 0;
     }
     0
 }
@@ -47,7 +55,9 @@ fn end() -> u32 {
 pub fn wait_start(context: Context) -> u32 {
     if let Some(layout) = layout() {
         let fence = fences::without_chain(&layout.fences, Object(context.arg(0)));
-        start(layout, fences::introduce(&layout.fences, fence), false);
+        if !fences::is_signalled(&layout.fences, fence) {
+            start(layout, fences::introduce(&layout.fences, fence), false);
+        }
     }
     0
 }

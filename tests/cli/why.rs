@@ -64,7 +64,8 @@ fn the_exit_code_follows_the_limit() {
     assert_eq!(why(FIXTURE, "--name compositor --fail-over 20ms").0, 0);
     let (_, same, _) = why(FIXTURE, &format!("--against {FIXTURE}"));
     assert!(same["verdict"].as_str().unwrap().starts_with("About the same"), "{same}");
-    assert!(why(FIXTURE, "--name composter").2.contains("these did: "));
+    let (code, _, said) = why(FIXTURE, "--name composter --fail-over 1s");
+    assert!(code == 1 && said.contains("these used the GPU: compositor"), "{said}");
 }
 
 #[test]
@@ -72,7 +73,10 @@ fn what_cannot_be_seen_is_never_called_fine() {
     let tree = Tree::desktop();
     let (report, _) = tree.run("why --duration 60ms");
     assert!(report.contains("cannot be known") && !report.contains("Nothing is wrong"), "{report}");
-    tree.write("proc/42/fdinfo/5", "drm-driver:\tamdgpu\ndrm-pdev:\t0000:03:00.0\n");
+    std::fs::remove_dir_all(tree.path("proc/42"))
+        .and_then(|()| std::fs::remove_dir_all(tree.path("proc/43")))
+        .unwrap();
+    assert!(tree.run("why --duration 60ms").0.contains("cannot be known"));
     let output = tree.command("why --duration 60ms --fail-over 1s").output().unwrap();
     assert_eq!(output.status.code(), Some(1));
 }

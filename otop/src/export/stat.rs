@@ -10,8 +10,6 @@ use super::{Format, api, grid, write_json};
 use crate::model::energy::Method;
 use crate::model::stat::{Energy, Report, Spread, Window};
 
-const OTHERS_NAMED: usize = 5;
-
 pub fn write(out: &mut impl Write, report: &Report, format: Format) -> io::Result<()> {
     match format {
         Format::Table => table(report).iter().try_for_each(|line| writeln!(out, "{line}")),
@@ -110,9 +108,13 @@ fn window(title: &str, window: &Window) -> Vec<String> {
         .peak_memory_bytes
         .map(|peak| format!(", peak memory {}", bytes(peak)))
         .unwrap_or_default();
+    let units = window.units.map(|units| format!(", {units} units")).unwrap_or_default();
     let processes = marked(Some(window.processes), !window.complete, count);
     let mut lines = vec![
-        format!("{title}: {}, GPU processes: {processes}{memory}", duration(window.duration_ns)),
+        format!(
+            "{title}: {}, GPU processes: {processes}{memory}{units}",
+            duration(window.duration_ns)
+        ),
         String::new(),
     ];
 
@@ -159,10 +161,10 @@ fn window(title: &str, window: &Window) -> Vec<String> {
     ));
     lines.extend(section(
         &["MEANWHILE", "PID", "TIME", "PEAK MEMORY"],
-        window.others.iter().take(OTHERS_NAMED).map(|other| {
+        window.others.iter().map(|other| {
             vec![
                 text::name(other.name.as_deref()),
-                or_unknown(other.pid, |pid| pid.to_string()),
+                other.pid.map_or("several".into(), |pid| pid.to_string()),
                 marked(other.busy_ns, other.sampled, duration),
                 or_unknown(other.peak_memory_bytes, bytes),
             ]
@@ -181,7 +183,9 @@ fn window(title: &str, window: &Window) -> Vec<String> {
         "NET PER UNIT",
         "",
     ];
-    let watts = |watts: Option<f64>| or_unknown(watts, |watts| format!("{watts:.2} W"));
+    let watts = |watts: Option<f64>| {
+        or_unknown(watts, |watts| format!("{:.2} W", (watts * 100.0).round() / 100.0 + 0.0))
+    };
     let has_figures = window.energy.iter().any(|energy| energy.joules.is_some());
     lines.extend(section(
         &titles,

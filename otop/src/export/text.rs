@@ -82,7 +82,8 @@ pub fn joules(value: f64) -> String {
     match value.abs() {
         1e5.. => format!("{:.0} kJ", value / 1e3),
         100.0.. => format!("{value:.0} J"),
-        1.0.. | 0.0 => format!("{value:.2} J"),
+        1.0.. => format!("{value:.2} J"),
+        ..5e-6 => "0.00 J".into(),
         _ => format!("{:.2} mJ", value * 1e3),
     }
 }

@@ -157,6 +157,7 @@ impl DeviceModel {
             .filter_map(Process::engine_time_ns)
             .fold(0, u64::saturating_add)
             .max(device.engine_time_ns()?)
+            .saturating_add(device.unseen_ns(interval.length_ns?))
             .max(1);
         let thousandths = |value: f64| (value * 1e3).round() / 1e3;
         for row in rows {

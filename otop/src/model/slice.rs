@@ -11,6 +11,8 @@ use crate::sample::*;
 pub struct Slice {
     span: Range<u64>,
     covered_ns: u64,
+    /// Whether the end of any of its jobs was seen, or may yet be; `None` without jobs.
+    has_ends: Option<bool>,
     merged: Option<Sample>,
     usages: HashMap<(Submitter, Ring), (u64, JobTotals, Ages)>,
     processes: BTreeMap<ProcessId, ProcessReading>,
@@ -53,6 +55,7 @@ impl Slice {
         Self {
             span,
             covered_ns: 0,
+            has_ends: None,
             merged: None,
             usages: HashMap::new(),
             processes: BTreeMap::new(),
@@ -107,6 +110,8 @@ impl Slice {
             if end_ns < part.start || job.first_ns() >= Some(part.end) {
                 continue;
             }
+            self.has_ends =
+                self.has_ends.max(Some(job.outcome != Outcome::Vanished || job.carried));
             let (busy_ns, jobs, ages) =
                 totals.entry(u64::from(job.owner) << 32 | u64::from(job.ring)).or_default();
             if end_ns >= part.end && part.end == self.span.end {
@@ -229,6 +234,8 @@ impl Slice {
 
     pub fn finish(self) -> Sample {
         let mut sample = self.merged.unwrap_or_default();
+        // As where a trace has begun on some CPUs only.
+        sample.coverage.untimed |= self.has_ends == Some(false);
         for device in &mut sample.devices {
             device.sampled_percent =
                 self.loads.get(&device.id).map(|means| means.finish(0)).unwrap_or_default();

@@ -240,6 +240,12 @@ impl Device {
     pub fn engine_time_ns(&self) -> Option<u64> {
         sum_ns(self.engines.values().map(|engine| &engine.load))
     }
+
+    /// The work in an interval that only its load sensor shows.
+    pub fn unseen_ns(&self, interval_ns: u64) -> u64 {
+        let percent = self.unattributed_percent.filter(|_| self.source == Some(Source::Sysfs));
+        (percent.unwrap_or(0.0) / 100.0 * interval_ns as f64) as u64
+    }
 }
 
 impl Process {

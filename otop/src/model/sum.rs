@@ -48,6 +48,14 @@ impl Process {
             (sum.uid, sum.user) = (first.uid, first.user.clone());
         }
         let load = busiest(sum.engines.values().map(|engine| engine.load));
+        if let [only] = members {
+            return Self {
+                busy_percent: only.busy_percent,
+                source: only.source,
+                sampled: only.sampled,
+                ..sum
+            };
+        }
         Self { busy_percent: load.busy_percent, source: load.source, sampled: load.sampled, ..sum }
     }
 }

@@ -78,6 +78,7 @@ impl Recording {
             When::Offset(offset) => {
                 [span.start.saturating_add(nanoseconds(*offset)), nanoseconds(*offset)]
                     .into_iter()
+                    .take(1 + usize::from(self.is_imported()))
                     .find(is_inside)
             }
             When::OfDay(time) => clock()

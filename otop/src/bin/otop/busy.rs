@@ -47,6 +47,12 @@ pub struct Args {
     format: Report,
 }
 
+impl Args {
+    pub fn cannot_pass(&self) -> bool {
+        self.calm.zip(self.timeout).is_some_and(|(calm, timeout)| calm > timeout)
+    }
+}
+
 fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
     number
@@ -78,7 +84,11 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     let (mut calm_ns, mut latest, mut has_warned) = (0, None, false);
     let status = loop {
         let Ok(snapshot) = timeout_at(deadline, snapshots.next()).await else {
-            say("the GPU did not become free in time");
+            say(if calm_ns > 0 {
+                "the GPU had not been free for long enough in time"
+            } else {
+                "the GPU did not become free in time"
+            });
             break CONDITION_NOT_MET;
         };
         let snapshot = snapshot.context("sampling stopped")?;

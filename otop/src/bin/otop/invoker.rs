@@ -50,8 +50,22 @@ pub fn command(words: &[OsString]) -> Command {
 
 /// A message, and the exit code that a shell would give.
 pub fn cannot_run(words: &[OsString], error: &std::io::Error) -> (String, i32) {
-    let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-    (format!("cannot run {}: {error}; under sudo, give its full path", words[0].display()), status)
+    let (status, fix) = match error.kind() {
+        std::io::ErrorKind::NotFound => (127, "; under sudo, give its full path"),
+        _ => (126, ""),
+    };
+    (format!("cannot run {}: {error}{fix}", words[0].display()), status)
+}
+
+/// A shell leaves its loop at Ctrl-C only if the program died of it.
+pub fn share_an_interrupt(status: i32) {
+    if status == 128 + libc::SIGINT && is_in_foreground() {
+        // SAFETY: they have no preconditions.
+        unsafe {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            libc::raise(libc::SIGINT);
+        }
+    }
 }
 
 /// Then a key such as Ctrl-C signals otop and its command alike.

@@ -27,6 +27,11 @@ use otop::export::text::printable;
 const CONDITION_NOT_MET: i32 = 3;
 
 fn main() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions. A thread's own arena would cost a huge page.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
     let cli = Cli::parse();
     env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
     let status = match run(cli) {
@@ -59,6 +64,9 @@ fn run(Cli { command, shared }: Cli) -> Result<i32> {
             }
             Some(Command::Busy(_)) if shared.picks_processes() => {
                 misused("say whose work is yours with --exclude-pid or --exclude-user")
+            }
+            Some(Command::Busy(args)) if args.cannot_pass() => {
+                misused("--timeout must be longer than --for")
             }
             None => done(top::run(shared).await),
             Some(Command::List(args)) => done(list::run(shared, &args).await),

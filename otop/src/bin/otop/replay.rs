@@ -37,7 +37,9 @@ pub async fn run(shared: &Shared, args: Args) -> Result<()> {
     // Reading has a thread of its own, so that no seek delays a key.
     std::thread::spawn(move || {
         let (recording, title) = match &args.file {
-            Some(path) => (open(path), path.display().to_string()),
+            Some(path) => {
+                (open(path), path.file_name().unwrap_or(path.as_os_str()).display().to_string())
+            }
             None => (Recording::from_bytes(DEMO).map_err(Into::into), "DEMO of a test GPU".into()),
         };
         let recording = match recording {

@@ -88,7 +88,9 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     let written = stdout().write_all(&out);
     hint_at_others(latest);
     // A reader that has left must not turn a failed check into a success.
-    let status = args.fail_over.map_or(Ok(0), |limit| judge(latest, limit))?;
+    let status = args.fail_over.map_or(Ok(0), |limit| {
+        judge(latest, limit, shared.picks_processes() || !args.name.is_empty())
+    })?;
     if status == 0 {
         written.context("cannot write the output")?;
     }
@@ -147,11 +149,11 @@ fn hint_at_others(findings: &Findings) {
             users().map(|user| name(user.party.name.as_deref())).take(20).collect();
         names.sort();
         names.dedup();
-        say(&format!("no such process used the GPU; these did: {}", names.join(", ")));
+        say(&format!("no process matches; these used the GPU: {}", names.join(", ")));
     }
 }
 
-fn judge(findings: &Findings, limit: Duration) -> Result<i32> {
+fn judge(findings: &Findings, limit: Duration, picks_processes: bool) -> Result<i32> {
     let (worst_ns, limit_ns) = (findings.worst_stall_ns(), limit.as_nanos() as u64);
     if worst_ns > limit_ns {
         say(&format!("a job was held up for {}, which is over {}", show(worst_ns), show(limit_ns)));
@@ -161,12 +163,15 @@ fn judge(findings: &Findings, limit: Duration) -> Result<i32> {
         say("a job hung");
         return Ok(CONDITION_NOT_MET);
     }
-    let mut used = findings.devices.iter().filter(|device| {
-        device.users.iter().any(|user| user.wanted && user.busy_percent != Some(0.0))
-    });
-    if let Some(reason) = used.find_map(|device| device.blind_spot) {
+    if let Some(reason) = findings.devices.iter().find_map(|device| device.doubt()) {
         bail!("--fail-over cannot be judged: {reason}");
     }
+    let is_about_anyone =
+        findings.devices.iter().flat_map(|device| &device.users).any(|user| user.wanted);
+    ensure!(
+        !findings.devices.is_empty() && (is_about_anyone || !picks_processes),
+        "--fail-over cannot be judged: there was no such process"
+    );
     ensure!(findings.lost_events == 0, "--fail-over cannot be judged: events were lost");
     Ok(0)
 }

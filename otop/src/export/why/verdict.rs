@@ -1,11 +1,13 @@
 //! The answer in a few sentences, the gravest first.
 
+use std::collections::HashMap;
+
 use super::names::{holder, list, party, short};
 use crate::export::text::{bytes, duration, printable};
 use crate::export::{api, figures};
 use crate::model::Bound;
 use crate::model::why::*;
-use crate::sample::{EventKind, Topic};
+use crate::sample::{EventKind, Topic, UNKNOWN_DEVICE};
 
 /// A stall is worth naming if it takes this share of the time,
 const NOTABLE_SHARE: f64 = 0.01;
@@ -78,7 +80,9 @@ pub fn verdict(findings: &Findings) -> Verdict {
         (sentences.is_empty() && !findings.callers.is_empty())
             .then(|| "Nothing stands out in the calls into CUDA or HIP.".into()),
     );
-    if sentences.is_empty() {
+    if sentences.is_empty() && findings.devices.is_empty() {
+        sentences.push("No GPU and no job was seen.".into());
+    } else if sentences.is_empty() {
         let whose =
             if findings.devices.iter().flat_map(|device| &device.users).any(|user| !user.wanted) {
                 " of the processes asked about"
@@ -149,18 +153,44 @@ fn incident(findings: &Findings) -> Option<String> {
 }
 
 fn stall(findings: &Findings, waits: &Waits) -> Vec<String> {
-    let Some(stall) = findings.stalls.iter().find(|stall| waits.suffered(stall)) else {
+    // Runs of one program, one after another, are one story.
+    fn program(stall: &Stall) -> (Cause, Option<&str>, Option<&Fence>) {
+        (
+            stall.cause,
+            stall.holder.culprit.as_ref().and_then(|culprit| culprit.name.as_deref()),
+            stall.holder.fence.as_ref(),
+        )
+    }
+    let mut programs: HashMap<_, Vec<&Stall>> = HashMap::new();
+    findings
+        .stalls
+        .iter()
+        .filter(|stall| waits.suffered(stall) && !stall.circumstantial)
+        .for_each(|stall| programs.entry(program(stall)).or_default().push(stall));
+    let total_ns =
+        |stalls: &[&Stall]| stalls.iter().map(|stall| stall.wait_ns).fold(0, u64::saturating_add);
+    let Some(stalls) =
+        programs.into_values().max_by_key(|stalls| (total_ns(stalls), holder(&stalls[0].holder)))
+    else {
         return Vec::new();
     };
+    let (stall, namesakes) = (
+        stalls[0],
+        if stalls.len() > 1 {
+            format!(" and {} more of that name", stalls.len() - 1)
+        } else {
+            String::new()
+        },
+    );
     let percent = |ns: u64| (100.0 * ns as f64 / waits.stalled_ns.max(1) as f64).round();
     let how = if stall.cause == Cause::Dependency { "waiting for" } else { "behind" };
     let mut sentences = vec![format!(
-        "{} lost {} of {} on {}, {} % of it {how} {}.",
+        "{} lost {} of {} on {}, {} % of it {how} {}{namesakes}.",
         party(&waits.party),
         duration(waits.lost_ns),
         duration(findings.duration_ns),
         printable(&waits.engine),
-        percent(stall.wait_ns),
+        percent(total_ns(&stalls)),
         holder(&stall.holder),
     )];
     let deepest = stall
@@ -171,17 +201,12 @@ fn stall(findings: &Findings, waits: &Waits) -> Vec<String> {
         format!("For {} % of it, {}.", percent(chain.wait_ns), self::chain(&waits.party, chain))
     }));
 
-    let is_rival = |other: &&Waits| {
-        Some(&other.party) == stall.holder.culprit.as_ref()
-            && (&other.device, &other.engine) == (&waits.device, &waits.engine)
-    };
-    let rival =
-        findings.processes.iter().find(is_rival).filter(|_| stall.cause == Cause::Contention);
+    let rival = stall.holder.culprit.as_ref().filter(|_| stall.cause == Cause::Contention);
     let lengths = rival.and_then(|rival| {
-        let (most, usual) = (duration(rival.run_max_ns?), duration(waits.run_p50_ns?));
+        let (most, usual) = (duration(stall.culprit_run_max_ns?), duration(waits.run_p50_ns?));
         Some(format!(
             "{}'s jobs run for up to {most}; {}'s need about {usual}.",
-            short(&rival.party),
+            short(rival),
             short(&waits.party)
         ))
     });
@@ -271,7 +296,7 @@ fn all_clear(findings: &Findings) -> Vec<String> {
 }
 
 fn blind_spot(device: &DeviceUse) -> Option<String> {
-    let reason = device.blind_spot.filter(|_| device.users.iter().any(|user| user.wanted))?;
+    let reason = device.doubt()?;
     let user = |user: &User| {
         format!(
             "{}{}",
@@ -281,9 +306,15 @@ fn blind_spot(device: &DeviceUse) -> Option<String> {
     };
     let active: Vec<String> =
         device.users.iter().filter(|user| user.busy_percent != Some(0.0)).map(user).collect();
-    let id = printable(&device.id);
+    let id = if &*device.id == UNKNOWN_DEVICE {
+        "a GPU that the trace does not name".into()
+    } else {
+        printable(&device.id)
+    };
     let usage = match active.len() {
-        0 => format!("{id} was idle"),
+        0 => device.busy_percent.map_or(format!("No process was seen to use {id}"), |percent| {
+            format!("{id} was ~{percent:.0} % busy, with no process seen at work")
+        }),
         1 => format!("{} had {id} to itself", list(active)),
         _ => format!("{} shared {id}", list(active)),
     };

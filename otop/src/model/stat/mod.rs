@@ -91,6 +91,10 @@ impl Stopwatch {
         self.at(ns, instant);
     }
 
+    pub fn has_units(&self) -> bool {
+        self.runs.iter().any(|(whole, ..)| whole.units.or(self.plan.units).is_some())
+    }
+
     pub fn sampled_ns(&self) -> u64 {
         self.sampled_ns
     }
@@ -120,7 +124,7 @@ impl Stopwatch {
         self.catch_up();
     }
 
-    fn note(&mut self, note: Text) {
+    pub fn note(&mut self, note: Text) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
@@ -193,8 +197,19 @@ impl Stopwatch {
         };
         let runs: Vec<Run> = self.runs.iter().map(run).collect();
         let last = runs.last()?.clone();
+        let whole = runs.len() - usize::from(last.exit_code != 0);
+        if runs.len() > 1 && whole < runs.len() {
+            self.note(
+                format!(
+                    "run {} ended with {}, and is left out of the summary",
+                    runs.len(),
+                    last.exit_code
+                )
+                .into(),
+            );
+        }
         let (summary, runs) =
-            if runs.len() > 1 { (summarise(&runs), runs) } else { Default::default() };
+            if runs.len() > 1 { (summarise(&runs[..whole]), runs) } else { Default::default() };
         Some(Report {
             schema: SCHEMA,
             command,

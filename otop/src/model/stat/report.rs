@@ -224,8 +224,9 @@ impl Run {
                         subject: subject.clone(),
                         figure: name.clone(),
                     };
-                    let is_estimate =
-                        (is_estimate && name != "duration_ns") || name.starts_with("estimated");
+                    let is_estimate = (is_estimate
+                        && !["duration_ns", "units"].contains(&name.as_str()))
+                        || name.starts_with("estimated");
                     figures.push(Figure { label, value: value.as_f64(), is_estimate, remark });
                 }
             };

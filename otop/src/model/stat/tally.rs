@@ -225,7 +225,7 @@ impl DeviceTally {
             figures.peak_load_percent =
                 extreme(figures.peak_load_percent, device.busy_percent, f64::max);
         }
-        self.whole_ns += device.engine_time_ns().unwrap_or(0);
+        self.whole_ns += device.engine_time_ns().unwrap_or(0) + device.unseen_ns(interval_ns);
         self.is_blind |= !device.engines.is_empty() && device.engine_time_ns().is_none();
         self.others_ns += device
             .engines

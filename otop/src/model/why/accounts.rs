@@ -30,6 +30,8 @@ pub struct Accounts {
     /// How long the jobs in flight have been stalled so far.
     carried_ns: HashMap<FenceId, u64>,
     end_ns: u64,
+    /// Also of those who were not asked about.
+    longest_run_ns: HashMap<Key, u64>,
 }
 
 #[derive(Default)]
@@ -126,6 +128,17 @@ impl Accounts {
         let (mut waits, mut lost) = (Vec::new(), Vec::<(usize, Range<u64>)>::new());
         for queue in &schedule.queues {
             let (party, lane) = (schedule.entries[queue[0]].party, schedule.lane(queue[0]));
+            let jobs = queue.iter().map(|&job| schedule.job(job));
+            let runs = jobs
+                .filter_map(|job| Some(job.started_ns?..job.done_ns?))
+                .filter(|run| !schedule.clip(run).is_empty());
+            if let Some(run_ns) = runs.map(|run| length(&run)).max().filter(|_| lane.in_order) {
+                let longest_ns = self
+                    .longest_run_ns
+                    .entry((party, lane.device.clone(), lane.engine.clone()))
+                    .or_default();
+                *longest_ns = run_ns.max(*longest_ns);
+            }
             if !(lane.wanted && parties.is_wanted(party)) {
                 continue;
             }
@@ -238,6 +251,10 @@ impl Accounts {
                     engine: key.2.clone(),
                     wait_ns: row.wait_ns,
                     jobs: Some(row.jobs).filter(|&jobs| jobs > 0),
+                    culprit_run_max_ns: self
+                        .longest_run_ns
+                        .get(&(culprit, key.1.clone(), key.2.clone()))
+                        .copied(),
                     chains: chains(row.chains, parties),
                 }
             }));

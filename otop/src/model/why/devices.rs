@@ -8,7 +8,7 @@ use super::schedule::length;
 use super::{DeviceUse, Incident, Leftover, Moment, Question, Throttled, User};
 use crate::drivers::{Driver, Scheduling};
 use crate::model::{Device, Snapshot};
-use crate::sample::{Sample, Text, Throttle, UNKNOWN_DEVICE};
+use crate::sample::{Job, Outcome, Sample, Text, Throttle, UNKNOWN_DEVICE};
 
 const MOST_EVENTS: usize = 200;
 
@@ -26,6 +26,8 @@ struct Totals {
     name: Option<Text>,
     blind_spot: Option<&'static str>,
     has_jobs: bool,
+    /// Whether jobs were queued in the time asked about, and whether the end of any was seen.
+    queued: Option<bool>,
     watched_ns: f64,
     /// Percent times nanoseconds, and the nanoseconds for which that is known.
     load: (f64, f64),
@@ -37,7 +39,12 @@ fn blind_spot(device: &Device, block: &Sample, has_jobs: bool) -> Option<&'stati
     let has_rocm = || {
         block.contexts.iter().any(|context| context.device == device.id && context.queues > Some(0))
     };
-    let driver = Driver::named(device.driver.as_deref());
+    let resembles = block
+        .devices
+        .iter()
+        .find(|reading| reading.id == device.id)
+        .and_then(|reading| reading.resembles.as_deref());
+    let driver = Driver::named(device.driver.as_deref().or(resembles));
     Some(match driver.scheduling {
         Scheduling::Bypassed => "its driver does not use the kernel's GPU scheduler",
         _ if has_rocm() => "ROCm's queues bypass the kernel's GPU scheduler",
@@ -98,6 +105,19 @@ impl Devices {
             totals.has_jobs |= block.timeline.rings.iter().any(|ring| ring.device == device.id);
             totals.blind_spot = blind_spot(device, block, totals.has_jobs)
                 .or(totals.blind_spot.filter(|_| !totals.has_jobs));
+            let is_here = |job: &&Job| {
+                job.queued_ns.is_some_and(|ns| question.span.contains(&ns))
+                    && block.timeline.rings[job.ring as usize].device == device.id
+            };
+            totals.queued = totals.queued.max(
+                block
+                    .timeline
+                    .jobs
+                    .iter()
+                    .filter(is_here)
+                    .map(|job| job.outcome != Outcome::Vanished)
+                    .max(),
+            );
             totals.watched_ns += length_ns;
             if let Some(percent) = device.busy_percent {
                 totals.load = (totals.load.0 + percent * length_ns, totals.load.1 + length_ns);
@@ -166,7 +186,10 @@ impl Devices {
                 driver: totals.driver,
                 name: totals.name,
                 busy_percent: (totals.load.1 > 0.0).then(|| tenths(totals.load.0 / totals.load.1)),
-                blind_spot: totals.blind_spot,
+                blind_spot: totals
+                    .blind_spot
+                    .or((totals.queued == Some(false))
+                        .then_some("the ends of its jobs were not seen")),
                 users,
                 throttled: totals.throttled_ns.into_iter().map(throttled).collect(),
             }

@@ -108,6 +108,8 @@ pub struct Stall {
     /// Summed over the victim's jobs.
     pub wait_ns: u64,
     pub jobs: Option<u64>,
+    /// The culprit's longest job on this engine.
+    pub culprit_run_max_ns: Option<u64>,
     /// Where the dependencies led, the longest first.
     pub chains: Vec<Chain>,
 }
@@ -343,6 +345,14 @@ impl Waits {
 
     pub fn suffered(&self, stall: &Stall) -> bool {
         (&stall.victim, &stall.device, &stall.engine) == (&self.party, &self.device, &self.engine)
+    }
+}
+
+impl DeviceUse {
+    /// Why the waits of those asked about are missing, unless they had none to miss.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let is_unexplained = self.users.is_empty() && self.busy_percent != Some(0.0);
+        self.blind_spot.filter(|_| is_unexplained || self.users.iter().any(|user| user.wanted))
     }
 }
 

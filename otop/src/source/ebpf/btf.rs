@@ -20,6 +20,8 @@ pub struct Btf<'a> {
     strings: &'a [u8],
     /// Where each type's record starts in `types`.
     starts: Vec<u32>,
+    /// The same for the structs and enums alone, which are looked for by name.
+    compounds: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,12 +76,14 @@ impl<'a> Btf<'a> {
             body.get(header.word(index) as usize..)?.get(..header.word(index + 1) as usize)
         };
         let (types, strings) = (section(2)?.as_chunks().0, section(4)?);
-        let (mut starts, mut at) = (Vec::new(), 0);
+        let (mut starts, mut compounds, mut at) = (Vec::new(), Vec::new(), 0);
         while at < types.len() {
             starts.push(at as u32);
-            at += Type { words: &types[at..] }.length()?;
+            let own = Type { words: &types[at..] };
+            compounds.extend(matches!(own.kind(), KIND_STRUCT | KIND_ENUM).then_some(at as u32));
+            at += own.length()?;
         }
-        Some(Self { base, types, strings, starts })
+        Some(Self { base, types, strings, starts, compounds })
     }
 
     /// The offset in bytes of a path such as `drm_sched_fence.finished.error`.
@@ -104,7 +108,7 @@ impl<'a> Btf<'a> {
     }
 
     fn named(&self, kind: u32, name: &str) -> Vec<Type<'a>> {
-        let types = self.starts.iter().map(|&at| Type { words: &self.types[at as usize..] });
+        let types = self.compounds.iter().map(|&at| Type { words: &self.types[at as usize..] });
         let own: Vec<_> =
             types.filter(|t| t.kind() == kind && self.is_named(t.word(0), name)).collect();
         match self.base {

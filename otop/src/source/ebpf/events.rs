@@ -148,7 +148,13 @@ impl Events {
     }
 
     fn add_open_waits(&self, builder: &mut Builder, now_ns: u64, procfs: &Procfs) {
-        for (tid, wait) in self.waits.entries().unwrap_or_default() {
+        for (tid, wait) in self
+            .waits
+            .entries()
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|(_, wait)| wait.time_ns != 0)
+        {
             // The kernel may skip the probe on a wait's end, so the thread is asked.
             let sleeps_in = |function: &str| {
                 let path = procfs.path(wait.process.pid as u32, format_args!("task/{tid}/wchan"));

@@ -7,7 +7,7 @@ use aya::maps::{Array, Map, MapData};
 use bytemuck::Pod;
 use otop_common::layout::Layout;
 use otop_common::maps::{
-    FileKey, FileUse, Job, Mishaps, Process, ProcessKey, Usage, UsageKey, Xid,
+    FileKey, FileUse, Job, JobSlots, Mishaps, Process, ProcessKey, Usage, UsageKey, Xid,
 };
 use otop_common::ring::RingClock;
 use rustix::time::ClockId;
@@ -24,10 +24,11 @@ pub struct Maps {
     last_read: Array<MapData, u64>,
     mishaps: Array<MapData, [u8; size_of::<Mishaps>()]>,
     jobs: Table<u64, Job>,
-    pub files: Table<FileKey, FileUse>,
+    slots: Array<MapData, [u8; size_of::<JobSlots>()]>,
+    files: Table<u64, FileUse>,
     pub xids: Table<u64, Xid>,
     pub rings: Table<u64, RingClock>,
-    pub usages: Table<UsageKey, Usage>,
+    pub usages: Table<u64, Usage>,
     pub processes: Table<ProcessKey, Process>,
 }
 
@@ -49,6 +50,7 @@ impl Maps {
             layout: ebpf.take_map("LAYOUT")?.try_into().ok()?,
             last_read: ebpf.take_map("LAST_READ")?.try_into().ok()?,
             mishaps: ebpf.take_map("MISHAPS")?.try_into().ok()?,
+            slots: ebpf.take_map("SLOTS")?.try_into().ok()?,
             jobs: table(ebpf, "JOBS")?,
             files: table(ebpf, "FILES")?,
             xids: table(ebpf, "XIDS")?,
@@ -68,6 +70,11 @@ impl Maps {
         self.last_read.set(0, now_ns, 0).map_err(io::Error::other)
     }
 
+    /// Leaves them for [`read`](Self::read).
+    pub fn files_so_far(&self) -> Vec<(FileKey, FileUse)> {
+        keyed_files(self.files.entries().unwrap_or_default())
+    }
+
     /// `keep` may drop jobs before the rest is read.
     pub fn read(&self, keep: impl FnMut(&(u64, Job)) -> bool) -> io::Result<Contents> {
         let (mut times, mut held_up_ns) = self.read_times(keep)?;
@@ -77,7 +84,7 @@ impl Maps {
             }
         }
         Ok(Contents {
-            files: self.files.drain()?,
+            files: keyed_files(self.files.drain()?),
             processes: self
                 .processes
                 .entries()?
@@ -95,7 +102,12 @@ impl Maps {
     /// Also returns how long `keep` and other threads held the reading up.
     fn read_times(&self, keep: impl FnMut(&(u64, Job)) -> bool) -> io::Result<(Contents, u64)> {
         let off_cpu_before_ns = off_cpu_ns();
-        let mut jobs = self.jobs.entries()?;
+        let JobSlots { in_the_map, slots } =
+            bytemuck::pod_read_unaligned(&self.slots.get(&0, 0).map_err(io::Error::other)?);
+        let mut jobs = if in_the_map == 0 { Vec::new() } else { self.jobs.entries()? };
+        let filled =
+            slots.iter().filter(|slot| slot.filled_for != 0 && slot.filled_for == slot.claimed_for);
+        jobs.extend(filled.map(|slot| (slot.filled_for, slot.job)));
         let listed_ns = monotonic_ns();
         jobs.retain(keep);
         let keeping_ns = monotonic_ns() - listed_ns;
@@ -103,11 +115,26 @@ impl Maps {
             jobs,
             rings: self.rings.entries()?,
             now_ns: monotonic_ns(),
-            usages: self.usages.entries()?,
+            usages: self
+                .usages
+                .entries()?
+                .into_iter()
+                .filter(|(digest, usage)| usage.key.digest() == *digest)
+                .map(|(_, usage)| (usage.key, usage))
+                .collect(),
             ..Contents::default()
         };
         Ok((times, keeping_ns + (off_cpu_ns() - off_cpu_before_ns).max(0) as u64))
     }
+}
+
+/// An entry whose key does not fit is still being made.
+fn keyed_files(entries: Vec<(u64, FileUse)>) -> Vec<(FileKey, FileUse)> {
+    entries
+        .into_iter()
+        .filter(|(digest, used)| used.key.digest() == *digest)
+        .map(|(_, used)| (used.key, used))
+        .collect()
 }
 
 /// A clock that runs while this thread does not.

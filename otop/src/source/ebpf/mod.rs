@@ -33,6 +33,7 @@ use catalogue::{PARTS, Part, TRACING_PROBES};
 use events::Events;
 use losses::Losses;
 use maps::{Contents, Maps};
+use offsets::Types;
 use probes::{Probes, root_cause};
 use tally::{Change, Tally};
 use trace::Roster;
@@ -55,6 +56,7 @@ pub struct Tracer {
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     maps: Maps,
     layout: Layout,
+    types: Types,
     probes: Probes,
     tally: Tally,
     events: Option<Events>,
@@ -91,8 +93,9 @@ impl Tracer {
         if in_shifted_time_namespace() {
             return Err("eBPF's clock is not this time namespace's, so run otop outside it".into());
         }
+        let types = Types::default();
         let layout = Layout {
-            core: offsets::core()?,
+            core: offsets::core(&types)?,
             arm64: cfg!(target_arch = "aarch64").into(),
             pid_namespace: procfs.pid_namespace,
             ..Layout::default()
@@ -118,6 +121,7 @@ impl Tracer {
             maps: Maps::take(&mut ebpf).ok_or("this build's eBPF object is out of date")?,
             ebpf,
             api: None,
+            types,
             layout,
             probes: Probes::default(),
             tally: Tally::default(),
@@ -155,7 +159,6 @@ impl Tracer {
                 }
                 _ => {}
             }
-            release_freed_memory();
         }
         Ok(())
     }
@@ -163,12 +166,12 @@ impl Tracer {
     /// Finds what a part's probes need to know before they run.
     fn prepare(&mut self, part: Part) -> Result<(), String> {
         match part {
-            Part::Drm => self.layout.drm = offsets::drm()?,
+            Part::Drm => self.layout.drm = offsets::drm(&self.types)?,
             Part::Scheduler => {
-                (self.layout.scheduler, self.probes.preemptible) = offsets::scheduler()?
+                (self.layout.scheduler, self.probes.preemptible) = offsets::scheduler(&self.types)?
             }
             Part::I915 | Part::Xe | Part::UserQueues => {
-                self.layout.requests = offsets::requests(part, self.layout.requests)?
+                self.layout.requests = offsets::requests(&self.types, part, self.layout.requests)?
             }
             _ => {}
         }
@@ -190,7 +193,6 @@ impl Tracer {
         for part in PARTS.into_iter().filter(|_| wanted) {
             self.start_tracing(part).map_err(failure)?;
         }
-        release_freed_memory();
         self.maps.set_layout(self.layout).map_err(|error| failure(error.to_string()))
     }
 
@@ -200,10 +202,10 @@ impl Tracer {
         }
         let mut found = Ok(());
         if self.layout.fences.id == 0 {
-            found = offsets::fences().map(|fences| self.layout.fences = fences);
+            found = offsets::fences(&self.types).map(|fences| self.layout.fences = fences);
         }
         if part == Part::Amdgpu && self.layout.moves.drm == 0 {
-            self.layout.moves = offsets::moves();
+            self.layout.moves = offsets::moves(&self.types);
         }
         self.maps.set_layout(self.layout).map_err(|error| error.to_string())?;
         self.probes.start_tracing(&mut self.ebpf, part, &found);
@@ -229,7 +231,7 @@ impl Tracer {
 
     pub fn collect_events(&mut self, procfs: &Procfs) -> bool {
         if self.api.is_some() {
-            self.find_libraries(&self.maps.files.entries().unwrap_or_default(), procfs);
+            self.find_libraries(&self.maps.files_so_far(), procfs);
         }
         self.events
             .as_mut()
@@ -268,6 +270,9 @@ impl Tracer {
     }
 
     pub fn read(&mut self, procfs: &Procfs) -> Result<Trace, Check> {
+        if std::mem::take(&mut self.types).were_read() {
+            release_freed_memory();
+        }
         let mut trace = self
             .read_maps(procfs)
             .map_err(|error| failure(format!("cannot read eBPF's maps: {error}")))?;
@@ -349,7 +354,7 @@ impl Tracer {
         for (key, usage) in &contents.usages {
             let ended = key.process == ProcessKey::UNKNOWN || roster.has_exited(&key.process);
             if (ended || crowded) && !active.contains(key) && usage.device[0] != 0 {
-                self.maps.usages.remove(key);
+                self.maps.usages.remove(&key.digest());
                 self.tally.forget(key);
             } else {
                 processes.insert(key.process);

@@ -1,5 +1,6 @@
 //! The kernel's fields that the probes read, looked up in its BTF.
 
+use std::cell::OnceCell;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
@@ -13,12 +14,26 @@ use crate::source::files::read_text;
 
 const FOLDER: &str = "/sys/kernel/btf";
 
+/// The kernel's types, which are read when first needed. They are megabytes, so keep this briefly.
+#[derive(Default)]
+pub struct Types(OnceCell<std::io::Result<Vec<u8>>>);
+
+impl Types {
+    pub fn were_read(self) -> bool {
+        self.0.get().is_some()
+    }
+}
+
 /// Runs `look` on a module's types, which are vmlinux's if it is built in.
-fn with_types<T>(module: &str, look: impl Fn(Fields) -> Result<T, String>) -> Result<T, String> {
+fn with_types<T>(
+    types: &Types,
+    module: &str,
+    look: impl Fn(Fields) -> Result<T, String>,
+) -> Result<T, String> {
     let unreadable = |name| format!("{FOLDER}/{name} is not BTF that otop can read");
-    let kernel = std::fs::read(format!("{FOLDER}/vmlinux"))
-        .map_err(|_| "this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)")?;
-    let base = Btf::parse(&kernel, None).ok_or_else(|| unreadable("vmlinux"))?;
+    let kernel = types.0.get_or_init(|| std::fs::read(format!("{FOLDER}/vmlinux")));
+    let kernel = kernel.as_ref().map_err(|_| "this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)")?;
+    let base = Btf::parse(kernel, None).ok_or_else(|| unreadable("vmlinux"))?;
     match std::fs::read(format!("{FOLDER}/{module}")) {
         Ok(own) if module != "vmlinux" => {
             look(Fields(&Btf::parse(&own, Some(&base)).ok_or_else(|| unreadable(module))?))
@@ -48,8 +63,8 @@ impl Fields<'_> {
     }
 }
 
-pub fn core() -> Result<CoreLayout, String> {
-    with_types("vmlinux", |fields| {
+pub fn core(types: &Types) -> Result<CoreLayout, String> {
+    with_types(types, "vmlinux", |fields| {
         Ok(CoreLayout {
             task_leader: fields.at("task_struct.group_leader")?,
             task_parent: fields.at("task_struct.real_parent")?,
@@ -73,8 +88,8 @@ pub fn core() -> Result<CoreLayout, String> {
     })
 }
 
-pub fn drm() -> Result<DrmLayout, String> {
-    with_types("drm", |fields| {
+pub fn drm(types: &Types) -> Result<DrmLayout, String> {
+    with_types(types, "drm", |fields| {
         Ok(DrmLayout {
             file_private: fields.at("file.private_data")?,
             file_minor: fields.at("drm_file.minor")?,
@@ -91,8 +106,8 @@ pub fn drm() -> Result<DrmLayout, String> {
 
 /// Also whether a task can be preempted in a tracepoint. Nothing says that
 /// outright, but it takes a kind of SRCU that came with `struct srcu_ctr`.
-pub fn scheduler() -> Result<(SchedulerLayout, bool), String> {
-    with_types("gpu_sched", |fields| {
+pub fn scheduler(types: &Types) -> Result<(SchedulerLayout, bool), String> {
+    with_types(types, "gpu_sched", |fields| {
         let layout = SchedulerLayout {
             job_scheduler: fields.at("drm_sched_job.sched")?,
             job_fence: fields.at("drm_sched_job.s_fence")?,
@@ -112,11 +127,11 @@ pub fn scheduler() -> Result<(SchedulerLayout, bool), String> {
     })
 }
 
-pub fn fences() -> Result<FenceLayout, String> {
+pub fn fences(types: &Types) -> Result<FenceLayout, String> {
     let [chain_operations, array_operations] =
         addresses(["dma_fence_chain_ops", "dma_fence_array_ops"]).map(Option::unwrap_or_default);
     let [record_driver, record_timeline, record_context] = fence_record().unwrap_or_default();
-    with_types("vmlinux", |fields| {
+    with_types(types, "vmlinux", |fields| {
         Ok(FenceLayout {
             id: fields.at("dma_fence.context")?,
             flags: fields.at("dma_fence.flags")?,
@@ -135,8 +150,8 @@ pub fn fences() -> Result<FenceLayout, String> {
 }
 
 /// Adds what one driver's events need.
-pub fn requests(part: Part, known: RequestLayout) -> Result<RequestLayout, String> {
-    with_types(part.module().unwrap_or_default(), |fields| {
+pub fn requests(types: &Types, part: Part, known: RequestLayout) -> Result<RequestLayout, String> {
+    with_types(types, part.module().unwrap_or_default(), |fields| {
         let mut layout = known;
         (layout.fence_id, layout.fence_flags) =
             (fields.at("dma_fence.context")?, fields.at("dma_fence.flags")?);
@@ -164,8 +179,8 @@ pub fn requests(part: Part, known: RequestLayout) -> Result<RequestLayout, Strin
 }
 
 /// Without these, evictions are still seen.
-pub fn moves() -> MoveLayout {
-    let found = with_types("amdgpu", |fields| {
+pub fn moves(types: &Types) -> MoveLayout {
+    let found = with_types(types, "amdgpu", |fields| {
         let of_buffer = |field| fields.at(&format!("amdgpu_bo.tbo.base.{field}"));
         Ok(MoveLayout { drm: of_buffer("dev")?, size: of_buffer("size")? })
     });

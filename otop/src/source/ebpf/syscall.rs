@@ -1,14 +1,16 @@
 //! What otop needs of bpf(2) and aya does not offer.
 
+use std::cell::Cell;
 use std::io;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use aya::maps::MapData;
 use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_prog_info};
-use bytemuck::Pod;
+use bytemuck::{Pod, bytes_of};
 
-const FIRST_BATCH: usize = 16;
+/// Up to this many entries, going from key to key is cheaper than a batch, which locks every bucket.
+const FEW: usize = 24;
 
 /// Fills a zeroed request and makes the call.
 ///
@@ -39,10 +41,11 @@ pub fn skipped_runs(program: BorrowedFd) -> io::Result<u64> {
     Ok(info.recursion_misses)
 }
 
-/// A hash map that is read in batches. Unlike a walk from key to key, that
-/// does not start over when the probes delete an entry.
+/// A hash map that the probes change while it is read.
 pub struct Table<K, V> {
     map: MapData,
+    /// At the last reading.
+    count: Cell<usize>,
     types: PhantomData<(K, V)>,
 }
 
@@ -51,11 +54,43 @@ impl<K: Pod, V: Pod> Table<K, V> {
     pub fn new(map: MapData) -> Option<Self> {
         let info = map.info().ok()?;
         let sizes = (info.key_size() as usize, info.value_size() as usize);
-        (sizes == (size_of::<K>(), size_of::<V>())).then_some(Self { map, types: PhantomData })
+        (sizes == (size_of::<K>(), size_of::<V>())).then_some(Self {
+            map,
+            count: Cell::new(0),
+            types: PhantomData,
+        })
     }
 
     pub fn entries(&self) -> io::Result<Vec<(K, V)>> {
-        self.batches(bpf_cmd::BPF_MAP_LOOKUP_BATCH)
+        let walked = (self.count.get() < FEW).then(|| self.walk()).flatten();
+        let entries = walked.map_or_else(|| self.batches(bpf_cmd::BPF_MAP_LOOKUP_BATCH), Ok)?;
+        self.count.set(entries.len());
+        Ok(entries)
+    }
+
+    /// `None` if they are many, or if the walk started over because its place was deleted.
+    fn walk(&self) -> Option<Vec<(K, V)>> {
+        let (mut keys, mut next) = (Vec::<K>::new(), K::zeroed());
+        loop {
+            let fill = |request: &mut bpf_attr| {
+                request.__bindgen_anon_2.map_fd = self.descriptor();
+                request.__bindgen_anon_2.key =
+                    keys.last().map_or(0, |key| std::ptr::from_ref(key) as u64);
+                request.__bindgen_anon_2.__bindgen_anon_1.next_key = &raw mut next as u64;
+            };
+            // SAFETY: `new` checked the keys' size.
+            match unsafe { bpf(bpf_cmd::BPF_MAP_GET_NEXT_KEY, fill) }.1 {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => break,
+                Ok(())
+                    if keys.len() < FEW
+                        && !keys.iter().any(|key| bytes_of(key) == bytes_of(&next)) =>
+                {
+                    keys.push(next)
+                }
+                _ => return None,
+            }
+        }
+        Some(keys.into_iter().filter_map(|key| Some((key, self.get(&key)?))).collect())
     }
 
     pub fn drain(&self) -> io::Result<Vec<(K, V)>> {
@@ -87,7 +122,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
     }
 
     fn batches(&self, command: bpf_cmd) -> io::Result<Vec<(K, V)>> {
-        let (mut entries, mut bucket, mut room) = (Vec::new(), 0u32, FIRST_BATCH);
+        let (mut entries, mut bucket, mut room) = (Vec::new(), 0u32, FEW);
         loop {
             let (mut keys, mut values) =
                 (Vec::<K>::with_capacity(room), Vec::<V>::with_capacity(room));

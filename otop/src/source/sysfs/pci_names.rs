@@ -7,6 +7,7 @@ use std::path::Path;
 use crate::source::files::{field, read_text};
 
 const SYSTEM_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
+static BUILT_IN_LIST: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci.ids"));
 const AMD_PRODUCTS: &str = "/usr/share/libdrm/amdgpu.ids";
 const AMD: u16 = 0x1002;
 
@@ -33,16 +34,19 @@ fn chip(vendor: u16, device: u16) -> Option<String> {
     let system = SYSTEM_LISTS.iter().find_map(|path| File::open(path).ok());
     let full = system
         .and_then(|list| search(BufReader::new(list), vendor, device))
-        .or_else(|| Some(pci_ids::Device::from_vid_pid(vendor, device)?.name().to_owned()))?;
+        .or_else(|| search(BUILT_IN_LIST, vendor, device))?;
     Some(product(&full).to_owned())
 }
 
-fn search(list: impl BufRead, vendor: u16, device: u16) -> Option<String> {
+fn search(mut list: impl BufRead, vendor: u16, device: u16) -> Option<String> {
     let (vendor, device) = (format!("{vendor:04x} "), format!("\t{device:04x} "));
+    let mut line = Vec::new();
+    while !line.starts_with(vendor.as_bytes()) {
+        line.clear();
+        list.read_until(b'\n', &mut line).ok().filter(|&length| length > 0)?;
+    }
     list.lines()
         .map_while(Result::ok)
-        .skip_while(|line| !line.starts_with(&vendor))
-        .skip(1)
         .take_while(|line| line.starts_with(['\t', '#']))
         .find_map(|line| Some(line.strip_prefix(&device)?.trim().to_owned()))
 }

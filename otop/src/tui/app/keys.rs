@@ -58,7 +58,7 @@ pub const HELP: &[(&str, &str)] = &[
     ("Up Down j k", "move; also PgUp, PgDn, Home, End"),
     ("Enter Esc", "open; go back"),
     ("Z Space", "pause"),
-    ("s", "save the last 30 s as a recording"),
+    ("s", "live: save the last 30 s as a recording"),
     ("F2 c  F12", "columns and settings; save them"),
     ("q F10", "quit"),
     ("", "Processes"),

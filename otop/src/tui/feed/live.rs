@@ -110,9 +110,9 @@ impl Feed {
     }
 
     fn save(&self, owner: Option<Owner>) -> io::Result<String> {
-        let time = humantime::format_rfc3339_seconds(SystemTime::now())
+        let time = humantime::format_rfc3339_millis(SystemTime::now())
             .to_string()
-            .replace(['-', ':'], "");
+            .replace(['-', ':', 'Z'], "");
         let path = PathBuf::from(format!("otop-{time}.otop"));
         let mut recorder = Recorder::create(Destination {
             path: path.clone(),
@@ -124,7 +124,7 @@ impl Feed {
         self.held.iter().try_for_each(|piece| recorder.add(Sample::clone(&piece.block), false))?;
         recorder.close()?;
         let jobs = match recorder.written.jobs {
-            0 => "no jobs, which are traced only in views 3 and 4".into(),
+            0 => "no jobs (try view 4)".into(),
             jobs => format!("{jobs} jobs"),
         };
         Ok(format!("saved {}: {}, {jobs}", path.display(), duration(recorder.written.duration_ns)))

@@ -247,7 +247,7 @@ fn draw_users(
             let row = take(&mut area, 1);
             Line::from_iter(entry).render(row, buffer);
             let share = load
-                .filter(|_| device.source == Some(Source::Ebpf))
+                .filter(|load| load[slot] > 0.0 && device.source == Some(Source::Ebpf))
                 .map(|load| percent(Some(load[slot].into()), false).dim());
             share
                 .into_iter()

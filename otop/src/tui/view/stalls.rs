@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::theme::{self, ACCENT, PALETTE, WARNING};
 use super::{draw_scrolled, say};
@@ -38,7 +38,12 @@ pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
     }
     for Section { title, is_table, lines: own, .. } in evidence(findings) {
         lines.extend([Line::default(), format!(" {title}").fg(ACCENT).bold().into()]);
-        for (index, line) in own.iter().enumerate() {
+        let room = if is_table {
+            whole_columns(&own, area.width.saturating_sub(2).into())
+        } else {
+            usize::MAX
+        };
+        for (index, line) in own.iter().map(|line| cut(line, room)).enumerate() {
             match title {
                 _ if is_table && index == 0 => lines.push(format!("  {line}").dim().into()),
                 "Hangs" | "Events" => lines.extend(
@@ -52,7 +57,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
     }
     lines.extend([
         Line::default(),
-        format!(" Of the last {}; times are UTC.", duration(findings.duration_ns)).dim().into(),
+        format!(" Of the last {}.", duration(findings.duration_ns)).dim().into(),
     ]);
     lines.extend(
         findings
@@ -91,6 +96,24 @@ pub fn coloured(line: &str, app: &App) -> Line<'static> {
             .chain(cells.chars().map(cell))
             .chain([rest.to_owned().into()]),
     )
+}
+
+fn cut(line: &str, width: usize) -> &str {
+    let mut used = 0;
+    let end = line.find(|character: char| {
+        used += character.width().unwrap_or(0);
+        used > width
+    });
+    &line[..end.unwrap_or(line.len())]
+}
+
+/// Where to cut a table so that no figure becomes another.
+fn whole_columns(lines: &[String], room: usize) -> usize {
+    let is_gap = |line: &String, at| {
+        line.starts_with("and ")
+            || line[cut(line, at).len()..].chars().take(2).all(|character| character == ' ')
+    };
+    (0..=room).rev().find(|&at| lines.iter().all(|line| is_gap(line, at))).unwrap_or(room)
 }
 
 /// Each line has a space before it.

@@ -147,7 +147,7 @@ fn name(text: String, row: &Row, process: &Process, app: &App) -> Line<'static> 
     let arguments = arguments.map(|(_, arguments)| {
         format!(" {}", printable(&arguments[..arguments.floor_char_boundary(300)]))
     });
-    let count = row.members.filter(|_| process.pid == 0).map(|count| format!(" x{count}"));
+    let count = row.members.filter(|&count| count > 1).map(|count| format!(" x{count}"));
     let spans = [
         swatch,
         " ".into(),

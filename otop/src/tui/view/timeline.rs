@@ -104,7 +104,8 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
         let mut lane = take(&mut area, lane_height);
         let text = format!(" {}{}", if in_order { "" } else { "~" }, label(ring));
         if index == app.timeline.lane { text.fg(ACCENT).bold().underlined() } else { text.into() }
-            .render(take_left(&mut lane, label_width), buffer);
+            .render(take_left(&mut lane, label_width.saturating_sub(1)), buffer);
+        take_left(&mut lane, label_width.min(1));
         let columns: Vec<_> = (0..scale.area.width)
             .map(|column| look(&pieces, ring, scale.time_ns(column)..scale.time_ns(column + 1)))
             .collect();

@@ -25,7 +25,7 @@ pub struct Args {
     /// A line of output that matches starts a phase, named by the first group [default: __NAME__]
     #[arg(long, value_name = "REGEX", value_parser = pattern)]
     phase_pattern: Option<Regex>,
-    /// Leave the command's output alone
+    /// Leave the command's output alone, unless --units is a pattern
     #[arg(long, conflicts_with = "phase_pattern")]
     no_phases: bool,
     /// Measure idle power for this long before and after, and give net energy
@@ -36,7 +36,7 @@ pub struct Args {
     pub baseline_limit: f64,
     /// Give joules per unit: a number, or a pattern whose group finds numbers to add up in the output
     #[arg(long, value_name = "N|REGEX", value_parser = units)]
-    units: Option<Units>,
+    pub units: Option<Units>,
     /// Run it this many times, and give mean and spread
     #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000))]
     pub repeat: u32,
@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 #[derive(Clone)]
-enum Units {
+pub enum Units {
     Given(f64),
     Found(Regex),
 }

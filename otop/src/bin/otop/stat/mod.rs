@@ -81,11 +81,16 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     }
     session.baseline(args.baseline).await?;
 
+    if args.units.is_some() && !session.stopwatch.has_units() {
+        session.stopwatch.note("the pattern of --units found no number in the output".into());
+    }
     let command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
     let Some(report) = session.stopwatch.finish(command) else { return Ok(status) };
     let mut text = Vec::new();
     otop::export::stat::write(&mut text, &report, args.format.into())?;
-    match out.write_all(&text) {
+    let written = out.write_all(&text).and_then(|()| out.flush());
+    invoker::share_an_interrupt(status);
+    match written {
         Err(error) if status == 0 => Err(error).context("cannot write the report"),
         _ => Ok(status),
     }
@@ -192,6 +197,9 @@ impl Session {
             && let Ok(step) = tokio::time::timeout_at(end, self.step()).await
         {
             step?;
+        }
+        if self.is_interrupted {
+            self.stopwatch.note("a baseline was cut short".into());
         }
         self.end(monotonic_ns(), 0).await
     }

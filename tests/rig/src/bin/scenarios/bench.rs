@@ -107,14 +107,28 @@ fn flood() -> Result<u64> {
     elapsed(|| client("flood", 0, Load::new(Job::new(us(0)), JOBS).depth(1))?.wait())
 }
 
-/// By the kernel's statistics, which add their own cost to each run.
-fn in_programs(pid: u32, work: impl FnOnce() -> Result<()>) -> Result<u64> {
-    let so_far = || sum_over(pid, "fdinfo", |file| field(file, "run_time_ns"));
-    let before = so_far()?;
+/// By the kernel's statistics, and how many runs that was. The statistics add to each run.
+fn in_programs(pid: u32, work: impl FnOnce() -> Result<()>) -> Result<[u64; 2]> {
+    let so_far = || {
+        ["run_time_ns", "run_cnt"]
+            .map(|name| sum_over(pid, "fdinfo", |file| field(file, name)).unwrap_or(0))
+    };
+    let before = so_far();
     std::fs::write("/proc/sys/kernel/bpf_stats_enabled", "1")?;
     work()?;
     std::fs::write("/proc/sys/kernel/bpf_stats_enabled", "0")?;
-    Ok(so_far()? - before)
+    Ok([0, 1].map(|figure| so_far()[figure] - before[figure]))
+}
+
+/// What the statistics read for a program that returns at once.
+fn empty_run(pid: u32) -> Result<u64> {
+    let mean =
+        |file: &std::path::Path| field(file, "run_time_ns")?.checked_div(field(file, "run_cnt")?);
+    std::fs::read_dir(format!("/proc/{pid}/fdinfo"))?
+        .flatten()
+        .filter_map(|entry| mean(&entry.path()))
+        .min()
+        .context("no program ran")
 }
 
 pub fn probes() -> Result<()> {
@@ -132,16 +146,18 @@ pub fn probes() -> Result<()> {
     ] {
         let otop = start(command)?;
         sleep(ms(2_000));
-        let inside = in_programs(otop.id(), || {
+        let [inside, runs] = in_programs(otop.id(), || {
             client("load", 0, Load::new(Job::new(us(100)), JOBS))?.wait()
-        })? / JOBS;
-        let whole = flood()?.saturating_sub(bare_jobs) / JOBS;
+        })?
+        .map(|sum| sum / JOBS);
+        let (net, whole) =
+            (inside - runs * empty_run(otop.id())?, flood()?.saturating_sub(bare_jobs) / JOBS);
         println!(
-            "    a job and its two ioctls, {mode}: {inside} in the probes; {whole} in all, on top of {}",
+            "    a job and its two ioctls, {mode}: {inside} in {runs} runs of probes, {net} beyond empty runs; {whole} in all, on top of {}",
             bare_jobs / JOBS
         );
         if mode == "live" {
-            let (with, exec) = (calls()? as f64 / 1e5, in_programs(otop.id(), programs)? / 200);
+            let (with, exec) = (calls()? as f64 / 1e5, in_programs(otop.id(), programs)?[0] / 200);
             println!(
                 "    a system call: {with:.0}, against {:.0} without otop; an exec and an exit: {exec}",
                 bare_calls as f64 / 1e5

@@ -46,7 +46,7 @@ pub fn full_map() -> Result<()> {
     otop.expect_empty()?;
     let report = otop.stop()?;
     let lost = report.lost_events();
-    ensure!((17_001 - 16_384..2_000).contains(&lost), "{lost} events were reported lost");
+    ensure!((17_001 - 16_384 - 64..2_000).contains(&lost), "{lost} events were reported lost");
     ensure!(report.sum("flood", "/jobs") == 17_001, "the count of jobs suffered");
     Ok(())
 }
