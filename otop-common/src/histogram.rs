@@ -23,12 +23,11 @@ impl Default for Histogram {
 pub fn bucket(ns: u64) -> usize {
     let mut units = ns >> UNIT_BITS;
     let mut doublings = 0;
-    // BPF has no instruction that counts leading zeros.
+    // BPF has no instruction that counts leading zeros, and its verifier would follow every branch.
     for shift in [16, 8, 4, 2, 1] {
-        if units >> shift >= STEPS {
-            units >>= shift;
-            doublings += shift;
-        }
+        let is_larger = core::hint::black_box((STEPS - 1).wrapping_sub(units >> shift)) >> 63;
+        units >>= shift * is_larger;
+        doublings += shift * is_larger;
     }
     (doublings * STEPS + units).min(BUCKETS as u64 - 1) as usize
 }

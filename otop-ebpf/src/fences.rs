@@ -13,8 +13,9 @@ use crate::events::{event, send};
 use crate::kernel::Object;
 use crate::maps::{add, layout, zeros};
 
-/// The rest are seen only if the scheduler reports that they block the job.
+/// With the members of arrays. The rest are seen only if the scheduler reports that they block the job.
 const MOST_DEPENDENCIES: u32 = 16;
+/// A larger array counts as one fence.
 const MOST_IN_AN_ARRAY: u32 = 8;
 /// An xarray's entry with these low bits is a node, or a marker if it is small.
 const INTERNAL_ENTRY: u64 = 2;
@@ -101,22 +102,29 @@ fn report(layout: &FenceLayout, job: &[u64; 2], fence: Object) {
     }
 }
 
-#[inline(never)]
-fn depend(layout: &FenceLayout, job: &[u64; 2], fence: Object) {
-    let fence = without_chain(layout, fence);
-    if !is_kind(layout, fence, layout.array_operations) {
-        return report(layout, job, fence);
-    }
-    let (count, members) =
-        (fence.read::<u32>(layout.array_count), fence.follow(layout.array_fences));
-    for index in 0..MOST_IN_AN_ARRAY {
-        if index >= count {
+/// Reports `first` and the fences at `more`, up to an empty slot. It is one loop,
+/// since the verifier takes seconds over one for arrays inside one for slots.
+#[inline(always)]
+fn depend(layout: &FenceLayout, job: &[u64; 2], first: Object, mut more: Object) {
+    let (mut next, mut members, mut left) = (first, Object(0), 0u32);
+    for _ in 0..MOST_DEPENDENCIES {
+        if left > 0 {
+            left -= 1;
+            report(layout, job, members.follow(8 * left));
+            continue;
+        }
+        if next.0 == 0 || next.0 & 3 != 0 {
             return;
         }
-        report(layout, job, members.follow(8 * index));
-    }
-    if count > MOST_IN_AN_ARRAY {
-        report(layout, job, fence);
+        let fence = without_chain(layout, next);
+        (next, more) = if more.0 == 0 { (more, more) } else { (more.follow(0), more.at(8)) };
+        if is_kind(layout, fence, layout.array_operations) {
+            (left, members) = (fence.read(layout.array_count), fence.follow(layout.array_fences));
+        }
+        if left == 0 || left > MOST_IN_AN_ARRAY {
+            left = 0;
+            report(layout, job, fence);
+        }
     }
 }
 
@@ -135,19 +143,13 @@ pub fn job_dependencies(context: Context) -> u32 {
     if root.0 == 0 {
         return 0;
     }
-    let id = id_of(layout, job);
-    if root.0 & 3 != INTERNAL_ENTRY {
-        depend(&layout.fences, &id, root);
-        return 0;
-    }
-    let slots = Object(root.0 - INTERNAL_ENTRY).at(layout.scheduler.node_slots);
-    for slot in 0..MOST_DEPENDENCIES {
-        let fence = slots.follow(8 * slot);
-        if fence.0 == 0 || fence.0 & 3 != 0 {
-            break;
-        }
-        depend(&layout.fences, &id, fence);
-    }
+    let (first, more) = if root.0 & 3 == INTERNAL_ENTRY {
+        let slots = Object(root.0 - INTERNAL_ENTRY).at(layout.scheduler.node_slots);
+        (slots.follow(0), slots.at(8))
+    } else {
+        (root, Object(0))
+    };
+    depend(&layout.fences, &id_of(layout, job), first, more);
     0
 }
 
@@ -155,7 +157,8 @@ pub fn job_dependencies(context: Context) -> u32 {
 #[raw_tracepoint]
 pub fn job_blocked(context: Context) -> u32 {
     if let Some(layout) = layout() {
-        depend(&layout.fences, &id_of(layout, Object(context.arg(0))), Object(context.arg(1)));
+        let job = id_of(layout, Object(context.arg(0)));
+        depend(&layout.fences, &job, Object(context.arg(1)), Object(0));
     }
     0
 }

@@ -80,7 +80,10 @@ fn a_lost_gpu_is_shown_with_its_xid() {
     let mut otop = tree.watch();
     script(&tree, "0/power=error 15; 0/xid=79");
     let snapshot = otop.until(|snapshot| snapshot["events"] != json!([]));
-    assert_eq!(snapshot["events"], json!([{"device": ADDRESS, "kind": "xid", "code": 79}]));
+    assert_eq!(
+        snapshot["events"],
+        json!([{"device": ADDRESS, "kind": "xid", "code": 79, "meaning": "the GPU has fallen off the bus"}])
+    );
     let snapshot = otop.until(|snapshot| state(snapshot, 0) == "lost");
     assert_eq!(
         (&snapshot["events"], &snapshot["devices"][1]["power_watts"]),

@@ -128,9 +128,11 @@ impl App {
 
     /// What the feed and the world outside have been asked for since the last call.
     pub fn take_controls(&mut self) -> Vec<Control> {
+        // A key goes from a stall straight to its job.
+        let pieces = matches!(self.view, View::Stalls | View::Timeline);
         let needs = Needs {
-            findings: self.detail.is_some() || matches!(self.view, View::Stalls | View::Timeline),
-            pieces: self.view == View::Timeline,
+            findings: self.detail.is_some() || pieces,
+            pieces,
             tasks: if self.shows_table() { self.tasks } else { Tasks::None },
         };
         if std::mem::replace(&mut self.needs, needs) != needs {

@@ -157,7 +157,7 @@ pub fn full_disk() -> Result<()> {
     guest::shell("mkdir -p /tmp/small; mount -t tmpfs -o size=12k none /tmp/small")?;
     let Output { status, stderr, .. } =
         Command::new("otop").args(["record", "-o", "/tmp/small/file"]).output()?;
-    guest::shell(&format!("mv /tmp/small/file {FILE}; umount /tmp/small"))?;
+    guest::shell(&format!("mv /tmp/small/file {FILE}; umount /tmp/small; rmdir /tmp/small"))?;
     let said = String::from_utf8_lossy(&stderr);
     ensure!(status.code() == Some(1) && said.contains("No space left"), "{status}: {said}");
     read_back("")?.expect(&ledger::read()?, ENGINES)

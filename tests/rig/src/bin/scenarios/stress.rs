@@ -116,7 +116,7 @@ pub fn two_otops_a_stop_and_a_clock_jump() -> Result<()> {
     let load = client("load", 0, Load::new(Job::new(ms(30)), 640).pause(ms(70)))?;
     sleep(ms(1_500));
     signal(&stopped, Signal::STOP)?;
-    brief(20)?;
+    (0..20).try_for_each(|_| client("brief", 0, Load::new(Job::new(ms(2)), 1))?.wait())?;
     guest::shell(
         "sleep 20; date -s @86400 >/dev/null; sleep 20; date -s @2000000000 >/dev/null; sleep 20",
     )?;

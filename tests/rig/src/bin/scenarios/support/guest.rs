@@ -27,7 +27,8 @@ pub fn modprobe(module_and_options: &str) -> Result<()> {
 
 /// Brings the kernel back to how it booted, and fails if it has complained.
 pub fn reset() -> Result<()> {
-    shell("umount /sys/kernel/btf 2>/dev/null || true")?;
+    // What runs under tmux is outside the scenario's process group.
+    shell("(tmux kill-server; umount /sys/kernel/btf) 2>/dev/null || true")?;
     // Modules go in rounds, as their users and the last eBPF links do.
     let loaded = || std::fs::read_to_string("/proc/modules").unwrap_or_default();
     for _ in 0..100 {
