@@ -21,7 +21,7 @@ pub struct Args {
     /// Run only these scenarios
     #[arg(conflicts_with_all = ["live", "run"])]
     pub scenarios: Vec<String>,
-    /// Also run the long stress tests
+    /// Run every scenario on every kernel, the long stress tests too
     #[arg(long)]
     pub full: bool,
     /// Test this otop, and not the one that is built here
@@ -101,30 +101,29 @@ impl Boot {
 }
 
 fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<()> {
-    let long = if args.full || !args.scenarios.is_empty() {
-        list(sh, programs, "long")?
-    } else {
-        Vec::new()
-    };
-    let groups = [
-        (Machine::Exact, [list(sh, programs, "exact")?, long].concat()),
-        (Machine::Parallel, list(sh, programs, "parallel")?),
-    ];
-    let known: Vec<&str> = groups.iter().flat_map(|(_, names)| names).map(String::as_str).collect();
+    let [exact, portable, long, parallel] =
+        ["exact", "portable", "long", "parallel"].map(|group| list(sh, programs, group));
+    let (exact, portable, long, parallel) = (exact?, portable?, long?, parallel?);
+    let known = [&exact[..], &portable, &long, &parallel].concat();
     for name in &args.scenarios {
-        ensure!(
-            known.contains(&name.as_str()),
-            "no scenario {name}: there are {}",
-            known.join(", ")
-        );
+        ensure!(known.contains(name), "no scenario {name}: there are {}", known.join(", "));
     }
 
     let mut boots = Vec::new();
     let wanted = |series: &&str| args.kernel.as_deref().is_none_or(|wanted| wanted == *series);
-    for series in kernel::SERIES.into_iter().rev().filter(wanted) {
+    let chosen: Vec<&str> = kernel::SERIES.into_iter().rev().filter(wanted).collect();
+    for (index, series) in chosen.iter().enumerate() {
         let kernel = Kernel::new(sh, tree, series)?;
         println!("{series} is {}", kernel.release);
-        for (machine, mut names) in groups.clone() {
+        let mut exact = exact.clone();
+        if args.full || !args.scenarios.is_empty() {
+            exact.extend(portable.iter().chain(&long).cloned());
+        } else {
+            // The kernels share them out, and so end at about the same time.
+            exact.extend(portable.iter().skip(index).step_by(chosen.len()).cloned());
+        }
+        for (machine, mut names) in [(Machine::Exact, exact), (Machine::Parallel, parallel.clone())]
+        {
             names.retain(|name| args.scenarios.is_empty() || args.scenarios.contains(name));
             if !names.is_empty() {
                 let image = Image::new(sh, &kernel, programs, machine)?;

@@ -53,19 +53,10 @@ const EXACT: &[Scenario] = scenarios![
     drivers::driver_loaded_late,
     fallback::without_scheduler_btf,
     fallback::full_map,
-    devices::suspended_card,
     devices::unbound_card,
-    devices::doctor_compares,
-    privileges::without_root,
     privileges::capabilities,
     privileges::inside_a_container,
-    privileges::process_details,
     recording::live_recording_and_ledger_agree,
-    recording::full_buffer,
-    recording::killed_recorder,
-    recording::full_disk,
-    recording::flight_recorder,
-    recording::command_under_sudo,
     why::one_hog,
     why::two_hogs,
     why::hog_of_brief_processes,
@@ -74,29 +65,42 @@ const EXACT: &[Scenario] = scenarios![
     why::dependency_behind_a_hog,
     why::foreign_fence,
     why::hang_and_reset,
-    why::hang_from_before_the_start,
     why::nobody_to_blame,
-    why::shared_shaders,
     why::evictions,
     why::blocked_threads,
+    nvidia::brief_processes_and_fewer_lists,
+    nvidia::xids_with_their_meaning,
+    nvidia::cuda_calls_are_exact,
+    stress::driver_reloaded,
+    cost::nothing_left_in_the_kernel,
+];
+
+/// The same, but about otop outside the kernel, so that one kernel will do.
+const PORTABLE: &[Scenario] = scenarios![
+    devices::suspended_card,
+    devices::doctor_compares,
+    privileges::without_root,
+    privileges::process_details,
+    recording::full_buffer,
+    recording::killed_recorder,
+    recording::full_disk,
+    recording::flight_recorder,
+    recording::command_under_sudo,
+    why::hang_from_before_the_start,
+    why::shared_shaders,
     why::memory_of_a_dead_job,
     why::limits_and_comparison,
     scripts::stat_by_phase,
     scripts::stat_energy,
     scripts::busy_beside_a_stranger,
     scripts::served_metrics,
-    nvidia::brief_processes_and_fewer_lists,
-    nvidia::xids_with_their_meaning,
-    nvidia::cuda_calls_are_exact,
     nvidia::cuda_verdicts,
     terminal::live_view,
     stress::two_thousand_processes,
-    stress::driver_reloaded,
     stress::two_otops_a_stop_and_a_clock_jump,
     stress::closed_pipe,
     cost::unrelated_descriptors,
     cost::wakeups,
-    cost::nothing_left_in_the_kernel,
 ];
 
 /// For the machine with two CPUs.
@@ -119,8 +123,13 @@ const BENCH: &[Scenario] = scenarios![
     bench::recording_size
 ];
 
-const GROUPS: [(&str, &[Scenario]); 4] =
-    [("exact", EXACT), ("parallel", PARALLEL), ("long", LONG), ("bench", BENCH)];
+const GROUPS: [(&str, &[Scenario]); 5] = [
+    ("exact", EXACT),
+    ("portable", PORTABLE),
+    ("parallel", PARALLEL),
+    ("long", LONG),
+    ("bench", BENCH),
+];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -51,11 +51,9 @@ fn churn(count: u32) -> Result<()> {
     otop.expect_empty()?;
     let (end, report) = (guest::memory(otop.pid())?, otop.finish()?);
     println!("    {} KiB halfway, and {} KiB at the end", halfway >> 10, end >> 10);
-    ensure!(
-        end < halfway + (1 << 20) && report.sum("brief", "/jobs") == u64::from(count),
-        "{} jobs",
-        report.sum("brief", "/jobs")
-    );
+    ensure!(end < halfway + (1 << 20), "its memory grows");
+    let jobs = report.sum("brief", "/jobs");
+    ensure!(jobs == u64::from(count), "{jobs} jobs");
     close(
         "engine time",
         report.sum("brief", "/engines/gfx/busy_ns"),
@@ -133,7 +131,7 @@ pub fn two_otops_a_stop_and_a_clock_jump() -> Result<()> {
         steady.ticks.iter().any(|tick| tick["time"].to_string().contains("1970-01-02")),
         "the clock did not jump"
     );
-    stopped.expect(&ledger, ENGINES).and_then(|()| steady.expect(&ledger, ENGINES))
+    [stopped, steady].iter().try_for_each(|report| report.expect_among(2, &ledger, ENGINES))
 }
 
 pub fn closed_pipe() -> Result<()> {

@@ -68,6 +68,11 @@ impl Report {
     /// close: overall, and engine time also tick by tick. `engines` has a name
     /// for each ring. Prints the worst error.
     pub fn expect(&self, ledger: &[Entry], engines: &[&str]) -> Result<()> {
+        self.expect_among(1, ledger, engines)
+    }
+
+    /// Each running otop's probes lie between the ledger's clock and this one's.
+    pub fn expect_among(&self, otops: u64, ledger: &[Entry], engines: &[&str]) -> Result<()> {
         let (Some(first), Some(last)) = (self.ticks.first(), self.ticks.last()) else {
             anyhow::bail!("otop printed nothing");
         };
@@ -76,7 +81,7 @@ impl Report {
         let mut worst: f64 = 0.0;
         for (account, found, expected) in pairs(reported_totals(&self.ticks)?, expected) {
             close(&format!("busy_ns of {account:?}"), found.busy_ns, expected.busy_ns)?;
-            let slack_ns = expected.wait_ns / 100 + expected.jobs * WAIT_SLACK_PER_JOB_NS;
+            let slack_ns = expected.wait_ns / 100 + expected.jobs * otops * WAIT_SLACK_PER_JOB_NS;
             ensure!(
                 found.jobs == expected.jobs && found.wait_ns.abs_diff(expected.wait_ns) <= slack_ns,
                 "{account:?}: {found:?}, and not {expected:?}"
