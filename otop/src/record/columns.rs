@@ -3,6 +3,7 @@
 //! release has used is never used for anything else.
 
 use prost::Message;
+use prost::encoding::decode_varint;
 use serde_json::Value;
 
 use crate::sample::{FenceId, Job, Outcome, Sample, Timeline, Vblank, Wait};
@@ -105,6 +106,16 @@ pub fn encode(sample: &Sample) -> serde_json::Result<Vec<u8>> {
         out.vblank_count.push(vblank.count);
     }
     Ok(out.encode_to_vec())
+}
+
+/// Cuts what [`encode`] made into its fields: each is a tag, a length and that many bytes.
+pub fn fields(mut payload: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let mut rest = payload;
+        decode_varint(&mut rest).ok()?;
+        let length = decode_varint(&mut rest).ok()? as usize;
+        payload.split_off(..payload.len() - rest.len() + length)
+    })
 }
 
 fn drop_nulls(value: &mut Value) {

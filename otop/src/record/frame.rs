@@ -1,6 +1,6 @@
 //! The headers of a file and of a block. Numbers are little-endian.
 
-use std::io;
+use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
 use super::columns;
@@ -15,6 +15,7 @@ pub const BLOCK_HEADER: usize = 52;
 pub const LARGEST_BLOCK: u32 = 16 << 20;
 
 const COMPRESSION_LEVEL: i32 = 3;
+const LONG_COLUMN: usize = 512;
 const LAST: u32 = 1;
 const HAS_MARKS: u32 = 2;
 
@@ -99,6 +100,19 @@ impl Header {
     }
 }
 
+/// Each long column ends a part of the frame, and so gets a code that fits its own numbers.
+fn compress(unpacked: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
+    encoder.set_pledged_src_size(Some(unpacked.len() as u64))?;
+    for field in columns::fields(unpacked) {
+        encoder.write_all(field)?;
+        if field.len() >= LONG_COLUMN {
+            encoder.flush()?;
+        }
+    }
+    encoder.finish()
+}
+
 /// A block that is ready to be written.
 #[derive(Clone)]
 pub struct Encoded {
@@ -109,7 +123,7 @@ pub struct Encoded {
 impl Encoded {
     pub fn new(sample: &Sample, run: u32) -> io::Result<Self> {
         let unpacked = columns::encode(sample)?;
-        let payload = zstd::bulk::compress(&unpacked, COMPRESSION_LEVEL)?;
+        let payload = compress(&unpacked)?;
         let timeline = &sample.timeline;
         let dependencies = timeline.jobs.iter().map(|job| job.dependencies.len()).sum();
         let rows =
