@@ -8,7 +8,7 @@ use otop_common::layout::Layout;
 use otop_common::maps::{DRM_COMMAND_BASE, FileKey, FileUse};
 
 use crate::kernel::Object;
-use crate::maps::{FILES, add, create, find, layout, zeros};
+use crate::maps::{FILES, add, find, insert, layout, zeros};
 use crate::processes;
 
 /// The first arguments' places in `pt_regs`, in words.
@@ -38,7 +38,7 @@ pub fn argument<const N: usize>(context: &ProbeContext, layout: &Layout) -> u64 
 pub fn entry(layout: &Layout, key: &FileKey, kind: u32) -> Option<&'static mut FileUse> {
     find(&FILES, &key.digest()).or_else(|| {
         processes::introduce_current(layout, &key.process);
-        let entry = create(&FILES, &key.digest(), zeros()?)?;
+        let entry = insert(&FILES, &key.digest(), zeros()?)?;
         (entry.kind, entry.key) = (kind, *key);
         Some(entry)
     })

@@ -40,8 +40,8 @@ pub fn queue(job: Object, turn: Turn) -> Option<()> {
 fn submit(job: Object, turn: Turn, marked: bool) -> Option<()> {
     let layout = layout()?;
     last_read_ns()?;
-    let fence = job.follow(layout.scheduler.job_fence);
-    let scheduler = job.follow(layout.scheduler.job_scheduler);
+    let [scheduler, fence] =
+        job.follow_both(layout.scheduler.job_scheduler, layout.scheduler.job_fence);
     let record = Job {
         usage: usage_key(layout, scheduler, processes::current(layout), marked),
         address: job.0,

@@ -40,6 +40,17 @@ impl Object {
         Self(self.read(offset))
     }
 
+    /// Neighbours take one call of the helper.
+    #[inline(always)]
+    pub fn follow_both(self, first: u32, second: u32) -> [Self; 2] {
+        let [one, other] = if second == first + 8 {
+            self.read(first)
+        } else {
+            [self.read(first), self.read(second)]
+        };
+        [Self(one), Self(other)]
+    }
+
     /// Copies the C string at this address, cut to fit.
     #[inline(always)]
     pub fn copy_string<const N: usize>(self, to: &mut [u8; N]) {

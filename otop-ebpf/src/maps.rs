@@ -19,6 +19,10 @@ static LAST_READ: Array<u64> = Array::with_max_entries(1, 0);
 #[map]
 static MISHAPS: Array<Mishaps> = Array::with_max_entries(1, 0);
 
+/// How many entries `create` has made. While it stays the same, user space knows every key.
+#[map]
+static CREATED: Array<u64> = Array::with_max_entries(1, 0);
+
 #[map]
 pub static RINGS: HashMap<u64, RingClock> = HashMap::with_max_entries(MAX_RINGS, 0);
 
@@ -63,13 +67,22 @@ pub fn find<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
 
 /// Inserts an entry unless another CPU was faster, and returns what is there.
 #[inline(always)]
-pub fn create<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static mut V> {
+pub fn insert<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static mut V> {
     let _ = map.insert(key, value, BPF_NOEXIST.into());
     let entry = find(map, key);
     if entry.is_none() {
         count_loss();
     }
     entry
+}
+
+/// As `insert`, for an entry that outlasts the tick.
+#[inline(always)]
+pub fn create<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static mut V> {
+    let entry = insert(map, key, value)?;
+    // SAFETY: the pointer is to a live map value, which is only changed through `add`.
+    add(unsafe { &mut *CREATED.get_ptr_mut(0)? }, 1);
+    Some(entry)
 }
 
 #[inline(always)]

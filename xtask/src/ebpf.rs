@@ -17,6 +17,8 @@ pub fn cargo<'a>(sh: &'a Shell, subcommand: &str) -> Result<Cmd<'a>> {
         "--cfg=bpf_target_arch=\"x86_64\"",
         "-Zlocation-detail=none",
         "-Ctarget-cpu=v3",
+        // Or else small copies and zeroings become calls of loops over single bytes.
+        "-Clink-arg=--disable-expand-memcpy-in-order",
     ];
     Ok(cmd!(sh, "cargo {subcommand} --locked --package otop-ebpf --profile ebpf")
         .args(["--target", TARGET, "-Zbuild-std=core"])

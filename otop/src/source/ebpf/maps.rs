@@ -22,6 +22,7 @@ const REREADS: usize = 2;
 pub struct Maps {
     layout: Array<MapData, [u8; size_of::<Layout>()]>,
     last_read: Array<MapData, u64>,
+    created: Array<MapData, u64>,
     mishaps: Array<MapData, [u8; size_of::<Mishaps>()]>,
     jobs: Table<u64, Job>,
     slots: Array<MapData, [u8; size_of::<JobSlots>()]>,
@@ -49,6 +50,7 @@ impl Maps {
         Some(Self {
             layout: ebpf.take_map("LAYOUT")?.try_into().ok()?,
             last_read: ebpf.take_map("LAST_READ")?.try_into().ok()?,
+            created: ebpf.take_map("CREATED")?.try_into().ok()?,
             mishaps: ebpf.take_map("MISHAPS")?.try_into().ok()?,
             slots: ebpf.take_map("SLOTS")?.try_into().ok()?,
             jobs: table(ebpf, "JOBS")?,
@@ -86,14 +88,17 @@ impl Maps {
         Ok(Contents {
             files: keyed_files(self.files.drain()?),
             processes: self
-                .processes
-                .entries()?
+                .lasting(&self.processes)?
                 .into_iter()
                 .filter(|(_, process)| process.complete != 0)
                 .collect(),
             mishaps: bytemuck::cast(self.mishaps.get(&0, 0).map_err(io::Error::other)?),
             ..times
         })
+    }
+
+    fn lasting<K: Pod, V: Pod>(&self, table: &Table<K, V>) -> io::Result<Vec<(K, V)>> {
+        table.entries_as_of(self.created.get(&0, 0).map_err(io::Error::other)?)
     }
 
     /// The probes go on meanwhile, so the order matters. A job that ends is
@@ -113,11 +118,10 @@ impl Maps {
         let keeping_ns = monotonic_ns() - listed_ns;
         let times = Contents {
             jobs,
-            rings: self.rings.entries()?,
+            rings: self.lasting(&self.rings)?,
             now_ns: monotonic_ns(),
             usages: self
-                .usages
-                .entries()?
+                .lasting(&self.usages)?
                 .into_iter()
                 .filter(|(digest, usage)| usage.key.digest() == *digest)
                 .map(|(_, usage)| (usage.key, usage))

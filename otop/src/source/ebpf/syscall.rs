@@ -1,6 +1,6 @@
 //! What otop needs of bpf(2) and aya does not offer.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -45,8 +45,9 @@ pub fn skipped_runs(program: BorrowedFd) -> io::Result<u64> {
 pub struct Table<K, V> {
     map: MapData,
     /// At the last reading.
-    count: Cell<usize>,
-    types: PhantomData<(K, V)>,
+    keys: RefCell<Vec<K>>,
+    created: Cell<Option<u64>>,
+    values: PhantomData<V>,
 }
 
 impl<K: Pod, V: Pod> Table<K, V> {
@@ -56,16 +57,29 @@ impl<K: Pod, V: Pod> Table<K, V> {
         let sizes = (info.key_size() as usize, info.value_size() as usize);
         (sizes == (size_of::<K>(), size_of::<V>())).then_some(Self {
             map,
-            count: Cell::new(0),
-            types: PhantomData,
+            keys: RefCell::default(),
+            created: Cell::new(None),
+            values: PhantomData,
         })
     }
 
     pub fn entries(&self) -> io::Result<Vec<(K, V)>> {
-        let walked = (self.count.get() < FEW).then(|| self.walk()).flatten();
+        let walked = (self.keys.borrow().len() < FEW).then(|| self.walk()).flatten();
         let entries = walked.map_or_else(|| self.batches(bpf_cmd::BPF_MAP_LOOKUP_BATCH), Ok)?;
-        self.count.set(entries.len());
+        self.keys.replace(entries.iter().map(|&(key, _)| key).collect());
         Ok(entries)
+    }
+
+    /// Searching visits every bucket, and finds nothing new while the count of `created` entries stands.
+    pub fn entries_as_of(&self, created: u64) -> io::Result<Vec<(K, V)>> {
+        if self.created.replace(Some(created)) == Some(created) && self.keys.borrow().len() < FEW {
+            return Ok(self.look_up(&self.keys.borrow()));
+        }
+        self.entries()
+    }
+
+    fn look_up(&self, keys: &[K]) -> Vec<(K, V)> {
+        keys.iter().filter_map(|key| Some((*key, self.get(key)?))).collect()
     }
 
     /// `None` if they are many, or if the walk started over because its place was deleted.
@@ -90,7 +104,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
                 _ => return None,
             }
         }
-        Some(keys.into_iter().filter_map(|key| Some((key, self.get(&key)?))).collect())
+        Some(self.look_up(&keys))
     }
 
     pub fn drain(&self) -> io::Result<Vec<(K, V)>> {

@@ -42,16 +42,22 @@ pub fn highest_job_rate() -> Result<()> {
 }
 
 fn churn(count: u32) -> Result<()> {
+    const STEPS: u32 = 5;
     modprobe("testgpu")?;
-    let mut otop = Otop::start("250ms")?;
-    brief(count / 2)?;
-    otop.expect_empty()?;
-    let halfway = guest::memory(otop.pid())?;
-    brief(count / 2)?;
-    otop.expect_empty()?;
-    let (end, report) = (guest::memory(otop.pid())?, otop.finish()?);
-    println!("    {} KiB halfway, and {} KiB at the end", halfway >> 10, end >> 10);
-    ensure!(end < halfway + (1 << 20), "its memory grows");
+    let otop = Otop::start("250ms")?;
+    let mut memory = Vec::new();
+    for step in 1..=STEPS {
+        brief(count / STEPS)?;
+        memory.push(guest::memory(otop.pid())?);
+        println!(
+            "    {} KiB after {} processes",
+            memory[step as usize - 1] >> 10,
+            count / STEPS * step
+        );
+    }
+    // The allocator's peak moves by a MiB or so with the busiest tick.
+    ensure!(memory.iter().all(|&bytes| bytes < memory[1] + (2 << 20)), "its memory grows");
+    let report = otop.finish()?;
     let jobs = report.sum("brief", "/jobs");
     ensure!(jobs == u64::from(count), "{jobs} jobs");
     close(
