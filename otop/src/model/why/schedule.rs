@@ -1,8 +1,9 @@
 //! One sample's jobs, laid out by ring and by queue.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::Question;
 use super::hangs::Hangs;

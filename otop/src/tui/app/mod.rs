@@ -203,7 +203,8 @@ impl App {
                 self.zoom = self.zoom.saturating_add_signed(step).min(ZOOMS.len() - 1)
             }
             Action::CycleZoom => self.zoom = (self.zoom + 1) % ZOOMS.len(),
-            Action::Timeline(motion) => self.timeline.apply(motion, &self.data),
+            // It leaves the table as it is.
+            Action::Timeline(motion) => return self.timeline.apply(motion, &self.data),
             Action::SaveSettings => {
                 self.controls.push(Control::SaveSettings(self.settings.clone()))
             }

@@ -197,11 +197,8 @@ impl Timeline {
                 .iter()
                 .flat_map(|piece| piece.tracks.iter().map(move |track| (piece, track)));
             tracks.find_map(|(piece, track)| {
-                let other = track
-                    .bars
-                    .iter()
-                    .map(|bar| piece.job(bar))
-                    .find(|other| job_ids(fence).contains(&other.id))?;
+                let other =
+                    track.bars.iter().find(|bar| job_ids(fence).contains(&piece.job(bar).id))?;
                 Some((track.ring.name.clone(), track.owner(other).clone()))
             })
         };
@@ -210,7 +207,7 @@ impl Timeline {
         self.selected = Some(Selected {
             ring: ring.clone(),
             block: piece.block.clone(),
-            owner: track.owner(&job).clone(),
+            owner: track.owner(bar).clone(),
             run: started_ns..bar.span.end,
             wait: explain(&Vec::from_iter(blocks.iter().map(|piece| piece.block.clone())), id),
             dependencies: job

@@ -28,7 +28,8 @@ pub struct Track {
 
 pub struct Bar {
     pub span: Range<u64>,
-    pub job: usize,
+    job: u32,
+    owner: u32,
     /// The length of all bars before it.
     pub before_ns: u64,
 }
@@ -37,10 +38,10 @@ impl Piece {
     pub fn new(block: Arc<Sample>, filter: &Filter) -> Self {
         let timeline = &block.timeline;
         let mut bars: Vec<Vec<Bar>> = timeline.rings.iter().map(|_| Vec::new()).collect();
-        for (job, &Job { ring, started_ns, done_ns, .. }) in timeline.jobs.iter().enumerate() {
+        for (job, &Job { ring, owner, started_ns, done_ns, .. }) in (0..).zip(&timeline.jobs) {
             let span = started_ns
                 .map(|ns| ns.max(timeline.start_ns)..done_ns.unwrap_or(block.monotonic_ns));
-            bars[ring as usize].extend(span.map(|span| Bar { span, job, before_ns: 0 }));
+            bars[ring as usize].extend(span.map(|span| Bar { span, job, owner, before_ns: 0 }));
         }
         let names: HashMap<_, _> = block
             .processes
@@ -98,7 +99,7 @@ impl Piece {
     }
 
     pub fn job(&self, bar: &Bar) -> &Job {
-        &self.block.timeline.jobs[bar.job]
+        &self.block.timeline.jobs[bar.job as usize]
     }
 }
 
@@ -110,8 +111,10 @@ impl Track {
 
     /// The bars that touch a span, and how much of it they cover.
     pub fn within(&self, span: &Range<u64>) -> (&[Bar], u64) {
-        let bars = self.from(span.start);
-        let bars = &bars[..bars.partition_point(|bar| bar.span.start < span.end)];
+        // Both searches are over all bars, so that they and the next column's touch the same memory.
+        let first = self.bars.len() - self.from(span.start).len();
+        let end = self.bars.partition_point(|bar| bar.span.start < span.end);
+        let bars = &self.bars[first..end.max(first)];
         let covered = bars.first().zip(bars.last()).map(|(first, last)| {
             last.before_ns - first.before_ns + (last.span.end.min(span.end) - last.span.start)
                 - span.start.saturating_sub(first.span.start)
@@ -119,7 +122,7 @@ impl Track {
         (bars, covered.unwrap_or(0))
     }
 
-    pub fn owner(&self, job: &Job) -> &Owner {
-        &self.owners[job.owner as usize]
+    pub fn owner(&self, bar: &Bar) -> &Owner {
+        &self.owners[bar.owner as usize]
     }
 }

@@ -190,7 +190,7 @@ fn look<'a>(pieces: &'a [Arc<Piece>], ring: &Ring, span: Range<u64>) -> Column<'
         for bar in bars.iter().step_by(bars.len().div_ceil(JOBS_LOOKED_AT).max(1)) {
             let (job, ns) =
                 (piece.job(bar), bar.span.end.min(span.end) - bar.span.start.max(span.start));
-            seen.push((job, &track.owner(job).1, ns));
+            seen.push((job, &track.owner(bar).1, ns));
         }
     }
     let weight = |name: &Text| {
@@ -206,13 +206,13 @@ fn look<'a>(pieces: &'a [Arc<Piece>], ring: &Ring, span: Range<u64>) -> Column<'
     let tracks =
         later.iter().take(QUEUE_LOOKED_AT).filter_map(|piece| Some((piece, piece.track(ring)?)));
     let next = tracks.flat_map(|(piece, track)| {
-        track.from(middle_ns).iter().map(move |bar| (piece.job(bar), track))
+        track.from(middle_ns).iter().map(move |bar| (piece.job(bar), &track.owner(bar).1))
     });
     let waiting = next.take(QUEUE_LOOKED_AT).filter(|(job, _)| {
         job.queued_ns.is_some_and(|ns| ns <= middle_ns) && job.started_ns > Some(middle_ns)
     });
     column.waiting = waiting
-        .map(|(job, track)| &track.owner(job).1)
+        .map(|(_, name)| name)
         .min_by_key(|&name| column.running.is_some_and(|(_, running)| running == name));
     column
 }
