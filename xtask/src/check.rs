@@ -32,7 +32,12 @@ pub fn test(sh: &Shell, full: bool) -> Result<()> {
     vm::run(sh, &args)?;
     if full {
         setup::arm64(sh)?;
-        cmd!(sh, "cargo check --locked --package otop --target").arg(setup::ARM64).run()?;
+        cmd!(
+            sh,
+            "cargo check --locked --package otop --target aarch64-unknown-linux-gnu -Zbuild-std"
+        )
+        .env("RUSTC_BOOTSTRAP", "1")
+        .run()?;
         dist::try_out(sh)?;
     }
     Ok(())

@@ -13,8 +13,6 @@ const TEST_TOOLS: &[&str] = &["python3-venv", "tmux"];
 const VM_TOOLS: &[&str] =
     &["busybox-static", "debian-archive-keyring", "mmdebstrap", "qemu-system-x86", "xz-utils"];
 
-pub const ARM64: &str = "aarch64-unknown-linux-gnu";
-
 const PYTHON_PACKAGES: &[&str] = &["perfetto==0.59.1", "ruff==0.12.0"];
 
 /// It must be built for the LLVM of the compiler in `rust-toolchain.toml`.
@@ -94,7 +92,7 @@ pub fn peers(sh: &Shell, tree: &Path) -> Result<()> {
 
 pub fn arm64(sh: &Shell) -> Result<()> {
     packages(sh, &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
-    toolchain_part(sh, ARM64, &["target", "add", ARM64], &format!("rust-std-{ARM64}"))
+    rust_source(sh)
 }
 
 fn packages(sh: &Shell, wanted: &[&str]) -> Result<()> {
@@ -119,26 +117,21 @@ fn sysroot(sh: &Shell) -> Result<PathBuf> {
     Ok(cmd!(sh, "rustc --print sysroot").read()?.into())
 }
 
-/// The source of `core`, which is not shipped compiled for BPF.
+/// The standard library's source, to build it for BPF and arm64.
 pub fn rust_source(sh: &Shell) -> Result<()> {
-    toolchain_part(sh, "src/rust", &["component", "add", "rust-src"], "rust-src")
-}
-
-/// A folder of `lib/rustlib`, by rustup or else from conda-forge's package.
-fn toolchain_part(sh: &Shell, name: &str, rustup: &[&str], package: &str) -> Result<()> {
-    let folder = sysroot(sh)?.join("lib/rustlib").join(name);
-    if folder.exists() || cmd!(sh, "rustup {rustup...}").run().is_ok() {
+    let folder = sysroot(sh)?.join("lib/rustlib/src/rust");
+    if folder.exists() || cmd!(sh, "rustup component add rust-src").run().is_ok() {
         return Ok(());
     }
     let version = cmd!(sh, "rustc --version").read()?;
     let version = version.split(' ').nth(1).context("rustc gave no version")?;
-    let prefix = cache(sh)?.join(package);
+    let prefix = cache(sh)?.join("rust-src");
     sh.remove_path(&prefix)?;
-    cmd!(sh, "micromamba create -qy --no-deps -p {prefix} -c conda-forge {package}={version}")
+    cmd!(sh, "micromamba create -qy --no-deps -p {prefix} -c conda-forge rust-src={version}")
         .run()
-        .with_context(|| format!("neither rustup nor micromamba could install {package}"))?;
+        .context("neither rustup nor micromamba could install rust-src")?;
     sh.create_dir(folder.with_file_name(""))?;
-    cmd!(sh, "cp -r {prefix}/lib/rustlib/{name} {folder}").run()?;
+    cmd!(sh, "cp -r {prefix}/lib/rustlib/src/rust {folder}").run()?;
     Ok(sh.remove_path(prefix)?)
 }
 
