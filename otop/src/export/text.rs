@@ -55,6 +55,8 @@ pub fn marked<T>(value: Option<T>, is_estimate: bool, show: fn(T) -> String) -> 
 
 /// A little is never rounded down to nothing.
 pub fn percent(value: f64) -> String {
+    // The TUI's history has only this precision, and must round a tie the same way.
+    let value = value as f32;
     if value > 0.0 && value < 0.05 { "<0.1".to_owned() } else { format!("{value:.1}") }
 }
 
