@@ -120,7 +120,8 @@ fn sysroot(sh: &Shell) -> Result<PathBuf> {
 /// The standard library's source, to build it for BPF and arm64.
 pub fn rust_source(sh: &Shell) -> Result<()> {
     let folder = sysroot(sh)?.join("lib/rustlib/src/rust");
-    if folder.exists() || cmd!(sh, "rustup component add rust-src").run().is_ok() {
+    let by_rustup = || cmd!(sh, "rustup component add rust-src").run().is_ok() && folder.exists();
+    if folder.exists() || by_rustup() {
         return Ok(());
     }
     let version = cmd!(sh, "rustc --version").read()?;
