@@ -41,10 +41,11 @@ pub fn highest_job_rate() -> Result<()> {
     Ok(())
 }
 
-fn churn(count: u32) -> Result<()> {
+/// A process is kept for some ticks, so a step must last longer than those for memory to level off.
+fn churn(count: u32, interval: &str) -> Result<()> {
     const STEPS: u32 = 5;
     modprobe("testgpu")?;
-    let otop = Otop::start("250ms")?;
+    let otop = Otop::start(interval)?;
     let mut memory = Vec::new();
     for step in 1..=STEPS {
         brief(count / STEPS)?;
@@ -55,8 +56,7 @@ fn churn(count: u32) -> Result<()> {
             count / STEPS * step
         );
     }
-    // The allocator's peak moves by a MiB or so with the busiest tick.
-    ensure!(memory.iter().all(|&bytes| bytes < memory[1] + (2 << 20)), "its memory grows");
+    ensure!(memory.iter().all(|&bytes| bytes < memory[1] + (1 << 20)), "its memory grows");
     let report = otop.finish()?;
     let jobs = report.sum("brief", "/jobs");
     ensure!(jobs == u64::from(count), "{jobs} jobs");
@@ -68,11 +68,11 @@ fn churn(count: u32) -> Result<()> {
 }
 
 pub fn two_thousand_processes() -> Result<()> {
-    churn(2_000)
+    churn(2_000, "25ms")
 }
 
 pub fn fifty_thousand_processes() -> Result<()> {
-    churn(50_000)
+    churn(50_000, "250ms")
 }
 
 /// While otop is stopped, more processes, files and rings come than its maps hold.

@@ -12,6 +12,8 @@ use serde_json::Value;
 const TICK_EDGE_NS: u64 = 1_000_000;
 /// The probes and the ledger read the clock at slightly different places.
 const WAIT_SLACK_PER_JOB_NS: u64 = 10_000;
+/// At a process's first job the probes make its entries, and another otop reads the clock after that.
+const FIRST_JOB_NS: u64 = 30_000;
 
 pub struct Report {
     pub ticks: Vec<Value>,
@@ -71,7 +73,7 @@ impl Report {
         self.expect_among(1, ledger, engines)
     }
 
-    /// Each running otop's probes lie between the ledger's clock and this one's.
+    /// As `expect`, when several otops ran at once.
     pub fn expect_among(&self, otops: u64, ledger: &[Entry], engines: &[&str]) -> Result<()> {
         let (Some(first), Some(last)) = (self.ticks.first(), self.ticks.last()) else {
             anyhow::bail!("otop printed nothing");
@@ -81,7 +83,9 @@ impl Report {
         let mut worst: f64 = 0.0;
         for (account, found, expected) in pairs(reported_totals(&self.ticks)?, expected) {
             close(&format!("busy_ns of {account:?}"), found.busy_ns, expected.busy_ns)?;
-            let slack_ns = expected.wait_ns / 100 + expected.jobs * otops * WAIT_SLACK_PER_JOB_NS;
+            let slack_ns = expected.wait_ns / 100
+                + expected.jobs * WAIT_SLACK_PER_JOB_NS
+                + (otops - 1) * FIRST_JOB_NS;
             ensure!(
                 found.jobs == expected.jobs && found.wait_ns.abs_diff(expected.wait_ns) <= slack_ns,
                 "{account:?}: {found:?}, and not {expected:?}"
