@@ -12,7 +12,9 @@ use crate::support::*;
 fn stat(arguments: &str, script: &str) -> Result<Value> {
     let mut otop = Command::new("otop");
     otop.args(["stat", "--format", "json"]).args(arguments.split_whitespace());
-    let output = otop.args(["--", "sh", "-c", script]).output()?;
+    // With one CPU, otop reads a line only when the script lets it.
+    let script = format!("phase() {{ echo __$1__; sleep 0.02; }}; {script}");
+    let output = otop.args(["--", "sh", "-c", &script]).output()?;
     serde_json::from_slice(&output.stderr).with_context(|| format!("{output:?}"))
 }
 
@@ -24,8 +26,8 @@ fn stranger(card: u32) -> Result<Child> {
 pub fn stat_by_phase() -> Result<()> {
     modprobe("testgpu")?;
     stranger(0)?;
-    let script = "echo __FIRST__; for i in $(seq 60); do gpu-load --name FIRST --job 4ms --count 3; done
-        echo __SECOND__; for i in $(seq 39); do sh -c 'gpu-load --name SECOND --job 7ms --count 2; true'; done
+    let script = "phase FIRST; for i in $(seq 60); do gpu-load --name FIRST --job 4ms --count 3; done
+        phase SECOND; for i in $(seq 39); do sh -c 'gpu-load --name SECOND --job 7ms --count 2; true'; done
         ( (sleep 0.1; gpu-load --name SECOND --job 90ms --count 4 --memory 700) & ); sleep 0.8";
     let (report, ledger) = (stat("", script)?, ledger::read()?);
     ensure!(
@@ -74,8 +76,8 @@ pub fn stat_energy() -> Result<()> {
             sleep(ms(2));
         }
     })?;
-    let script = "echo __LIGHT__; gpu-load --name LIGHT --job 5ms --pause 15ms --count 60
-        echo __HEAVY__; gpu-load --name HEAVY --job 20ms --depth 2 --count 120; echo __END__";
+    let script = "phase LIGHT; gpu-load --name LIGHT --job 5ms --pause 15ms --count 60
+        phase HEAVY; gpu-load --name HEAVY --job 20ms --depth 2 --count 120; echo __END__";
     let (report, ledger) = (stat("--sysfs /tmp/sys --baseline 500ms", script)?, ledger::read()?);
     let (phases, mut worst) = (list(&report, "phases"), 0.0f64);
     for window in phases[..2].iter().chain([&report]) {

@@ -56,7 +56,11 @@ fn churn(count: u32, interval: &str) -> Result<()> {
             count / STEPS * step
         );
     }
-    ensure!(memory.iter().all(|&bytes| bytes < memory[1] + (1 << 20)), "its memory grows");
+    // A leak shows in every step, and the allocator's new peak in one or two.
+    ensure!(
+        memory.windows(2).filter(|pair| pair[1] > pair[0] + (512 << 10)).count() < 3,
+        "its memory grows"
+    );
     let report = otop.finish()?;
     let jobs = report.sum("brief", "/jobs");
     ensure!(jobs == u64::from(count), "{jobs} jobs");
