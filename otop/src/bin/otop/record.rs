@@ -190,7 +190,7 @@ fn finish(writer: Writer, args: &Args) -> Result<()> {
     let path = args.output.display();
     say(&format!("wrote {path}: {}", summary(written)));
     if written.lost_events > 0 {
-        say("a larger --buffer loses fewer events");
+        say("if the buffer ran full, a larger --buffer loses fewer events");
     }
     result.with_context(|| format!("cannot write more to {path}, which holds all up to here"))
 }

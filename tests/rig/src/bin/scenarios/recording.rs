@@ -73,11 +73,12 @@ pub fn live_recording_and_ledger_agree() -> Result<()> {
     killed.kill()?;
     sleep(ms(3_000));
     let (said, live, ledger) = (stop(recorder)?, live.finish()?, ledger::read()?);
-    ensure!(said.contains(&format!("{} jobs, 0 events lost", ledger.len())), "{said}");
-    live.expect(&ledger, ENGINES)?;
+    ensure!(said.contains(&format!(" {} jobs, ", ledger.len())), "{said}");
+    ensure!(said.contains(" 0 events lost") || guest::may_lose_trace_events(), "{said}");
+    live.expect_among(2, &ledger, ENGINES)?;
     ["", "--interval 1s", "--interval 130ms"]
         .into_iter()
-        .try_for_each(|slices| read_back(slices)?.expect(&ledger, ENGINES))?;
+        .try_for_each(|slices| read_back(slices)?.expect_among(2, &ledger, ENGINES))?;
 
     let jobs = jobs()?;
     let ending = |outcome: &str| jobs.iter().filter(|job| job["outcome"] == outcome).count();

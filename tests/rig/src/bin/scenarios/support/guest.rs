@@ -15,6 +15,11 @@ pub fn is_guest() -> bool {
     Path::new("/script").exists() && Path::new("/init").exists()
 }
 
+/// From Linux 7 the probes for dependencies and signals, which have no spares, are skipped now and then.
+pub fn may_lose_trace_events() -> bool {
+    !rustix::system::uname().release().to_bytes().starts_with(b"6.")
+}
+
 pub fn shell(script: &str) -> Result<()> {
     let status = Command::new("sh").args(["-ec", script]).status()?;
     ensure!(status.success(), "`{script}` ended with {status}");
