@@ -159,12 +159,16 @@ pub fn races() -> Result<()> {
     wait_all((0..6).map(racer).collect::<Result<Vec<_>>>()?)?;
     sleep(ms(300));
     otop.next_tick()?;
-    let (report, ledger) = (otop.finish()?, ledger::read()?);
+    otop.expect_empty()?;
+    let (report, ledger) = (otop.stop()?, ledger::read()?);
     for name in (0..6).map(|index| format!("racer-{index}")) {
         let jobs =
             ledger.iter().filter(|job| job.name == name && job.outcome == "done").count() as u64;
-        let counted = (report.sum(&name, "/jobs"), report.sum(&name, "/finished_jobs"));
-        ensure!(jobs == 2_000 && counted == (jobs, jobs), "{name}: {counted:?} of {jobs}");
+        ensure!(jobs == 2_000, "{name} ran {jobs} jobs");
+        report.expect_counts(
+            &["/jobs", "/finished_jobs"].map(|count| report.sum(&name, count)),
+            jobs,
+        )?;
     }
     Ok(())
 }

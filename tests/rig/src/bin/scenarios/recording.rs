@@ -74,7 +74,7 @@ pub fn live_recording_and_ledger_agree() -> Result<()> {
     sleep(ms(3_000));
     let (said, live, ledger) = (stop(recorder)?, live.finish()?, ledger::read()?);
     ensure!(said.contains(&format!(" {} jobs, ", ledger.len())), "{said}");
-    ensure!(said.contains(" 0 events lost") || guest::may_lose_trace_events(), "{said}");
+    ensure!(said.contains(" 0 events lost") || guest::probes_can_be_preempted(), "{said}");
     live.expect_among(2, &ledger, ENGINES)?;
     ["", "--interval 1s", "--interval 130ms"]
         .into_iter()
@@ -251,11 +251,6 @@ pub fn recorded_races() -> Result<()> {
     stop(recorder)?;
     let report = read_back("")?;
     let counts =
-        (report.sum("racer", "/jobs"), report.sum("racer", "/finished_jobs"), jobs()?.len());
-    ensure!(
-        counts == (8_000, 8_000, 8_000),
-        "{counts:?}, with {} events lost",
-        report.lost_events()
-    );
-    Ok(())
+        [report.sum("racer", "/jobs"), report.sum("racer", "/finished_jobs"), jobs()?.len() as u64];
+    report.expect_counts(&counts, 8_000)
 }

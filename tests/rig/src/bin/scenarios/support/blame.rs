@@ -60,7 +60,7 @@ pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
     }
     let (expected, mut worst) = (from_ledger(ledger), 0.0f64);
     ensure!(!expected.is_empty(), "nothing to compare: {answer}");
-    ensure!(answer["lost_events"] == 0 || super::guest::may_lose_trace_events(), "{answer}");
+    ensure!(answer["lost_events"] == 0 || super::guest::probes_can_be_preempted(), "{answer}");
     for pair in found.keys().chain(expected.keys()) {
         let [found_ns, expected_ns] =
             [&found, &expected].map(|blame| blame.get(pair).copied().unwrap_or(0));

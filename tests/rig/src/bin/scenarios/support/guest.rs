@@ -15,8 +15,8 @@ pub fn is_guest() -> bool {
     Path::new("/script").exists() && Path::new("/init").exists()
 }
 
-/// From Linux 7 the probes for dependencies and signals, which have no spares, are skipped now and then.
-pub fn may_lose_trace_events() -> bool {
+/// The kernel then skips one now and then, and rarely its spares too.
+pub fn probes_can_be_preempted() -> bool {
     !rustix::system::uname().release().to_bytes().starts_with(b"6.")
 }
 

@@ -57,6 +57,17 @@ impl Report {
         self.ticks.iter().map(|tick| number(&tick["lost_events"])).sum()
     }
 
+    /// Counts are exact, or short by no more than the loss that otop owns up to, which must be rare.
+    pub fn expect_counts(&self, counts: &[u64], jobs: u64) -> Result<()> {
+        let lost = self.lost_events();
+        let most_lost = if super::guest::probes_can_be_preempted() { jobs / 50 } else { 0 };
+        ensure!(
+            lost <= most_lost && counts.iter().all(|&count| count <= jobs && count + lost >= jobs),
+            "{counts:?} of {jobs}, with {lost} events lost"
+        );
+        Ok(())
+    }
+
     pub fn rows<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Value> {
         self.ticks.iter().flat_map(rows).filter(move |row| row["name"] == name)
     }
