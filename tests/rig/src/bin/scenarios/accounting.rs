@@ -161,6 +161,7 @@ pub fn races() -> Result<()> {
     otop.next_tick()?;
     otop.expect_empty()?;
     let (report, ledger) = (otop.stop()?, ledger::read()?);
+    ensure!(otop::stderr().is_empty(), "otop said: {}", otop::stderr());
     for name in (0..6).map(|index| format!("racer-{index}")) {
         let jobs =
             ledger.iter().filter(|job| job.name == name && job.outcome == "done").count() as u64;
