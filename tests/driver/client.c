@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* An open DRM file: its scheduler entities and its fdinfo. */
-#include <drm/drm_drv.h>
+/* An open DRM file: its scheduler entities. */
 #include <linux/slab.h>
 
 #include "testgpu.h"
@@ -55,7 +54,9 @@ int client_open(struct drm_device *drm, struct drm_file *file)
 		return -ENOMEM;
 	kref_init(&client->ref);
 	mutex_init(&client->submit_lock);
-	client->card = container_of(drm, struct card, drm);
+	spin_lock_init(&client->retire_lock);
+	INIT_LIST_HEAD(&client->unretired);
+	client->card = to_card(drm);
 	client->id = atomic64_inc_return(&last_client_id);
 	for (unsigned int ring = 0; ring < testgpu_options.ring_count; ring++) {
 		int err = open_ring(client, ring);
@@ -65,12 +66,22 @@ int client_open(struct drm_device *drm, struct drm_file *file)
 			return err;
 		}
 	}
+	if (testgpu_options.amdgpu) {
+		int err = contexts_open(client);
+
+		if (err) {
+			close_rings(client, testgpu_options.ring_count);
+			return err;
+		}
+	}
 	file->driver_priv = client;
 	return 0;
 }
 
 void client_close(struct drm_device *drm, struct drm_file *file)
 {
+	if (testgpu_options.amdgpu)
+		contexts_close(file->driver_priv);
 	close_rings(file->driver_priv, testgpu_options.ring_count);
 }
 
@@ -80,38 +91,4 @@ int client_set_memory_ioctl(struct drm_device *drm, void *data, struct drm_file 
 
 	client->memory_bytes = *(u64 *)data;
 	return 0;
-}
-
-/* Rings that follow each other with one engine name add up. */
-static void show_engines(struct seq_file *out, struct client *client)
-{
-	char **engines = testgpu_options.engines;
-	unsigned int count = testgpu_options.ring_count;
-	u64 busy_ns = 0;
-
-	for (unsigned int ring = 0; ring < count; ring++) {
-		busy_ns += engine_busy_ns(client, ring);
-		if (ring + 1 < count && !strcmp(engines[ring], engines[ring + 1]))
-			continue;
-		seq_printf(out, "drm-engine-%s:\t%llu ns\n", engines[ring], busy_ns);
-		busy_ns = 0;
-	}
-}
-
-void client_show_fdinfo(struct seq_file *out, struct file *filp)
-{
-	struct drm_file *file = filp->private_data;
-	struct client *client = file->driver_priv;
-	struct drm_device *drm = &client->card->drm;
-
-	if (!testgpu_options.fdinfo || drm_dev_is_unplugged(drm))
-		return;
-	/* As xe's does. */
-	power_get(drm->dev);
-	power_put(drm->dev);
-	seq_printf(out, "drm-driver:\t%s\n", drm->driver->name);
-	seq_printf(out, "drm-client-id:\t%llu\n", client->id);
-	seq_printf(out, "drm-pdev:\t%s\n", dev_name(drm->dev));
-	seq_printf(out, "drm-resident-vram:\t%llu KiB\n", client->memory_bytes / 1024);
-	show_engines(out, client);
 }

@@ -16,8 +16,8 @@ static int read_microjoules(struct device *device, enum hwmon_sensor_types type,
 	struct card *card = dev_get_drvdata(device);
 	u64 nanojoules = (ktime_get_ns() - card->probed_ns) * testgpu_options.idle_watts;
 
-	for (unsigned int ring = 0; ring < testgpu_options.ring_count; ring++)
-		nanojoules += engine_total_ns(&card->engines[ring]) * testgpu_options.busy_watts;
+	for (unsigned int unit = 0; unit < MAX_RINGS; unit++)
+		nanojoules += engine_total_ns(&card->engines[unit]) * testgpu_options.busy_watts;
 	/* 32 bits of microjoules, which wrap 300 J after the probe. */
 	*value = (u32)(nanojoules / 1000 - 300000000);
 	return 0;

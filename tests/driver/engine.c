@@ -1,12 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The hardware: a timer that executes jobs and writes down when it did. */
+#include <linux/mm.h>
+
 #include "testgpu.h"
 
 #define FIRMWARE_SLICE_NS NSEC_PER_MSEC
+#define RING_SLICE_NS (100 * NSEC_PER_USEC)
 
 static struct job *executing(struct engine *engine)
 {
 	return list_first_entry_or_null(&engine->jobs, struct job, link);
+}
+
+static unsigned int priority(struct job *job)
+{
+	return testgpu_options.priorities[job->entry->ring];
+}
+
+/* Rings of one priority take turns on their unit. */
+static bool has_rival(struct engine *engine, struct job *job)
+{
+	struct job *other;
+
+	list_for_each_entry(other, &engine->jobs, link)
+		if (other->entry->ring != job->entry->ring && priority(other) == priority(job))
+			return true;
+	return false;
+}
+
+/* Puts a job behind all others of its priority. */
+static void enqueue(struct engine *engine, struct job *job)
+{
+	struct job *other;
+
+	list_for_each_entry(other, &engine->jobs, link)
+		if (priority(other) < priority(job))
+			break;
+	list_add_tail(&job->link, &other->link);
 }
 
 /* The first two rings are graphics and compute on the same shaders. */
@@ -32,9 +62,11 @@ static void start_slice(struct engine *engine, u64 now)
 	}
 	if (job->entry->flags & TESTGPU_JOB_HANG)
 		return;
-	left = job->duration_ns - job->entry->busy_ns;
+	left = job->duration_ns - min(job->duration_ns, job->entry->busy_ns);
 	if (testgpu_options.firmware)
 		left = min_t(u64, left, FIRMWARE_SLICE_NS);
+	else if (has_rival(engine, job))
+		left = min_t(u64, left, RING_SLICE_NS);
 	hrtimer_start(&engine->timer, ns_to_ktime(now + left), HRTIMER_MODE_ABS);
 }
 
@@ -61,6 +93,20 @@ static void yield_to_other_clients(struct engine *engine, struct client *client)
 	list_splice_tail(&own, &engine->jobs);
 }
 
+static void yield_to_other_rings(struct engine *engine, unsigned int ring)
+{
+	struct job *job, *next;
+	LIST_HEAD(own);
+
+	list_for_each_entry_safe(job, next, &engine->jobs, link)
+		if (job->entry->ring == ring)
+			list_move_tail(&job->link, &own);
+	list_for_each_entry_safe(job, next, &own, link) {
+		list_del(&job->link);
+		enqueue(engine, job);
+	}
+}
+
 static void retire(struct job *job, const char *outcome, u64 now)
 {
 	struct dma_fence *fence = dma_fence_get(job->hardware_fence);
@@ -68,6 +114,10 @@ static void retire(struct job *job, const char *outcome, u64 now)
 	list_del(&job->link);
 	job->entry->ended_ns = now;
 	job->entry->outcome = outcome;
+	/* Mesa polls this word before it asks the kernel. */
+	if (job->user_fence_page)
+		WRITE_ONCE(*(u64 *)(page_address(job->user_fence_page) + job->user_fence_offset),
+			   job->sequence);
 	dma_fence_signal(fence);
 	dma_fence_put(fence);
 }
@@ -84,10 +134,15 @@ static enum hrtimer_restart on_timer(struct hrtimer *timer)
 	end_slice(engine, now);
 	job = executing(engine);
 	if (job && !(job->entry->flags & TESTGPU_JOB_HANG)) {
+		unsigned int ring = job->entry->ring;
+
 		if (job->entry->busy_ns >= job->duration_ns)
 			retire(job, "done", now);
 		else if (testgpu_options.firmware)
 			yield_to_other_clients(engine, job->client);
+		job = executing(engine);
+		if (job && has_rival(engine, job))
+			yield_to_other_rings(engine, ring);
 	}
 	start_slice(engine, now);
 	spin_unlock_irqrestore(&engine->lock, flags);
@@ -98,23 +153,27 @@ void engine_init(struct engine *engine)
 {
 	spin_lock_init(&engine->lock);
 	INIT_LIST_HEAD(&engine->jobs);
-#ifdef HAS_HRTIMER_SETUP
-	hrtimer_setup(&engine->timer, on_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
-#else
-	hrtimer_init(&engine->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
-	engine->timer.function = on_timer;
-#endif
+	timer_init(&engine->timer, on_timer);
 }
 
 void engine_push(struct job *job)
 {
 	struct engine *engine = job_engine(job);
 	unsigned long flags;
+	struct job *before;
 
 	spin_lock_irqsave(&engine->lock, flags);
-	list_add_tail(&job->link, &engine->jobs);
-	if (executing(engine) == job)
-		start_slice(engine, ktime_get_ns());
+	before = executing(engine);
+	if (before && before->entry->ring == job->entry->ring) {
+		enqueue(engine, job);
+	} else {
+		/* The job may preempt, or shorten the slice of a rival. */
+		u64 now = ktime_get_ns();
+
+		end_slice(engine, now);
+		enqueue(engine, job);
+		start_slice(engine, now);
+	}
 	spin_unlock_irqrestore(&engine->lock, flags);
 }
 
@@ -135,10 +194,10 @@ void engine_reset(struct engine *engine, struct drm_gpu_scheduler *scheduler)
 	spin_unlock_irqrestore(&engine->lock, flags);
 }
 
-/* Includes the job that is executing, as amdgpu's fdinfo does. */
+/* Includes the job that is executing. */
 u64 engine_busy_ns(struct client *client, unsigned int ring)
 {
-	struct engine *engine = &client->card->engines[ring];
+	struct engine *engine = ring_engine(client->card, ring);
 	unsigned long flags;
 	struct job *job;
 	u64 busy_ns;
@@ -146,7 +205,7 @@ u64 engine_busy_ns(struct client *client, unsigned int ring)
 	spin_lock_irqsave(&engine->lock, flags);
 	busy_ns = client->busy_ns[ring];
 	job = executing(engine);
-	if (job && job->client == client)
+	if (job && job->client == client && job->entry->ring == ring)
 		busy_ns += ktime_get_ns() - engine->slice_start_ns;
 	spin_unlock_irqrestore(&engine->lock, flags);
 	return busy_ns;

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* A job's way from the submit ioctl through the scheduler to an engine. */
 #include <linux/delay.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
 #include "testgpu.h"
 
 #define RING_CREDITS 2
+/* What amdgpu gives its page-table jobs in place of a client's id. */
+#define KERNEL_CLIENT_ID U64_MAX
 
 struct hardware_fence {
 	struct dma_fence base;
@@ -32,6 +35,8 @@ static void job_free(struct job *job)
 
 	fence_withdraw(job->id);
 	dma_fence_put(job->hardware_fence);
+	if (job->user_fence_page)
+		put_page(job->user_fence_page);
 	kfree(job);
 	power_put(card->drm.dev);
 	atomic_dec(&client->jobs);
@@ -88,6 +93,7 @@ static void on_free(struct drm_sched_job *base)
 
 	if (!job->entry->outcome)
 		job->entry->outcome = "dropped";
+	fdinfo_retire(job);
 	drm_sched_job_cleanup(base);
 	job_free(job);
 }
@@ -134,41 +140,115 @@ static void mark(struct job *job)
 	symbol_put(testgpu_mark);
 }
 
+/* Writes the job's id into `args`. */
+struct job *job_create(struct client *client, struct testgpu_submit *args)
+{
+	struct entry *entry = ledger_add(client->card->drm.primary->index, args, &args->id);
+	struct hardware_fence *fence;
+	struct job *job;
+
+	if (!entry)
+		return ERR_PTR(-ENOSPC);
+	job = kzalloc(sizeof(*job), GFP_KERNEL);
+	fence = kzalloc(sizeof(*fence), GFP_KERNEL);
+	if (!job || !fence) {
+		kfree(job);
+		kfree(fence);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	spin_lock_init(&fence->lock);
+	dma_fence_init(&fence->base, &fence_ops, &fence->lock, dma_fence_context_alloc(1), 1);
+	job->hardware_fence = &fence->base;
+	job->id = args->id;
+	job->duration_ns = args->duration_ns;
+	job->entry = entry;
+	job->client = client;
+	INIT_LIST_HEAD(&job->client_link);
+	power_get(client->card->drm.dev);
+	kref_get(&client->ref);
+	atomic_inc(&client->jobs);
+	atomic_inc(&client->card->jobs);
+	return job;
+}
+
+int job_prepare(struct job *job, struct drm_sched_entity *entity)
+{
+#if defined(HAS_CLIENT_ID)
+	bool is_kernels = job->entry->flags & TESTGPU_JOB_INTERNAL;
+
+	return drm_sched_job_init(&job->base, entity, 1, job->client,
+				  is_kernels ? KERNEL_CLIENT_ID : job->client->id);
+#elif defined(HAS_CREDITS)
+	return drm_sched_job_init(&job->base, entity, 1, job->client);
+#else
+	return drm_sched_job_init(&job->base, entity, job->client);
+#endif
+}
+
+/* As amdgpu does, this leaves timeline points and arrays wrapped. It takes no reference. */
+int job_depend(struct job *job, struct dma_fence *fence)
+{
+	if (!fence || dma_fence_is_signaled(fence))
+		return 0;
+	return drm_sched_job_add_dependency(&job->base, dma_fence_get(fence));
+}
+
+/* Needs the submit lock until `job_push`. Returns the job's fence, without a reference. */
+struct dma_fence *job_arm(struct job *job)
+{
+	struct dma_fence *finished = &job->base.s_fence->finished;
+
+	drm_sched_job_arm(&job->base);
+	/* An entity with several rings has only now chosen one. */
+	if (!testgpu_options.firmware)
+		job->entry->ring = job->base.sched - job->client->card->schedulers;
+	/* An armed job cannot be taken back. */
+	WARN_ON(fence_publish(job->id, finished));
+	fdinfo_track(job);
+	return finished;
+}
+
+void job_push(struct job *job)
+{
+	ledger_note_fences(job->entry, &job->base);
+	job->entry->queued_ns = ktime_get_ns();
+	if (!(job->entry->flags & TESTGPU_JOB_INTERNAL))
+		mark(job);
+	drm_sched_entity_push_job(&job->base);
+}
+
+/* Frees a job that was not armed. */
+void job_abandon(struct job *job)
+{
+	if (job->base.s_fence)
+		drm_sched_job_cleanup(&job->base);
+	job_free(job);
+}
+
 static int schedule_job(struct job *job, u64 after)
 {
 	struct client *client = job->client;
-	struct drm_sched_entity *entity = &client->entities[job->entry->ring];
 	struct dma_fence *dependency;
-	int err;
+	int err = job_prepare(job, &client->entities[job->entry->ring]);
 
-#if defined(HAS_CLIENT_ID)
-	err = drm_sched_job_init(&job->base, entity, 1, client, client->id);
-#elif defined(HAS_CREDITS)
-	err = drm_sched_job_init(&job->base, entity, 1, client);
-#else
-	err = drm_sched_job_init(&job->base, entity, client);
-#endif
 	if (err)
 		return err;
 	dependency = fence_find(after);
 	if (dependency && job->entry->flags & TESTGPU_JOB_WRAPPED)
 		dependency = fence_wrap(dependency);
-	err = drm_sched_job_add_dependency(&job->base, dependency);
-	if (err) {
-		drm_sched_job_cleanup(&job->base);
-		return err;
-	}
+	err = job_depend(job, dependency);
 
 	mutex_lock(&client->submit_lock);
-	drm_sched_job_arm(&job->base);
-	/* An armed job cannot be taken back. */
-	WARN_ON(fence_publish(job->id, &job->base.s_fence->finished));
-	job->entry->queued_ns = ktime_get_ns();
-	if (!(job->entry->flags & TESTGPU_JOB_INTERNAL))
-		mark(job);
-	drm_sched_entity_push_job(&job->base);
+	if (!err && dependency && job->entry->flags & TESTGPU_JOB_BLOCKING)
+		err = dma_fence_wait(dependency, true);
+	if (!err) {
+		job_arm(job);
+		job_push(job);
+	}
 	mutex_unlock(&client->submit_lock);
-	return 0;
+	dma_fence_put(dependency);
+	return err;
 }
 
 static void free_bypassed(struct work_struct *work)
@@ -181,14 +261,16 @@ static void on_bypassed_done(struct dma_fence *base, struct dma_fence_cb *callba
 	schedule_work(&container_of(base, struct hardware_fence, base)->job->free_work);
 }
 
-static int bypass_scheduler(struct job *job, struct hardware_fence *fence)
+static int bypass_scheduler(struct job *job)
 {
+	struct hardware_fence *fence = container_of(job->hardware_fence, struct hardware_fence, base);
 	int err = fence_publish(job->id, &fence->base);
 
 	if (err)
 		return err;
 	INIT_WORK(&job->free_work, free_bypassed);
 	fence->job = job;
+	job->entry->fence = (struct fence_id){ fence->base.context, fence->base.seqno };
 	dma_fence_add_callback(&fence->base, &fence->on_done, on_bypassed_done);
 	job->entry->queued_ns = ktime_get_ns();
 	engine_push(job);
@@ -198,9 +280,6 @@ static int bypass_scheduler(struct job *job, struct hardware_fence *fence)
 int job_submit_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct testgpu_submit *args = data;
-	struct client *client = file->driver_priv;
-	struct hardware_fence *fence;
-	struct entry *entry;
 	struct job *job;
 	int err;
 
@@ -208,34 +287,14 @@ int job_submit_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 		return -EINVAL;
 	if (!testgpu_options.scheduler && (args->after || args->flags))
 		return -EOPNOTSUPP;
-	entry = ledger_add(drm->primary->index, args, &args->id);
-	if (!entry)
-		return -ENOSPC;
-	job = kzalloc(sizeof(*job), GFP_KERNEL);
-	fence = kzalloc(sizeof(*fence), GFP_KERNEL);
-	if (!job || !fence) {
-		kfree(job);
-		kfree(fence);
-		return -ENOMEM;
-	}
-
-	spin_lock_init(&fence->lock);
-	dma_fence_init(&fence->base, &fence_ops, &fence->lock, dma_fence_context_alloc(1), 1);
-	job->hardware_fence = &fence->base;
-	job->id = args->id;
-	job->duration_ns = args->duration_ns;
-	job->entry = entry;
-	job->client = client;
-	power_get(drm->dev);
-	kref_get(&client->ref);
-	atomic_inc(&client->jobs);
-	atomic_inc(&client->card->jobs);
-
+	job = job_create(file->driver_priv, args);
+	if (IS_ERR(job))
+		return PTR_ERR(job);
 	if (testgpu_options.scheduler && !(args->flags & TESTGPU_JOB_DIRECT))
 		err = schedule_job(job, args->after);
 	else
-		err = bypass_scheduler(job, fence);
+		err = bypass_scheduler(job);
 	if (err)
-		job_free(job);
+		job_abandon(job);
 	return err;
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The truth that otop is tested against: /proc/testgpu_ledger, a line a job. */
+#include <linux/dma-fence-array.h>
+#include <linux/dma-fence-chain.h>
 #include <linux/proc_fs.h>
+#include <linux/slab.h>
 #include <linux/vmalloc.h>
 
 #include "testgpu.h"
@@ -21,6 +24,7 @@ struct entry *ledger_add(u32 card, const struct testgpu_submit *args, u64 *id)
 	entry = &entries[(*id - 1) % LEDGER_ENTRIES];
 	if (entry->queued_ns && !entry->outcome)
 		return NULL;
+	kfree(entry->needs);
 	*entry = (struct entry){
 		.id = *id,
 		.after = args->after,
@@ -32,6 +36,36 @@ struct entry *ledger_add(u32 card, const struct testgpu_submit *args, u64 *id)
 	};
 	get_task_comm(entry->comm, leader);
 	return entry;
+}
+
+static void note_need(struct entry *entry, struct dma_fence *fence, bool by_point, bool by_array)
+{
+	if (dma_fence_is_signaled(fence))
+		return;
+	entry->needs = krealloc_array(entry->needs, entry->need_count + 1, sizeof(*entry->needs),
+				      GFP_KERNEL | __GFP_NOFAIL);
+	entry->needs[entry->need_count++] = (struct fence_id){ fence->context, fence->seqno };
+	entry->by_point += by_point;
+	entry->by_array += by_array;
+}
+
+/* The kernel's own iterators unwrap the containers, so this shares no code with the probes. */
+void ledger_note_fences(struct entry *entry, struct drm_sched_job *job)
+{
+	struct dma_fence *dependency, *point, *fence;
+	unsigned long slot;
+	unsigned int index;
+
+	entry->fence.context = job->s_fence->finished.context;
+	entry->fence.seqno = job->s_fence->finished.seqno;
+	xa_for_each(&job->dependencies, slot, dependency) {
+		dma_fence_chain_for_each(point, dependency) {
+			struct dma_fence *contained = dma_fence_chain_contained(point);
+
+			dma_fence_array_for_each(fence, index, contained)
+				note_need(entry, fence, point != contained, fence != contained);
+		}
+	}
 }
 
 static void *ledger_start(struct seq_file *out, loff_t *position)
@@ -63,6 +97,11 @@ static int ledger_show(struct seq_file *out, void *data)
 		   entry->pid, entry->process_start_ns, entry->card, entry->ring, entry->flags,
 		   entry->queued_ns, entry->started_ns, entry->ended_ns, entry->busy_ns,
 		   entry->id, entry->after, entry->outcome ?: "pending");
+	seq_printf(out, "%u %u %llu:%llu", entry->by_point, entry->by_array, entry->fence.context,
+		   entry->fence.seqno);
+	for (u32 need = 0; need < entry->need_count; need++)
+		seq_printf(out, ",%llu:%llu", entry->needs[need].context, entry->needs[need].seqno);
+	seq_putc(out, ' ');
 	seq_escape(out, entry->comm, "\n\\");
 	seq_putc(out, '\n');
 	return 0;
@@ -86,6 +125,10 @@ int ledger_init(void)
 
 void ledger_exit(void)
 {
+	s64 count = min_t(s64, atomic64_read(&last_id), LEDGER_ENTRIES);
+
 	remove_proc_entry(LEDGER_NAME, NULL);
+	for (s64 index = 0; index < count; index++)
+		kfree(entries[index].needs);
 	vfree(entries);
 }

@@ -17,6 +17,11 @@
 #define TESTGPU_JOB_WRAPPED	16
 /* Reports that a buffer left the card's memory to make room for it. */
 #define TESTGPU_JOB_EVICT	32
+/*
+ * The submission waits for `after` and holds the client's lock meanwhile, as
+ * amdgpu's does when its queue is full. The client's fdinfo needs that lock.
+ */
+#define TESTGPU_JOB_BLOCKING	64
 
 struct testgpu_submit {
 	__u64 duration_ns;

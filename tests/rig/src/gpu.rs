@@ -12,6 +12,7 @@ pub const INTERNAL: u32 = 4;
 pub const DIRECT: u32 = 8;
 pub const WRAPPED: u32 = 16;
 pub const EVICT: u32 = 32;
+pub const BLOCKING: u32 = 64;
 
 const WAIT: u64 = 0x50;
 const SET_MEMORY: u64 = 0x51;

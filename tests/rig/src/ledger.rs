@@ -1,8 +1,8 @@
-//! The test driver's own account of every job.
+//! The test driver's own account of every job and flip.
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -21,7 +21,40 @@ pub struct Entry {
     pub after: u64,
     /// pending, done, cancelled, reset or dropped.
     pub outcome: String,
+    /// Its fence as `context:seqno`, which is also otop's id for it.
+    pub fence: String,
+    /// The fences that it needed and that were unsignalled when it was queued.
+    pub needs: Vec<String>,
+    /// How many of those it reached through a timeline point, and through a fence array.
+    pub needs_by_point: u64,
+    pub needs_by_array: u64,
     pub name: String,
+}
+
+/// A frame that reached a screen.
+#[derive(Clone, Debug)]
+pub struct Flip {
+    pub screen: u64,
+    /// The process that committed it.
+    pub pid: u64,
+    /// The screen's count of vblanks.
+    pub vblank: u64,
+    pub committed_ns: u64,
+    /// When its fences had signalled.
+    pub ready_ns: u64,
+    pub shown_ns: u64,
+}
+
+pub fn flips() -> Result<Vec<Flip>> {
+    let mut flips = Vec::new();
+    for line in std::fs::read_to_string("/proc/testgpu_flips")?.lines() {
+        let numbers: Vec<u64> = line.split(' ').map(str::parse).collect::<Result<_, _>>()?;
+        let [screen, pid, vblank, committed_ns, ready_ns, shown_ns] = numbers[..] else {
+            bail!("a strange flip: {line}");
+        };
+        flips.push(Flip { screen, pid, vblank, committed_ns, ready_ns, shown_ns });
+    }
+    Ok(flips)
 }
 
 pub fn read() -> Result<Vec<Entry>> {
@@ -32,8 +65,9 @@ pub fn read() -> Result<Vec<Entry>> {
 }
 
 fn parse(line: &str) -> Option<Entry> {
-    let fields: Vec<&str> = line.splitn(13, ' ').collect();
+    let fields: Vec<&str> = line.splitn(16, ' ').collect();
     let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+    let mut fences = fields.get(14)?.split(',').map(str::to_owned);
     Some(Entry {
         pid: number(0)?,
         process_start_ns: number(1)?,
@@ -47,7 +81,11 @@ fn parse(line: &str) -> Option<Entry> {
         id: number(9)?,
         after: number(10)?,
         outcome: (*fields.get(11)?).to_owned(),
-        name: (*fields.get(12)?).to_owned(),
+        needs_by_point: number(12)?,
+        needs_by_array: number(13)?,
+        fence: fences.next()?,
+        needs: fences.collect(),
+        name: (*fields.get(15)?).to_owned(),
     })
 }
 
