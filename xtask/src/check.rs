@@ -18,6 +18,7 @@ pub fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "shellcheck .ci/run packaging/prerm {scripts...}").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
         .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml", "tests/cuda"])
+        .arg("tests/desktop")
         .run()?;
     Ok(())
 }

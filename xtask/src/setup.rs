@@ -12,6 +12,7 @@ const LINTERS: &[&str] = &["cppcheck", "shellcheck"];
 const TEST_TOOLS: &[&str] = &["python3-venv", "tmux"];
 const VM_TOOLS: &[&str] =
     &["busybox-static", "debian-archive-keyring", "mmdebstrap", "qemu-system-x86", "xz-utils"];
+const DESKTOP_TOOLS: &[&str] = &["erofs-utils"];
 
 const PYTHON_PACKAGES: &[&str] = &["perfetto==0.59.1", "ruff==0.12.0"];
 
@@ -20,12 +21,13 @@ const LINKER_VERSION: &str = "0.13.0";
 const LINKER_FEATURE: &str = "llvm-22";
 
 pub fn everything(sh: &Shell) -> Result<()> {
-    packages(sh, &[LINTERS, TEST_TOOLS, VM_TOOLS].concat())?;
+    packages(sh, &[LINTERS, TEST_TOOLS, VM_TOOLS, DESKTOP_TOOLS].concat())?;
     python(sh)?;
     prometheus(sh)?;
     rust_source(sh)?;
     bpf_linker(sh)?;
-    kernels(sh).map(drop)
+    desktop_libraries(sh)?;
+    desktop(sh).map(drop)
 }
 
 /// Returns the `bin` folder of a Python that has Perfetto's schema, and ruff.
@@ -172,4 +174,25 @@ pub fn kernels(sh: &Shell) -> Result<PathBuf> {
         as_root(sh, sh.current_dir().join("tests/vm/fetch-kernels.sh")).arg(&tree).run()?;
     }
     Ok(tree)
+}
+
+/// Returns the file system image that holds Mesa, the compositors and their clients.
+pub fn desktop(sh: &Shell) -> Result<PathBuf> {
+    packages(sh, DESKTOP_TOOLS)?;
+    let tree = kernels(sh)?;
+    let image = cache(sh)?.join("desktop.erofs");
+    if !image.exists() {
+        let script = sh.current_dir().join("tests/vm/fetch-desktop.sh");
+        as_root(sh, script).arg(tree).arg(&image).run()?;
+    }
+    Ok(image)
+}
+
+/// Returns a tree with the headers and libraries that `tests/desktop` is built against.
+/// They are not installed, because that could upgrade this machine's systemd.
+pub fn desktop_libraries(sh: &Shell) -> Result<PathBuf> {
+    let folder = cache(sh)?.join("desktop-libraries");
+    let packages = ["libsystemd-dev", "libsystemd0", "libvulkan-dev", "libvulkan1"];
+    unpack(sh, &packages, &folder, "usr/lib/x86_64-linux-gnu/libvulkan.so.1")?;
+    Ok(folder)
 }

@@ -1,4 +1,4 @@
-//! The guest's only file system. It is all in memory, because exact time leaps
+//! The guest's root file system. It is all in memory, because exact time leaps
 //! whenever the guest waits for the host.
 
 use std::path::{Path, PathBuf};
@@ -9,10 +9,13 @@ use xshell::{Shell, cmd};
 use super::kernel::{Kernel, STAND_INS, module_name};
 use super::qemu::Machine;
 use crate::host::as_root;
+use crate::setup;
 
 const PROGRAMS: [&str; 3] = ["otop", "gpu-load", "scenarios"];
 /// Too slow to load on the exact machine.
 const REAL_DRIVERS: &[&str] = &["amdgpu", "i915", "xe", "vgem"];
+/// They give the guest the desktop's file system.
+const DESKTOP_MODULES: &[&str] = &["nfit", "nd_pmem", "erofs", "crc32c_generic"];
 
 pub struct Image<'a> {
     sh: &'a Shell,
@@ -21,6 +24,9 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn new(sh: &'a Shell, kernel: &Kernel, programs: &Path, machine: Machine) -> Result<Self> {
+        if machine == Machine::Desktop {
+            setup::desktop(sh)?;
+        }
         let image = Self { sh, root: kernel.work.join(machine.name()).join("root") };
         sh.remove_path(&image.root)?;
         image.add("/bin/busybox", "bin/busybox")?;
@@ -33,8 +39,15 @@ impl<'a> Image<'a> {
             image.add_program(&programs.join(program), program)?;
         }
         image.add_vendor_libraries()?;
-        let real = if machine == Machine::Parallel { REAL_DRIVERS } else { &[] };
-        image.add_modules(kernel, &[&["testgpu"][..], &STAND_INS, real].concat())?;
+        let more_modules = match machine {
+            Machine::Exact => &[],
+            Machine::Parallel => REAL_DRIVERS,
+            Machine::Desktop => DESKTOP_MODULES,
+        };
+        image.add_modules(kernel, &[&["testgpu"][..], &STAND_INS, more_modules].concat())?;
+        if machine == Machine::Desktop {
+            image.add_desktop_programs()?;
+        }
         Ok(image)
     }
 
@@ -90,6 +103,24 @@ impl<'a> Image<'a> {
             .arg(folder.join("libcuda.so.1"))
             .arg("-DLINKED")
             .run()?)
+    }
+
+    /// They run on the desktop's libraries, and not on this machine's.
+    fn add_desktop_programs(&self) -> Result<()> {
+        self.add("tests/vm/desktop.sh", "bin/desktop")?;
+        let folder = self.sh.create_dir(self.root.join("opt"))?;
+        let tree = setup::desktop_libraries(self.sh)?;
+        for (program, library) in [("logind", "libsystemd.so.0"), ("semaphores", "libvulkan.so.1")]
+        {
+            cmd!(self.sh, "cc -O1 -Wall -Werror -I{tree}/usr/include tests/desktop/{program}.c")
+                .arg(tree.join("usr/lib/x86_64-linux-gnu").join(library))
+                .arg("-Wl,--allow-shlib-undefined")
+                .arg("-o")
+                .arg(folder.join(program))
+                .quiet()
+                .run()?;
+        }
+        Ok(())
     }
 
     /// Unpacks them here, where it is many times faster.

@@ -1,5 +1,6 @@
 //! One of the test kernels, with the test driver built for it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,9 @@ use crate::host::{as_root, target_folder};
 pub const SERIES: [&str; 3] = ["6.1", "6.12", "newest"];
 
 pub const STAND_INS: [&str; 3] = ["testgpu_mark", "testgpu_fire", "nvidia"];
+
+/// The modules that the test driver calls into.
+const DRIVER_NEEDS: [&str; 3] = ["gpu-sched", "drm_kms_helper", "drm_shmem_helper"];
 
 #[derive(Clone)]
 pub struct Kernel {
@@ -44,10 +48,17 @@ impl Kernel {
             let needs = needs.split_whitespace().map(|need| self.modules.join(need));
             all.insert(self.modules.join(file), needs.collect());
         }
-        let scheduler = all.iter().filter(|(file, _)| module_name(file) == "gpu-sched");
-        let scheduler: Vec<PathBuf> =
-            scheduler.flat_map(|(file, needs)| [file].into_iter().chain(needs)).cloned().collect();
-        all.insert(self.work.join("driver/testgpu.ko"), scheduler);
+        let mut driver_needs = Vec::new();
+        for (file, needs) in &all {
+            if DRIVER_NEEDS.contains(&module_name(file)) {
+                driver_needs.push(file.clone());
+                driver_needs.extend(needs.iter().cloned());
+            }
+        }
+        // modprobe loads them from the last to the first, so those that need least come last.
+        driver_needs.sort_by_key(|file| (Reverse(all.get(file).map_or(0, Vec::len)), file.clone()));
+        driver_needs.dedup();
+        all.insert(self.work.join("driver/testgpu.ko"), driver_needs);
         all.extend(STAND_INS.map(|name| (self.work.join(format!("driver/{name}.ko")), Vec::new())));
 
         let chosen = all.iter().filter(|(file, _)| wanted.contains(&module_name(file)));

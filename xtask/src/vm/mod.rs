@@ -19,7 +19,7 @@ use qemu::Machine;
 #[derive(clap::Args, Clone, Default)]
 pub struct Args {
     /// Run only these scenarios
-    #[arg(conflicts_with_all = ["live", "run"])]
+    #[arg(conflicts_with_all = ["live", "run", "desktop"])]
     pub scenarios: Vec<String>,
     /// Run every scenario on every kernel, the long stress tests too
     #[arg(long)]
@@ -33,7 +33,11 @@ pub struct Args {
     /// Show otop on a busy test GPU, and then a shell
     #[arg(long, conflicts_with = "run")]
     live: bool,
-    /// Run a shell command in the guest
+    /// Show otop under this compositor with real Mesa, and then a shell
+    #[arg(long, value_name = "COMPOSITOR", value_parser = ["weston", "sway", "kwin"])]
+    #[arg(conflicts_with_all = ["live", "exact"])]
+    desktop: Option<String>,
+    /// Run a shell command in the guest; with --desktop, once the compositor runs
     #[arg(long, value_name = "COMMAND")]
     run: Option<String>,
     /// With --run: one CPU, on which an instruction takes a nanosecond
@@ -50,24 +54,35 @@ fn prepare(sh: &Shell) -> Result<(PathBuf, PathBuf)> {
 
 pub fn run(sh: &Shell, args: &Args) -> Result<()> {
     let (tree, programs) = prepare(sh)?;
-    if !args.live && args.run.is_none() {
+    if !args.live && args.run.is_none() && args.desktop.is_none() {
         return run_scenarios(sh, args, &tree, &programs);
     }
 
     let kernel = Kernel::new(sh, &tree, args.kernel.as_deref().unwrap_or("newest"))?;
-    let machine = if args.exact { Machine::Exact } else { Machine::Parallel };
-    let script = args.run.clone().unwrap_or_else(live_script);
-    let image = Image::new(sh, &kernel, &programs, machine)?.pack(&script)?;
-    become_command(qemu::command(sh, &kernel, &image, machine))
+    let machine = match (&args.desktop, args.exact) {
+        (Some(_), _) => Machine::Desktop,
+        (None, true) => Machine::Exact,
+        (None, false) => Machine::Parallel,
+    };
+    let script = match (&args.desktop, &args.run) {
+        (Some(compositor), Some(command)) => format!("desktop start {compositor} 2\n{command}"),
+        (Some(compositor), None) => live_script(&format!("desktop show {compositor}")),
+        (None, Some(command)) => command.clone(),
+        (None, None) => live_script("demo"),
+    };
+    let image = Image::new(sh, &kernel, &programs, machine)?;
+    if let Some(otop) = &args.otop {
+        image.add_program(otop, "otop")?;
+    }
+    become_command(qemu::command(sh, &kernel, &image.pack(&script)?, machine)?)
 }
 
 /// A serial line has no size, so the guest is told the terminal's.
-fn live_script() -> String {
+fn live_script(show: &str) -> String {
     let size = rustix::termios::tcgetwinsize(std::io::stdout());
     let (rows, columns) = size.map_or((24, 80), |size| (size.ws_row, size.ws_col));
-    format!(
-        "stty rows {rows} cols {columns}; demo; echo Try otop, gpu-load --help or cat /proc/testgpu_ledger. Leave with exit.; sh"
-    )
+    let hint = "Try otop, gpu-load --help or cat /proc/testgpu_ledger. Leave with exit.";
+    format!("stty rows {rows} cols {columns}; {show}; echo {hint}; sh")
 }
 
 fn list(sh: &Shell, programs: &Path, group: &str) -> Result<Vec<String>> {

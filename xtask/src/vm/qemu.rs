@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
 use super::kernel::Kernel;
+use crate::setup;
 
 /// Every scenario prints a line, and has a shorter deadline of its own. This
 /// one is for a guest that can no longer keep it.
@@ -22,6 +23,8 @@ pub enum Machine {
     Exact,
     /// Two CPUs, for races.
     Parallel,
+    /// As `Exact`, with Debian's desktop software on a second file system.
+    Desktop,
 }
 
 impl Machine {
@@ -29,12 +32,15 @@ impl Machine {
         match self {
             Self::Exact => "exact",
             Self::Parallel => "parallel",
+            Self::Desktop => "desktop",
         }
     }
 
     fn options(self) -> &'static str {
         match self {
             Self::Exact => "-accel tcg -smp 1 -icount shift=0,sleep=off",
+            // Mesa's LLVM needs more than QEMU's default CPU has.
+            Self::Desktop => "-accel tcg -smp 1 -icount shift=0,sleep=off -cpu Nehalem",
             Self::Parallel if has_kvm() => "-accel kvm -cpu host -smp 2",
             Self::Parallel => "-accel tcg,thread=multi -smp 2",
         }
@@ -48,9 +54,14 @@ fn has_kvm() -> bool {
         && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
 }
 
-pub fn command<'a>(sh: &'a Shell, kernel: &Kernel, initramfs: &Path, machine: Machine) -> Cmd<'a> {
+pub fn command<'a>(
+    sh: &'a Shell,
+    kernel: &Kernel,
+    initramfs: &Path,
+    machine: Machine,
+) -> Result<Cmd<'a>> {
     let image = &kernel.image;
-    cmd!(sh, "qemu-system-x86_64 -m 2G -nodefaults -display none -no-reboot")
+    let qemu = cmd!(sh, "qemu-system-x86_64 -nodefaults -display none -no-reboot")
         .args(machine.options().split(' '))
         .args(["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"])
         .args(["-device", "edu,addr=3", "-device", "edu,addr=4"])
@@ -58,22 +69,38 @@ pub fn command<'a>(sh: &'a Shell, kernel: &Kernel, initramfs: &Path, machine: Ma
             "-append",
             "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off cryptomgr.notests",
         ])
-        .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()])
+        .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()]);
+    if machine != Machine::Desktop {
+        return Ok(qemu.args(["-m", "2G"]));
+    }
+    // As persistent memory the desktop needs no I/O, during which the guest's clock would leap.
+    let desktop = setup::desktop(sh)?;
+    let bytes = desktop.metadata()?.len();
+    let path = desktop.display().to_string().replace(',', ",,");
+    let backend =
+        format!("memory-backend-file,id=desktop,readonly=on,size={bytes},mem-path={path}");
+    Ok(qemu
+        .args(["-machine", "nvdimm=on", "-m", "2G,slots=1,maxmem=8G", "-object", &backend])
+        .args(["-device", "nvdimm,memdev=desktop,unarmed=on"]))
 }
 
 /// Shows the guest's console as it comes, and returns its lines.
 ///
 /// With two emulated CPUs, QEMU now and then runs a breakpoint that the kernel
-/// has already patched away. Only for that crash is the guest started again.
-pub fn run<'a>(label: &str, qemu: impl Fn() -> Cmd<'a>) -> Result<Vec<String>> {
-    for _ in 1..MOST_BOOTS {
-        let console = transcribe(label, qemu())?;
-        if !console.iter().any(|line| line.contains(" int3: 0000 [#1]")) {
-            return Ok(console);
+/// has already patched away. Only for that crash is the guest started again. The
+/// lines of every boot are returned, so a failure before the crash still counts.
+pub fn run<'a>(label: &str, qemu: impl Fn() -> Result<Cmd<'a>>) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for _ in 0..MOST_BOOTS {
+        let console = transcribe(label, qemu()?)?;
+        let ran_stale_code = console.iter().any(|line| line.contains(" int3: 0000 [#1]"));
+        lines.extend(console);
+        if !ran_stale_code {
+            break;
         }
         println!("== QEMU ran stale code; booting again");
     }
-    transcribe(label, qemu())
+    Ok(lines)
 }
 
 fn transcribe(label: &str, qemu: Cmd) -> Result<Vec<String>> {
