@@ -11,13 +11,17 @@ pub struct JobEvent {
     pub job: Job,
     /// 0 if it never executed.
     pub started_ns: u64,
+    /// How much of its time no event vouches for.
+    pub guessed_ns: u64,
     pub done_ns: u64,
+    /// When the probes learnt of its end, which can be later than that.
+    pub seen_ns: u64,
     /// An [`Ending`](crate::ring::Ending), or `VANISHED`.
     pub ending: u64,
 }
 
 impl JobEvent {
-    /// The kernel freed it without an event.
+    /// The scheduler dropped it, or the kernel freed it without an event.
     pub const VANISHED: u64 = u64::MAX;
 }
 
@@ -46,6 +50,9 @@ impl Event {
     pub const VBLANK: u32 = 4;
     /// `details` has the address of the ring's scheduler, and 1 if it is the driver's own event.
     pub const TIMEOUT: u32 = 5;
+    /// As `DEPENDENCY`, for a fence inside a timeline point or an array. The scheduler
+    /// cannot look into those, so it waits for the other job's end even on the same ring.
+    pub const WRAPPED_DEPENDENCY: u32 = 6;
 }
 
 /// What the fences of one context call themselves. Zeros until one has been traced.

@@ -12,6 +12,8 @@ pub struct Layout {
     pub fences: FenceLayout,
     pub moves: MoveLayout,
     pub requests: RequestLayout,
+    pub i915_clients: ClientLayout,
+    pub xe_clients: ClientLayout,
     /// Non-zero while user space wants single events.
     pub tracing: u32,
     /// Non-zero on arm64, where a kprobe finds its arguments in other registers.
@@ -65,11 +67,20 @@ pub struct SchedulerLayout {
     /// The root of an xarray, and that of its nodes' slots.
     pub job_dependencies: u32,
     pub node_slots: u32,
+    /// When the job was queued, and the process that last used its entity. 0 where the
+    /// kernel cannot skip a queue event, or does not keep these.
+    pub job_queued: u32,
+    pub entity_user: u32,
+    /// 0 where the driver's mark is used in place of the client's id.
+    pub fence_client: u32,
+    pub fence_finished: u32,
     pub fence_scheduler: u32,
     pub fence_parent: u32,
     pub fence_error: u32,
     /// The finished fence's context, which its seqno follows.
     pub fence_id: u32,
+    /// A `dma_fence`'s time stamp.
+    pub signal_time: u32,
     pub name: u32,
     pub device: u32,
     pub credits: u32,
@@ -84,7 +95,9 @@ pub struct FenceLayout {
     pub flags: u32,
     pub signalled_mask: u32,
     pub operations: u32,
+    pub signal_time: u32,
     pub chain_fence: u32,
+    pub chain_previous: u32,
     pub array_count: u32,
     pub array_fences: u32,
     /// The low halves of the addresses of the two containers' operations, or 0.
@@ -118,4 +131,21 @@ pub struct RequestLayout {
     pub xe_queue: u32,
     pub xe_queue_class: u32,
     pub user_queue_type: u32,
+}
+
+/// The way from an open DRM file to the totals that i915 or xe keeps for it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct ClientLayout {
+    pub file_private: u32,
+    pub file_id: u32,
+    /// From i915's private structure to the one with the totals. xe has just one.
+    pub private_client: u32,
+    /// These three are in the structure with the totals. Only an old i915 has an id there.
+    pub references: u32,
+    pub totals: u32,
+    pub own_id: u32,
+    /// From xe's device to the rate of its cycles.
+    pub device_gt: u32,
+    pub gt_clock: u32,
 }

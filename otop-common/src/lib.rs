@@ -7,3 +7,4 @@ pub mod histogram;
 pub mod layout;
 pub mod maps;
 pub mod ring;
+pub mod sharing;

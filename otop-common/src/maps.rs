@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::histogram::Histogram;
-use crate::ring::Ticket;
+use crate::ring::{RingClock, Ticket};
 
 pub const MAX_JOBS: u32 = 16_384;
 /// The first few jobs in flight have a slot, which is several times cheaper than a map's entry.
@@ -12,6 +12,7 @@ pub const MAX_USAGES: u32 = 8_192;
 pub const MAX_PROCESSES: u32 = 8_192;
 pub const MAX_RINGS: u32 = 4_096;
 pub const MAX_FILES: u32 = 4_096;
+pub const MAX_CLOSED_CLIENTS: u32 = 4_096;
 pub const MAX_ANCESTORS: usize = 32;
 
 /// A driver's own ioctls have the numbers from here on.
@@ -66,7 +67,7 @@ pub struct UsageKey {
 
 /// The kernel compares keys byte by byte, so long ones are replaced by 64 bits of their digest.
 #[inline(always)]
-fn digest<const N: usize>(words: [u64; N]) -> u64 {
+pub fn digest<const N: usize>(words: [u64; N]) -> u64 {
     words.into_iter().fold(0, |sum: u64, word| {
         let mixed = (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         mixed ^ mixed >> 29
@@ -86,6 +87,10 @@ impl UsageKey {
 pub struct Usage {
     pub key: UsageKey,
     pub busy_ns: u64,
+    /// The part of `busy_ns` that goes to other rings on the same hardware.
+    pub yielded_ns: u64,
+    /// The part of `busy_ns` that no event vouches for.
+    pub guessed_ns: u64,
     /// The `Ticket::run_ns` of the newest job in `busy_ns`.
     pub charged_run_ns: u64,
     pub submitted: u64,
@@ -96,6 +101,20 @@ pub struct Usage {
     pub ring: Name,
     pub latency: Histogram,
     pub waits: Histogram,
+}
+
+/// A ring, under the address of its scheduler.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Ring {
+    pub clock: RingClock,
+    /// One more than the index of the hardware that it shares, or 0 if it has its own.
+    pub hardware: u32,
+    pub rank: u32,
+    /// 1 while that hardware counts it among its busy rings.
+    pub counts_as_busy: u64,
+    /// The hardware's `yielded_ns` for its rank when its first job started.
+    pub yield_mark_ns: u64,
 }
 
 /// Unlike its address, this is one job's for ever.
@@ -122,27 +141,36 @@ pub struct Job {
     pub id: FenceId,
     /// 0 if it was queued before the probes attached.
     pub queued_ns: u64,
+    /// When the scheduler's worker took it, which is just before the hand-over. 0 until then.
+    pub taken_ns: u64,
     /// All zeros until it is handed to the ring.
     pub ticket: Ticket,
     /// Non-zero between the driver's mark and the scheduler's queue event.
-    pub announced: u64,
+    pub announced: u32,
+    /// Non-zero once the fences that it depends on have been reported.
+    pub dependencies_sent: u32,
+    /// Non-zero once a probe has begun to charge it.
+    pub closing: u64,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct JobSlots {
-    /// How many jobs found their slot taken. While it is 0, the map need not be searched.
+    /// How many jobs found their slot taken. While it is 0, the map need not be read.
     pub in_the_map: u64,
     pub slots: [JobSlot; JOB_SLOTS],
 }
 
-/// Both numbers are the address of the job's fence, or 0. A copy in which they differ caught it changing.
+/// `filled_for` and `claimed_for` are the address of the job's fence, or 0. A copy in
+/// which they differ caught the slot changing.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct JobSlot {
     pub filled_for: u64,
     pub job: Job,
     pub claimed_for: u64,
+    /// How many of the jobs in the map belong in this slot.
+    pub displaced: u64,
 }
 
 #[repr(C)]
@@ -198,11 +226,51 @@ pub struct Xid {
     pub code: u64,
 }
 
+/// A client of i915 or xe that is gone, with what its fdinfo would have said last.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ClosedClient {
+    /// The process that closed it.
+    pub process: ProcessKey,
+    /// fdinfo's `drm-client-id`.
+    pub id: u64,
+    /// When it was closed, and once it has been freed, when that was.
+    pub time_ns: u64,
+    pub device: Name,
+    /// `I915` or `XE`.
+    pub driver: u32,
+    pub cycles_a_second: u32,
+    /// By the driver's class of engine: nanoseconds on i915, and cycles on xe.
+    /// i915 has five classes, so its last figure means nothing.
+    pub totals: [u64; 6],
+}
+
+impl ClosedClient {
+    pub const I915: u32 = 0;
+    pub const XE: u32 = 1;
+}
+
+/// The events whose programs have spares.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Relayed {
+    Queue,
+    Run,
+    JobSignal,
+    Blocked,
+    FenceSignal,
+    I915Request,
+    UserQueue,
+    WaitStart,
+    WaitEnd,
+}
+
+pub const RELAYED_EVENTS: usize = Relayed::WaitEnd as usize + 1;
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Mishaps {
-    /// Events that found a map or the buffer full.
+    /// Events that found a map or the buffer full, or whose job's owner cannot be told.
     pub no_room: u64,
-    /// Events that a spare program handled, because the kernel skipped the first.
-    pub rescued: u64,
+    /// For each `Relayed` event, how many that the kernel skipped were made up for.
+    pub rescued: [u64; RELAYED_EVENTS],
 }

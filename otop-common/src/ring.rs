@@ -7,6 +7,45 @@ use bytemuck::{Pod, Zeroable};
 
 /// A driver refuses a job at once, and no job is reset for a timeout this soon.
 const LONGEST_REFUSAL_NS: u64 = 10_000_000;
+/// A driver takes less than this to hand a job over, unless its worker is held up.
+const LONGEST_HAND_OVER_NS: u64 = 50_000;
+
+/// What is known of the moment at which a job began to execute. The driver gives the job
+/// to the hardware somewhere between the run event and the signal of the "scheduled" fence.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HandOver {
+    /// Each is put off to the end of the job ahead, and the latest is not after the job's own end.
+    pub earliest_ns: u64,
+    pub latest_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Start {
+    pub started_ns: u64,
+    /// How much of the job's time no event vouches for.
+    pub guessed_ns: u64,
+}
+
+impl HandOver {
+    /// Drivers ring the doorbell last, so a job normally starts at the latest moment. If
+    /// the worker was held up, nothing says whether that was before the doorbell or after.
+    /// The job then gets the length nearest to its process's usual one that the bounds allow.
+    #[inline(always)]
+    pub fn start(self, done_ns: u64, usual_length_ns: impl FnOnce() -> Option<u64>) -> Start {
+        let Self { earliest_ns, latest_ns } = self;
+        let earliest_ns = earliest_ns.min(latest_ns);
+        let ended_first = latest_ns >= done_ns;
+        if !ended_first && latest_ns - earliest_ns <= LONGEST_HAND_OVER_NS {
+            return Start { started_ns: latest_ns, guessed_ns: 0 };
+        }
+        let started_ns = match usual_length_ns() {
+            Some(length_ns) => done_ns.saturating_sub(length_ns).max(earliest_ns).min(latest_ns),
+            None if ended_first => earliest_ns,
+            None => latest_ns,
+        };
+        Start { started_ns, guessed_ns: latest_ns - started_ns }
+    }
+}
 
 /// A job's place on its ring.
 #[repr(C)]
@@ -69,7 +108,8 @@ impl RingClock {
         self.free_ns = self.free_ns.max(now_ns);
         self.retired_ns = self.retired_ns.max(ticket.run_ns);
         self.unseen = 0;
-        let refused = ending == Ending::Failed && now_ns - started_ns < LONGEST_REFUSAL_NS;
+        let refused =
+            ending == Ending::Failed && now_ns.saturating_sub(ticket.run_ns) < LONGEST_REFUSAL_NS;
         (!refused).then_some(started_ns)
     }
 
@@ -102,7 +142,18 @@ impl RingClock {
     /// When the first job on the ring started.
     #[inline(always)]
     pub fn start_of(&self, ticket: Ticket) -> u64 {
-        ticket.run_ns.max(self.free_ns)
+        self.free_from(ticket.run_ns)
+    }
+
+    /// A time, or the end of the latest job if that came after it.
+    #[inline(always)]
+    pub fn free_from(&self, ns: u64) -> u64 {
+        ns.max(self.free_ns)
+    }
+
+    #[inline(always)]
+    pub fn is_busy(&self) -> bool {
+        self.unseen > 0 || self.handed_ns > self.retired_ns
     }
 }
 
@@ -167,6 +218,40 @@ mod tests {
     #[test]
     fn a_lost_job_is_not_charged_for_the_idle_time_before_it() {
         assert_eq!(RingClock::new(MS, 0).finish_unseen(50 * MS), None);
+    }
+
+    #[test]
+    fn a_job_that_a_reset_throws_out_behind_a_hung_one_was_not_refused() {
+        let mut ring = RingClock::default();
+        let hung = ring.hand_over(MS);
+        let innocent = ring.hand_over(2 * MS);
+        ring.finish(hung, Ending::Failed, 2_000 * MS);
+        assert_eq!(ring.finish(innocent, Ending::Failed, 2_000 * MS), Some(2_000 * MS));
+        assert!(!ring.is_busy());
+    }
+
+    #[test]
+    fn an_ordinary_hand_over_is_no_guess() {
+        let hand_over = HandOver { earliest_ns: MS, latest_ns: MS + 20_000 };
+        let start = hand_over.start(5 * MS, || Some(9 * MS));
+        assert_eq!(start, Start { started_ns: MS + 20_000, guessed_ns: 0 });
+    }
+
+    #[test]
+    fn a_job_whose_worker_was_held_up_gets_its_usual_length_within_the_bounds() {
+        let hand_over = HandOver { earliest_ns: MS, latest_ns: 4 * MS };
+        let length_ns = |usual_ns| 6 * MS - hand_over.start(6 * MS, || usual_ns).started_ns;
+        assert_eq!(length_ns(Some(3 * MS)), 3 * MS);
+        assert_eq!(length_ns(Some(MS)), 2 * MS, "it ran for at least this long");
+        assert_eq!(length_ns(Some(9 * MS)), 5 * MS, "it cannot have begun before its run");
+        assert_eq!(length_ns(None), 2 * MS);
+        assert_eq!(hand_over.start(6 * MS, || Some(3 * MS)).guessed_ns, MS);
+    }
+
+    #[test]
+    fn a_job_that_ended_before_its_worker_went_on_still_has_a_length() {
+        let hand_over = HandOver { earliest_ns: MS, latest_ns: MS + 30_000 };
+        assert_eq!(hand_over.start(MS + 30_000, || None).started_ns, MS);
     }
 
     proptest! {

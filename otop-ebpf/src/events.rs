@@ -10,8 +10,10 @@ use bytemuck::Zeroable;
 use otop_common::events::{Event, JobEvent, is_eviction};
 use otop_common::layout::Layout;
 use otop_common::maps::Job;
+use otop_common::ring::Start;
 
 use crate::files::argument;
+use crate::jobs::Close;
 use crate::kernel::{Object, now_ns};
 use crate::maps::{count_loss, layout};
 use crate::processes;
@@ -32,9 +34,11 @@ pub fn send<T: 'static>(fill: impl FnOnce() -> T) {
 }
 
 #[inline(always)]
-pub fn job_ended(layout: &Layout, job: &Job, started_ns: Option<u64>, done_ns: u64, ending: u64) {
+pub fn job_ended(layout: &Layout, job: &Job, start: Start, how: Close) {
     if CAN_TRACE.load() != 0 && layout.tracing != 0 {
-        send(|| JobEvent { job: *job, started_ns: started_ns.unwrap_or(0), done_ns, ending });
+        let Start { started_ns, guessed_ns } = start;
+        let Close { ending, done_ns, seen_ns } = how;
+        send(|| JobEvent { job: *job, started_ns, guessed_ns, done_ns, seen_ns, ending });
     }
 }
 

@@ -3,20 +3,23 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::{map, raw_tracepoint, tracepoint};
-use aya_ebpf::maps::{Array, LruHashMap};
+use aya_ebpf::maps::{Array, LruHashMap, PerCpuArray};
 use aya_ebpf::programs::{RawTracePointContext as Context, TracePointContext};
 use otop_common::events::{Event, FenceName};
 use otop_common::layout::{FenceLayout, Layout};
 use otop_common::maps::FenceId;
 
 use crate::events::{event, send};
-use crate::kernel::Object;
-use crate::maps::{add, layout, zeros};
+use crate::in_flight;
+use crate::kernel::{Object, now_ns};
+use crate::maps::{add, can_be_preempted, layout, zeros};
+use crate::relay::Turn;
 
-/// With the members of arrays. The rest are seen only if the scheduler reports that they block the job.
-const MOST_DEPENDENCIES: u32 = 16;
+/// Each fence, timeline point and array takes a step. The fences beyond these
+/// are seen only if the scheduler reports that they block the job.
+const MOST_STEPS: u32 = 32;
 /// A larger array counts as one fence.
-const MOST_IN_AN_ARRAY: u32 = 8;
+const MOST_IN_AN_ARRAY: u32 = 16;
 /// An xarray's entry with these low bits is a node, or a marker if it is small.
 const INTERNAL_ENTRY: u64 = 2;
 
@@ -85,96 +88,182 @@ pub fn is_signalled(layout: &FenceLayout, fence: Object) -> bool {
     fence.read::<u64>(layout.flags) as u32 & layout.signalled_mask != 0
 }
 
-#[inline(never)]
-fn report(layout: &FenceLayout, job: &[u64; 2], fence: Object) {
-    if is_signalled(layout, fence) {
-        return;
-    }
-    let id = introduce(layout, fence);
-    if AWAITED.insert(id, 0, BPF_NOEXIST.into()).is_ok()
-        && let Some(count) = awaited(fence)
-    {
-        add(count, 1);
-    }
-    // Again, or a signal in between would be missed and the job look stuck for ever.
+/// A job whose dependencies are being reported, and how far that has got.
+#[repr(C)]
+struct Walk {
+    job: [u64; 2],
+    /// Fences that were signalled before this time never held the job up.
+    queued_ns: u64,
+    /// The next fence to look at, or 0 to take it from `slot`.
+    next: Object,
+    /// The address of the next slot in the job's list, or 0.
+    slot: Object,
+    /// The array that is being read, and how many of its fences are left.
+    members: Object,
+    left: u64,
+    /// The kind of event for the current slot's fences.
+    kind: u64,
+}
+
+#[inline(always)]
+fn report(layout: &FenceLayout, walk: &Walk, fence: Object) {
+    let send_dependency = |id| {
+        send(|| Event { fence: id, details: walk.job, ..event(walk.kind as u32) });
+    };
     if !is_signalled(layout, fence) {
-        send(|| Event { fence: id, details: *job, ..event(Event::DEPENDENCY) });
+        let id = introduce(layout, fence);
+        if AWAITED.insert(id, 0, BPF_NOEXIST.into()).is_ok()
+            && let Some(count) = awaited(fence)
+        {
+            add(count, 1);
+        }
+        // Again, or a signal in between would be missed and the job look stuck for ever.
+        if !is_signalled(layout, fence) {
+            return send_dependency(id);
+        }
+    }
+    // This probe can run late, and the fence itself remembers when it was signalled.
+    let time_ns: u64 = fence.read(layout.signal_time);
+    if walk.queued_ns < time_ns && time_ns <= now_ns() {
+        let id = fence.read(layout.id);
+        send_dependency(id);
+        send(|| Event { fence: id, time_ns, ..event(Event::SIGNALLED) });
     }
 }
 
-/// Reports `first` and the fences at `more`, up to an empty slot. It is one loop,
-/// since the verifier takes seconds over one for arrays inside one for slots.
-#[inline(always)]
-fn depend(layout: &FenceLayout, job: &[u64; 2], first: Object, mut more: Object) {
-    let (mut next, mut members, mut left) = (first, Object(0), 0u32);
-    for _ in 0..MOST_DEPENDENCIES {
-        if left > 0 {
-            left -= 1;
-            report(layout, job, members.follow(8 * left));
-            continue;
+/// Looks at one fence, timeline point or array. Returns whether there may be more.
+#[inline(never)]
+fn step(layout: &FenceLayout, walk: &mut Walk) -> bool {
+    let mut fence = walk.next;
+    if walk.left > 0 {
+        walk.left -= 1;
+        fence = walk.members.follow(8 * walk.left as u32);
+    } else {
+        if fence.0 == 0 && walk.slot.0 != 0 {
+            fence = walk.slot.follow(0);
+            walk.slot = walk.slot.at(8);
+            walk.kind = Event::DEPENDENCY.into();
         }
-        if next.0 == 0 || next.0 & 3 != 0 {
+        if fence.0 == 0 || fence.0 & 3 != 0 {
+            return false;
+        }
+        walk.next = Object(0);
+        // A point on a timeline stands for its own work and for all the points before it.
+        if is_kind(layout, fence, layout.chain_operations) {
+            walk.next = fence.follow(layout.chain_previous);
+            walk.kind = Event::WRAPPED_DEPENDENCY.into();
+            fence = fence.follow(layout.chain_fence);
+        }
+        if is_kind(layout, fence, layout.array_operations) {
+            let count: u32 = fence.read(layout.array_count);
+            if count <= MOST_IN_AN_ARRAY {
+                walk.members = fence.follow(layout.array_fences);
+                walk.left = count.into();
+                walk.kind = Event::WRAPPED_DEPENDENCY.into();
+                return true;
+            }
+        }
+    }
+    report(layout, walk, fence);
+    true
+}
+
+/// The state of each walk that is under way, for each CPU and program. It is not on the
+/// stack, because the verifier would then follow every path through every step.
+#[map]
+static WALKS: PerCpuArray<Walk> = PerCpuArray::with_max_entries(WALKERS * TURNS, 0);
+
+const TURNS: u32 = 3;
+const WALKERS: u32 = 3;
+
+/// The programs that walk. The kernel never has a CPU in one program twice.
+#[derive(Clone, Copy)]
+enum Walker {
+    Queue,
+    Blocked,
+    HandOver,
+}
+
+/// Reports `first`, and then the fences from `slot` on up to an empty one.
+#[inline(always)]
+fn depend(layout: &Layout, walker: Walker, turn: Turn, job: Object, first: Object, slot: Object) {
+    let Some(walk) = WALKS.get_ptr_mut(walker as u32 * TURNS + turn as u32) else { return };
+    // SAFETY: the pointer is to a live map value, which only this run uses.
+    let walk = unsafe { &mut *walk };
+    let fence = job.follow(layout.scheduler.job_fence);
+    let mut queued_ns = u64::MAX;
+    if let Some(record) = in_flight::find(fence.0).filter(|record| record.queued_ns != 0) {
+        queued_ns = record.queued_ns;
+        if !matches!(walker, Walker::Blocked) {
+            record.dependencies_sent = 1;
+        }
+    }
+    *walk = Walk {
+        job: fence.read(layout.scheduler.fence_id),
+        queued_ns,
+        next: first,
+        slot,
+        members: Object(0),
+        left: 0,
+        kind: Event::DEPENDENCY.into(),
+    };
+    for _ in 0..MOST_STEPS {
+        if !step(&layout.fences, walk) {
             return;
         }
-        let fence = without_chain(layout, next);
-        (next, more) = if more.0 == 0 { (more, more) } else { (more.follow(0), more.at(8)) };
-        if is_kind(layout, fence, layout.array_operations) {
-            (left, members) = (fence.read(layout.array_count), fence.follow(layout.array_fences));
-        }
-        if left == 0 || left > MOST_IN_AN_ARRAY {
-            left = 0;
-            report(layout, job, fence);
-        }
     }
+}
+
+/// Older kernels have no event for what a job depends on, so this reads the job's own list.
+#[inline(always)]
+fn depend_on_list(layout: &Layout, walker: Walker, turn: Turn, job: Object) {
+    let mut first = job.follow(layout.scheduler.job_dependencies);
+    let mut slot = Object(0);
+    if first.0 == 0 {
+        return;
+    }
+    if first.0 & 3 == INTERNAL_ENTRY {
+        slot = Object(first.0 - INTERNAL_ENTRY).at(layout.scheduler.node_slots);
+        first = Object(0);
+    }
+    depend(layout, walker, turn, job, first, slot);
+}
+
+/// A job is being queued. If the kernel skips this, `signalled` makes up for it.
+#[raw_tracepoint]
+pub fn job_dependencies(context: Context) -> u32 {
+    if let Some(layout) = layout() {
+        depend_on_list(layout, Walker::Queue, Turn::First, Object(context.arg(0)));
+    }
+    0
+}
+
+/// Arguments: a job, and a fence that holds it up. Drivers add some this late. A spare
+/// cannot tell that this was done before, and user space drops what comes twice.
+#[inline(always)]
+pub fn blocked(context: &Context, turn: Turn) -> Option<()> {
+    let job = Object(context.arg(0));
+    depend(layout()?, Walker::Blocked, turn, job, Object(context.arg(1)), Object(0));
+    Some(())
 }
 
 #[inline(always)]
-fn id_of(layout: &Layout, job: Object) -> [u64; 2] {
-    job.follow(layout.scheduler.job_fence).read(layout.scheduler.fence_id)
-}
-
-/// A job is being queued. Older kernels have no event for what it depends on,
-/// so this reads the job's own list.
-#[raw_tracepoint]
-pub fn job_dependencies(context: Context) -> u32 {
-    let Some(layout) = layout() else { return 0 };
-    let job = Object(context.arg(0));
-    let root = job.follow(layout.scheduler.job_dependencies);
-    if root.0 == 0 {
-        return 0;
+pub fn signalled(context: &Context, turn: Turn) -> Option<()> {
+    let fence = Object(context.arg(0));
+    // This is a job's hand-over. The kernels that can skip a probe keep its list until then.
+    if can_be_preempted()
+        && let Some(job) = in_flight::find(fence.0)
+        && job.address != 0
+        && job.dependencies_sent == 0
+    {
+        depend_on_list(layout()?, Walker::HandOver, turn, Object(job.address));
     }
-    let (first, more) = if root.0 & 3 == INTERNAL_ENTRY {
-        let slots = Object(root.0 - INTERNAL_ENTRY).at(layout.scheduler.node_slots);
-        (slots.follow(0), slots.at(8))
-    } else {
-        (root, Object(0))
-    };
-    depend(&layout.fences, &id_of(layout, job), first, more);
-    0
-}
-
-/// Arguments: a job, and a fence that holds it up. Drivers add some this late.
-#[raw_tracepoint]
-pub fn job_blocked(context: Context) -> u32 {
-    if let Some(layout) = layout() {
-        let job = id_of(layout, Object(context.arg(0)));
-        depend(&layout.fences, &job, Object(context.arg(1)), Object(0));
-    }
-    0
-}
-
-#[raw_tracepoint]
-pub fn fence_signalled(context: Context) -> u32 {
-    let Some(count) = awaited(Object(context.arg(0))).filter(|count| **count != 0) else {
-        return 0;
-    };
-    let Some(layout) = layout() else { return 0 };
-    let fence: FenceId = Object(context.arg(0)).read(layout.fences.id);
-    if AWAITED.remove(fence).is_ok() {
-        add(count, u32::MAX);
-        send(|| Event { fence, ..event(Event::SIGNALLED) });
-    }
-    0
+    let count = awaited(fence).filter(|count| **count != 0)?;
+    let id: FenceId = fence.read(layout()?.fences.id);
+    AWAITED.remove(id).ok()?;
+    add(count, 1u32.wrapping_neg());
+    send(|| Event { fence: id, ..event(Event::SIGNALLED) });
+    Some(())
 }
 
 /// A fence's names come from calls into its driver, which only the kernel's own

@@ -1,7 +1,7 @@
 //! The jobs in flight, by the address of their fence: in a slot if theirs is free, or else in a map.
 
 use core::intrinsics::AtomicOrdering::SeqCst;
-use core::intrinsics::{atomic_cxchg, atomic_xchg};
+use core::intrinsics::atomic_cxchg;
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
@@ -27,10 +27,10 @@ fn slot(fence: u64) -> Option<(&'static mut JobSlot, &'static mut u64)> {
 
 #[inline(always)]
 pub fn find(fence: u64) -> Option<&'static mut Job> {
-    let (slot, in_the_map) = slot(fence)?;
+    let (slot, _) = slot(fence)?;
     if slot.filled_for == fence {
         Some(&mut slot.job)
-    } else if *in_the_map != 0 {
+    } else if slot.displaced != 0 {
         maps::find(&JOBS, &fence)
     } else {
         None
@@ -41,16 +41,13 @@ pub fn find(fence: u64) -> Option<&'static mut Job> {
 #[inline(always)]
 pub fn insert(fence: u64, job: &Job) -> Option<()> {
     let (slot, in_the_map) = slot(fence)?;
-    // SAFETY: both are aligned integers in a live map value.
-    unsafe {
-        if !atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(&raw mut slot.claimed_for, 0, fence).1 {
-            return JOBS
-                .insert(fence, job, BPF_NOEXIST.into())
-                .ok()
-                .map(|()| maps::add(in_the_map, 1));
-        }
+    if maps::claim(&mut slot.claimed_for, fence) {
         slot.job = *job;
-        atomic_xchg::<u64, { SeqCst }>(&raw mut slot.filled_for, fence);
+        maps::exchange(&mut slot.filled_for, fence);
+    } else {
+        JOBS.insert(fence, job, BPF_NOEXIST.into()).ok()?;
+        maps::add(&mut slot.displaced, 1);
+        maps::add(in_the_map, 1);
     }
     Some(())
 }
@@ -58,12 +55,15 @@ pub fn insert(fence: u64, job: &Job) -> Option<()> {
 #[inline(always)]
 pub fn remove(fence: u64) -> Option<()> {
     let (slot, in_the_map) = slot(fence)?;
-    // SAFETY: as in `insert`.
-    unsafe {
-        if !atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(&raw mut slot.filled_for, fence, 0).1 {
-            return JOBS.remove(fence).ok().map(|()| maps::add(in_the_map, u64::MAX));
-        }
-        atomic_xchg::<u64, { SeqCst }>(&raw mut slot.claimed_for, 0);
+    // SAFETY: it is an aligned integer in a live map value.
+    let (_, was_in_slot) =
+        unsafe { atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(&raw mut slot.filled_for, fence, 0) };
+    if was_in_slot {
+        maps::exchange(&mut slot.claimed_for, 0);
+    } else {
+        JOBS.remove(fence).ok()?;
+        maps::add(&mut slot.displaced, 1u64.wrapping_neg());
+        maps::add(in_the_map, 1u64.wrapping_neg());
     }
     Some(())
 }

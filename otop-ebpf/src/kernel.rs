@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use aya_ebpf::helpers::generated as helpers;
 
 /// A kernel object, by its address. A failed read gives zeros.
+#[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Object(pub u64);
 

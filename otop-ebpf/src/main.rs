@@ -6,6 +6,7 @@
 #![expect(internal_features, reason = "BPF has no stable atomic add")]
 
 mod api;
+mod closing;
 mod events;
 mod fences;
 mod files;
@@ -16,6 +17,7 @@ mod maps;
 mod processes;
 mod relay;
 mod requests;
+mod rings;
 mod waits;
 
 #[unsafe(link_section = "license")]

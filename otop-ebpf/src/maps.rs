@@ -1,13 +1,19 @@
 //! The maps, and the few things that the probes do with them.
 
-use core::intrinsics::{AtomicOrdering, atomic_xadd};
+use core::intrinsics::AtomicOrdering::{Relaxed, SeqCst};
+use core::intrinsics::{atomic_cxchg, atomic_xadd, atomic_xchg};
 
+use aya_ebpf::Global;
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
 use otop_common::layout::Layout;
 use otop_common::maps::*;
-use otop_common::ring::RingClock;
+
+/// Whether a task can be preempted inside a probe. It is a constant once loaded,
+/// so other kernels do not even run the check.
+#[unsafe(no_mangle)]
+static PREEMPTIBLE: Global<u8> = Global::new(0);
 
 #[map]
 static LAYOUT: Array<Layout> = Array::with_max_entries(1, 0);
@@ -16,15 +22,16 @@ static LAYOUT: Array<Layout> = Array::with_max_entries(1, 0);
 #[map]
 static LAST_READ: Array<u64> = Array::with_max_entries(1, 0);
 
+/// A job that was queued after this time has a record, unless the kernel skipped its event.
+#[map]
+static COMPLETE_SINCE: Array<u64> = Array::with_max_entries(1, 0);
+
 #[map]
 static MISHAPS: Array<Mishaps> = Array::with_max_entries(1, 0);
 
 /// How many entries `create` has made. While it stays the same, user space knows every key.
 #[map]
 static CREATED: Array<u64> = Array::with_max_entries(1, 0);
-
-#[map]
-pub static RINGS: HashMap<u64, RingClock> = HashMap::with_max_entries(MAX_RINGS, 0);
 
 // These have large values and few insertions, so they grow on demand.
 #[map]
@@ -49,6 +56,17 @@ pub fn layout() -> Option<&'static Layout> {
 #[inline(always)]
 pub fn last_read_ns() -> Option<u64> {
     LAST_READ.get(0).copied().filter(|&ns| ns != 0)
+}
+
+#[inline(always)]
+pub fn complete_since_ns() -> Option<&'static mut u64> {
+    // SAFETY: the pointer is to a live map value, and any of several writers' times will do.
+    COMPLETE_SINCE.get_ptr_mut(0).map(|time| unsafe { &mut *time })
+}
+
+#[inline(always)]
+pub fn can_be_preempted() -> bool {
+    PREEMPTIBLE.load() != 0
 }
 
 #[inline(always)]
@@ -111,14 +129,28 @@ pub fn count_loss() {
 }
 
 #[inline(always)]
-pub fn count_rescue() {
+pub fn count_rescue(event: Relayed) {
     if let Some(mishaps) = mishaps() {
-        add(&mut mishaps.rescued, 1);
+        add(&mut mishaps.rescued[event as usize], 1);
     }
 }
 
 #[inline(always)]
 pub fn add<T: Copy>(counter: &mut T, amount: T) {
     // SAFETY: the counter is an aligned integer in a map value.
-    unsafe { atomic_xadd::<T, T, { AtomicOrdering::Relaxed }>(counter, amount) };
+    unsafe { atomic_xadd::<T, T, { Relaxed }>(counter, amount) };
+}
+
+/// Stores a value, and returns the one that was there.
+#[inline(always)]
+pub fn exchange(place: &mut u64, value: u64) -> u64 {
+    // SAFETY: the place is an aligned integer in a map value.
+    unsafe { atomic_xchg::<u64, { SeqCst }>(place, value) }
+}
+
+/// Stores a value if the place holds 0, and returns whether it did.
+#[inline(always)]
+pub fn claim(place: &mut u64, value: u64) -> bool {
+    // SAFETY: as in `exchange`.
+    unsafe { atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(place, 0, value).1 }
 }

@@ -29,6 +29,14 @@ pub fn current(layout: &Layout) -> ProcessKey {
 }
 
 #[inline(always)]
+pub fn key_of(layout: &Layout, leader: Object) -> ProcessKey {
+    ProcessKey {
+        pid: leader.read::<u32>(layout.core.task_tgid).into(),
+        start_ns: leader.read(layout.core.task_start),
+    }
+}
+
+#[inline(always)]
 fn all_threads_exiting(layout: &Layout) -> bool {
     let signal = Object::current_task().follow(layout.core.task_signal);
     signal.read::<u32>(layout.core.signal_live) == 0
@@ -115,11 +123,7 @@ pub fn process_rename(context: RawTracePointContext) -> u32 {
     if task.follow(layout.core.task_leader).0 != task.0 {
         return 0;
     }
-    let key = ProcessKey {
-        pid: task.read::<u32>(layout.core.task_tgid).into(),
-        start_ns: task.read(layout.core.task_start),
-    };
-    if let Some(process) = find(&PROCESSES, &key) {
+    if let Some(process) = find(&PROCESSES, &key_of(layout, task)) {
         Object(context.arg(1)).copy_string(&mut process.comm);
     }
     0

@@ -5,12 +5,13 @@ use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use aya_ebpf::programs::RawTracePointContext as Context;
 use bytemuck::Zeroable;
-use otop_common::events::{Event, JobEvent};
+use otop_common::events::Event;
 use otop_common::layout::Layout;
 use otop_common::maps::{FenceId, FileKey, FileUse, Job, Name, UsageKey, Xid};
-use otop_common::ring::Ending;
+use otop_common::ring::{Ending, Start};
 
 use crate::events::{event, job_ended, send};
+use crate::jobs::Close;
 use crate::kernel::{Object, now_ns};
 use crate::maps::{add, create, create_usage, find_usage, layout};
 use crate::relay::Turn;
@@ -55,6 +56,9 @@ fn submit(
         queued_ns: now_ns(),
         ..Job::zeroed()
     };
+    if in_flight::find(fence.0).is_some_and(|known| known.id == record.id) {
+        return None;
+    }
     in_flight::put(fence.0, &record)?;
     let usage = find_usage(&record.usage).or_else(|| {
         processes::introduce_current(layout, &record.usage.process);
@@ -77,7 +81,7 @@ fn finish(fence: Object) -> Option<()> {
     {
         add(&mut usage.finished, 1);
         jobs::count(&mut usage.latency, now_ns.saturating_sub(job.queued_ns));
-        job_ended(layout, job, None, now_ns, Ending::Signalled as u64);
+        job_ended(layout, job, Start::default(), Close::ended(Ending::Signalled, now_ns));
     }
     in_flight::remove(fence.0)
 }
@@ -90,7 +94,7 @@ pub fn sweep(layout: &Layout, fence: Object, job: &Job) -> Option<()> {
     if !is_signalled && fence.read::<FenceId>(layout.requests.fence_id) == job.id {
         return None;
     }
-    job_ended(layout, job, None, now_ns(), JobEvent::VANISHED);
+    job_ended(layout, job, Start::default(), Close::vanished(now_ns()));
     in_flight::remove(fence.0)
 }
 
@@ -99,25 +103,25 @@ fn i915_device(layout: &Layout, engine: Object) -> Object {
     engine.follow(layout.requests.i915_engine_card).follow(layout.requests.i915_card_device)
 }
 
-#[raw_tracepoint]
-pub fn i915_add(context: Context) -> u32 {
-    let (Some(layout), request) = (layout(), Object(context.arg(0))) else { return 0 };
+#[inline(always)]
+pub fn add_i915(context: &Context, _: Turn) -> Option<()> {
+    let layout = layout()?;
+    let request = Object(context.arg(0));
     let engine = request.follow(layout.requests.i915_engine);
     submit(layout, request, engine.0, i915_device(layout, engine), |name| {
         engine.at(layout.requests.i915_engine_name).copy_string(name)
-    });
-    0
+    })
 }
 
 /// Arguments: the device, the queue and the fence.
-#[raw_tracepoint]
-pub fn user_queue_fence(context: Context) -> u32 {
-    let (Some(layout), device) = (layout(), Object(context.arg(0))) else { return 0 };
+#[inline(always)]
+pub fn add_user_queue(context: &Context, _: Turn) -> Option<()> {
+    let layout = layout()?;
+    let device = Object(context.arg(0));
     let kind = Object(context.arg(1)).read::<u32>(layout.requests.user_queue_type).min(3) as usize;
     submit(layout, Object(context.arg(2)), device.0 + kind as u64, device, |name| {
         name[..8].copy_from_slice(&USER_QUEUES[kind & 3])
-    });
-    0
+    })
 }
 
 #[raw_tracepoint]
@@ -174,7 +178,7 @@ pub fn xe_exec(context: Context) -> u32 {
 #[inline(always)]
 fn name_by_class(job: Object) -> Option<()> {
     let layout = layout()?;
-    jobs::mark(job, Turn::First)?;
+    jobs::mark(job)?;
     let usage = find_usage(&in_flight::find(job.read(layout.scheduler.job_fence))?.usage)?;
     let class: u32 = job.follow(layout.requests.xe_queue).read(layout.requests.xe_queue_class);
     usage.ring[..8].copy_from_slice(XE_CLASSES.get(core::hint::black_box(class as usize))?);

@@ -1,7 +1,7 @@
 //! Threads that are blocked on a fence or a syncobj.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
-use aya_ebpf::macros::{kprobe, kretprobe, map, raw_tracepoint};
+use aya_ebpf::macros::{kprobe, kretprobe, map};
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext as Context, RetProbeContext};
 use otop_common::events::Event;
@@ -12,6 +12,7 @@ use crate::events::{event, send};
 use crate::files::argument;
 use crate::kernel::{Object, now_ns};
 use crate::maps::layout;
+use crate::relay::Turn;
 use crate::{fences, processes};
 
 /// Programs poll by waiting for no time, far more often than they submit.
@@ -51,20 +52,21 @@ fn end() -> u32 {
     0
 }
 
-#[raw_tracepoint]
-pub fn wait_start(context: Context) -> u32 {
-    if let Some(layout) = layout() {
-        let fence = fences::without_chain(&layout.fences, Object(context.arg(0)));
-        if !fences::is_signalled(&layout.fences, fence) {
-            start(layout, fences::introduce(&layout.fences, fence), false);
-        }
+/// A spare that does this again only moves the start by an instant.
+#[inline(always)]
+pub fn fence_wait_start(context: &Context, _: Turn) -> Option<()> {
+    let layout = layout()?;
+    let fence = fences::without_chain(&layout.fences, Object(context.arg(0)));
+    if !fences::is_signalled(&layout.fences, fence) {
+        start(layout, fences::introduce(&layout.fences, fence), false);
     }
-    0
+    None
 }
 
-#[raw_tracepoint]
-pub fn wait_end(_: Context) -> u32 {
-    end()
+#[inline(always)]
+pub fn fence_wait_end(_: &Context, _: Turn) -> Option<()> {
+    end();
+    None
 }
 
 #[kprobe]

@@ -1,5 +1,7 @@
 //! The one table of what differs between drivers.
 
+use otop_common::sharing::Rule;
+
 use crate::sample::Kind;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,17 +22,46 @@ pub struct Driver {
     pub scheduling: Scheduling,
     /// The first entry that a ring's name starts with gives its engine in fdinfo.
     rings: &'static [(&'static str, &'static str)],
-    /// Rings that take turns on one piece of hardware, by the start of their names.
-    shared_rings: &'static [&'static str],
+    /// Rings that take turns on one piece of hardware. The first entry that fits counts.
+    shared_rings: &'static [SharedRings],
     /// Only jobs with the driver's mark are the submitting process's own.
     pub marks_jobs: bool,
     /// The ioctls that submit work, counted where there are no scheduler events.
     pub submit_ioctls: &'static [u8],
     pub fdinfo_wakes_device: bool,
+    /// Reading a client's fdinfo takes a lock that its submissions need.
+    pub(crate) fdinfo_holds_up_submissions: bool,
+    /// The probes can read a client's totals when it is closed.
+    pub(crate) reports_closed_clients: bool,
     /// It has events of its own for a job's submission and end.
     pub traces_requests: bool,
     /// What to expect when eBPF's engine time is set beside fdinfo's.
     pub differs_from_fdinfo: &'static str,
+}
+
+#[derive(Debug)]
+pub(crate) struct SharedRings {
+    /// How their names begin. The probes go by this alone, since they know no driver.
+    prefix: &'static str,
+    pub hardware: Hardware,
+    /// A busy ring preempts those of a higher number.
+    pub rank: u32,
+}
+
+/// The pieces of hardware that have more than one ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Hardware {
+    Graphics = 1,
+    Compute,
+    FirstEncoder,
+    SecondEncoder,
+    /// The HEVC encoders of AMD's UVD, which cards have beside the others.
+    FirstUvdEncoder,
+    SecondUvdEncoder,
+}
+
+const fn shared(prefix: &'static str, hardware: Hardware, rank: u32) -> SharedRings {
+    SharedRings { prefix, hardware, rank }
 }
 
 const UNLISTED: Driver = Driver {
@@ -41,10 +72,14 @@ const UNLISTED: Driver = Driver {
     marks_jobs: false,
     submit_ioctls: &[],
     fdinfo_wakes_device: false,
+    fdinfo_holds_up_submissions: false,
+    reports_closed_clients: false,
     traces_requests: false,
     differs_from_fdinfo: "eBPF includes the microseconds that a job takes to reach the hardware and to be reported done; \
                           fdinfo may count a job only when it ends.",
 };
+
+pub(crate) const AMDGPU: &str = "amdgpu";
 
 const FDINFO_ONLY: &str = "This driver's engine time comes from fdinfo alone.";
 
@@ -70,7 +105,7 @@ const fn bypassed(names: &'static [&'static str], submit_ioctls: &'static [u8]) 
 
 const DRIVERS: &[Driver] = &[
     Driver {
-        names: &["amdgpu"],
+        names: &[AMDGPU],
         rings: &[
             ("gfx", "gfx"),
             ("comp_", "compute"),
@@ -88,17 +123,34 @@ const DRIVERS: &[Driver] = &[
             ("uq-comp", "compute"),
             ("uq-dma", "dma"),
         ],
-        shared_rings: &["gfx_low", "gfx_high"],
+        shared_rings: &[
+            shared("gfx_0.1.", Hardware::Graphics, 0),
+            shared("gfx_high", Hardware::Graphics, 0),
+            shared("gfx_", Hardware::Graphics, 1),
+            shared("comp_", Hardware::Compute, 0),
+            shared("vcn_enc_1.", Hardware::SecondEncoder, 0),
+            shared("vcn_enc", Hardware::FirstEncoder, 0),
+            shared("vce", Hardware::FirstEncoder, 0),
+            shared("uvd_enc_1.", Hardware::SecondUvdEncoder, 0),
+            shared("uvd_enc", Hardware::FirstUvdEncoder, 0),
+        ],
+        fdinfo_holds_up_submissions: true,
         marks_jobs: true,
         differs_from_fdinfo: "amdgpu's fdinfo counts only a gang's leader and starts a job slightly differently, \
-                              so a few percent are normal.",
+                              so a few percent are normal. Both columns count the time for which \
+                              a job stood preempted by another ring.",
         submit_ioctls: &[0x04],
         ..UNLISTED
     },
     Driver {
         names: &["msm", "msm_dpu", "msm_mdp", "mdp4", "adreno"],
         rings: &[("ring", "gpu"), ("msm-vm-bind", "vm-bind")],
-        shared_rings: &["ring"],
+        shared_rings: &[
+            shared("ring0", Hardware::Graphics, 0),
+            shared("ring1", Hardware::Graphics, 1),
+            shared("ring2", Hardware::Graphics, 2),
+            shared("ring", Hardware::Graphics, 3),
+        ],
         submit_ioctls: &[0x06],
         ..UNLISTED
     },
@@ -109,8 +161,8 @@ const DRIVERS: &[Driver] = &[
             ("vertex-tiler", "vertex-tiler"),
             ("compute-only", "compute-only"),
         ],
-        // Older kernels give every slot this name, so their sum is no slot's load.
-        shared_rings: &["pan_js"],
+        // Older kernels give every slot this name, so they can only be counted as one.
+        shared_rings: &[shared("pan_js", Hardware::Graphics, 0)],
         submit_ioctls: &[0x00],
         ..UNLISTED
     },
@@ -129,6 +181,7 @@ const DRIVERS: &[Driver] = &[
     },
     Driver {
         fdinfo_wakes_device: true,
+        reports_closed_clients: true,
         rings: &[("rcs", "rcs"), ("bcs", "bcs"), ("vcs", "vcs"), ("vecs", "vecs"), ("ccs", "ccs")],
         ..firmware(&["xe"], &[0x09])
     },
@@ -139,6 +192,7 @@ const DRIVERS: &[Driver] = &[
     firmware(&["nouveau"], &[0x12, 0x41]),
     Driver {
         traces_requests: true,
+        reports_closed_clients: true,
         rings: &[
             ("rcs", "render"),
             ("bcs", "copy"),
@@ -210,6 +264,12 @@ pub fn by_ring(ring: &str) -> Option<&'static str> {
         .map(|&(driver, _)| driver)
 }
 
+/// What the probes need to know of every driver's shared rings.
+pub(crate) fn sharing_rules() -> impl Iterator<Item = Rule> {
+    let all = DRIVERS.iter().flat_map(|driver| driver.shared_rings);
+    all.map(|rings| Rule::new(rings.prefix, rings.hardware as u32, rings.rank))
+}
+
 pub fn is_display_only(name: &str) -> bool {
     DISPLAY_ONLY.contains(&name)
 }
@@ -242,6 +302,29 @@ impl Driver {
     }
 
     pub fn shares_hardware(&self, ring: &str) -> bool {
-        self.shared_rings.iter().any(|start| ring.starts_with(start))
+        self.sharing(ring).is_some()
+    }
+
+    pub(crate) fn sharing(&self, ring: &str) -> Option<&'static SharedRings> {
+        self.shared_rings.iter().find(|rings| ring.starts_with(rings.prefix))
+    }
+
+    /// Whether several rings can be at work on one of the engine's units at once.
+    pub(crate) fn has_shared_rings(&self, engine: &str) -> bool {
+        let engine_of = |rings: &SharedRings| self.engine_of(rings.prefix).unwrap_or(rings.prefix);
+        self.shared_rings.iter().any(|rings| engine_of(rings) == engine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use otop_common::sharing::{MAX_RULES, RANKS};
+
+    use super::*;
+
+    #[test]
+    fn the_probes_have_room_for_every_rule() {
+        assert!(sharing_rules().count() <= MAX_RULES);
+        assert!(sharing_rules().all(|rule| (rule.rank as usize) < RANKS));
     }
 }

@@ -98,6 +98,8 @@ struct Row {
     busy_ns: Option<u64>,
     /// Ids, with spaces between them.
     dependencies: String,
+    /// The part of `busy_ns` that is an estimate.
+    guessed_ns: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -158,5 +160,6 @@ fn row(job: &Job, names: &Names, text: fn(&str) -> String) -> Option<Row> {
         done_ns: job.done_ns,
         busy_ns: busy_ns.or((job.outcome == Outcome::Cancelled).then_some(0)),
         dependencies: Vec::from_iter(job.dependencies.iter().map(ToString::to_string)).join(" "),
+        guessed_ns: busy_ns.map(|_| job.guessed_ns),
     })
 }

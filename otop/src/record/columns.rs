@@ -46,6 +46,9 @@ struct Payload {
     #[prost(sint64, repeated, tag = "21")] vblank_time: Vec<i64>,
     #[prost(uint32, repeated, tag = "22")] vblank_crtc: Vec<u32>,
     #[prost(uint32, repeated, tag = "23")] vblank_count: Vec<u32>,
+
+    /// One for each job, up to the last that has any.
+    #[prost(uint64, repeated, tag = "24")] guessed: Vec<u64>,
 }
 
 /// Stores `value` as its difference from the last one.
@@ -170,6 +173,10 @@ impl Payload {
     fn put_job(&mut self, job: &Job, latest: &mut Latest) {
         let present = (0..).zip(job.times()).map(|(bit, time)| u32::from(time.is_some()) << bit);
         self.flags.push(present.sum::<u32>() | if job.carried { CARRIED } else { 0 });
+        if job.guessed_ns > 0 {
+            self.guessed.resize(self.ring.len(), 0);
+            self.guessed.push(job.guessed_ns);
+        }
         self.ring.push(job.ring);
         self.owner.push(job.owner);
         self.outcome.extend(
@@ -238,6 +245,7 @@ impl Payload {
             run_ns: time(2, run),
             started_ns: time(3, started),
             done_ns: time(4, done),
+            guessed_ns: self.guessed.get(row).copied().unwrap_or(0),
             dependencies: (first..*next_dependency).map(dependency).collect::<Option<_>>()?,
         })
     }

@@ -16,6 +16,13 @@ pub struct ClientReading {
     pub device: Text,
     pub info: Arc<ClientInfo>,
     pub freshness: Freshness,
+    /// Left unread because eBPF has its engine time. The counters of the engines that
+    /// eBPF times may have moved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resting: bool,
+    /// The file is closed, and these are its last totals. `process` closed it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub closed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +33,7 @@ pub enum Freshness {
     Current,
     /// As `Current`, and opened since the previous tick: its counters began at 0.
     New,
-    /// Left unread so that the device can sleep. The counters may have moved.
+    /// Left unread so that the device can sleep, or because its driver does not answer. The counters may have moved.
     Stale,
 }
 

@@ -33,6 +33,9 @@ pub struct DeviceReading {
     pub sampled_percent: BTreeMap<Text, f64>,
     /// More than this, and its energy counter has jumped.
     pub power_ceiling_watts: Option<f64>,
+    /// How many separate units an engine has, where sysfs says so.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub engine_units: BTreeMap<Text, u64>,
     pub sensors: Sensors,
 }
 

@@ -43,6 +43,20 @@ pub struct RingUsage {
     pub ages: Ages,
 }
 
+/// The parts of a [`RingUsage`]'s `busy_ns` that are not plainly its submitter's.
+/// Most usages have none.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RingDoubt {
+    pub submitter: Submitter,
+    pub device: Text,
+    pub ring_id: u64,
+    /// What goes to other rings on the same hardware, which were busy at the same time.
+    pub yielded_ns: u64,
+    /// What no event vouches for, because the scheduler's worker was held up.
+    pub guessed_ns: u64,
+}
+
 /// Of the jobs in flight at the end of an interval; 0 if there is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Ages {

@@ -47,6 +47,8 @@ pub struct Sample {
     pub events: Vec<Event>,
     #[serde(skip)]
     pub rings: Vec<RingUsage>,
+    #[serde(skip)]
+    pub ring_doubts: Vec<RingDoubt>,
     /// Has jobs only while otop traces them.
     pub timeline: Timeline,
     pub calls: Vec<Calls>,
@@ -89,6 +91,11 @@ impl Sample {
 #[serde(default)]
 pub struct Coverage {
     pub scheduler: bool,
+    /// AMD's own driver has a second scheduler, and the probes reach only one of the two.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_amdgpu: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_amdgpu: bool,
     /// The marks by which a driver tells a process's jobs from its own.
     pub marks: bool,
     pub calls: bool,
@@ -112,10 +119,22 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// Whether the scheduler that a driver uses was watched.
+    pub fn has_scheduler_of(self, driver: Option<&str>) -> bool {
+        let is_left_out = if driver == Some(crate::drivers::AMDGPU) {
+            self.without_amdgpu
+        } else {
+            self.only_amdgpu
+        };
+        self.scheduler && !is_left_out
+    }
+
     /// For two intervals taken as one.
     pub fn and(self, other: Self) -> Self {
         Self {
             scheduler: self.scheduler && other.scheduler,
+            only_amdgpu: self.only_amdgpu || other.only_amdgpu,
+            without_amdgpu: self.without_amdgpu || other.without_amdgpu,
             marks: self.marks && other.marks,
             calls: self.calls && other.calls,
             all_processes: self.all_processes && other.all_processes,

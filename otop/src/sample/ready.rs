@@ -36,26 +36,34 @@ impl Readiness {
     /// Sets its `ready_ns`: the latest of its queueing, the run of the job
     /// before it in its queue, and its dependencies' signals.
     pub fn finish(&mut self, job: &mut Job, ring: u64) {
+        self.finish_wrapped(job, ring, &[]);
+    }
+
+    /// As [`finish`](Self::finish). The `wrapped` dependencies are inside a timeline point
+    /// or an array, so they hold the job until their end even on its own ring.
+    pub(crate) fn finish_wrapped(&mut self, job: &mut Job, ring: u64, wrapped: &[FenceId]) {
         self.make_room();
         let Job { id, run_ns, done_ns, .. } = *job;
         if let Some(run_ns) = run_ns {
             let before = self.recent.last_runs.insert(id.context, run_ns);
             let before = before.or_else(|| self.older.last_runs.get(&id.context).copied());
-            let signals =
-                job.dependencies.iter().filter_map(|&fence| self.released_ns(fence, ring));
+            let signals = job.dependencies.iter().filter_map(|fence| {
+                let in_order_with = if wrapped.contains(fence) { None } else { Some(ring) };
+                self.released_ns(*fence, in_order_with)
+            });
             let latest = signals.chain(before).filter(|&ns| ns <= run_ns).max();
             job.ready_ns = job.queued_ns.map(|queued_ns| queued_ns.max(latest.unwrap_or(0)));
         }
         self.recent.signals.insert(id, Signal::Job { ring, run_ns, done_ns });
     }
 
-    fn released_ns(&self, fence: FenceId, own_ring: u64) -> Option<u64> {
+    fn released_ns(&self, fence: FenceId, in_order_with: Option<u64>) -> Option<u64> {
         let find =
             |fence| self.recent.signals.get(&fence).or_else(|| self.older.signals.get(&fence));
         match find(fence) {
             // A ring keeps its jobs in order, so there it is enough that the other has run.
             Some(&Signal::Job { ring, run_ns, done_ns }) => {
-                if ring == own_ring {
+                if Some(ring) == in_order_with {
                     run_ns
                 } else {
                     done_ns

@@ -64,6 +64,8 @@ pub struct Job {
     pub run_ns: Option<u64>,
     pub started_ns: Option<u64>,
     pub done_ns: Option<u64>,
+    /// How much of its time, from its start on, no event vouches for.
+    pub guessed_ns: u64,
     pub dependencies: Vec<FenceId>,
 }
 

@@ -78,6 +78,8 @@ impl Descriptor {
             device: self.device.clone(),
             info: self.info.clone(),
             freshness: self.freshness,
+            resting: false,
+            closed: false,
         }
     }
 

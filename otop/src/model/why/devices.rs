@@ -55,7 +55,9 @@ fn blind_spot(device: &Device, block: &Sample, has_jobs: bool) -> Option<&'stati
             "user queues bypass the kernel's GPU scheduler"
         }
         _ if block.coverage.untimed => "the trace has no events for the ends of jobs",
-        _ if !block.coverage.scheduler => "otop could not watch the kernel's GPU scheduler",
+        _ if !block.coverage.has_scheduler_of(device.driver.as_deref()) => {
+            "otop could not watch the kernel's GPU scheduler"
+        }
         Scheduling::Firmware => "firmware decides which job runs",
         _ if !has_jobs && device.busy_percent > Some(50.0) => "otop saw no job for its load",
         Scheduling::InOrder => return None,

@@ -192,7 +192,9 @@ impl Schedule {
     fn released_ns(&self, fence: FenceId, other: usize, job: &Job) -> Option<u64> {
         let other = Some(self.job(other)).filter(|other| other.id.context != job.id.context)?;
         // A ring keeps its jobs in order, so there it is enough that the other has run.
-        let run_is_enough = other.id != fence || other.ring == job.ring;
+        // That does not hold for a wrapped fence, whose job was ready only at the other's end.
+        let waited_for_the_end = job.ready_ns.is_some() && job.ready_ns == other.done_ns;
+        let run_is_enough = other.id != fence || (other.ring == job.ring && !waited_for_the_end);
         Some(other.run_ns.filter(|_| run_is_enough).or(other.done_ns).unwrap_or(NOT_YET))
     }
 

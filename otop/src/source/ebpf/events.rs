@@ -11,7 +11,7 @@ use otop_common::ring::Ending;
 use super::maps::{Contents, table};
 use super::syscall::Table;
 use super::trace::Roster;
-use super::{tally, text};
+use super::{STALE_OBJECT, tally, text};
 use crate::sample::{
     self, EventKind, Eviction, FenceId, Indexer, Job, Outcome, Owner, Readiness, Ring, Signal,
     Timeline, Vblank, Wait,
@@ -32,7 +32,7 @@ enum Raw {
 impl Raw {
     fn time_ns(&self) -> u64 {
         match self {
-            Self::Job(event) => event.done_ns,
+            Self::Job(event) => event.seen_ns,
             Self::Other(event) => event.time_ns,
         }
     }
@@ -50,7 +50,9 @@ pub struct Events {
 #[derive(Default)]
 struct History {
     readiness: Readiness,
+    /// Both are by job. The second has those of its dependencies that were wrapped.
     dependencies: HashMap<FenceId, Vec<FenceId>>,
+    wrapped: HashMap<FenceId, Vec<FenceId>>,
     /// The dependencies of the jobs in flight that have been signalled, and when.
     signals: HashMap<FenceId, u64>,
     in_flight: HashSet<FenceId>,
@@ -71,12 +73,11 @@ struct Builder<'a> {
 
 impl Events {
     pub fn take(ebpf: &mut Ebpf) -> Result<Self, String> {
-        const STALE: &str = "this build's eBPF object is out of date";
         Ok(Self {
-            buffer: RingBuf::try_from(ebpf.take_map("EVENTS").ok_or(STALE)?)
+            buffer: RingBuf::try_from(ebpf.take_map("EVENTS").ok_or(STALE_OBJECT)?)
                 .map_err(|error| format!("cannot map eBPF's buffer: {error}"))?,
-            waits: table(ebpf, "WAITS").ok_or(STALE)?,
-            names: table(ebpf, "FENCE_NAMES").ok_or(STALE)?,
+            waits: table(ebpf, "WAITS").ok_or(STALE_OBJECT)?,
+            names: table(ebpf, "FENCE_NAMES").ok_or(STALE_OBJECT)?,
             held: Vec::new(),
             history: History::default(),
         })
@@ -173,6 +174,9 @@ impl Events {
     fn add_job(&mut self, builder: &mut Builder, event: &JobEvent) {
         let mut job = builder.job(&event.job, &self.history.in_flight);
         job.started_ns = Some(event.started_ns).filter(|&ns| ns != 0);
+        job.guessed_ns = event.guessed_ns;
+        // The job was on the ring by its start, also if the scheduler said so only later.
+        job.run_ns = job.run_ns.map(|ns| ns.min(job.started_ns.unwrap_or(event.done_ns)));
         job.done_ns = Some(event.done_ns.max(job.first_ns().unwrap_or(0)));
         job.dependencies = self.history.dependencies.remove(&job.id).unwrap_or_default();
         job.outcome = match (event.ending, job.started_ns) {
@@ -181,16 +185,20 @@ impl Events {
             (_, None) => Outcome::Cancelled,
             _ => Outcome::Unsignalled,
         };
-        self.history.readiness.finish(&mut job, event.job.usage.ring);
+        let wrapped = self.history.wrapped.remove(&job.id).unwrap_or_default();
+        self.history.readiness.finish_wrapped(&mut job, event.job.usage.ring, &wrapped);
         builder.timeline.jobs.push(job);
     }
 
     fn add_other(&mut self, builder: &mut Builder, event: Event) {
         let Event { time_ns, fence, details: [first, second], .. } = event;
         match event.kind {
-            Event::DEPENDENCY => {
+            Event::DEPENDENCY | Event::WRAPPED_DEPENDENCY => {
                 let job = FenceId { context: first, seqno: second };
                 sample::depend_on(self.history.dependencies.entry(job).or_default(), fence);
+                if event.kind == Event::WRAPPED_DEPENDENCY {
+                    sample::depend_on(self.history.wrapped.entry(job).or_default(), fence);
+                }
             }
             Event::SIGNALLED => {
                 self.history.readiness.signalled(fence, time_ns);
@@ -254,9 +262,9 @@ impl Events {
             .iter()
             .filter_map(|raw| if let Raw::Job(event) = raw { Some(event.job.id) } else { None });
         let about_to_end: HashSet<FenceId> = about_to_end.collect();
-        self.history
-            .dependencies
-            .retain(|id, _| in_flight.contains(id) || about_to_end.contains(id));
+        for by_job in [&mut self.history.dependencies, &mut self.history.wrapped] {
+            by_job.retain(|id, _| in_flight.contains(id) || about_to_end.contains(id));
+        }
         self.history.in_flight = in_flight;
     }
 }

@@ -1,23 +1,42 @@
 //! How many events went unhandled.
 
-use otop_common::maps::Mishaps;
+use std::collections::BTreeMap;
 
-/// Runs that the kernel has skipped so far.
+use otop_common::maps::{Mishaps, Relayed};
+
+/// The runs of one probe that the kernel has skipped so far.
 #[derive(Clone, Copy, Default)]
-pub struct Skipped {
-    /// Of the first program on each event of a job.
+pub struct Misses {
+    /// The event's place among those whose programs can have spares.
+    pub relayed: Option<Relayed>,
     pub first: u64,
-    /// Of the last program there, which is the first where there are no spares.
+    /// Of its last program, which is the first where there are no spares.
     pub last: u64,
+}
+
+#[derive(Default)]
+pub struct Skipped {
+    /// By program, for the probes whose every event counts.
+    pub exact: BTreeMap<&'static str, Misses>,
     /// Of the programs on exec, rename and exit.
     pub processes: u64,
 }
 
 #[derive(Default)]
 pub struct Losses {
-    skipped: Skipped,
+    accounts: BTreeMap<&'static str, Account>,
+    skipped_processes: u64,
     no_room: u64,
-    unrescued: u64,
+}
+
+#[derive(Default)]
+struct Account {
+    /// As of the previous tick.
+    read: Misses,
+    /// How far the losses have been worked out.
+    judged: Misses,
+    /// Skipped runs that were reported as lost, less rescues that no skipped run explains.
+    written_off: i64,
 }
 
 pub struct Loss {
@@ -27,15 +46,32 @@ pub struct Loss {
 }
 
 impl Losses {
-    pub fn advance(&mut self, skipped: Skipped, mishaps: Mishaps) -> Loss {
-        let before = std::mem::replace(&mut self.skipped, skipped);
-        let no_room =
-            mishaps.no_room.saturating_sub(std::mem::replace(&mut self.no_room, mishaps.no_room));
+    pub fn advance(&mut self, skipped: &Skipped, mishaps: Mishaps) -> Loss {
+        let mut events = mishaps.no_room.saturating_sub(self.no_room);
+        self.no_room = mishaps.no_room;
+        for (program, &misses) in &skipped.exact {
+            let rescued = misses.relayed.map_or(0, |event| mishaps.rescued[event as usize]);
+            events += self.accounts.entry(program).or_default().advance(misses, rescued);
+        }
+        let maybe_exits = skipped.processes > self.skipped_processes;
+        self.skipped_processes = skipped.processes;
+        Loss { events, maybe_exits }
+    }
+}
+
+impl Account {
+    /// Returns how many more events are lost.
+    fn advance(&mut self, now: Misses, rescued: u64) -> u64 {
+        // A queue event is made up for when its job runs, so it gets one more tick for that.
+        let due = if now.relayed == Some(Relayed::Queue) { self.read } else { now };
+        self.read = now;
+        self.written_off = self.written_off.min(now.first as i64 - rescued as i64);
+        let outstanding = due.first as i64 - rescued as i64 - self.written_off;
         // A rescue may be under way, but an event is lost only if the last program missed it too.
-        let outstanding = skipped.first.saturating_sub(mishaps.rescued + self.unrescued);
-        let unrescued = outstanding.min(skipped.last.saturating_sub(before.last));
-        self.unrescued += unrescued;
-        Loss { events: no_room + unrescued, maybe_exits: skipped.processes > before.processes }
+        let lost = (outstanding.max(0) as u64).min(due.last.saturating_sub(self.judged.last));
+        self.judged = due;
+        self.written_off += lost as i64;
+        lost
     }
 }
 
@@ -43,17 +79,39 @@ impl Losses {
 mod tests {
     use super::*;
 
+    /// Takes the runs skipped by the first and the last program, the rescues, and the full maps.
+    fn ticks(event: Relayed) -> impl FnMut(u64, u64, u64, u64) -> u64 {
+        let mut losses = Losses::default();
+        move |first, last, rescued, no_room| {
+            let exact = [("probe", Misses { relayed: Some(event), first, last })].into();
+            let mut mishaps = Mishaps { no_room, ..Mishaps::default() };
+            mishaps.rescued[event as usize] = rescued;
+            losses.advance(&Skipped { exact, processes: 9 }, mishaps).events
+        }
+    }
+
     #[test]
     fn a_skipped_run_is_lost_unless_a_spare_made_it() {
-        let mut losses = Losses::default();
-        let mut tick = |first, last, rescued, no_room| {
-            losses
-                .advance(Skipped { first, last, processes: 9 }, Mishaps { no_room, rescued })
-                .events
-        };
+        let mut tick = ticks(Relayed::I915Request);
         assert_eq!(tick(10, 4, 10, 0), 0, "all were rescued");
         assert_eq!(tick(11, 4, 10, 0), 0, "one is about to be");
         assert_eq!(tick(20, 9, 18, 0), 2);
         assert_eq!(tick(20, 12, 18, 5), 5, "only the full map is new");
+    }
+
+    #[test]
+    fn a_queue_event_is_lost_only_if_its_job_has_not_run_a_tick_later() {
+        let mut tick = ticks(Relayed::Queue);
+        assert_eq!(tick(5, 5, 3, 0), 0);
+        assert_eq!(tick(5, 5, 4, 0), 1);
+        assert_eq!(tick(5, 5, 4, 0), 0, "it is reported once");
+    }
+
+    #[test]
+    fn a_rescue_that_comes_too_late_hides_no_later_loss() {
+        let mut tick = ticks(Relayed::I915Request);
+        assert_eq!(tick(1, 1, 0, 0), 1);
+        assert_eq!(tick(1, 1, 1, 0), 0);
+        assert_eq!(tick(2, 2, 1, 0), 1);
     }
 }

@@ -3,11 +3,13 @@
 mod api;
 mod btf;
 mod catalogue;
+mod closed;
 mod events;
 mod losses;
 mod maps;
 mod offsets;
 mod probes;
+mod schedulers;
 mod syscall;
 mod tally;
 mod trace;
@@ -22,7 +24,7 @@ use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use otop_common::api::MAX_THREADS;
 use otop_common::layout::Layout;
-use otop_common::maps::{FileKey, FileUse, Job, MAX_USAGES, ProcessKey};
+use otop_common::maps::{FileKey, FileUse, MAX_USAGES, ProcessKey};
 
 use super::files::read_text;
 use super::process::Procfs;
@@ -30,20 +32,21 @@ use super::{Check, Options, Status, monotonic_ns};
 use crate::sample::{Coverage, Event, EventKind, Submitter, Text};
 use api::Api;
 use catalogue::{PARTS, Part, TRACING_PROBES};
+use closed::{ClosedClients, Closures};
 use events::Events;
 use losses::Losses;
 use maps::{Contents, Maps};
-use offsets::Types;
+use offsets::{Preemption, Types};
 use probes::{Probes, root_cause};
+use schedulers::Scheduler;
 use tally::{Change, Tally};
 use trace::Roster;
 pub use trace::{FileActivity, Trace, Vendor};
 
 /// Made by `cargo xtask build-ebpf`.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
+const STALE_OBJECT: &str = "this build's eBPF object is out of date";
 
-/// A job this old may have been freed without an event, and is checked.
-const SWEEP_AFTER_NS: u64 = 100_000_000;
 /// Of the fences that jobs wait for, their names, and the threads that wait.
 const TRACING_ENTRIES: u32 = 4_096;
 /// With a full buffer on top, this still fits into one block of a recording.
@@ -57,7 +60,9 @@ pub struct Tracer {
     maps: Maps,
     layout: Layout,
     types: Types,
+    preemption: Preemption,
     probes: Probes,
+    closed_clients: ClosedClients,
     tally: Tally,
     events: Option<Events>,
     api: Option<Result<Api, String>>,
@@ -100,6 +105,7 @@ impl Tracer {
             pid_namespace: procfs.pid_namespace,
             ..Layout::default()
         };
+        let preemption = offsets::preemption(&types)?;
         let level = log::max_level() as u8;
         let can_trace = event_buffer_bytes.is_some();
         let entries = if can_trace { TRACING_ENTRIES } else { 1 };
@@ -107,6 +113,7 @@ impl Tracer {
             .btf(None)
             .override_global(aya_log::LEVEL, &level, true)
             .override_global("CAN_TRACE", &u8::from(can_trace), true)
+            .override_global("PREEMPTIBLE", &u8::from(preemption != Preemption::Never), true)
             .map_max_entries("EVENTS", event_buffer_bytes.unwrap_or(1))
             .map_max_entries("AWAITED", entries)
             .map_max_entries("FENCE_NAMES", entries)
@@ -118,12 +125,14 @@ impl Tracer {
             // Programs name these maps even where they skip them, so they must stay open.
             events: can_trace.then(|| Events::take(&mut ebpf)).transpose()?,
             logger: EbpfLogger::init(&mut ebpf).ok(),
-            maps: Maps::take(&mut ebpf).ok_or("this build's eBPF object is out of date")?,
+            maps: Maps::take(&mut ebpf).ok_or(STALE_OBJECT)?,
+            closed_clients: ClosedClients::take(&mut ebpf).ok_or(STALE_OBJECT)?,
             ebpf,
             api: None,
             types,
             layout,
-            probes: Probes::default(),
+            preemption,
+            probes: Probes::new(preemption),
             tally: Tally::default(),
             losses: Losses::default(),
             coverage: Coverage::default(),
@@ -155,7 +164,7 @@ impl Tracer {
             match part {
                 Part::Drm => self.finds_clients = false,
                 Part::Scheduler if self.probes.works(part) => {
-                    self.maps.set_last_read(monotonic_ns()).map_err(|error| error.to_string())?;
+                    self.maps.start_scheduler_probes().map_err(|error| error.to_string())?;
                 }
                 _ => {}
             }
@@ -168,8 +177,13 @@ impl Tracer {
         match part {
             Part::Drm => self.layout.drm = offsets::drm(&self.types)?,
             Part::Scheduler => {
-                (self.layout.scheduler, self.probes.preemptible) = offsets::scheduler(&self.types)?
+                self.probes.scheduler = Scheduler::reachable();
+                self.layout.scheduler =
+                    offsets::scheduler(&self.types, self.probes.scheduler, self.preemption)?;
+                self.probes.ignores_marks = self.layout.scheduler.fence_client != 0;
             }
+            Part::I915Totals => self.layout.i915_clients = offsets::i915_clients(&self.types)?,
+            Part::XeTotals => self.layout.xe_clients = offsets::xe_clients(&self.types)?,
             Part::I915 | Part::Xe | Part::UserQueues => {
                 self.layout.requests = offsets::requests(&self.types, part, self.layout.requests)?
             }
@@ -242,8 +256,23 @@ impl Tracer {
         let loaded = Check::working("ebpf", "the kernel program is loaded");
         std::iter::once(loaded)
             .chain(self.probes.checks().cloned())
+            .chain(self.second_scheduler_check())
             .chain(self.api_check())
             .collect()
+    }
+
+    fn second_scheduler_check(&self) -> Option<Check> {
+        let detail = if self.coverage.without_amdgpu {
+            "amdgpu's jobs are not traced, because AMD's DKMS driver has a scheduler of its own \
+             and the probes reach only one; its engine time comes from fdinfo, without waits. \
+             Unload the other GPU driver, or load it before amdgpu, and start otop again"
+        } else if self.coverage.only_amdgpu {
+            "only amdgpu's jobs are traced, because AMD's DKMS driver has a scheduler of its own \
+             and the probes reach only one; other GPUs' engine time comes from fdinfo"
+        } else {
+            return None;
+        };
+        Some(Check::failed("second-scheduler", detail))
     }
 
     fn api_check(&self) -> Option<Check> {
@@ -258,6 +287,7 @@ impl Tracer {
         self.api_check()
             .filter(is_failure)
             .or_else(|| self.probes.checks().find(|check| is_failure(check)).cloned())
+            .or_else(|| self.second_scheduler_check())
     }
 
     /// Attaches to modules that have been loaded. Returns whether every client
@@ -276,8 +306,14 @@ impl Tracer {
         let mut trace = self
             .read_maps(procfs)
             .map_err(|error| failure(format!("cannot read eBPF's maps: {error}")))?;
+        let scheduler = self.probes.works(Part::Scheduler);
+        let reached = self.probes.scheduler;
         let from_now = Coverage {
-            scheduler: self.probes.works(Part::Scheduler),
+            scheduler,
+            only_amdgpu: scheduler && reached == Scheduler::Amds && Scheduler::Kernels.is_loaded(),
+            without_amdgpu: scheduler
+                && reached == Scheduler::Kernels
+                && Scheduler::Amds.is_loaded(),
             marks: self.probes.works(Part::Amdgpu),
             calls: self.probes.works(Part::Drm),
             requests: self.probes.works(Part::I915),
@@ -288,6 +324,9 @@ impl Tracer {
         };
         trace.coverage =
             Coverage { api: trace.coverage.api, ..std::mem::replace(&mut self.coverage, from_now) };
+        // A second scheduler that has appeared was there for a part of this interval.
+        trace.coverage.only_amdgpu |= from_now.only_amdgpu;
+        trace.coverage.without_amdgpu |= from_now.without_amdgpu;
         if let Some(logger) = &mut self.logger {
             logger.flush();
         }
@@ -295,20 +334,19 @@ impl Tracer {
     }
 
     fn read_maps(&mut self, procfs: &Procfs) -> io::Result<Trace> {
-        // First, so that the rescue of each skipped run is in the maps.
+        let has_intel = self.probes.works(Part::I915Totals) || self.probes.works(Part::XeTotals);
+        let closures = if has_intel { self.closed_clients.read()? } else { Closures::default() };
+        // Before the maps, so that the rescue of each skipped run is in the maps.
         let skipped = self.probes.skipped(&self.ebpf);
-        let sweep_before_ns = monotonic_ns().saturating_sub(SWEEP_AFTER_NS);
-        let is_old = |job: &Job| job.queued_ns < sweep_before_ns;
         let threads =
             self.api.iter().flatten().next().map(Api::entries).transpose()?.unwrap_or_default();
         let threads_ns = monotonic_ns();
-        let contents =
-            self.maps.read(|(fence, job)| !(is_old(job) && sweep(&mut self.ebpf, *fence)))?;
+        let contents = self.maps.read(|fence| sweep(&mut self.ebpf, fence))?;
         self.find_libraries(&contents.files, procfs);
         if self.probes.works(Part::Scheduler) {
             self.maps.set_last_read(contents.now_ns)?;
         }
-        let loss = self.losses.advance(skipped, contents.mishaps);
+        let loss = self.losses.advance(&skipped, contents.mishaps);
 
         let mut roster = Roster::new(&contents, procfs.shows_host_pids());
         let exits_unsure = loss.maybe_exits || !self.probes.works(Part::Core);
@@ -317,7 +355,7 @@ impl Tracer {
             process.exited |= !process.id.outside && !procfs.is_alive(process.id);
         }
         let changes = self.tally.changes(&contents);
-        self.forget_the_finished(&contents, &roster, &changes);
+        self.forget_the_finished(&contents, &roster, &changes, &closures.awaited);
         let (mut api, mut coverage) = (Vec::new(), Coverage::default());
         if let Some(Ok(own)) = &mut self.api {
             if !(self.probes.works(Part::Nvidia) || self.probes.works(Part::Kfd)) {
@@ -334,7 +372,12 @@ impl Tracer {
             device: text(&xid.device),
             kind: EventKind::xid(Some(xid.code)),
         }));
+        let closed_clients = closures.freed.iter();
         Ok(Trace {
+            closed_clients: closed_clients
+                .map(|client| (roster.id_of(&client.process), closed::last_fdinfo(client)))
+                .collect(),
+            cycles_a_second: self.closed_clients.cycles_a_second.clone(),
             api,
             coverage,
             lost_events: loss.events,
@@ -346,10 +389,17 @@ impl Tracer {
 
     /// An exited process's jobs run on, so it stays until it has been quiet for
     /// a whole interval. When room runs short, the living who are quiet go too.
-    fn forget_the_finished(&mut self, contents: &Contents, roster: &Roster, changes: &[Change]) {
+    fn forget_the_finished(
+        &mut self,
+        contents: &Contents,
+        roster: &Roster,
+        changes: &[Change],
+        awaited: &[ProcessKey],
+    ) {
         let active: HashSet<_> = changes.iter().map(|change| change.key).collect();
         let crowded = contents.usages.len() > MAX_USAGES as usize / 2;
         let mut processes: HashSet<_> = contents.files.iter().map(|(key, _)| key.process).collect();
+        processes.extend(awaited);
         let mut rings = HashSet::new();
         for (key, usage) in &contents.usages {
             let ended = key.process == ProcessKey::UNKNOWN || roster.has_exited(&key.process);
@@ -366,8 +416,12 @@ impl Tracer {
                 self.maps.processes.remove(key);
             }
         }
-        for (ring, _) in contents.rings.iter().filter(|(ring, _)| !rings.contains(ring)) {
-            self.maps.rings.remove(ring);
+        // A ring that shares hardware stays. If it became busy just as it was removed,
+        // that hardware would count it as busy for ever.
+        for (address, ring) in &contents.rings {
+            if !rings.contains(address) && ring.hardware == 0 {
+                self.maps.rings.remove(address);
+            }
         }
     }
 }

@@ -5,11 +5,12 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use otop_common::layout::{
-    CoreLayout, DrmLayout, FenceLayout, MoveLayout, RequestLayout, SchedulerLayout,
+    ClientLayout, CoreLayout, DrmLayout, FenceLayout, MoveLayout, RequestLayout, SchedulerLayout,
 };
 
 use super::btf::Btf;
 use super::catalogue::Part;
+use super::schedulers::Scheduler;
 use crate::source::files::read_text;
 
 const FOLDER: &str = "/sys/kernel/btf";
@@ -104,11 +105,56 @@ pub fn drm(types: &Types) -> Result<DrmLayout, String> {
     })
 }
 
-/// Also whether a task can be preempted in a tracepoint. Nothing says that
-/// outright, but it takes a kind of SRCU that came with `struct srcu_ctr`.
-pub fn scheduler(types: &Types) -> Result<(SchedulerLayout, bool), String> {
-    with_types(types, "gpu_sched", |fields| {
-        let layout = SchedulerLayout {
+/// Where a task can be preempted inside a tracepoint's probe.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Preemption {
+    #[default]
+    Never,
+    OutsideLocks,
+    /// On PREEMPT_RT, spinlocks do not prevent it.
+    Anywhere,
+}
+
+/// Nothing says this outright. Preemptible tracepoints take a kind of SRCU that came with
+/// `struct srcu_ctr`, and PREEMPT_RT builds its spinlocks on mutexes.
+pub fn preemption(types: &Types) -> Result<Preemption, String> {
+    with_types(types, "vmlinux", |fields| {
+        Ok(if fields.at("srcu_ctr.srcu_locks").is_err() {
+            Preemption::Never
+        } else if fields.at("spinlock.lock.wait_lock").is_err() {
+            Preemption::OutsideLocks
+        } else {
+            Preemption::Anywhere
+        })
+    })
+}
+
+pub fn scheduler(
+    types: &Types,
+    scheduler: Scheduler,
+    preemption: Preemption,
+) -> Result<SchedulerLayout, String> {
+    let module = scheduler.module();
+    // A scheduler that is built into the kernel has other offsets under the same names.
+    if scheduler == Scheduler::Amds && !Path::new(FOLDER).join(module).exists() {
+        return Err(format!(
+            "AMD's DKMS driver was built without BTF ({module}), so rebuild it with pahole and \
+             the kernel's vmlinux installed, or use the kernel's own amdgpu"
+        ));
+    }
+    with_types(types, module, |fields| {
+        // These make up for skipped events, and cost a little at every job.
+        let if_preemptible = |path| match preemption {
+            Preemption::Never => 0,
+            _ => fields.at(path).unwrap_or(0),
+        };
+        fields.begins_with("drm_sched_fence.scheduled")?;
+        Ok(SchedulerLayout {
+            job_queued: if_preemptible("drm_sched_job.submit_ts"),
+            entity_user: if_preemptible("drm_sched_entity.last_user"),
+            fence_client: if_preemptible("drm_sched_fence.drm_client_id"),
+            fence_finished: fields.at("drm_sched_fence.finished")?,
+            signal_time: fields.at("drm_sched_fence.scheduled.timestamp")?,
             job_scheduler: fields.at("drm_sched_job.sched")?,
             job_fence: fields.at("drm_sched_job.s_fence")?,
             job_dependencies: fields.at("drm_sched_job.dependencies.xa_head")?,
@@ -122,8 +168,7 @@ pub fn scheduler(types: &Types) -> Result<(SchedulerLayout, bool), String> {
             timeout_work: fields.at("drm_gpu_scheduler.work_tdr")?,
             credits: (fields.at("drm_gpu_scheduler.hw_rq_count"))
                 .or_else(|_| fields.at("drm_gpu_scheduler.credit_count"))?,
-        };
-        Ok((layout, fields.at("srcu_ctr.srcu_locks").is_ok()))
+        })
     })
 }
 
@@ -137,6 +182,8 @@ pub fn fences(types: &Types) -> Result<FenceLayout, String> {
             flags: fields.at("dma_fence.flags")?,
             signalled_mask: fields.signalled_mask()?,
             operations: fields.at("dma_fence.ops")?,
+            signal_time: fields.at("dma_fence.timestamp")?,
+            chain_previous: fields.at("dma_fence_chain.prev")?,
             chain_fence: fields.at("dma_fence_chain.fence")?,
             array_count: fields.at("dma_fence_array.num_fences")?,
             array_fences: fields.at("dma_fence_array.fences")?,
@@ -175,6 +222,37 @@ pub fn requests(types: &Types, part: Part, known: RequestLayout) -> Result<Reque
             }
         }
         Ok(layout)
+    })
+}
+
+pub fn i915_clients(types: &Types) -> Result<ClientLayout, String> {
+    with_types(types, "i915", |fields| {
+        // i915 numbered its clients itself before DRM did.
+        let own_id = fields.at("i915_drm_client.id").ok();
+        Ok(ClientLayout {
+            file_private: fields.at("drm_file.driver_priv")?,
+            file_id: if own_id.is_some() { 0 } else { fields.at("drm_file.client_id")? },
+            private_client: fields.at("drm_i915_file_private.client")?,
+            references: fields.at("i915_drm_client.kref")?,
+            totals: fields.at("i915_drm_client.past_runtime")?,
+            own_id: own_id.unwrap_or(0),
+            ..ClientLayout::default()
+        })
+    })
+}
+
+pub fn xe_clients(types: &Types) -> Result<ClientLayout, String> {
+    with_types(types, "xe", |fields| {
+        fields.begins_with("xe_device.drm")?;
+        Ok(ClientLayout {
+            file_private: fields.at("drm_file.driver_priv")?,
+            file_id: fields.at("drm_file.client_id")?,
+            references: fields.at("xe_file.refcount")?,
+            totals: fields.at("xe_file.run_ticks")?,
+            device_gt: fields.at("xe_device.tiles")? + fields.at("xe_tile.primary_gt")?,
+            gt_clock: fields.at("xe_gt.info.reference_clock")?,
+            ..ClientLayout::default()
+        })
     })
 }
 

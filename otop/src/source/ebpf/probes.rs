@@ -9,9 +9,10 @@ use std::path::Path;
 use aya::Ebpf;
 use aya::programs::{Program, ProgramError};
 
-use super::catalogue::{FENCE_NAMES, PARTS, PROBES, Part, Probe, Spares, TRACING_PROBES};
-use super::losses::Skipped;
-use super::offsets::fence_record;
+use super::catalogue::{FENCE_NAMES, MARKS, PARTS, PROBES, Part, Probe, TIMEOUTS, TRACING_PROBES};
+use super::losses::{Misses, Skipped};
+use super::offsets::{Preemption, fence_record};
+use super::schedulers::Scheduler;
 use super::syscall::skipped_runs;
 use crate::source::files::read_value;
 use crate::source::{Check, Status};
@@ -25,11 +26,18 @@ pub struct Probes {
     tried: BTreeMap<Part, Option<u64>>,
     /// By name.
     states: BTreeMap<&'static str, (Check, Vec<Link>)>,
-    /// A task can be preempted inside a probe.
-    pub preemptible: bool,
+    preemption: Preemption,
+    /// The one that the scheduler's probes are attached to.
+    pub scheduler: Scheduler,
+    /// A job's client tells whose it is, so it does not matter if its mark is skipped.
+    pub ignores_marks: bool,
 }
 
 impl Probes {
+    pub fn new(preemption: Preemption) -> Self {
+        Self { preemption, ..Self::default() }
+    }
+
     /// The parts that have not been tried as they are now.
     pub fn pending(&mut self) -> Vec<Part> {
         let mut pending = Vec::new();
@@ -69,9 +77,17 @@ impl Probes {
             if probe.program == FENCE_NAMES && fence_record().is_none() {
                 let fix = "fences have no names until tracefs is mounted on /sys/kernel/tracing";
                 self.states.insert(probe.name, (Check::off(probe.name, fix), Vec::new()));
-            } else {
-                self.attach_one(ebpf, probe, layout, &format!("otop goes without {}", probe.gives));
+                continue;
             }
+            let mut probe = *probe;
+            if probe.program == TIMEOUTS && Scheduler::Amds.is_loaded() {
+                // Both schedulers have a function of this name.
+                probe.targets = match self.scheduler {
+                    Scheduler::Amds => &["amd_sched:drm_sched_job_timedout"],
+                    Scheduler::Kernels => &["gpu_sched:drm_sched_job_timedout"],
+                };
+            }
+            self.attach_one(ebpf, &probe, layout, &format!("otop goes without {}", probe.gives));
         }
     }
 
@@ -111,8 +127,12 @@ impl Probes {
 
     /// Its program, and then its spares.
     fn programs(&self, probe: &Probe) -> Vec<String> {
-        let has_spares = probe.spares == Spares::Always
-            || (probe.spares == Spares::WherePreemptible && self.preemptible);
+        let can_be_preempted = match self.preemption {
+            Preemption::Never => false,
+            Preemption::OutsideLocks => !probe.runs_under_a_spinlock(),
+            Preemption::Anywhere => true,
+        };
+        let has_spares = probe.relayed.is_some() && can_be_preempted;
         let endings = if has_spares { &["", "_2", "_3"][..] } else { &[""] };
         endings.iter().map(|ending| format!("{}{ending}", probe.program)).collect()
     }
@@ -143,14 +163,12 @@ impl Probes {
             {
                 continue;
             }
+            let counts = probe.exact && !(probe.program == MARKS && self.ignores_marks);
             if probe.part == Part::Core {
                 skipped.processes += of(probe.program).unwrap_or(0);
-            } else if probe.exact
-                && let Some(first @ 1..) = of(probe.program)
-            {
-                skipped.first += first;
-                skipped.last +=
-                    self.programs(probe).last().and_then(|name| of(name)).unwrap_or(first);
+            } else if counts && let Some(first @ 1..) = of(probe.program) {
+                let last = self.programs(probe).last().and_then(|name| of(name)).unwrap_or(first);
+                skipped.exact.insert(probe.program, Misses { relayed: probe.relayed, first, last });
             }
         }
         skipped

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use otop_common::maps::{Job, ProcessKey, Usage, UsageKey};
-use otop_common::ring::RingClock;
+use otop_common::maps::{Job, ProcessKey, Ring, Usage, UsageKey};
+use otop_common::sharing::RANKS;
 
 use super::maps::Contents;
 use super::text;
@@ -14,6 +14,8 @@ struct Seen {
     device: Text,
     ring: Text,
     busy_ns: u64,
+    yielded_ns: u64,
+    guessed_ns: u64,
     jobs: JobTotals,
 }
 
@@ -28,6 +30,9 @@ pub struct Change {
     pub device: Text,
     pub ring: Text,
     pub busy_ns: u64,
+    /// Both are parts of `busy_ns`.
+    pub yielded_ns: u64,
+    pub guessed_ns: u64,
     pub jobs: JobTotals,
     pub ages: Ages,
 }
@@ -49,16 +54,21 @@ impl Tally {
                 device: text(&usage.device),
                 ring: text(&usage.ring),
                 busy_ns: 0,
+                yielded_ns: 0,
+                guessed_ns: 0,
                 jobs: JobTotals::default(),
             });
-            let so_far_ns = executing.get(&key.ring).map_or(0, |job| job.so_far_ns(key, usage));
-            let busy_ns = usage.busy_ns + so_far_ns;
-            let moved = (busy_ns, usage.submitted, usage.finished)
-                != (seen.busy_ns, seen.jobs.submitted, seen.jobs.finished);
+            let owed = executing.get(&key.ring).filter(|job| job.is_owed_to(key, usage));
+            let executing_ns = owed.map_or(0, |job| job.elapsed_ns);
+            let busy_ns = usage.busy_ns + executing_ns;
+            let yielded_ns = usage.yielded_ns + owed.map_or(0, |job| job.yielded_ns);
+            let moved = busy_ns > seen.busy_ns
+                || usage.submitted != seen.jobs.submitted
+                || usage.finished != seen.jobs.finished;
             if moved || oldest.contains_key(key) {
-                let oldest_ns = oldest.get(key).copied().unwrap_or(0).max(so_far_ns);
-                let ages = Ages { oldest_ns, executing_ns: so_far_ns };
-                changes.push(seen.advance(*key, usage, busy_ns, ages));
+                let oldest_ns = oldest.get(key).copied().unwrap_or(0).max(executing_ns);
+                let ages = Ages { oldest_ns, executing_ns };
+                changes.push(seen.advance(usage, *key, busy_ns, yielded_ns, ages));
             }
         }
         changes
@@ -70,7 +80,23 @@ impl Tally {
 }
 
 impl Seen {
-    fn advance(&mut self, key: UsageKey, usage: &Usage, busy_ns: u64, ages: Ages) -> Change {
+    /// `busy_ns` and `yielded_ns` include a job that is executing. If such a job turns out
+    /// to have been shown with too much, the next interval gets that much less.
+    fn advance(
+        &mut self,
+        usage: &Usage,
+        key: UsageKey,
+        busy_ns: u64,
+        yielded_ns: u64,
+        ages: Ages,
+    ) -> Change {
+        let busy_ns = busy_ns.saturating_sub(self.busy_ns);
+        let yielded_ns = yielded_ns.saturating_sub(self.yielded_ns).min(busy_ns);
+        let guessed_ns = usage.guessed_ns.saturating_sub(self.guessed_ns).min(busy_ns);
+        self.busy_ns += busy_ns;
+        self.yielded_ns += yielded_ns;
+        self.guessed_ns = usage.guessed_ns;
+
         let &Usage { submitted, finished, wait_ns, latency, waits, .. } = usage;
         let before = std::mem::replace(
             &mut self.jobs,
@@ -81,7 +107,9 @@ impl Seen {
             ages,
             device: self.device.clone(),
             ring: self.ring.clone(),
-            busy_ns: busy_ns.saturating_sub(std::mem::replace(&mut self.busy_ns, busy_ns)),
+            busy_ns,
+            yielded_ns,
+            guessed_ns,
             jobs: JobTotals {
                 submitted: submitted.saturating_sub(before.submitted),
                 finished: finished.saturating_sub(before.finished),
@@ -97,45 +125,55 @@ impl Seen {
 pub struct Executing<'a> {
     pub job: Option<&'a Job>,
     pub elapsed_ns: u64,
+    /// The part of that which goes to other rings on the same hardware.
+    yielded_ns: u64,
 }
 
 impl Executing<'_> {
-    /// The time that an entry is owed and has not been charged yet.
-    fn so_far_ns(&self, key: &UsageKey, usage: &Usage) -> u64 {
-        let owed = match self.job {
+    /// Whether its time belongs to an entry, and has not been charged to that yet.
+    fn is_owed_to(&self, key: &UsageKey, usage: &Usage) -> bool {
+        match self.job {
             Some(job) => job.usage == *key && job.ticket.run_ns > usage.charged_run_ns,
             None => key.process == ProcessKey::UNKNOWN,
-        };
-        if owed { self.elapsed_ns } else { 0 }
+        }
     }
 }
 
 /// By ring.
 pub fn executing(contents: &Contents) -> HashMap<u64, Executing<'_>> {
-    let clocks: HashMap<u64, RingClock> = contents.rings.iter().copied().collect();
+    let rings: HashMap<u64, Ring> = contents.rings.iter().copied().collect();
     let mut first: HashMap<u64, &Job> = HashMap::new();
     for (_, job) in &contents.jobs {
-        if clocks.get(&job.usage.ring).is_some_and(|clock| clock.holds(job.ticket)) {
+        if rings.get(&job.usage.ring).is_some_and(|ring| ring.clock.holds(job.ticket)) {
             let head = first.entry(job.usage.ring).or_insert(job);
             if job.ticket.run_ns < head.ticket.run_ns {
                 *head = job;
             }
         }
     }
-    let on_ring = |(ring, clock): (u64, RingClock)| {
-        let (job, since_ns) = match clock.unseen_since() {
+    let on_ring = |(address, ring): (u64, Ring)| {
+        let (job, since_ns) = match ring.clock.unseen_since() {
             Some(since_ns) => (None, since_ns),
-            None => first.get(&ring).map(|job| (Some(*job), clock.start_of(job.ticket)))?,
+            None => first.get(&address).map(|job| (Some(*job), ring.clock.start_of(job.ticket)))?,
         };
-        Some((ring, Executing { job, elapsed_ns: contents.now_ns.saturating_sub(since_ns) }))
+        let elapsed_ns = contents.now_ns.saturating_sub(since_ns);
+        let yielded_ns = yielded_so_far_ns(contents, &ring).min(elapsed_ns);
+        Some((address, Executing { job, elapsed_ns, yielded_ns }))
     };
-    clocks.into_iter().filter_map(on_ring).collect()
+    rings.into_iter().filter_map(on_ring).collect()
+}
+
+/// What a ring has yielded since the job that it is executing started.
+fn yielded_so_far_ns(contents: &Contents, ring: &Ring) -> u64 {
+    let Some(mut hardware) = contents.hardware.get(&ring.hardware).copied() else { return 0 };
+    hardware.settle(contents.now_ns);
+    hardware.yielded_ns[ring.rank as usize % RANKS].saturating_sub(ring.yield_mark_ns)
 }
 
 #[cfg(test)]
 mod tests {
     use bytemuck::Zeroable;
-    use otop_common::ring::{Ending, Ticket};
+    use otop_common::ring::{Ending, RingClock, Ticket};
 
     use super::*;
 
@@ -163,7 +201,7 @@ mod tests {
         let mut contents = Contents {
             now_ns: 1_000,
             jobs: vec![job(2, behind), job(1, long)],
-            rings: vec![(7, clock)],
+            rings: vec![(7, Ring { clock, ..Ring::default() })],
             usages: vec![usage(1, 0, 0), usage(2, 0, 0)],
             ..Contents::default()
         };
@@ -173,7 +211,7 @@ mod tests {
 
         clock.finish(long, Ending::Signalled, 2_300);
         contents.now_ns = 3_000;
-        contents.rings = vec![(7, clock)];
+        contents.rings = vec![(7, Ring { clock, ..Ring::default() })];
         contents.usages[0] = usage(1, 1_900, 400);
         assert_eq!(busy(&mut tally, &contents), [(1, 300), (2, 700)]);
     }
@@ -184,7 +222,7 @@ mod tests {
         let contents = Contents {
             now_ns: 1_000,
             jobs: vec![job(1, clock.hand_over(400))],
-            rings: vec![(7, clock)],
+            rings: vec![(7, Ring { clock, ..Ring::default() })],
             usages: vec![usage(1, 601, 400)],
             ..Contents::default()
         };
@@ -197,7 +235,7 @@ mod tests {
         let contents = Contents {
             now_ns: 1_000,
             jobs: vec![job(1, clock.hand_over(400))],
-            rings: vec![(7, clock)],
+            rings: vec![(7, Ring { clock, ..Ring::default() })],
             usages: vec![usage(0, 0, 0), usage(1, 0, 0)],
             ..Contents::default()
         };

@@ -8,9 +8,10 @@ use otop_common::maps::{FileUse, Process, ProcessKey};
 use super::maps::Contents;
 use super::tally::Change;
 use super::text;
+use crate::drivers::Driver;
 use crate::sample::{
-    ApiReading, Calls, Coverage, Event, Lineage, ProcessId, ProcessReading, RingUsage, Submitter,
-    Text, Timeline, Visit,
+    ApiReading, Calls, ClientInfo, Coverage, Event, Lineage, ProcessId, ProcessReading, RingDoubt,
+    RingUsage, Submitter, Text, Timeline, Visit,
 };
 
 /// What the probes saw since the previous tick.
@@ -19,6 +20,11 @@ pub struct Trace {
     pub now_ns: u64,
     pub processes: Vec<ProcessReading>,
     pub rings: Vec<RingUsage>,
+    pub ring_doubts: Vec<RingDoubt>,
+    /// The clients that the driver has freed, each with the process that closed it.
+    pub closed_clients: Vec<(ProcessId, ClientInfo)>,
+    /// By device, where the probes have seen the rate of its cycles.
+    pub cycles_a_second: HashMap<Text, u64>,
     pub calls: Vec<Calls>,
     pub files: Vec<FileActivity>,
     pub coverage: Coverage,
@@ -51,6 +57,8 @@ pub struct FileActivity {
     pub process: ProcessId,
     /// The devices that it opened.
     pub opened: Vec<Text>,
+    /// One of those has a driver that reports a client's last totals.
+    pub opened_with_last_totals: bool,
     /// The kernel's addresses of the DRM files that it called into.
     pub files: Vec<u64>,
 }
@@ -91,6 +99,13 @@ impl Roster {
         self.entries.get(key).is_some_and(|entry| entry.reading.exited)
     }
 
+    pub fn id_of(&self, key: &ProcessKey) -> ProcessId {
+        match self.entries.get(key) {
+            Some(entry) => entry.reading.id,
+            None => Entry::untracked(key, self.in_host_namespace).reading.id,
+        }
+    }
+
     pub fn submitter(&self, key: &ProcessKey, marked: bool) -> Submitter {
         match self.entries.get(key) {
             None => Submitter::Unknown,
@@ -100,6 +115,16 @@ impl Roster {
     }
 
     pub fn into_trace(self, contents: &Contents, changes: Vec<Change>) -> Trace {
+        let mut ring_doubts = Vec::new();
+        for change in changes.iter().filter(|change| change.yielded_ns + change.guessed_ns > 0) {
+            ring_doubts.push(RingDoubt {
+                submitter: self.submitter(&change.key.process, change.key.marked != 0),
+                device: change.device.clone(),
+                ring_id: change.key.ring,
+                yielded_ns: change.yielded_ns,
+                guessed_ns: change.guessed_ns,
+            });
+        }
         let ring_usage = |change: Change| RingUsage {
             submitter: self.submitter(&change.key.process, change.key.marked != 0),
             device: change.device,
@@ -143,9 +168,12 @@ impl Roster {
             let activity = files.entry(process).or_insert_with(|| FileActivity {
                 process,
                 opened: Vec::new(),
+                opened_with_last_totals: false,
                 files: Vec::new(),
             });
             if used.kind != FileUse::DRM_CALLS {
+                let driver = Driver::named(Some(&text(&used.driver)));
+                activity.opened_with_last_totals |= driver.reports_closed_clients;
                 activity.opened.extend((used.kind != FileUse::WAITS).then_some(device));
                 continue;
             }
@@ -165,6 +193,7 @@ impl Roster {
             processes: processes.map(|entry| entry.reading).collect(),
             by_host_pid,
             rings,
+            ring_doubts,
             calls,
             visits,
             compute_calls,
