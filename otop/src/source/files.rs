@@ -27,10 +27,14 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 
 /// A file's text, without the padding and marks that copying it may have added.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    let bytes = read_bytes(path)?;
-    let text = decode(&bytes);
+    Ok(text_of(&read_bytes(path)?))
+}
+
+/// As [`read_text`], for a file that has been read.
+pub fn text_of(bytes: &[u8]) -> String {
+    let text = decode(bytes);
     let trimmed = text.trim_matches(|c: char| c.is_whitespace() || c == '\0' || c == '\u{feff}');
-    Ok(trimmed.to_owned())
+    trimmed.to_owned()
 }
 
 /// UTF-8, or UTF-16 with a byte order mark.

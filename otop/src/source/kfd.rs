@@ -7,18 +7,38 @@ use std::path::{Path, PathBuf};
 use super::Check;
 use super::files::{field, numbered_entries, read_text, read_value};
 use super::sysfs::Sysfs;
+use super::worker::{Answer, Worker};
 use crate::sample::{ContextReading, Text};
+
+/// Each context, with its process's pid on the host.
+type Contexts = Vec<(u32, ContextReading)>;
 
 pub struct Kfd {
     root: PathBuf,
-    /// KFD's own numbers for the devices, as of a generation of sysfs.
-    devices: BTreeMap<u64, Text>,
+    /// The files enter the driver, so a thread reads them. There is none without KFD.
+    worker: Option<Worker<Report>>,
+    last: Report,
+    /// The generation of sysfs whose devices the worker knows.
     generation: u64,
+}
+
+#[derive(Default)]
+struct Report {
+    has_devices: bool,
+    contexts: Contexts,
+}
+
+/// The worker's side.
+struct Files {
+    root: PathBuf,
+    /// The devices by KFD's own numbers for them.
+    devices: BTreeMap<u64, Text>,
 }
 
 impl Kfd {
     pub fn new(sysfs_root: &Path) -> Self {
-        Self { root: sysfs_root.join("class/kfd/kfd"), devices: BTreeMap::new(), generation: 0 }
+        let root = sysfs_root.join("class/kfd/kfd");
+        Self { root, worker: None, last: Report::default(), generation: 0 }
     }
 
     pub fn check(&self) -> Check {
@@ -27,7 +47,7 @@ impl Kfd {
                 "kfd",
                 "ROCm's processes and their memory; their load stays unattributed",
             ),
-            Err(_) if self.devices.is_empty() => Check::off("kfd", "no GPU here runs ROCm"),
+            Err(_) if !self.last.has_devices => Check::off("kfd", "no GPU here runs ROCm"),
             Err(error) => Check::failed(
                 "kfd",
                 format!("ROCm's processes are missing ({error}): run otop with sudo"),
@@ -35,22 +55,54 @@ impl Kfd {
         }
     }
 
-    /// Each context, with its process's pid on the host.
-    pub fn read(&mut self, sysfs: &Sysfs) -> Vec<(u32, ContextReading)> {
-        if std::mem::replace(&mut self.generation, sysfs.generation) != sysfs.generation {
-            self.devices = self.find_devices(sysfs);
+    /// Starts this tick's reading.
+    pub fn ask(&mut self, sysfs: &Sysfs) {
+        if self.generation != sysfs.generation {
+            self.generation = sysfs.generation;
+            self.last = Report::default();
+            self.worker = self.root.exists().then(|| spawn(self.root.clone(), sysfs.nodes()));
         }
-        if self.devices.is_empty() {
-            return Vec::new();
+        if let Some(worker) = &mut self.worker {
+            worker.ask();
         }
-        let pids = numbered_entries(&self.root.join("proc")).unwrap_or_default();
-        pids.into_iter()
-            .flat_map(|pid| self.contexts(pid).into_iter().map(move |context| (pid, context)))
-            .collect()
     }
 
-    fn find_devices(&self, sysfs: &Sysfs) -> BTreeMap<u64, Text> {
-        let nodes = self.root.join("topology/nodes");
+    pub fn collect(&mut self) -> Contexts {
+        match self.worker.as_mut().map(Worker::answer) {
+            Some(Answer::Fresh(report)) => self.last = report,
+            Some(Answer::Stuck) => {
+                for (_, context) in &mut self.last.contexts {
+                    context.memory_bytes = None;
+                    context.evicted_ns = None;
+                }
+            }
+            Some(Answer::Late) | None => {}
+        }
+        self.last.contexts.clone()
+    }
+}
+
+/// `by_node` has the devices by the names of their DRM nodes.
+fn spawn(root: PathBuf, by_node: BTreeMap<String, Text>) -> Worker<Report> {
+    Worker::spawn("otop-kfd", move |port| {
+        let files = Files { devices: Files::find_devices(&root, &by_node), root };
+        port.serve(|| files.read());
+    })
+}
+
+impl Files {
+    fn read(&self) -> Report {
+        let mut report = Report { has_devices: !self.devices.is_empty(), contexts: Vec::new() };
+        if report.has_devices {
+            for pid in numbered_entries(&self.root.join("proc")).unwrap_or_default() {
+                report.contexts.extend(self.contexts(pid).into_iter().map(|found| (pid, found)));
+            }
+        }
+        report
+    }
+
+    fn find_devices(root: &Path, by_node: &BTreeMap<String, Text>) -> BTreeMap<u64, Text> {
+        let nodes = root.join("topology/nodes");
         let device = |node: u32| {
             let gpu_id = read_value(&nodes.join(format!("{node}/gpu_id"))).filter(|&id| id != 0)?;
             let properties = read_text(&nodes.join(format!("{node}/properties"))).ok()?;
@@ -67,8 +119,8 @@ impl Kfd {
                     .into(),
                 )
             };
-            let by_node = sysfs.device_of_node(&format!("renderD{}", number("drm_render_minor")?));
-            Some((gpu_id, by_node.map(|device| device.id.clone()).or_else(by_address)?))
+            let device = by_node.get(&format!("renderD{}", number("drm_render_minor")?));
+            Some((gpu_id, device.cloned().or_else(by_address)?))
         };
         numbered_entries(&nodes).unwrap_or_default().into_iter().filter_map(device).collect()
     }

@@ -1,12 +1,13 @@
 //! The live machine: every source, read once a tick.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use rustix::time::ClockId;
 
 use super::clients::Clients;
-use super::descriptor::Context;
+use super::descriptor::{Context, TimedEngines};
 use super::ebpf::{Trace, Tracer};
 use super::kernel_log::{self, KernelLog};
 use super::kfd::Kfd;
@@ -16,7 +17,8 @@ use super::process::{Polling, Processes, Procfs};
 use super::rapl::Rapl;
 use super::sysfs::Sysfs;
 use super::{Check, Status, clock_ns, monotonic_ns, visits};
-use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
+use crate::drivers::{AMDGPU, Driver};
+use crate::sample::{ClientReading, Kind, Sample, Submitter, Text, Timeline};
 
 /// How often [`Machine::collect_events`] is due.
 pub const COLLECT_EVERY: Duration = Duration::from_millis(100);
@@ -72,6 +74,7 @@ pub struct Machine {
     processes: Processes,
     tasks: Option<(Tasks, Processes)>,
     clients: Clients,
+    timed: TimedEngines,
     polling: Polling,
     hides_processes: bool,
     reads_footprint: bool,
@@ -101,7 +104,8 @@ impl Machine {
             log: procfs.is_live.then(|| KernelLog::open(options.past_events)),
             processes: Processes::new(&procfs),
             tasks: None,
-            clients: Clients::default(),
+            clients: Clients::new(&procfs),
+            timed: TimedEngines::default(),
             polling: Polling::default(),
             previous_ns: None,
             reads_footprint: options.footprint,
@@ -115,7 +119,8 @@ impl Machine {
     pub fn sample(&mut self) -> Sample {
         self.discover();
         let trace = self.with_tracer(Tracer::read);
-        let trace = trace.unwrap_or_else(|| Trace { now_ns: monotonic_ns(), ..Trace::default() });
+        let mut trace =
+            trace.unwrap_or_else(|| Trace { now_ns: monotonic_ns(), ..Trace::default() });
         let now_ns = trace.now_ns;
         let boottime_offset_ns = clock_ns(ClockId::Boottime).saturating_sub(monotonic_ns());
         let mut sample = Sample {
@@ -128,10 +133,9 @@ impl Machine {
         sample.rails = self.rapl.read();
         self.take_note(&trace);
         self.sysfs.ask(now_ns);
+        self.kfd.ask(&self.sysfs);
 
-        let context =
-            Context { procfs: &self.procfs, sysfs: &self.sysfs, watched: trace.coverage.calls };
-        let (clients, mut active) = self.clients.read(context, &mut self.processes);
+        let (clients, mut active) = self.read_clients(&mut trace);
         self.read_devices(&mut sample, &trace);
         // A compute context keeps its GPU awake anyway.
         let computing = sample.contexts.iter().filter(|context| context.kind != Kind::Graphics);
@@ -179,12 +183,13 @@ impl Machine {
         sample.visits.extend(trace.visits);
         sample.api = trace.api;
         sample.rings = trace.rings;
+        sample.ring_doubts = trace.ring_doubts;
         sample.calls = trace.calls;
         sample.lost_events = trace.lost_events;
         sample.coverage.all_processes = self.process_check().status == Status::Working;
         sample.coverage.kernel_log = self.log.as_ref().is_some_and(KernelLog::is_open);
         sample.footprint = self.reads_footprint.then(|| super::host::footprint(&self.procfs.root));
-        sample.notes = self.notes();
+        sample.notes = self.notes(now_ns);
         sample
     }
 
@@ -230,14 +235,37 @@ impl Machine {
     /// Passes on what the probes saw to the sources that act on it.
     fn take_note(&mut self, trace: &Trace) {
         trace.processes.iter().for_each(|process| self.processes.update_traced(process));
-        trace.files.iter().for_each(|activity| self.clients.note_activity(activity));
+        trace.files.iter().for_each(|activity| self.clients.note_activity(activity, trace.now_ns));
         trace.calls.iter().for_each(|calls| self.sysfs.saw_activity(&calls.device, trace.now_ns));
+        self.timed.are_watched = trace.coverage.has_scheduler_of(Some(AMDGPU));
+        self.timed.with_strangers.clear();
         for ring in &trace.rings {
             self.sysfs.saw_activity(&ring.device, trace.now_ns);
-            if let Submitter::Process { id, .. } = ring.submitter {
-                self.clients.note_jobs(id);
+            let engines = self.timed.engines.entry(ring.device.clone()).or_default();
+            engines.extend(Driver::named(Some(AMDGPU)).engine_of(&ring.ring));
+            match ring.submitter {
+                Submitter::Process { id, .. } => self.clients.note_jobs(id),
+                Submitter::Unknown => _ = self.timed.with_strangers.insert(ring.device.clone()),
+                Submitter::Kernel => {}
             }
         }
+    }
+
+    /// Also returns the devices whose counters moved.
+    fn read_clients(&mut self, trace: &mut Trace) -> (Vec<ClientReading>, HashSet<Text>) {
+        let context = Context {
+            procfs: &self.procfs,
+            sysfs: &self.sysfs,
+            now_ns: trace.now_ns,
+            watched: trace.coverage.calls,
+            timed: &self.timed,
+            cycles_a_second: &trace.cycles_a_second,
+        };
+        let (mut clients, active) = self.clients.read(context, &mut self.processes);
+        for (process, info) in trace.closed_clients.drain(..) {
+            clients.extend(self.clients.last_reading(process, info));
+        }
+        (clients, active)
     }
 
     fn read_devices(&mut self, sample: &mut Sample, trace: &Trace) {
@@ -248,7 +276,7 @@ impl Machine {
                 .any(|calls| calls.changed && !visits::is_otop(calls.process));
             nvidia.ask(&self.sysfs, changed || !trace.coverage.nvidia_calls);
         }
-        for (pid, mut context) in self.kfd.read(&self.sysfs) {
+        for (pid, mut context) in self.kfd.collect() {
             let by_pid =
                 || self.processes.resolve(&self.procfs, pid, || self.procfs.shows_host_pids());
             context.process = trace.by_host_pid.get(&pid).copied().unwrap_or_else(by_pid);
@@ -293,14 +321,24 @@ impl Machine {
         }
     }
 
-    /// One line on what is hidden from this user, and one on NVML.
-    fn notes(&self) -> Vec<Text> {
+    /// One line each on what is hidden from this user, on NVML, and on fdinfo that is stuck.
+    fn notes(&self, now_ns: u64) -> Vec<Text> {
         let process_check = self.process_check();
         let of_tracer =
             self.tracer.as_ref().map_or_else(|check| Some(check.clone()), Tracer::first_failure);
         let is_failure = |check: &&Check| check.status == Status::Failed;
         let first = of_tracer.iter().chain([&process_check]).find(is_failure);
         let of_nvml = self.nvidia.as_ref().map(Nvidia::check).filter(is_failure);
-        first.into_iter().chain(of_nvml).map(|check| check.detail.as_str().into()).collect()
+        let checks = first.into_iter().chain(of_nvml);
+        let mut notes: Vec<Text> = checks.map(|check| check.detail.as_str().into()).collect();
+        if let Some(process) = self.clients.stuck(now_ns).next() {
+            let pid = process.pid;
+            let note = format!(
+                "the driver does not answer for the fdinfo of pid {pid}, as when a \
+                                submission hangs; what only fdinfo knows is missing meanwhile"
+            );
+            notes.push(note.into());
+        }
+        notes
     }
 }

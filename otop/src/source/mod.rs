@@ -15,6 +15,7 @@ mod machine;
 mod nvml;
 mod process;
 mod rapl;
+mod reader;
 mod sysfs;
 mod visits;
 mod worker;

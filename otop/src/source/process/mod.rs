@@ -20,6 +20,7 @@ pub use signal::send_signal;
 use super::clock_ns;
 use super::files::read_text;
 use super::host::memory_bytes;
+use super::reader::Reader;
 use crate::sample::{ContextReading, ProcessId, ProcessReading, Text, Vitals};
 
 /// Launchers move a process to its cgroup just after it starts.
@@ -28,6 +29,7 @@ const IDENTITY_READS: u8 = 2;
 pub struct Processes {
     known: BTreeMap<ProcessId, Known>,
     users: HashMap<u32, Option<Text>>,
+    reader: Reader,
     memory_total_bytes: Option<u64>,
     /// The dead pids that a driver still lists. A search is made at their second tick.
     dead: HashMap<u32, Option<Vec<ProcessId>>>,
@@ -51,20 +53,15 @@ impl Processes {
         Self {
             known: BTreeMap::new(),
             users: HashMap::new(),
+            reader: Reader::new(procfs.is_live),
             memory_total_bytes,
             dead: HashMap::new(),
         }
     }
 
-    fn mention(&mut self, id: ProcessId) -> &mut Known {
-        let known = self.known.entry(id).or_default();
-        (known.reading.id, known.mentioned) = (id, true);
-        known
-    }
-
     /// Takes the kernel's word on a process, which may be gone from /proc.
     pub fn update_traced(&mut self, traced: &ProcessReading) {
-        let known = self.mention(traced.id);
+        let known = mention(&mut self.known, traced.id);
         known.traced = true;
         known.reading.exited |= traced.exited;
         known.reading.uid = known.reading.uid.or(traced.uid);
@@ -76,9 +73,8 @@ impl Processes {
 
     /// Reads a process, unless this tick has done so.
     pub fn observe(&mut self, procfs: &Procfs, id: ProcessId) -> &ProcessReading {
-        let memory_total_bytes = self.memory_total_bytes;
-        let known = self.mention(id);
-        known.observe(procfs, memory_total_bytes);
+        let known = mention(&mut self.known, id);
+        known.observe(procfs, &mut self.reader, self.memory_total_bytes);
         &known.reading
     }
 
@@ -132,7 +128,7 @@ impl Processes {
     pub fn finish(&mut self, procfs: &Procfs) -> Vec<ProcessReading> {
         let mut readings = Vec::new();
         self.known.retain(|_, known| {
-            known.observe(procfs, self.memory_total_bytes);
+            known.observe(procfs, &mut self.reader, self.memory_total_bytes);
             if let Some(uid) = known.reading.uid {
                 known.reading.user =
                     self.users.entry(uid).or_insert_with(|| user_name(uid)).clone();
@@ -143,6 +139,13 @@ impl Processes {
         });
         readings
     }
+}
+
+fn mention(all: &mut BTreeMap<ProcessId, Known>, id: ProcessId) -> &mut Known {
+    let known = all.entry(id).or_default();
+    known.reading.id = id;
+    known.mentioned = true;
+    known
 }
 
 fn user_name(uid: u32) -> Option<Text> {
@@ -158,7 +161,7 @@ impl Known {
         }
     }
 
-    fn observe(&mut self, procfs: &Procfs, memory_total_bytes: Option<u64>) {
+    fn observe(&mut self, procfs: &Procfs, reader: &mut Reader, memory_total_bytes: Option<u64>) {
         let id = self.reading.id;
         if std::mem::replace(&mut self.observed, true) || id.outside {
             return;
@@ -175,7 +178,7 @@ impl Known {
         self.rename(stat.name.clone().or_else(|| procfs.name(id.pid)));
         if self.identity_reads < IDENTITY_READS {
             self.identity_reads += 1;
-            let (uid, identity) = identity::read(procfs, id.pid);
+            let (uid, identity) = identity::read(procfs, reader, id.pid);
             if procfs.is_alive(id) {
                 self.reading.uid = uid.or(self.reading.uid);
                 self.reading.identity = Arc::new(identity);

@@ -117,8 +117,8 @@ impl Procfs {
         !self.is_live || self.node(pid, descriptor).is_some()
     }
 
-    pub fn fdinfo(&self, pid: u32, descriptor: u32) -> io::Result<String> {
-        read_text(&self.path(pid, format_args!("fdinfo/{descriptor}")))
+    pub fn fdinfo_path(&self, pid: u32, descriptor: u32) -> PathBuf {
+        self.path(pid, format_args!("fdinfo/{descriptor}"))
     }
 }
 

@@ -4,13 +4,14 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::pci_names;
 use super::sensors::SensorFiles;
 use super::sleep::{Access, SleepGuard};
+use super::{pci_names, units};
 use crate::drivers;
 use crate::sample::{DeviceReading, State, Text};
 use crate::source::Check;
 use crate::source::files::{field, read_text};
+use crate::source::reader::Reader;
 use crate::source::worker::{Answer, Worker};
 
 pub struct Place<'a> {
@@ -42,6 +43,7 @@ impl Device {
             driver: driver.map(Text::from),
             name: pci_names::name(place.folder, uevent).map(Text::from),
             integrated: SensorFiles::is_apu(place.folder, uevent),
+            engine_units: units::count(place.folder),
             ..DeviceReading::default()
         };
         identity.sensors.driver_version = driver.and_then(|driver| driver_version(place, driver));
@@ -74,14 +76,15 @@ impl Device {
         !self.identity.driver.as_deref().is_some_and(drivers::is_display_only)
     }
 
-    pub fn ask(&mut self, now_ns: u64) {
+    pub fn ask(&mut self, reader: &mut Reader, now_ns: u64) {
+        self.guard.ask_nvidia(reader);
         self.access = self.guard.access(now_ns);
         if let (Access::Allowed, Some(hardware)) = (self.access, &mut self.hardware) {
             hardware.ask();
         }
     }
 
-    pub fn collect(&mut self, now_ns: u64) -> DeviceReading {
+    pub fn collect(&mut self, reader: &mut Reader, now_ns: u64) -> DeviceReading {
         let state = match (self.access, self.hardware.as_mut().map(Worker::answer)) {
             (Access::Suspended, _) => State::Suspended,
             (Access::Dozing, _) => State::Dozing,
@@ -97,7 +100,7 @@ impl Device {
         };
         self.last.take_if(|_| state != State::Active);
         let reading = self.last.as_ref().unwrap_or(&self.identity).clone();
-        DeviceReading { state, read_ns: reading.read_ns, ..self.memory.read(reading) }
+        DeviceReading { state, ..self.memory.read_with(reader, reading) }
     }
 
     pub fn check(&self) -> Check {

@@ -5,6 +5,7 @@ mod gpu_metrics;
 mod pci_names;
 mod sensors;
 mod sleep;
+mod units;
 mod values;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use device::Device;
 pub use sleep::Access;
 
 use super::files::{field, read_text};
+use super::reader::Reader;
 use crate::sample::{DeviceReading, Text};
 
 pub struct Sysfs {
@@ -22,6 +24,8 @@ pub struct Sysfs {
     procfs: PathBuf,
     nodes: Vec<Node>,
     devices: BTreeMap<Text, Device>,
+    /// For the files that enter a driver and wake no device.
+    reader: Reader,
     /// Goes up whenever a device comes or goes.
     pub generation: u64,
 }
@@ -38,8 +42,15 @@ struct Node {
 
 impl Sysfs {
     pub fn new(root: &Path, procfs: &Path) -> Self {
-        let (root, procfs) = (root.to_owned(), procfs.to_owned());
-        Self { root, procfs, nodes: Vec::new(), devices: BTreeMap::new(), generation: 0 }
+        let is_live = rustix::fs::statfs(root).is_ok_and(|fs| fs.f_type == libc::SYSFS_MAGIC);
+        Self {
+            root: root.to_owned(),
+            procfs: procfs.to_owned(),
+            nodes: Vec::new(),
+            devices: BTreeMap::new(),
+            reader: Reader::new(is_live),
+            generation: 0,
+        }
     }
 
     /// Notices cards that came or went. The others keep their state.
@@ -78,19 +89,28 @@ impl Sysfs {
 
     /// Decides which devices may be touched at this tick, and starts reading those.
     pub fn ask(&mut self, now_ns: u64) {
-        self.gpus_mut().for_each(|device| device.ask(now_ns));
+        for device in self.devices.values_mut().filter(|device| device.is_gpu()) {
+            device.ask(&mut self.reader, now_ns);
+        }
     }
 
     pub fn collect(&mut self, now_ns: u64) -> Vec<DeviceReading> {
-        self.gpus_mut().map(|device| device.collect(now_ns)).collect()
+        let gpus = self.devices.values_mut().filter(|device| device.is_gpu());
+        gpus.map(|device| device.collect(&mut self.reader, now_ns)).collect()
+    }
+
+    /// The GPUs by the names of their nodes.
+    pub fn nodes(&self) -> BTreeMap<String, Text> {
+        let mut by_node = BTreeMap::new();
+        for device in self.gpus() {
+            let id = &device.identity.id;
+            by_node.extend(device.nodes.iter().map(|node| (node.clone(), id.clone())));
+        }
+        by_node
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &Device> {
         self.devices.values().filter(|device| device.is_gpu())
-    }
-
-    fn gpus_mut(&mut self) -> impl Iterator<Item = &mut Device> {
-        self.devices.values_mut().filter(|device| device.is_gpu())
     }
 
     pub fn access(&self, id: &str) -> Access {

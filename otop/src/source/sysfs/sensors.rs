@@ -1,13 +1,15 @@
 //! Which file gives which figure. Every one is optional, and is looked for once.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
 use super::device::Place;
 use super::gpu_metrics;
 use super::values::*;
 use crate::sample::{DeviceReading, Text, Throttle};
-use crate::source::files::{field, read_bytes, read_text};
+use crate::source::files::{field, read_bytes, read_text, text_of};
 use crate::source::monotonic_ns;
+use crate::source::reader::{Contents, Reader};
 
 /// Takes a file's text. `None` leaves the figure as it was.
 type Store = Box<dyn Fn(&mut DeviceReading, &str) -> Option<()> + Send>;
@@ -117,12 +119,15 @@ impl SensorFiles {
         }
         // The first channel is the main one, and so is stored last.
         for channel in (1..=HWMON_CHANNELS).rev() {
-            let label = read_text(&hwmon.join(format!("temp{channel}_label"))).ok();
-            let label: Text = label.unwrap_or_else(|| format!("temp{channel}")).into();
+            // The label comes from the driver too, so it waits for the first reading.
+            let label_path = hwmon.join(format!("temp{channel}_label"));
+            let label = LazyCell::new(move || -> Text {
+                read_text(&label_path).unwrap_or_else(|_| format!("temp{channel}")).into()
+            });
             self.add(hwmon.join(format!("temp{channel}_input")), move |reading, text| {
                 let celsius = text.parse::<i32>().ok().map(|milli| f64::from(milli) / 1e3);
                 let celsius = celsius.filter(|celsius| (-60.0..200.0).contains(celsius))?;
-                reading.sensors.temperatures_celsius.insert(label.clone(), celsius);
+                reading.sensors.temperatures_celsius.insert(Text::clone(&label), celsius);
                 reading.sensors.temperature_celsius = Some(celsius);
                 Some(())
             });
@@ -188,6 +193,17 @@ impl SensorFiles {
     /// The figures that never change.
     pub fn read_fixed(&self, reading: DeviceReading) -> DeviceReading {
         read_files(&self.fixed, reading)
+    }
+
+    /// For the thread that must not block. A figure whose file does not answer is unknown.
+    pub fn read_with(&self, reader: &mut Reader, mut reading: DeviceReading) -> DeviceReading {
+        let paths = Vec::from_iter(self.changing.iter().map(|(path, _)| path.clone()));
+        for ((_, store), contents) in self.changing.iter().zip(reader.read_all(&paths)) {
+            if let Contents::Read { bytes, .. } = contents {
+                store(&mut reading, &text_of(&bytes));
+            }
+        }
+        reading
     }
 
     pub fn read(&self, mut reading: DeviceReading) -> DeviceReading {

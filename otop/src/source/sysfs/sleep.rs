@@ -4,7 +4,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::source::files::{field, read_text};
+use crate::source::files::{field, read_text, text_of};
+use crate::source::reader::{Contents, Reader};
 
 /// Time for the driver to notice that the delay is over, and suspend.
 const MARGIN_NS: u64 = 2_000_000_000;
@@ -26,6 +27,8 @@ pub struct SleepGuard {
     card: Option<PathBuf>,
     /// Where NVIDIA's driver says whether it ever suspends this device.
     nvidia_power: Option<PathBuf>,
+    /// What that file said last. Until it has answered, otop assumes that the device can sleep.
+    nvidia_suspends: bool,
     /// When otop last touched the device.
     touched_ns: Option<u64>,
     /// When it was last seen at work.
@@ -35,11 +38,27 @@ pub struct SleepGuard {
 impl SleepGuard {
     pub fn new(device: &Path, card: Option<&Path>, nvidia_power: Option<PathBuf>) -> Self {
         let (device, card) = (device.to_owned(), card.map(Path::to_owned));
-        Self { device, card, nvidia_power, touched_ns: None, active_ns: 0 }
+        Self { device, card, nvidia_power, nvidia_suspends: true, touched_ns: None, active_ns: 0 }
     }
 
     pub fn saw_activity(&mut self, now_ns: u64) {
         self.active_ns = now_ns;
+    }
+
+    /// NVIDIA's driver takes its global lock to write this file.
+    pub fn ask_nvidia(&mut self, reader: &mut Reader) {
+        if let Some(path) = &self.nvidia_power
+            && self.may_suspend()
+            && let Contents::Read { bytes, .. } = reader.read_one(path.clone())
+        {
+            let text = text_of(&bytes);
+            let status = field(&text, "Runtime D3 status", ':');
+            self.nvidia_suspends = status.is_none_or(|status| status.starts_with("Enabled"));
+        }
+    }
+
+    fn may_suspend(&self) -> bool {
+        self.power("control").is_some_and(|control| control == "auto")
     }
 
     /// Asks only files that wake nothing.
@@ -68,13 +87,11 @@ impl SleepGuard {
 
     /// `None` if the device never suspends by itself.
     pub fn suspend_delay_ns(&self) -> Option<u64> {
-        self.power("control").filter(|control| control == "auto")?;
-        if let Some(path) = &self.nvidia_power {
-            let text = read_text(path).unwrap_or_default();
-            let status = field(&text, "Runtime D3 status", ':');
-            return status
-                .is_none_or(|status| status.starts_with("Enabled"))
-                .then_some(NVIDIA_DELAY_NS);
+        if !self.may_suspend() {
+            return None;
+        }
+        if self.nvidia_power.is_some() {
+            return self.nvidia_suspends.then_some(NVIDIA_DELAY_NS);
         }
         let delay_ms = self.power("autosuspend_delay_ms").and_then(|text| text.parse::<u32>().ok());
         Some(u64::from(delay_ms.unwrap_or(0)) * 1_000_000)
