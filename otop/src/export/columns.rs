@@ -147,7 +147,7 @@ impl Column {
             Self::Load(engine) => or_unknown(process.engines.get(engine), |engine| {
                 marked(engine.load.busy_percent, engine.load.is_estimate(), text::percent)
             }),
-            Self::Memory => or_unknown(process.memory_bytes, text::bytes),
+            Self::Memory => marked(process.memory_bytes, process.memory_is_estimate, text::bytes),
             Self::Jobs => text::sourced(
                 snapshot.per_second(process.jobs.jobs),
                 process.jobs_source,

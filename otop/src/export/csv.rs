@@ -43,6 +43,7 @@ struct Row<'a> {
     estimated_watts: Option<f64>,
     estimated_joules: Option<f64>,
     wait_p99_ns: Option<u64>,
+    memory_is_estimate: bool,
 }
 
 pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
@@ -91,6 +92,7 @@ fn row<'a>(
         user: process.user.as_deref().map(inert),
         exited: process.exited,
         memory_bytes: process.memory_bytes,
+        memory_is_estimate: process.memory_is_estimate,
         engine: name.map(inert),
         busy_ns: engine.load.busy_ns,
         busy_percent: engine.load.busy_percent,

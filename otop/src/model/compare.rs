@@ -28,11 +28,16 @@ pub fn compare(before: Sample, after: Sample, filter: &Filter) -> Vec<Comparison
     let by = |strip: fn(&mut Sample)| {
         let (mut model, mut samples) = (Model::default(), [before.clone(), after.clone()]);
         samples.iter_mut().for_each(strip);
+        model.keeps_overlap = true;
         let [_, mut snapshot] = samples.map(|sample| model.update(sample));
         filter.apply(&mut snapshot);
         snapshot
     };
-    let ebpf = by(|sample| sample.clients.clear());
+    // fdinfo counts a job's whole time on its ring, so that is what eBPF's side must show too.
+    let ebpf = by(|sample| {
+        sample.clients.clear();
+        sample.ring_doubts.clear();
+    });
     let fdinfo = by(|sample| (sample.rings, sample.coverage.scheduler) = (Vec::new(), false));
 
     let mut rows = BTreeMap::new();

@@ -1,12 +1,10 @@
 //! Work outside DRM: NVML's samples, and ROCm, which nothing can time.
 
 use super::engines::busiest;
+use super::load_sensor::{LoadSensor, NOISE_PERCENT};
 use super::{Device, DeviceEngine, Engine, Load, Process, Source};
 use crate::sample::{ContextReading, DeviceReading};
 
-/// The hardware's load is a glance and the engines' a mean, so they often
-/// differ this much with nothing hidden.
-const NOISE_PERCENT: f64 = 10.0;
 /// fdinfo's engine for what ROCm runs.
 const ROCM_ENGINE: &str = "compute";
 
@@ -45,6 +43,7 @@ pub fn add_to_process(row: &mut Process, context: &ContextReading, interval_ns: 
 pub fn add_to_device(
     device: &mut Device,
     reading: &DeviceReading,
+    sensor: &mut LoadSensor,
     rows: &[Process],
     interval_ns: Option<u64>,
 ) {
@@ -56,7 +55,11 @@ pub fn add_to_device(
     if has_rocm {
         device.engines.insert(ROCM_ENGINE.into(), DeviceEngine::default());
     }
-    match (reading.load_percent, device.busy_percent) {
+    // What ROCm does shows in no engine, so there is nothing to set the sensor against.
+    if !has_rocm {
+        device.load_percent = sensor.judge(reading.load_percent, device.busy_percent);
+    }
+    match (device.load_percent, device.busy_percent) {
         (Some(sensor), engines) if engines.is_none_or(|engines| sensor > engines + noise) => {
             let explained = engines.map(|all| all - device.unattributed_percent.unwrap_or(0.0));
             device.unattributed_percent =
@@ -83,6 +86,7 @@ fn add_nvml(
         let engine = DeviceEngine {
             load: sampled(percent, interval_ns),
             unattributed_ns: sampled(rest, interval_ns).busy_ns,
+            capacity: None,
         };
         device.engines.insert(name.clone(), engine);
     }

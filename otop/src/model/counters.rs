@@ -29,7 +29,8 @@ impl Counters {
         }
         let elapsed_ns =
             self.read_ns.replace(info.read_ns).map(|ns| info.read_ns.saturating_sub(ns));
-        let was_stale = std::mem::take(&mut self.was_stale);
+        // What a resting client's next reading shows is the work of several intervals.
+        let was_stale = std::mem::replace(&mut self.was_stale, client.resting);
 
         let advance = |(name, now): (&Text, &EngineCounters)| {
             // An engine that fdinfo did not list before had done nothing.
@@ -46,7 +47,9 @@ impl Counters {
                 (Some(_), Some(_)) => !was_stale,
                 (Some(interval_ns), None) => {
                     let possible_ns = interval_ns.saturating_mul(now.capacity.unwrap_or(1));
-                    client.freshness == Freshness::New && busy_ns / NEW_CLIENT_SLACK <= possible_ns
+                    // The probes saw a closed client open, and its totals can come late.
+                    let is_plausible = client.closed || busy_ns / NEW_CLIENT_SLACK <= possible_ns;
+                    client.freshness == Freshness::New && is_plausible
                 }
             };
             (name.clone(), busy_ns.filter(belongs_to_interval))
@@ -55,17 +58,17 @@ impl Counters {
     }
 }
 
-/// Time where the driver gives it, else cycles against the GPU's clock or its
-/// top frequency.
+/// Time where the driver gives it, else cycles against the GPU's clock or, failing
+/// that, against their rate.
 fn busy_since(peak: &EngineCounters, now: &EngineCounters, elapsed_ns: Option<u64>) -> Option<u64> {
     if let Some(busy_ns) = now.busy_ns {
         return Some(busy_ns.saturating_sub(peak.busy_ns.unwrap_or(0)));
     }
     let cycles = now.cycles?.saturating_sub(peak.cycles.unwrap_or(0));
-    let (ns, cycles_in_ns) = match now.total_cycles {
-        None => (1_000_000_000, now.max_hertz?),
-        Some(_) if cycles == 0 => return Some(0),
-        Some(total) => (elapsed_ns?, total.checked_sub(peak.total_cycles?)?),
+    let (ns, cycles_in_ns) = match (now.total_cycles, elapsed_ns.zip(peak.total_cycles)) {
+        (Some(_), _) if cycles == 0 => return Some(0),
+        (Some(total), Some((elapsed_ns, before))) => (elapsed_ns, total.checked_sub(before)?),
+        _ => (1_000_000_000, now.max_hertz?),
     };
     (u128::from(cycles) * u128::from(ns)).checked_div(cycles_in_ns.into())?.try_into().ok()
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::clients::{ClientTotals, Clients, add};
 use super::engines::{self, EngineView, KnownEngines, busiest};
+use super::load_sensor::LoadSensor;
 use super::power::EnergyMeter;
 use super::rings::RingTotals;
 use super::{Device, Interval, Jobs, Load, Process, Records, Source, contexts, host};
@@ -17,6 +18,7 @@ pub struct DeviceModel {
     engines: KnownEngines,
     uses_scheduler: bool,
     energy: EnergyMeter,
+    load_sensor: LoadSensor,
     /// The living processes of the previous snapshot.
     listed: BTreeMap<ProcessId, Total>,
 }
@@ -26,12 +28,16 @@ pub struct DeviceModel {
 struct Total {
     busy_ns: Option<u64>,
     is_estimate: bool,
+    /// What it has yielded to other rings, which its clients' own counters include.
+    yielded_ns: u64,
     joules: Option<f64>,
     kind: Option<Kind>,
 }
 
 impl Total {
-    fn advance(mut self, row: &Process, lifetime_ns: Option<u64>) -> Self {
+    fn advance(mut self, row: &Process, lifetime_ns: Option<u64>, yielded_ns: u64) -> Self {
+        self.yielded_ns = self.yielded_ns.saturating_add(yielded_ns);
+        let lifetime_ns = lifetime_ns.map(|ns| ns.saturating_sub(self.yielded_ns));
         let loads = row.engines.values().map(|engine| engine.load);
         // Seeing no work says nothing of its past.
         for Load { busy_ns, source, sampled, .. } in loads.filter(|load| load.busy_ns > Some(0)) {
@@ -57,13 +63,13 @@ impl DeviceModel {
         self.name_driver(records);
         let resembles = records.reading.and_then(|reading| reading.resembles.as_deref());
         let driver = Driver::named(self.driver.as_deref().or(resembles));
-        let clients = self.clients.update(records, interval);
-        let rings = RingTotals::new(&records.rings, driver, interval.coverage);
+        let clients = self.clients.update(records, driver, interval);
+        let rings = RingTotals::new(records, driver, interval.coverage);
         self.engines.learn(&rings, &clients);
         self.uses_scheduler |= !records.rings.is_empty() || driver.always_uses_scheduler();
 
         let scheduled = self.uses_scheduler
-            && interval.coverage.scheduler
+            && interval.coverage.has_scheduler_of(self.driver.as_deref().or(resembles))
             && driver.scheduling != Scheduling::Bypassed;
         let has_requests = driver.traces_requests && interval.coverage.requests;
         let submits = (!scheduled && !has_requests)
@@ -83,13 +89,14 @@ impl DeviceModel {
         );
         let totals = std::mem::take(&mut self.listed);
 
-        let engines = self.engines.views(driver, &rings, &clients, interval);
+        let engines = self.engines.views(driver, records.reading, &rings, &clients, interval);
         let row = |process: ProcessId| {
             let mut row = process_row(process, id, &engines, interval);
             let owned = clients.owners.get(&process);
             if let Some(owned) = owned {
-                (row.memory_bytes, row.memory_regions) =
-                    (owned.memory_bytes, owned.regions.clone());
+                row.memory_bytes = owned.memory_bytes;
+                row.memory_is_estimate = owned.shares_memory;
+                row.memory_regions = owned.regions.clone();
             }
             if let Some(context) = contexts.get(&process) {
                 contexts::add_to_process(&mut row, context, interval.length_ns);
@@ -98,7 +105,8 @@ impl DeviceModel {
             row.cpu_wait_ns =
                 has_requests.then(|| cpu_waits.get(&process).copied().flatten().unwrap_or(0));
             let total = totals.get(&process).copied().unwrap_or_default();
-            let total = total.advance(&row, owned.and_then(|owned| owned.lifetime_ns));
+            let yielded_ns = rings.yielded_ns.get(&process).copied().unwrap_or(0);
+            let total = total.advance(&row, owned.and_then(|owned| owned.lifetime_ns), yielded_ns);
             // ROCm's share of it is not known.
             row.total_busy_ns = total.busy_ns.filter(|_| row.queues <= Some(0));
             (row.total_is_estimate, row.estimated_joules) = (total.is_estimate, total.joules);
@@ -120,7 +128,13 @@ impl DeviceModel {
         let unlisted = DeviceReading { id: id.clone(), ..DeviceReading::default() };
         let reading = records.reading.unwrap_or(&unlisted);
         let mut device = device_row(reading, &engines, &rows);
-        contexts::add_to_device(&mut device, reading, &rows, interval.length_ns);
+        contexts::add_to_device(
+            &mut device,
+            reading,
+            &mut self.load_sensor,
+            &rows,
+            interval.length_ns,
+        );
         device.driver = self.driver.clone();
         let mean_watts = self.energy.watts(reading);
         device.sensors.power_watts = device.sensors.power_watts.or(mean_watts);

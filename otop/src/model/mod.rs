@@ -11,6 +11,8 @@ pub mod energy;
 mod engines;
 mod filter;
 mod host;
+mod load_sensor;
+mod overlap;
 mod power;
 mod rings;
 mod slice;
@@ -25,7 +27,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::sample::{
     Calls, ClientReading, ContextReading, Coverage, DeviceReading, Footprint, ProcessId,
-    ProcessReading, RingUsage, Sample, Text, Visit,
+    ProcessReading, RingDoubt, RingUsage, Sample, Text, Visit,
 };
 pub use api::{Api, Bound};
 pub use compare::{Comparison, compare};
@@ -40,6 +42,8 @@ pub struct Model {
     previous_cpu_ns: HashMap<ProcessId, u64>,
     footprint: Option<Footprint>,
     devices: BTreeMap<Text, DeviceModel>,
+    /// For a comparison of sources: times are left as they are, also where they exceed the interval.
+    keeps_overlap: bool,
 }
 
 /// What holds for every device in one interval.
@@ -47,6 +51,7 @@ struct Interval<'a> {
     /// `None` at the first sample, which only sets the baseline.
     length_ns: Option<u64>,
     coverage: Coverage,
+    keeps_overlap: bool,
     processes: HashMap<ProcessId, &'a ProcessReading>,
     previous_cpu_ns: HashMap<ProcessId, u64>,
 }
@@ -58,6 +63,7 @@ struct Records<'a> {
     clients: Vec<&'a ClientReading>,
     contexts: Vec<&'a ContextReading>,
     rings: Vec<&'a RingUsage>,
+    ring_doubts: Vec<&'a RingDoubt>,
     calls: Vec<&'a Calls>,
     visits: Vec<&'a Visit>,
 }
@@ -77,6 +83,7 @@ impl Model {
         let interval = Interval {
             previous_cpu_ns: std::mem::replace(&mut self.previous_cpu_ns, cpu_ns.collect()),
             length_ns,
+            keeps_overlap: self.keeps_overlap,
             coverage: sample.coverage,
             processes: sample.processes.iter().map(|process| (process.id, process)).collect(),
         };
@@ -128,6 +135,9 @@ fn by_device(sample: &Sample) -> BTreeMap<&Text, Records<'_>> {
     }
     for ring in &sample.rings {
         devices.entry(&ring.device).or_default().rings.push(ring);
+    }
+    for doubt in &sample.ring_doubts {
+        devices.entry(&doubt.device).and_modify(|records| records.ring_doubts.push(doubt));
     }
     for calls in &sample.calls {
         devices.entry(&calls.device).and_modify(|records| records.calls.push(calls));

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::overlap;
 use crate::sample::*;
 
 pub struct Slice {
@@ -14,7 +15,7 @@ pub struct Slice {
     /// Whether the end of any of its jobs was seen, or may yet be; `None` without jobs.
     has_ends: Option<bool>,
     merged: Option<Sample>,
-    usages: HashMap<(Submitter, Ring), (u64, JobTotals, Ages)>,
+    usages: HashMap<(Submitter, Ring), Usage>,
     processes: BTreeMap<ProcessId, ProcessReading>,
     clients: BTreeMap<(ProcessId, u32, Option<u64>), ClientReading>,
     /// A process has an entry for each file that it called into.
@@ -24,6 +25,27 @@ pub struct Slice {
     visits: BTreeMap<(ProcessId, Text), u64>,
     /// `None` once a part of a block is in it.
     api: Option<BTreeMap<ProcessId, ApiUse>>,
+}
+
+/// What one submitter did on one ring.
+#[derive(Default)]
+struct Usage {
+    busy_ns: u64,
+    /// Both are parts of `busy_ns`.
+    yielded_ns: u64,
+    guessed_ns: u64,
+    jobs: JobTotals,
+    ages: Ages,
+}
+
+impl Usage {
+    fn add(&mut self, other: &Self) {
+        self.busy_ns = self.busy_ns.saturating_add(other.busy_ns);
+        self.yielded_ns = self.yielded_ns.saturating_add(other.yielded_ns);
+        self.guessed_ns = self.guessed_ns.saturating_add(other.guessed_ns);
+        self.jobs.add(&other.jobs);
+        self.ages.add(other.ages);
+    }
 }
 
 /// Percentages by name, each with its weighted sum and the sum of its weights.
@@ -74,7 +96,7 @@ impl Slice {
         let part = own.start.max(self.span.start)..own.end.min(self.span.end);
         let length_ns = part.end.saturating_sub(part.start);
         self.covered_ns += length_ns;
-        self.add_jobs(&block.timeline, &part);
+        self.add_jobs(block, &part);
         self.add_readings(block, length_ns, part.end == own.end, part == own);
 
         // What has no time of its own goes with its block's end.
@@ -101,10 +123,12 @@ impl Slice {
         merged.timeline.marks.extend(marks.cloned());
     }
 
-    fn add_jobs(&mut self, timeline: &Timeline, part: &Range<u64>) {
+    fn add_jobs(&mut self, block: &Sample, part: &Range<u64>) {
+        let timeline = &block.timeline;
         // An event may reach the recorder a moment after its interval has closed.
         let is_here = |ns: &u64| part.contains(ns.max(&timeline.start_ns));
-        let mut totals: HashMap<u64, (u64, JobTotals, Ages)> = HashMap::new();
+        let mut totals: HashMap<u64, Usage> = HashMap::new();
+        let key_of = |job: &Job| u64::from(job.owner) << 32 | u64::from(job.ring);
         for job in timeline.jobs.iter().filter(|_| !part.is_empty()) {
             let end_ns = job.done_ns.map_or(u64::MAX, |ns| ns.max(timeline.start_ns));
             if end_ns < part.start || job.first_ns() >= Some(part.end) {
@@ -112,8 +136,8 @@ impl Slice {
             }
             self.has_ends =
                 self.has_ends.max(Some(job.outcome != Outcome::Vanished || job.carried));
-            let (busy_ns, jobs, ages) =
-                totals.entry(u64::from(job.owner) << 32 | u64::from(job.ring)).or_default();
+            let Usage { busy_ns, guessed_ns, jobs, ages, .. } =
+                totals.entry(key_of(job)).or_default();
             if end_ns >= part.end && part.end == self.span.end {
                 let age =
                     |since_ns: Option<u64>| since_ns.map_or(0, |ns| part.end.saturating_sub(ns));
@@ -124,7 +148,9 @@ impl Slice {
             }
             let within =
                 |started_ns: u64| end_ns.min(part.end).saturating_sub(started_ns.max(part.start));
-            *busy_ns = busy_ns.saturating_add(job.started_ns.map_or(0, within));
+            let within_ns = job.started_ns.map_or(0, within);
+            *busy_ns = busy_ns.saturating_add(within_ns);
+            *guessed_ns = guessed_ns.saturating_add(job.guessed_ns.min(within_ns));
             jobs.submitted +=
                 u64::from(!job.carried && job.queued_ns.as_ref().is_some_and(is_here));
             let did_work = job.started_ns.is_some() || job.outcome == Outcome::Done;
@@ -139,13 +165,15 @@ impl Slice {
                 }
             }
         }
-        for (key, (busy_ns, jobs, ages)) in totals {
+        for (index, yielded_ns) in overlap::yields(block, part) {
+            if let Some(usage) = totals.get_mut(&key_of(&timeline.jobs[index])) {
+                usage.yielded_ns = usage.yielded_ns.saturating_add(yielded_ns);
+            }
+        }
+        for (key, usage) in totals {
             let (owner, ring) =
                 (&timeline.owners[(key >> 32) as usize], &timeline.rings[key as u32 as usize]);
-            let total = self.usages.entry((owner.submitter, ring.clone())).or_default();
-            total.0 = total.0.saturating_add(busy_ns);
-            total.1.add(&jobs);
-            total.2.add(ages);
+            self.usages.entry((owner.submitter, ring.clone())).or_default().add(&usage);
         }
     }
 
@@ -162,7 +190,8 @@ impl Slice {
         for client in self.clients.values_mut().filter(|client| !client.info.memory.is_empty()) {
             Arc::make_mut(&mut client.info).memory.clear();
         }
-        for client in &block.clients {
+        // A client's last totals belong to the slice in which their block ends.
+        for client in block.clients.iter().filter(|client| to_end || !client.closed) {
             let key = (client.process, client.descriptor, client.info.id);
             let first = self.clients.get(&key).map_or(client.freshness, |first| first.freshness);
             let freshness = match (first, client.freshness) {
@@ -246,15 +275,17 @@ impl Slice {
                 Some(means.finish(self.covered_ns)).filter(|means| !means.is_empty());
             ContextReading { sampled_percent, ..context }
         };
-        let usage = |((submitter, ring), (busy_ns, jobs, ages)): ((_, Ring), _)| RingUsage {
-            ages,
-            submitter,
-            device: ring.device,
-            ring_id: ring.id,
-            ring: ring.name,
-            busy_ns,
-            jobs,
-        };
+        for ((submitter, ring), usage) in self.usages {
+            let Usage { busy_ns, yielded_ns, guessed_ns, jobs, ages } = usage;
+            let Ring { device, name, id: ring_id } = ring;
+            if yielded_ns > 0 || guessed_ns > 0 {
+                let device = device.clone();
+                let doubt = RingDoubt { submitter, device, ring_id, yielded_ns, guessed_ns };
+                sample.ring_doubts.push(doubt);
+            }
+            let usage = RingUsage { submitter, device, ring_id, ring: name, busy_ns, jobs, ages };
+            sample.rings.push(usage);
+        }
         Sample {
             monotonic_ns: self.span.end,
             missing_ns: (self.span.end - self.span.start).saturating_sub(self.covered_ns),
@@ -273,7 +304,6 @@ impl Slice {
                 .flatten()
                 .map(|(process, usage)| ApiReading { process, usage })
                 .collect(),
-            rings: self.usages.into_iter().map(usage).collect(),
             ..sample
         }
     }

@@ -77,7 +77,7 @@ pub struct Device {
     pub source: Option<Source>,
     /// The part of `busy_percent` that no process explains. An estimate.
     pub unattributed_percent: Option<f64>,
-    /// The hardware's own figure.
+    /// The hardware's own figure, or the engines' where the difference may be chance.
     #[serde(skip)]
     pub load_percent: Option<f64>,
     /// How long the oldest job has been in flight, and the longest has been executing.
@@ -95,6 +95,8 @@ pub struct DeviceEngine {
     pub load: Load,
     /// The part of `busy_ns` whose owner is not known.
     pub unattributed_ns: Option<u64>,
+    /// How many units the engine is known to have. Its percentages are of all of them.
+    pub capacity: Option<u64>,
 }
 
 /// One process on one device.
@@ -114,6 +116,8 @@ pub struct Process {
     pub host_pid: bool,
     /// Resident in the device's own memory; in all regions on an integrated GPU.
     pub memory_bytes: Option<u64>,
+    /// It shares buffers with other clients, and has been given half of those.
+    pub memory_is_estimate: bool,
     pub memory_regions: BTreeMap<Text, Region>,
     /// Its busiest engine.
     pub busy_percent: Option<f64>,

@@ -32,6 +32,7 @@ impl Process {
             add_real(&mut sum.estimated_joules, member.estimated_joules);
             add_jobs(&mut sum.jobs, &member.jobs);
             sum.jobs_source = sum.jobs_source.max(member.jobs_source);
+            sum.memory_is_estimate |= member.memory_is_estimate;
             sum.total_is_estimate |= member.total_is_estimate;
             for (name, engine) in &member.engines {
                 let load = &mut sum.engines.entry(name.clone()).or_default().load;

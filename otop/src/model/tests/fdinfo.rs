@@ -151,6 +151,48 @@ fn memory_is_what_is_resident_in_the_devices_own() {
     assert_eq!(memory(&mut bench, amdgpu), Some(25_263_348 << 10));
 }
 
+#[test]
+fn a_buffer_that_two_clients_hold_counts_once_over_both() {
+    let mut bench = Bench::new("amdgpu");
+    let mut tick = |clients: &[(u32, u64, u64)]| {
+        for (pid, resident, shared) in clients {
+            let keys =
+                format!("client-id: {pid}, resident-vram: {resident}, shared-vram: {shared}");
+            bench.client(*pid, &keys);
+        }
+        let memory = |row: &Process| (row.memory_bytes.unwrap(), row.memory_is_estimate);
+        Vec::from_iter(bench.tick().processes.iter().map(memory))
+    };
+    // The compositor has 100 of its own, and holds 40 of one program's and 20 of another's.
+    let desktop = [(1, 160, 60), (2, 540, 40), (3, 25, 20), (4, 7, 0)];
+    assert_eq!(tick(&desktop), [(130, true), (520, true), (15, true), (7, false)]);
+    assert_eq!(tick(&[(1, 160, 60)]), [(160, false)], "nobody else here can hold them");
+    assert_eq!(tick(&[(1, 160, 60), (2, 10, 900)]), [(155, true), (5, true)], "most is evicted");
+}
+
+#[test]
+fn a_client_that_does_not_answer_has_no_time_on_engines_that_it_never_listed() {
+    let mut bench = Bench::running("amdgpu");
+    bench.client(7, "client-id: 1, engine-dec: 0 ns");
+    bench.client(8, "client-id: 2").freshness = Freshness::Stale;
+    assert_eq!(load(&bench.tick(), 8, "dec"), (None, None));
+}
+
+#[test]
+fn what_a_resting_client_did_is_not_put_into_the_interval_of_its_next_reading() {
+    let mut bench = Bench::new("amdgpu");
+    let mut tick = |ms: u64, resting| {
+        let keys = format!("client-id: 1, engine-gfx: {} ns, engine-dec: 5 ns", ms * MS);
+        bench.client(7, &keys).resting = resting;
+        let snapshot = bench.tick();
+        [load(&snapshot, 7, "gfx").0, load(&snapshot, 7, "dec").0]
+    };
+    tick(0, false);
+    tick(0, true);
+    assert_eq!(tick(900, false), [None, Some(0.0)]);
+    assert_eq!(tick(1_000, false), [Some(10.0), Some(0.0)]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 

@@ -1,7 +1,9 @@
 //! Made-up samples, and what the model must say of them.
 
+mod closed;
 mod fdinfo;
 mod rings;
+mod sharing;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -100,6 +102,7 @@ impl Bench {
         self.sample.monotonic_ns += 1_000 * MS;
         self.sample.clients.clear();
         self.sample.rings.clear();
+        self.sample.ring_doubts.clear();
         self.sample.calls.clear();
         snapshot
     }

@@ -14,8 +14,8 @@ fn amdgpus_unmarked_jobs_are_the_kernels() {
     bench.ring(0, "sdma1", 40, 2).submitter = Submitter::Kernel;
     let snapshot = bench.tick();
     assert_eq!(load(&snapshot, 7, "gfx"), (Some(41.0), Some(Ebpf)));
-    assert_eq!(load(&snapshot, 7, "dma"), (Some(2.0), Some(Ebpf)));
-    assert_eq!(load(&snapshot, 0, "dma"), (Some(7.0), Some(Ebpf)));
+    assert_eq!(load(&snapshot, 7, "dma"), (Some(1.0), Some(Ebpf)), "of two copy engines");
+    assert_eq!(load(&snapshot, 0, "dma"), (Some(3.5), Some(Ebpf)));
     assert_eq!((row(&snapshot, 7).jobs.jobs, row(&snapshot, 0).jobs.jobs), (Some(245), Some(62)));
     assert_eq!(row(&snapshot, 0).name.as_deref(), Some("[kernel]"));
     assert_eq!(snapshot.devices[0].engines["dma"].load.busy_ns, Some(90 * MS));
@@ -111,4 +111,33 @@ fn the_first_snapshot_knows_memory_and_no_load() {
         (process.memory_bytes, process.busy_percent, process.jobs.jobs),
         (Some(2048), None, None)
     );
+}
+
+#[test]
+fn a_time_is_an_estimate_once_more_of_it_is_guessed_than_the_stated_accuracy() {
+    let source = |busy_ms, jobs, guessed_ns| {
+        let mut bench = Bench::running("lima");
+        let RingUsage { submitter, device, ring_id, .. } =
+            bench.ring(7, "pp", busy_ms, jobs).clone();
+        let doubt = RingDoubt { submitter, device, ring_id, yielded_ns: 0, guessed_ns };
+        bench.sample.ring_doubts.push(doubt);
+        let snapshot = bench.tick();
+        assert_eq!(snapshot.devices[0].source, row(&snapshot, 7).source);
+        row(&snapshot, 7).source.unwrap()
+    };
+    assert_eq!([source(900, 10, MS / 2), source(900, 10, MS)], [Ebpf, Estimate]);
+    assert_eq!([source(50, 1_000, 4 * MS), source(50, 1_000, 6 * MS)], [Ebpf, Estimate]);
+}
+
+#[test]
+fn a_driver_whose_scheduler_is_not_the_watched_one_has_no_job_counts() {
+    let jobs = |driver, only_amdgpu, without_amdgpu| {
+        let mut bench = Bench::running(driver);
+        bench.sample.coverage =
+            Coverage { only_amdgpu, without_amdgpu, calls: false, ..bench.sample.coverage };
+        bench.client(7, "client-id: 1");
+        row(&bench.tick(), 7).jobs.jobs
+    };
+    assert_eq!([jobs("amdgpu", true, false), jobs("amdgpu", false, true)], [Some(0), None]);
+    assert_eq!([jobs("v3d", true, false), jobs("v3d", false, true)], [None, Some(0)]);
 }

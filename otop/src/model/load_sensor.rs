@@ -1,0 +1,140 @@
+//! What a device's own load sensor says of work that its engines' times do not show.
+//!
+//! The engines' figure is a mean over the interval, and the sensor's is a glance at its
+//! end. Some sensors only ever say 0 or 100. To take a glance whenever it is the higher
+//! of the two would add load that is not there, so chance must be ruled out first.
+
+use std::collections::VecDeque;
+
+/// A glance and a mean often differ this much with nothing hidden.
+pub const NOISE_PERCENT: f64 = 10.0;
+/// How many intervals a sensor is judged by.
+const REMEMBERED: usize = 30;
+/// A run of high readings that is less likely than this shows hidden work.
+const LEAST_CHANCE: f64 = 0.01;
+/// So does a mean excess of this many standard errors.
+const STANDARD_ERRORS: f64 = 3.0;
+
+#[derive(Clone, Copy)]
+struct Glance {
+    sensor: f64,
+    /// `None` if no engine's time was known, as before the first interval.
+    engines: Option<f64>,
+}
+
+impl Glance {
+    /// A sensor that can miss work can also overstate it.
+    fn is_too_low(&self) -> bool {
+        self.engines.is_some_and(|engines| {
+            self.sensor < engines - NOISE_PERCENT || (self.sensor == 0.0 && engines >= 1.0)
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct LoadSensor {
+    /// The oldest comes first.
+    glances: VecDeque<Glance>,
+}
+
+impl LoadSensor {
+    /// Returns the device's load over the interval, as far as the sensor bears it out.
+    /// That is the engines' figure if the sensor's excess may be chance.
+    pub fn judge(&mut self, sensor: Option<f64>, engines: Option<f64>) -> Option<f64> {
+        let Some(sensor) = sensor else {
+            self.glances.clear();
+            return None;
+        };
+        if self.glances.len() == REMEMBERED {
+            self.glances.pop_front();
+        }
+        self.glances.push_back(Glance { sensor, engines });
+        let Some(engines) = engines else { return Some(sensor) };
+
+        let may_be_chance = sensor >= 100.0 || self.glances.iter().any(Glance::is_too_low);
+        if !may_be_chance || self.chance_of_latest_run(engines) < LEAST_CHANCE {
+            return Some(sensor);
+        }
+        Some((engines + sure_mean(&self.excesses())).min(100.0))
+    }
+
+    fn excesses(&self) -> Vec<f64> {
+        self.glances.iter().filter_map(|glance| Some(glance.sensor - glance.engines?)).collect()
+    }
+
+    /// A glance at a device that is 30 % busy reads 100 at most 30 times in a hundred,
+    /// and 60 at most half of the time.
+    fn chance_of_latest_run(&self, latest_engines: f64) -> f64 {
+        let mut chance = 1.0;
+        for glance in self.glances.iter().rev() {
+            let engines = glance.engines.unwrap_or(latest_engines);
+            if glance.sensor <= engines {
+                break;
+            }
+            chance *= engines / glance.sensor;
+        }
+        chance
+    }
+}
+
+/// The mean, or 0 if it does not stand out from the scatter.
+fn sure_mean(excesses: &[f64]) -> f64 {
+    /// Fewer readings say too little of their own scatter.
+    const FEWEST: usize = 10;
+    if excesses.len() < FEWEST {
+        return 0.0;
+    }
+    let count = excesses.len() as f64;
+    let mean = excesses.iter().sum::<f64>() / count;
+    let variance =
+        excesses.iter().map(|excess| (excess - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    if mean > STANDARD_ERRORS * (variance / count).sqrt() { mean } else { 0.0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::Rng;
+    use proptest::test_runner::{RngAlgorithm, TestRng};
+
+    use super::*;
+
+    /// The mean figure of a device of whose true load the engines show a part. Its sensor
+    /// looks at a number of random instants.
+    fn mean_figure(true_percent: u32, engines: f64, instants: u32) -> f64 {
+        const TICKS: u32 = 3_000;
+        let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[1; 32]);
+        let mut sensor = LoadSensor::default();
+        let mut sum = 0.0;
+        for _ in 0..TICKS {
+            let busy = (0..instants).filter(|_| random.next_u32() % 100 < true_percent).count();
+            let judged =
+                sensor.judge(Some(busy as f64 * 100.0 / f64::from(instants)), Some(engines));
+            sum += judged.filter(|&load| load > engines + NOISE_PERCENT).unwrap_or(engines);
+        }
+        sum / f64::from(TICKS)
+    }
+
+    #[test]
+    fn glances_add_no_load_that_is_not_there() {
+        for percent in [2, 10, 30, 60, 85] {
+            for instants in [1, 4, 20] {
+                let figure = mean_figure(percent, percent.into(), instants);
+                assert!(figure - f64::from(percent) < 2.0, "{figure} for {percent}, {instants}");
+            }
+        }
+    }
+
+    #[test]
+    fn glances_still_show_hidden_work() {
+        assert!(mean_figure(100, 30.0, 1) > 99.0);
+        assert!((mean_figure(40, 0.0, 1) - 40.0).abs() < 5.0);
+        assert!((mean_figure(80, 30.0, 1) - 80.0).abs() < 8.0);
+    }
+
+    #[test]
+    fn two_full_readings_beside_an_idle_desktop_are_enough() {
+        let mut sensor = LoadSensor::default();
+        sensor.judge(Some(100.0), None);
+        assert_eq!(sensor.judge(Some(100.0), Some(3.0)), Some(100.0));
+    }
+}
