@@ -67,8 +67,8 @@ pub struct SchedulerLayout {
     /// The root of an xarray, and that of its nodes' slots.
     pub job_dependencies: u32,
     pub node_slots: u32,
-    /// When the job was queued, and the process that last used its entity. 0 where the
-    /// kernel cannot skip a queue event, or does not keep these.
+    /// When the job was queued, and the process that last used its entity. The second
+    /// is 0 where the kernel cannot skip a queue event, or does not keep these.
     pub job_queued: u32,
     pub entity_user: u32,
     /// 0 where the driver's mark is used in place of the client's id.

@@ -234,7 +234,7 @@ pub struct ClosedClient {
     pub process: ProcessKey,
     /// fdinfo's `drm-client-id`.
     pub id: u64,
-    /// When it was closed, and once it has been freed, when that was.
+    /// When it was closed; in a report, when the totals were read.
     pub time_ns: u64,
     pub device: Name,
     /// `I915` or `XE`.

@@ -1,6 +1,6 @@
 //! The last totals of Intel's clients. fdinfo is the only source of their engine time,
-//! and it vanishes with its client. These probes read the same counters once more,
-//! just before the driver frees them.
+//! and it vanishes with its client. These probes read the same counters from the time
+//! that the client is closed until the driver frees them.
 
 use aya_ebpf::macros::{kprobe, map};
 use aya_ebpf::maps::{HashMap, LruHashMap};
@@ -14,12 +14,12 @@ use crate::kernel::{Object, now_ns};
 use crate::maps::{count_loss, insert, layout};
 use crate::processes;
 
-/// Clients whose file is closed, by the address of their reference count. The driver
+/// Clients whose file is closed, by the address of the structure with their totals. The driver
 /// frees each a little later in a worker, when its last job has retired.
 #[map]
 static CLOSING: LruHashMap<u64, ClosedClient> = LruHashMap::with_max_entries(512, 0);
 
-/// By the time of their end, made unique with their id. User space takes them out.
+/// Their totals, by the time of reading and their id. User space takes them out.
 #[map]
 static CLOSED: HashMap<[u64; 2], ClosedClient> =
     HashMap::with_max_entries(MAX_CLOSED_CLIENTS, aya_ebpf::bindings::BPF_F_NO_PREALLOC);
@@ -50,20 +50,29 @@ fn note_close(layout: &Layout, offsets: &ClientLayout, file: Object, owner: Obje
         client.cycles_a_second = xe_cycle_rate(layout, drm);
     }
     processes::introduce_current(layout, &client.process);
-    if CLOSING.insert(owner.at(offsets.references).0, client, 0).is_err() {
+    if CLOSING.insert(owner.0, client, 0).is_err() {
         count_loss();
     }
 }
 
+/// Reports a closed client's totals if they have changed.
 #[inline(always)]
-fn note_free(offsets: &ClientLayout, references: u64) -> Option<()> {
+fn report(offsets: &ClientLayout, owner: Object, is_last: bool) -> Option<()> {
     // SAFETY: the entry outlives the program's run.
-    let mut client = *unsafe { CLOSING.get(references) }?;
-    client.totals = Object(references.wrapping_sub(offsets.references.into())).read(offsets.totals);
-    client.time_ns = now_ns();
+    let closing = unsafe { &mut *CLOSING.get_ptr_mut(owner.0)? };
+    let totals: [u64; 6] = owner.read(offsets.totals);
+    // The totals only grow, so their sum tells whether they have.
+    let sum = |totals: [u64; 6]| totals.into_iter().fold(0, u64::wrapping_add);
+    if sum(totals) != sum(closing.totals) {
+        closing.totals = totals;
+        let client = ClosedClient { time_ns: now_ns(), ..*closing };
+        insert(&CLOSED, &[client.time_ns, client.id], &client);
+    }
     // In this order, user space finds the client in at least one of the two maps.
-    insert(&CLOSED, &[client.time_ns, client.id], &client);
-    CLOSING.remove(references).ok()
+    if is_last {
+        CLOSING.remove(owner.0).ok()?;
+    }
+    Some(())
 }
 
 /// `i915_gem_context_close(file)`
@@ -81,7 +90,9 @@ pub fn i915_close(context: ProbeContext) -> u32 {
 #[kprobe]
 pub fn i915_free(context: ProbeContext) -> u32 {
     if let Some(layout) = layout() {
-        note_free(&layout.i915_clients, argument::<0>(&context, layout));
+        let offsets = &layout.i915_clients;
+        let client = argument::<0>(&context, layout).wrapping_sub(offsets.references.into());
+        report(offsets, Object(client), true);
     }
     0
 }
@@ -109,15 +120,33 @@ pub fn xe_close(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
     let offsets = &layout.xe_clients;
     let file = Object(argument::<1>(&context, layout));
-    note_close(layout, offsets, file, file.follow(offsets.file_private), ClosedClient::XE);
+    let client = file.follow(offsets.file_private);
+    note_close(layout, offsets, file, client, ClosedClient::XE);
+    report_xe(offsets, client);
     0
 }
 
-/// `xe_file_destroy(references)`
+#[inline(always)]
+fn report_xe(offsets: &ClientLayout, client: Object) {
+    report(offsets, client, client.read::<u32>(offsets.references) == 1);
+}
+
+/// `xe_file_put(client)`. A queue lets go of its client once its time is in the totals.
+/// Compilers inline the function that frees the client, and can inline this one into
+/// `xe_file_close`. So the last reference may go unseen, and each one that is seen reports.
 #[kprobe]
-pub fn xe_free(context: ProbeContext) -> u32 {
+pub fn xe_put(context: ProbeContext) -> u32 {
     if let Some(layout) = layout() {
-        note_free(&layout.xe_clients, argument::<0>(&context, layout));
+        report_xe(&layout.xe_clients, Object(argument::<0>(&context, layout)));
+    }
+    0
+}
+
+/// `xe_file_get(client)`. This client is open, so an entry with its address is an older one's.
+#[kprobe]
+pub fn xe_get(context: ProbeContext) -> u32 {
+    if let Some(layout) = layout() {
+        let _ = CLOSING.remove(argument::<0>(&context, layout));
     }
     0
 }

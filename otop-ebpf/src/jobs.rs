@@ -129,8 +129,8 @@ fn adopt(layout: &Layout, job: Object, entity: Object, fence: Object) -> Option<
         id: fence.read(layout.scheduler.fence_id),
         ..Job::zeroed()
     };
-    let stamp = layout.scheduler.job_queued;
-    let queued_ns = if stamp == 0 { 0 } else { job.read(stamp) };
+    let can_recover = layout.scheduler.entity_user != 0;
+    let queued_ns = if can_recover { job.read(layout.scheduler.job_queued) } else { 0 };
     if queued_ns > *complete_since_ns()? {
         // The event was skipped, but the kernel still knows what it would have said.
         count_rescue(Relayed::Queue);
@@ -238,7 +238,14 @@ fn done_unseen(fence: Object) -> Option<()> {
 }
 
 /// Not attached: user space runs it at each tick for the jobs that may be over although
-/// no event has said so. It returns 1 if the job was, and has now been forgotten.
+/// no event has said so. It returns 1 if the job is. That is rare, and `job_sweep`,
+/// which takes far longer to load, is needed only then.
+#[raw_tracepoint]
+pub fn job_is_over(context: Context) -> u32 {
+    silent_end(Object(context.arg(0))).is_some().into()
+}
+
+/// Not attached either. It charges and forgets a job that is over, and then returns 1.
 #[raw_tracepoint]
 pub fn job_sweep(context: Context) -> u32 {
     sweep(&context, Object(context.arg(0))).is_some().into()
@@ -246,24 +253,27 @@ pub fn job_sweep(context: Context) -> u32 {
 
 #[inline(always)]
 fn sweep(context: &Context, fence: Object) -> Option<()> {
+    let (job, how) = silent_end(fence)?;
+    debug!(context, "a job of pid {} ended without an event", job.usage.process.pid);
+    close(layout()?, fence, job, Close { seen_ns: now_ns(), ..how })
+}
+
+#[inline(always)]
+fn silent_end(fence: Object) -> Option<(&'static mut Job, Close)> {
     let layout = layout()?;
     let job = in_flight::find(fence.0)?;
     if job.address == 0 {
-        return crate::requests::sweep(layout, fence, job);
+        let is_over = crate::requests::is_over(layout, fence, job);
+        return is_over.then(|| (job, Close::vanished(now_ns())));
     }
     // `drm_sched_job_cleanup` clears this pointer before the job is freed.
-    let how = if Object(job.address).read::<u64>(layout.scheduler.job_fence) != fence.0 {
-        debug!(context, "a job of pid {} ended without an event", job.usage.process.pid);
+    if Object(job.address).read::<u64>(layout.scheduler.job_fence) != fence.0 {
         // If it was executing, it keeps the time that has been shown for it.
-        Close::vanished(last_read_ns()?)
-    } else {
-        let done_ns = hardware_end_ns(layout, job, fence.follow(layout.scheduler.fence_parent))?;
-        if job.ticket.run_ns == 0 || done_ns + OVERDUE_NS > now_ns() {
-            return None;
-        }
-        Close::ended(Ending::Signalled, done_ns)
-    };
-    close(layout, fence, job, Close { seen_ns: now_ns(), ..how })
+        return Some((job, Close::vanished(last_read_ns()?)));
+    }
+    let done_ns = hardware_end_ns(layout, job, fence.follow(layout.scheduler.fence_parent))?;
+    let is_overdue = job.ticket.run_ns != 0 && done_ns + OVERDUE_NS <= now_ns();
+    is_overdue.then(|| (job, Close::ended(Ending::Signalled, done_ns)))
 }
 
 /// How and when a job ended.

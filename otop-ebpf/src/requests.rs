@@ -86,16 +86,12 @@ fn finish(fence: Object) -> Option<()> {
     in_flight::remove(fence.0)
 }
 
-/// Forgets a request whose signal was missed.
+/// Whether a request's signal was missed.
 #[inline(always)]
-pub fn sweep(layout: &Layout, fence: Object, job: &Job) -> Option<()> {
+pub fn is_over(layout: &Layout, fence: Object, job: &Job) -> bool {
     let is_signalled =
         fence.read::<u32>(layout.requests.fence_flags) & layout.requests.signalled_mask != 0;
-    if !is_signalled && fence.read::<FenceId>(layout.requests.fence_id) == job.id {
-        return None;
-    }
-    job_ended(layout, job, Start::default(), Close::vanished(now_ns()));
-    in_flight::remove(fence.0)
+    is_signalled || fence.read::<FenceId>(layout.requests.fence_id) != job.id
 }
 
 #[inline(always)]

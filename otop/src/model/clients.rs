@@ -51,6 +51,9 @@ pub struct Owned {
     pub shares_memory: bool,
     /// One of its clients was not read, and may have used engines that it did not list before.
     pub is_partly_unread: bool,
+    /// One of its clients has never answered. That is so if it hung before otop began,
+    /// and the probes then know nothing of its job either.
+    pub has_never_answered: bool,
     pub regions: BTreeMap<Text, Region>,
     pub busy: Busy,
     /// All engines' time since the clients were created.
@@ -89,10 +92,10 @@ impl Clients {
                 totals.add(view, client.counters.advance(view, interval.length_ns));
                 memories.push((view.process, Memory::of(&view.info, integrated)));
             }
-            match last_totals {
-                Some(last) => totals.add_last(client, last, interval),
-                None => _ = self.clients.insert(key, client),
+            if let Some(last) = last_totals {
+                totals.add_last(&mut client, last, interval);
             }
+            self.clients.insert(key, client);
         }
         if driver.reports_closed_clients {
             self.remember(known, interval);
@@ -146,7 +149,10 @@ fn users_of_all_they_hold(records: &Records) -> BTreeSet<ProcessId> {
 impl ClientTotals {
     fn add(&mut self, client: &ClientReading, busy: Busy) {
         let owned = self.add_time(client.process, &client.info, busy);
-        owned.is_partly_unread |= client.freshness == Freshness::Stale;
+        if client.freshness == Freshness::Stale {
+            owned.is_partly_unread = true;
+            owned.has_never_answered |= client.info.read_ns == 0;
+        }
         for (name, region) in &client.info.memory {
             let total = owned.regions.entry(name.clone()).or_default();
             add(&mut total.total_bytes, region.total_bytes);
@@ -159,7 +165,9 @@ impl ClientTotals {
     }
 
     /// Adds what a client did between its last fdinfo and its end.
-    fn add_last(&mut self, mut client: Client, last: &ClientReading, interval: &Interval) {
+    fn add_last(&mut self, client: &mut Client, last: &ClientReading, interval: &Interval) {
+        // An id that is listed again after this belongs to a new client.
+        client.gone_ns = client.gone_ns.max(1);
         let busy = client.counters.advance(last, interval.length_ns);
         if busy.values().any(|&busy_ns| busy_ns != Some(0)) {
             self.add_time(client.owner.unwrap_or(last.process), &last.info, busy);

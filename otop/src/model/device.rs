@@ -9,7 +9,7 @@ use super::power::EnergyMeter;
 use super::rings::RingTotals;
 use super::{Device, Interval, Jobs, Load, Process, Records, Source, contexts, host};
 use crate::drivers::{self, Driver, Scheduling};
-use crate::sample::{Ages, DeviceReading, Kind, ProcessId, Text};
+use crate::sample::{Ages, DeviceReading, Kind, ProcessId, State, Text};
 
 #[derive(Default)]
 pub struct DeviceModel {
@@ -90,6 +90,7 @@ impl DeviceModel {
         let totals = std::mem::take(&mut self.listed);
 
         let engines = self.engines.views(driver, records.reading, &rings, &clients, interval);
+        let is_awake = records.reading.is_none_or(|reading| reading.state != State::Suspended);
         let row = |process: ProcessId| {
             let mut row = process_row(process, id, &engines, interval);
             let owned = clients.owners.get(&process);
@@ -97,6 +98,9 @@ impl DeviceModel {
                 row.memory_bytes = owned.memory_bytes;
                 row.memory_is_estimate = owned.shares_memory;
                 row.memory_regions = owned.regions.clone();
+                if owned.has_never_answered && is_awake {
+                    as_lower_bound(&mut row.busy_percent, &mut row.source);
+                }
             }
             if let Some(context) = contexts.get(&process) {
                 contexts::add_to_process(&mut row, context, interval.length_ns);
@@ -128,6 +132,9 @@ impl DeviceModel {
         let unlisted = DeviceReading { id: id.clone(), ..DeviceReading::default() };
         let reading = records.reading.unwrap_or(&unlisted);
         let mut device = device_row(reading, &engines, &rows);
+        if is_awake && clients.owners.values().any(|owned| owned.has_never_answered) {
+            as_lower_bound(&mut device.busy_percent, &mut device.source);
+        }
         contexts::add_to_device(
             &mut device,
             reading,
@@ -209,6 +216,12 @@ impl DeviceModel {
     }
 }
 
+/// For a load that leaves some work out. It is an estimate, and a 0 says nothing at all.
+fn as_lower_bound(busy_percent: &mut Option<f64>, source: &mut Option<Source>) {
+    *busy_percent = busy_percent.filter(|&percent| percent > 0.0);
+    *source = busy_percent.map(|_| Source::Estimate);
+}
+
 fn add_untimed_jobs(row: &mut Process, rings: &RingTotals, driver: &Driver, interval: &Interval) {
     let id = row.id;
     for ((_, name), totals) in
@@ -219,8 +232,7 @@ fn add_untimed_jobs(row: &mut Process, rings: &RingTotals, driver: &Driver, inte
         if driver.scheduling == Scheduling::InOrder {
             // Neither the scheduler nor fdinfo sees a user queue's time.
             engine.load = Load::default();
-            row.busy_percent = row.busy_percent.filter(|&percent| percent > 0.0);
-            row.source = row.busy_percent.map(|_| Source::Estimate);
+            as_lower_bound(&mut row.busy_percent, &mut row.source);
         }
     }
 }

@@ -120,10 +120,10 @@ impl Clients {
         (readings, active)
     }
 
-    /// The last reading of a client that `process` has closed.
+    /// A reading of a client that `process` has closed. Another may follow, if its jobs run on.
     pub fn last_reading(&mut self, process: ProcessId, info: ClientInfo) -> Option<ClientReading> {
         let device = info.address.clone()?;
-        let was_listed = self.listed_ns.remove(&(device.clone(), info.id?)).is_some();
+        let was_listed = self.listed_ns.insert((device.clone(), info.id?), info.read_ns).is_some();
         // Otherwise it may be an old client that otop could not read, with all its past.
         let is_new = !was_listed && self.opened_ns.contains_key(&process);
         Some(ClientReading {

@@ -46,4 +46,7 @@ fn xes_first_and_last_cycles_are_set_against_their_rate() {
     let last = "client-id: 1, cycles-rcs: 5760000, maxfreq-rcs: 19200000";
     close(&mut bench, 7, last, Freshness::Current);
     assert_eq!(row(&bench.tick(), 7).busy_percent, Some(20.0));
+    let later = "client-id: 1, cycles-rcs: 5952000, maxfreq-rcs: 19200000";
+    close(&mut bench, 7, later, Freshness::Current);
+    assert_eq!(row(&bench.tick(), 7).busy_percent, Some(1.0), "its last job ran on");
 }

@@ -1,5 +1,6 @@
 //! The last totals of i915's and xe's clients, in the form that their fdinfo had.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::time::Duration;
@@ -21,7 +22,7 @@ const XE_ENGINES: &[&str] = &["rcs", "vcs", "vecs", "bcs", "other", "ccs"];
 /// for that, so that a process's last engine time comes together with its exit.
 const FREED_WITHIN_NS: u64 = 100_000_000;
 const POLL_EVERY: Duration = Duration::from_millis(5);
-/// If a client has not been freed by then, the kernel skipped the probe.
+/// If a client has not been freed by then, the probes have missed that.
 const GIVE_UP_AFTER_NS: u64 = 60_000_000_000;
 
 pub struct ClosedClients {
@@ -34,7 +35,8 @@ pub struct ClosedClients {
 
 #[derive(Default)]
 pub struct Closures {
-    pub freed: Vec<ClosedClient>,
+    /// The newest totals of each client that has some.
+    pub reported: Vec<ClosedClient>,
     /// The processes whose clients the driver has yet to free.
     pub awaited: Vec<ProcessKey>,
 }
@@ -64,8 +66,10 @@ impl ClosedClients {
         }
         for (key, client) in self.closed.entries()? {
             self.closed.remove(&key);
-            closures.freed.push(client);
+            closures.reported.push(client);
         }
+        closures.reported.sort_by_key(|client| (client.device, client.id, Reverse(client.time_ns)));
+        closures.reported.dedup_by_key(|client| (client.device, client.id));
         for (device, rate) in self.new_rates.entries()? {
             self.new_rates.remove(&device);
             if rate > 0 {

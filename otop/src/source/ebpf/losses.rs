@@ -35,8 +35,8 @@ struct Account {
     read: Misses,
     /// How far the losses have been worked out.
     judged: Misses,
-    /// Skipped runs that were reported as lost, less rescues that no skipped run explains.
-    written_off: i64,
+    /// Skipped runs that were reported as lost, and that have not been rescued since.
+    written_off: u64,
 }
 
 pub struct Loss {
@@ -65,12 +65,12 @@ impl Account {
         // A queue event is made up for when its job runs, so it gets one more tick for that.
         let due = if now.relayed == Some(Relayed::Queue) { self.read } else { now };
         self.read = now;
-        self.written_off = self.written_off.min(now.first as i64 - rescued as i64);
-        let outstanding = due.first as i64 - rescued as i64 - self.written_off;
+        self.written_off = self.written_off.min(now.first.saturating_sub(rescued));
+        let outstanding = due.first.saturating_sub(rescued + self.written_off);
         // A rescue may be under way, but an event is lost only if the last program missed it too.
-        let lost = (outstanding.max(0) as u64).min(due.last.saturating_sub(self.judged.last));
+        let lost = outstanding.min(due.last.saturating_sub(self.judged.last));
         self.judged = due;
-        self.written_off += lost as i64;
+        self.written_off += lost;
         lost
     }
 }
@@ -105,6 +105,12 @@ mod tests {
         assert_eq!(tick(5, 5, 3, 0), 0);
         assert_eq!(tick(5, 5, 4, 0), 1);
         assert_eq!(tick(5, 5, 4, 0), 0, "it is reported once");
+    }
+
+    #[test]
+    fn rescues_that_were_read_after_their_skipped_runs_are_no_loss_later() {
+        let mut tick = ticks(Relayed::I915Request);
+        assert_eq!([tick(10, 3, 12, 0), tick(12, 5, 12, 0)], [0, 0]);
     }
 
     #[test]

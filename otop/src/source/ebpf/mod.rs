@@ -372,7 +372,7 @@ impl Tracer {
             device: text(&xid.device),
             kind: EventKind::xid(Some(xid.code)),
         }));
-        let closed_clients = closures.freed.iter();
+        let closed_clients = closures.reported.iter();
         Ok(Trace {
             closed_clients: closed_clients
                 .map(|client| (roster.id_of(&client.process), closed::last_fdinfo(client)))
@@ -428,16 +428,16 @@ impl Tracer {
 
 /// Returns whether the job was gone, and has now been forgotten.
 fn sweep(ebpf: &mut Ebpf, fence: u64) -> bool {
-    let mut run = || {
-        let program: &mut RawTracePoint = ebpf.program_mut("job_sweep")?.try_into().ok()?;
+    let mut run = |name: &str| {
+        let program: &mut RawTracePoint = ebpf.program_mut(name)?.try_into().ok()?;
         if program.fd().is_err() {
             program.load().inspect_err(|error| log::error!("{error}")).ok()?;
         }
         let mut options = RawTracePointRunOptions::default();
         options.args[0] = fence;
-        program.test_run(options).ok()
+        program.test_run(options).ok().map(|result| result.return_value)
     };
-    run().is_some_and(|result| result.return_value != 0)
+    run("job_is_over") == Some(1) && run("job_sweep") == Some(1)
 }
 
 fn failure(cause: String) -> Check {

@@ -145,14 +145,17 @@ pub fn scheduler(
     with_types(types, module, |fields| {
         // These make up for skipped events, and cost a little at every job.
         let if_preemptible = |path| match preemption {
-            Preemption::Never => 0,
-            _ => fields.at(path).unwrap_or(0),
+            Preemption::Never => None,
+            _ => fields.at(path).ok(),
         };
+        let (job_queued, entity_user) = if_preemptible("drm_sched_job.submit_ts")
+            .zip(if_preemptible("drm_sched_entity.last_user"))
+            .unwrap_or_default();
         fields.begins_with("drm_sched_fence.scheduled")?;
         Ok(SchedulerLayout {
-            job_queued: if_preemptible("drm_sched_job.submit_ts"),
-            entity_user: if_preemptible("drm_sched_entity.last_user"),
-            fence_client: if_preemptible("drm_sched_fence.drm_client_id"),
+            job_queued,
+            entity_user,
+            fence_client: if_preemptible("drm_sched_fence.drm_client_id").unwrap_or(0),
             fence_finished: fields.at("drm_sched_fence.finished")?,
             signal_time: fields.at("drm_sched_fence.scheduled.timestamp")?,
             job_scheduler: fields.at("drm_sched_job.sched")?,

@@ -21,7 +21,7 @@ pub struct Trace {
     pub processes: Vec<ProcessReading>,
     pub rings: Vec<RingUsage>,
     pub ring_doubts: Vec<RingDoubt>,
-    /// The clients that the driver has freed, each with the process that closed it.
+    /// The totals of closed clients, each with the process that closed it.
     pub closed_clients: Vec<(ProcessId, ClientInfo)>,
     /// By device, where the probes have seen the rate of its cycles.
     pub cycles_a_second: HashMap<Text, u64>,
