@@ -189,3 +189,12 @@ proptest! {
         prop_assert_eq!(columns::decode(&columns::encode(&sample).unwrap()).unwrap().timeline, sample.timeline);
     }
 }
+
+#[test]
+fn only_a_guessed_job_is_read_back_as_one() {
+    let mut sample = block(2);
+    let job = |guessed_ns| Job { guessed_ns, ..sample.timeline.jobs[0].clone() };
+    sample.timeline.jobs = Vec::from([0, 700, 0].map(job));
+    let read_back = super::columns::decode(&super::columns::encode(&sample).unwrap()).unwrap();
+    assert_eq!(read_back.timeline.jobs, sample.timeline.jobs);
+}

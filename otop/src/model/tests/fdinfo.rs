@@ -223,3 +223,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_sensor_that_flips_between_0_and_100_does_not_raise_a_known_load() {
+    let mut bench = Bench::new("amdgpu");
+    let mut figures = Vec::new();
+    for (second, sensor) in (0..).zip([0, 0, 100, 0, 0, 100, 0, 0, 100, 0, 0]) {
+        bench.sample.devices[0].load_percent = Some(sensor.into());
+        bench.client(7, &format!("client-id: 1, engine-gfx: {} ns", second * 300 * MS));
+        figures.push(bench.tick().devices[0].busy_percent);
+    }
+    assert_eq!(figures[1..], [Some(30.0); 10]);
+}

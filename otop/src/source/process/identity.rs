@@ -5,12 +5,11 @@ use std::path::Path;
 use super::{Procfs, cgroup};
 use crate::sample::Identity;
 use crate::source::files::{field, read_bytes, read_text};
-use crate::source::reader::{Contents, Reader};
 
 const LONGEST_COMMAND: usize = 4096;
 
-/// Returns its real uid too.
-pub fn read(procfs: &Procfs, reader: &mut Reader, pid: u32) -> (Option<u32>, Identity) {
+/// Leaves out the command line, which can block. Returns its real uid too.
+pub fn read(procfs: &Procfs, pid: u32) -> (Option<u32>, Identity) {
     let text = |file| read_text(&procfs.path(pid, file)).unwrap_or_default();
     let status = text("status");
     let numbers = |key| {
@@ -18,10 +17,6 @@ pub fn read(procfs: &Procfs, reader: &mut Reader, pid: u32) -> (Option<u32>, Ide
         words.filter_map(|word| word.parse::<u32>().ok())
     };
     let mut identity = cgroup::parse(&text("cgroup"));
-    // This needs the lock on the process's memory, which it may hold while it waits for the GPU.
-    if let Contents::Read { bytes, .. } = reader.read_one(procfs.path(pid, "cmdline")) {
-        identity.command = command(bytes);
-    }
     identity.namespace_pid = numbers("NSpid").skip(1).last();
 
     // The first process's root is the host's, also from a container that is given its /proc.
@@ -33,7 +28,8 @@ pub fn read(procfs: &Procfs, reader: &mut Reader, pid: u32) -> (Option<u32>, Ide
     (numbers("Uid").next(), identity)
 }
 
-fn command(mut bytes: Vec<u8>) -> Option<String> {
+/// Takes the bytes of `cmdline`.
+pub fn command(mut bytes: Vec<u8>) -> Option<String> {
     bytes.truncate(LONGEST_COMMAND);
     let text = String::from_utf8_lossy(&bytes).replace('\0', " ");
     Some(text.trim_end().to_owned()).filter(|command| !command.is_empty())

@@ -20,7 +20,7 @@ pub use signal::send_signal;
 use super::clock_ns;
 use super::files::read_text;
 use super::host::memory_bytes;
-use super::reader::Reader;
+use super::reader::{Contents, Reader};
 use crate::sample::{ContextReading, ProcessId, ProcessReading, Text, Vitals};
 
 /// Launchers move a process to its cgroup just after it starts.
@@ -39,6 +39,7 @@ pub struct Processes {
 struct Known {
     reading: ProcessReading,
     identity_reads: u8,
+    wants_command: bool,
     /// The probes know it, and will tell of its exit.
     traced: bool,
     /// Whether this tick has mentioned it, and has looked at it.
@@ -74,7 +75,7 @@ impl Processes {
     /// Reads a process, unless this tick has done so.
     pub fn observe(&mut self, procfs: &Procfs, id: ProcessId) -> &ProcessReading {
         let known = mention(&mut self.known, id);
-        known.observe(procfs, &mut self.reader, self.memory_total_bytes);
+        known.observe(procfs, self.memory_total_bytes);
         &known.reading
     }
 
@@ -126,9 +127,12 @@ impl Processes {
     /// Ends the tick. A process that nothing mentions any more is reported one
     /// last time, so that its end is seen.
     pub fn finish(&mut self, procfs: &Procfs) -> Vec<ProcessReading> {
+        for known in self.known.values_mut() {
+            known.observe(procfs, self.memory_total_bytes);
+        }
+        self.read_commands(procfs);
         let mut readings = Vec::new();
         self.known.retain(|_, known| {
-            known.observe(procfs, &mut self.reader, self.memory_total_bytes);
             if let Some(uid) = known.reading.uid {
                 known.reading.user =
                     self.users.entry(uid).or_insert_with(|| user_name(uid)).clone();
@@ -138,6 +142,22 @@ impl Processes {
             std::mem::take(&mut known.mentioned)
         });
         readings
+    }
+
+    /// A command line needs the lock on its process's memory, which the process
+    /// may hold while it waits for a GPU that hangs.
+    fn read_commands(&mut self, procfs: &Procfs) {
+        let wanting = Vec::from_iter(self.known.values_mut().filter(|known| known.wants_command));
+        let paths = wanting.iter().map(|known| procfs.path(known.reading.id.pid, "cmdline"));
+        let read = self.reader.read_all(&Vec::from_iter(paths));
+        for (known, contents) in wanting.into_iter().zip(read) {
+            known.wants_command = matches!(contents, Contents::Blocked);
+            if let Contents::Read { bytes, .. } = contents
+                && procfs.is_alive(known.reading.id)
+            {
+                Arc::make_mut(&mut known.reading.identity).command = identity::command(bytes);
+            }
+        }
     }
 }
 
@@ -161,7 +181,7 @@ impl Known {
         }
     }
 
-    fn observe(&mut self, procfs: &Procfs, reader: &mut Reader, memory_total_bytes: Option<u64>) {
+    fn observe(&mut self, procfs: &Procfs, memory_total_bytes: Option<u64>) {
         let id = self.reading.id;
         if std::mem::replace(&mut self.observed, true) || id.outside {
             return;
@@ -178,10 +198,12 @@ impl Known {
         self.rename(stat.name.clone().or_else(|| procfs.name(id.pid)));
         if self.identity_reads < IDENTITY_READS {
             self.identity_reads += 1;
-            let (uid, identity) = identity::read(procfs, reader, id.pid);
+            let (uid, mut identity) = identity::read(procfs, id.pid);
             if procfs.is_alive(id) {
                 self.reading.uid = uid.or(self.reading.uid);
+                identity.command = self.reading.identity.command.clone();
                 self.reading.identity = Arc::new(identity);
+                self.wants_command = true;
             }
         }
         self.reading.cpu_ns = stat.cpu_time.and_then(ticks_to_ns);
