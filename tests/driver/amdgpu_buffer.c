@@ -1,13 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* amdgpu's buffers. They live in system memory, and nothing ever draws into them. */
 #include <drm/drm_utils.h>
+#include <linux/delay.h>
 #include <linux/dma-resv.h>
+#include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "testgpu.h"
 
 #define PAGE_TABLE_JOB_NS (20 * NSEC_PER_USEC)
+
+static bool memory_blocks;
+module_param(memory_blocks, bool, 0644);
+MODULE_PARM_DESC(memory_blocks, "while set, the card's count of its memory does not answer");
 
 static void buffer_free(struct drm_gem_object *object)
 {
@@ -152,6 +158,9 @@ static ssize_t mem_info_vram_used_show(struct device *device, struct device_attr
 {
 	struct card *card = dev_get_drvdata(device);
 
+	while (READ_ONCE(memory_blocks))
+		if (msleep_interruptible(10))
+			return -EINTR;
 	return sysfs_emit(text, "%lld\n", atomic64_read(&card->vram_bytes));
 }
 

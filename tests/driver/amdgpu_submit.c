@@ -31,11 +31,13 @@ struct submission {
 	struct job *job;
 };
 
-#define for_each_in_chunk(item, submission, id)                                    \
-	for (item = (submission)->chunks[id].data;                                 \
-	     item && (void *)(item + 1) <=                                         \
-		     (submission)->chunks[id].data + (submission)->chunks[id].bytes; \
-	     item++)
+static bool has_room(const struct chunk *chunk, const void *item_end)
+{
+	return chunk->data && (const char *)item_end <= (const char *)chunk->data + chunk->bytes;
+}
+
+#define for_each_in_chunk(item, submission, id) \
+	for (item = (submission)->chunks[id].data; has_room(&(submission)->chunks[id], item + 1); item++)
 
 static int copy_chunks(struct submission *submission, const struct drm_amdgpu_cs_in *request)
 {

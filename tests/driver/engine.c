@@ -5,27 +5,29 @@
 #include "testgpu.h"
 
 #define FIRMWARE_SLICE_NS NSEC_PER_MSEC
-#define RING_SLICE_NS (100 * NSEC_PER_USEC)
-
-static struct job *executing(struct engine *engine)
-{
-	return list_first_entry_or_null(&engine->jobs, struct job, link);
-}
 
 static unsigned int priority(struct job *job)
 {
 	return testgpu_options.priorities[job->entry->ring];
 }
 
-/* Rings of one priority take turns on their unit. */
-static bool has_rival(struct engine *engine, struct job *job)
+/*
+ * Finds the jobs that execute: the first of each ring of the highest priority. Several
+ * run side by side, as on real shaders, and each then gets an equal part of the unit.
+ */
+static unsigned int find_executing(struct engine *engine, struct job *jobs[MAX_RINGS])
 {
-	struct job *other;
+	unsigned long rings_seen = 0;
+	unsigned int count = 0;
+	struct job *job;
 
-	list_for_each_entry(other, &engine->jobs, link)
-		if (other->entry->ring != job->entry->ring && priority(other) == priority(job))
-			return true;
-	return false;
+	list_for_each_entry(job, &engine->jobs, link) {
+		if (count && priority(job) < priority(jobs[0]))
+			break;
+		if (!__test_and_set_bit(job->entry->ring, &rings_seen))
+			jobs[count++] = job;
+	}
+	return count;
 }
 
 /* Puts a job behind all others of its priority. */
@@ -47,38 +49,51 @@ static bool shares_shaders(struct job *job)
 	return ring < 2 && !list_empty(&job->client->card->engines[1 - ring].jobs);
 }
 
+static bool hangs(struct job *job)
+{
+	return job->entry->flags & TESTGPU_JOB_HANG;
+}
+
+/* A slice is a time in which the same jobs execute. */
 static void start_slice(struct engine *engine, u64 now)
 {
-	struct job *job = executing(engine);
-	u64 left;
+	struct job *jobs[MAX_RINGS];
+	unsigned int count = find_executing(engine, jobs);
+	u64 length_ns = U64_MAX;
 
-	if (!job)
-		return;
 	engine->slice_start_ns = now;
-	if (!job->entry->started_ns) {
-		job->entry->started_ns = now;
-		if (shares_shaders(job))
-			job->duration_ns += job->duration_ns * testgpu_options.sharing / 100;
+	for (unsigned int index = 0; index < count; index++) {
+		struct job *job = jobs[index];
+		u64 left_ns;
+
+		if (!job->entry->started_ns) {
+			job->entry->started_ns = now;
+			if (shares_shaders(job))
+				job->duration_ns += job->duration_ns * testgpu_options.sharing / 100;
+		}
+		left_ns = job->duration_ns - min(job->duration_ns, job->entry->busy_ns);
+		if (!hangs(job))
+			length_ns = min(length_ns, left_ns * count);
 	}
-	if (job->entry->flags & TESTGPU_JOB_HANG)
+	if (length_ns == U64_MAX)
 		return;
-	left = job->duration_ns - min(job->duration_ns, job->entry->busy_ns);
 	if (testgpu_options.firmware)
-		left = min_t(u64, left, FIRMWARE_SLICE_NS);
-	else if (has_rival(engine, job))
-		left = min_t(u64, left, RING_SLICE_NS);
-	hrtimer_start(&engine->timer, ns_to_ktime(now + left), HRTIMER_MODE_ABS);
+		length_ns = min_t(u64, length_ns, FIRMWARE_SLICE_NS);
+	hrtimer_start(&engine->timer, ns_to_ktime(now + length_ns), HRTIMER_MODE_ABS);
 }
 
 static void end_slice(struct engine *engine, u64 now)
 {
-	struct job *job = executing(engine);
+	struct job *jobs[MAX_RINGS];
+	unsigned int count = find_executing(engine, jobs);
 
-	if (!job)
-		return;
-	engine->busy_ns += now - engine->slice_start_ns;
-	job->entry->busy_ns += now - engine->slice_start_ns;
-	job->client->busy_ns[job->entry->ring] += now - engine->slice_start_ns;
+	for (unsigned int index = 0; index < count; index++) {
+		u64 part_ns = (now - engine->slice_start_ns) / count;
+
+		engine->busy_ns += part_ns;
+		jobs[index]->entry->busy_ns += part_ns;
+		jobs[index]->client->busy_ns[jobs[index]->entry->ring] += part_ns;
+	}
 }
 
 /* Firmware takes clients in turn, and keeps each one's jobs in order. */
@@ -91,20 +106,6 @@ static void yield_to_other_clients(struct engine *engine, struct client *client)
 		if (job->client == client)
 			list_move_tail(&job->link, &own);
 	list_splice_tail(&own, &engine->jobs);
-}
-
-static void yield_to_other_rings(struct engine *engine, unsigned int ring)
-{
-	struct job *job, *next;
-	LIST_HEAD(own);
-
-	list_for_each_entry_safe(job, next, &engine->jobs, link)
-		if (job->entry->ring == ring)
-			list_move_tail(&job->link, &own);
-	list_for_each_entry_safe(job, next, &own, link) {
-		list_del(&job->link);
-		enqueue(engine, job);
-	}
 }
 
 static void retire(struct job *job, const char *outcome, u64 now)
@@ -125,24 +126,24 @@ static void retire(struct job *job, const char *outcome, u64 now)
 static enum hrtimer_restart on_timer(struct hrtimer *timer)
 {
 	struct engine *engine = container_of(timer, struct engine, timer);
+	struct job *jobs[MAX_RINGS];
 	unsigned long flags;
-	struct job *job;
+	unsigned int count;
 	u64 now;
 
 	spin_lock_irqsave(&engine->lock, flags);
 	now = ktime_get_ns();
 	end_slice(engine, now);
-	job = executing(engine);
-	if (job && !(job->entry->flags & TESTGPU_JOB_HANG)) {
-		unsigned int ring = job->entry->ring;
+	count = find_executing(engine, jobs);
+	for (unsigned int index = 0; index < count; index++) {
+		struct job *job = jobs[index];
 
+		if (hangs(job))
+			continue;
 		if (job->entry->busy_ns >= job->duration_ns)
 			retire(job, "done", now);
 		else if (testgpu_options.firmware)
 			yield_to_other_clients(engine, job->client);
-		job = executing(engine);
-		if (job && has_rival(engine, job))
-			yield_to_other_rings(engine, ring);
 	}
 	start_slice(engine, now);
 	spin_unlock_irqrestore(&engine->lock, flags);
@@ -163,11 +164,11 @@ void engine_push(struct job *job)
 	struct job *before;
 
 	spin_lock_irqsave(&engine->lock, flags);
-	before = executing(engine);
+	before = list_first_entry_or_null(&engine->jobs, struct job, link);
 	if (before && before->entry->ring == job->entry->ring) {
 		enqueue(engine, job);
 	} else {
-		/* The job may preempt, or shorten the slice of a rival. */
+		/* The job may preempt, or join those that execute. */
 		u64 now = ktime_get_ns();
 
 		end_slice(engine, now);
@@ -198,15 +199,17 @@ void engine_reset(struct engine *engine, struct drm_gpu_scheduler *scheduler)
 u64 engine_busy_ns(struct client *client, unsigned int ring)
 {
 	struct engine *engine = ring_engine(client->card, ring);
+	struct job *jobs[MAX_RINGS];
 	unsigned long flags;
-	struct job *job;
+	unsigned int count;
 	u64 busy_ns;
 
 	spin_lock_irqsave(&engine->lock, flags);
 	busy_ns = client->busy_ns[ring];
-	job = executing(engine);
-	if (job && job->client == client && job->entry->ring == ring)
-		busy_ns += ktime_get_ns() - engine->slice_start_ns;
+	count = find_executing(engine, jobs);
+	for (unsigned int index = 0; index < count; index++)
+		if (jobs[index]->client == client && jobs[index]->entry->ring == ring)
+			busy_ns += (ktime_get_ns() - engine->slice_start_ns) / count;
 	spin_unlock_irqrestore(&engine->lock, flags);
 	return busy_ns;
 }
@@ -218,7 +221,7 @@ u64 engine_total_ns(struct engine *engine)
 
 	spin_lock_irqsave(&engine->lock, flags);
 	busy_ns = engine->busy_ns;
-	if (executing(engine))
+	if (!list_empty(&engine->jobs))
 		busy_ns += ktime_get_ns() - engine->slice_start_ns;
 	spin_unlock_irqrestore(&engine->lock, flags);
 	return busy_ns;

@@ -8,6 +8,7 @@
 #include "testgpu.h"
 
 #define RING_CREDITS 2
+#define STALL_US 3000
 /* What amdgpu gives its page-table jobs in place of a client's id. */
 #define KERNEL_CLIENT_ID U64_MAX
 
@@ -59,7 +60,11 @@ static struct dma_fence *on_run(struct drm_sched_job *base)
 		job->entry->outcome = "cancelled";
 		return NULL;
 	}
+	if (job->entry->flags & TESTGPU_JOB_STALL_BEFORE)
+		usleep_range(STALL_US, STALL_US);
 	engine_push(job);
+	if (job->entry->flags & TESTGPU_JOB_STALL_AFTER)
+		usleep_range(STALL_US, STALL_US);
 	return dma_fence_get(job->hardware_fence);
 }
 
@@ -127,17 +132,6 @@ int scheduler_init(struct drm_gpu_scheduler *scheduler, struct card *card, unsig
 	return drm_sched_init(scheduler, &scheduler_ops, RING_CREDITS, 0, timeout, NULL, NULL,
 			      name, card->drm.dev);
 #endif
-}
-
-/* Fires amdgpu's tracepoints, where the module that defines them is loaded. */
-static void mark(struct job *job)
-{
-	typeof(&testgpu_mark) fire = symbol_get(testgpu_mark);
-
-	if (!fire)
-		return;
-	fire(&job->base, job->entry->flags);
-	symbol_put(testgpu_mark);
 }
 
 /* Writes the job's id into `args`. */
@@ -209,13 +203,18 @@ struct dma_fence *job_arm(struct job *job)
 	return finished;
 }
 
+/* Also fires amdgpu's tracepoints, where the module that defines them is loaded. */
 void job_push(struct job *job)
 {
+	typeof(&testgpu_mark) mark = symbol_get(testgpu_mark);
+
 	ledger_note_fences(job->entry, &job->base);
 	job->entry->queued_ns = ktime_get_ns();
-	if (!(job->entry->flags & TESTGPU_JOB_INTERNAL))
-		mark(job);
+	if (mark && !(job->entry->flags & TESTGPU_JOB_INTERNAL))
+		mark(&job->base, job->entry->flags);
 	drm_sched_entity_push_job(&job->base);
+	if (mark)
+		symbol_put(testgpu_mark);
 }
 
 /* Frees a job that was not armed. */

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* A stand-in for NVIDIA's module: its major number, its entry points and its tracepoint. */
+/* A stand-in for NVIDIA's module: its major number, entry points, tracepoint and power file. */
+#include <linux/delay.h>
 #include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/pci.h>
+#include <linux/proc_fs.h>
+#include <linux/seq_file.h>
 
 #define CREATE_TRACE_POINTS
 #include "nvidia_trace.h"
@@ -42,13 +45,34 @@ static const struct file_operations fops = {
 	.unlocked_ioctl = nvidia_unlocked_ioctl,
 };
 
+static bool power_blocks;
+module_param(power_blocks, bool, 0644);
+MODULE_PARM_DESC(power_blocks, "while set, the first card's power file does not answer");
+
+static int power_show(struct seq_file *out, void *data)
+{
+	while (READ_ONCE(power_blocks))
+		if (msleep_interruptible(10))
+			return -EINTR;
+	seq_puts(out, "Runtime D3 status:          Disabled by default\n");
+	return 0;
+}
+
 static int __init nvidia_init(void)
 {
-	return register_chrdev(NVIDIA_MAJOR, "nvidia", &fops);
+	struct proc_dir_entry *folder;
+	int err = register_chrdev(NVIDIA_MAJOR, "nvidia", &fops);
+
+	if (err)
+		return err;
+	folder = proc_mkdir("0000:00:03.0", proc_mkdir("gpus", proc_mkdir("driver/nvidia", NULL)));
+	WARN_ON(!proc_create_single("power", 0444, folder, power_show));
+	return 0;
 }
 
 static void __exit nvidia_exit(void)
 {
+	remove_proc_subtree("driver/nvidia", NULL);
 	unregister_chrdev(NVIDIA_MAJOR, "nvidia");
 }
 

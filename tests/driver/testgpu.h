@@ -33,7 +33,7 @@ enum amdgpu_ring {
 struct options {
 	char *rings[MAX_RINGS];
 	char *engines[MAX_RINGS];
-	/* Rings with the same unit take turns on it, and a higher priority preempts. */
+	/* Rings with the same unit share it, and a higher priority preempts. */
 	unsigned int units[MAX_RINGS];
 	unsigned int priorities[MAX_RINGS];
 	unsigned int ring_count;
@@ -71,7 +71,7 @@ struct entry {
 	char comm[TASK_COMM_LEN];
 };
 
-/* A unit of the hardware: it executes the first job of its list. */
+/* A unit of the hardware: it executes the first jobs of its list. */
 struct engine {
 	spinlock_t lock; /* the list, and the busy times of its jobs and clients */
 	struct list_head jobs;

@@ -22,6 +22,9 @@
  * amdgpu's does when its queue is full. The client's fdinfo needs that lock.
  */
 #define TESTGPU_JOB_BLOCKING	64
+/* The scheduler's worker loses its CPU for 3 ms, just before the doorbell or just after it. */
+#define TESTGPU_JOB_STALL_BEFORE	128
+#define TESTGPU_JOB_STALL_AFTER		256
 
 struct testgpu_submit {
 	__u64 duration_ns;

@@ -1,13 +1,15 @@
 #!/bin/sh
 # In the guest: Debian's desktop software, on the test GPU posing as an RX 6900 XT.
 #
-# usage: desktop start weston|sway|kwin [SCREENS]   load the driver, and wait for a first frame
+# usage: desktop start weston|sway|kwin [SCREENS]   load the driver, and light the screens
 #        desktop run MICROSECONDS COMMAND...        become a client whose jobs take that long
 #        desktop show weston|sway|kwin              start it with some clients, and run otop
 #        desktop unmount                            once all its programs have ended
+#
+# COMPOSITOR_JOB_US says how long the compositor's own jobs take.
 set -eu
 
-COMPOSITOR_JOB_US=500
+: "${COMPOSITOR_JOB_US:=500}"
 export XDG_RUNTIME_DIR=/tmp/desktop HOME=/tmp/desktop WAYLAND_DISPLAY=wayland-1 DISPLAY=:0
 export DBUS_SYSTEM_BUS_ADDRESS=unix:path=/tmp/desktop/bus DBUS_SESSION_BUS_ADDRESS=unix:path=/tmp/desktop/bus
 export VK_DRIVER_FILES=/usr/share/vulkan/icd.d/radeon_icd.json MESA_SHADER_CACHE_DISABLE=true LANG=C.UTF-8
@@ -62,7 +64,14 @@ start_weston() {
 
 start_sway() {
     start_seatd
-    printf 'xwayland force\noutput DP-2 adaptive_sync on\n' >/tmp/desktop/sway.conf
+    cat >/tmp/desktop/sway.conf <<'END'
+xwayland force
+output DP-2 adaptive_sync on
+workspace first output DP-1
+workspace second output DP-2
+assign [title="glmark2"] second
+assign [all] first
+END
     WLR_BACKENDS=drm launch sway --config /tmp/desktop/sway.conf
 }
 
@@ -85,7 +94,7 @@ start() {
     chmod 666 /dev/dri/*
     unset WAYLAND_DISPLAY DISPLAY
     "start_$1"
-    await '[ -S /tmp/desktop/wayland-1 ] && grep -q . /sys/class/drm/card0-DP-1/enabled'
+    await '[ -S /tmp/desktop/wayland-1 ]'
     await 'grep -qx enabled /sys/class/drm/card0-DP-1/enabled'
 }
 
