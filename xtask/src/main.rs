@@ -20,7 +20,7 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
-    /// Install what the tests need, then run the linters and every test
+    /// Install what the tests need, then check the eBPF object and run the linters and tests
     Test {
         /// Also the long stress tests, the check for arm64, and installing the packages
         #[arg(long)]
@@ -60,6 +60,7 @@ fn main() -> Result<()> {
         }
         Task::Test { full } => {
             setup::everything(&sh)?;
+            ebpf::build(&sh, true)?;
             check::lint(&sh)?;
             check::test(&sh, full)
         }

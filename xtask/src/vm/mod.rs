@@ -5,7 +5,7 @@ mod kernel;
 mod qemu;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
@@ -110,16 +110,39 @@ impl Boot {
         let console = qemu::run(&self.kernel.series, || {
             qemu::command(&sh, &self.kernel, &self.image, self.machine)
         })?;
-        let failed = self.names.iter().filter(|name| !console.contains(&format!("ok {name}")));
+        let failed = self.names.iter().filter(|name| !has_passed(&console, name));
         Ok(failed.map(|name| format!("{name} on {}", self.kernel.series)).collect())
     }
 }
 
+/// A console can span several boots, and a scenario that failed in any of them has failed.
+fn has_passed(console: &[String], name: &str) -> bool {
+    let failure = format!("FAILED {name}:");
+    console.contains(&format!("ok {name}")) && !console.iter().any(|line| line.contains(&failure))
+}
+
 fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<()> {
-    let [exact, portable, long, parallel] =
-        ["exact", "portable", "long", "parallel"].map(|group| list(sh, programs, group));
-    let (exact, portable, long, parallel) = (exact?, portable?, long?, parallel?);
-    let known = [&exact[..], &portable, &long, &parallel].concat();
+    let boots = plan_boots(sh, args, tree, programs)?;
+    // An exact guest's clock does not care who else runs; the others get the host to themselves.
+    let (parallel, exact): (Vec<_>, Vec<_>) =
+        boots.iter().partition(|boot| boot.machine == Machine::Parallel);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut failures = run_boots(&exact, cores.max(kernel::SERIES.len()));
+    failures.extend(run_boots(&parallel, 1));
+    let all: usize = boots.iter().map(|boot| boot.names.len()).sum();
+    println!("vm: {} passed, {} failed", all.saturating_sub(failures.len()), failures.len());
+    ensure!(failures.is_empty(), "failed: {}", failures.join(", "));
+    Ok(())
+}
+
+/// The longest boots come first.
+fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<Vec<Boot>> {
+    let exact = list(sh, programs, "exact")?;
+    let portable = list(sh, programs, "portable")?;
+    let long = list(sh, programs, "long")?;
+    let desktop = list(sh, programs, "desktop")?;
+    let parallel = list(sh, programs, "parallel")?;
+    let known = [&exact[..], &portable, &long, &desktop, &parallel].concat();
     for name in &args.scenarios {
         ensure!(known.contains(name), "no scenario {name}: there are {}", known.join(", "));
     }
@@ -127,18 +150,23 @@ fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Resul
     let mut boots = Vec::new();
     let wanted = |series: &&str| args.kernel.as_deref().is_none_or(|wanted| wanted == *series);
     let chosen: Vec<&str> = kernel::SERIES.into_iter().rev().filter(wanted).collect();
+    let runs_all = args.full || !args.scenarios.is_empty();
     for (index, series) in chosen.iter().enumerate() {
         let kernel = Kernel::new(sh, tree, series)?;
         println!("{series} is {}", kernel.release);
-        let mut exact = exact.clone();
-        if args.full || !args.scenarios.is_empty() {
-            exact.extend(portable.iter().chain(&long).cloned());
-        } else {
-            // The kernels share them out, and so end at about the same time.
-            exact.extend(portable.iter().skip(index).step_by(chosen.len()).cloned());
-        }
-        for (machine, mut names) in [(Machine::Exact, exact), (Machine::Parallel, parallel.clone())]
-        {
+        // The kernels share some out, and so end at about the same time.
+        let share_of = |names: &[String]| -> Vec<String> {
+            if runs_all {
+                return names.to_vec();
+            }
+            names.iter().skip(index).step_by(chosen.len()).cloned().collect()
+        };
+        let long = if runs_all { &long[..] } else { &[] };
+        for (machine, mut names) in [
+            (Machine::Exact, [&exact[..], &share_of(&portable), long].concat()),
+            (Machine::Desktop, share_of(&desktop)),
+            (Machine::Parallel, parallel.clone()),
+        ] {
             names.retain(|name| args.scenarios.is_empty() || args.scenarios.contains(name));
             if !names.is_empty() {
                 let image = Image::new(sh, &kernel, programs, machine)?;
@@ -148,22 +176,27 @@ fn run_scenarios(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Resul
             }
         }
     }
+    boots.sort_by_key(|boot| boot.machine != Machine::Exact);
+    Ok(boots)
+}
 
-    // An exact guest's clock does not care who else runs; the others get the host to themselves.
-    let (exact, parallel): (Vec<_>, Vec<_>) =
-        boots.iter().partition(|boot| boot.machine == Machine::Exact);
-    let failures = Mutex::new(Vec::new());
-    let run = |boot: &Boot| {
-        let failed = boot.run().unwrap_or_else(|error| vec![format!("{error:#}")]);
-        failures.lock().into_iter().for_each(|mut failures| failures.extend(failed.clone()));
+/// Returns the failures.
+fn run_boots(boots: &[&Boot], at_once: usize) -> Vec<String> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut failures = Vec::new();
+        while let Some(boot) = boots.get(next.fetch_add(1, Ordering::Relaxed)) {
+            failures.extend(boot.run().unwrap_or_else(|error| vec![format!("{error:#}")]));
+        }
+        failures
     };
-    std::thread::scope(|scope| exact.into_iter().for_each(|boot| _ = scope.spawn(|| run(boot))));
-    parallel.into_iter().for_each(run);
-    let (failures, all) =
-        (failures.into_inner()?, boots.iter().map(|boot| boot.names.len()).sum::<usize>());
-    println!("vm: {} passed, {} failed", all.saturating_sub(failures.len()), failures.len());
-    ensure!(failures.is_empty(), "failed: {}", failures.join(", "));
-    Ok(())
+    std::thread::scope(|scope| {
+        let workers = Vec::from_iter((0..at_once).map(|_| scope.spawn(work)));
+        let results = workers.into_iter().map(|worker| worker.join());
+        results
+            .flat_map(|result| result.unwrap_or_else(|_| vec!["a boot panicked".into()]))
+            .collect()
+    })
 }
 
 #[derive(clap::Args)]
@@ -199,4 +232,19 @@ pub fn bench(sh: &Shell, args: &BenchArgs) -> Result<()> {
         .run()?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_passed;
+
+    #[test]
+    fn a_failure_before_a_crash_outlasts_a_pass_after_it() {
+        let console =
+            ["FAILED races: 3 jobs", "ok hangs", "int3: 0000 [#1]", "ok races", "ok hangs"];
+        let console = console.map(String::from);
+        assert!(!has_passed(&console, "races"));
+        assert!(has_passed(&console, "hangs"));
+        assert!(!has_passed(&console, "lockdown"), "it has no verdict");
+    }
 }
