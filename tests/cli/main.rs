@@ -9,6 +9,7 @@ mod nvidia;
 mod record;
 mod samples;
 mod serve;
+mod sharing;
 mod stat;
 mod terminal;
 mod tree;

@@ -26,9 +26,15 @@ pub fn list(file: impl AsRef<std::path::Path>, more: &[&str]) -> Vec<Value> {
 }
 
 /// A field of one name's rows, such as `/engines/gfx/busy_ns`, over all snapshots.
+/// Some row must know it, so that a missing figure is never taken for 0.
+#[track_caller]
 pub fn sum(snapshots: &[Value], name: &str, pointer: &str) -> u64 {
     let rows = snapshots.iter().flat_map(|snapshot| snapshot["processes"].as_array().unwrap());
-    rows.filter(|row| row["name"] == name).filter_map(|row| row.pointer(pointer)?.as_u64()).sum()
+    let figures = rows.filter(|row| row["name"] == name).filter_map(|row| row.pointer(pointer));
+    figures
+        .filter_map(Value::as_u64)
+        .reduce(|sum, figure| sum + figure)
+        .expect("no row has the figure")
 }
 
 #[track_caller]
