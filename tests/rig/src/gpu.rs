@@ -13,6 +13,15 @@ pub const DIRECT: u32 = 8;
 pub const WRAPPED: u32 = 16;
 pub const EVICT: u32 = 32;
 pub const BLOCKING: u32 = 64;
+pub const STALL_BEFORE: u32 = 128;
+pub const STALL_AFTER: u32 = 256;
+
+/// With `amdgpu=1`: the second gfx ring, and the first of each other engine's rings.
+pub const GFX_HIGH: u32 = 1;
+pub const COMPUTE: u32 = 2;
+pub const COPY: u32 = 6;
+pub const DECODE: u32 = 8;
+pub const ENCODE: u32 = 10;
 
 const WAIT: u64 = 0x50;
 const SET_MEMORY: u64 = 0x51;

@@ -136,7 +136,9 @@ pub fn start_behind_a_long_job() -> Result<()> {
         }
         // A process takes its fdinfo with it, so its last part has no owner.
         let unowned = |tick: &serde_json::Value| {
-            number(&tick["devices"][0]["engines"]["gfx"]["unattributed_ns"])
+            let gfx = &tick["devices"][0]["engines"]["gfx"];
+            // Until the probes have seen the ring, the time is fdinfo's, and all of it has an owner.
+            if gfx["source"] == "fdinfo" { 0 } else { number(&gfx["unattributed_ns"]) }
         };
         if fdinfo {
             ensure!(explained_ns > expected_ns - 500_000_000, "{explained_ns} of {expected_ns}");

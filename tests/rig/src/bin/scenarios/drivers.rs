@@ -1,51 +1,21 @@
 //! The table of drivers, with the test driver under real drivers' names.
 
-use crate::support::report::row;
+use crate::support::report::{number, row};
 use crate::support::*;
 
 pub fn amdgpu_kernel_jobs() -> Result<()> {
-    modprobe("testgpu_mark")?;
-    modprobe(
-        "testgpu name=amdgpu rings=gfx_0.0.0,comp_1.0.0,comp_1.1.0,sdma0 \
-         engines=gfx,compute,compute,dma",
-    )?;
+    modprobe_amdgpu("")?;
     let otop = Otop::start("500ms")?;
     let game = spawn("game", || {
         let gpu = Gpu::open(0)?;
         (0..100).try_for_each(|_| {
-            let page_tables = gpu.submit(Job::new(ms(1)).ring(3).flags(gpu::INTERNAL))?;
-            gpu.submit(Job::new(ms(2)).ring(3))?;
+            let page_tables = gpu.submit(Job::new(ms(1)).ring(gpu::COPY).flags(gpu::INTERNAL))?;
+            gpu.submit(Job::new(ms(2)).ring(gpu::COPY))?;
             gpu.run(Job::new(ms(6)).after(page_tables))
         })
     })?;
-    let compute = |ring| client("compute", 0, Load::new(Job::new(ms(4)).ring(ring), 300).depth(2));
-    wait_all([game, compute(1)?, compute(2)?])?;
-
-    let (report, mut ledger) = (otop.finish()?, ledger::read()?);
-    for job in ledger.iter_mut().filter(|job| job.flags & gpu::INTERNAL != 0) {
-        (job.pid, job.name) = (0, "[kernel]".into());
-    }
-    let both_rings = &report.ticks[2]["devices"][0]["engines"]["compute"];
-    ensure!(both_rings["busy_ns"].as_u64() > Some(990_000_000), "the rings add up: {both_rings}");
-    ensure!(both_rings["busy_percent"] == 100.0, "and never pass 100 %: {both_rings}");
-    report.expect(&ledger, &["gfx", "compute", "compute", "dma"])
-}
-
-/// msm's rings take turns on one GPU, so times that overlap are estimates.
-pub fn shared_rings() -> Result<()> {
-    modprobe("testgpu name=msm rings=ring0,ring1 engines=gpu,gpu")?;
-    let mut otop = Otop::start("200ms")?;
-    let load = |ring| Load::new(Job::new(ms(2)).ring(ring), 1_000).pause(ms(2));
-    let mut source = || {
-        otop.next_tick()?;
-        anyhow::Ok(row(&otop.next_tick()?, "low")?["engines"]["gpu"]["source"].clone())
-    };
-    let _low = client("low", 0, load(1))?;
-    let alone = source()?;
-    let _high = client("high", 0, load(0))?;
-    let together = source()?;
-    ensure!(alone == "ebpf" && together == "estimate", "{alone} alone, {together} together");
-    Ok(())
+    wait_all([game, client("compute", 0, Load::new(Job::new(ms(4)).ring(gpu::COMPUTE), 200))?])?;
+    otop.finish()?.expect(&ledger::read()?, AMDGPU_ENGINES)
 }
 
 /// Two clients that stay until a tick has read their final fdinfo.
@@ -66,7 +36,8 @@ fn expect_time_from_fdinfo(report: &Report, engine: &str, jobs_source: &str) -> 
     let ledger = ledger::read()?;
     for name in ["big", "small"] {
         let jobs = || ledger.iter().filter(|job| job.name == name);
-        let busy_ns = report.sum(name, &format!("/engines/{engine}/busy_ns"));
+        let alive = report.rows(name).filter(|row| row["exited"] == false);
+        let busy_ns = alive.map(|row| number(&row["engines"][engine]["busy_ns"])).sum();
         close(name, busy_ns, jobs().map(|job| job.busy_ns).sum())?;
         close(name, report.sum(name, "/jobs"), jobs().count() as u64)?;
         let first = report.rows(name).next().context("not listed")?;
@@ -83,14 +54,11 @@ pub fn firmware_scheduling() -> Result<()> {
         ledger::read()?.iter().any(|job| job.ended_ns - job.started_ns > job.busy_ns * 3 / 2);
     ensure!(overlapped, "no jobs overlapped");
     for tick in &report.ticks {
-        let busy_ns: u64 =
-            report::rows(tick).map(|row| report::number(&row["engines"]["rcs"]["busy_ns"])).sum();
-        ensure!(
-            busy_ns <= report::number(&tick["interval_ns"]) * 1_002 / 1_000,
-            "over 100 %: {tick}"
-        );
+        let alive = report::rows(tick).filter(|row| row["exited"] == false);
+        let busy_ns: u64 = alive.map(|row| number(&row["engines"]["rcs"]["busy_ns"])).sum();
+        ensure!(busy_ns <= number(&tick["interval_ns"]) * 1_002 / 1_000, "over 100 %: {tick}");
     }
-    ensure!(report.sum("big", "/latency_p50_ns") > 0, "no latency");
+    ensure!(report.rows("big").any(|row| row["latency_p50_ns"].is_u64()), "no latency");
     expect_time_from_fdinfo(&report, "rcs", "ebpf")
 }
 

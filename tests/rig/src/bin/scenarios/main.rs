@@ -3,16 +3,22 @@
 
 mod accounting;
 mod bench;
+mod blocking;
 mod cost;
+mod desktop;
 mod devices;
+mod dkms;
 mod drivers;
 mod fallback;
+mod intel;
 mod lifecycle;
+mod loaded;
 mod nvidia;
 mod privileges;
 mod real;
 mod recording;
 mod scripts;
+mod sharing;
 mod stress;
 mod support;
 mod terminal;
@@ -47,10 +53,17 @@ const EXACT: &[Scenario] = scenarios![
     lifecycle::renamed_process,
     lifecycle::reopened_device,
     drivers::amdgpu_kernel_jobs,
-    drivers::shared_rings,
     drivers::firmware_scheduling,
     drivers::no_scheduler,
     drivers::driver_loaded_late,
+    sharing::preempting_ring,
+    sharing::equal_rings_and_separate_units,
+    sharing::wrapped_dependency_on_the_same_ring,
+    loaded::short_jobs_under_load,
+    loaded::held_up_worker,
+    loaded::skipped_probes,
+    dkms::amd_dkms_scheduler,
+    dkms::two_schedulers,
     fallback::without_scheduler_btf,
     fallback::full_map,
     devices::unbound_card,
@@ -79,6 +92,9 @@ const EXACT: &[Scenario] = scenarios![
 const PORTABLE: &[Scenario] = scenarios![
     devices::suspended_card,
     devices::doctor_compares,
+    blocking::hang_with_blocked_fdinfo,
+    blocking::blocked_nvidia_power_file,
+    blocking::amdgpu_fdinfo_is_spared,
     privileges::without_root,
     privileges::process_details,
     recording::full_buffer,
@@ -103,6 +119,10 @@ const PORTABLE: &[Scenario] = scenarios![
     cost::wakeups,
 ];
 
+/// For the exact machine with Debian's desktop software. These too run on one kernel each.
+const DESKTOP: &[Scenario] =
+    scenarios![desktop::weston, desktop::sway, desktop::kwin, desktop::game_beside_the_compositor];
+
 /// For the machine with two CPUs.
 const PARALLEL: &[Scenario] = scenarios![
     accounting::races,
@@ -113,7 +133,11 @@ const PARALLEL: &[Scenario] = scenarios![
 ];
 
 /// For the exact machine, with `--full`.
-const LONG: &[Scenario] = scenarios![stress::fifty_thousand_processes, stress::every_map_full];
+const LONG: &[Scenario] = scenarios![
+    loaded::ten_runs_under_load,
+    stress::fifty_thousand_processes,
+    stress::every_map_full
+];
 
 const BENCH: &[Scenario] = scenarios![
     bench::ticks,
@@ -123,9 +147,10 @@ const BENCH: &[Scenario] = scenarios![
     bench::recording_size
 ];
 
-const GROUPS: [(&str, &[Scenario]); 5] = [
+const GROUPS: [(&str, &[Scenario]); 6] = [
     ("exact", EXACT),
     ("portable", PORTABLE),
+    ("desktop", DESKTOP),
     ("parallel", PARALLEL),
     ("long", LONG),
     ("bench", BENCH),

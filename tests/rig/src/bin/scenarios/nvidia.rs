@@ -159,7 +159,7 @@ pub fn cuda_calls_are_exact() -> Result<()> {
         );
         worst =
             worst.max((found("sync_ns") as f64 / number(&ledger["sync_ns"]) as f64 - 1.0).abs());
-        ensure!(worst <= 0.02, "{name}: {} in syncs, and not {ledger}", found("sync_ns"));
+        ensure!(worst <= 0.001, "{name}: {} in syncs, and not {ledger}", found("sync_ns"));
     }
     ensure!(report.rows("hip").any(|row| row["api"]["runtime"] == "hip"), "HIP is taken for CUDA");
     let more = |figure: &str| (number(&ledgers[1].1[figure]) - number(&unprobed[figure])) / 300;

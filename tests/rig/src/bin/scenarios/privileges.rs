@@ -139,7 +139,10 @@ pub fn process_details() -> Result<()> {
         number(&listed["engines"]["gfx"]["busy_ns"]),
     )?;
     let spinner = row(&tick, "spinner")?;
-    ensure!((85.0..=100.0).contains(&spinner["cpu_percent"].as_f64().unwrap_or(0.0)), "{spinner}");
+    ensure!(
+        (85.0..=100.0).contains(&spinner["cpu_percent"].as_f64().context("no CPU load")?),
+        "{spinner}"
+    );
     Ok(())
 }
 

@@ -5,17 +5,17 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::intel;
 use crate::support::arena::Arena;
 use crate::support::blame::list;
 use crate::support::report::{number, row};
 use crate::support::*;
 
-const CARD: &str = "0000:07:00.0";
+pub const CARD: &str = "0000:07:00.0";
 const JOBS: u64 = 10;
 
 pub fn real_drivers() -> Result<()> {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    let has_xe = std::path::Path::new(&format!("/lib/modules/{}/xe.ko", release.trim())).exists();
+    let has_xe = std::path::Path::new(&guest::module_file("xe")?).exists();
     let mut otop = Otop::start("200ms")?;
     for module in
         ["vgem", "amdgpu", "i915", "xe"].into_iter().filter(|&module| module != "xe" || has_xe)
@@ -39,6 +39,7 @@ pub fn real_drivers() -> Result<()> {
         "drm-ioctl",
         "job-queue",
         "job-run",
+        "job-signal",
         "job-done",
         "amdgpu-submit",
         "kfd-open",
@@ -66,8 +67,10 @@ pub fn real_drivers() -> Result<()> {
     drop(client);
 
     i915()?;
+    intel::i915_totals()?;
     if has_xe {
-        xe()?
+        xe()?;
+        intel::xe_totals()?;
     } else {
         println!("    SKIPPED xe: this kernel has none")
     }
@@ -75,7 +78,7 @@ pub fn real_drivers() -> Result<()> {
 }
 
 /// The rows of this process, live and from a recording, while it plays a driver.
-fn watch(driver: &str, play: impl FnOnce() -> Result<()>) -> Result<[Report; 2]> {
+pub fn watch(driver: &str, play: impl FnOnce() -> Result<()>) -> Result<[Report; 2]> {
     guest::shell(&format!(
         "mkdir -p /tmp/sys/class/drm/card0/device; printf 'DRIVER={driver}\nPCI_SLOT_NAME={CARD}\n' >/tmp/sys/class/drm/card0/device/uevent"
     ))?;
@@ -166,11 +169,15 @@ fn xe() -> Result<()> {
         ])?
         .to_ne_bytes();
     let queue = arena.object(&[("xe_exec_queue.class", &5u32.to_ne_bytes())])?.to_ne_bytes();
+    let operations = arena.fence_operations()?.to_ne_bytes();
+    let finished = arena.offset("drm_sched_fence.finished").context("no second fence")?;
     let reports = watch("xe", || {
         (1..=JOBS).try_for_each(|seqno| {
             let fence = arena.object(&[
                 ("drm_sched_fence.sched", &scheduler),
                 ("drm_sched_fence.parent", &queue),
+                ("drm_sched_fence.scheduled.ops", &operations),
+                ("drm_sched_fence.finished.ops", &operations),
                 ("drm_sched_fence.finished.seqno", &seqno.to_ne_bytes()),
             ])?;
             let job = arena.object(&[
@@ -185,11 +192,13 @@ fn xe() -> Result<()> {
             ] {
                 arena.fire(names, [job, 0, 0])?;
             }
+            arena.fire(&["dma_fence_signaled"], [fence, 0, 0])?;
             sleep(ms(40));
             if seqno == JOBS {
                 arena.fire(&["xe_sched_job_timedout"], [job, 0, 0])?;
             }
-            arena.fire(&["drm_sched_job_done", "drm_sched_process_job"], [fence, 0, 0])
+            arena.fire(&["drm_sched_job_done", "drm_sched_process_job"], [fence, 0, 0])?;
+            arena.fire(&["dma_fence_signaled"], [fence + finished, 0, 0])
         })
     })?;
     ensure!(

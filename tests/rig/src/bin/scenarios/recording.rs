@@ -5,12 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::process::{Child as Process, Command, Output};
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
 
+use crate::support::recorder::{FILE, expect_jobs, jobs, read_back};
 use crate::support::report::{number, window};
 use crate::support::*;
-
-const FILE: &str = "/tmp/recording";
 
 /// Returns once it records.
 fn record(arguments: &str) -> Result<Process> {
@@ -39,21 +37,6 @@ fn stop(mut recorder: Process) -> Result<String> {
     Ok(said)
 }
 
-fn json_lines(arguments: &str) -> Result<Vec<Value>> {
-    let Output { status, stdout, stderr } =
-        Command::new("otop").args(arguments.split_whitespace()).output()?;
-    ensure!(status.success(), "{}", String::from_utf8_lossy(&stderr));
-    Ok(serde_json::Deserializer::from_slice(&stdout).into_iter().collect::<Result<_, _>>()?)
-}
-
-fn read_back(arguments: &str) -> Result<Report> {
-    Ok(Report { ticks: json_lines(&format!("list --from {FILE} --format json {arguments}"))? })
-}
-
-fn jobs() -> Result<Vec<Value>> {
-    json_lines(&format!("export {FILE} -o - --format json"))
-}
-
 pub fn live_recording_and_ledger_agree() -> Result<()> {
     modprobe("testgpu")?;
     let (recorder, live) = (record("")?, Otop::start("500ms")?);
@@ -74,7 +57,7 @@ pub fn live_recording_and_ledger_agree() -> Result<()> {
     sleep(ms(3_000));
     let (said, live, ledger) = (stop(recorder)?, live.finish()?, ledger::read()?);
     ensure!(said.contains(&format!(" {} jobs, ", ledger.len())), "{said}");
-    ensure!(said.contains(" 0 events lost") || guest::probes_can_be_preempted(), "{said}");
+    ensure!(said.contains(" 0 events lost"), "{said}");
     live.expect_among(2, &ledger, ENGINES)?;
     ["", "--interval 1s", "--interval 130ms"]
         .into_iter()
@@ -94,19 +77,13 @@ pub fn live_recording_and_ledger_agree() -> Result<()> {
         |ring| jobs.iter().filter(move |job| job["name"] == "pipeline" && job["ring"] == ring);
     let decoded = ledger.iter().filter(|job| job.name == "pipeline" && job.ring == 2);
     for ((first, second), truth) in stage("copy").zip(stage("gfx")).zip(decoded) {
-        // An older kernel names a dependency only if the ring has room to wait for it.
-        if second["dependencies"] != "" {
-            ensure!(second["dependencies"] == first["id"], "{second} after {first}");
-            ensure!(
-                number(&second["ready_ns"]).abs_diff(truth.ended_ns) < 20_000,
-                "{second} after {truth:?}"
-            );
-        }
+        ensure!(second["dependencies"] == first["id"], "{second} after {first}");
+        ensure!(
+            number(&second["ready_ns"]).abs_diff(truth.ended_ns) < 20_000,
+            "{second} after {truth:?}"
+        );
     }
-    ensure!(
-        stage("gfx").filter(|job| job["dependencies"] != "").count() >= 20,
-        "dependencies are missing"
-    );
+    ensure!(expect_jobs(&read_back("")?, &ledger)? == 40, "dependencies are missing");
 
     let perfetto = Command::new("otop").args(["export", FILE, "-o", "-"]).output()?.stdout;
     let waits = perfetto.windows(9).filter(|bytes| bytes.ends_with(b"\x07blocked")).count();

@@ -49,14 +49,15 @@ pub fn stat_by_phase() -> Result<()> {
             })
         };
         let (gfx, busy_ns) = (&window["engines"]["gfx"], jobs().map(|job| job.busy_ns).sum());
-        close("engine time", number(&gfx["busy_ns"]), busy_ns)?;
-        close("jobs", number(&gfx["jobs"]), jobs().count() as u64)?;
+        let count = jobs().count() as u64;
+        worst =
+            f64::max(worst, report::exact("engine time", number(&gfx["busy_ns"]), busy_ns, count)?);
+        ensure!(number(&gfx["jobs"]) == count, "{gfx}, and not {count} jobs");
         let waited_ns: u64 = jobs().map(|job| job.started_ns - job.queued_ns).sum();
         ensure!(
             number(&gfx["wait_ns"]).abs_diff(waited_ns) < waited_ns / 100 + 2_000_000,
             "{gfx}, and not {waited_ns}"
         );
-        worst = worst.max(number(&gfx["busy_ns"]).abs_diff(busy_ns) as f64 / busy_ns as f64);
     }
     println!("    worst error in a phase's engine time: {:.3} %", worst * 100.0);
     Ok(())
@@ -94,9 +95,9 @@ pub fn stat_energy() -> Result<()> {
             (2, "joules", 40.0 * seconds),
         ] {
             let energy = &window["energy"][rail];
-            worst = worst.max((energy[figure].as_f64().unwrap_or(0.0) / joules - 1.0).abs());
+            worst = worst.max((energy[figure].as_f64().context("no energy")? / joules - 1.0).abs());
             ensure!(
-                worst <= 0.01 && energy["method"] == "counter",
+                worst <= 0.002 && energy["method"] == "counter",
                 "{figure} is not {joules} in {energy}"
             );
         }

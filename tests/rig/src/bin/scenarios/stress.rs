@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::report::number;
+use crate::support::report::{exact, number};
 use crate::support::*;
 
 fn signal(otop: &Otop, signal: Signal) -> Result<()> {
@@ -19,8 +19,9 @@ fn brief(count: u32) -> Result<()> {
 pub fn highest_job_rate() -> Result<()> {
     const JOBS: u64 = 40_000;
     modprobe("testgpu")?;
-    let (recorder, otop) =
-        (otop::start("record --force -o /tmp/recording")?, Otop::start("100ms")?);
+    // The buffer holds them all, however fast this machine is.
+    let recorder = Recorder::start("--buffer 16M")?;
+    let otop = Otop::start("100ms")?;
     let started_ns = now_ns();
     wait_all(
         [0, 1]
@@ -29,14 +30,9 @@ pub fn highest_job_rate() -> Result<()> {
             .collect::<Result<Vec<_>>>()?,
     )?;
     println!("    {} jobs a second", JOBS * 1_000_000_000 / (now_ns() - started_ns));
-    let live = otop.stop()?;
-    otop::answer(recorder).ok();
-    let recorded = Command::new("otop")
-        .args(["list", "--format", "json", "--from", "/tmp/recording"])
-        .output()?;
-    for report in [live, Report { ticks: vec![serde_json::from_slice(&recorded.stdout)?] }] {
-        let (jobs, lost) = (report.sum("flood", "/finished_jobs"), report.lost_events());
-        ensure!(jobs <= JOBS && jobs + lost >= JOBS, "{jobs} jobs, and {lost} events lost");
+    for report in [otop.stop()?, recorder.stop()?] {
+        let counts = ["/jobs", "/finished_jobs"].map(|count| report.sum("flood", count));
+        report.expect_counts(&counts, JOBS)?;
     }
     Ok(())
 }
@@ -64,11 +60,8 @@ fn churn(count: u32, interval: &str) -> Result<()> {
     let report = otop.finish()?;
     let jobs = report.sum("brief", "/jobs");
     ensure!(jobs == u64::from(count), "{jobs} jobs");
-    close(
-        "engine time",
-        report.sum("brief", "/engines/gfx/busy_ns"),
-        ledger::read()?.iter().map(|job| job.busy_ns).sum(),
-    )
+    let true_ns = ledger::read()?.iter().map(|job| job.busy_ns).sum();
+    exact("engine time", report.sum("brief", "/engines/gfx/busy_ns"), true_ns, jobs).map(drop)
 }
 
 pub fn two_thousand_processes() -> Result<()> {

@@ -15,7 +15,7 @@ pub fn tmux(arguments: &[&str]) -> Result<String> {
 }
 
 /// Presses keys, and waits for a screen that has all of some words.
-fn expect(keys: &[&str], words: &[&str]) -> Result<()> {
+pub fn expect(keys: &[&str], words: &[&str]) -> Result<()> {
     keys.iter().try_for_each(|key| tmux(&["send-keys", key]).map(drop))?;
     let mut screen = String::new();
     for _ in 0..100 {

@@ -5,7 +5,7 @@
 mod btf;
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +13,41 @@ use anyhow::{Context, Result, ensure};
 use btf::Btf;
 
 /// Room for the largest structure's first fields.
-const OBJECT_BYTES: u64 = 16 << 10;
+const OBJECT_BYTES: u64 = 32 << 10;
+/// The ioctls of `testgpu_fire.c`.
+const FIRE_TRACEPOINT: u64 = 0x1000;
+const FIRE_KPROBES: u64 = 0x1001;
+const HOLD_PROGRAM: u64 = 0x1002;
+
+fn open() -> Result<File> {
+    super::modprobe("testgpu_fire")?;
+    Ok(File::options().read(true).write(true).open("/dev/testgpu_fire")?)
+}
+
+fn command(file: &File, number: u64, words: [u64; 4]) -> Result<()> {
+    // SAFETY: the module reads four words.
+    let status = unsafe { libc::ioctl(file.as_raw_fd(), number, &words) };
+    ensure!(status == 0, std::io::Error::last_os_error());
+    Ok(())
+}
+
+/// During `work` the kernel skips the eBPF programs whose names begin in these ways,
+/// as it does those in which a task has been preempted.
+pub fn without_programs(starts: &[&str], work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let file = open()?;
+    let mut programs = Vec::new();
+    for start in starts {
+        programs.extend(super::guest::programs_named(start)?);
+    }
+    let change = |step: i64| {
+        programs.iter().try_for_each(|program| {
+            command(&file, HOLD_PROGRAM, [program.as_fd().as_raw_fd() as u64, step as u64, 0, 0])
+        })
+    };
+    change(1)?;
+    work()?;
+    change(-1)
+}
 
 pub struct Arena {
     file: File,
@@ -25,9 +59,8 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(module: &str) -> Result<Self> {
-        super::modprobe("testgpu_fire")?;
-        let (file, mut start) =
-            (File::options().read(true).write(true).open("/dev/testgpu_fire")?, [0; 8]);
+        let file = open()?;
+        let mut start = [0; 8];
         file.read_exact_at(&mut start, 0)?;
         let types = |name, base| {
             Btf::parse(std::fs::read(format!("/sys/kernel/btf/{name}")).ok()?.leak(), base)
@@ -49,6 +82,11 @@ impl Arena {
         let address = self.next;
         self.next += OBJECT_BYTES;
         self.file.write_all_at(&[0; OBJECT_BYTES as usize], address - self.start)?;
+        self.change(address, fields)?;
+        Ok(address)
+    }
+
+    pub fn change(&self, address: u64, fields: &[(&str, &[u8])]) -> Result<()> {
         for (path, bytes) in fields {
             let offset = if path.is_empty() {
                 0
@@ -57,7 +95,7 @@ impl Arena {
             };
             self.file.write_all_at(bytes, address - self.start + u64::from(offset))?;
         }
-        Ok(address)
+        Ok(())
     }
 
     pub fn text(&mut self, text: &str) -> Result<u64> {
@@ -98,9 +136,18 @@ impl Arena {
             second,
             third,
         ];
-        // SAFETY: the module reads four words.
-        let status = unsafe { libc::ioctl(self.file.as_raw_fd(), 0x1000, &words) };
-        ensure!(status == 0, "cannot fire {names:?}");
-        Ok(())
+        command(&self.file, FIRE_TRACEPOINT, words)
+            .with_context(|| format!("cannot fire {names:?}"))
+    }
+
+    /// Runs the kprobes that are on a function.
+    pub fn enter(&mut self, function: &str, [first, second]: [u64; 2]) -> Result<()> {
+        let name = self.text(function)?;
+        command(&self.file, FIRE_KPROBES, [name, first, second, 0])
+            .with_context(|| format!("no probe on {function}"))
+    }
+
+    pub fn offset(&self, path: &str) -> Option<u64> {
+        self.types.offset(path).map(u64::from)
     }
 }

@@ -47,10 +47,10 @@ pub fn from_ledger(ledger: &[Entry]) -> Blame {
 }
 
 pub fn list<'a>(answer: &'a Value, name: &str) -> &'a [Value] {
-    answer[name].as_array().map_or(&[], Vec::as_slice)
+    answer[name].as_array().unwrap_or_else(|| panic!("no list of {name} in {answer}"))
 }
 
-/// Every pair within 2 %, and each victim's top culprit. Prints the worst error.
+/// Every pair within 0.5 %, as the README says, and each victim's top culprit. Prints the worst error.
 pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
     let mut found = Blame::new();
     for stall in list(answer, "stalls").iter().filter(|stall| stall["circumstantial"] == false) {
@@ -60,13 +60,13 @@ pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
     }
     let (expected, mut worst) = (from_ledger(ledger), 0.0f64);
     ensure!(!expected.is_empty(), "nothing to compare: {answer}");
-    ensure!(answer["lost_events"] == 0 || super::guest::probes_can_be_preempted(), "{answer}");
+    ensure!(answer["lost_events"] == 0, "{answer}");
     for pair in found.keys().chain(expected.keys()) {
         let [found_ns, expected_ns] =
             [&found, &expected].map(|blame| blame.get(pair).copied().unwrap_or(0));
         if found_ns.max(expected_ns) >= SMALLEST_PAIR_NS {
             worst = worst.max(found_ns.abs_diff(expected_ns) as f64 / expected_ns as f64);
-            ensure!(worst <= 0.02, "{pair:?}: {found_ns}, and not {expected_ns}, in {found:?}");
+            ensure!(worst <= 0.005, "{pair:?}: {found_ns}, and not {expected_ns}, in {found:?}");
             let top = |blame: &Blame| {
                 blame
                     .iter()
@@ -78,7 +78,7 @@ pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
         }
     }
     let [found_ns, expected_ns] = [&found, &expected].map(|blame| blame.values().sum::<u64>());
-    ensure!(found_ns.abs_diff(expected_ns) <= expected_ns / 50, "{found:?}, and not {expected:?}");
+    ensure!(found_ns.abs_diff(expected_ns) <= expected_ns / 200, "{found:?}, and not {expected:?}");
     println!("    worst error in a pair's wait: {:.3} %", worst * 100.0);
     Ok(())
 }

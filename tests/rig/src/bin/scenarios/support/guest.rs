@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{MapInfo, MapType, loaded_maps};
+use aya::programs::{ProgramFd, loaded_programs};
 use otop_rig::ms;
 
 /// The kernel's taint flag for "something warned".
@@ -13,11 +14,6 @@ const TAINT_WARN: u64 = 1 << 9;
 
 pub fn is_guest() -> bool {
     Path::new("/script").exists() && Path::new("/init").exists()
-}
-
-/// The kernel then skips one now and then, and rarely its spares too.
-pub fn probes_can_be_preempted() -> bool {
-    !rustix::system::uname().release().to_bytes().starts_with(b"6.")
 }
 
 pub fn shell(script: &str) -> Result<()> {
@@ -34,6 +30,9 @@ pub fn modprobe(module_and_options: &str) -> Result<()> {
 pub fn reset() -> Result<()> {
     // What runs under tmux is outside the scenario's process group.
     shell("(tmux kill-server; umount /sys/kernel/btf) 2>/dev/null || true")?;
+    if Path::new("/desktop/usr").exists() {
+        shell("desktop unmount")?;
+    }
     // Modules go in rounds, as their users and the last eBPF links do.
     let loaded = || std::fs::read_to_string("/proc/modules").unwrap_or_default();
     for _ in 0..100 {
@@ -81,6 +80,27 @@ fn has_entries(map: &MapInfo) -> Result<bool> {
     let error = std::io::Error::last_os_error();
     ensure!(status == 0 || error.kind() == std::io::ErrorKind::NotFound, error);
     Ok(status == 0)
+}
+
+/// Descriptors of the loaded eBPF programs whose names begin in a certain way.
+pub fn programs_named(start: &str) -> Result<Vec<ProgramFd>> {
+    let mut programs = Vec::new();
+    for program in loaded_programs().flatten() {
+        if program.name_as_str().is_some_and(|name| name.starts_with(start)) {
+            programs.push(program.fd()?);
+        }
+    }
+    ensure!(!programs.is_empty(), "no program is named {start}");
+    Ok(programs)
+}
+
+pub fn set_parameter(module: &str, name: &str, value: &str) -> Result<()> {
+    Ok(std::fs::write(format!("/sys/module/{module}/parameters/{name}"), value)?)
+}
+
+pub fn module_file(name: &str) -> Result<String> {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    Ok(format!("/lib/modules/{}/{name}.ko", release.trim()))
 }
 
 pub fn allow_many_files() -> Result<()> {

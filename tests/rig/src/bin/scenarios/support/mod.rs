@@ -4,11 +4,12 @@ pub mod arena;
 pub mod blame;
 pub mod guest;
 pub mod otop;
+pub mod recorder;
 pub mod report;
 
 pub use std::thread::sleep;
 
-pub use anyhow::{Context, Result, ensure};
+pub use anyhow::{Context, Result, bail, ensure};
 pub use otop_rig::gpu::{self, Gpu, Job};
 pub use otop_rig::load::Load;
 pub use otop_rig::process::{Child, spawn, wait_all};
@@ -16,10 +17,23 @@ pub use otop_rig::{ledger, ms, us};
 
 pub use self::guest::modprobe;
 pub use self::otop::Otop;
+pub use self::recorder::Recorder;
 pub use self::report::{Report, close};
 
 /// The test driver's rings when it is given no others.
 pub const ENGINES: &[&str] = &["gfx", "compute", "copy"];
+
+/// The same when it is loaded with `amdgpu=1`.
+#[rustfmt::skip]
+pub const AMDGPU_ENGINES: &[&str] = &[
+    "gfx", "gfx", "compute", "compute", "compute", "compute", "dma", "dma", "dec", "dec", "enc", "enc",
+];
+
+/// Loads the test driver as one RX 6900 XT.
+pub fn modprobe_amdgpu(options: &str) -> Result<()> {
+    modprobe("testgpu_mark")?;
+    modprobe(&format!("testgpu amdgpu=1 cards=1 {options}"))
+}
 
 /// A process that opens a card and runs a load.
 pub fn client(name: &str, card: u32, load: Load) -> Result<Child> {

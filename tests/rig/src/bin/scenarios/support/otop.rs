@@ -88,7 +88,12 @@ impl Otop {
             "still listed: {}",
             last["processes"]
         );
-        let in_use = hash_maps_in_use()?;
+        let mut in_use = hash_maps_in_use()?;
+        // Rings that share hardware keep their entries on purpose.
+        let rings = std::fs::read_to_string("/sys/module/testgpu/parameters/rings");
+        in_use.retain(|map| {
+            map != "RINGS" || !rings.as_ref().is_ok_and(|rings| rings.contains("gfx_"))
+        });
         ensure!(in_use.is_empty(), "these maps are not empty: {in_use:?}");
         Ok(())
     }

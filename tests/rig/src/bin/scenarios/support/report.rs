@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use otop_rig::gpu::ADDRESSES;
+use otop_rig::gpu::{ADDRESSES, INTERNAL};
 use otop_rig::ledger::Entry;
 use serde_json::Value;
 
@@ -29,8 +29,22 @@ struct Totals {
     wait_ns: u64,
 }
 
+/// A figure that is missing or unknown fails the scenario, and is never taken for 0.
+#[track_caller]
 pub fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or(0)
+    match value.as_u64() {
+        Some(number) => number,
+        None => panic!("a figure is {value}"),
+    }
+}
+
+/// The README's promise for engine time: within 0.1 %, or within 5 us a job.
+/// Returns the error as a part of the true time.
+pub fn exact(what: &str, found_ns: u64, true_ns: u64, jobs: u64) -> Result<f64> {
+    let error_ns = found_ns.abs_diff(true_ns);
+    let allowed_ns = (true_ns / 1_000).max(jobs * 5_000);
+    ensure!(error_ns <= allowed_ns, "{what}: {found_ns} ns in {jobs} jobs, and not {true_ns}");
+    Ok(error_ns as f64 / true_ns.max(1) as f64)
 }
 
 pub fn window(tick: &Value) -> Range<u64> {
@@ -57,15 +71,19 @@ impl Report {
         self.ticks.iter().map(|tick| number(&tick["lost_events"])).sum()
     }
 
-    /// Counts are exact, or short by no more than the loss that otop owns up to, which must be rare.
     pub fn expect_counts(&self, counts: &[u64], jobs: u64) -> Result<()> {
         let lost = self.lost_events();
-        let most_lost = if super::guest::probes_can_be_preempted() { jobs / 50 } else { 0 };
         ensure!(
-            lost <= most_lost && counts.iter().all(|&count| count <= jobs && count + lost >= jobs),
+            lost == 0 && counts.iter().all(|&count| count == jobs),
             "{counts:?} of {jobs}, with {lost} events lost"
         );
         Ok(())
+    }
+
+    /// From the start of its first tick to the end of its last.
+    pub fn span(&self) -> Result<Range<u64>> {
+        let (first, last) = self.ticks.first().zip(self.ticks.last()).context("no ticks")?;
+        Ok(window(first).start..window(last).end)
     }
 
     pub fn rows<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Value> {
@@ -73,11 +91,57 @@ impl Report {
     }
 
     /// A field of a process's rows, such as `/engines/gfx/busy_ns`, over all ticks.
+    /// Some row must know it, so that a missing figure is never taken for 0.
+    #[track_caller]
     pub fn sum(&self, name: &str, pointer: &str) -> u64 {
-        self.rows(name).filter_map(|row| row.pointer(pointer)).map(number).sum()
+        let known = self.rows(name).filter_map(|row| row.pointer(pointer)?.as_u64());
+        match known.reduce(|sum, figure| sum + figure) {
+            Some(sum) => sum,
+            None => panic!("no row of {name} has {pointer}"),
+        }
     }
 
-    /// Every process's engine time within 1 %, its jobs exact, and its waits
+    /// For rings that preempt each other, where the ledger has a job's whole time and not
+    /// its parts. No job may be in flight at either end of the report.
+    pub fn expect_totals(&self, ledger: &[Entry], engines: &[&str]) -> Result<()> {
+        let span = self.span()?;
+        let mut expected: BTreeMap<Account, Totals> = BTreeMap::new();
+        for job in ledger.iter().filter(|job| span.contains(&job.queued_ns)) {
+            let totals = expected.entry(account_of(job, engines)).or_default();
+            totals.busy_ns += job.busy_ns;
+            totals.jobs += 1;
+        }
+        ensure!(!expected.is_empty(), "the ledger has no jobs");
+        ensure!(self.lost_events() == 0, "{} events were lost", self.lost_events());
+        let (mut worst, mut worst_ns): (f64, u64) = (0.0, 0);
+        for (account, found, expected) in whole_pairs(reported_totals(&self.ticks)?, expected)? {
+            let what = format!("{account:?}");
+            ensure!(found.jobs == expected.jobs, "{what}: {found:?}, and not {expected:?}");
+            worst = worst.max(exact(&what, found.busy_ns, expected.busy_ns, expected.jobs)?);
+            worst_ns = worst_ns.max(found.busy_ns.abs_diff(expected.busy_ns) / found.jobs.max(1));
+        }
+        println!("    worst error in engine time: {:.3} %, {worst_ns} ns a job", worst * 100.0);
+        self.expect_no_engine_overfull()
+    }
+
+    /// Each row's percentage is rounded to three decimals.
+    fn expect_no_engine_overfull(&self) -> Result<()> {
+        for tick in &self.ticks {
+            let mut sums: BTreeMap<(String, &str), f64> = BTreeMap::new();
+            for row in rows(tick) {
+                for (name, engine) in row["engines"].as_object().into_iter().flatten() {
+                    if let Some(percent) = engine["busy_percent"].as_f64() {
+                        *sums.entry((row["device"].to_string(), name)).or_default() += percent;
+                    }
+                }
+            }
+            let most = 100.0 + 0.000_501 * rows(tick).count() as f64;
+            ensure!(sums.values().all(|&percent| percent <= most), "over 100 %: {tick}");
+        }
+        Ok(())
+    }
+
+    /// Every process's engine time [`exact`], its jobs exact, and its waits
     /// close: overall, and engine time also tick by tick. `engines` has a name
     /// for each ring. Prints the worst error.
     pub fn expect(&self, ledger: &[Entry], engines: &[&str]) -> Result<()> {
@@ -86,14 +150,12 @@ impl Report {
 
     /// As `expect`, when several otops ran at once.
     pub fn expect_among(&self, otops: u64, ledger: &[Entry], engines: &[&str]) -> Result<()> {
-        let (Some(first), Some(last)) = (self.ticks.first(), self.ticks.last()) else {
-            anyhow::bail!("otop printed nothing");
-        };
-        let expected = ledger_totals(ledger, engines, &(window(first).start..window(last).end));
+        let expected = ledger_totals(ledger, engines, &self.span()?);
         ensure!(!expected.is_empty(), "the ledger has no jobs");
         let mut worst: f64 = 0.0;
-        for (account, found, expected) in pairs(reported_totals(&self.ticks)?, expected) {
-            close(&format!("busy_ns of {account:?}"), found.busy_ns, expected.busy_ns)?;
+        for (account, found, expected) in whole_pairs(reported_totals(&self.ticks)?, expected)? {
+            let what = format!("{account:?}");
+            worst = worst.max(exact(&what, found.busy_ns, expected.busy_ns, expected.jobs)?);
             let slack_ns = expected.wait_ns / 100
                 + expected.jobs * WAIT_SLACK_PER_JOB_NS
                 + (otops - 1) * FIRST_JOB_NS;
@@ -101,11 +163,10 @@ impl Report {
                 found.jobs == expected.jobs && found.wait_ns.abs_diff(expected.wait_ns) <= slack_ns,
                 "{account:?}: {found:?}, and not {expected:?}"
             );
-            worst = worst.max(
-                found.busy_ns.abs_diff(expected.busy_ns) as f64 / expected.busy_ns.max(1) as f64,
-            );
         }
         for tick in &self.ticks {
+            let mut sources = rows(tick).map(|row| &row["source"]);
+            ensure!(sources.all(|source| source != "estimate"), "not exact: {tick}");
             let expected = ledger_totals(ledger, engines, &window(tick));
             for (account, found, expected) in pairs(reported_totals([tick])?, expected) {
                 ensure!(
@@ -117,10 +178,29 @@ impl Report {
             }
         }
         println!("    worst error in engine time: {:.3} %", worst * 100.0);
-        Ok(())
+        self.expect_no_engine_overfull()
     }
 }
 
+/// As `pairs`, but otop must have a figure for everyone who had jobs.
+fn whole_pairs(
+    found: BTreeMap<Account, Totals>,
+    expected: BTreeMap<Account, Totals>,
+) -> Result<Vec<(Account, Totals, Totals)>> {
+    for (account, totals) in &expected {
+        ensure!(totals.jobs == 0 || found.contains_key(account), "no figures for {account:?}");
+    }
+    Ok(pairs(found, expected))
+}
+
+/// The kernel's own jobs are `[kernel]`'s, whoever caused them.
+fn account_of(job: &Entry, engines: &[&str]) -> Account {
+    let (pid, name) =
+        if job.flags & INTERNAL == 0 { (job.pid, job.name.as_str()) } else { (0, "[kernel]") };
+    (pid, name.to_owned(), ADDRESSES[job.card].to_owned(), engines[job.ring].to_owned())
+}
+
+/// A process that did nothing in a span need not be listed for it.
 fn pairs(
     found: BTreeMap<Account, Totals>,
     expected: BTreeMap<Account, Totals>,
@@ -138,8 +218,13 @@ fn reported_totals<'a>(
     let mut accounts: BTreeMap<Account, Totals> = BTreeMap::new();
     for row in ticks.into_iter().flat_map(rows) {
         for (name, engine) in row["engines"].as_object().into_iter().flatten() {
+            if engine["jobs"].is_null() {
+                let shows_work = engine["busy_ns"].as_u64().is_some_and(|busy_ns| busy_ns > 0);
+                ensure!(!shows_work, "not from eBPF: {row}");
+                continue;
+            }
             let busy_ns = number(&engine["busy_ns"]);
-            ensure!(busy_ns == 0 || engine["source"] == "ebpf", "not from eBPF: {row}");
+            ensure!(engine["source"] != "fdinfo", "not from eBPF: {row}");
             let account =
                 (number(&row["pid"]), text(&row["name"]), text(&row["device"]), name.clone());
             let totals = accounts.entry(account).or_default();
@@ -158,13 +243,7 @@ fn ledger_totals(
 ) -> BTreeMap<Account, Totals> {
     let mut accounts: BTreeMap<Account, Totals> = BTreeMap::new();
     for job in ledger {
-        let account = (
-            job.pid,
-            job.name.clone(),
-            ADDRESSES[job.card].to_owned(),
-            engines[job.ring].to_owned(),
-        );
-        let totals = accounts.entry(account).or_default();
+        let totals = accounts.entry(account_of(job, engines)).or_default();
         totals.busy_ns += job.busy_within(window);
         totals.jobs += u64::from(window.contains(&job.queued_ns));
         if window.contains(&job.ended_ns) {
