@@ -9,6 +9,7 @@
 #define dma_fence_array_for_each(fence, index, head) xa_for_each(head, index, fence)
 #define dma_fence_chain_for_each(point, head) list_for_each_entry(point, head, prev)
 #define dma_resv_for_each_fence(cursor, resv, usage, fence) list_for_each_entry(fence, resv, next)
+#define for_each_possible_cpu(cpu) for (cpu = 0; cpu < cpus(); cpu++)
 #define DRM_GEM_FOPS .open = 0
 #define DRM_GEM_SHMEM_DRIVER_OPS .dumb_create = 0
 #define __user
