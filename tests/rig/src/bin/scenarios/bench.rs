@@ -131,8 +131,18 @@ fn empty_run(pid: u32) -> Result<u64> {
         .context("no program ran")
 }
 
+/// amdgpu's jobs have a mark, and its gfx ring shares its hardware.
+pub fn probes_on_amdgpu() -> Result<()> {
+    modprobe_amdgpu("")?;
+    measure_probes()
+}
+
 pub fn probes() -> Result<()> {
     modprobe("testgpu")?;
+    measure_probes()
+}
+
+fn measure_probes() -> Result<()> {
     let calls = || {
         elapsed(|| {
             (0..100_000).try_for_each(|_| rustix::process::getppid().map(drop).context("no parent"))

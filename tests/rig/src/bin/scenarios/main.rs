@@ -142,6 +142,7 @@ const LONG: &[Scenario] = scenarios![
 const BENCH: &[Scenario] = scenarios![
     bench::ticks,
     bench::probes,
+    bench::probes_on_amdgpu,
     bench::start_and_memory,
     bench::many_clients,
     bench::recording_size
