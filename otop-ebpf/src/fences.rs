@@ -18,6 +18,8 @@ use crate::relay::Turn;
 /// Each fence, timeline point and array takes a step. The fences beyond these
 /// are seen only if the scheduler reports that they block the job.
 const MOST_STEPS: u32 = 32;
+/// The scheduler reports one fence at a time, and every step costs the verifier time.
+const MOST_STEPS_FOR_ONE: u32 = 8;
 /// A larger array counts as one fence.
 const MOST_IN_AN_ARRAY: u32 = 16;
 /// An xarray's entry with these low bits is a node, or a marker if it is small.
@@ -207,7 +209,8 @@ fn depend(layout: &Layout, walker: Walker, turn: Turn, job: Object, first: Objec
         left: 0,
         kind: Event::DEPENDENCY.into(),
     };
-    for _ in 0..MOST_STEPS {
+    let steps = if matches!(walker, Walker::Blocked) { MOST_STEPS_FOR_ONE } else { MOST_STEPS };
+    for _ in 0..steps {
         if !step(&layout.fences, walk) {
             return;
         }

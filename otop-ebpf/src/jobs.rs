@@ -19,8 +19,8 @@ use otop_common::ring::{Ending, HandOver, Start};
 use crate::events::job_ended;
 use crate::kernel::{Object, now_ns};
 use crate::maps::{
-    PROCESSES, add, claim, complete_since_ns, count_loss, count_rescue, create_usage, find,
-    find_usage, last_read_ns, layout,
+    PROCESSES, add, can_be_preempted, claim, complete_since_ns, count_loss, count_rescue,
+    create_usage, find, find_usage, last_read_ns, layout,
 };
 use crate::relay::Turn;
 use crate::{in_flight, processes, rings};
@@ -83,10 +83,11 @@ fn submit(job: Object, turn: Turn, by_mark: bool) -> Option<()> {
     }
     let usage = find_usage(&record.usage).or_else(|| {
         processes::introduce_current(layout, &record.usage.process);
-        // A full ring has no hand-over to show that it is busy.
-        if let Some(ring) = ring(layout, scheduler, 0) {
+        match rings::find(scheduler) {
             // Another card's ring may have had this address.
-            rings::place(layout, scheduler, ring);
+            Some(ring) => rings::place(layout, scheduler, ring),
+            // A full ring has no hand-over to show that it is busy.
+            None => _ = open_ring(layout, scheduler, 0),
         }
         new_usage(layout, &record.usage)
     })?;
@@ -129,7 +130,7 @@ fn adopt(layout: &Layout, job: Object, entity: Object, fence: Object) -> Option<
         id: fence.read(layout.scheduler.fence_id),
         ..Job::zeroed()
     };
-    let can_recover = layout.scheduler.entity_user != 0;
+    let can_recover = can_be_preempted() && layout.scheduler.entity_user != 0;
     let queued_ns = if can_recover { job.read(layout.scheduler.job_queued) } else { 0 };
     if queued_ns > *complete_since_ns()? {
         // The event was skipped, but the kernel still knows what it would have said.
@@ -160,19 +161,18 @@ pub fn signal(context: &Context, _: Turn) -> Option<()> {
     let fence = Object(signalled.0.wrapping_sub(layout.scheduler.fence_finished.into()));
     let job = in_flight::find(fence.0).filter(|job| job.address != 0)?;
     let now_ns = now_ns();
+    let parent = fence.follow(layout.scheduler.fence_parent);
+    let mut how = Close::ended(Ending::Unfenced, now_ns);
     if job.ticket.run_ns == 0 {
         // The scheduler dropped it, as it does when a process is killed.
-        return close(layout, fence, job, Close::vanished(now_ns));
-    }
-    let parent = fence.follow(layout.scheduler.fence_parent);
-    let how = if parent.0 != 0 {
-        Close::ended(Ending::Signalled, hardware_end_ns(layout, job, parent).unwrap_or(now_ns))
+        how.ending = JobEvent::VANISHED;
+    } else if parent.0 != 0 {
+        how.ending = Ending::Signalled as u64;
+        how.done_ns = hardware_end_ns(layout, job, parent).unwrap_or(now_ns).min(now_ns);
     } else if fence.read::<i32>(layout.scheduler.fence_error) != 0 {
-        Close::ended(Ending::Failed, now_ns)
-    } else {
-        Close::ended(Ending::Unfenced, now_ns)
-    };
-    close(layout, fence, job, Close { done_ns: how.done_ns.min(now_ns), seen_ns: now_ns, ..how })
+        how.ending = Ending::Failed as u64;
+    }
+    close(layout, fence, job, how)
 }
 
 #[inline(always)]
@@ -362,19 +362,22 @@ pub fn count(histogram: &mut Histogram, ns: u64) {
     }
 }
 
+#[inline(always)]
+fn ring(layout: &Layout, scheduler: Object, correction: i64) -> Option<&'static mut Ring> {
+    rings::find(scheduler).or_else(|| open_ring(layout, scheduler, correction))
+}
+
 /// A ring that is new holds the jobs that its scheduler counts, with a correction
 /// for the job at hand.
 #[inline(always)]
-fn ring(layout: &Layout, scheduler: Object, correction: i64) -> Option<&'static mut Ring> {
-    rings::find(scheduler).or_else(|| {
-        let unseen = rings::jobs_on_ring(layout, scheduler).saturating_add_signed(correction);
-        let ring = rings::open(layout, scheduler, unseen)?;
-        if unseen > 0 {
-            usage(layout, &usage_key(layout, scheduler, ProcessKey::UNKNOWN, false));
-            account(ring, now_ns(), false);
-        }
-        Some(ring)
-    })
+fn open_ring(layout: &Layout, scheduler: Object, correction: i64) -> Option<&'static mut Ring> {
+    let unseen = rings::jobs_on_ring(layout, scheduler).saturating_add_signed(correction);
+    let ring = rings::open(layout, scheduler, unseen)?;
+    if unseen > 0 {
+        usage(layout, &usage_key(layout, scheduler, ProcessKey::UNKNOWN, false));
+        account(ring, now_ns(), false);
+    }
+    Some(ring)
 }
 
 #[inline(always)]

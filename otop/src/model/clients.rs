@@ -166,7 +166,7 @@ impl ClientTotals {
 
     /// Adds what a client did between its last fdinfo and its end.
     fn add_last(&mut self, client: &mut Client, last: &ClientReading, interval: &Interval) {
-        // An id that is listed again after this belongs to a new client.
+        // This marks it as gone, so its counters start afresh if the id is listed again.
         client.gone_ns = client.gone_ns.max(1);
         let busy = client.counters.advance(last, interval.length_ns);
         if busy.values().any(|&busy_ns| busy_ns != Some(0)) {

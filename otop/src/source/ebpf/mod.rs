@@ -99,13 +99,13 @@ impl Tracer {
             return Err("eBPF's clock is not this time namespace's, so run otop outside it".into());
         }
         let types = Types::default();
+        let (core, preemption) = offsets::core(&types)?;
         let layout = Layout {
-            core: offsets::core(&types)?,
+            core,
             arm64: cfg!(target_arch = "aarch64").into(),
             pid_namespace: procfs.pid_namespace,
             ..Layout::default()
         };
-        let preemption = offsets::preemption(&types)?;
         let level = log::max_level() as u8;
         let can_trace = event_buffer_bytes.is_some();
         let entries = if can_trace { TRACING_ENTRIES } else { 1 };

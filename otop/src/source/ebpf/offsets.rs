@@ -64,9 +64,9 @@ impl Fields<'_> {
     }
 }
 
-pub fn core(types: &Types) -> Result<CoreLayout, String> {
+pub fn core(types: &Types) -> Result<(CoreLayout, Preemption), String> {
     with_types(types, "vmlinux", |fields| {
-        Ok(CoreLayout {
+        let layout = CoreLayout {
             task_leader: fields.at("task_struct.group_leader")?,
             task_parent: fields.at("task_struct.real_parent")?,
             task_tid: fields.at("task_struct.pid")?,
@@ -85,7 +85,8 @@ pub fn core(types: &Types) -> Result<CoreLayout, String> {
             pci_device: fields.at("pci_dev.dev").unwrap_or(0),
             file_inode: fields.at("file.f_inode")?,
             inode_device: fields.at("inode.i_rdev")?,
-        })
+        };
+        Ok((layout, preemption(fields)))
     })
 }
 
@@ -117,16 +118,14 @@ pub enum Preemption {
 
 /// Nothing says this outright. Preemptible tracepoints take a kind of SRCU that came with
 /// `struct srcu_ctr`, and PREEMPT_RT builds its spinlocks on mutexes.
-pub fn preemption(types: &Types) -> Result<Preemption, String> {
-    with_types(types, "vmlinux", |fields| {
-        Ok(if fields.at("srcu_ctr.srcu_locks").is_err() {
-            Preemption::Never
-        } else if fields.at("spinlock.lock.wait_lock").is_err() {
-            Preemption::OutsideLocks
-        } else {
-            Preemption::Anywhere
-        })
-    })
+fn preemption(fields: Fields) -> Preemption {
+    if fields.at("srcu_ctr.srcu_locks").is_err() {
+        Preemption::Never
+    } else if fields.at("spinlock.lock.wait_lock").is_err() {
+        Preemption::OutsideLocks
+    } else {
+        Preemption::Anywhere
+    }
 }
 
 pub fn scheduler(
@@ -143,7 +142,8 @@ pub fn scheduler(
         ));
     }
     with_types(types, module, |fields| {
-        // These make up for skipped events, and cost a little at every job.
+        // These make up for skipped events, and cost a little at every job. Some kernels
+        // lack them: a fence has named its client only since Linux 6.17.
         let if_preemptible = |path| match preemption {
             Preemption::Never => None,
             _ => fields.at(path).ok(),
