@@ -17,6 +17,8 @@
 //! ```
 
 mod busy;
+#[doc(hidden)]
+pub mod cli;
 pub mod drivers;
 pub mod export;
 pub mod import;

@@ -1,4 +1,4 @@
-//! The `otop` command.
+//! The command line: a file for each command, and a few that they share.
 
 mod args;
 mod busy;
@@ -18,15 +18,16 @@ mod why;
 
 use std::io::{ErrorKind, Write};
 
+use crate::export::text::printable;
 use anyhow::Result;
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
-use otop::export::text::printable;
 
 /// The exit code of `why --fail-over` and `busy --timeout`.
 const CONDITION_NOT_MET: i32 = 3;
 
-fn main() {
+/// Runs the command that the arguments name, and ends the process.
+pub fn main() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it has no preconditions. A thread's own arena would cost a huge page.
     unsafe {

@@ -3,15 +3,15 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use crate::export::{JobWriter, PerfettoWriter};
+use crate::model::Filter;
+use crate::record::{Recording, create};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use otop::export::{JobWriter, PerfettoWriter};
-use otop::model::Filter;
-use otop::record::{Recording, create};
 
-use crate::args::Shared;
-use crate::invoker::invoker;
-use crate::{replay, say};
+use crate::cli::args::Shared;
+use crate::cli::invoker::invoker;
+use crate::cli::{replay, say};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,16 +1,16 @@
 //! The live machine as a stream of snapshots, for the commands that show it.
 
+use crate::model::{Filter, Model, Snapshot};
 use futures_util::{Stream, stream};
-use otop::model::{Filter, Model, Snapshot};
 
-use crate::args::Shared;
+use crate::cli::args::Shared;
 
 pub const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
                           or in a container pass in /dev/dri and /sys; `otop replay --demo` needs none";
 
 /// The first snapshot comes at once, and has no loads.
 pub fn snapshots(shared: &Shared) -> impl Stream<Item = Snapshot> + use<> {
-    let mut samples = otop::source::watch(shared.options(), shared.interval());
+    let mut samples = crate::source::watch(shared.options(), shared.interval());
     let (mut model, filter) = (Model::default(), shared.filter());
     stream::poll_fn(move |context| {
         let describe = |sample| narrow(model.update(sample), &filter);

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use crate::export::text::{parse_duration as duration, parse_interval as interval};
+use crate::model::Filter;
+use crate::source::Options;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-pub use otop::export::text::{parse_duration as duration, parse_interval as interval};
-use otop::model::Filter;
-use otop::source::Options;
 
-use crate::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
+use crate::cli::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
 
 /// Shows who uses the GPU. Without a command: the live view, or a plain table
 /// when the output is no terminal.
@@ -65,7 +65,7 @@ pub enum Format {
     Csv,
 }
 
-impl From<Format> for otop::export::Format {
+impl From<Format> for crate::export::Format {
     fn from(format: Format) -> Self {
         match format {
             Format::Table => Self::Table,
@@ -175,10 +175,10 @@ pub fn size<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64, String
     match bytes {
         None => Err("expected a size such as 64K, 500M or 2G".into()),
         Some(bytes) if bytes < LEAST => {
-            Err(format!("expected {} or more", otop::export::text::bytes(LEAST)))
+            Err(format!("expected {} or more", crate::export::text::bytes(LEAST)))
         }
         Some(bytes) if bytes > MOST => {
-            Err(format!("expected {} or less", otop::export::text::bytes(MOST)))
+            Err(format!("expected {} or less", crate::export::text::bytes(MOST)))
         }
         Some(bytes) => Ok(bytes),
     }

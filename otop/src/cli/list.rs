@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
+use crate::export::Writer;
+use crate::model::Snapshot;
+use crate::record::Reader;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
-use otop::export::Writer;
-use otop::model::Snapshot;
-use otop::record::Reader;
 
-use crate::args::{Format, Shared};
-use crate::{live, replay, say};
+use crate::cli::args::{Format, Shared};
+use crate::cli::{live, replay, say};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use otop::record::Owner;
+use crate::record::Owner;
 use rustix::process::{Gid, Uid};
 use uzers::os::unix::UserExt;
 

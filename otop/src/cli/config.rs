@@ -4,11 +4,11 @@ use std::env::var_os;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use crate::tui::Settings;
 use anyhow::{Context, Result, anyhow};
-use otop::tui::Settings;
 
-use crate::args::Shared;
-use crate::invoker;
+use crate::cli::args::Shared;
+use crate::cli::invoker;
 
 const LARGEST_FILE: u64 = 64 << 10;
 
@@ -24,7 +24,7 @@ fn read(path: &Path) -> io::Result<String> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(io::Error::other("it is over 64 KiB, so it is not otop's settings"));
     }
-    Ok(otop::source::decode_text(&bytes).into())
+    Ok(crate::source::decode_text(&bytes).into())
 }
 
 fn read_if_there(path: &Path) -> io::Result<String> {

@@ -5,9 +5,9 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
+use crate::sample::Mark;
+use crate::source::monotonic_ns;
 use anyhow::{Result, ensure};
-use otop::sample::Mark;
-use otop::source::monotonic_ns;
 use tokio::sync::mpsc::Sender;
 
 /// Each recorder takes the first free one. The names have no file, so none is left behind.

@@ -3,13 +3,13 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
+use crate::export::text::{self, or_unknown};
+use crate::export::{grid, write_json};
+use crate::model::{Comparison, SCHEMA, compare};
+use crate::source::{Check, Machine, Status};
 use anyhow::{Result, ensure};
-use otop::export::text::{self, or_unknown};
-use otop::export::{grid, write_json};
-use otop::model::{Comparison, SCHEMA, compare};
-use otop::source::{Check, Machine, Status};
 
-use crate::args::{Report, Shared, interval};
+use crate::cli::args::{Report, Shared, interval};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,6 +5,8 @@ use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use crate::export::metrics::{Dialect, Label, Metrics};
+use crate::source::EVENT_BUFFER_BYTES;
 use anyhow::{Context, Result, bail};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
@@ -12,15 +14,13 @@ use hyper::header::{ACCEPT, CONTENT_TYPE};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use otop::export::metrics::{Dialect, Label, Metrics};
-use otop::source::EVENT_BUFFER_BYTES;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::args::Shared;
-use crate::say;
+use crate::cli::args::Shared;
+use crate::cli::say;
 
 /// One more pushes out the oldest, so idle clients cannot lock a scraper out.
 const MOST_CLIENTS: usize = 256;
@@ -97,7 +97,7 @@ fn start_sampling(shared: &Shared, args: &Args) -> Pages {
     let mut options = shared.options();
     (options.event_buffer_bytes, options.footprint) =
         ((!args.no_stalls).then_some(EVENT_BUFFER_BYTES), true);
-    let mut samples = otop::source::watch(options, shared.interval());
+    let mut samples = crate::source::watch(options, shared.interval());
     let (sender, pages) = watch::channel(None);
     let mut metrics = Metrics::new(shared.filter(), args.by.clone(), args.max_series);
     std::thread::spawn(move || {

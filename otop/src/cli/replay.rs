@@ -4,12 +4,12 @@ use std::io::{IsTerminal, stdout};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::record::{DEMO, Reader, Recording};
+use crate::tui::feed::play;
 use anyhow::{Context, Result, ensure};
-use otop::record::{DEMO, Reader, Recording};
-use otop::tui::feed::play;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::args::Shared;
+use crate::cli::args::Shared;
 
 /// A short trace is cut finer than a second, so that there is something to watch.
 const FEWEST_SLICES: u64 = 10;
@@ -30,7 +30,7 @@ pub fn open(path: &Path) -> Result<Recording> {
 }
 
 pub async fn run(shared: &Shared, args: Args) -> Result<()> {
-    let config = crate::config::Config::load(shared)?;
+    let config = crate::cli::config::Config::load(shared)?;
     let (controls, requests) = std::sync::mpsc::channel();
     let ((updates, frames), (opened, is_open)) = (mpsc::channel(1), oneshot::channel());
     let (interval, filter) = (shared.interval, shared.filter());
@@ -57,5 +57,5 @@ pub async fn run(shared: &Shared, args: Args) -> Result<()> {
     });
     is_open.await??;
     ensure!(stdout().is_terminal(), "replay needs a terminal: `otop list --from FILE` needs none");
-    crate::top::show(shared, &config, frames, |control| _ = controls.send(control)).await
+    crate::cli::top::show(shared, &config, frames, |control| _ = controls.send(control)).await
 }

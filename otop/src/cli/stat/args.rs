@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use otop::model::stat::Instant;
+use crate::model::stat::Instant;
 use regex_lite::Regex;
 
-use crate::args::{Format, duration};
+use crate::cli::args::{Format, duration};
 
 /// In any case on a line of its own, or in capitals anywhere: Python is full of `__init__`.
 const PHASE: &str = r"^\s*__(\S+)__$|__([A-Z0-9][A-Z0-9_]*)__";

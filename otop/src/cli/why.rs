@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::export::text::{duration as show, name};
+use crate::export::why::{Comparison, write_json, write_report};
+use crate::model::why::{Analysis, Findings, Question};
+use crate::record::When;
+use crate::source::Machine;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use otop::export::text::{duration as show, name};
-use otop::export::why::{Comparison, write_json, write_report};
-use otop::model::why::{Analysis, Findings, Question};
-use otop::record::When;
-use otop::source::Machine;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use crate::args::{Report, Shared, duration};
-use crate::live::NO_GPU;
-use crate::{CONDITION_NOT_MET, replay, say};
+use crate::cli::args::{Report, Shared, duration};
+use crate::cli::live::NO_GPU;
+use crate::cli::{CONDITION_NOT_MET, replay, say};
 
 const WATCH_FOR: Duration = Duration::from_secs(5);
 const AROUND: Duration = Duration::from_secs(2);
@@ -83,7 +83,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
         (None, Report::Table) => write_report(&mut out, &first)?,
         (None, Report::Json) => write_json(&mut out, &first)?,
         (Some(both), Report::Table) => both.write(&mut out)?,
-        (Some(both), Report::Json) => otop::export::write_json(&mut out, &both)?,
+        (Some(both), Report::Json) => crate::export::write_json(&mut out, &both)?,
     }
     let written = stdout().write_all(&out);
     hint_at_others(latest);
@@ -119,7 +119,7 @@ async fn watch(shared: &Shared, question: Question, length: Duration) -> Result<
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut options = shared.options();
     (options.event_buffer_bytes, options.past_events) =
-        (Some(otop::source::EVENT_BUFFER_BYTES), true);
+        (Some(crate::source::EVENT_BUFFER_BYTES), true);
     let (mut machine, mut analysis) = (Machine::open(&options), Analysis::new(question));
     let first = machine.sample();
     ensure!(!(first.devices.is_empty() && first.clients.is_empty()), NO_GPU);
@@ -131,7 +131,7 @@ async fn watch(shared: &Shared, question: Question, length: Duration) -> Result<
     let (mut due, mut is_over) = (Instant::now() + period, false);
     while !is_over {
         is_over = tokio::select! {
-            () = sleep_until((Instant::now() + otop::source::COLLECT_EVERY).min(due).min(end)) => Instant::now() >= end,
+            () = sleep_until((Instant::now() + crate::source::COLLECT_EVERY).min(due).min(end)) => Instant::now() >= end,
             _ = interrupt.recv() => true,
         };
         if machine.collect_events() || is_over || Instant::now() >= due {

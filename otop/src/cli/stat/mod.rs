@@ -8,20 +8,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crate::Mine;
+use crate::model::energy::LONGEST_UPDATE_NS;
+use crate::model::stat::{Instant, Plan, Stopwatch};
+use crate::sample::Sample;
+use crate::source::{Remote, monotonic_ns, watch_steered};
 use anyhow::{Context, Result, bail};
 pub use args::Args;
-use otop::Mine;
-use otop::model::energy::LONGEST_UPDATE_NS;
-use otop::model::stat::{Instant, Plan, Stopwatch};
-use otop::sample::Sample;
-use otop::source::{Remote, monotonic_ns, watch_steered};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 use tap::Tap;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::args::Shared;
-use crate::{invoker, live, say};
+use crate::cli::args::Shared;
+use crate::cli::{invoker, live, say};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const SIGNALS: [Signal; 8] = [
@@ -57,7 +57,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
         None => Box::new(stderr()),
         Some(path) if path.as_os_str() == "-" => Box::new(stdout()),
         Some(path) => Box::new(
-            otop::record::create(path, invoker::invoker(), args.force)
+            crate::record::create(path, invoker::invoker(), args.force)
                 .with_context(|| format!("cannot create {}", path.display()))?,
         ),
     };
@@ -87,7 +87,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     let command = args.command.iter().map(|word| word.to_string_lossy().into()).collect();
     let Some(report) = session.stopwatch.finish(command) else { return Ok(status) };
     let mut text = Vec::new();
-    otop::export::stat::write(&mut text, &report, args.format.into())?;
+    crate::export::stat::write(&mut text, &report, args.format.into())?;
     let written = out.write_all(&text).and_then(|()| out.flush());
     invoker::share_an_interrupt(status);
     match written {
@@ -110,7 +110,7 @@ impl Session {
         let (mut samples, remote) = watch_steered(options, interval);
 
         let mut first = samples.recv().await.context("sampling stopped")?;
-        let snapshot = otop::model::Model::default().update(first.clone());
+        let snapshot = crate::model::Model::default().update(first.clone());
         if let Some(wanted) = plan.filter.missing_device(&snapshot) {
             bail!("no device matches --device {wanted}: `otop list` shows them");
         }

@@ -3,16 +3,16 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
+use crate::export::text::{marked, printable};
+use crate::export::write_json;
+use crate::model::{SCHEMA, Snapshot};
+use crate::{Mine, Share};
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
-use otop::export::text::{marked, printable};
-use otop::export::write_json;
-use otop::model::{SCHEMA, Snapshot};
-use otop::{Mine, Share};
 use tokio::time::{Instant, timeout_at};
 
-use crate::args::{Report, Shared, duration, user};
-use crate::{CONDITION_NOT_MET, live, say};
+use crate::cli::args::{Report, Shared, duration, user};
+use crate::cli::{CONDITION_NOT_MET, live, say};
 
 #[derive(clap::Args)]
 pub struct Args {

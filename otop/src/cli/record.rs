@@ -8,20 +8,20 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::export::text;
+use crate::record::{Destination, Recorder, Triggers, Written};
+use crate::sample::{Mark, Sample, Text};
+use crate::source::{COLLECT_EVERY, Machine};
 use anyhow::{Context, Result, anyhow};
-use otop::export::text;
-use otop::record::{Destination, Recorder, Triggers, Written};
-use otop::sample::{Mark, Sample, Text};
-use otop::source::{COLLECT_EVERY, Machine};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{Receiver, channel};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
-use crate::args::{Shared, duration, size, user};
-use crate::invoker::{self, invoker};
-use crate::{mark, say};
+use crate::cli::args::{Shared, duration, size, user};
+use crate::cli::invoker::{self, invoker};
+use crate::cli::{mark, say};
 
 /// A block is what a crash can cost.
 const LONGEST_BLOCK: Duration = Duration::from_secs(1);
@@ -234,7 +234,7 @@ impl Session {
         sample.timeline.marks = self.late_marks.extract_if(.., is_due).collect();
 
         let notes = if sample.devices.is_empty() && sample.clients.is_empty() {
-            vec![crate::live::NO_GPU.into()]
+            vec![crate::cli::live::NO_GPU.into()]
         } else {
             sample.notes.clone()
         };

@@ -2,14 +2,14 @@
 
 use std::io::{IsTerminal, stdout};
 
+use crate::source::send_signal;
+use crate::tui::{App, Control, Update, feed};
 use anyhow::{Context, Result};
-use otop::source::send_signal;
-use otop::tui::{App, Control, Update, feed};
 use tokio::sync::mpsc::{Receiver, channel, unbounded_channel};
 
-use crate::args::Shared;
-use crate::config::Config;
-use crate::{invoker, list, live};
+use crate::cli::args::Shared;
+use crate::cli::config::Config;
+use crate::cli::{invoker, list, live};
 
 pub async fn run(shared: &Shared) -> Result<()> {
     if !stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
@@ -53,6 +53,6 @@ pub async fn show(
             None
         }
     };
-    let shown = otop::tui::run(App::new(config.settings.clone()), updates, obey).await;
+    let shown = crate::tui::run(App::new(config.settings.clone()), updates, obey).await;
     shown.context("cannot use the terminal (`otop list` needs none)")
 }
