@@ -22,10 +22,14 @@ pub mod cli;
 pub mod drivers;
 pub mod export;
 pub mod import;
+mod metrics;
 pub mod model;
 pub mod record;
+#[cfg(not(test))]
+mod released;
 pub mod sample;
 pub mod source;
+mod text;
 pub mod tui;
 
 pub use busy::busy;

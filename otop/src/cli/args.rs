@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use crate::export::text::{parse_duration as duration, parse_interval as interval};
 use crate::model::Filter;
 use crate::source::Options;
+pub use crate::text::parse::{parse_duration as duration, parse_interval as interval};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::cli::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
@@ -175,10 +175,10 @@ pub fn size<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64, String
     match bytes {
         None => Err("expected a size such as 64K, 500M or 2G".into()),
         Some(bytes) if bytes < LEAST => {
-            Err(format!("expected {} or more", crate::export::text::bytes(LEAST)))
+            Err(format!("expected {} or more", crate::text::bytes(LEAST)))
         }
         Some(bytes) if bytes > MOST => {
-            Err(format!("expected {} or less", crate::export::text::bytes(MOST)))
+            Err(format!("expected {} or less", crate::text::bytes(MOST)))
         }
         Some(bytes) => Ok(bytes),
     }

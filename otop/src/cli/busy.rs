@@ -3,9 +3,9 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
-use crate::export::text::{marked, printable};
 use crate::export::write_json;
 use crate::model::{SCHEMA, Snapshot};
+use crate::text::{marked, printable};
 use crate::{Mine, Share};
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;

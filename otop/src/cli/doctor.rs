@@ -3,10 +3,11 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
-use crate::export::text::{self, or_unknown};
-use crate::export::{grid, write_json};
+use crate::export::write_json;
 use crate::model::{Comparison, SCHEMA, compare};
 use crate::source::{Check, Machine, Status};
+use crate::text::grid::grid;
+use crate::text::{self, or_unknown};
 use anyhow::{Result, ensure};
 
 use crate::cli::args::{Report, Shared, interval};

@@ -18,7 +18,7 @@ mod why;
 
 use std::io::{ErrorKind, Write};
 
-use crate::export::text::printable;
+use crate::text::printable;
 use anyhow::Result;
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};

@@ -8,10 +8,10 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::export::text;
 use crate::record::{Destination, Recorder, Triggers, Written};
 use crate::sample::{Mark, Sample, Text};
 use crate::source::{COLLECT_EVERY, Machine};
+use crate::text;
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use crate::export::metrics::{Dialect, Label, Metrics};
+use crate::metrics::{Dialect, Label, Metrics};
 use crate::source::EVENT_BUFFER_BYTES;
 use anyhow::{Context, Result, bail};
 use http_body_util::Full;

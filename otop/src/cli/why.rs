@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::export::text::{duration as show, name};
-use crate::export::why::{Comparison, write_json, write_report};
+use crate::export::json::{write_findings, write_json};
 use crate::model::why::{Analysis, Findings, Question};
 use crate::record::When;
 use crate::source::Machine;
+use crate::text::why::{Comparison, write_report};
+use crate::text::{duration as show, name};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
@@ -81,9 +82,9 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     let mut out = Vec::new();
     match (second.as_ref().map(|second| Comparison::new(&first, second)), args.format) {
         (None, Report::Table) => write_report(&mut out, &first)?,
-        (None, Report::Json) => write_json(&mut out, &first)?,
+        (None, Report::Json) => write_findings(&mut out, &first)?,
         (Some(both), Report::Table) => both.write(&mut out)?,
-        (Some(both), Report::Json) => crate::export::write_json(&mut out, &both)?,
+        (Some(both), Report::Json) => write_json(&mut out, &both)?,
     }
     let written = stdout().write_all(&out);
     hint_at_others(latest);

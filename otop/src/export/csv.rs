@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::text::printable;
 use crate::model::{Engine, Jobs, Process, Snapshot, Source};
+use crate::text::printable;
 
 /// The fields are the columns. New ones go at the end.
 #[derive(Default, Serialize)]

@@ -1,24 +1,21 @@
-//! Snapshots and recordings, for people and for programs.
+//! The file formats that other programs read: JSON, CSV and Perfetto's traces.
 
-pub mod api;
-pub mod columns;
 mod csv;
-pub mod figures;
 mod jobs;
-pub mod metrics;
+pub(crate) mod json;
 mod perfetto;
 pub mod stat;
-mod table;
-pub mod text;
-pub mod why;
 
 use std::io::{self, Write};
 
 pub use jobs::JobWriter;
+pub use json::write_json;
 pub use perfetto::PerfettoWriter;
-pub use table::grid;
 
 use crate::model::Snapshot;
+#[cfg(not(test))]
+pub use crate::released::export::*;
+use crate::text::table;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -52,21 +49,4 @@ impl<W: Write> Writer<W> {
         self.out.write_all(&buffer)?;
         self.out.flush()
     }
-}
-
-/// One line of JSON. Beyond what JSON demands, it escapes whatever a terminal
-/// would obey.
-pub fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
-    let json = serde_json::to_string(value)?;
-    if json.is_ascii() && !json.contains('\x7f') {
-        return writeln!(out, "{json}");
-    }
-    for character in json.chars() {
-        if text::is_unprintable(character) {
-            write!(out, "\\u{:04x}", u32::from(character))?;
-        } else {
-            write!(out, "{character}")?;
-        }
-    }
-    writeln!(out)
 }

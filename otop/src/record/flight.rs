@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::export::{figures, text};
 use crate::sample::{Job, Sample};
+use crate::text::{self, figures};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Triggers {

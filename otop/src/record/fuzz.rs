@@ -57,8 +57,8 @@ fn read_everything(bytes: Vec<u8>) -> bool {
         JobWriter::Csv.write(&mut sink, &block, &filter, true).unwrap();
     }
     let findings = recording.why(Default::default());
-    crate::export::why::write_report(&mut sink, &findings).unwrap();
-    crate::export::why::write_json(&mut sink, &findings).unwrap();
+    crate::text::why::write_report(&mut sink, &findings).unwrap();
+    crate::export::json::write_findings(&mut sink, &findings).unwrap();
     let third_ns = recording.span().count() as u64 / 3;
     let mut reader = Reader::new(recording);
     for interval_ns in [Some(third_ns), None] {

@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::position::around;
 use super::{Position, Recording};
-use crate::export::text::duration;
 use crate::model::why::{Analysis, Findings, Moment, Question};
+use crate::text::duration;
 
 /// An instant, as `--at` takes it.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Recording;
-use crate::export::text::duration;
 use crate::model::{Model, Slice, Snapshot};
 use crate::sample::{Sample, Text};
+use crate::text::duration;
 
 /// A slice ends with a block that ends within this part of it, since the
 /// drivers' counters were read only there.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use toml_edit::{Document, DocumentMut, Item, Value};
 
-use crate::export::columns::{COLUMNS, Column};
+use crate::text::columns::{COLUMNS, Column};
 
 const KEYS: [&str; 10] = [
     "interval",
@@ -150,7 +150,7 @@ impl Settings {
                 let text = value
                     .as_str()
                     .map_or_else(|| value.clone().decorated("", "").to_string(), String::from);
-                self.interval = Some(crate::export::text::parse_interval(&text)?);
+                self.interval = Some(crate::text::parse::parse_interval(&text)?);
             }
             "sort" => self.sort = column(value)?,
             "descending" => self.descending = switch()?,

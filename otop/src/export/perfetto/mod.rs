@@ -11,12 +11,12 @@ use prost::Message;
 use proto::{Annotation, TrackEvent};
 use tracks::Tracks;
 
-use super::figures;
 use super::jobs::{Names, Who};
-use super::text::printable;
 use crate::drivers::{Driver, Scheduling};
 use crate::model::Filter;
 use crate::sample::{FenceId, Job, Outcome, Sample};
+use crate::text::figures;
+use crate::text::printable;
 
 /// Every block goes through [`survey`](Self::survey) first, since an arrow is
 /// written at its start as well as at its end.

@@ -7,9 +7,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::export::why::verdict;
 use crate::model::tests::{CARD, MS, id};
 use crate::sample::*;
+use crate::text::why::verdict;
 
 const RINGS: [&str; 3] = ["gfx", "compute", "copy"];
 const NAMES: [&str; 4] = ["compositor", "blender", "decoder", "player"];

@@ -1,11 +1,11 @@
 //! What raises the banner. It goes by the totals, so it works without single jobs.
 
 use super::history::History;
-use crate::export::text::{duration, label, printable};
-use crate::export::why::{Severity, verdict};
-use crate::export::{api, figures};
 use crate::model::why::{Findings, HANG_AFTER_NS};
 use crate::model::{Bound, Process, Snapshot};
+use crate::text::why::{Severity, verdict};
+use crate::text::{api, figures};
+use crate::text::{duration, label, printable};
 
 const SERIOUS_WAIT_NS: u64 = 100_000_000;
 const SHOWN_FOR_NS: u64 = 10_000_000_000;

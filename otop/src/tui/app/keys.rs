@@ -7,9 +7,9 @@ use crossterm::event::{
 use super::menus;
 use super::timeline::Motion;
 use super::{App, Prompt, VIEWS, View};
-use crate::export::columns::Column;
 use crate::record::Position;
 use crate::source::Tasks;
+use crate::text::columns::Column;
 use crate::tui::Control;
 
 #[derive(Clone, Debug, PartialEq)]

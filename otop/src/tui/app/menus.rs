@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use rustix::process::Signal;
 
 use super::{Action, App};
-use crate::export::columns::{COLUMNS, Column};
-use crate::export::text::{label, printable};
 use crate::sample::ProcessId;
+use crate::text::columns::{COLUMNS, Column};
+use crate::text::{label, printable};
 use crate::tui::Control;
 
 const SIGNALS: [(Signal, &str, &str); 8] = [

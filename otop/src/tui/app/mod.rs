@@ -19,10 +19,10 @@ use timeline::Timeline;
 
 use super::feed::{Control, Needs, Piece, Playback, Update};
 use super::settings::{GROUPS, Group, Settings};
-use crate::export::columns::{COLUMNS, Column};
 use crate::model::why::Findings;
 use crate::model::{Process, Snapshot};
 use crate::source::Tasks;
+use crate::text::columns::{COLUMNS, Column};
 
 /// Intervals in one column of a graph.
 const ZOOMS: [usize; 6] = [1, 2, 5, 10, 20, 60];

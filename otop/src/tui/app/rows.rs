@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::export::columns::{Column, workload};
-use crate::export::figures::engine_rank;
 use crate::model::{Process, Snapshot};
 use crate::sample::{ProcessId, Text};
+use crate::text::columns::{Column, workload};
+use crate::text::figures::engine_rank;
 use crate::tui::settings::{Group, Settings};
 
 const MOST_ENGINES: usize = 8;

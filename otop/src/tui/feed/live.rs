@@ -9,12 +9,12 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 
 use super::{BLAMED_NS, Control, HELD_NS, MOST_HELD_JOBS, Needs, Piece, Update};
-use crate::export::text::duration;
 use crate::model::why::{Analysis, Question};
 use crate::model::{Filter, Model, Snapshot};
 use crate::record::{Destination, Owner, Recorder};
 use crate::sample::Sample;
 use crate::source::{EVENT_BUFFER_BYTES, Options, watch_steered};
+use crate::text::duration;
 
 struct Feed {
     filter: Filter,

@@ -10,8 +10,8 @@ use ratatui::widgets::Widget;
 
 use super::theme::{ACCENT, ALERT, WARNING, flow};
 use super::{take, take_left};
-use crate::export::text::{self, printable};
 use crate::model::Snapshot;
+use crate::text::{self, printable};
 use crate::tui::Playback;
 use crate::tui::app::{Action, App, Prompt, VIEWS, View};
 

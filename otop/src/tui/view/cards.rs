@@ -9,9 +9,9 @@ use ratatui::widgets::Widget;
 use super::graphs::{draw_meter, draw_series, draw_stacks, mean, mean_load, only};
 use super::theme::{self, NEUTRAL, WARNING, figure, flow, panel};
 use super::{take, take_left};
-use crate::export::figures;
-use crate::export::text::{self, marked, printable};
 use crate::model::{Device, Snapshot, Source};
+use crate::text::figures;
+use crate::text::{self, marked, printable};
 use crate::tui::App;
 use crate::tui::app::history::{Stack, Tick, memory_used};
 

@@ -11,12 +11,13 @@ use super::cards::{Meter, percent};
 use super::graphs::{draw_stacks, mean, only};
 use super::theme::{self, ACCENT, flow, panel};
 use super::{take, take_left};
-use crate::export::columns::Column;
-use crate::export::text::{self, UNKNOWN, bytes, duration, or_unknown, printable};
-use crate::export::why::{holder, party};
-use crate::export::{api, figures, grid};
 use crate::model::why::{Findings, Party, Stall, Waits};
 use crate::model::{Process, Snapshot};
+use crate::text::columns::Column;
+use crate::text::grid::grid;
+use crate::text::why::{holder, party};
+use crate::text::{self, UNKNOWN, bytes, duration, or_unknown, printable};
+use crate::text::{api, figures};
 use crate::tui::App;
 
 const PANELS: usize = 6;

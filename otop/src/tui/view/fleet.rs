@@ -10,8 +10,8 @@ use super::cards::{self, Meter};
 use super::graphs::{draw_stacks, mean_load};
 use super::theme::{ACCENT, WARNING, figure};
 use super::{LEAST_TABLE_HEIGHT, take, take_left};
-use crate::export::text::{self, or_unknown};
 use crate::model::{Device, Snapshot};
+use crate::text::{self, or_unknown};
 use crate::tui::App;
 
 const LEAST_ROW_WIDTH: u16 = 20;

@@ -19,8 +19,8 @@ use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Widget, Wrap};
 
 use super::app::{App, View};
-use crate::export::text::printable;
 use crate::model::Snapshot;
+use crate::text::printable;
 
 /// The header of the process table, and a few of its rows.
 const LEAST_TABLE_HEIGHT: u16 = 4;

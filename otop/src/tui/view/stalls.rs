@@ -8,8 +8,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::theme::{self, ACCENT, PALETTE, WARNING};
 use super::{draw_scrolled, say};
-use crate::export::text::{duration, printable};
-use crate::export::why::{Section, Severity, evidence, verdict};
+use crate::text::why::{Section, Severity, evidence, verdict};
+use crate::text::{duration, printable};
 use crate::tui::App;
 
 pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {

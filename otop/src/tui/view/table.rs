@@ -8,10 +8,10 @@ use ratatui::widgets::Widget;
 
 use super::theme::{self, ACCENT, figure};
 use super::{say, take, take_left};
-use crate::export::columns::Column;
-use crate::export::text::printable;
 use crate::model::{Process, Snapshot};
 use crate::source::Tasks;
+use crate::text::columns::Column;
+use crate::text::printable;
 use crate::tui::app::history::COLOURS;
 use crate::tui::app::rows::Row;
 use crate::tui::app::{Action, App};

@@ -6,7 +6,7 @@ use ratatui::style::{Color, Modifier, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Widget};
 
-use crate::export::text::UNKNOWN;
+use crate::text::UNKNOWN;
 use crate::tui::Settings;
 use crate::tui::app::history::COLOURS;
 

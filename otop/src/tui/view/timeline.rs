@@ -13,11 +13,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::theme::{self, ACCENT, LEVELS, PALETTE, WARNING, flow, panel, set};
 use super::{say, stalls, take, take_left};
-use crate::export::text::{duration, or_unknown, printable};
-use crate::export::why;
 use crate::model::Snapshot;
 use crate::model::why::Moment;
 use crate::sample::{Job, Ring, Text};
+use crate::text::why;
+use crate::text::{duration, or_unknown, printable};
 use crate::tui::app::timeline::{Motion, Selected, lanes};
 use crate::tui::app::{Action, App};
 use crate::tui::feed::{Owner, Piece};

@@ -1,13 +1,21 @@
-//! Figures and names as people read and write them.
+//! The wording that people read, shared by the plain tables and the TUI.
+//!
+//! This file has single figures and names. The modules build lines and tables from them.
+
+pub mod api;
+pub mod columns;
+pub mod figures;
+pub mod grid;
+pub mod parse;
+pub mod stat;
+pub mod table;
+pub mod why;
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use crate::model::{Process, Source};
 
 pub const UNKNOWN: &str = "-";
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
-const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Control characters, and those that reorder or break the text around them.
 pub fn is_unprintable(character: char) -> bool {
@@ -100,25 +108,6 @@ pub fn duration(ns: u64) -> String {
         seconds @ 100..6_000 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.trim().parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => {
-            humantime::parse_duration(&text.trim().replace("MS", "ms").replace('S', "s")).ok()
-        }
-    };
-    // A longer one would overflow a count of nanoseconds.
-    parsed
-        .filter(|parsed| parsed.as_secs() <= u32::MAX.into())
-        .ok_or_else(|| "expected a duration such as 500ms, 2s or 1m".to_owned())
-}
-
-pub fn parse_interval(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|interval| (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(interval))
-        .ok_or_else(|| "expected an interval from 10ms to 24h".to_owned())
 }
 
 fn scaled(value: u64, step: f64, units: &[&str]) -> String {

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::names::{cell, holder, party};
 use super::verdict;
-use crate::export::text::{UNKNOWN, duration, marked, or_unknown, printable};
-use crate::export::{api, figures, grid};
 use crate::model::why::*;
+use crate::text::grid::grid;
+use crate::text::{UNKNOWN, duration, marked, or_unknown, printable};
+use crate::text::{api, figures};
 
 /// JSON has all rows.
 const ROWS: usize = 12;

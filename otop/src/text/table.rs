@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 
-use unicode_width::UnicodeWidthStr;
-
 use super::columns::Column;
-use super::text::{self, or_unknown};
+use super::grid::grid;
 use super::{api, figures};
 use crate::model::{Device, DeviceEngine, Snapshot};
 use crate::sample::Text;
+use crate::text::{self, or_unknown};
 
 const FIGURES_A_LINE: usize = 5;
 /// Each title, and whether the column is text, which is set flush left.
@@ -101,21 +100,4 @@ fn device_cells((index, device): (usize, &Device)) -> Vec<String> {
         text::sourced(device.busy_percent, device.source, text::percent),
         or_unknown(Some(engines).filter(|engines| !engines.is_empty()), String::from),
     ]
-}
-
-/// Lines with their columns aligned, the titles first.
-pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    let titles = columns.iter().map(|(title, _)| (*title).to_owned()).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(titles).chain(rows).collect();
-    let widest = |index: usize| rows.iter().map(|row| row[index].width()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..columns.len()).map(widest).collect();
-    let line = |row: &Vec<String>| {
-        let mut line = String::new();
-        for ((cell, width), &(_, is_text)) in row.iter().zip(&widths).zip(columns) {
-            let padding = " ".repeat(width - cell.width());
-            line.extend(if is_text { [cell, &padding, "  "] } else { [&padding, cell, "  "] });
-        }
-        line.trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
 }

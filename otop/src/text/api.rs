@@ -1,8 +1,8 @@
 //! Calls into CUDA and HIP, in words.
 
-use super::text::{bytes, duration, or_unknown};
 use crate::model::{Api, Bound};
 use crate::sample::ApiUse;
+use crate::text::{bytes, duration, or_unknown};
 
 /// For a column.
 pub fn word(bound: Bound) -> &'static str {

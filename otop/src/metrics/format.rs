@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::export::text::is_unprintable;
+use crate::text::is_unprintable;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {

@@ -1,8 +1,8 @@
 //! A device's figures as labelled text, most wanted first.
 
-use super::text::{self, printable};
 use crate::model::Device;
 use crate::sample::{Event, EventKind, Instance, Sensors, State, Text, Throttle};
+use crate::text::{self, printable};
 
 /// Says why a device has no figures.
 pub fn state(device: &Device) -> Option<&'static str> {

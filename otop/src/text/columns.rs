@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::text::{self, marked, or_unknown, printable};
 use crate::model::{Process, Snapshot};
 use crate::sample::{ApiUse, Kind, Text};
+use crate::text::{self, marked, or_unknown, printable};
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::names::{holder, list, party, short};
-use crate::export::text::{bytes, duration, printable};
-use crate::export::{api, figures};
 use crate::model::Bound;
 use crate::model::why::*;
 use crate::sample::{EventKind, Topic, UNKNOWN_DEVICE};
+use crate::text::{api, figures};
+use crate::text::{bytes, duration, printable};
 
 /// A stall is worth naming if it takes this share of the time,
 const NOTABLE_SHARE: f64 = 0.01;

@@ -1,7 +1,7 @@
 //! Parties, as a sentence names them.
 
-use crate::export::text::{name, printable};
 use crate::model::why::{Holder, Party};
+use crate::text::{name, printable};
 
 const LISTED: usize = 4;
 

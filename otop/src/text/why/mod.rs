@@ -3,17 +3,17 @@
 mod compare;
 mod evidence;
 mod names;
-mod verdict;
+pub mod verdict;
 
 use std::io::{self, Write};
 
 pub use compare::Comparison;
 pub use evidence::{Section, evidence, timeline};
 pub use names::{holder, party};
-pub use verdict::{Severity, Verdict, verdict};
+pub use verdict::{Severity, verdict};
 
-use super::text::{duration, printable};
 use crate::model::why::Findings;
+use crate::text::{duration, printable};
 
 pub fn write_report(out: &mut impl Write, findings: &Findings) -> io::Result<()> {
     verdict(findings).sentences.iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
@@ -28,14 +28,4 @@ pub fn write_report(out: &mut impl Write, findings: &Findings) -> io::Result<()>
         writeln!(out, "{} events were lost, so waits are missing.", findings.lost_events)?;
     }
     findings.notes.iter().try_for_each(|note| writeln!(out, "Note: {}", printable(note)))
-}
-
-pub fn write_json(out: &mut impl Write, findings: &Findings) -> io::Result<()> {
-    #[derive(serde::Serialize)]
-    struct Answer<'a> {
-        #[serde(flatten)]
-        findings: &'a Findings,
-        verdict: String,
-    }
-    super::write_json(out, &Answer { findings, verdict: verdict(findings).sentences.join(" ") })
 }

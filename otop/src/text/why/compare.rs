@@ -6,10 +6,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::verdict;
-use crate::export::grid;
-use crate::export::text::{duration, marked, name, or_unknown, percent, printable};
 use crate::model::why::Findings;
 use crate::sample::Text;
+use crate::text::grid::grid;
+use crate::text::{duration, marked, name, or_unknown, percent, printable};
 
 const ROWS: usize = 12;
 /// Runs differ by less than this factor, or this many points, by chance.

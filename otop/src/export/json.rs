@@ -1,0 +1,37 @@
+//! JSON, one object a line.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::model::why::Findings;
+use crate::text::{self, why::verdict};
+
+/// One line of JSON. Beyond what JSON demands, it escapes whatever a terminal
+/// would obey.
+pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_string(value)?;
+    if json.is_ascii() && !json.contains('\x7f') {
+        return writeln!(out, "{json}");
+    }
+    for character in json.chars() {
+        if text::is_unprintable(character) {
+            write!(out, "\\u{:04x}", u32::from(character))?;
+        } else {
+            write!(out, "{character}")?;
+        }
+    }
+    writeln!(out)
+}
+
+/// Writes the answer of `otop why`: the findings, with the verdict as one more field.
+pub fn write_findings(out: &mut impl Write, findings: &Findings) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Answer<'a> {
+        #[serde(flatten)]
+        findings: &'a Findings,
+        verdict: String,
+    }
+    let verdict = verdict(findings).sentences.join(" ");
+    write_json(out, &Answer { findings, verdict })
+}
