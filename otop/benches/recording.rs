@@ -3,7 +3,8 @@
 
 use std::time::{Instant, SystemTime};
 
-use otop::record::{Destination, Reader, Recorder, Recording};
+use otop::playback::{Reader, Recording};
+use otop::record::{Destination, Recorder};
 use otop::sample::*;
 
 const JOBS: u64 = 10_000_000;

@@ -7,7 +7,7 @@ use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
-use otop::record::{DEMO, Reader, Recording};
+use otop::playback::{DEMO, Reader, Recording};
 use otop::tui::{App, Control, draw, feed};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;

@@ -24,6 +24,7 @@ pub mod export;
 pub mod import;
 mod metrics;
 pub mod model;
+pub mod playback;
 pub mod record;
 #[cfg(not(test))]
 mod released;

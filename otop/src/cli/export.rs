@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::export::{JobWriter, PerfettoWriter};
 use crate::model::Filter;
-use crate::record::{Recording, create};
+use crate::playback::Recording;
+use crate::record::create;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 

@@ -5,16 +5,16 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::record::Owner;
+use crate::record::files::FileOwner;
 use rustix::process::{Gid, Uid};
 use uzers::os::unix::UserExt;
 
 /// `None` unless otop is root by way of sudo.
-pub fn invoker() -> Option<Owner> {
+pub fn invoker() -> Option<FileOwner> {
     let number = |name| std::env::var(name).ok()?.parse().ok();
     rustix::process::geteuid()
         .is_root()
-        .then_some(Owner { uid: number("SUDO_UID")?, gid: number("SUDO_GID")? })
+        .then_some(FileOwner { uid: number("SUDO_UID")?, gid: number("SUDO_GID")? })
 }
 
 pub fn home() -> Option<PathBuf> {
@@ -28,7 +28,7 @@ pub fn home() -> Option<PathBuf> {
 pub fn with_own_rights<T: Send>(
     work: impl FnOnce() -> std::io::Result<T> + Send,
 ) -> std::io::Result<T> {
-    let Some(Owner { uid, gid }) = invoker() else { return work() };
+    let Some(FileOwner { uid, gid }) = invoker() else { return work() };
     let as_invoker = || {
         let groups =
             uzers::get_user_by_uid(uid).map(|user| member_groups(&user, gid)).unwrap_or_default();
@@ -78,7 +78,7 @@ pub fn is_in_foreground() -> bool {
 
 /// Gives a command the invoker's user, groups and home.
 fn run_as_invoker(command: &mut Command) {
-    let Some(Owner { uid, gid }) = invoker() else { return };
+    let Some(FileOwner { uid, gid }) = invoker() else { return };
     let mut groups = vec![gid];
     if let Some(user) = uzers::get_user_by_uid(uid) {
         groups.extend(member_groups(&user, gid));

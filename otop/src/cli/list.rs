@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::export::Writer;
 use crate::model::Snapshot;
-use crate::record::Reader;
+use crate::playback::Reader;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 

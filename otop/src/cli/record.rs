@@ -8,7 +8,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::record::{Destination, Recorder, Triggers, Written};
+use crate::playback::triggers::Triggers;
+use crate::record::{Destination, Recorder, Written};
 use crate::sample::{Mark, Sample, Text};
 use crate::source::{COLLECT_EVERY, Machine};
 use crate::text;

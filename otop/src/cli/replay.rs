@@ -4,7 +4,7 @@ use std::io::{IsTerminal, stdout};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::record::{DEMO, Reader, Recording};
+use crate::playback::{DEMO, Reader, Recording};
 use crate::tui::feed::play;
 use anyhow::{Context, Result, ensure};
 use tokio::sync::{mpsc, oneshot};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::export::json::{write_findings, write_json};
 use crate::model::why::{Analysis, Findings, Question};
-use crate::record::When;
+use crate::playback::When;
 use crate::source::Machine;
 use crate::text::why::{Comparison, write_report};
 use crate::text::{duration as show, name};

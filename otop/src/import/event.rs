@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::sample::{FenceId, FenceName, Text};
+use crate::sample::{FenceId, FenceName, LATEST_TIME_NS, Text};
 
 const MOST_EVENTS: usize = 20_000_000;
 
@@ -128,7 +128,7 @@ impl Trace {
             Kind::Vblank | Kind::Move => other.is_some(),
             _ => fence.is_some() && (ring.is_some() || !has_ring),
         };
-        if !is_whole || time_ns >= 1 << 62 {
+        if !is_whole || time_ns >= LATEST_TIME_NS {
             self.unreadable += 1;
             return Ok(());
         }

@@ -10,14 +10,14 @@ const SEGMENT_END: &str = ".otop";
 
 /// Whom a new file is given to.
 #[derive(Clone, Copy, Debug)]
-pub struct Owner {
+pub struct FileOwner {
     pub uid: u32,
     pub gid: u32,
 }
 
 /// A new file that only its owner can read, since it will hold command lines.
 /// It never writes through a link, or into a file that is there.
-pub fn create(path: &Path, owner: Option<Owner>, replace: bool) -> io::Result<File> {
+pub fn create(path: &Path, owner: Option<FileOwner>, replace: bool) -> io::Result<File> {
     match path.symlink_metadata() {
         Ok(found) if found.is_file() && replace => std::fs::remove_file(path)?,
         Ok(found) => {
@@ -31,7 +31,7 @@ pub fn create(path: &Path, owner: Option<Owner>, replace: bool) -> io::Result<Fi
         Err(_) => {}
     }
     let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-    if let Some(Owner { uid, gid }) = owner {
+    if let Some(FileOwner { uid, gid }) = owner {
         // Some file systems have no owners.
         let _ = std::os::unix::fs::fchown(&file, Some(uid), Some(gid));
     }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
 use super::columns;
-use crate::sample::Sample;
+use crate::sample::{LATEST_TIME_NS, Sample};
 
 pub const VERSION: u32 = 1;
 pub const FILE_MAGIC: &[u8; 8] = b"\x89otop\r\n\x1a";
@@ -62,7 +62,7 @@ impl Header {
         let long = |index: usize| u64::from_le_bytes(longs.as_chunks().0[index]);
         let (start_ns, end_ns, unix_ns) = (long(0), long(1), long(2));
         let [packed, unpacked, checksum, flags, run] = std::array::from_fn(word);
-        (start_ns <= end_ns && end_ns.max(unix_ns) < 1 << 62).then_some(Self {
+        (start_ns <= end_ns && end_ns.max(unix_ns) < LATEST_TIME_NS).then_some(Self {
             packed,
             unpacked,
             checksum,

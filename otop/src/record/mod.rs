@@ -1,29 +1,15 @@
-//! Recordings: their format, writing them safely, and reading them back. The
-//! format is described in `docs/format.md`.
+//! The bytes of a recording: writing them safely, and finding them again.
+//! `docs/format.md` describes the format, and `playback` makes sense of what is read.
 
-mod columns;
-mod files;
-mod flight;
-mod frame;
-#[cfg(test)]
-mod fuzz;
-mod index;
-mod inquiry;
-mod position;
-mod reader;
-mod sink;
-#[cfg(test)]
-mod tests;
+pub(crate) mod archive;
+pub(crate) mod columns;
+pub(crate) mod files;
+pub(crate) mod frame;
+mod recorder;
 
-pub use files::{Owner, create};
-pub use flight::Triggers;
+pub use files::create;
 pub use frame::{Encoded, file_header};
-pub use index::Recording;
-pub use inquiry::When;
-pub use position::Position;
-pub(crate) use position::around;
-pub use reader::Reader;
-pub use sink::{Destination, Recorder, Written};
+pub use recorder::{Destination, Recorder, Written};
 
-/// A few seconds of the test GPU.
-pub static DEMO: &[u8] = include_bytes!("demo.otop");
+#[cfg(not(test))]
+pub use crate::released::record::*;

@@ -9,6 +9,7 @@ mod process;
 mod ready;
 mod timeline;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -20,6 +21,9 @@ pub use process::*;
 pub use ready::*;
 use serde::{Deserialize, Serialize};
 pub use timeline::*;
+
+/// A time from a file must be earlier than this, so that sums of times cannot overflow.
+pub(crate) const LATEST_TIME_NS: u64 = 1 << 62;
 
 /// A name that is repeated at every tick, and so is cheap to copy.
 pub type Text = Arc<str>;
@@ -67,6 +71,11 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// The interval that it describes, on the monotonic clock.
+    pub(crate) fn span(&self) -> Range<u64> {
+        self.timeline.start_ns..self.monotonic_ns
+    }
+
     /// Moves it on the monotonic clock.
     pub fn shift(&mut self, ns: i64) {
         self.timeline.shift(ns);

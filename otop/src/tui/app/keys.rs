@@ -7,7 +7,7 @@ use crossterm::event::{
 use super::menus;
 use super::timeline::Motion;
 use super::{App, Prompt, VIEWS, View};
-use crate::record::Position;
+use crate::playback::position::Position;
 use crate::source::Tasks;
 use crate::text::columns::Column;
 use crate::tui::Control;

@@ -21,6 +21,7 @@ use super::feed::{Control, Needs, Piece, Playback, Update};
 use super::settings::{GROUPS, Group, Settings};
 use crate::model::why::Findings;
 use crate::model::{Process, Snapshot};
+use crate::playback::position::Position;
 use crate::source::Tasks;
 use crate::text::columns::{COLUMNS, Column};
 
@@ -311,7 +312,7 @@ impl App {
             Esc => typed.clear(),
             _ => {}
         }
-        let position = crate::record::Position::parse(&typed).filter(|_| key == Enter);
+        let position = Position::parse(&typed).filter(|_| key == Enter);
         match prompt {
             Prompt::Filter => self.rows.filter = typed.clone(),
             Prompt::Search => {

@@ -11,7 +11,8 @@ use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 use super::{BLAMED_NS, Control, HELD_NS, MOST_HELD_JOBS, Needs, Piece, Update};
 use crate::model::why::{Analysis, Question};
 use crate::model::{Filter, Model, Snapshot};
-use crate::record::{Destination, Owner, Recorder};
+use crate::record::files::FileOwner;
+use crate::record::{Destination, Recorder};
 use crate::sample::Sample;
 use crate::source::{EVENT_BUFFER_BYTES, Options, watch_steered};
 use crate::text::duration;
@@ -28,7 +29,7 @@ pub async fn follow(
     mut options: Options,
     interval: Duration,
     (filter, narrow): (Filter, fn(Snapshot, &Filter) -> Snapshot),
-    owner: Option<Owner>,
+    owner: Option<FileOwner>,
     mut controls: UnboundedReceiver<Control>,
     updates: Sender<Update>,
 ) -> Option<()> {
@@ -109,7 +110,7 @@ impl Feed {
         }
     }
 
-    fn save(&self, owner: Option<Owner>) -> io::Result<String> {
+    fn save(&self, owner: Option<FileOwner>) -> io::Result<String> {
         let time = humantime::format_rfc3339_millis(SystemTime::now())
             .to_string()
             .replace(['-', ':', 'Z'], "");

@@ -14,7 +14,7 @@ use rustix::process::Signal;
 use super::Settings;
 use crate::model::Snapshot;
 use crate::model::why::Findings;
-use crate::record::Position;
+use crate::playback::position::Position;
 use crate::sample::ProcessId;
 use crate::source::Tasks;
 

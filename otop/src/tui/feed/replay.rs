@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::{BLAMED_NS, Control, HELD_NS, MOST_HELD_JOBS, Needs, Piece, Playback, Update};
 use crate::model::why::Question;
 use crate::model::{Filter, Snapshot};
-use crate::record::{Position, Reader, around};
+use crate::playback::Reader;
+use crate::playback::position::{Position, around};
 
 /// After a jump the graphs are filled with what came before, as far as is quick.
 const BACKFILL_SLICES: u64 = 60;

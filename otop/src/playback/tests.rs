@@ -3,9 +3,10 @@ use std::time::{Duration, SystemTime};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::frame::{BLOCK_HEADER, FILE_HEADER};
 use super::*;
 use crate::model::Snapshot;
+use crate::record::frame::{BLOCK_HEADER, FILE_HEADER};
+use crate::record::{Destination, Recorder, columns};
 use crate::sample::{self, *};
 
 const SECOND: u64 = 1_000_000_000;
@@ -195,6 +196,6 @@ fn only_a_guessed_job_is_read_back_as_one() {
     let mut sample = block(2);
     let job = |guessed_ns| Job { guessed_ns, ..sample.timeline.jobs[0].clone() };
     sample.timeline.jobs = Vec::from([0, 700, 0].map(job));
-    let read_back = super::columns::decode(&super::columns::encode(&sample).unwrap()).unwrap();
+    let read_back = columns::decode(&columns::encode(&sample).unwrap()).unwrap();
     assert_eq!(read_back.timeline.jobs, sample.timeline.jobs);
 }

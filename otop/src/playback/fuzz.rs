@@ -1,9 +1,10 @@
 //! A seeded fuzzer for the three readers and all that reads after them. It goes
 //! behind a recording's checksums. `OTOP_FUZZ_ROUNDS` makes it run for longer.
 
-use super::{Encoded, Reader, Recording, columns, file_header};
+use super::{Reader, Recording};
 use crate::export::{Format, JobWriter, PerfettoWriter, Writer};
 use crate::model::Filter;
+use crate::record::{Encoded, columns, file_header};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures");
 const WORDS: [&[u8]; 8] = [

@@ -41,10 +41,10 @@ impl Reader {
 
     /// Goes to a time, or past the gap that it lies in.
     pub fn seek(&mut self, time_ns: u64) {
-        let entries = &self.recording.entries;
+        let spans = &self.recording.spans;
         let time_ns = time_ns.min(self.recording.span().end);
-        let block = entries.partition_point(|entry| entry.end_ns < time_ns);
-        self.position_ns = time_ns.max(entries[block].start_ns);
+        let block = spans.partition_point(|span| span.end < time_ns);
+        self.position_ns = time_ns.max(spans[block].start);
         self.model = Model::default();
         let baseline = self.slice(block..block + 1, self.position_ns);
         self.model.update(baseline);
@@ -52,9 +52,9 @@ impl Reader {
 
     /// The boundary between two blocks that is closest to a time, if one is close.
     pub fn snap(&self, time_ns: u64, interval_ns: u64) -> u64 {
-        let entries = &self.recording.entries;
-        let after = entries.partition_point(|entry| entry.end_ns < time_ns);
-        let ends = entries[after.saturating_sub(1)..].iter().take(2).map(|entry| entry.end_ns);
+        let spans = &self.recording.spans;
+        let after = spans.partition_point(|span| span.end < time_ns);
+        let ends = spans[after.saturating_sub(1)..].iter().take(2).map(|span| span.end);
         let nearest = ends
             .min_by_key(|end_ns| end_ns.abs_diff(time_ns))
             .filter(|_| !self.recording.is_imported());
@@ -65,9 +65,9 @@ impl Reader {
 
     /// The next slice, which stops short at a gap. Without an interval, all the rest as one.
     pub fn next(&mut self, interval_ns: Option<u64>) -> Option<Snapshot> {
-        let entries = &self.recording.entries;
-        let first = entries.partition_point(|entry| entry.end_ns <= self.position_ns);
-        let resumes_ns = entries.get(first)?.start_ns;
+        let spans = &self.recording.spans;
+        let first = spans.partition_point(|span| span.end <= self.position_ns);
+        let resumes_ns = spans.get(first)?.start;
         if resumes_ns > self.position_ns {
             self.note("a gap in the recording", self.position_ns..resumes_ns);
             self.seek(resumes_ns);
@@ -76,13 +76,13 @@ impl Reader {
         let end_ns = self.recording.span().end;
         let wanted_ns = interval_ns
             .map_or(end_ns, |ns| self.snap(self.position_ns.saturating_add(ns.max(1)), ns));
-        let entries = &self.recording.entries;
+        let spans = &self.recording.spans;
         let is_last = |&block: &usize| {
-            entries[block].end_ns >= wanted_ns
+            spans[block].end >= wanted_ns
                 || (interval_ns.is_some() && self.recording.breaks_after(block))
         };
-        let last = (first..entries.len()).find(is_last).unwrap_or(entries.len() - 1);
-        let mut sample = self.slice(first..last + 1, wanted_ns.min(entries[last].end_ns));
+        let last = (first..spans.len()).find(is_last).unwrap_or(spans.len() - 1);
+        let mut sample = self.slice(first..last + 1, wanted_ns.min(spans[last].end));
         self.position_ns = sample.monotonic_ns;
         sample.notes.extend(self.recording.notes.iter().cloned().chain(self.notes.drain(..)));
         Some(self.model.update(sample))
@@ -90,10 +90,9 @@ impl Reader {
 
     /// Several gaps may have nothing but empty blocks between them.
     fn next_after_gap(&mut self, interval_ns: Option<u64>) -> Option<Snapshot> {
-        let entries = &self.recording.entries;
-        let first = entries.partition_point(|entry| entry.end_ns <= self.position_ns);
-        let resumes_ns =
-            entries[first..].iter().find(|entry| entry.end_ns > entry.start_ns)?.start_ns;
+        let spans = &self.recording.spans;
+        let first = spans.partition_point(|span| span.end <= self.position_ns);
+        let resumes_ns = spans[first..].iter().find(|span| span.end > span.start)?.start;
         if resumes_ns > self.position_ns {
             self.seek(resumes_ns);
         }
@@ -104,8 +103,7 @@ impl Reader {
         let mut slice = Slice::new(self.position_ns..end_ns);
         let mut covered_ns = self.position_ns;
         for index in blocks {
-            let entry = &self.recording.entries[index];
-            let span = entry.start_ns..entry.end_ns;
+            let span = self.recording.spans[index].clone();
             if span.start > covered_ns {
                 self.note("a gap in the recording", covered_ns..span.start);
             }
@@ -127,7 +125,7 @@ impl Reader {
 
     /// The first mark at or after a time.
     pub fn next_mark(&self, time_ns: u64) -> Option<u64> {
-        let first = self.recording.entries.partition_point(|entry| entry.end_ns < time_ns);
+        let first = self.recording.spans.partition_point(|span| span.end < time_ns);
         let marked =
             (first..self.recording.blocks()).filter(|&block| self.recording.has_marks(block));
         marked.filter_map(|block| self.recording.block(block)).find_map(|block| {

@@ -1,10 +1,10 @@
-//! Asking a recording why.
+//! An instant in a recording, as `why --at` takes it.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::position::around;
-use super::{Position, Recording};
-use crate::model::why::{Analysis, Findings, Moment, Question};
+use super::Recording;
+use super::position::{Position, around};
+use crate::model::why::Moment;
 use crate::text::duration;
 
 /// An instant, as `--at` takes it.
@@ -51,20 +51,6 @@ fn nanoseconds(duration: Duration) -> u64 {
 }
 
 impl Recording {
-    /// Reads only the blocks that the question needs.
-    pub fn why(&self, question: Question) -> Findings {
-        let (span, ahead_ns) = (question.span.clone(), question.look_ahead_ns());
-        let mut analysis = Analysis::new(question);
-        self.notes.iter().for_each(|note| analysis.note(note.clone()));
-        for index in self.blocks_in(&(span.start..span.end.saturating_add(ahead_ns))) {
-            match self.block(index) {
-                Some(block) => analysis.add(block),
-                None => analysis.note("damaged blocks were left out".into()),
-            }
-        }
-        analysis.finish()
-    }
-
     /// The monotonic time of an instant. A time of day is the last such one.
     pub fn locate(&self, when: &When) -> Result<u64, String> {
         let span = self.span();

@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::files::{Owner, create, segment_path, segments};
+use super::files::{FileOwner, create, segment_path, segments};
 use super::frame::{Encoded, file_header};
 use crate::sample::{Sample, Timeline};
 
@@ -17,7 +17,7 @@ const MOST_HELD_BYTES: u64 = 256 << 20;
 
 pub struct Destination {
     pub path: PathBuf,
-    pub owner: Option<Owner>,
+    pub owner: Option<FileOwner>,
     pub replace: bool,
     /// Makes `path` a folder that is kept to about this size.
     pub max_bytes: Option<u64>,
@@ -171,7 +171,7 @@ fn open(destination: &Destination) -> io::Result<File> {
 }
 
 /// Makes room for one more file, and returns its name.
-fn next_segment(folder: &Path, owner: Option<Owner>, max_bytes: u64) -> io::Result<PathBuf> {
+fn next_segment(folder: &Path, owner: Option<FileOwner>, max_bytes: u64) -> io::Result<PathBuf> {
     match folder.symlink_metadata() {
         Ok(found) if found.is_dir() => {}
         Ok(_) => return Err(io::Error::other("with --max-size it must be a folder, and no link")),
