@@ -150,11 +150,11 @@ impl Shared {
     }
 
     pub fn filter(&self) -> Filter {
-        let mut filter = Filter::default();
-        filter.devices = self.device.iter().map(|id| id.trim().to_owned()).collect();
-        filter.pids = self.pid.clone();
-        filter.uids = self.user.clone();
-        filter
+        Filter {
+            devices: self.device.iter().map(|id| id.trim().to_owned()).collect(),
+            pids: self.pid.clone(),
+            uids: self.user.clone(),
+        }
     }
 }
 

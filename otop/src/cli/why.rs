@@ -61,10 +61,12 @@ fn when(text: &str) -> Result<When, &'static str> {
 
 /// Returns the exit code.
 pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
-    let mut question = Question::default();
-    question.filter = shared.filter();
-    question.names = args.name.iter().map(|name| name.trim().to_owned()).collect();
-    question.hang_after_ns = args.hang_after.as_nanos() as u64;
+    let question = Question {
+        filter: shared.filter(),
+        names: args.name.iter().map(|name| name.trim().to_owned()).collect(),
+        hang_after_ns: args.hang_after.as_nanos() as u64,
+        ..Question::default()
+    };
     let first = match &args.from {
         Some(path) => read(path, question.clone(), args)?,
         None => watch(shared, question.clone(), args.duration.unwrap_or(WATCH_FOR)).await?,
