@@ -19,18 +19,23 @@
 mod busy;
 #[doc(hidden)]
 pub mod cli;
+#[doc(hidden)]
 pub mod drivers;
+#[doc(hidden)]
 pub mod export;
+#[doc(hidden)]
 pub mod import;
 mod metrics;
 pub mod model;
 pub mod playback;
+#[doc(hidden)]
 pub mod record;
 #[cfg(not(test))]
 mod released;
 pub mod sample;
 pub mod source;
 mod text;
+#[doc(hidden)]
 pub mod tui;
 
 pub use busy::busy;

@@ -4,47 +4,9 @@
 //! the same name. The unit tests are built without this file, so otop itself cannot come to
 //! depend on it.
 
-pub mod export {
-    pub use crate::text::grid::grid;
-
-    pub mod api {
-        pub use crate::text::api::{figures, line, sentence, word};
-    }
-
-    pub mod columns {
-        pub use crate::text::columns::{COLUMNS, Column, workload};
-    }
-
-    pub mod figures {
-        pub use crate::text::figures::{
-            engine_rank, event, instance, main, others, state, throttle,
-        };
-    }
-
-    pub mod metrics {
-        pub use crate::metrics::{Dialect, Label, Metrics, Page};
-    }
-
-    pub mod text {
-        pub use crate::text::parse::{parse_duration, parse_interval};
-        pub use crate::text::{
-            UNKNOWN, bytes, celsius, duration, is_unprintable, joules, label, marked, memory, name,
-            or_unknown, percent, printable, rate, sourced, watts,
-        };
-    }
-
-    pub mod why {
-        pub use crate::export::json::write_findings as write_json;
-        pub use crate::text::why::verdict::{Verdict, verdict};
-        pub use crate::text::why::{
-            Comparison, Section, Severity, evidence, holder, party, timeline, write_report,
-        };
-    }
-}
-
-pub mod record {
-    pub use crate::playback::position::Position;
-    pub use crate::playback::triggers::Triggers;
-    pub use crate::playback::{DEMO, Reader, Recording, When};
-    pub use crate::record::files::FileOwner as Owner;
-}
+pub mod export;
+pub mod model;
+pub mod record;
+pub mod sample;
+pub mod source;
+pub mod tui;

@@ -1,0 +1,1 @@
+//! What `otop::model` had.

@@ -1,0 +1,1 @@
+//! What `otop::sample` had.

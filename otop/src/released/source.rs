@@ -1,0 +1,1 @@
+//! What `otop::source` had.

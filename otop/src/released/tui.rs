@@ -1,0 +1,1 @@
+//! What `otop::tui` had.
