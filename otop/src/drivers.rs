@@ -2,7 +2,7 @@
 
 use otop_common::sharing::Rule;
 
-use crate::sample::Kind;
+use crate::sample::{Coverage, Kind, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scheduling {
@@ -294,6 +294,24 @@ impl Driver {
     /// The name that fdinfo has for a ring's engine, where the table knows it.
     pub fn engine_of(&self, ring: &str) -> Option<&'static str> {
         self.rings.iter().find(|(start, _)| ring.starts_with(start)).map(|&(_, engine)| engine)
+    }
+
+    /// A ring that the table does not know is an engine of its own.
+    pub(crate) fn engine_or_ring(&self, ring: &Text) -> Text {
+        self.engine_of(ring).map_or_else(|| ring.clone(), Text::from)
+    }
+
+    /// Whether a job counts as its submitter's own only if the driver marked it.
+    pub(crate) fn goes_by_marks(&self, coverage: Coverage) -> bool {
+        self.marks_jobs && coverage.marks
+    }
+
+    /// Whether the probes watched the scheduler that this driver uses. AMD's own
+    /// amdgpu brings a second one.
+    pub(crate) fn is_watched(&self, coverage: Coverage) -> bool {
+        let is_amdgpu = self.names.contains(&AMDGPU);
+        let is_left_out = if is_amdgpu { coverage.without_amdgpu } else { coverage.only_amdgpu };
+        coverage.scheduler && !is_left_out
     }
 
     /// amdgpu's user queues bypass the scheduler that its other rings have.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::clients::{ClientTotals, Clients, add};
+use super::drivers::DriverNames;
 use super::engines::{self, EngineView, KnownEngines, busiest};
 use super::load_sensor::LoadSensor;
 use super::power::EnergyMeter;
@@ -60,16 +61,18 @@ impl DeviceModel {
         records: &Records,
         interval: &Interval,
     ) -> (Device, Vec<Process>) {
-        self.name_driver(records);
-        let resembles = records.reading.and_then(|reading| reading.resembles.as_deref());
-        let driver = Driver::named(self.driver.as_deref().or(resembles));
+        let mut driver_names = DriverNames::of(records);
+        // The driver gives its own name only while it has clients.
+        driver_names.own = driver_names.own.or(self.driver.take());
+        self.driver = driver_names.certain();
+        let driver = driver_names.driver();
         let clients = self.clients.update(records, driver, interval);
         let rings = RingTotals::new(records, driver, interval.coverage);
         self.engines.learn(&rings, &clients);
         self.uses_scheduler |= !records.rings.is_empty() || driver.always_uses_scheduler();
 
         let scheduled = self.uses_scheduler
-            && interval.coverage.has_scheduler_of(self.driver.as_deref().or(resembles))
+            && driver.is_watched(interval.coverage)
             && driver.scheduling != Scheduling::Bypassed;
         let has_requests = driver.traces_requests && interval.coverage.requests;
         let submits = (!scheduled && !has_requests)
@@ -143,6 +146,7 @@ impl DeviceModel {
             interval.length_ns,
         );
         device.driver = self.driver.clone();
+        device.driver_names = driver_names;
         let mean_watts = self.energy.watts(reading);
         device.sensors.power_watts = device.sensors.power_watts.or(mean_watts);
         if scheduled {
@@ -190,15 +194,6 @@ impl DeviceModel {
             self.listed.entry(row.id).and_modify(|total| total.joules = row.estimated_joules);
         }
         Some(())
-    }
-
-    /// DRM's name for the driver is better than the bus's, which is all sysfs has.
-    fn name_driver(&mut self, records: &Records) {
-        let by_client = records.clients.iter().find_map(|client| client.info.driver.clone());
-        let by_call = || records.calls.first().map(|calls| calls.driver.clone());
-        let by_bus = || records.reading?.driver.clone();
-        let by_nvml = records.reading.filter(|reading| reading.from_nvml).and_then(|_| by_bus());
-        self.driver = by_nvml.or(by_client).or_else(by_call).or(self.driver.take()).or_else(by_bus);
     }
 
     /// A process has a row if it owns a client or did work, and keeps it for as
@@ -266,7 +261,7 @@ fn process_row(
         id,
         pid: id.pid,
         host_pid: id.outside,
-        name: (id == ProcessId::KERNEL).then(|| "[kernel]".into()),
+        name: (id == ProcessId::KERNEL).then(|| ProcessId::KERNEL_NAME.into()),
         device: device.clone(),
         busy_percent: load.busy_percent,
         source: load.source,

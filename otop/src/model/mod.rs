@@ -7,6 +7,7 @@ mod compare;
 mod contexts;
 mod counters;
 mod device;
+mod drivers;
 pub mod energy;
 mod engines;
 mod filter;
@@ -21,6 +22,8 @@ pub mod stat;
 mod sum;
 #[cfg(test)]
 pub(crate) mod tests;
+#[allow(dead_code, unused_imports, reason = "its readers are still being moved over")]
+pub(crate) mod timeline;
 pub mod why;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

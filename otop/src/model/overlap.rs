@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use otop_common::sharing::{RANKS, SharedHardware};
 
-use crate::drivers::{Driver, Hardware};
+use super::Filter;
+use super::timeline::resolve_rings;
+use crate::drivers::Hardware;
 use crate::sample::{Sample, Text};
 
 /// A job starts or ends. Ends sort first, so that a ring's next job does not overlap it.
@@ -22,10 +24,11 @@ struct Edge {
 pub fn yields(block: &Sample, part: &Range<u64>) -> BTreeMap<usize, u64> {
     let timeline = &block.timeline;
     let mut by_hardware: BTreeMap<(&Text, Hardware), Vec<(usize, usize)>> = BTreeMap::new();
-    for (index, ring) in timeline.rings.iter().enumerate() {
-        if let Some(shared) = driver_of(block, &ring.device).sharing(&ring.name) {
-            let rings = by_hardware.entry((&ring.device, shared.hardware)).or_default();
-            rings.push((index, shared.rank as usize % RANKS));
+    let resolved_rings = resolve_rings(block, &Filter::default());
+    for ring in &resolved_rings {
+        if let Some(shared) = ring.sharing {
+            let rings = by_hardware.entry((&ring.key.device, shared.hardware)).or_default();
+            rings.push((ring.index, shared.rank as usize % RANKS));
         }
     }
     by_hardware.retain(|_, rings| rings.len() > 1);
@@ -48,17 +51,6 @@ pub fn yields(block: &Sample, part: &Range<u64>) -> BTreeMap<usize, u64> {
         }
     }
     edges.into_iter().flat_map(play).collect()
-}
-
-fn driver_of(block: &Sample, id: &Text) -> &'static Driver {
-    let device = block.devices.iter().find(|device| device.id == *id);
-    let by_device =
-        device.and_then(|device| device.driver.as_deref().or(device.resembles.as_deref()));
-    let by_client = || {
-        let mut clients = block.clients.iter().filter(|client| client.device == *id);
-        clients.find_map(|client| client.info.driver.as_deref())
-    };
-    Driver::named(by_client().or(by_device))
 }
 
 /// Goes through the starts and ends on one piece of hardware.

@@ -86,7 +86,7 @@ impl RingTotals {
             doubts.map(|doubt| ((doubt.submitter, doubt.ring_id), *doubt)).collect();
         let mut totals = Self::default();
         for usage in &records.rings {
-            let owner = usage.submitter.account(driver.marks_jobs && coverage.marks);
+            let owner = usage.submitter.account(driver.goes_by_marks(coverage));
             if let Some(owner) = owner {
                 totals.jobs.entry(owner).or_default().add(&usage.jobs);
             }
@@ -109,7 +109,7 @@ impl RingTotals {
         owner: Option<ProcessId>,
         driver: &Driver,
     ) {
-        let name = driver.engine_of(&usage.ring).map_or_else(|| usage.ring.clone(), Text::from);
+        let name = driver.engine_or_ring(&usage.ring);
         let engine = self.engines.entry(name).or_default();
         // The probes go by a ring's name alone, so it is the driver that says whether it shares.
         let mut yielded_ns = 0;

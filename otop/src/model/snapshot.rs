@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Serialize, Serializer};
 
+use super::drivers::DriverNames;
 use crate::sample::{
     Coverage, Event, Identity, Kind, Lineage, Mark, ProcessId, Region, Sensors, State, Text, Vitals,
 };
@@ -67,6 +68,8 @@ pub enum Source {
 pub struct Device {
     pub id: Text,
     pub driver: Option<Text>,
+    #[serde(skip)]
+    pub(crate) driver_names: DriverNames,
     pub name: Option<Text>,
     pub state: State,
     /// It works from the system's memory. Known only of AMD's APUs.

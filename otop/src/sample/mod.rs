@@ -7,6 +7,9 @@ mod device;
 mod jobs;
 mod process;
 mod ready;
+#[allow(dead_code, reason = "its users are still being moved over")]
+pub(crate) mod recent;
+pub(crate) mod release;
 mod timeline;
 
 use std::ops::Range;
@@ -128,16 +131,6 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Whether the scheduler that a driver uses was watched.
-    pub fn has_scheduler_of(self, driver: Option<&str>) -> bool {
-        let is_left_out = if driver == Some(crate::drivers::AMDGPU) {
-            self.without_amdgpu
-        } else {
-            self.only_amdgpu
-        };
-        self.scheduler && !is_left_out
-    }
-
     /// For two intervals taken as one.
     pub fn and(self, other: Self) -> Self {
         Self {

@@ -21,6 +21,7 @@ pub struct ProcessId {
 
 impl ProcessId {
     pub const KERNEL: Self = Self { pid: 0, start: 0, outside: false };
+    pub(crate) const KERNEL_NAME: &str = "[kernel]";
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,23 +1,24 @@
-//! When a job became ready, which no event says.
+//! When a job became ready to run. No event says that, so the sources work it out.
 
 use std::collections::HashMap;
 
+use super::release::{Dependency, Progress};
 use super::{FenceId, Job, job_ids};
 
-/// A dependency that ended this many jobs ago holds nothing up.
-const MEMORY: usize = 1 << 16;
+/// A dependency that ended this many fences ago is taken to hold nothing up.
+const FENCES_REMEMBERED: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
-enum Signal {
-    Job { ring: u64, run_ns: Option<u64>, done_ns: Option<u64> },
-    Other(u64),
+enum PastFence {
+    OfJob { ring: u64, progress: Progress },
+    Other { signalled_ns: u64 },
 }
 
 #[derive(Default)]
 struct Generation {
-    signals: HashMap<FenceId, Signal>,
-    /// By fence context, which is a queue of jobs that run in order.
-    last_runs: HashMap<u64, u64>,
+    fences: HashMap<FenceId, PastFence>,
+    /// The latest hand-over in each fence context, which is a queue of jobs that run in order.
+    last_hand_overs: HashMap<u64, u64>,
 }
 
 /// Takes signals and ended jobs in the order of their times.
@@ -30,55 +31,54 @@ pub struct Readiness {
 impl Readiness {
     pub fn signalled(&mut self, fence: FenceId, time_ns: u64) {
         self.make_room();
-        self.recent.signals.entry(fence).or_insert(Signal::Other(time_ns));
+        self.recent.fences.entry(fence).or_insert(PastFence::Other { signalled_ns: time_ns });
     }
 
-    /// Sets its `ready_ns`: the latest of its queueing, the run of the job
-    /// before it in its queue, and its dependencies' signals.
+    /// Sets a job's `ready_ns`. That is the latest of its queueing, the hand-over of the
+    /// job before it in its queue, and the release by its dependencies.
     pub fn finish(&mut self, job: &mut Job, ring: u64) {
         self.finish_wrapped(job, ring, &[]);
     }
 
-    /// As [`finish`](Self::finish). The `wrapped` dependencies are inside a timeline point
-    /// or an array, so they hold the job until their end even on its own ring.
+    /// As [`finish`](Self::finish), for a job with dependencies that are `wrapped` in a
+    /// timeline point or an array.
     pub(crate) fn finish_wrapped(&mut self, job: &mut Job, ring: u64, wrapped: &[FenceId]) {
         self.make_room();
-        let Job { id, run_ns, done_ns, .. } = *job;
-        if let Some(run_ns) = run_ns {
-            let before = self.recent.last_runs.insert(id.context, run_ns);
-            let before = before.or_else(|| self.older.last_runs.get(&id.context).copied());
-            let signals = job.dependencies.iter().filter_map(|fence| {
-                let in_order_with = if wrapped.contains(fence) { None } else { Some(ring) };
-                self.released_ns(*fence, in_order_with)
-            });
-            let latest = signals.chain(before).filter(|&ns| ns <= run_ns).max();
-            job.ready_ns = job.queued_ns.map(|queued_ns| queued_ns.max(latest.unwrap_or(0)));
+        if let Some(handed_over_ns) = job.run_ns {
+            let queue = job.id.context;
+            let previous_ns = self.recent.last_hand_overs.insert(queue, handed_over_ns);
+            let previous_ns =
+                previous_ns.or_else(|| self.older.last_hand_overs.get(&queue).copied());
+            let releases = job
+                .dependencies
+                .iter()
+                .filter_map(|fence| self.released_ns(*fence, ring, wrapped.contains(fence)));
+            let latest_ns = releases.chain(previous_ns).filter(|&ns| ns <= handed_over_ns).max();
+            job.ready_ns = job.queued_ns.map(|queued_ns| queued_ns.max(latest_ns.unwrap_or(0)));
         }
-        self.recent.signals.insert(id, Signal::Job { ring, run_ns, done_ns });
+        self.recent.fences.insert(job.id, PastFence::OfJob { ring, progress: Progress::of(job) });
     }
 
-    fn released_ns(&self, fence: FenceId, in_order_with: Option<u64>) -> Option<u64> {
-        let find =
-            |fence| self.recent.signals.get(&fence).or_else(|| self.older.signals.get(&fence));
-        match find(fence) {
-            // A ring keeps its jobs in order, so there it is enough that the other has run.
-            Some(&Signal::Job { ring, run_ns, done_ns }) => {
-                if Some(ring) == in_order_with {
-                    run_ns
-                } else {
-                    done_ns
-                }
+    fn released_ns(&self, fence: FenceId, own_ring: u64, is_wrapped: bool) -> Option<u64> {
+        let (id, past) = job_ids(fence).into_iter().find_map(|id| Some((id, self.recall(id)?)))?;
+        let names_hand_over = id != fence;
+        match past {
+            PastFence::OfJob { ring, progress } => {
+                let is_on_same_ring = ring == own_ring;
+                Dependency { names_hand_over, is_on_same_ring, is_wrapped }.released_ns(progress)
             }
-            Some(&Signal::Other(time_ns)) => Some(time_ns),
-            None => match find(job_ids(fence)[1])? {
-                Signal::Job { run_ns, .. } => *run_ns,
-                Signal::Other(_) => None,
-            },
+            // Only a job has a second fence.
+            PastFence::Other { .. } if names_hand_over => None,
+            PastFence::Other { signalled_ns } => Some(signalled_ns),
         }
+    }
+
+    fn recall(&self, fence: FenceId) -> Option<PastFence> {
+        self.recent.fences.get(&fence).or_else(|| self.older.fences.get(&fence)).copied()
     }
 
     fn make_room(&mut self) {
-        if self.recent.signals.len() >= MEMORY {
+        if self.recent.fences.len() >= FENCES_REMEMBERED {
             self.older = std::mem::take(&mut self.recent);
         }
     }

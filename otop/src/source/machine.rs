@@ -237,7 +237,7 @@ impl Machine {
         trace.processes.iter().for_each(|process| self.processes.update_traced(process));
         trace.files.iter().for_each(|activity| self.clients.note_activity(activity, trace.now_ns));
         trace.calls.iter().for_each(|calls| self.sysfs.saw_activity(&calls.device, trace.now_ns));
-        self.timed.are_watched = trace.coverage.has_scheduler_of(Some(AMDGPU));
+        self.timed.are_watched = Driver::named(Some(AMDGPU)).is_watched(trace.coverage);
         self.timed.with_strangers.clear();
         for ring in &trace.rings {
             self.sysfs.saw_activity(&ring.device, trace.now_ns);

@@ -55,7 +55,7 @@ fn blind_spot(device: &Device, block: &Sample, has_jobs: bool) -> Option<&'stati
             "user queues bypass the kernel's GPU scheduler"
         }
         _ if block.coverage.untimed => "the trace has no events for the ends of jobs",
-        _ if !block.coverage.has_scheduler_of(device.driver.as_deref()) => {
+        _ if !driver.is_watched(block.coverage) => {
             "otop could not watch the kernel's GPU scheduler"
         }
         Scheduling::Firmware => "firmware decides which job runs",

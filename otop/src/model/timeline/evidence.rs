@@ -1,0 +1,122 @@
+//! Which parts of a span of time are fully covered by evidence.
+
+use std::ops::Range;
+
+use crate::sample::Sample;
+
+/// How much is known of the jobs in a stretch of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quality {
+    /// Every job of the kernel's scheduler is there, with its end.
+    Complete,
+    /// Some events were lost, or a trace was cut short, so jobs may be missing.
+    Lossy,
+    /// The jobs, or their ends, were not traced.
+    Untraced,
+    /// A block of the recording is there, and cannot be read.
+    Damaged,
+    /// The recording has nothing from this time.
+    Gap,
+}
+
+/// A span of time with one quality.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stretch {
+    /// In nanoseconds on the monotonic clock.
+    pub span: Range<u64>,
+    /// How much is known of it.
+    pub quality: Quality,
+}
+
+/// What is known of the jobs in a span of time, stretch by stretch.
+/// That nothing went wrong can be said only of the time that it [covers](Self::covers).
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    stretches: Vec<Stretch>,
+    /// Where the next stretch must begin if there is to be no gap.
+    end_ns: Option<u64>,
+    lost_events: u64,
+}
+
+impl Quality {
+    fn of(sample: &Sample) -> Self {
+        if !sample.coverage.scheduler || sample.coverage.untimed {
+            Self::Untraced
+        } else if sample.lost_events > 0 {
+            Self::Lossy
+        } else {
+            Self::Complete
+        }
+    }
+}
+
+impl Evidence {
+    /// The stretches in the order of time. Each begins where the one before it ends.
+    pub fn stretches(&self) -> &[Stretch] {
+        &self.stretches
+    }
+
+    /// Whether all of a span, in nanoseconds on the monotonic clock, is [`Quality::Complete`].
+    pub fn covers(&self, span: &Range<u64>) -> bool {
+        // Complete stretches that follow each other have been joined.
+        self.stretches.iter().any(|stretch| {
+            stretch.quality == Quality::Complete
+                && stretch.span.start <= span.start
+                && span.end <= stretch.span.end
+        })
+    }
+
+    /// How many events otop's probes lost. A trace's losses are not counted here.
+    pub fn lost_events(&self) -> u64 {
+        self.lost_events
+    }
+
+    /// Time between `start_ns` and the first stretch that is added counts as a gap.
+    pub(crate) fn starting_at(start_ns: u64) -> Self {
+        Self { end_ns: Some(start_ns), ..Self::default() }
+    }
+
+    /// Adds the part of a sample that lies in `span`. Samples come in order.
+    pub(crate) fn add_sample(&mut self, sample: &Sample, span: Range<u64>) {
+        self.lost_events = self.lost_events.saturating_add(sample.lost_events);
+        self.add(span, Quality::of(sample));
+    }
+
+    pub(crate) fn add(&mut self, span: Range<u64>, quality: Quality) {
+        if let Some(end_ns) = self.end_ns
+            && end_ns < span.start
+        {
+            self.stretches.push(Stretch { span: end_ns..span.start, quality: Quality::Gap });
+        }
+        self.end_ns = Some(span.end);
+        match self.stretches.last_mut() {
+            // Each damaged block is reported by itself.
+            Some(last) if last.quality == quality && quality != Quality::Damaged => {
+                last.span.end = span.end;
+            }
+            _ => self.stretches.push(Stretch { span, quality }),
+        }
+    }
+
+    /// For a loss that could have happened at any time, as in a trace.
+    pub(crate) fn doubt_everything(&mut self) {
+        for stretch in &mut self.stretches {
+            if stretch.quality == Quality::Complete {
+                stretch.quality = Quality::Lossy;
+            }
+        }
+    }
+
+    /// The spans between two readable blocks of which nothing at all is known.
+    pub(crate) fn holes(&self) -> Vec<Range<u64>> {
+        let is_missing =
+            |stretch: &Stretch| matches!(stretch.quality, Quality::Gap | Quality::Damaged);
+        let readable: Vec<&Stretch> =
+            self.stretches.iter().filter(|stretch| !is_missing(stretch)).collect();
+        let between =
+            readable.array_windows().map(|[before, after]| before.span.end..after.span.start);
+        between.filter(|span| !span.is_empty()).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! The model of single jobs.
+//!
+//! A sample's raw [`Timeline`](crate::sample::Timeline) holds what the kernel reported, and
+//! the meaning of that depends on the driver. This module works the meaning out once: each
+//! ring's engine and scheduling, each job's owner, wait and execution, and whether the user
+//! asked about them. `why`, the TUI, the exports, the metrics and the flight recorder all
+//! read the result.
+
+mod events;
+mod evidence;
+mod jobs;
+mod owners;
+mod rings;
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+pub use events::ResolvedWait;
+pub use evidence::{Evidence, Quality, Stretch};
+use foldhash::HashMap;
+pub use jobs::{Blocker, Period, ResolvedJob};
+use owners::Owners;
+pub use owners::ResolvedOwner;
+pub use rings::{ResolvedRing, resolve_rings};
+
+use super::Filter;
+use super::drivers::DriverNames;
+use crate::sample::{DeviceReading, FenceId, Sample, Text, job_ids};
+
+/// One sample's rings, owners and jobs, with their meaning worked out.
+pub struct ResolvedTimeline {
+    sample: Arc<Sample>,
+    rings: Vec<ResolvedRing>,
+    owners: Owners,
+    /// For each of the sample's devices, whether the filter lets it through.
+    wanted_devices: Vec<bool>,
+    /// Most readers never look a fence up, so this is built at the first need.
+    fences: OnceLock<Fences>,
+}
+
+struct Fences {
+    /// The index of each job.
+    jobs: HashMap<FenceId, usize>,
+    /// When each fence of no job was signalled, or `None` if it has not been yet.
+    others: HashMap<FenceId, Option<u64>>,
+}
+
+impl ResolvedTimeline {
+    /// The filter only marks rings and owners as wanted. It removes nothing, because
+    /// an unwanted job can still be in the way of a wanted one.
+    pub fn new(sample: Arc<Sample>, filter: &Filter) -> Self {
+        let records = super::by_device(&sample);
+        let is_wanted = |device: &DeviceReading| {
+            let names = DriverNames::of(&records[&device.id]);
+            filter.wants_driver(&device.id, &names, device.sensors.uuid.as_deref())
+        };
+        Self {
+            rings: resolve_rings(&sample, filter),
+            owners: Owners::new(&sample, filter),
+            wanted_devices: sample.devices.iter().map(is_wanted).collect(),
+            fences: OnceLock::new(),
+            sample: sample.clone(),
+        }
+    }
+
+    /// For what needs no resolving, such as the sensors, the marks and the wall clock.
+    pub fn sample(&self) -> &Arc<Sample> {
+        &self.sample
+    }
+
+    pub fn span(&self) -> Range<u64> {
+        self.sample.span()
+    }
+
+    /// A trace may show jobs and none of their ends. No wait or execution is known then.
+    pub fn has_job_ends(&self) -> bool {
+        !self.sample.coverage.untimed
+    }
+
+    pub fn wanted_devices(&self) -> impl Iterator<Item = &DeviceReading> {
+        let devices = self.sample.devices.iter().zip(&self.wanted_devices);
+        devices.filter_map(|(device, is_wanted)| is_wanted.then_some(device))
+    }
+
+    pub fn rings(&self) -> &[ResolvedRing] {
+        &self.rings
+    }
+
+    pub fn rings_of<'a>(&'a self, device: &'a Text) -> impl Iterator<Item = &'a ResolvedRing> {
+        self.rings.iter().filter(move |ring| ring.key.device == *device)
+    }
+
+    /// The jobs that ended in the interval, in that order, and then those still in flight.
+    pub fn jobs(&self) -> impl ExactSizeIterator<Item = ResolvedJob<'_>> {
+        (0..self.sample.timeline.jobs.len()).map(|index| self.job(index))
+    }
+
+    /// The jobs that no later sample repeats. Before a gap or the end of a recording,
+    /// which `is_last` tells of, those include the jobs in flight.
+    pub fn final_jobs(&self, is_last: bool) -> impl Iterator<Item = ResolvedJob<'_>> {
+        self.jobs().filter(move |job| is_last || job.done_ns().is_some())
+    }
+
+    pub fn job(&self, index: usize) -> ResolvedJob<'_> {
+        ResolvedJob::new(self, index)
+    }
+
+    /// The job that a fence belongs to, be it the fence of its hand-over or of its end.
+    pub fn job_of(&self, fence: FenceId) -> Option<ResolvedJob<'_>> {
+        if fence == FenceId::default() {
+            return None;
+        }
+        let index = job_ids(fence).iter().find_map(|id| self.fences().jobs.get(id))?;
+        Some(self.job(*index))
+    }
+
+    fn fences(&self) -> &Fences {
+        self.fences.get_or_init(|| {
+            let raw = &self.sample.timeline;
+            Fences {
+                jobs: raw.jobs.iter().enumerate().map(|(index, job)| (job.id, index)).collect(),
+                others: raw.signals.iter().map(|signal| (signal.fence, signal.time_ns)).collect(),
+            }
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! What a ring is, by the table of drivers.
+
+use crate::drivers::{Scheduling, SharedRings};
+use crate::model::drivers::DriverNames;
+use crate::model::{Filter, by_device};
+use crate::sample::{Ring, Sample, Text};
+
+pub struct ResolvedRing {
+    /// Its place among the timeline's rings.
+    pub index: usize,
+    /// Its device and name. This tells it from every other ring, also across samples.
+    pub key: Ring,
+    /// Its engine's name in fdinfo, or its own name where the table has none.
+    pub engine: Text,
+    pub scheduling: Scheduling,
+    /// Whether its driver's engine time comes from jobs. It does for amdgpu, although
+    /// the jobs of amdgpu's user queues have no time.
+    pub has_timed_engine: bool,
+    /// The hardware on which it takes turns with other rings, if it does.
+    pub sharing: Option<&'static SharedRings>,
+    /// Whether the filter lets its device through.
+    pub is_wanted: bool,
+    /// Whether a job is its submitter's own only if the driver marked it.
+    pub(super) goes_by_marks: bool,
+}
+
+impl ResolvedRing {
+    /// Whether it executes one job after another, so that a job's time on it is engine time.
+    pub fn is_in_order(&self) -> bool {
+        self.scheduling == Scheduling::InOrder
+    }
+}
+
+/// Returns an entry for each of the sample's rings, in their order.
+pub fn resolve_rings(sample: &Sample, filter: &Filter) -> Vec<ResolvedRing> {
+    let devices = by_device(sample);
+    let mut rings = Vec::new();
+    for (index, ring) in sample.timeline.rings.iter().enumerate() {
+        let records = devices.get(&ring.device);
+        let names = records.map(DriverNames::of).unwrap_or_default();
+        let uuid = records.and_then(|records| records.reading?.sensors.uuid.as_deref());
+        let driver = names.driver();
+        rings.push(ResolvedRing {
+            index,
+            key: ring.clone(),
+            engine: driver.engine_or_ring(&ring.name),
+            scheduling: driver.scheduling_of(&ring.name),
+            has_timed_engine: driver.scheduling == Scheduling::InOrder,
+            sharing: driver.sharing(&ring.name),
+            is_wanted: filter.wants_driver(&ring.device, &names, uuid),
+            goes_by_marks: driver.goes_by_marks(sample.coverage),
+        });
+    }
+    rings
+}

@@ -1,0 +1,84 @@
+//! The last few seconds of something, as the flight recorder and the live view keep them.
+
+use std::collections::VecDeque;
+
+/// Holds items in the order of time, and forgets the oldest when they are too old or too many.
+pub struct Recent<T> {
+    limits: Limits,
+    entries: VecDeque<Entry<T>>,
+    total_weight: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// An item goes once it ended this long before the newest one did.
+    pub age_ns: u64,
+    /// The most that all items may weigh together, in a unit of the caller's choice.
+    pub weight: u64,
+}
+
+struct Entry<T> {
+    item: T,
+    end_ns: u64,
+    weight: u64,
+}
+
+impl<T> Recent<T> {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, entries: VecDeque::new(), total_weight: 0 }
+    }
+
+    /// Adds the newest item. Nothing is forgotten until [`trim`](Self::trim) is called.
+    pub fn push(&mut self, item: T, end_ns: u64, weight: u64) {
+        self.total_weight += weight;
+        self.entries.push_back(Entry { item, end_ns, weight });
+    }
+
+    /// Forgets the oldest items until the rest are within the limits.
+    pub fn trim(&mut self) {
+        let Some(newest) = self.entries.back() else { return };
+        let earliest_ns = newest.end_ns.saturating_sub(self.limits.age_ns);
+        while let Some(oldest) = self.entries.front() {
+            if oldest.end_ns >= earliest_ns && self.total_weight <= self.limits.weight {
+                break;
+            }
+            self.pop_oldest();
+        }
+    }
+
+    pub fn pop_oldest(&mut self) -> Option<T> {
+        let oldest = self.entries.pop_front()?;
+        self.total_weight -= oldest.weight;
+        Some(oldest.item)
+    }
+
+    /// The oldest comes first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> + ExactSizeIterator {
+        self.entries.iter().map(|entry| &entry.item)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn forgets_by_age_and_by_weight() {
+        let mut recent = Recent::new(Limits { age_ns: 20, weight: 10 });
+        let mut add = |name: char, end_ns, weight| {
+            recent.push(name, end_ns, weight);
+            recent.trim();
+            recent.iter().collect::<String>()
+        };
+        assert_eq!(add('a', 10, 1), "a");
+        assert_eq!(add('b', 30, 1), "ab", "exactly as old as allowed");
+        assert_eq!(add('c', 31, 1), "bc");
+        assert_eq!(add('d', 32, 9), "cd", "exactly as heavy as allowed");
+        assert_eq!(add('e', 33, 11), "", "too heavy by itself");
+        assert_eq!(add('f', 34, 10), "f");
+    }
+}
