@@ -8,7 +8,7 @@ use crate::tui::Settings;
 use anyhow::{Context, Result, anyhow};
 
 use crate::cli::args::Shared;
-use crate::cli::invoker;
+use crate::cli::sudo_user;
 
 const LARGEST_FILE: u64 = 64 << 10;
 
@@ -48,12 +48,12 @@ impl Config {
         let folder =
             var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
         let usual = folder
-            .or_else(|| Some(invoker::home()?.join(".config")))
+            .or_else(|| Some(sudo_user::home()?.join(".config")))
             .map(|folder| folder.join("otop/config.toml"));
         let path = shared.look.config.clone().or(usual);
         let mut settings = Settings::default();
         if let Some(path) = &path {
-            let text = match invoker::with_own_rights(|| read(path)) {
+            let text = match sudo_user::with_own_rights(|| read(path)) {
                 Err(error)
                     if shared.look.config.is_none()
                         && [ErrorKind::NotFound, ErrorKind::NotADirectory]
@@ -77,7 +77,7 @@ impl Config {
     pub fn save(&self, settings: &Settings) -> Result<String> {
         let path =
             self.path.as_ref().context("cannot save: neither HOME nor XDG_CONFIG_HOME is set")?;
-        let saved = invoker::with_own_rights(|| {
+        let saved = sudo_user::with_own_rights(|| {
             // Through a link, as into a folder of dotfiles; and whole or not at all.
             let path = path.canonicalize().unwrap_or(path.clone());
             let text = settings

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::cli::args::Shared;
-use crate::cli::invoker::invoker;
+use crate::cli::sudo_user::sudo_user;
 use crate::cli::{replay, say};
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ pub fn run(shared: &Shared, args: &Args) -> Result<()> {
                 || !args.output.exists(),
             "the output is the input: name another file"
         );
-        Box::new(create(&args.output, invoker(), args.force).with_context(cannot_write)?)
+        Box::new(create(&args.output, sudo_user(), args.force).with_context(cannot_write)?)
     };
     recording.notes.iter().for_each(|note| say(note));
     write(&recording, format, &shared.filter(), &mut BufWriter::new(out)).with_context(cannot_write)

@@ -5,7 +5,6 @@ mod busy;
 mod config;
 mod doctor;
 mod export;
-mod invoker;
 mod list;
 mod live;
 mod mark;
@@ -13,6 +12,7 @@ mod record;
 mod replay;
 mod serve;
 mod stat;
+mod sudo_user;
 mod top;
 mod why;
 

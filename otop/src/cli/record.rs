@@ -21,7 +21,7 @@ use tokio::sync::mpsc::{Receiver, channel};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use crate::cli::args::{Shared, duration, size, user};
-use crate::cli::invoker::{self, invoker};
+use crate::cli::sudo_user::{self, sudo_user};
 use crate::cli::{mark, say};
 
 /// A block is what a crash can cost.
@@ -148,8 +148,11 @@ fn pass_on(child: Option<&Child>, signal: Signal) -> bool {
 
 /// An error has a shell's exit code with it.
 fn spawn(words: &[OsString]) -> Result<Option<Child>, (String, i32)> {
-    let start = || Command::from(invoker::command(words)).spawn();
-    (!words.is_empty()).then(start).transpose().map_err(|error| invoker::cannot_run(words, &error))
+    let start = || Command::from(sudo_user::command(words)).spawn();
+    (!words.is_empty())
+        .then(start)
+        .transpose()
+        .map_err(|error| sudo_user::cannot_run(words, &error))
 }
 
 type Writer = JoinHandle<(Written, std::io::Result<()>)>;
@@ -159,7 +162,7 @@ fn start_writer(args: &Args) -> Result<(SyncSender<(Sample, bool)>, Writer)> {
     let (path, replace, max_bytes, keep) =
         (args.output.clone(), args.force, args.max_size, args.keep);
     let mut recorder =
-        Recorder::create(Destination { path, owner: invoker(), replace, max_bytes, keep })?;
+        Recorder::create(Destination { path, owner: sudo_user(), replace, max_bytes, keep })?;
     let shows_progress = args.command.is_empty() && stderr().is_terminal();
     let progress =
         move |line: &str| _ = shows_progress && write!(stderr(), "\r\x1b[K{line}").is_ok();
@@ -202,7 +205,7 @@ impl Session {
         let own = [
             Some(0),
             Some(rustix::process::geteuid().as_raw()),
-            invoker().map(|invoker| invoker.uid),
+            sudo_user().map(|sudo_user| sudo_user.uid),
         ];
         if let Err(error) =
             mark::listen(own.into_iter().flatten().chain(args.marks_from.clone()).collect(), sender)

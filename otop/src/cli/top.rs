@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{Receiver, channel, unbounded_channel};
 
 use crate::cli::args::Shared;
 use crate::cli::config::Config;
-use crate::cli::{invoker, list, live};
+use crate::cli::{list, live, sudo_user};
 
 pub async fn run(shared: &Shared) -> Result<()> {
     if !stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
@@ -22,7 +22,7 @@ pub async fn run(shared: &Shared) -> Result<()> {
         shared.options(),
         interval,
         (shared.filter(), live::narrow),
-        invoker::invoker(),
+        sudo_user::sudo_user(),
         requests,
         sender,
     );

@@ -21,7 +21,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::cli::args::Shared;
-use crate::cli::{invoker, live, say};
+use crate::cli::{live, say, sudo_user};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const SIGNALS: [Signal; 8] = [
@@ -57,7 +57,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
         None => Box::new(stderr()),
         Some(path) if path.as_os_str() == "-" => Box::new(stdout()),
         Some(path) => Box::new(
-            crate::record::create(path, invoker::invoker(), args.force)
+            crate::record::create(path, sudo_user::sudo_user(), args.force)
                 .with_context(|| format!("cannot create {}", path.display()))?,
         ),
     };
@@ -89,7 +89,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     let mut text = Vec::new();
     crate::export::stat::write(&mut text, &report, args.format.into())?;
     let written = out.write_all(&text).and_then(|()| out.flush());
-    invoker::share_an_interrupt(status);
+    sudo_user::share_an_interrupt(status);
     match written {
         Err(error) if status == 0 => Err(error).context("cannot write the report"),
         _ => Ok(status),
@@ -206,7 +206,7 @@ impl Session {
 
     /// Returns the command's exit code, or why it did not start.
     async fn run(&mut self, args: &Args) -> Result<Result<i32, (String, i32)>> {
-        let mut command = invoker::command(&args.command);
+        let mut command = sudo_user::command(&args.command);
         let (instants, remote, has_asked) =
             (self.instants.0.clone(), self.remote.clone(), self.has_asked.clone());
         let on_line = |patterns: args::Patterns| {
@@ -225,7 +225,7 @@ impl Session {
         self.begin(Instant::RunBegins).await?;
         let child = match command.spawn() {
             Ok(child) => Pid::from_child(&child),
-            Err(error) => return Ok(Err(invoker::cannot_run(&args.command, &error))),
+            Err(error) => return Ok(Err(sudo_user::cannot_run(&args.command, &error))),
         };
         drop(command);
 
@@ -242,7 +242,7 @@ impl Session {
                 }
                 Some(Signal::WINCH) => tap.iter().for_each(Tap::resize),
                 // The terminal has sent these to the command as well.
-                Some(Signal::INT | Signal::QUIT) if invoker::is_in_foreground() => {}
+                Some(Signal::INT | Signal::QUIT) if sudo_user::is_in_foreground() => {}
                 Some(signal) => _ = kill_process(child, signal),
                 None => {}
             }

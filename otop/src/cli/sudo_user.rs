@@ -1,4 +1,4 @@
-//! The user who ran otop under sudo, whose its files and commands are.
+//! The user behind sudo. Files and child processes belong to this user, not to root.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -10,7 +10,7 @@ use rustix::process::{Gid, Uid};
 use uzers::os::unix::UserExt;
 
 /// `None` unless otop is root by way of sudo.
-pub fn invoker() -> Option<FileOwner> {
+pub fn sudo_user() -> Option<FileOwner> {
     let number = |name| std::env::var(name).ok()?.parse().ok();
     rustix::process::geteuid()
         .is_root()
@@ -18,18 +18,18 @@ pub fn invoker() -> Option<FileOwner> {
 }
 
 pub fn home() -> Option<PathBuf> {
-    match invoker() {
-        Some(invoker) => Some(uzers::get_user_by_uid(invoker.uid)?.home_dir().into()),
+    match sudo_user() {
+        Some(sudo_user) => Some(uzers::get_user_by_uid(sudo_user.uid)?.home_dir().into()),
         None => std::env::home_dir(),
     }
 }
 
-/// Does some work on files as the invoker, on a thread that gives up root.
+/// Does some work on files as the sudo_user, on a thread that gives up root.
 pub fn with_own_rights<T: Send>(
     work: impl FnOnce() -> std::io::Result<T> + Send,
 ) -> std::io::Result<T> {
-    let Some(FileOwner { uid, gid }) = invoker() else { return work() };
-    let as_invoker = || {
+    let Some(FileOwner { uid, gid }) = sudo_user() else { return work() };
+    let as_sudo_user = || {
         let groups =
             uzers::get_user_by_uid(uid).map(|user| member_groups(&user, gid)).unwrap_or_default();
         rustix::thread::set_thread_groups(&Vec::from_iter(groups.into_iter().map(Gid::from_raw)))?;
@@ -37,14 +37,14 @@ pub fn with_own_rights<T: Send>(
         rustix::thread::set_thread_res_uid(None, Uid::from_raw(uid), None)?;
         work()
     };
-    std::thread::scope(|scope| scope.spawn(as_invoker).join())
+    std::thread::scope(|scope| scope.spawn(as_sudo_user).join())
         .unwrap_or_else(|_| Err(std::io::Error::other("its thread stopped")))
 }
 
 /// `words` are never none.
 pub fn command(words: &[OsString]) -> Command {
     let mut command = Command::new(&words[0]);
-    run_as_invoker(command.args(&words[1..]));
+    run_as_sudo_user(command.args(&words[1..]));
     command
 }
 
@@ -76,9 +76,9 @@ pub fn is_in_foreground() -> bool {
     group == Some(rustix::process::getpgrp())
 }
 
-/// Gives a command the invoker's user, groups and home.
-fn run_as_invoker(command: &mut Command) {
-    let Some(FileOwner { uid, gid }) = invoker() else { return };
+/// Gives a command the sudo_user's user, groups and home.
+fn run_as_sudo_user(command: &mut Command) {
+    let Some(FileOwner { uid, gid }) = sudo_user() else { return };
     let mut groups = vec![gid];
     if let Some(user) = uzers::get_user_by_uid(uid) {
         groups.extend(member_groups(&user, gid));
