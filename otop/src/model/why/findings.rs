@@ -7,6 +7,7 @@ use otop_common::histogram::Histogram;
 use serde::Serialize;
 
 use crate::model::snapshot::{format_time, rfc3339};
+use crate::model::timeline::Evidence;
 use crate::sample::{Event, Sample, Text, Throttle};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -17,6 +18,9 @@ pub struct Findings {
     /// The time that was looked at, without a recording's gaps.
     pub duration_ns: u64,
     pub lost_events: u64,
+    /// Which parts of the time are fully known, and which have losses, damage or gaps.
+    #[serde(skip)]
+    pub evidence: Evidence,
     #[serde(skip)]
     pub has_vblanks: bool,
     pub notes: Vec<Text>,

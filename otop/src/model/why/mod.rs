@@ -32,6 +32,7 @@ use schedule::Schedule;
 use threads::Threads;
 use worst::Worst;
 
+pub use super::timeline::{Evidence, Quality, Stretch};
 use super::{Filter, Model, SCHEMA, Slice};
 use crate::sample::{FenceId, Sample, Text};
 
@@ -67,8 +68,14 @@ impl Question {
 
     /// The part of a sample that is asked about.
     fn part(&self, block: &Sample) -> Range<u64> {
-        let start_ns = block.timeline.start_ns.max(self.span.start);
-        start_ns..block.monotonic_ns.min(self.span.end).max(start_ns)
+        self.part_of(&block.span())
+    }
+
+    /// The part of a span that is asked about, which may be empty.
+    fn part_of(&self, span: &Range<u64>) -> Range<u64> {
+        let start_ns = span.start.max(self.span.start);
+        let end_ns = span.end.min(self.span.end);
+        start_ns..end_ns.max(start_ns)
     }
 }
 
@@ -124,11 +131,23 @@ impl Analysis {
         self.devices.add(&block, &snapshot, &mut self.parties, &self.question);
 
         self.calls.add(&snapshot, &mut self.parties, &self.question);
+        let part = self.question.part(&block);
+        if !part.is_empty() {
+            self.findings.evidence.add_sample(&block, part);
+        }
         self.pending.push_back(block);
         let settled_ns = span.end.saturating_sub(self.question.look_ahead_ns());
         while let Some(block) = self.pending.pop_front_if(|block| block.monotonic_ns <= settled_ns)
         {
             self.blame(block);
+        }
+    }
+
+    /// Takes the place of [`add`](Self::add) for a block of a recording that cannot be read.
+    pub(crate) fn add_damaged(&mut self, span: &Range<u64>) {
+        let part = self.question.part_of(span);
+        if !part.is_empty() {
+            self.findings.evidence.add(part, Quality::Damaged);
         }
     }
 
@@ -158,7 +177,6 @@ impl Analysis {
             findings.start = Moment::new(block, span.start);
         }
         findings.duration_ns += span.end - span.start;
-        findings.lost_events = findings.lost_events.saturating_add(block.lost_events);
         findings.has_vblanks |= !block.timeline.vblanks.is_empty();
         block.notes.iter().for_each(|note| self.note(note.clone()));
     }
@@ -181,6 +199,7 @@ impl Analysis {
         let (devices, leftovers, events) = self.devices.finish(&parties);
         Findings {
             schema: SCHEMA,
+            lost_events: findings.evidence.lost_events(),
             stalls,
             processes,
             worst: self.worst.finish(&parties),

@@ -314,3 +314,31 @@ fn without_jobs_it_says_who_shared_and_whose_memory_is_left() {
          31.0 GiB on 0000:03:00.0 still count for pid 99, which is dead; these orphans have the driver open: player (13)."
     );
 }
+
+#[test]
+fn the_evidence_has_the_losses_damage_and_gaps_of_the_time_asked_about() {
+    let mut blocks = blocks(&play(&[plan(0, 0, 0, 650)]), 100);
+    blocks[1].lost_events = 3;
+    blocks[6].lost_events = 5;
+    let mut analysis = Analysis::new(Question { span: 50 * MS..550 * MS, ..Question::default() });
+    for (index, block) in blocks.into_iter().enumerate() {
+        match index {
+            2 => analysis.add_damaged(&block.span()),
+            3 => {}
+            _ => analysis.add(Arc::new(block)),
+        }
+    }
+    let findings = analysis.finish();
+
+    let stretch = |start, end, quality| Stretch { span: start * MS..end * MS, quality };
+    let expected = [
+        stretch(50, 100, Quality::Complete),
+        stretch(100, 200, Quality::Lossy),
+        stretch(200, 300, Quality::Damaged),
+        stretch(300, 400, Quality::Gap),
+        stretch(400, 550, Quality::Complete),
+    ];
+    assert_eq!(findings.evidence.stretches(), expected);
+    assert_eq!(findings.lost_events, 3);
+    assert_eq!(findings.duration_ns, 300 * MS);
+}
