@@ -23,6 +23,7 @@ mod worker;
 pub use check::{Check, Status};
 pub use fdinfo::parse as parse_fdinfo;
 pub use files::decode as decode_text;
+pub(crate) use live::Watch;
 pub use live::{Remote, watch, watch_steered};
 pub use machine::{COLLECT_EVERY, EVENT_BUFFER_BYTES, Machine, Options};
 pub use process::send_signal;
