@@ -1,17 +1,20 @@
-//! The command line.
+//! The list of commands, and the options that all of them take.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::Filter;
-use crate::source::Options;
-pub use crate::text::parse::{parse_duration as duration, parse_interval as interval};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::cli::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
+use super::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
+use crate::model::Filter;
+use crate::source::Options;
+use crate::text;
+pub use crate::text::parse::{parse_duration as duration, parse_interval as interval};
 
-/// Shows who uses the GPU. Without a command: the live view, or a plain table
-/// when the output is no terminal.
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Shows who uses the GPU. Without a command, otop opens the live view, or prints
+/// one table if the output is not a terminal.
 #[derive(Parser)]
 #[command(version)]
 pub struct Cli {
@@ -41,7 +44,7 @@ pub enum Command {
     Busy(busy::Args),
     /// Serve metrics for Prometheus
     Serve(serve::Args),
-    /// Say what works on this machine, what does not, and the fix
+    /// Say what works on this machine, what does not, and how to fix it
     Doctor(doctor::Args),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
@@ -50,8 +53,9 @@ pub enum Command {
     ManPages { folder: PathBuf },
 }
 
+// The formats of a command that has no CSV.
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-pub enum Report {
+pub enum TableOrJson {
     #[default]
     Table,
     Json,
@@ -77,42 +81,42 @@ impl From<Format> for crate::export::Format {
 
 #[derive(Args)]
 pub struct Shared {
-    /// Time between snapshots: 500ms, 2s, 1m, or seconds [default: 1s]
+    /// The time between snapshots, such as 500ms, 2s or 1m; a bare number means seconds [default: 1s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = interval)]
     pub interval: Option<Duration>,
-    /// Only these devices, by id (0000:03:00.0), UUID or driver
+    /// Show only these devices, by id (0000:03:00.0), UUID or driver
     #[arg(long, global = true, value_delimiter = ',', value_name = "ID")]
     device: Vec<String>,
-    /// Only these processes
+    /// Show only these processes
     #[arg(long, short, global = true, value_delimiter = ',')]
     pid: Vec<u32>,
-    /// Only these users' processes, by name or uid
+    /// Show only these users' processes, by name or uid
     #[arg(long, short, global = true, value_delimiter = ',', value_parser = user)]
     user: Vec<u32>,
-    /// Use only the sources that need no privileges
+    /// Do not use eBPF, only the sources that need no privileges
     #[arg(long, global = true)]
     no_ebpf: bool,
-    /// Count calls into CUDA and HIP; costs the calling programs a microsecond or two each
+    /// Count calls into CUDA and HIP. Each call then takes a microsecond or two longer
     #[arg(long, global = true, visible_alias = "hip", conflicts_with = "no_ebpf")]
     cuda: bool,
-    /// Leave NVIDIA's library alone
+    /// Do not load NVML, NVIDIA's library
     #[arg(long, global = true)]
     no_nvml: bool,
-    /// Read processes from another tree than /proc
+    /// Read processes from this folder instead of /proc
     #[arg(long, global = true, value_name = "DIR", value_parser = folder)]
     procfs: Option<PathBuf>,
-    /// Read devices from another tree than /sys
+    /// Read devices from this folder instead of /sys
     #[arg(long, global = true, value_name = "DIR", value_parser = folder)]
     sysfs: Option<PathBuf>,
     #[command(flatten)]
-    pub look: Look,
+    pub view: ViewOptions,
 }
 
-/// For the live view and replays.
+// These options apply to the live view and to replays.
 #[derive(Args)]
 #[command(next_help_heading = "View")]
-pub struct Look {
-    /// Offer no way to signal processes
+pub struct ViewOptions {
+    /// Do not offer to send signals to processes
     #[arg(long, global = true)]
     pub readonly: bool,
     /// Draw without colour, as with NO_COLOR
@@ -128,7 +132,7 @@ pub struct Look {
 
 impl Shared {
     pub fn interval(&self) -> Duration {
-        self.interval.unwrap_or(Duration::from_secs(1))
+        self.interval.unwrap_or(DEFAULT_INTERVAL)
     }
 
     pub fn is_filtered(&self) -> bool {
@@ -136,16 +140,22 @@ impl Shared {
     }
 
     pub fn picks_processes(&self) -> bool {
-        !(self.pid.is_empty() && self.user.is_empty())
+        !self.pid.is_empty() || !self.user.is_empty()
     }
 
     pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.ebpf = !self.no_ebpf;
-        options.nvml = !self.no_nvml;
-        options.cuda = self.cuda;
-        options.procfs = self.procfs.clone().unwrap_or(options.procfs);
-        options.sysfs = self.sysfs.clone().unwrap_or(options.sysfs);
+        let mut options = Options {
+            ebpf: !self.no_ebpf,
+            nvml: !self.no_nvml,
+            cuda: self.cuda,
+            ..Options::default()
+        };
+        if let Some(procfs) = &self.procfs {
+            options.procfs = procfs.clone();
+        }
+        if let Some(sysfs) = &self.sysfs {
+            options.sysfs = sysfs.clone();
+        }
         options
     }
 
@@ -158,37 +168,41 @@ impl Shared {
     }
 }
 
-/// Bytes, or `64K`, `500MB`, `1.5GiB`: all in powers of 1024.
-pub fn size<const LEAST: u64, const MOST: u64>(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_ascii_uppercase();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G", "T"]
-        .iter()
-        .position(|&known| known == unit.trim_end_matches('B').trim_end_matches('I'));
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64);
-    match bytes {
-        None => Err("expected a size such as 64K, 500M or 2G".into()),
-        Some(bytes) if bytes < LEAST => {
-            Err(format!("expected {} or more", crate::text::bytes(LEAST)))
-        }
-        Some(bytes) if bytes > MOST => {
-            Err(format!("expected {} or less", crate::text::bytes(MOST)))
-        }
-        Some(bytes) => Ok(bytes),
+/// Parses a number of bytes, such as `4096`, `64K`, `500MB` or `1.5GiB`.
+pub fn size_between(text: &str, least: u64, most: u64) -> Result<u64, String> {
+    let bytes = size(text).ok_or("expected a size such as 64K, 500M or 2G")?;
+    if bytes < least {
+        return Err(format!("expected {} or more", text::bytes(least)));
     }
+    if bytes > most {
+        return Err(format!("expected {} or less", text::bytes(most)));
+    }
+    Ok(bytes)
 }
 
-pub fn user(text: &str) -> Result<u32, String> {
-    let by_name = uzers::get_user_by_name(text).map(|user| user.uid());
-    by_name
-        .or(text.parse().ok())
-        .ok_or_else(|| "no such user: give a login name or a uid".to_owned())
+/// Every unit is a power of 1024, whether or not it is written with an `i`.
+fn size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_uppercase();
+    let unit_start = text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len());
+    let (number, unit) = text.split_at(unit_start);
+    let unit_bytes: u64 = match unit.trim_end_matches('B').trim_end_matches('I') {
+        "" => 1,
+        "K" => 1 << 10,
+        "M" => 1 << 20,
+        "G" => 1 << 30,
+        "T" => 1 << 40,
+        _ => return None,
+    };
+    let number: f64 = number.trim().parse().ok()?;
+    Some((number * unit_bytes as f64) as u64)
+}
+
+/// Parses a login name or a uid.
+pub fn user(text: &str) -> Result<u32, &'static str> {
+    match uzers::get_user_by_name(text) {
+        Some(user) => Ok(user.uid()),
+        None => text.parse().map_err(|_| "no such user: give a login name or a uid"),
+    }
 }
 
 fn folder(text: &str) -> Result<PathBuf, String> {

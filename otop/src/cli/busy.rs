@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
-use crate::cli::args::{Report, Shared, duration, user};
+use crate::cli::args::{Shared, TableOrJson, duration, user};
 use crate::cli::{CONDITION_NOT_MET, live, say};
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     follow: bool,
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Report,
+    format: TableOrJson,
 }
 
 impl Args {
@@ -94,7 +94,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
         let snapshot = snapshot.context("sampling stopped")?;
         if snapshot.devices.is_empty() {
             let cause = snapshot.notes.first().map_or(live::NO_GPU, |note| note);
-            if args.format == Report::Json && args.wait_below.is_none() {
+            if args.format == TableOrJson::Json && args.wait_below.is_none() {
                 print(&snapshot, &[], args.format)?;
                 say(cause);
                 return Ok(0);
@@ -139,9 +139,9 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     Ok(status)
 }
 
-fn print(snapshot: &Snapshot, shares: &[Share], format: Report) -> Result<()> {
+fn print(snapshot: &Snapshot, shares: &[Share], format: TableOrJson) -> Result<()> {
     let mut out = Vec::new();
-    if format == Report::Json {
+    if format == TableOrJson::Json {
         let (time, interval_ns) = (snapshot.rfc3339_time(), snapshot.interval_ns);
         write_json(
             &mut out,

@@ -1,22 +1,28 @@
 //! `otop doctor`: what works on this machine.
 
-use std::io::{Write, stdout};
+use std::collections::BTreeSet;
+use std::io::{self, Write, stdout};
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::args::{Shared, TableOrJson, interval};
 use crate::export::write_json;
 use crate::model::{Comparison, SCHEMA, compare};
 use crate::source::{Check, Machine, Status};
 use crate::text::grid::grid;
 use crate::text::{self, or_unknown};
-use anyhow::{Result, ensure};
 
-use crate::cli::args::{Report, Shared, interval};
+// These say how a column is aligned.
+const LEFT: bool = true;
+const RIGHT: bool = false;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Report,
-    /// Watch for this long, and set eBPF's engine times beside fdinfo's
+    format: TableOrJson,
+    /// Watch for this long, and compare the engine times from eBPF with those from fdinfo
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     compare: Option<Duration>,
 }
@@ -24,22 +30,35 @@ pub struct Args {
 pub fn run(shared: &Shared, args: &Args) -> Result<()> {
     let mut machine = Machine::open(&shared.options());
     let before = machine.sample();
-    let comparable = before.coverage.scheduler;
-    let comparisons = args.compare.filter(|_| comparable).map(|duration| {
+    let has_job_probes = before.coverage.scheduler;
+    let mut comparisons = None;
+    if has_job_probes && let Some(duration) = args.compare {
         std::thread::sleep(duration);
-        compare(before, machine.sample(), &shared.filter())
-    });
-    let (checks, version) = (machine.checks(), version());
-    if let Report::Json = args.format {
-        let report = serde_json::json!({ "schema": SCHEMA, "version": version, "checks": checks, "comparisons": comparisons });
-        write_json(&mut stdout(), &report)?;
-    } else {
-        let lines = [version].into_iter().chain(check_lines(&checks));
-        let mut lines = lines.chain(comparisons.iter().flat_map(|found| comparison_lines(found)));
-        lines.try_for_each(|line| writeln!(stdout(), "{line}"))?;
+        comparisons = Some(compare(before, machine.sample(), &shared.filter()));
+    }
+
+    let checks = machine.checks();
+    let mut out = stdout();
+    match args.format {
+        TableOrJson::Json => {
+            let report = json!({
+                "schema": SCHEMA,
+                "version": version(),
+                "checks": checks,
+                "comparisons": comparisons,
+            });
+            write_json(&mut out, &report)?;
+        }
+        TableOrJson::Table => {
+            writeln!(out, "{}", version())?;
+            write_checks(&mut out, &checks)?;
+            if let Some(comparisons) = &comparisons {
+                write_comparisons(&mut out, comparisons)?;
+            }
+        }
     }
     ensure!(
-        comparable || args.compare.is_none(),
+        has_job_probes || args.compare.is_none(),
         "--compare needs the job probes: see the checks for why they are not working"
     );
     Ok(())
@@ -47,63 +66,63 @@ pub fn run(shared: &Shared, args: &Args) -> Result<()> {
 
 fn version() -> String {
     let system = rustix::system::uname();
-    let (release, machine) =
-        (system.release().to_string_lossy(), system.machine().to_string_lossy());
-    format!("otop {} on Linux {release}, {machine}", env!("CARGO_PKG_VERSION"))
+    let release = system.release().to_string_lossy();
+    let architecture = system.machine().to_string_lossy();
+    format!("otop {} on Linux {release}, {architecture}", env!("CARGO_PKG_VERSION"))
 }
 
-fn check_lines(checks: &[Check]) -> Vec<String> {
-    let cells = |check: &Check| {
-        let status = match check.status {
-            Status::Working => "working",
-            Status::Off => "off",
-            Status::Failed => "FAILED",
-        };
-        [&*check.name, status, &check.detail].map(|cell| text::printable(cell).into_owned()).into()
-    };
-    grid(&[("CHECK", true), ("STATUS", true), ("DETAIL", true)], checks.iter().map(cells))
-}
-
-fn comparison_lines(comparisons: &[Comparison]) -> Vec<String> {
-    if comparisons.is_empty() {
-        return vec![
-            String::new(),
-            "Nothing used the GPU's scheduler: start some work, and try again.".into(),
-        ];
+fn write_checks(out: &mut impl Write, checks: &[Check]) -> io::Result<()> {
+    let columns = [("CHECK", LEFT), ("STATUS", LEFT), ("DETAIL", LEFT)];
+    for line in grid(&columns, checks.iter().map(check_cells)) {
+        writeln!(out, "{line}")?;
     }
-    let cells = |row: &Comparison| {
-        vec![
-            row.pid.to_string(),
-            text::name(row.name.as_deref()),
-            text::name(Some(&row.device)),
-            text::name(Some(&row.engine)),
-            or_unknown(row.ebpf_ns, text::duration),
-            or_unknown(row.fdinfo_ns, text::duration),
-            or_unknown(row.difference_percent, |percent| format!("{percent:+.1}%")),
-        ]
+    Ok(())
+}
+
+fn check_cells(check: &Check) -> Vec<String> {
+    let status = match check.status {
+        Status::Working => "working",
+        Status::Off => "off",
+        Status::Failed => "FAILED",
     };
+    vec![text::printable(&check.name).into(), status.into(), text::printable(&check.detail).into()]
+}
+
+fn write_comparisons(out: &mut impl Write, comparisons: &[Comparison]) -> io::Result<()> {
+    writeln!(out)?;
+    if comparisons.is_empty() {
+        return writeln!(out, "Nothing used the GPU's scheduler: start some work, and try again.");
+    }
     let columns = [
-        ("PID", false),
-        ("NAME", true),
-        ("DEVICE", true),
-        ("ENGINE", true),
-        ("EBPF", false),
-        ("FDINFO", false),
-        ("DIFFERENCE", false),
+        ("PID", RIGHT),
+        ("NAME", LEFT),
+        ("DEVICE", LEFT),
+        ("ENGINE", LEFT),
+        ("EBPF", RIGHT),
+        ("FDINFO", RIGHT),
+        ("DIFFERENCE", RIGHT),
     ];
-    let mut expected: Vec<&str> = comparisons.iter().map(|row| row.expected).collect();
-    expected.sort_unstable();
-    expected.dedup();
-    let mut lines = vec![String::new()];
-    lines.extend(grid(&columns, comparisons.iter().map(cells)));
-    lines.extend(
-        [
-            "",
-            "To expect:",
-            "- fdinfo has nothing on the kernel's jobs, or on a process that has ended.",
-        ]
-        .map(String::from),
-    );
-    lines.extend(expected.iter().map(|line| format!("- {line}")));
-    lines
+    for line in grid(&columns, comparisons.iter().map(comparison_cells)) {
+        writeln!(out, "{line}")?;
+    }
+
+    writeln!(out, "\nTo expect:")?;
+    writeln!(out, "- fdinfo has nothing on the kernel's jobs, or on a process that has ended.")?;
+    let expectations: BTreeSet<&str> = comparisons.iter().map(|row| row.expected).collect();
+    for expectation in expectations {
+        writeln!(out, "- {expectation}")?;
+    }
+    Ok(())
+}
+
+fn comparison_cells(row: &Comparison) -> Vec<String> {
+    vec![
+        row.pid.to_string(),
+        text::name(row.name.as_deref()),
+        text::name(Some(&row.device)),
+        text::name(Some(&row.engine)),
+        or_unknown(row.ebpf_ns, text::duration),
+        or_unknown(row.fdinfo_ns, text::duration),
+        or_unknown(row.difference_percent, |percent| format!("{percent:+.1}%")),
+    ]
 }

@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{Receiver, channel};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
-use crate::cli::args::{Shared, duration, size, user};
+use crate::cli::args::{Shared, duration, size_between, user};
 use crate::cli::sudo_user::{self, sudo_user};
 use crate::cli::{mark, say};
 
@@ -51,10 +51,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "keep")]
     on_run: Option<Duration>,
     /// Keep the newest part, of this size, in a folder: 500M, 2G
-    #[arg(long, value_name = "SIZE", value_parser = size::<{ 64 << 10 }, { u64::MAX }>)]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| size_between(text, 64 << 10, u64::MAX))]
     max_size: Option<u64>,
     /// The kernel's buffer for events, from 4K to 16M
-    #[arg(long, value_name = "SIZE", default_value = "4M", value_parser = size::<4096, { 16 << 20 }>)]
+    #[arg(long, value_name = "SIZE", default_value = "4M", value_parser = |text: &str| size_between(text, 4096, 16 << 20))]
     buffer: u64,
     /// Take marks from these users too
     #[arg(long, value_name = "USER", value_delimiter = ',', value_parser = user)]

@@ -1,19 +1,20 @@
-//! `otop replay`.
+//! `otop replay`: a recording or a trace in the live view.
 
 use std::io::{IsTerminal, stdout};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::{Context, Result, ensure};
+
+use super::args::Shared;
+use super::config::Config;
+use super::top;
 use crate::playback::{DEMO, Reader, Recording};
 use crate::tui::feed::play;
-use anyhow::{Context, Result, ensure};
-use tokio::sync::{mpsc, oneshot};
 
-use crate::cli::args::Shared;
-
-/// A short trace is cut finer than a second, so that there is something to watch.
-const FEWEST_SLICES: u64 = 10;
-const SLICE_MS: [u64; 3] = [1_000, 100, 10];
+const FEWEST_SLICES: u32 = 10;
+const LONGEST_SLICE: Duration = Duration::from_secs(1);
+const SHORTEST_SLICE: Duration = Duration::from_millis(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,32 +31,35 @@ pub fn open(path: &Path) -> Result<Recording> {
 }
 
 pub async fn run(shared: &Shared, args: Args) -> Result<()> {
-    let config = crate::cli::config::Config::load(shared)?;
-    let (controls, requests) = std::sync::mpsc::channel();
-    let ((updates, frames), (opened, is_open)) = (mpsc::channel(1), oneshot::channel());
-    let (interval, filter) = (shared.interval, shared.filter());
-    // Reading has a thread of its own, so that no seek delays a key.
-    std::thread::spawn(move || {
-        let (recording, title) = match &args.file {
-            Some(path) => {
-                (open(path), path.file_name().unwrap_or(path.as_os_str()).display().to_string())
-            }
-            None => (Recording::from_bytes(DEMO).map_err(Into::into), "DEMO of a test GPU".into()),
-        };
-        let recording = match recording {
-            Ok(recording) => recording,
-            Err(error) => return drop(opened.send(Err(error))),
-        };
-        let _ = opened.send(Ok(()));
-        let length_ms = recording.span().count() as u64 / 1_000_000;
-        let fitting_ms =
-            SLICE_MS.into_iter().find(|ms| length_ms / ms >= FEWEST_SLICES).unwrap_or(1);
-        let interval = interval.unwrap_or(Duration::from_millis(fitting_ms));
-        play(Reader::new(recording), interval, title, filter, &requests, |update| {
-            updates.blocking_send(update).is_ok()
-        });
-    });
-    is_open.await??;
+    let config = Config::load(&shared.view)?;
+    let (recording, title) = match &args.file {
+        Some(path) => {
+            let name = path.file_name().unwrap_or(path.as_os_str());
+            (open(path)?, name.display().to_string())
+        }
+        None => (Recording::from_bytes(DEMO)?, "DEMO of a test GPU".to_owned()),
+    };
     ensure!(stdout().is_terminal(), "replay needs a terminal: `otop list --from FILE` needs none");
-    crate::cli::top::show(shared, &config, frames, |control| _ = controls.send(control)).await
+
+    let interval = shared.interval.unwrap_or_else(|| fitting_interval(&recording));
+    let filter = shared.filter();
+    let (control_sender, controls) = std::sync::mpsc::channel();
+    let (update_sender, updates) = tokio::sync::mpsc::channel(1);
+    // Reading has a thread of its own, so that a seek never delays a key.
+    std::thread::spawn(move || {
+        let send = |update| update_sender.blocking_send(update).is_ok();
+        play(Reader::new(recording), interval, title, filter, &controls, send);
+    });
+    top::show(shared, &config, updates, |control| _ = control_sender.send(control)).await
+}
+
+/// A short trace is cut finer than a second, so that there is something to watch.
+fn fitting_interval(recording: &Recording) -> Duration {
+    let span = recording.span();
+    let length = Duration::from_nanos(span.end.saturating_sub(span.start));
+    let mut interval = LONGEST_SLICE;
+    while interval > SHORTEST_SLICE && length < interval * FEWEST_SLICES {
+        interval /= 10;
+    }
+    interval
 }

@@ -1,58 +1,62 @@
-//! `otop`: the live view, and what it shares with a replay.
+//! `otop` without a command: the live view. A replay is shown the same way.
 
 use std::io::{IsTerminal, stdout};
 
-use crate::source::send_signal;
-use crate::tui::{App, Control, Update, feed};
 use anyhow::{Context, Result};
 use tokio::sync::mpsc::{Receiver, channel, unbounded_channel};
 
-use crate::cli::args::Shared;
-use crate::cli::config::Config;
-use crate::cli::{list, live, sudo_user};
+use super::args::Shared;
+use super::config::Config;
+use super::sudo_user::sudo_user;
+use super::{list, live};
+use crate::source::send_signal;
+use crate::tui::{self, App, Control, Update, feed};
 
 pub async fn run(shared: &Shared) -> Result<()> {
-    if !stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    if is_dumb || !stdout().is_terminal() {
         return list::run(shared, &list::Args::ONE_TABLE).await;
     }
-    let config = Config::load(shared)?;
+    let config = Config::load(&shared.view)?;
     let interval = shared.interval.or(config.settings.interval).unwrap_or(shared.interval());
-    let ((controls, requests), (sender, updates)) = (unbounded_channel(), channel(1));
+    let (control_sender, controls) = unbounded_channel();
+    let (update_sender, updates) = channel(1);
     let feed = feed::follow(
         shared.options(),
         interval,
         (shared.filter(), live::narrow),
-        sudo_user::sudo_user(),
-        requests,
-        sender,
+        sudo_user(),
+        controls,
+        update_sender,
     );
-    // The feed has a thread of its own, so that no source delays a key.
+    // The feed has a thread of its own, so that the model's work never delays a key.
     let runtime = tokio::runtime::Builder::new_current_thread().build()?;
     std::thread::spawn(move || runtime.block_on(feed));
-    show(shared, &config, updates, |control| _ = controls.send(control)).await
+    show(shared, &config, updates, |control| _ = control_sender.send(control)).await
 }
 
+/// Runs the view until the user quits. What the user asks of the feed goes to `tell_feed`.
 pub async fn show(
     shared: &Shared,
     config: &Config,
     updates: Receiver<Update>,
     tell_feed: impl Fn(Control),
 ) -> Result<()> {
+    // This returns a message for the view to show, if there is one.
     let obey = |control| match control {
-        Control::SaveSettings(settings) => {
-            Some(config.save(&settings).unwrap_or_else(|error| format!("{error:#}")))
-        }
-        Control::Signal(id, signal) => {
-            Some(match send_signal(&shared.options().procfs, id, signal) {
-                Ok(()) => format!("sent the signal to {}", id.pid),
-                Err(cause) => format!("cannot signal {}: {cause}", id.pid),
-            })
-        }
+        Control::SaveSettings(settings) => match config.save(&settings) {
+            Ok(message) => Some(message),
+            Err(error) => Some(format!("{error:#}")),
+        },
+        Control::Signal(id, signal) => match send_signal(&shared.options().procfs, id, signal) {
+            Ok(()) => Some(format!("sent the signal to {}", id.pid)),
+            Err(cause) => Some(format!("cannot signal {}: {cause}", id.pid)),
+        },
         control => {
             tell_feed(control);
             None
         }
     };
-    let shown = crate::tui::run(App::new(config.settings.clone()), updates, obey).await;
-    shown.context("cannot use the terminal (`otop list` needs none)")
+    let app = App::new(config.settings.clone());
+    tui::run(app, updates, obey).await.context("cannot use the terminal (`otop list` needs none)")
 }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use crate::cli::args::{Report, Shared, duration};
+use crate::cli::args::{Shared, TableOrJson, duration};
 use crate::cli::live::NO_GPU;
 use crate::cli::{CONDITION_NOT_MET, replay, say};
 
@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = positive, default_value = "2s")]
     hang_after: Duration,
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Report,
+    format: TableOrJson,
 }
 
 fn positive(text: &str) -> Result<Duration, String> {
@@ -83,10 +83,10 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
 
     let mut out = Vec::new();
     match (second.as_ref().map(|second| Comparison::new(&first, second)), args.format) {
-        (None, Report::Table) => write_report(&mut out, &first)?,
-        (None, Report::Json) => write_findings(&mut out, &first)?,
-        (Some(both), Report::Table) => both.write(&mut out)?,
-        (Some(both), Report::Json) => write_json(&mut out, &both)?,
+        (None, TableOrJson::Table) => write_report(&mut out, &first)?,
+        (None, TableOrJson::Json) => write_findings(&mut out, &first)?,
+        (Some(both), TableOrJson::Table) => both.write(&mut out)?,
+        (Some(both), TableOrJson::Json) => write_json(&mut out, &both)?,
     }
     let written = stdout().write_all(&out);
     hint_at_others(latest);
