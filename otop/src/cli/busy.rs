@@ -3,44 +3,48 @@
 use std::io::{Write, stdout};
 use std::time::Duration;
 
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use super::args::{Shared, TableOrJson, duration, user};
+use super::live::{NO_GPU, Snapshots};
+use super::{CONDITION_NOT_MET, SUCCESS, say};
 use crate::export::write_json;
 use crate::model::{SCHEMA, Snapshot};
 use crate::text::{marked, printable};
 use crate::{Mine, Share};
-use anyhow::{Context, Result, bail};
-use futures_util::StreamExt;
-use tokio::time::{Instant, timeout_at};
 
-use crate::cli::args::{Shared, TableOrJson, duration, user};
-use crate::cli::{CONDITION_NOT_MET, live, say};
+/// This is over a century, and still fits the clock.
+const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// These processes and their descendants are mine
+    /// Leave out the work of these processes and their descendants
     #[arg(long, value_name = "PID", value_delimiter = ',')]
     exclude_pid: Vec<u32>,
-    /// These users' processes are mine
+    /// Leave out the work of these users
     #[arg(long, value_name = "USER", value_delimiter = ',', value_parser = user)]
     exclude_user: Vec<u32>,
-    /// The processes in this cgroup and below it are mine
+    /// Leave out the work of this cgroup and those below it
     #[arg(long, value_name = "PATH", value_parser = cgroup)]
     exclude_cgroup: Vec<String>,
     /// Count copy and video engines too
     #[arg(long)]
     all_engines: bool,
-    /// Block until every device is less busy than this
+    /// Wait until every device is less busy than this
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     wait_below: Option<f64>,
-    /// With --wait-below: and has been for this long
+    /// With --wait-below: wait until it has stayed below for this long
     #[arg(long = "for", value_name = "DURATION", value_parser = duration, requires = "wait_below")]
-    calm: Option<Duration>,
+    free_for: Option<Duration>,
     /// With --wait-below: give up after this long, and exit with 3
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "wait_below")]
     timeout: Option<Duration>,
     /// With --wait-below: go by the load that can be seen, even if some may be hidden
     #[arg(long, requires = "wait_below")]
     visible_only: bool,
-    /// Print every interval, until stopped
+    /// Print a line each interval, until stopped
     #[arg(long)]
     follow: bool,
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
@@ -48,112 +52,153 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn cannot_pass(&self) -> bool {
-        self.calm.zip(self.timeout).is_some_and(|(calm, timeout)| calm > timeout)
+    /// Whether the timeout must come before the GPU can have been free for long enough.
+    pub fn must_time_out(&self) -> bool {
+        match (self.free_for, self.timeout) {
+            (Some(free_for), Some(timeout)) => free_for > timeout,
+            _ => false,
+        }
+    }
+
+    fn mine(&self) -> Mine {
+        Mine {
+            pids: self.exclude_pid.clone(),
+            uids: self.exclude_user.clone(),
+            cgroups: self.exclude_cgroup.clone(),
+            all_engines: self.all_engines,
+        }
+    }
+
+    /// Whether a device counts as free for `--wait-below`.
+    fn is_free(&self, share: &Share) -> bool {
+        let Some(limit) = self.wait_below else { return false };
+        let visible_percent = share.busy_percent.unwrap_or(0.0);
+        share.is_below(limit) || (self.visible_only && visible_percent < limit)
+    }
+
+    /// Whether the command is done, now that every device has been free for `free_ns`.
+    fn is_done(&self, free_ns: u64) -> bool {
+        if self.wait_below.is_none() {
+            return !self.follow;
+        }
+        free_ns > 0 && Duration::from_nanos(free_ns) >= self.free_for.unwrap_or_default()
     }
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
-    number
-        .filter(|&percent| percent > 0.0 && percent <= 100.0)
-        .ok_or("expected a percentage above 0, up to 100")
+    match text.trim().trim_end_matches('%').trim_end().parse() {
+        Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent),
+        _ => Err("expected a percentage above 0, up to 100"),
+    }
 }
 
-/// Also as /proc/PID/cgroup and the cgroup file system write it.
+/// Also takes a path as it is pasted from /proc/PID/cgroup or from the cgroup file system.
 fn cgroup(text: &str) -> Result<String, &'static str> {
-    let path = text
-        .trim()
-        .trim_start_matches("0::")
-        .trim_start_matches("/sys/fs/cgroup")
-        .trim_matches('/');
-    if text.trim().is_empty() {
-        Err("expected a path such as /system.slice/backup.service")
-    } else {
-        Ok(format!("/{path}"))
+    let text = text.trim();
+    if text.is_empty() {
+        return Err("expected a path such as /system.slice/backup.service");
     }
+    let path = text.trim_start_matches("0::").trim_start_matches("/sys/fs/cgroup");
+    Ok(format!("/{}", path.trim_matches('/')))
 }
 
 /// Returns the exit code.
 pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
-    let mut mine = Mine::default();
-    (mine.pids, mine.uids) = (args.exclude_pid.clone(), args.exclude_user.clone());
-    (mine.cgroups, mine.all_engines) = (args.exclude_cgroup.clone(), args.all_engines);
-    let deadline = Instant::now() + args.timeout.unwrap_or(Duration::from_secs(u32::MAX.into()));
-    let mut snapshots = live::snapshots(shared).skip(1);
-    let (mut calm_ns, mut latest, mut has_warned) = (0, None, false);
-    let status = loop {
-        let Ok(snapshot) = timeout_at(deadline, snapshots.next()).await else {
-            say(if calm_ns > 0 {
-                "the GPU had not been free for long enough in time"
-            } else {
-                "the GPU did not become free in time"
-            });
-            break CONDITION_NOT_MET;
-        };
-        let snapshot = snapshot.context("sampling stopped")?;
+    let mine = args.mine();
+    let deadline = Instant::now() + args.timeout.unwrap_or(FOREVER);
+    let mut snapshots = Snapshots::start(shared);
+    let mut free_ns = 0;
+    let mut has_warned = false;
+    // Without `--follow`, only the last interval is printed.
+    let mut unprinted = Vec::new();
+
+    while let Ok(snapshot) = timeout_at(deadline, snapshots.next()).await {
+        let snapshot = snapshot?;
         if snapshot.devices.is_empty() {
-            let cause = snapshot.notes.first().map_or(live::NO_GPU, |note| note);
-            if args.format == TableOrJson::Json && args.wait_below.is_none() {
-                print(&snapshot, &[], args.format)?;
-                say(cause);
-                return Ok(0);
-            }
-            bail!("{cause}");
+            return report_no_device(&snapshot, args);
         }
         let shares = mine.shares(&snapshot);
-        let hidden =
-            shares.iter().find(|share| share.unknown_percent.is_none() && !args.visible_only);
-        if let Some(share) = hidden.filter(|_| !std::mem::replace(&mut has_warned, true)) {
-            let fix = if args.wait_below.is_some() {
-                ", so it never counts as free without --visible-only"
-            } else {
-                ""
-            };
-            say(&format!(
-                "some load on {} may be hidden from this user{fix}; `otop doctor` says why",
-                share.id
-            ));
+        if !has_warned
+            && !args.visible_only
+            && let Some(share) = shares.iter().find(|share| may_hide_load(share))
+        {
+            warn_of_hidden_load(share, args);
+            has_warned = true;
         }
-        if args.follow {
-            print(&snapshot, &shares, args.format)?;
+        if shares.iter().all(|share| args.is_free(share)) {
+            free_ns += snapshot.interval_ns;
+        } else {
+            free_ns = 0;
         }
-        let is_calm = |limit: f64| {
-            shares.iter().all(|share| {
-                share.is_below(limit)
-                    || (args.visible_only && share.busy_percent.unwrap_or(0.0) < limit)
-            })
-        };
-        calm_ns =
-            if args.wait_below.is_some_and(is_calm) { calm_ns + snapshot.interval_ns } else { 0 };
-        latest = Some((snapshot, shares));
-        let is_free = u128::from(calm_ns) >= args.calm.unwrap_or_default().as_nanos().max(1);
-        if is_free || (args.wait_below.is_none() && !args.follow) {
-            break 0;
+
+        unprinted = render(&snapshot, &shares, args.format)?;
+        let is_done = args.is_done(free_ns);
+        if args.follow || is_done {
+            print(&unprinted)?;
+            unprinted.clear();
         }
-    };
-    if let Some((snapshot, shares)) = latest.filter(|_| !args.follow) {
-        print(&snapshot, &shares, args.format)
-            .or_else(|error| if status == 0 { Err(error) } else { Ok(()) })?;
+        if is_done {
+            return Ok(SUCCESS);
+        }
     }
-    Ok(status)
+
+    if free_ns > 0 {
+        say("the GPU had not been free for long enough in time");
+    } else {
+        say("the GPU did not become free in time");
+    }
+    // A reader that has closed the pipe must not hide the timeout.
+    let _ = print(&unprinted);
+    Ok(CONDITION_NOT_MET)
 }
 
-fn print(snapshot: &Snapshot, shares: &[Share], format: TableOrJson) -> Result<()> {
+/// A script that only asks for JSON gets an empty list. Anything else is an error.
+fn report_no_device(snapshot: &Snapshot, args: &Args) -> Result<i32> {
+    let cause = snapshot.notes.first().map_or(NO_GPU, |note| note);
+    if args.format != TableOrJson::Json || args.wait_below.is_some() {
+        bail!("{cause}");
+    }
+    print(&render(snapshot, &[], args.format)?)?;
+    say(cause);
+    Ok(SUCCESS)
+}
+
+/// Where otop cannot see all load, it cannot say how much has an unknown owner.
+fn may_hide_load(share: &Share) -> bool {
+    share.unknown_percent.is_none()
+}
+
+fn warn_of_hidden_load(share: &Share, args: &Args) {
+    let mut warning = format!("some load on {} may be hidden from this user", share.id);
+    if args.wait_below.is_some() {
+        warning += ", so it never counts as free without --visible-only";
+    }
+    say(&format!("{warning}; `otop doctor` says why"));
+}
+
+fn render(snapshot: &Snapshot, shares: &[Share], format: TableOrJson) -> Result<Vec<u8>> {
     let mut out = Vec::new();
-    if format == TableOrJson::Json {
-        let (time, interval_ns) = (snapshot.rfc3339_time(), snapshot.interval_ns);
-        write_json(
-            &mut out,
-            &serde_json::json!({"schema": SCHEMA, "time": time, "interval_ns": interval_ns, "devices": shares}),
-        )?;
-    } else {
-        for share in shares {
-            let figure = marked(share.busy_percent, share.unknown_percent.is_none(), |percent| {
-                format!("{percent:.1}")
+    match format {
+        TableOrJson::Json => {
+            let report = json!({
+                "schema": SCHEMA,
+                "time": snapshot.rfc3339_time(),
+                "interval_ns": snapshot.interval_ns,
+                "devices": shares,
             });
-            writeln!(out, "{} {figure}", printable(&share.id))?;
+            write_json(&mut out, &report)?;
+        }
+        TableOrJson::Table => {
+            for share in shares {
+                let one_decimal = |percent| format!("{percent:.1}");
+                let figure = marked(share.busy_percent, may_hide_load(share), one_decimal);
+                writeln!(out, "{} {figure}", printable(&share.id))?;
+            }
         }
     }
-    stdout().write_all(&out).and_then(|()| stdout().flush()).context("cannot write the output")
+    Ok(out)
+}
+
+fn print(bytes: &[u8]) -> Result<()> {
+    stdout().write_all(bytes).and_then(|()| stdout().flush()).context("cannot write the output")
 }

@@ -1,58 +1,81 @@
 //! `otop list`: snapshots for people and scripts.
 
-use std::path::PathBuf;
+use std::io::{Stdout, stdout};
+use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, ensure};
+
+use super::args::{Format, Shared};
+use super::live::{self, Snapshots};
+use super::messages::NotePrinter;
+use super::replay;
 use crate::export::Writer;
 use crate::model::Snapshot;
 use crate::playback::Reader;
-use anyhow::{Context, Result};
-use futures_util::StreamExt;
 
-use crate::cli::args::{Format, Shared};
-use crate::cli::{live, replay, say};
+const ENDLESS: u64 = u64::MAX;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JSON is one object a line; CSV is one row a process and engine
+    /// JSON has one object on each line. CSV has one row for each process and engine
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Format,
     /// How many snapshots to print; 0 goes on until stopped [default: 1, or all of a file]
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<u64>,
-    /// Read a recording or a trace: in slices of --interval, or else as one
+    /// Read a recording or a trace. It gives one snapshot, or one for each --interval
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 }
 
 impl Args {
     pub const ONE_TABLE: Self = Self { format: Format::Table, count: None, from: None };
+
+    fn count_or(&self, default: u64) -> u64 {
+        match self.count {
+            None => default,
+            Some(0) => ENDLESS,
+            Some(count) => count,
+        }
+    }
 }
 
 pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
-    let mut writer = Writer::new(std::io::stdout(), args.format.into());
-    let mut said = Vec::new();
-    let mut print = |snapshot: Snapshot| {
-        snapshot.notes.iter().filter(|note| !said.contains(*note)).for_each(|note| say(note));
-        writer.write(&snapshot).context("cannot write the output")?;
-        said = snapshot.notes;
-        Ok(())
-    };
-    let count = |default| {
-        Some(args.count.unwrap_or(default)).filter(|&count| count > 0).unwrap_or(u64::MAX) as usize
-    };
-
+    let writer = Writer::new(stdout(), args.format.into());
+    let mut printer = Printer { writer, notes: NotePrinter::default() };
     if let Some(path) = &args.from {
-        let (mut reader, filter) = (Reader::new(replay::open(path)?), shared.filter());
-        let interval_ns = shared.interval.map(|interval| interval.as_nanos() as u64);
-        let mut slices = std::iter::from_fn(|| reader.next(interval_ns)).take(count(0)).peekable();
-        slices.peek().with_context(|| {
-            format!("{} was cut short before its first interval", path.display())
-        })?;
-        return slices.try_for_each(|snapshot| print(live::filtered(snapshot, &filter)));
+        return list_file(path, shared, args.count_or(ENDLESS), &mut printer);
     }
-    let mut snapshots = live::snapshots(shared).skip(1);
-    for _ in 0..count(1) {
-        print(snapshots.next().await.context("sampling stopped")?)?;
+    let mut snapshots = Snapshots::start(shared);
+    for _ in 0..args.count_or(1) {
+        printer.print(&snapshots.next().await?)?;
     }
     Ok(())
+}
+
+fn list_file(path: &Path, shared: &Shared, count: u64, printer: &mut Printer) -> Result<()> {
+    let mut reader = Reader::new(replay::open(path)?);
+    let filter = shared.filter();
+    let interval_ns = shared.interval.map(|interval| interval.as_nanos() as u64);
+    let mut printed = 0;
+    while printed < count
+        && let Some(snapshot) = reader.next(interval_ns)
+    {
+        printer.print(&live::filtered(snapshot, &filter))?;
+        printed += 1;
+    }
+    ensure!(printed > 0, "{} was cut short before its first interval", path.display());
+    Ok(())
+}
+
+struct Printer {
+    writer: Writer<Stdout>,
+    notes: NotePrinter,
+}
+
+impl Printer {
+    fn print(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.notes.say_new(&snapshot.notes);
+        self.writer.write(snapshot).context("cannot write the output")
+    }
 }

@@ -1,33 +1,66 @@
-//! The live machine as a stream of snapshots, for the commands that show it.
+//! The live machine as a series of snapshots, for the commands that show it.
 
+use anyhow::{Context, Result};
+
+use super::args::Shared;
 use crate::model::{Filter, Model, Snapshot};
-use futures_util::{Stream, stream};
-
-use crate::cli::args::Shared;
+use crate::sample::Sample;
+use crate::source::Watch;
 
 pub const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
                           or in a container pass in /dev/dri and /sys; `otop replay --demo` needs none";
 
-/// The first snapshot comes at once, and has no loads.
-pub fn snapshots(shared: &Shared) -> impl Stream<Item = Snapshot> + use<> {
-    let mut samples = crate::source::watch(shared.options(), shared.interval());
-    let (mut model, filter) = (Model::default(), shared.filter());
-    stream::poll_fn(move |context| {
-        let describe = |sample| narrow(model.update(sample), &filter);
-        samples.poll_recv(context).map(|sample| sample.map(describe))
-    })
+pub struct Snapshots {
+    watch: Watch,
+    model: Model,
+    filter: Filter,
+    has_baseline: bool,
 }
 
+impl Snapshots {
+    pub fn start(shared: &Shared) -> Self {
+        Self {
+            watch: Watch::start(shared.options(), shared.interval()),
+            model: Model::default(),
+            filter: shared.filter(),
+            has_baseline: false,
+        }
+    }
+
+    /// Waits for the end of the next interval.
+    pub async fn next(&mut self) -> Result<Snapshot> {
+        // A load is the difference between two samples, so the first one gives no snapshot.
+        if !self.has_baseline {
+            self.update().await?;
+            self.has_baseline = true;
+        }
+        let snapshot = self.update().await?;
+        Ok(narrow(snapshot, &self.filter))
+    }
+
+    async fn update(&mut self) -> Result<Snapshot> {
+        let sample = self.watch.next().await?.context("sampling stopped")?;
+        Ok(self.model.update(sample))
+    }
+}
+
+pub fn has_no_gpu(sample: &Sample) -> bool {
+    sample.devices.is_empty() && sample.clients.is_empty()
+}
+
+/// Does what [`filtered`] does for a live snapshot, and says so if the machine has no GPU.
 pub fn narrow(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
     if snapshot.devices.is_empty() {
-        // Nothing else that is missing matters then.
+        // Without a GPU, the other notes do not matter.
         snapshot.notes = vec![NO_GPU.into()];
     }
     filtered(snapshot, filter)
 }
 
+/// Applies the filter, with a note if it names a device that is not there.
 pub fn filtered(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
-    if let Some(wanted) = filter.missing_device(&snapshot).filter(|_| !snapshot.devices.is_empty())
+    if !snapshot.devices.is_empty()
+        && let Some(wanted) = filter.missing_device(&snapshot)
     {
         let ids: Vec<&str> = snapshot.devices.iter().map(|device| &*device.id).collect();
         let note = format!("no device matches --device {wanted}: there is {}", ids.join(", "));

@@ -1,4 +1,4 @@
-//! The command line: a file for each command, and a few that they share.
+//! The command line: a file for each command, and a few that the commands share.
 
 mod args;
 mod busy;
@@ -8,99 +8,112 @@ mod export;
 mod list;
 mod live;
 mod mark;
+mod messages;
 mod record;
 mod replay;
 mod serve;
+mod signals;
 mod stat;
 mod sudo_user;
 mod top;
 mod why;
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write, stdout};
 
-use crate::text::printable;
 use anyhow::Result;
-use args::{Cli, Command};
+use args::{Cli, Command, Shared};
 use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+use messages::say;
 
+const SUCCESS: i32 = 0;
+const FAILURE: i32 = 1;
 /// The exit code of `why --fail-over` and `busy --timeout`.
 const CONDITION_NOT_MET: i32 = 3;
 
 /// Runs the command that the arguments name, and ends the process.
 pub fn main() {
+    // With an arena of its own, each thread would cost a huge page of memory.
     #[cfg(target_env = "gnu")]
-    // SAFETY: it has no preconditions. A thread's own arena would cost a huge page.
+    // SAFETY: this function has no preconditions.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
     let cli = Cli::parse();
+    if let Some(message) = conflict_in(&cli) {
+        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+    }
     env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
-    let status = match run(cli) {
-        Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => 0,
+    let exit_code = match run(cli) {
+        Ok(exit_code) => exit_code,
+        Err(error) if is_closed_pipe(&error) => SUCCESS,
         Err(error) => {
             say(&format!("{error:#}"));
-            1
+            FAILURE
         }
     };
-    let _ = std::io::stdout().flush();
-    // SAFETY: it has no preconditions. It skips the libraries' exit handlers,
-    // which could wait for a call that hangs in NVIDIA's driver.
-    unsafe { libc::_exit(status) }
+    let _ = stdout().flush();
+    // This skips the libraries' exit handlers, which could wait for a call that
+    // hangs in NVIDIA's driver.
+    // SAFETY: this function has no preconditions.
+    unsafe { libc::_exit(exit_code) }
+}
+
+/// Finds the combinations of options that make no sense and that clap cannot express.
+fn conflict_in(cli: &Cli) -> Option<&'static str> {
+    match cli.command.as_ref()? {
+        Command::Record(_) if cli.shared.is_filtered() => {
+            Some("a recording holds everything: use --device, --pid and --user when reading it")
+        }
+        Command::Stat(_) if cli.shared.picks_processes() => {
+            Some("stat measures its command: leave out --pid and --user")
+        }
+        Command::Busy(_) if cli.shared.picks_processes() => {
+            Some("say whose work is yours with --exclude-pid or --exclude-user")
+        }
+        Command::Busy(args) if args.must_time_out() => Some("--timeout must be longer than --for"),
+        _ => None,
+    }
 }
 
 /// Returns the exit code.
-fn run(Cli { command, shared }: Cli) -> Result<i32> {
+fn run(cli: Cli) -> Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let done = |result: Result<()>| result.map(|()| 0);
-    let misused = |fix| Cli::command().error(clap::error::ErrorKind::ArgumentConflict, fix).exit();
-    let shared = &shared;
-    let result = runtime.block_on(async {
-        match command {
-            Some(Command::Record(_)) if shared.is_filtered() => misused(
-                "a recording holds everything: use --device, --pid and --user when reading it",
-            ),
-            Some(Command::Stat(_)) if shared.picks_processes() => {
-                misused("stat measures its command: leave out --pid and --user")
-            }
-            Some(Command::Busy(_)) if shared.picks_processes() => {
-                misused("say whose work is yours with --exclude-pid or --exclude-user")
-            }
-            Some(Command::Busy(args)) if args.cannot_pass() => {
-                misused("--timeout must be longer than --for")
-            }
-            None => done(top::run(shared).await),
-            Some(Command::List(args)) => done(list::run(shared, &args).await),
-            Some(Command::Why(args)) => why::run(shared, &args).await,
-            Some(Command::Record(args)) => record::run(shared, &args).await,
-            Some(Command::Replay(args)) => done(replay::run(shared, args).await),
-            Some(Command::Mark(args)) => done(mark::run(&args)),
-            Some(Command::Export(args)) => done(export::run(shared, &args)),
-            Some(Command::Stat(args)) => stat::run(shared, &args).await,
-            Some(Command::Busy(args)) => busy::run(shared, &args).await,
-            Some(Command::Serve(args)) => done(serve::run(shared, &args).await),
-            Some(Command::Completions { shell }) => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "otop", &mut script);
-                done(Ok(std::io::stdout().write_all(&script)?))
-            }
-            Some(Command::ManPages { folder }) => {
-                done(Ok(clap_mangen::generate_to(Cli::command(), folder)?))
-            }
-            Some(Command::Doctor(args)) => done(doctor::run(shared, &args)),
-        }
-    });
+    let result = runtime.block_on(run_command(cli.command, &cli.shared));
     // A read that hangs in a driver must not hold up quitting.
     runtime.shutdown_background();
     result
 }
 
-/// The reader has what it wanted, as with `otop list --count 0 | head`.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe)
+async fn run_command(command: Option<Command>, shared: &Shared) -> Result<i32> {
+    match command {
+        // These four have exit codes of their own.
+        Some(Command::Why(args)) => return why::run(shared, &args).await,
+        Some(Command::Record(args)) => return record::run(shared, &args).await,
+        Some(Command::Stat(args)) => return stat::run(shared, &args).await,
+        Some(Command::Busy(args)) => return busy::run(shared, &args).await,
+
+        None => top::run(shared).await?,
+        Some(Command::List(args)) => list::run(shared, &args).await?,
+        Some(Command::Replay(args)) => replay::run(shared, args).await?,
+        Some(Command::Mark(args)) => mark::run(&args)?,
+        Some(Command::Export(args)) => export::run(shared, &args)?,
+        Some(Command::Serve(args)) => serve::run(shared, &args).await?,
+        Some(Command::Doctor(args)) => doctor::run(shared, &args)?,
+        Some(Command::Completions { shell }) => print_completions(shell)?,
+        Some(Command::ManPages { folder }) => clap_mangen::generate_to(Cli::command(), folder)?,
+    }
+    Ok(SUCCESS)
 }
 
-/// A line on stderr. `eprintln` would panic if that were closed.
-fn say(message: &str) {
-    let _ = writeln!(std::io::stderr(), "otop: {}", printable(message));
+fn print_completions(shell: Shell) -> io::Result<()> {
+    // clap_complete panics if it cannot write, so it gets a buffer.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "otop", &mut script);
+    stdout().write_all(&script)
+}
+
+/// A closed pipe is no failure: the reader has what it wanted, as in `otop list -n 0 | head`.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }

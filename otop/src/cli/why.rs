@@ -5,22 +5,25 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::process::Signal;
+
+use super::args::{Shared, TableOrJson, duration};
+use super::live::{NO_GPU, has_no_gpu};
+use super::signals::Signals;
+use super::{CONDITION_NOT_MET, SUCCESS, replay, say};
 use crate::export::json::{write_findings, write_json};
 use crate::model::why::{Analysis, Findings, Question};
 use crate::playback::When;
-use crate::source::Machine;
+use crate::source::{EVENT_BUFFER_BYTES, Watch};
+use crate::text;
 use crate::text::why::{Comparison, write_report};
-use crate::text::{duration as show, name};
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep_until};
 
-use crate::cli::args::{Shared, TableOrJson, duration};
-use crate::cli::live::NO_GPU;
-use crate::cli::{CONDITION_NOT_MET, replay, say};
-
-const WATCH_FOR: Duration = Duration::from_secs(5);
-const AROUND: Duration = Duration::from_secs(2);
+const DEFAULT_LENGTH_LIVE: Duration = Duration::from_secs(5);
+/// How much of a file is read around the time that `--at` names.
+const DEFAULT_LENGTH_AROUND: Duration = Duration::from_secs(2);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+const MOST_HINTS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,13 +33,13 @@ pub struct Args {
     /// Read a recording or a trace
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
-    /// Compare --from, before a fix, with this file, after it
+    /// Compare two files: --from is the one before a fix, and this is the one after it
     #[arg(long, value_name = "FILE", requires = "from")]
     against: Option<PathBuf>,
     /// Look around this time: 12:04:31.2 (UTC), 1m30s from the start, or `mark` for the last one
     #[arg(long, value_name = "TIME", requires = "from", value_parser = when)]
     at: Option<When>,
-    /// Only the waits of processes with these names
+    /// Explain only the waits of processes with these names
     #[arg(long, value_delimiter = ',')]
     name: Vec<String>,
     /// Exit with 3 if others held up any one job for longer than this, or a job hung
@@ -50,9 +53,11 @@ pub struct Args {
 }
 
 fn positive(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?)
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| "expected more than 0".into())
+    let length = duration(text)?;
+    if length.is_zero() {
+        return Err("expected more than 0".into());
+    }
+    Ok(length)
 }
 
 fn when(text: &str) -> Result<When, &'static str> {
@@ -67,48 +72,49 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
         hang_after_ns: args.hang_after.as_nanos() as u64,
         ..Question::default()
     };
-    let first = match &args.from {
-        Some(path) => read(path, question.clone(), args)?,
-        None => watch(shared, question.clone(), args.duration.unwrap_or(WATCH_FOR)).await?,
+    let mut findings = match &args.from {
+        Some(path) => analyse_file(path, question.clone(), args)?,
+        None => analyse_live(shared, question.clone(), args).await?,
     };
-    let second =
-        args.against.as_ref().map(|path| read(path, question.clone(), args)).transpose()?;
-    let latest = second.as_ref().unwrap_or(&first);
-    if latest.devices.is_empty() && !question.filter.devices.is_empty() {
-        bail!(
-            "no device matches --device {}: `otop list` shows them",
-            question.filter.devices.join(",")
-        );
+    // In a comparison, the file from after the fix is the one that is judged.
+    let mut before = None;
+    if let Some(path) = &args.against {
+        before = Some(findings);
+        findings = analyse_file(path, question.clone(), args)?;
+    }
+    if findings.devices.is_empty() && !question.filter.devices.is_empty() {
+        let wanted = question.filter.devices.join(",");
+        bail!("no device matches --device {wanted}: `otop list` shows them");
     }
 
-    let mut out = Vec::new();
-    match (second.as_ref().map(|second| Comparison::new(&first, second)), args.format) {
-        (None, TableOrJson::Table) => write_report(&mut out, &first)?,
-        (None, TableOrJson::Json) => write_findings(&mut out, &first)?,
-        (Some(both), TableOrJson::Table) => both.write(&mut out)?,
-        (Some(both), TableOrJson::Json) => write_json(&mut out, &both)?,
+    let report = render(before.as_ref(), &findings, args.format)?;
+    let written = stdout().write_all(&report);
+    hint_at_other_processes(&findings);
+    // A reader that has closed the pipe must not turn a failed check into a success,
+    // so the check comes before the error.
+    if let Some(limit) = args.fail_over {
+        if let Some(reason) = reason_to_fail(&findings, limit) {
+            say(&reason);
+            return Ok(CONDITION_NOT_MET);
+        }
+        let picks_processes = shared.picks_processes() || !args.name.is_empty();
+        if let Some(doubt) = reason_to_doubt(&findings, picks_processes) {
+            bail!("--fail-over cannot be judged: {doubt}");
+        }
     }
-    let written = stdout().write_all(&out);
-    hint_at_others(latest);
-    // A reader that has left must not turn a failed check into a success.
-    let status = args.fail_over.map_or(Ok(0), |limit| {
-        judge(latest, limit, shared.picks_processes() || !args.name.is_empty())
-    })?;
-    if status == 0 {
-        written.context("cannot write the output")?;
-    }
-    Ok(status)
+    written.context("cannot write the output")?;
+    Ok(SUCCESS)
 }
 
-fn read(path: &Path, mut question: Question, args: &Args) -> Result<Findings> {
+fn analyse_file(path: &Path, mut question: Question, args: &Args) -> Result<Findings> {
     let recording = replay::open(path)?;
     if let Some(when) = &args.at {
         let at_ns =
             recording.locate(when).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
-        let length_ns = args.duration.unwrap_or(AROUND).as_nanos() as u64;
-        // People set a mark after what they noticed.
-        let start_ns =
-            at_ns.saturating_sub(if *when == When::LastMark { length_ns } else { length_ns / 2 });
+        let length_ns = args.duration.unwrap_or(DEFAULT_LENGTH_AROUND).as_nanos() as u64;
+        // People set a mark after they have noticed something, so the span ends at the mark.
+        let lead_ns = if *when == When::LastMark { length_ns } else { length_ns / 2 };
+        let start_ns = at_ns.saturating_sub(lead_ns);
         question.span = start_ns..start_ns.saturating_add(length_ns);
     } else if let Some(length) = args.duration {
         question.span.end = recording.span().start.saturating_add(length.as_nanos() as u64);
@@ -118,63 +124,96 @@ fn read(path: &Path, mut question: Question, args: &Args) -> Result<Findings> {
     Ok(findings)
 }
 
-async fn watch(shared: &Shared, question: Question, length: Duration) -> Result<Findings> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
+async fn analyse_live(shared: &Shared, question: Question, args: &Args) -> Result<Findings> {
+    let mut signals = Signals::listen(&[Signal::INT])?;
     let mut options = shared.options();
-    (options.event_buffer_bytes, options.past_events) =
-        (Some(crate::source::EVENT_BUFFER_BYTES), true);
-    let (mut machine, mut analysis) = (Machine::open(&options), Analysis::new(question));
-    let first = machine.sample();
-    ensure!(!(first.devices.is_empty() && first.clients.is_empty()), NO_GPU);
-    let (end, period) = (Instant::now() + length, shared.interval().min(Duration::from_secs(1)));
+    options.event_buffer_bytes = Some(EVENT_BUFFER_BYTES);
+    options.past_events = true;
+    let mut watch = Watch::start(options, shared.interval().min(LONGEST_INTERVAL));
+    let length = args.duration.unwrap_or(DEFAULT_LENGTH_LIVE);
+    watch.remote.stop_after(length);
+
+    let first = watch.next().await?.context("sampling stopped")?;
+    ensure!(!has_no_gpu(&first), NO_GPU);
+    let mut analysis = Analysis::new(question);
     analysis.add(Arc::new(first));
     if stderr().is_terminal() {
-        say(&format!("watching for {}; Ctrl-C answers sooner", show(length.as_nanos() as u64)));
+        let length = text::duration(length.as_nanos() as u64);
+        say(&format!("watching for {length}; Ctrl-C answers sooner"));
     }
-    let (mut due, mut is_over) = (Instant::now() + period, false);
-    while !is_over {
-        is_over = tokio::select! {
-            () = sleep_until((Instant::now() + crate::source::COLLECT_EVERY).min(due).min(end)) => Instant::now() >= end,
-            _ = interrupt.recv() => true,
-        };
-        if machine.collect_events() || is_over || Instant::now() >= due {
-            analysis.add(Arc::new(machine.sample()));
-            due = Instant::now() + period;
+    loop {
+        tokio::select! {
+            next = watch.next() => match next? {
+                Some(sample) => analysis.add(Arc::new(sample)),
+                None => return Ok(analysis.finish()),
+            },
+            _ = signals.next() => watch.remote.stop(),
         }
     }
-    Ok(analysis.finish())
 }
 
-fn hint_at_others(findings: &Findings) {
-    let users = || findings.devices.iter().flat_map(|device| &device.users);
-    if users().next().is_some() && !users().any(|user| user.wanted) {
-        let mut names: Vec<String> =
-            users().map(|user| name(user.party.name.as_deref())).take(20).collect();
-        names.sort();
-        names.dedup();
+fn render(before: Option<&Findings>, findings: &Findings, format: TableOrJson) -> Result<Vec<u8>> {
+    let mut out = Vec::new();
+    if let Some(before) = before {
+        let comparison = Comparison::new(before, findings);
+        match format {
+            TableOrJson::Table => comparison.write(&mut out)?,
+            TableOrJson::Json => write_json(&mut out, &comparison)?,
+        }
+    } else {
+        match format {
+            TableOrJson::Table => write_report(&mut out, findings)?,
+            TableOrJson::Json => write_findings(&mut out, findings)?,
+        }
+    }
+    Ok(out)
+}
+
+/// Whether any process that used a GPU is one that the user asked about.
+fn has_wanted_process(findings: &Findings) -> bool {
+    findings.devices.iter().flat_map(|device| &device.users).any(|user| user.wanted)
+}
+
+/// When no process matches, the likely cause is a mistyped name, so this lists the real ones.
+fn hint_at_other_processes(findings: &Findings) {
+    if has_wanted_process(findings) {
+        return;
+    }
+    let mut names = Vec::new();
+    for user in findings.devices.iter().flat_map(|device| &device.users).take(MOST_HINTS) {
+        names.push(text::name(user.party.name.as_deref()));
+    }
+    names.sort();
+    names.dedup();
+    if !names.is_empty() {
         say(&format!("no process matches; these used the GPU: {}", names.join(", ")));
     }
 }
 
-fn judge(findings: &Findings, limit: Duration, picks_processes: bool) -> Result<i32> {
-    let (worst_ns, limit_ns) = (findings.worst_stall_ns(), limit.as_nanos() as u64);
+fn reason_to_fail(findings: &Findings, limit: Duration) -> Option<String> {
+    let limit_ns = limit.as_nanos() as u64;
+    let worst_ns = findings.worst_stall_ns();
     if worst_ns > limit_ns {
-        say(&format!("a job was held up for {}, which is over {}", show(worst_ns), show(limit_ns)));
-        return Ok(CONDITION_NOT_MET);
+        let worst = text::duration(worst_ns);
+        let limit = text::duration(limit_ns);
+        return Some(format!("a job was held up for {worst}, which is over {limit}"));
     }
     if findings.hangs.iter().any(|hang| hang.run.length_ns > limit_ns) {
-        say("a job hung");
-        return Ok(CONDITION_NOT_MET);
+        return Some("a job hung".into());
     }
-    if let Some(reason) = findings.devices.iter().find_map(|device| device.doubt()) {
-        bail!("--fail-over cannot be judged: {reason}");
+    None
+}
+
+/// Having seen no stall counts as a pass only if a stall would have been seen.
+fn reason_to_doubt(findings: &Findings, picks_processes: bool) -> Option<String> {
+    if let Some(doubt) = findings.devices.iter().find_map(|device| device.doubt()) {
+        return Some(doubt.to_string());
     }
-    let is_about_anyone =
-        findings.devices.iter().flat_map(|device| &device.users).any(|user| user.wanted);
-    ensure!(
-        !findings.devices.is_empty() && (is_about_anyone || !picks_processes),
-        "--fail-over cannot be judged: there was no such process"
-    );
-    ensure!(findings.lost_events == 0, "--fail-over cannot be judged: events were lost");
-    Ok(0)
+    if findings.devices.is_empty() || (picks_processes && !has_wanted_process(findings)) {
+        return Some("there was no such process".into());
+    }
+    if findings.lost_events > 0 {
+        return Some("events were lost".into());
+    }
+    None
 }
