@@ -2,6 +2,7 @@
 
 mod args;
 mod busy;
+mod child;
 mod config;
 mod doctor;
 mod export;

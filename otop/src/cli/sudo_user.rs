@@ -1,88 +1,67 @@
 //! The user behind sudo. Files and child processes belong to this user, not to root.
 
-use std::ffi::OsString;
+use std::ffi::CString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, io, thread};
+
+use rustix::process::{Gid, Uid, geteuid};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use uzers::os::unix::UserExt;
+use uzers::{User, get_user_by_uid};
 
 use crate::record::files::FileOwner;
-use rustix::process::{Gid, Uid};
-use uzers::os::unix::UserExt;
 
-/// `None` unless otop is root by way of sudo.
+/// The kernel allows a process no more groups than this.
+const NGROUPS_MAX: usize = 65_536;
+
+/// Returns `None` unless otop is root by way of sudo.
 pub fn sudo_user() -> Option<FileOwner> {
-    let number = |name| std::env::var(name).ok()?.parse().ok();
-    rustix::process::geteuid()
-        .is_root()
-        .then_some(FileOwner { uid: number("SUDO_UID")?, gid: number("SUDO_GID")? })
+    if !geteuid().is_root() {
+        return None;
+    }
+    let uid = env::var("SUDO_UID").ok()?.parse().ok()?;
+    let gid = env::var("SUDO_GID").ok()?.parse().ok()?;
+    Some(FileOwner { uid, gid })
 }
 
+/// The home folder of the user behind sudo, or otop's own without sudo.
 pub fn home() -> Option<PathBuf> {
     match sudo_user() {
-        Some(sudo_user) => Some(uzers::get_user_by_uid(sudo_user.uid)?.home_dir().into()),
-        None => std::env::home_dir(),
+        Some(user) => Some(get_user_by_uid(user.uid)?.home_dir().into()),
+        None => env::home_dir(),
     }
 }
 
-/// Does some work on files as the sudo_user, on a thread that gives up root.
-pub fn with_own_rights<T: Send>(
-    work: impl FnOnce() -> std::io::Result<T> + Send,
-) -> std::io::Result<T> {
+/// Does some work on files with that user's rights, on a thread that gives up root.
+pub fn with_own_rights<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     let Some(FileOwner { uid, gid }) = sudo_user() else { return work() };
-    let as_sudo_user = || {
-        let groups =
-            uzers::get_user_by_uid(uid).map(|user| member_groups(&user, gid)).unwrap_or_default();
-        rustix::thread::set_thread_groups(&Vec::from_iter(groups.into_iter().map(Gid::from_raw)))?;
-        rustix::thread::set_thread_res_gid(None, Gid::from_raw(gid), None)?;
-        rustix::thread::set_thread_res_uid(None, Uid::from_raw(uid), None)?;
+    let work_as_user = || {
+        let mut groups = Vec::new();
+        if let Some(user) = get_user_by_uid(uid) {
+            groups.extend(groups_of(&user, gid).into_iter().map(Gid::from_raw));
+        }
+        set_thread_groups(&groups)?;
+        set_thread_res_gid(None, Gid::from_raw(gid), None)?;
+        set_thread_res_uid(None, Uid::from_raw(uid), None)?;
         work()
     };
-    std::thread::scope(|scope| scope.spawn(as_sudo_user).join())
-        .unwrap_or_else(|_| Err(std::io::Error::other("its thread stopped")))
-}
-
-/// `words` are never none.
-pub fn command(words: &[OsString]) -> Command {
-    let mut command = Command::new(&words[0]);
-    run_as_sudo_user(command.args(&words[1..]));
-    command
-}
-
-/// A message, and the exit code that a shell would give.
-pub fn cannot_run(words: &[OsString], error: &std::io::Error) -> (String, i32) {
-    let (status, fix) = match error.kind() {
-        std::io::ErrorKind::NotFound => (127, "; under sudo, give its full path"),
-        _ => (126, ""),
-    };
-    (format!("cannot run {}: {error}{fix}", words[0].display()), status)
-}
-
-/// A shell leaves its loop at Ctrl-C only if the program died of it.
-pub fn share_an_interrupt(status: i32) {
-    if status == 128 + libc::SIGINT && is_in_foreground() {
-        // SAFETY: they have no preconditions.
-        unsafe {
-            libc::signal(libc::SIGINT, libc::SIG_DFL);
-            libc::raise(libc::SIGINT);
-        }
+    match thread::scope(|scope| scope.spawn(work_as_user).join()) {
+        Ok(result) => result,
+        Err(_) => Err(io::Error::other("its thread stopped")),
     }
 }
 
-/// Then a key such as Ctrl-C signals otop and its command alike.
-pub fn is_in_foreground() -> bool {
-    let group = std::fs::File::open("/dev/tty")
-        .ok()
-        .and_then(|terminal| rustix::termios::tcgetpgrp(terminal).ok());
-    group == Some(rustix::process::getpgrp())
-}
-
-/// Gives a command the sudo_user's user, groups and home.
-fn run_as_sudo_user(command: &mut Command) {
+/// Makes a command run as that user, with the user's groups and home.
+pub fn hand_over(command: &mut Command) {
     let Some(FileOwner { uid, gid }) = sudo_user() else { return };
     let mut groups = vec![gid];
-    if let Some(user) = uzers::get_user_by_uid(uid) {
-        groups.extend(member_groups(&user, gid));
-        command.env("HOME", user.home_dir()).env("USER", user.name()).env("LOGNAME", user.name());
+    if let Some(user) = get_user_by_uid(uid) {
+        groups.extend(groups_of(&user, gid));
+        command.env("HOME", user.home_dir());
+        command.env("USER", user.name());
+        command.env("LOGNAME", user.name());
     }
     groups.sort_unstable();
     groups.dedup();
@@ -92,19 +71,20 @@ fn run_as_sudo_user(command: &mut Command) {
             let failed = libc::setgroups(groups.len(), groups.as_ptr()) != 0
                 || libc::setgid(gid) != 0
                 || libc::setuid(uid) != 0;
-            if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
-        })
-    };
+            if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+        });
+    }
 }
 
-fn member_groups(user: &uzers::User, gid: u32) -> Vec<u32> {
-    const MOST_GROUPS: usize = 65_536;
-    let Ok(name) = std::ffi::CString::new(user.name().as_encoded_bytes()) else {
+/// Returns `main_group` and every group that lists the user as a member.
+fn groups_of(user: &User, main_group: u32) -> Vec<u32> {
+    let Ok(name) = CString::new(user.name().as_encoded_bytes()) else {
         return Vec::new();
     };
-    let (mut groups, mut count) = (vec![gid; MOST_GROUPS], MOST_GROUPS as libc::c_int);
+    let mut groups = vec![main_group; NGROUPS_MAX];
+    let mut count = NGROUPS_MAX as libc::c_int;
     // SAFETY: the list has room for `count` groups.
-    unsafe { libc::getgrouplist(name.as_ptr(), gid, groups.as_mut_ptr(), &raw mut count) };
+    unsafe { libc::getgrouplist(name.as_ptr(), main_group, groups.as_mut_ptr(), &raw mut count) };
     groups.truncate(count as usize);
     groups
 }

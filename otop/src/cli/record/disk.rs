@@ -1,0 +1,96 @@
+//! The thread that writes a recording, so that a slow disk does not hold up the sampling.
+
+use std::io::{self, IsTerminal, Write, stderr};
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Args;
+use crate::cli::say;
+use crate::cli::sudo_user::sudo_user;
+use crate::record::{Destination, Recorder, Written};
+use crate::sample::Sample;
+use crate::text;
+
+/// How many samples may wait for a slow disk.
+const BACKLOG: usize = 16;
+const CLEAR_LINE: &str = "\r\x1b[K";
+
+pub struct DiskWriter {
+    path: PathBuf,
+    entries: SyncSender<Entry>,
+    thread: JoinHandle<(Written, io::Result<()>)>,
+}
+
+pub struct Entry {
+    pub sample: Sample,
+    /// Whether a flight recorder should write out all that it holds.
+    pub save: bool,
+}
+
+impl DiskWriter {
+    pub fn start(args: &Args) -> Result<Self> {
+        let path = args.output.clone();
+        let destination = Destination {
+            path: path.clone(),
+            owner: sudo_user(),
+            replace: args.force,
+            max_bytes: args.max_size,
+            keep: args.keep,
+        };
+        let mut recorder = Recorder::create(destination)
+            .with_context(|| format!("cannot create {}", path.display()))?;
+        // A progress line would get in the way of a command's own output.
+        let shows_progress = args.command.is_empty() && stderr().is_terminal();
+        let (entries, receiver) = sync_channel(BACKLOG);
+        let thread = thread::spawn(move || {
+            let result = write_all(&mut recorder, receiver, shows_progress);
+            if shows_progress {
+                let _ = write!(stderr(), "{CLEAR_LINE}");
+            }
+            (recorder.written, result)
+        });
+        Ok(Self { path, entries, thread })
+    }
+
+    /// Returns false once writing has failed. [`finish`](Self::finish) then says why.
+    pub fn send(&self, entry: Entry) -> bool {
+        self.entries.send(entry).is_ok()
+    }
+
+    /// Closes the recording, and tells the user what it holds.
+    pub fn finish(self) -> Result<()> {
+        drop(self.entries);
+        let (written, result) = self.thread.join().map_err(|_| anyhow!("the writer stopped"))?;
+        let path = self.path.display();
+        say(&format!("wrote {path}: {}", summary(written)));
+        if written.lost_events > 0 {
+            say("if the buffer ran full, a larger --buffer loses fewer events");
+        }
+        result.with_context(|| format!("cannot write more to {path}, which holds all up to here"))
+    }
+}
+
+fn write_all(
+    recorder: &mut Recorder,
+    entries: Receiver<Entry>,
+    shows_progress: bool,
+) -> io::Result<()> {
+    for entry in entries {
+        recorder.add(entry.sample, entry.save)?;
+        if shows_progress {
+            let so_far = summary(recorder.written);
+            let _ = write!(stderr(), "{CLEAR_LINE}recording, Ctrl-C stops: {so_far}\r");
+        }
+    }
+    recorder.close()
+}
+
+fn summary(written: Written) -> String {
+    let Written { bytes, duration_ns, jobs, lost_events } = written;
+    let duration = text::duration(duration_ns);
+    let size = text::bytes(bytes);
+    format!("{duration}, {jobs} jobs, {lost_events} events lost, {size}")
+}

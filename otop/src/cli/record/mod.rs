@@ -1,0 +1,186 @@
+//! `otop record`: write every job and all readings to a file.
+
+mod args;
+mod disk;
+
+use std::time::Duration;
+
+use anyhow::Result;
+pub use args::Args;
+use disk::{DiskWriter, Entry};
+use rustix::process::{Signal, Uid, geteuid};
+
+use super::args::Shared;
+use super::child::{self, Child};
+use super::live::{NO_GPU, has_no_gpu};
+use super::mark::Inbox;
+use super::messages::NotePrinter;
+use super::signals::Signals;
+use super::sudo_user::sudo_user;
+use super::{FAILURE, SUCCESS, say};
+use crate::playback::triggers::Triggers;
+use crate::sample::Sample;
+use crate::source::{Watch, monotonic_ns};
+
+/// Each sample becomes one block of the file, and a crash loses the block under way.
+const LONGEST_BLOCK: Duration = Duration::from_secs(1);
+/// With SIGXFSZ caught, a limit on the file's size is an error like a full disk.
+const SIGNALS: [Signal; 6] =
+    [Signal::USR1, Signal::CHILD, Signal::INT, Signal::TERM, Signal::HUP, Signal::XFSZ];
+
+/// Returns the exit code, which is the command's if there is one.
+pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
+    // This comes before anything slow, so that an early signal still closes the file.
+    let mut signals = Signals::listen(&SIGNALS)?;
+    let session = Session::start(shared, args).await?;
+    if args.command.is_empty() {
+        session.record(&mut signals, None).await?;
+        return Ok(SUCCESS);
+    }
+
+    let mut child = match Child::spawn(child::command(&args.command)) {
+        Ok(child) => child,
+        Err(cannot_run) => {
+            say(&cannot_run.message);
+            session.watch.remote.stop();
+            session.record(&mut signals, None).await?;
+            return Ok(cannot_run.exit_code);
+        }
+    };
+    let recorded = session.record(&mut signals, Some(&mut child)).await;
+    if let Err(error) = &recorded {
+        say(&format!("{error:#}"));
+    }
+    // The command goes on, whatever became of the recording.
+    let exit_code = wait_for(&mut child, &mut signals).await;
+    if exit_code == SUCCESS && recorded.is_err() {
+        return Ok(FAILURE);
+    }
+    Ok(exit_code)
+}
+
+async fn wait_for(child: &mut Child, signals: &mut Signals) -> i32 {
+    loop {
+        if let Some(exit_code) = child.reap() {
+            return exit_code;
+        }
+        let signal = signals.next().await;
+        if matches!(signal, Signal::TERM | Signal::HUP) {
+            child.send(signal);
+        }
+    }
+}
+
+/// A recording under way.
+struct Session {
+    watch: Watch,
+    disk: DiskWriter,
+    marks: Option<Inbox>,
+    notes: NotePrinter,
+    /// Only a flight recorder, which `--keep` makes, has triggers.
+    triggers: Option<Triggers>,
+    /// When SIGUSR1 came, until the sample that covers that moment has arrived.
+    save_request_ns: Option<u64>,
+}
+
+impl Session {
+    /// Returns once the probes are attached, so that a command is recorded from its start.
+    async fn start(shared: &Shared, args: &Args) -> Result<Self> {
+        let disk = DiskWriter::start(args)?;
+        let marks = listen_for_marks(args);
+        let mut options = shared.options();
+        options.event_buffer_bytes = Some(args.buffer as u32);
+        let watch = Watch::start(options, shared.interval().min(LONGEST_BLOCK));
+        if let Some(duration) = args.duration {
+            watch.remote.stop_after(duration);
+        }
+        let mut triggers = None;
+        if args.keep.is_some() {
+            triggers = Some(Triggers { wait: args.on_wait, run: args.on_run });
+        }
+        let notes = NotePrinter::default();
+        let mut session = Self { watch, disk, marks, notes, triggers, save_request_ns: None };
+        if let Some(first) = session.watch.next().await? {
+            session.add(first);
+        }
+        Ok(session)
+    }
+
+    /// Records until the time is up, a signal or the command's end says so, or the disk fails.
+    async fn record(mut self, signals: &mut Signals, mut child: Option<&mut Child>) -> Result<()> {
+        let sampled = loop {
+            tokio::select! {
+                next = self.watch.next() => match next {
+                    Ok(Some(sample)) => self.add(sample),
+                    Ok(None) => break Ok(()),
+                    Err(error) => break Err(error),
+                },
+                signal = signals.next() => self.obey(signal, child.as_deref_mut()),
+            }
+        };
+        self.disk.finish()?;
+        sampled
+    }
+
+    fn obey(&mut self, signal: Signal, child: Option<&mut Child>) {
+        let should_stop = match (signal, child) {
+            (Signal::USR1, _) => {
+                self.save_request_ns = Some(monotonic_ns());
+                self.watch.remote.sample_now();
+                false
+            }
+            (Signal::INT | Signal::TERM | Signal::HUP, None) => true,
+            (Signal::CHILD, Some(child)) => child.reap().is_some(),
+            (Signal::TERM | Signal::HUP, Some(child)) => !child.send(signal),
+            // The terminal sends SIGINT to the command as well, and the command decides.
+            _ => false,
+        };
+        if should_stop {
+            self.watch.remote.stop();
+        }
+    }
+
+    fn add(&mut self, mut sample: Sample) {
+        // A recording's engine time is worked out from its jobs, so the totals are left out.
+        sample.rings.clear();
+        // The first sample covers no time, and so has no place for a mark.
+        if let Some(marks) = &mut self.marks
+            && !sample.span().is_empty()
+        {
+            sample.timeline.marks = marks.take_before(sample.monotonic_ns);
+        }
+        if has_no_gpu(&sample) {
+            self.notes.say_new(&[NO_GPU.into()]);
+        } else {
+            self.notes.say_new(&sample.notes);
+        }
+        let reason = self.reason_to_save(&sample);
+        if let Some(reason) = &reason {
+            say(&format!("saving: {reason}"));
+        }
+        if !self.disk.send(Entry { sample, save: reason.is_some() }) {
+            self.watch.remote.stop();
+        }
+    }
+
+    fn reason_to_save(&mut self, sample: &Sample) -> Option<String> {
+        let triggers = self.triggers?;
+        if self.save_request_ns.take_if(|time_ns| *time_ns <= sample.monotonic_ns).is_some() {
+            return Some("SIGUSR1".into());
+        }
+        triggers.reason(sample)
+    }
+}
+
+fn listen_for_marks(args: &Args) -> Option<Inbox> {
+    let mut allowed_uids = vec![Uid::ROOT.as_raw(), geteuid().as_raw()];
+    allowed_uids.extend(sudo_user().map(|user| user.uid));
+    allowed_uids.extend(&args.marks_from);
+    match Inbox::open(allowed_uids) {
+        Ok(inbox) => Some(inbox),
+        Err(error) => {
+            say(&format!("this recording takes no marks: {error}"));
+            None
+        }
+    }
+}
