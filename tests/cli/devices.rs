@@ -9,7 +9,9 @@ use crate::tree::{CARD, Tree, assert_has};
 const DEVICE: &str = "sys/class/drm/card0/device";
 
 fn write_all(tree: &Tree, folder: &str, files: &[(&str, &str)]) {
-    files.iter().for_each(|(name, text)| tree.write(&format!("{folder}/{name}"), text));
+    for (name, text) in files {
+        tree.write(&format!("{folder}/{name}"), text);
+    }
 }
 
 fn rocm() -> Tree {
@@ -158,7 +160,9 @@ fn percents(value: &Value, found: &mut Vec<f64>) {
         found.extend(inner.as_f64().filter(|_| key.ends_with("_percent") && key != "cpu_percent"));
         percents(inner, found);
     }
-    value.as_array().into_iter().flatten().for_each(|inner| percents(inner, found));
+    for inner in value.as_array().into_iter().flatten() {
+        percents(inner, found);
+    }
 }
 
 const FILES: &[&str] = &[

@@ -11,7 +11,7 @@ fn json_keeps_its_contract() {
     assert_has(
         &snapshot["devices"][0],
         json!({"id": CARD, "driver": "amdgpu", "name": null, "busy_percent": 0.0, "power_watts": 182.0,
-               "memory_used_bytes": 2147483648u64, "memory_total_bytes": null, "temperature_celsius": null}),
+               "memory_used_bytes": 2_147_483_648_u64, "memory_total_bytes": null, "temperature_celsius": null}),
     );
     let game = &snapshot["processes"][0];
     assert_has(
@@ -67,7 +67,7 @@ fn a_device_seen_only_in_fdinfo_is_listed() {
 fn without_a_terminal_it_prints_a_table() {
     let (table, _) = Tree::desktop().run("");
     let lines: Vec<String> =
-        table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
+        table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(lines[2..4], ["0 0000:03:00.0 amdgpu - 0.0 gfx 0.0", "memory 2.0 GiB, power 182 W"]);
     assert_eq!(lines[6], "42 42000 0 0.0 - 1.0 GiB 1.0 us game");
 }

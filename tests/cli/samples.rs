@@ -85,7 +85,9 @@ fn every_fdinfo_reads_right() {
             row["engines"].as_object().unwrap().keys().map(String::as_str).collect();
         assert_eq!(names.join(" "), engines, "{file}");
     }
-    NOT_CLIENTS.iter().for_each(|file| assert_eq!(read(file), json!([])));
+    for file in NOT_CLIENTS {
+        assert_eq!(read(file), json!([]));
+    }
     assert_eq!(
         read("i915-dgpu")[0]["memory_regions"]["local0"],
         json!({"total_bytes": 21_896 << 10, "resident_bytes": 19_848 << 10, "shared_bytes": 4 << 20,

@@ -60,7 +60,7 @@ fn recorded_desktops_match_their_drivers_ledgers() {
         let ledger = std::fs::read_to_string(folder.join(desktop).join("jobs.txt")).unwrap();
         let mut true_ns: BTreeMap<&str, u64> = BTreeMap::new();
         for line in ledger.lines().filter(|line| !line.starts_with('#') && line.contains(" gfx ")) {
-            let fields = Vec::from_iter(line.split(' '));
+            let fields: Vec<&str> = line.split(' ').collect();
             let [started_ns, done_ns] = [8, 9].map(|at| fields[at].parse::<u64>().unwrap());
             let within_ns = done_ns.min(end_ns).saturating_sub(started_ns.max(start_ns));
             *true_ns.entry(fields[2]).or_default() += within_ns;

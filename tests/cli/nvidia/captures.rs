@@ -165,10 +165,12 @@ fn every_xml_capture_reads_as_nvidia_smi_read_it() {
             &snapshot["devices"][0],
             json!({"driver_version": driver, "cuda_version": cuda}),
         );
-        gpus.iter().for_each(|&gpu| check_gpu(&snapshot, gpu));
-        memory
-            .into_iter()
-            .for_each(|(place, expected)| assert_has(snapshot.pointer(&place).unwrap(), expected));
+        for &gpu in &gpus {
+            check_gpu(&snapshot, gpu);
+        }
+        for (place, expected) in memory {
+            assert_has(snapshot.pointer(&place).unwrap(), expected);
+        }
     }
 }
 

@@ -5,7 +5,9 @@ use crate::tree::{assert_has, pids};
 
 fn with_processes(pids: &[u32]) -> Tree {
     let tree = machine();
-    pids.iter().for_each(|pid| tree.write(&format!("proc/{pid}/comm"), format!("program-{pid}\n")));
+    for pid in pids {
+        tree.write(&format!("proc/{pid}/comm"), format!("program-{pid}\n"));
+    }
     tree
 }
 

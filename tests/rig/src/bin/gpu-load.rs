@@ -54,7 +54,7 @@ fn main() -> Result<()> {
     for _ in 0..args.orphans {
         otop_rig::process::spawn(&args.name, || {
             loop {
-                std::thread::park()
+                std::thread::park();
             }
         })?;
     }

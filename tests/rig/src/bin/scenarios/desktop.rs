@@ -198,7 +198,7 @@ pub fn game_beside_the_compositor() -> Result<()> {
         let is_steady = |tick: &&Value| {
             steady.contains(&window(tick).start) && steady.contains(&window(tick).end)
         };
-        let ticks = Vec::from_iter(report.ticks.iter().filter(is_steady));
+        let ticks: Vec<&Value> = report.ticks.iter().filter(is_steady).collect();
         ensure!(ticks.len() >= 2, "too few ticks");
         for tick in ticks {
             let busy_ns = number(&tick["devices"][0]["engines"]["gfx"]["busy_ns"]);

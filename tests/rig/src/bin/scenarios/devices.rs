@@ -54,10 +54,9 @@ pub fn suspended_card() -> Result<()> {
 }
 
 pub fn unbound_card() -> Result<()> {
-    let ids = |tick: &Value| {
-        Vec::from_iter(
-            tick["devices"].as_array().into_iter().flatten().map(|device| device["id"].clone()),
-        )
+    let ids = |tick: &Value| -> Vec<Value> {
+        let devices = tick["devices"].as_array().into_iter().flatten();
+        devices.map(|device| device["id"].clone()).collect()
     };
     modprobe("testgpu")?;
     let mut otop = Otop::start("300ms")?;

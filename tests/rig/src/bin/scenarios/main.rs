@@ -164,7 +164,9 @@ fn main() -> Result<()> {
     {
         let scenarios =
             GROUPS.iter().filter(|(name, _)| name == group).flat_map(|(_, scenarios)| *scenarios);
-        scenarios.for_each(|(name, _)| println!("{name}"));
+        for (name, _) in scenarios {
+            println!("{name}");
+        }
         return Ok(());
     }
     ensure!(support::guest::is_guest(), "run these with `cargo xtask vm`");

@@ -72,7 +72,7 @@ pub fn real_drivers() -> Result<()> {
         xe()?;
         intel::xe_totals()?;
     } else {
-        println!("    SKIPPED xe: this kernel has none")
+        println!("    SKIPPED xe: this kernel has none");
     }
     user_queues()
 }

@@ -35,9 +35,9 @@ pub fn preempting_ring() -> Result<()> {
     let msm = "testgpu cards=1 name=msm rings=ring1,ring0 engines=gpu,gpu units=0,0 priorities=0,1";
     for (engine, engines) in [("gfx", AMDGPU_ENGINES), ("gpu", &["gpu", "gpu"][..])] {
         if engine == "gfx" {
-            modprobe_amdgpu("")?
+            modprobe_amdgpu("")?;
         } else {
-            modprobe(msm)?
+            modprobe(msm)?;
         }
         let frames = Load::new(Job::new(ms(2)).ring(gpu::GFX_HIGH), 260).pause(us(7_950));
         let reports = watch(|| {
