@@ -1,21 +1,27 @@
 //! A thread for calls into a driver, which may be slow or never return.
+//!
+//! The sampling thread calls [`Worker::ask`] early in a tick and [`Worker::answer`] late in it,
+//! so that all workers run at the same time.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::thread;
 use std::time::{Duration, Instant};
 
-/// How long a tick waits for an answer. One that takes longer is the next tick's.
+/// How long a tick waits for an answer. An answer that takes longer goes to a later tick.
 const PATIENCE: Duration = Duration::from_millis(200);
 const STUCK_AFTER: Duration = Duration::from_secs(3);
 
-/// Dropping it ends the thread, without waiting for that.
+/// A handle on a thread that gives answers of type `A`. Dropping the handle makes the thread end,
+/// but does not wait for that.
 pub struct Worker<A> {
     requests: Sender<()>,
     answers: Receiver<A>,
-    asked: Option<Instant>,
+    /// When the request that is still open was made.
+    asked_at: Option<Instant>,
     has_answered: bool,
 }
 
-/// The thread's end.
+/// The worker thread's side of the two channels.
 pub struct Port<A> {
     requests: Receiver<()>,
     answers: Sender<A>,
@@ -23,43 +29,59 @@ pub struct Port<A> {
 
 pub enum Answer<A> {
     Fresh(A),
+    /// There is no answer yet, or nothing was asked. The previous answer is still good enough.
     Late,
+    /// The thread has not answered for seconds, or has died. The previous answer is out of date.
     Stuck,
 }
 
 impl<A> Port<A> {
+    /// Calls `answer` once for each request, until the [`Worker`] is dropped.
     pub fn serve(self, mut answer: impl FnMut() -> A) {
-        while self.requests.recv().is_ok() && self.answers.send(answer()).is_ok() {}
+        while self.requests.recv().is_ok() {
+            if self.answers.send(answer()).is_err() {
+                break;
+            }
+        }
     }
 }
 
 impl<A: Send + 'static> Worker<A> {
+    /// Starts a thread that runs `work`, which prepares what it needs and calls [`Port::serve`].
     pub fn spawn(name: &str, work: impl FnOnce(Port<A>) + Send + 'static) -> Self {
-        let ((requests, requests_end), (answers_end, answers)) = (channel(), channel());
-        let port = Port { requests: requests_end, answers: answers_end };
+        let (request_sender, request_receiver) = channel();
+        let (answer_sender, answer_receiver) = channel();
+        let port = Port { requests: request_receiver, answers: answer_sender };
         // A thread that cannot start never answers, and so counts as stuck.
-        let _ = std::thread::Builder::new().name(name.into()).spawn(move || work(port));
-        Self { requests, answers, asked: None, has_answered: false }
+        let _ = thread::Builder::new().name(name.into()).spawn(move || work(port));
+        Self {
+            requests: request_sender,
+            answers: answer_receiver,
+            asked_at: None,
+            has_answered: false,
+        }
     }
 
-    /// Does nothing while the previous request is open.
+    /// Makes a request, unless the previous one is still open.
     pub fn ask(&mut self) {
-        if self.asked.is_none() {
-            self.asked = Some(Instant::now());
+        if self.asked_at.is_none() {
+            self.asked_at = Some(Instant::now());
             let _ = self.requests.send(());
         }
     }
 
-    /// The first answer is waited for in full: there is nothing to show without it.
+    /// Waits for the answer to the open request, for a limited time from when it was made.
     pub fn answer(&mut self) -> Answer<A> {
-        let Some(asked) = self.asked else { return Answer::Late };
+        let Some(asked_at) = self.asked_at else { return Answer::Late };
+        // The first answer gets more time, because there is nothing to show without it.
         let patience = if self.has_answered { PATIENCE } else { STUCK_AFTER };
-        match self.answers.recv_timeout(patience.saturating_sub(asked.elapsed())) {
+        match self.answers.recv_timeout(patience.saturating_sub(asked_at.elapsed())) {
             Ok(answer) => {
-                (self.asked, self.has_answered) = (None, true);
+                self.asked_at = None;
+                self.has_answered = true;
                 Answer::Fresh(answer)
             }
-            Err(RecvTimeoutError::Timeout) if asked.elapsed() < STUCK_AFTER => Answer::Late,
+            Err(RecvTimeoutError::Timeout) if asked_at.elapsed() < STUCK_AFTER => Answer::Late,
             Err(_) => Answer::Stuck,
         }
     }
