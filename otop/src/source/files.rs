@@ -1,23 +1,29 @@
 //! Reading the small text files of /proc and /sys, or of a copy of them.
 
 use std::borrow::Cow;
+use std::fs::DirEntry;
 use std::io;
 use std::path::Path;
 use std::str::FromStr;
 
+use encoding_rs::{Encoding, UTF_8};
+use rustix::buffer::spare_capacity;
 use rustix::fs::{Mode, OFlags};
 
-/// Far more than any file that is read here has a reason to hold.
+/// This is far more than any file that is read here has a reason to hold.
 const LARGEST_FILE: usize = 64 * 1024;
+/// Each read has room for at least this many bytes.
+const SMALLEST_READ: usize = 2048;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// Reads up to [`LARGEST_FILE`] bytes. Never blocks on a pipe in a copied tree.
+/// Reads up to [`LARGEST_FILE`] bytes. It does not block on a pipe in a copied tree.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
     let file = rustix::fs::open(path, flags, Mode::empty())?;
     let mut bytes = Vec::new();
     while bytes.len() < LARGEST_FILE {
-        bytes.reserve(2048);
-        if rustix::io::read(&file, rustix::buffer::spare_capacity(&mut bytes))? == 0 {
+        bytes.reserve(SMALLEST_READ);
+        if rustix::io::read(&file, spare_capacity(&mut bytes))? == 0 {
             break;
         }
     }
@@ -25,46 +31,85 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A file's text, without the padding and marks that copying it may have added.
+/// Reads a file as text, cleaned up by [`text_of`].
 pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(text_of(&read_bytes(path)?))
 }
 
-/// As [`read_text`], for a file that has been read.
-pub fn text_of(bytes: &[u8]) -> String {
-    let text = decode(bytes);
-    let trimmed = text.trim_matches(|c: char| c.is_whitespace() || c == '\0' || c == '\u{feff}');
-    trimmed.to_owned()
-}
-
-/// UTF-8, or UTF-16 with a byte order mark.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let unit: fn([u8; 2]) -> u16 = match bytes.first_chunk() {
-        Some([0xff, 0xfe]) => u16::from_le_bytes,
-        Some([0xfe, 0xff]) => u16::from_be_bytes,
-        _ => {
-            return str::from_utf8(bytes)
-                .map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
-        }
-    };
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-        .into()
-}
-
+/// Reads a file that holds a single value.
 pub fn read_value<T: FromStr>(path: &Path) -> Option<T> {
     read_text(path).ok()?.parse().ok()
 }
 
-/// The entries of a folder whose names are numbers.
+/// Decodes a file's bytes. It trims white space, and the padding and byte order mark that copying
+/// the file may have added.
+pub fn text_of(bytes: &[u8]) -> String {
+    let is_padding = |c: char| c.is_whitespace() || c == '\0' || c == BYTE_ORDER_MARK;
+    decode(bytes).trim_matches(is_padding).to_owned()
+}
+
+/// Decodes UTF-8, or UTF-16 that starts with a byte order mark. The mark stays in the text, and
+/// invalid sequences become U+FFFD.
+pub fn decode(mut bytes: &[u8]) -> Cow<'_, str> {
+    let encoding = match Encoding::for_bom(bytes) {
+        Some((encoding, _mark_length)) => encoding,
+        None => UTF_8,
+    };
+    if encoding != UTF_8 && !bytes.len().is_multiple_of(2) {
+        // A stray byte at the end of UTF-16, such as an added newline, must not spoil the last value.
+        bytes = &bytes[..bytes.len() - 1];
+    }
+    let (text, _had_errors) = encoding.decode_without_bom_handling(bytes);
+    text
+}
+
+/// Finds the first line that has `key` before its `separator`, and returns what comes after.
+/// Case and surrounding white space do not matter.
+pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
+    for line in text.lines() {
+        if let Some((name, value)) = line.split_once(separator)
+            && name.trim().eq_ignore_ascii_case(key)
+        {
+            return Some(value.trim());
+        }
+    }
+    None
+}
+
+/// The entries of a folder, in no particular order. A folder that cannot be read has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    folder.read_dir().into_iter().flatten().filter_map(Result::ok)
+}
+
+/// Those names in a folder that are numbers, in ascending order.
 pub fn numbered_entries(folder: &Path) -> io::Result<Vec<u32>> {
-    let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.parse().ok();
-    let mut numbers: Vec<u32> = folder.read_dir()?.flatten().filter_map(number).collect();
+    let mut numbers = Vec::new();
+    for entry in folder.read_dir()?.filter_map(Result::ok) {
+        if let Some(name) = entry.file_name().to_str()
+            && let Ok(number) = name.parse()
+        {
+            numbers.push(number);
+        }
+    }
     numbers.sort_unstable();
     Ok(numbers)
 }
 
-/// The value of the first line that reads `key`, `separator`, value.
-pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
-    let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
-    pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_byte_order_mark_chooses_the_encoding_and_stays_in_the_text() {
+        assert_eq!(decode(b"42"), "42");
+        assert_eq!(decode(b"\xef\xbb\xbf42"), "\u{feff}42");
+        assert_eq!(decode(b"\xff\xfe4\x002\x00"), "\u{feff}42");
+        assert_eq!(decode(b"\xfe\xff\x004\x002"), "\u{feff}42");
+    }
+
+    #[test]
+    fn invalid_bytes_are_replaced_and_half_a_utf16_unit_is_dropped() {
+        assert_eq!(decode(b"4\xff2"), "4\u{fffd}2");
+        assert_eq!(text_of(b"\xff\xfe4\x002\x00\n"), "42");
+    }
 }

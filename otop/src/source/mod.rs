@@ -3,6 +3,7 @@
 
 mod check;
 mod clients;
+mod clock;
 mod descriptor;
 mod ebpf;
 mod fdinfo;
@@ -21,6 +22,8 @@ mod visits;
 mod worker;
 
 pub use check::{Check, Status};
+use clock::clock_ns;
+pub use clock::monotonic_ns;
 pub use fdinfo::parse as parse_fdinfo;
 pub use files::decode as decode_text;
 pub(crate) use live::Watch;
@@ -28,14 +31,3 @@ pub use live::{Remote, watch, watch_steered};
 pub use machine::{COLLECT_EVERY, EVENT_BUFFER_BYTES, Machine, Options};
 pub use process::send_signal;
 pub use process::tasks::Tasks;
-use rustix::time::ClockId;
-
-/// The clock of every `_ns` time.
-pub fn monotonic_ns() -> u64 {
-    clock_ns(ClockId::Monotonic)
-}
-
-fn clock_ns(clock: ClockId) -> u64 {
-    let now = rustix::time::clock_gettime(clock);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}

@@ -1,62 +1,105 @@
-//! The CPU's energy counters.
+//! The CPU's energy counters, from the RAPL zones in `/sys/class/powercap`.
+//!
+//! A zone's folder is named `intel-rapl:0`, and that of a part of the zone `intel-rapl:0:1`.
+//! What follows the prefix is called the zone's id here.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::files::{read_text, read_value};
-use super::monotonic_ns;
-use crate::sample::RailReading;
+use super::clock::monotonic_ns;
+use super::files::{entries, read_text, read_value};
+use crate::sample::{RailReading, Text};
 
-/// AMD's zones have this name too. `intel-rapl-mmio` only repeats the package.
-const ZONE: &str = "intel-rapl:";
+/// AMD's zones have this prefix too. It leaves out `intel-rapl-mmio`, which repeats the package.
+const ZONE_PREFIX: &str = "intel-rapl:";
+const MICROJOULES_PER_JOULE: f64 = 1e6;
 
 #[derive(Default)]
-pub struct Rapl(Vec<(PathBuf, RailReading)>);
+pub struct Rapl {
+    zones: Vec<Zone>,
+}
 
-fn joules(path: &Path) -> Option<f64> {
-    read_value(path).map(|microjoules: u64| microjoules as f64 / 1e6)
+struct Zone {
+    /// Such as `package-0` or `package-0/core`.
+    name: Text,
+    counter: PathBuf,
+    /// The value at which the counter wraps around.
+    range_joules: Option<f64>,
 }
 
 impl Rapl {
     pub fn find(sysfs: &Path) -> Self {
-        let root = sysfs.join("class/powercap");
-        let subfolders = |folder: &Path| {
-            Vec::from_iter(
-                folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()),
-            )
-        };
-        let number =
-            |folder: &Path| Some(folder.file_name()?.to_str()?.strip_prefix(ZONE)?.to_owned());
-        let mut zones = std::collections::BTreeMap::new();
-        for outer in subfolders(&root) {
-            let Some(own) = number(&outer) else { continue };
-            // A copied tree may have a zone only inside its parent.
-            zones.extend(
-                subfolders(&outer).into_iter().filter_map(|inner| Some((number(&inner)?, inner))),
-            );
-            zones.insert(own, outer);
+        let folders = find_zone_folders(&sysfs.join("class/powercap"));
+        let mut zones = Vec::new();
+        for (id, folder) in &folders {
+            let Some(name) = full_name(id, &folders) else { continue };
+            zones.push(Zone {
+                name: name.into(),
+                counter: folder.join("energy_uj"),
+                range_joules: read_joules(&folder.join("max_energy_range_uj")),
+            });
         }
-        let name = |number: &str| {
-            Some(read_text(&zones.get(number)?.join("name")).ok()?.to_ascii_lowercase())
-        };
-        let zone = |(number, folder): (&String, &PathBuf)| {
-            let parent = number.split_once(':').and_then(|(parent, _)| name(parent));
-            let own = name(number)?;
-            let reading = RailReading {
-                name: parent.map_or(own.clone(), |parent| format!("{parent}/{own}")).into(),
-                range_joules: joules(&folder.join("max_energy_range_uj")),
-                ..RailReading::default()
-            };
-            Some((folder.join("energy_uj"), reading))
-        };
-        Self(zones.iter().filter_map(zone).collect())
+        Self { zones }
     }
 
     pub fn read(&self) -> Vec<RailReading> {
-        let read = |(path, base): &(PathBuf, RailReading)| RailReading {
-            joules: joules(path),
-            read_ns: monotonic_ns(),
-            ..base.clone()
-        };
-        self.0.iter().map(read).collect()
+        self.zones.iter().map(Zone::read).collect()
     }
+}
+
+impl Zone {
+    fn read(&self) -> RailReading {
+        RailReading {
+            name: self.name.clone(),
+            joules: read_joules(&self.counter),
+            range_joules: self.range_joules,
+            read_ns: monotonic_ns(),
+        }
+    }
+}
+
+/// Returns every zone's folder by the zone's id.
+fn find_zone_folders(powercap: &Path) -> BTreeMap<String, PathBuf> {
+    let mut folders = BTreeMap::new();
+    for (id, folder) in zones_in(powercap) {
+        // The kernel lists every zone at the top, but a copied tree may have a zone only inside
+        // its parent.
+        folders.extend(zones_in(&folder));
+        folders.insert(id, folder);
+    }
+    folders
+}
+
+/// Returns the id and folder of each zone that is directly inside `folder`.
+fn zones_in(folder: &Path) -> Vec<(String, PathBuf)> {
+    let mut zones = Vec::new();
+    for entry in entries(folder) {
+        if let Some(name) = entry.file_name().to_str()
+            && let Some(id) = name.strip_prefix(ZONE_PREFIX)
+        {
+            zones.push((id.to_owned(), entry.path()));
+        }
+    }
+    zones
+}
+
+/// A zone's name, after that of its parent if it has one.
+fn full_name(id: &str, folders: &BTreeMap<String, PathBuf>) -> Option<String> {
+    let parent_folder = id.split_once(':').and_then(|(parent_id, _)| folders.get(parent_id));
+    let parent_name = parent_folder.and_then(|folder| read_name(folder));
+    let name = read_name(folders.get(id)?)?;
+    match parent_name {
+        Some(parent_name) => Some(format!("{parent_name}/{name}")),
+        None => Some(name),
+    }
+}
+
+fn read_name(folder: &Path) -> Option<String> {
+    let name = read_text(&folder.join("name")).ok()?;
+    Some(name.to_ascii_lowercase())
+}
+
+fn read_joules(path: &Path) -> Option<f64> {
+    let microjoules: u64 = read_value(path)?;
+    Some(microjoules as f64 / MICROJOULES_PER_JOULE)
 }

@@ -1,69 +1,48 @@
 //! Reading files that can block, without blocking the sampling thread.
 //!
 //! A driver writes a client's fdinfo under locks that a hung submission can hold for ever.
-//! A helper thread reads such files. When it gets stuck in one, it is left to that file,
-//! and a new helper reads the others.
+//! A helper thread therefore reads such files. When it gets stuck in one, it is abandoned there,
+//! and a new helper reads the other files.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use std::{io, mem};
 
+use super::clock::monotonic_ns;
 use super::files::read_bytes;
-use super::monotonic_ns;
 
 /// A file that takes longer than this counts as blocked.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// After this many newly blocked files, the rest are left for the next tick.
 const MOST_BLOCKED_AT_ONCE: usize = 2;
-/// Each blocked file keeps a thread.
+/// Each blocked file keeps a thread, so nothing more is read while this many are blocked.
 const MOST_BLOCKED: usize = 64;
 
+/// The function that reads one file. Tests put in one that hangs.
+type ReadFn = fn(&Path) -> io::Result<Vec<u8>>;
+
+/// The outcome of reading one file.
 pub enum Contents {
     Read {
         bytes: Vec<u8>,
         read_ns: u64,
     },
     Failed,
-    /// Its driver does not answer, or the file's turn did not come because of one that does not.
+    /// The file's driver does not answer, or other blocked files kept it from being tried.
     Blocked,
 }
 
 pub struct Reader {
-    read: fn(&Path) -> io::Result<Vec<u8>>,
-    /// The files of a copied tree enter no driver, and are read in place.
+    read: ReadFn,
+    /// The files of a copied tree cannot block, so the calling thread reads them itself.
     can_block: bool,
     helper: Option<Helper>,
-    /// The helpers that were left behind, by the file that each is stuck in.
+    /// The threads of abandoned helpers, by the file that each is stuck in.
     blocked: HashMap<PathBuf, JoinHandle<()>>,
-}
-
-struct Helper {
-    thread: JoinHandle<()>,
-    batches: Sender<Vec<PathBuf>>,
-    /// It sends on this once for each batch, so that a tick is woken once.
-    finished: Receiver<()>,
-    progress: Arc<Mutex<Progress>>,
-}
-
-#[derive(Default)]
-struct Progress {
-    contents: Vec<Contents>,
-    abandoned: bool,
-}
-
-fn lock(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
-    progress.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn read_now(read: fn(&Path) -> io::Result<Vec<u8>>, path: &Path) -> Contents {
-    match read(path) {
-        Ok(bytes) => Contents::Read { bytes, read_ns: monotonic_ns() },
-        Err(_) => Contents::Failed,
-    }
 }
 
 impl Reader {
@@ -80,70 +59,126 @@ impl Reader {
         if !self.can_block {
             return paths.iter().map(|path| read_now(self.read, path)).collect();
         }
-        self.blocked.retain(|_, helper| !helper.is_finished());
-        let mut all = Vec::from_iter(paths.iter().map(|_| Contents::Blocked));
-        let mut unread = Vec::from_iter(0..paths.len());
+        // A thread that has ended got its answer after all, so its file may be tried again.
+        self.blocked.retain(|_, thread| !thread.is_finished());
+
+        let mut results: Vec<Contents> = paths.iter().map(|_| Contents::Blocked).collect();
+        let mut unread: Vec<usize> = (0..paths.len()).collect();
         for _ in 0..MOST_BLOCKED_AT_ONCE {
             unread.retain(|&index| !self.blocked.contains_key(&paths[index]));
             if unread.is_empty() || self.blocked.len() >= MOST_BLOCKED {
                 break;
             }
-            let read = self.read_batch(unread.iter().map(|&index| paths[index].clone()).collect());
-            for (index, contents) in unread.drain(..read.len()).zip(read) {
-                all[index] = contents;
+            let batch: Vec<PathBuf> = unread.iter().map(|&index| paths[index].clone()).collect();
+            let answers = self.read_batch(&batch);
+            for (index, contents) in unread.drain(..answers.len()).zip(answers) {
+                results[index] = contents;
             }
         }
-        all
+        results
     }
 
-    /// Returns the contents up to the first file that blocks.
-    fn read_batch(&mut self, paths: Vec<PathBuf>) -> Vec<Contents> {
+    /// Returns the contents of the files that come before the first one that blocks.
+    fn read_batch(&mut self, paths: &[PathBuf]) -> Vec<Contents> {
         let Some(helper) = self.helper.take().or_else(|| Helper::spawn(self.read)) else {
             return Vec::new();
         };
-        let _ = helper.batches.send(paths.clone());
-        let mut count_before = 0;
-        while helper.finished.recv_timeout(PATIENCE).is_err() {
-            let mut progress = lock(&helper.progress);
-            let count = progress.contents.len();
-            if count == count_before {
-                progress.abandoned = true;
-                let read = std::mem::take(&mut progress.contents);
-                drop(progress);
-                self.blocked.extend(paths.into_iter().nth(count).map(|path| (path, helper.thread)));
-                return read;
+        match helper.read(paths) {
+            Batch::Complete(contents) => {
+                self.helper = Some(helper);
+                contents
             }
-            count_before = count;
+            Batch::Abandoned(contents) => {
+                if let Some(stuck_in) = paths.get(contents.len()) {
+                    self.blocked.insert(stuck_in.clone(), helper.thread);
+                }
+                contents
+            }
         }
-        let read = std::mem::take(&mut lock(&helper.progress).contents);
-        self.helper = Some(helper);
-        read
     }
 }
 
+/// A thread that reads batches of files. It ends once this is dropped and its read has returned.
+struct Helper {
+    thread: JoinHandle<()>,
+    batches: Sender<Vec<PathBuf>>,
+    /// The thread sends on this once for each batch, so that the caller is not woken for each file.
+    finished: Receiver<()>,
+    progress: Arc<Mutex<Progress>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// What the thread has read of the current batch.
+    contents: Vec<Contents>,
+    /// Tells the thread to read no further files.
+    abandoned: bool,
+}
+
+enum Batch {
+    Complete(Vec<Contents>),
+    /// The helper got stuck after reading these, and cannot be used again.
+    Abandoned(Vec<Contents>),
+}
+
 impl Helper {
-    /// The thread ends when its helper is dropped and its current read returns.
-    fn spawn(read: fn(&Path) -> io::Result<Vec<u8>>) -> Option<Self> {
-        let (batches, received_batches) = channel::<Vec<PathBuf>>();
-        let (report_finished, finished) = channel();
+    fn spawn(read: ReadFn) -> Option<Self> {
+        let (batches, batch_receiver) = channel();
+        let (finished_sender, finished) = channel();
         let progress = Arc::new(Mutex::new(Progress::default()));
-        let shared = progress.clone();
-        let work = move || {
-            for paths in received_batches {
-                for path in &paths {
-                    let contents = read_now(read, path);
-                    let mut progress = lock(&shared);
-                    if progress.abandoned {
-                        return;
-                    }
-                    progress.contents.push(contents);
-                }
-                let _ = report_finished.send(());
-            }
-        };
-        let thread = std::thread::Builder::new().name("otop-files".into()).spawn(work).ok()?;
+        let shared_progress = Arc::clone(&progress);
+        let thread = thread::Builder::new()
+            .name("otop-files".into())
+            .spawn(move || serve(read, &batch_receiver, &finished_sender, &shared_progress))
+            .ok()?;
         Some(Self { thread, batches, finished, progress })
     }
+
+    /// Waits for as long as the thread finishes at least one file in each [`PATIENCE`].
+    fn read(&self, paths: &[PathBuf]) -> Batch {
+        let _ = self.batches.send(paths.to_vec());
+        let mut count_before = 0;
+        while self.finished.recv_timeout(PATIENCE).is_err() {
+            let mut progress = lock(&self.progress);
+            if progress.contents.len() == count_before {
+                progress.abandoned = true;
+                return Batch::Abandoned(mem::take(&mut progress.contents));
+            }
+            count_before = progress.contents.len();
+        }
+        Batch::Complete(mem::take(&mut lock(&self.progress).contents))
+    }
+}
+
+/// The body of a helper's thread.
+fn serve(
+    read: ReadFn,
+    batches: &Receiver<Vec<PathBuf>>,
+    finished: &Sender<()>,
+    progress: &Mutex<Progress>,
+) {
+    for paths in batches {
+        for path in &paths {
+            let contents = read_now(read, path);
+            let mut progress = lock(progress);
+            if progress.abandoned {
+                return;
+            }
+            progress.contents.push(contents);
+        }
+        let _ = finished.send(());
+    }
+}
+
+fn read_now(read: ReadFn, path: &Path) -> Contents {
+    match read(path) {
+        Ok(bytes) => Contents::Read { bytes, read_ns: monotonic_ns() },
+        Err(_) => Contents::Failed,
+    }
+}
+
+fn lock(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
+    progress.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
@@ -155,7 +190,7 @@ mod tests {
     static DRIVER_LOCK: Mutex<()> = Mutex::new(());
     static HUNG_READS: AtomicUsize = AtomicUsize::new(0);
 
-    /// Each file holds its own name.
+    /// Each file holds its own name. Reading `hung` blocks while the test holds the lock.
     fn read(path: &Path) -> io::Result<Vec<u8>> {
         if path == Path::new("hung") {
             HUNG_READS.fetch_add(1, Ordering::SeqCst);
@@ -173,10 +208,11 @@ mod tests {
             Contents::Blocked => "blocked".into(),
         };
         for _ in 0..1_000 {
-            if Vec::from_iter(reader.read_all(&paths).into_iter().map(text)) == expected {
+            let texts: Vec<String> = reader.read_all(&paths).into_iter().map(text).collect();
+            if texts == expected {
                 return;
             }
-            std::thread::sleep(Duration::from_millis(10));
+            thread::sleep(Duration::from_millis(10));
         }
         panic!("the reader never gave {expected:?}");
     }
