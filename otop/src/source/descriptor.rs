@@ -112,7 +112,7 @@ impl Descriptor {
             }
         };
         let by_node = candidate.node.as_deref().and_then(|node| context.sysfs.device_of_node(node));
-        let by_driver = || context.sysfs.device_of_driver(info.driver.as_deref()?);
+        let by_driver = || context.sysfs.only_device_of_driver(info.driver.as_deref()?);
         let device = match (&info.address, by_node.or_else(by_driver)) {
             (Some(address), _) if info.driver.is_some() => address.clone(),
             (_, Some(device)) => device.id.clone(),

@@ -1,38 +1,48 @@
-//! ROCm's processes, from the files of AMD's compute driver. Reading these
-//! wakes no GPU, and unlike opening `/dev/kfd` does not make otop one of them.
+//! ROCm's processes, from the sysfs files of KFD, which is AMD's compute driver.
+//!
+//! Reading these files wakes no GPU. Unlike opening `/dev/kfd`, it also does not turn otop into
+//! one of the processes that they list.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Check;
+use super::clock::NS_PER_MILLISECOND;
 use super::files::{field, numbered_entries, read_text, read_value};
 use super::sysfs::Sysfs;
 use super::worker::{Answer, Worker};
 use crate::sample::{ContextReading, Text};
 
-/// Each context, with its process's pid on the host.
-type Contexts = Vec<(u32, ContextReading)>;
+/// KFD's own number for a GPU.
+type GpuId = u64;
+
+/// KFD's topology lists the CPUs too, under this id.
+const NOT_A_GPU: GpuId = 0;
+
+/// One process's use of one GPU.
+#[derive(Clone)]
+pub struct RocmContext {
+    /// KFD names a process by its pid on the host, even inside a container.
+    pub host_pid: u32,
+    /// Its `process` is left for the caller to fill in.
+    pub reading: ContextReading,
+}
 
 pub struct Kfd {
     root: PathBuf,
-    /// The files enter the driver, so a thread reads them. There is none without KFD.
+    /// Reading the files runs the driver's code, which can block, so a worker does it.
+    /// A machine without KFD has no worker.
     worker: Option<Worker<Report>>,
     last: Report,
     /// The generation of sysfs whose devices the worker knows.
     generation: u64,
 }
 
+/// The worker's answer.
 #[derive(Default)]
 struct Report {
     has_devices: bool,
-    contexts: Contexts,
-}
-
-/// The worker's side.
-struct Files {
-    root: PathBuf,
-    /// The devices by KFD's own numbers for them.
-    devices: BTreeMap<u64, Text>,
+    contexts: Vec<RocmContext>,
 }
 
 impl Kfd {
@@ -43,107 +53,136 @@ impl Kfd {
 
     pub fn check(&self) -> Check {
         match self.root.join("proc").read_dir() {
-            Ok(_) => Check::working(
-                "kfd",
-                "ROCm's processes and their memory; their load stays unattributed",
-            ),
+            Ok(_) => {
+                let detail = "ROCm's processes and their memory; their load stays unattributed";
+                Check::working("kfd", detail)
+            }
             Err(_) if !self.last.has_devices => Check::off("kfd", "no GPU here runs ROCm"),
-            Err(error) => Check::failed(
-                "kfd",
-                format!("ROCm's processes are missing ({error}): run otop with sudo"),
-            ),
+            Err(error) => {
+                let detail = format!("ROCm's processes are missing ({error}): run otop with sudo");
+                Check::failed("kfd", detail)
+            }
         }
     }
 
-    /// Starts this tick's reading.
+    /// Starts this tick's reading, with a new worker if a device has come or gone.
     pub fn ask(&mut self, sysfs: &Sysfs) {
         if self.generation != sysfs.generation {
             self.generation = sysfs.generation;
             self.last = Report::default();
-            self.worker = self.root.exists().then(|| spawn(self.root.clone(), sysfs.nodes()));
+            self.worker = if self.root.exists() {
+                Some(spawn_worker(self.root.clone(), sysfs.ids_by_node()))
+            } else {
+                None
+            };
         }
         if let Some(worker) = &mut self.worker {
             worker.ask();
         }
     }
 
-    pub fn collect(&mut self) -> Contexts {
-        match self.worker.as_mut().map(Worker::answer) {
-            Some(Answer::Fresh(report)) => self.last = report,
-            Some(Answer::Stuck) => {
-                for (_, context) in &mut self.last.contexts {
-                    context.memory_bytes = None;
-                    context.evicted_ns = None;
+    /// Returns the latest contexts. While the driver is stuck, they lack the figures that age.
+    pub fn collect(&mut self) -> Vec<RocmContext> {
+        let Some(worker) = &mut self.worker else { return Vec::new() };
+        match worker.answer() {
+            Answer::Fresh(report) => self.last = report,
+            Answer::Late => {}
+            Answer::Stuck => {
+                for context in &mut self.last.contexts {
+                    context.reading.memory_bytes = None;
+                    context.reading.evicted_ns = None;
                 }
             }
-            Some(Answer::Late) | None => {}
         }
         self.last.contexts.clone()
     }
 }
 
-/// `by_node` has the devices by the names of their DRM nodes.
-fn spawn(root: PathBuf, by_node: BTreeMap<String, Text>) -> Worker<Report> {
+fn spawn_worker(root: PathBuf, ids_by_node: BTreeMap<String, Text>) -> Worker<Report> {
     Worker::spawn("otop-kfd", move |port| {
-        let files = Files { devices: Files::find_devices(&root, &by_node), root };
-        port.serve(|| files.read());
+        let devices = find_devices(&root, &ids_by_node);
+        port.serve(|| read_report(&root, &devices));
     })
 }
 
-impl Files {
-    fn read(&self) -> Report {
-        let mut report = Report { has_devices: !self.devices.is_empty(), contexts: Vec::new() };
-        if report.has_devices {
-            for pid in numbered_entries(&self.root.join("proc")).unwrap_or_default() {
-                report.contexts.extend(self.contexts(pid).into_iter().map(|found| (pid, found)));
-            }
+/// Returns otop's id for each GPU in KFD's topology.
+fn find_devices(root: &Path, ids_by_node: &BTreeMap<String, Text>) -> BTreeMap<GpuId, Text> {
+    let topology = root.join("topology/nodes");
+    let mut devices = BTreeMap::new();
+    for number in numbered_entries(&topology).unwrap_or_default() {
+        let folder = topology.join(number.to_string());
+        if let Some(gpu_id) = read_value::<GpuId>(&folder.join("gpu_id"))
+            && gpu_id != NOT_A_GPU
+            && let Ok(properties) = read_text(&folder.join("properties"))
+            && let Some(device) = device_id(&properties, ids_by_node)
+        {
+            devices.insert(gpu_id, device);
         }
-        report
     }
+    devices
+}
 
-    fn find_devices(root: &Path, by_node: &BTreeMap<String, Text>) -> BTreeMap<u64, Text> {
-        let nodes = root.join("topology/nodes");
-        let device = |node: u32| {
-            let gpu_id = read_value(&nodes.join(format!("{node}/gpu_id"))).filter(|&id| id != 0)?;
-            let properties = read_text(&nodes.join(format!("{node}/properties"))).ok()?;
-            let number = |key| field(&properties, key, ' ')?.parse::<u32>().ok();
-            let by_address = || {
-                let (domain, place) = (number("domain").unwrap_or(0), number("location_id")?);
-                Some(
-                    format!(
-                        "{domain:04x}:{:02x}:{:02x}.{}",
-                        place >> 8,
-                        place >> 3 & 31,
-                        place & 7
-                    )
-                    .into(),
-                )
-            };
-            let device = by_node.get(&format!("renderD{}", number("drm_render_minor")?));
-            Some((gpu_id, device.cloned().or_else(by_address)?))
-        };
-        numbered_entries(&nodes).unwrap_or_default().into_iter().filter_map(device).collect()
+/// Identifies a GPU by its render node, or by its PCI address if sysfs does not list that node.
+fn device_id(properties: &str, ids_by_node: &BTreeMap<String, Text>) -> Option<Text> {
+    let property = |key| field(properties, key, ' ')?.parse::<u32>().ok();
+    let render_node = format!("renderD{}", property("drm_render_minor")?);
+    if let Some(id) = ids_by_node.get(&render_node) {
+        return Some(id.clone());
     }
+    let domain = property("domain").unwrap_or(0);
+    Some(pci_address(domain, property("location_id")?).into())
+}
 
-    /// A process has files for every GPU, and uses those where it has queues or memory.
-    fn contexts(&self, pid: u32) -> Vec<ContextReading> {
-        let folder = self.root.join(format!("proc/{pid}"));
-        let queues = numbered_entries(&folder.join("queues")).unwrap_or_default().into_iter();
-        let queues: Vec<u64> = queues
-            .filter_map(|queue| read_value(&folder.join(format!("queues/{queue}/gpuid"))))
-            .collect();
-        let context = |(gpu_id, device): (&u64, &Text)| {
-            let memory_bytes = read_value(&folder.join(format!("vram_{gpu_id}")));
-            let queues = queues.iter().filter(|&id| id == gpu_id).count() as u32;
-            (queues > 0 || memory_bytes > Some(0)).then(|| ContextReading {
-                device: device.clone(),
-                memory_bytes,
-                queues: Some(queues),
-                evicted_ns: read_value(&folder.join(format!("stats_{gpu_id}/evicted_ms")))
-                    .and_then(|ms: u64| ms.checked_mul(1_000_000)),
-                ..ContextReading::default()
-            })
-        };
-        self.devices.iter().filter_map(context).collect()
+/// `location` has the bus, five bits of slot and three bits of function, from high to low.
+fn pci_address(domain: u32, location: u32) -> String {
+    let bus = location >> 8;
+    let slot = (location >> 3) & 0b1_1111;
+    let function = location & 0b111;
+    format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}")
+}
+
+fn read_report(root: &Path, devices: &BTreeMap<GpuId, Text>) -> Report {
+    if devices.is_empty() {
+        return Report::default();
     }
+    let mut contexts = Vec::new();
+    for host_pid in numbered_entries(&root.join("proc")).unwrap_or_default() {
+        for reading in read_process(&root.join(format!("proc/{host_pid}")), devices) {
+            contexts.push(RocmContext { host_pid, reading });
+        }
+    }
+    Report { has_devices: true, contexts }
+}
+
+/// Reads one process's folder. It has files for every GPU, but the process uses only those GPUs
+/// on which it has queues or memory.
+fn read_process(folder: &Path, devices: &BTreeMap<GpuId, Text>) -> Vec<ContextReading> {
+    let queue_gpus = gpu_of_each_queue(folder);
+    let mut readings = Vec::new();
+    for (gpu_id, device) in devices {
+        let memory_bytes: Option<u64> = read_value(&folder.join(format!("vram_{gpu_id}")));
+        let queues = queue_gpus.iter().filter(|&id| id == gpu_id).count() as u32;
+        if queues == 0 && memory_bytes.unwrap_or(0) == 0 {
+            continue;
+        }
+        let evicted_ms: Option<u64> =
+            read_value(&folder.join(format!("stats_{gpu_id}/evicted_ms")));
+        readings.push(ContextReading {
+            device: device.clone(),
+            memory_bytes,
+            queues: Some(queues),
+            evicted_ns: evicted_ms.and_then(|ms| ms.checked_mul(NS_PER_MILLISECOND)),
+            ..ContextReading::default()
+        });
+    }
+    readings
+}
+
+fn gpu_of_each_queue(process_folder: &Path) -> Vec<GpuId> {
+    let queues = process_folder.join("queues");
+    numbered_entries(&queues)
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(|queue| read_value(&queues.join(format!("{queue}/gpuid"))))
+        .collect()
 }

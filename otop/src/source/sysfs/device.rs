@@ -4,7 +4,8 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::sensors::SensorFiles;
+use super::sensor_files::SensorFiles;
+use super::sensors::{self, HardwareSensors};
 use super::sleep::{Access, SleepGuard};
 use super::{pci_names, units};
 use crate::drivers;
@@ -14,55 +15,65 @@ use crate::source::files::{field, read_text};
 use crate::source::reader::Reader;
 use crate::source::worker::{Answer, Worker};
 
+// The bits of panthor's `profiling` file. For other drivers, the file is a plain switch.
+const PANTHOR_DEVICE_PROFILING_CYCLES: u32 = 1 << 0;
+const PANTHOR_DEVICE_PROFILING_TIMESTAMP: u32 = 1 << 1;
+
+/// Where a device's files are.
 pub struct Place<'a> {
+    /// The device's own folder in sysfs.
     pub folder: &'a Path,
+    /// The folder of its first node, such as `class/drm/card0`, if it has one.
     pub card: Option<&'a Path>,
+    /// The text of the `uevent` file in its folder.
+    pub uevent: &'a str,
     pub sysfs: &'a Path,
     pub procfs: &'a Path,
+}
+
+impl Place<'_> {
+    pub fn driver(&self) -> Option<&str> {
+        field(self.uevent, "DRIVER", '=')
+    }
+
+    /// The PCI vendor and device in hexadecimal, such as `1002:73BF`.
+    pub fn pci_id(&self) -> Option<&str> {
+        field(self.uevent, "PCI_ID", '=')
+    }
 }
 
 pub struct Device {
     /// What is known without touching the hardware.
     pub identity: DeviceReading,
+    /// The names of the nodes that lead to it.
     pub nodes: BTreeSet<String>,
     pub guard: SleepGuard,
+    /// What the guard allows at this tick.
     pub access: Access,
     folder: PathBuf,
+    /// The memory counts, which can be read even while the device sleeps.
     memory: SensorFiles,
+    /// The worker for the sensors that ask the hardware, if there are any.
     hardware: Option<Worker<DeviceReading>>,
+    /// The worker's latest answer, for as long as the device stays active.
     last: Option<DeviceReading>,
 }
 
 impl Device {
-    pub fn new(id: Text, place: &Place, uevent: &str) -> Self {
-        let driver = field(uevent, "DRIVER", '=');
-        let nvidia_power = place.procfs.join(format!("driver/nvidia/gpus/{id}/power"));
-        let nvidia_power = (driver == Some("nvidia")).then_some(nvidia_power);
-        let mut identity = DeviceReading {
-            id,
-            driver: driver.map(Text::from),
-            name: pci_names::name(place.folder, uevent).map(Text::from),
-            integrated: SensorFiles::is_apu(place.folder, uevent),
-            engine_units: units::count(place.folder),
-            ..DeviceReading::default()
+    pub fn new(id: Text, place: &Place) -> Self {
+        let nvidia_power = match place.driver() {
+            Some("nvidia") => Some(place.procfs.join(format!("driver/nvidia/gpus/{id}/power"))),
+            _ => None,
         };
-        identity.sensors.driver_version = driver.and_then(|driver| driver_version(place, driver));
-
-        let (files, base) = (SensorFiles::of_hardware(place, uevent), identity.clone());
-        let hardware = (!files.is_empty()).then(|| {
-            Worker::spawn("otop-sensors", move |port| {
-                // Not before the first request, which says that the device is awake.
-                let fixed = LazyCell::new(|| files.read_fixed(base));
-                port.serve(|| files.read(fixed.clone()));
-            })
-        });
+        let identity = read_identity(id, place);
+        let hardware = spawn_worker(HardwareSensors::find(place), identity.clone());
         Self {
             identity,
             nodes: BTreeSet::new(),
             guard: SleepGuard::new(place.folder, place.card, nvidia_power),
             access: Access::default(),
             folder: place.folder.to_owned(),
-            memory: SensorFiles::of_memory(place),
+            memory: sensors::find_memory_files(place.folder),
             hardware,
             last: None,
         }
@@ -76,52 +87,93 @@ impl Device {
         !self.identity.driver.as_deref().is_some_and(drivers::is_display_only)
     }
 
+    /// Decides whether the device may be touched at this tick, and if so starts reading it.
     pub fn ask(&mut self, reader: &mut Reader, now_ns: u64) {
         self.guard.ask_nvidia(reader);
-        self.access = self.guard.access(now_ns);
-        if let (Access::Allowed, Some(hardware)) = (self.access, &mut self.hardware) {
+        self.access = self.guard.decide_access(now_ns);
+        if self.access == Access::Allowed
+            && let Some(hardware) = &mut self.hardware
+        {
             hardware.ask();
         }
     }
 
+    /// Returns this tick's reading. It has the hardware's sensors only if the device is active.
     pub fn collect(&mut self, reader: &mut Reader, now_ns: u64) -> DeviceReading {
-        let state = match (self.access, self.hardware.as_mut().map(Worker::answer)) {
-            (Access::Suspended, _) => State::Suspended,
-            (Access::Dozing, _) => State::Dozing,
-            (_, Some(Answer::Stuck)) => State::Stale,
-            (_, Some(Answer::Fresh(reading))) => {
-                if reading.load_percent > Some(0.0) {
-                    self.guard.saw_activity(now_ns);
-                }
-                self.last = Some(reading);
-                State::Active
-            }
-            _ => State::Active,
+        // A late answer is taken even from a sleeping device, or it would pass for a fresh one
+        // when the device wakes.
+        let answer = self.hardware.as_mut().map(Worker::answer);
+        let state = match self.access {
+            Access::Suspended => State::Suspended,
+            Access::Dozing => State::Dozing,
+            Access::Allowed if matches!(answer, Some(Answer::Stuck)) => State::Stale,
+            Access::Allowed => State::Active,
         };
-        self.last.take_if(|_| state != State::Active);
-        let reading = self.last.as_ref().unwrap_or(&self.identity).clone();
-        DeviceReading { state, ..self.memory.read_with(reader, reading) }
+        if state != State::Active {
+            self.last = None;
+        } else if let Some(Answer::Fresh(reading)) = answer {
+            if reading.load_percent.is_some_and(|load| load > 0.0) {
+                self.guard.saw_activity(now_ns);
+            }
+            self.last = Some(reading);
+        }
+
+        let mut reading = self.last.as_ref().unwrap_or(&self.identity).clone();
+        reading.state = state;
+        self.memory.read_without_blocking(reader, &mut reading);
+        reading
     }
 
+    /// Some drivers count engine time only while their `profiling` file switches that on.
     pub fn check(&self) -> Check {
-        let DeviceReading { id, driver, .. } = &self.identity;
-        let (name, driver) = (format!("device {id}"), driver.as_deref().unwrap_or("its driver"));
+        let name = format!("device {}", self.identity.id);
+        let driver = self.identity.driver.as_deref().unwrap_or("its driver");
         let profiling = self.folder.join("profiling");
-        if read_text(&profiling).is_ok_and(|mask| mask == "0") {
-            // panthor takes a mask, in which 2 asks for times.
-            let on = if driver == "panthor" { 3 } else { 1 };
-            let fix = format!("echo {on} | sudo tee {}", profiling.display());
-            return Check::failed(
-                name,
-                format!("{driver} has profiling off, so fdinfo lacks engine time: {fix}"),
-            );
+        let is_profiling_off = read_text(&profiling).is_ok_and(|value| value == "0");
+        if !is_profiling_off {
+            return Check::working(name, format!("run by {driver}"));
         }
-        Check::working(name, format!("run by {driver}"))
+        let value = match driver {
+            "panthor" => PANTHOR_DEVICE_PROFILING_CYCLES | PANTHOR_DEVICE_PROFILING_TIMESTAMP,
+            _ => 1,
+        };
+        let fix = format!("echo {value} | sudo tee {}", profiling.display());
+        let detail = format!("{driver} has profiling off, so fdinfo lacks engine time: {fix}");
+        Check::failed(name, detail)
     }
 }
 
-/// A module that came with the kernel has no version of its own.
-fn driver_version(place: &Place, driver: &str) -> Option<Text> {
-    let own = read_text(&place.sysfs.join(format!("module/{driver}/version")));
-    own.or_else(|_| read_text(&place.procfs.join("sys/kernel/osrelease"))).ok().map(Text::from)
+fn read_identity(id: Text, place: &Place) -> DeviceReading {
+    let mut identity = DeviceReading {
+        id,
+        driver: place.driver().map(Text::from),
+        name: pci_names::name(place).map(Text::from),
+        integrated: sensors::is_apu(place),
+        engine_units: units::count(place.folder),
+        ..DeviceReading::default()
+    };
+    identity.sensors.driver_version = driver_version(place);
+    identity
+}
+
+/// A module that came with the kernel has no version of its own, and gets the kernel's.
+fn driver_version(place: &Place) -> Option<Text> {
+    let driver = place.driver()?;
+    let version = read_text(&place.sysfs.join(format!("module/{driver}/version")))
+        .or_else(|_| read_text(&place.procfs.join("sys/kernel/osrelease")));
+    version.ok().map(Text::from)
+}
+
+fn spawn_worker(
+    sensors: HardwareSensors,
+    identity: DeviceReading,
+) -> Option<Worker<DeviceReading>> {
+    if sensors.is_empty() {
+        return None;
+    }
+    Some(Worker::spawn("otop-sensors", move |port| {
+        // The fixed figures wait for the first request, which shows that the device is awake.
+        let fixed = LazyCell::new(|| sensors.read_fixed(identity));
+        port.serve(|| sensors.read_changing(fixed.clone()));
+    }))
 }

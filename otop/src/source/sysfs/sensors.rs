@@ -1,21 +1,23 @@
-//! Which file gives which figure. Every one is optional, and is looked for once.
+//! Which file of sysfs gives which figure.
+//!
+//! Every file is optional. otop looks for all of them once, whatever the device's driver is, and
+//! then reads those that it found.
 
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
 use super::device::Place;
-use super::gpu_metrics;
-use super::values::*;
+use super::sensor_files::SensorFiles;
+use super::{gpu_metrics, values};
+use crate::drivers::AMDGPU;
 use crate::sample::{DeviceReading, Text, Throttle};
-use crate::source::files::{field, read_bytes, read_text, text_of};
-use crate::source::monotonic_ns;
-use crate::source::reader::{Contents, Reader};
+use crate::source::clock::monotonic_ns;
+use crate::source::files::{entries, read_bytes, read_text};
 
-/// Takes a file's text. `None` leaves the figure as it was.
-type Store = Box<dyn Fn(&mut DeviceReading, &str) -> Option<()> + Send>;
-
-const INTEL: &str = "8086";
+const INTEL_PCI_VENDOR: &str = "8086";
+/// How many fans and thermometers are looked for.
 const HWMON_CHANNELS: u32 = 8;
+/// Intel's drivers have a file for each reason to throttle, whose name ends in one of these.
 const INTEL_THROTTLES: [(&str, Throttle); 8] = [
     ("pl1", Throttle::Power),
     ("pl2", Throttle::Power),
@@ -27,203 +29,222 @@ const INTEL_THROTTLES: [(&str, Throttle); 8] = [
     ("prochot", Throttle::Thermal),
 ];
 
+/// Whether the GPU is part of an AMD processor. Only those have a northbridge voltage, `in1`.
+pub fn is_apu(place: &Place) -> bool {
+    place.driver() == Some(AMDGPU)
+        && first_entry(&place.folder.join("hwmon")).join("in1_input").exists()
+}
+
+/// Finds the memory counts, which the driver keeps itself and need not ask the hardware for.
+pub fn find_memory_files(device: &Path) -> SensorFiles {
+    let mut files = SensorFiles::default();
+    files.add(device.join("mem_info_vram_used"), values::number, |s| &mut s.memory_used_bytes);
+    files.add(device.join("mem_info_vram_total"), values::number, |s| &mut s.memory_total_bytes);
+    files.add(device.join("mem_info_gtt_used"), values::number, |s| &mut s.gtt_used_bytes);
+    files.add(device.join("mem_info_gtt_total"), values::number, |s| &mut s.gtt_total_bytes);
+    files
+}
+
+/// The files that ask the hardware, so that reading them keeps a device awake.
 #[derive(Default)]
-pub struct SensorFiles {
-    /// Read first, so that the plain files have the last word.
-    metrics: Option<PathBuf>,
-    changing: Vec<(PathBuf, Store)>,
-    fixed: Vec<(PathBuf, Store)>,
+pub struct HardwareSensors {
+    /// amdgpu's binary table of many sensors.
+    gpu_metrics: Option<PathBuf>,
+    changing: SensorFiles,
+    /// Figures that never change, and so are read once.
+    fixed: SensorFiles,
 }
 
-/// Adds the first of some files that exists, and says where its value goes.
-macro_rules! add {
-    ($list:expr, $paths:expr => $($field:ident).+ = $value:expr) => {
-        if let Some(path) = $paths.into_iter().find(|path: &PathBuf| path.exists()) {
-            let store = |reading: &mut DeviceReading, text: &str| {
-                reading.$($field).+ = Some($value(text)?);
-                Some(())
-            };
-            $list.push((path, Box::new(store)));
+impl HardwareSensors {
+    pub fn find(place: &Place) -> Self {
+        let mut sensors = Self::default();
+        sensors.add_amdgpu(place.folder);
+        let hwmon = first_entry(&place.folder.join("hwmon"));
+        sensors.add_power(place, &hwmon);
+        sensors.add_clocks(&hwmon);
+        sensors.add_fans(&hwmon);
+        sensors.add_temperatures(&hwmon);
+        sensors.add_intel(place);
+        sensors.add_devfreq(&first_entry(&place.folder.join("devfreq")));
+        sensors.add_pcie_link(place);
+        sensors
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.gpu_metrics.is_none() && self.changing.is_empty() && self.fixed.is_empty()
+    }
+
+    pub fn read_fixed(&self, mut reading: DeviceReading) -> DeviceReading {
+        self.fixed.read(&mut reading);
+        reading
+    }
+
+    pub fn read_changing(&self, mut reading: DeviceReading) -> DeviceReading {
+        // The table comes first, so that the plain files have the last word.
+        if let Some(path) = &self.gpu_metrics
+            && let Ok(table) = read_bytes(path)
+        {
+            gpu_metrics::decode(&table, &mut reading);
         }
-    };
-}
-
-impl SensorFiles {
-    /// amdgpu has a northbridge voltage on APUs only.
-    pub fn is_apu(device: &Path, uevent: &str) -> bool {
-        field(uevent, "DRIVER", '=') == Some("amdgpu")
-            && first_entry(&device.join("hwmon")).join("in1_input").exists()
-    }
-
-    /// The counts that the driver keeps itself, and need not ask the hardware for.
-    pub fn of_memory(place: &Place) -> Self {
-        let (mut files, at) = (Self::default(), |name| [place.folder.join(name)]);
-        add!(files.changing, at("mem_info_vram_used") => sensors.memory_used_bytes = count);
-        add!(files.changing, at("mem_info_vram_total") => sensors.memory_total_bytes = count);
-        add!(files.changing, at("mem_info_gtt_used") => sensors.gtt_used_bytes = count);
-        add!(files.changing, at("mem_info_gtt_total") => sensors.gtt_total_bytes = count);
-        files
-    }
-
-    pub fn of_hardware(place: &Place, uevent: &str) -> Self {
-        let mut files = Self::default();
-        files.add_amdgpu(place.folder);
-        files.add_hwmon(
-            &first_entry(&place.folder.join("hwmon")),
-            Self::is_apu(place.folder, uevent),
-        );
-        files.add_intel(place);
-        files.add_devfreq(&first_entry(&place.folder.join("devfreq")));
-        files.add_link(
-            place.folder,
-            field(uevent, "PCI_ID", '=').is_some_and(|id| id.starts_with(INTEL)),
-        );
-        files
+        reading.read_ns = monotonic_ns();
+        self.changing.read(&mut reading);
+        reading
     }
 
     fn add_amdgpu(&mut self, device: &Path) {
-        let at = |name| [device.join(name)];
-        self.metrics = Some(device.join("gpu_metrics")).filter(|path| path.exists());
-        add!(self.changing, at("gpu_busy_percent") => load_percent = percent);
-        add!(self.changing, at("mem_busy_percent") => sensors.memory_busy_percent = percent);
-        add!(self.changing, at("vcn_busy_percent") => sensors.video_percent = percent);
-        add!(self.changing, at("power_dpm_force_performance_level") => sensors.performance_state = word);
-        add!(self.changing, at("ras/umc_err_count") => sensors.ecc_corrected_errors = corrected);
-        add!(self.changing, at("ras/umc_err_count") => sensors.ecc_uncorrected_errors = uncorrected);
-        add!(self.fixed, at("pp_dpm_sclk") => sensors.core_clock_max_mhz = top_level);
-        add!(self.fixed, at("pp_dpm_mclk") => sensors.memory_clock_max_mhz = top_level);
+        self.gpu_metrics = Some(device.join("gpu_metrics")).filter(|path| path.exists());
+
+        let files = &mut self.changing;
+        files.add_with(device.join("gpu_busy_percent"), |reading, text| {
+            if let Some(percent) = values::percent(text) {
+                reading.load_percent = Some(percent);
+            }
+        });
+        files.add(device.join("mem_busy_percent"), values::percent, |s| &mut s.memory_busy_percent);
+        files.add(device.join("vcn_busy_percent"), values::percent, |s| &mut s.video_percent);
+        let level = device.join("power_dpm_force_performance_level");
+        files.add(level, values::word, |s| &mut s.performance_state);
+        let errors = device.join("ras/umc_err_count");
+        files.add(errors.clone(), values::corrected_errors, |s| &mut s.ecc_corrected_errors);
+        files.add(errors, values::uncorrected_errors, |s| &mut s.ecc_uncorrected_errors);
+
+        let files = &mut self.fixed;
+        files.add(device.join("pp_dpm_sclk"), values::highest_mhz, |s| &mut s.core_clock_max_mhz);
+        files.add(device.join("pp_dpm_mclk"), values::highest_mhz, |s| &mut s.memory_clock_max_mhz);
     }
 
-    fn add_hwmon(&mut self, hwmon: &Path, is_apu: bool) {
-        let at = |names: &[&str]| Vec::from_iter(names.iter().map(|name| hwmon.join(name)));
-        let power = at(&["power1_average", "power1_input"]);
-        if is_apu {
-            add!(self.changing, power => sensors.socket_power_watts = millionths);
+    fn add_power(&mut self, place: &Place, hwmon: &Path) {
+        let files = &mut self.changing;
+        let power = [hwmon.join("power1_average"), hwmon.join("power1_input")];
+        if is_apu(place) {
+            // An APU reports the power of the whole chip, with its CPU cores.
+            files.add_first_of(power, values::millionths, |s| &mut s.socket_power_watts);
         } else {
-            add!(self.changing, power => sensors.power_watts = millionths);
+            files.add_first_of(power, values::millionths, |s| &mut s.power_watts);
         }
-        let limits = at(&["power1_cap", "power1_max", "power2_cap", "power2_max"]);
-        add!(self.changing, limits => sensors.power_limit_watts = millionths_if_set);
-        add!(self.fixed, at(&["power1_crit"]) => power_ceiling_watts = millionths_if_set);
-        // xe counts the package in the second and the whole card, where it can, in the first.
-        add!(self.changing, at(&["energy2_input"]) => sensors.energy_joules = millionths_if_set);
-        add!(self.changing, at(&["energy1_input"]) => sensors.energy_joules = millionths_if_set);
-        add!(self.changing, at(&["freq1_input"]) => sensors.core_clock_mhz = hertz);
-        add!(self.changing, at(&["freq2_input"]) => sensors.memory_clock_mhz = hertz);
-        add!(self.changing, at(&["pwm1"]) => sensors.fan_percent = duty_cycle);
+        let limits =
+            ["power1_cap", "power1_max", "power2_cap", "power2_max"].map(|name| hwmon.join(name));
+        files.add_first_of(limits, values::millionths_if_set, |s| &mut s.power_limit_watts);
+
+        self.fixed.add_with(hwmon.join("power1_crit"), |reading, text| {
+            if let Some(watts) = values::millionths_if_set(text) {
+                reading.power_ceiling_watts = Some(watts);
+            }
+        });
+
+        // xe counts the package in the second channel and, where it can, the whole card in the
+        // first. The whole card is preferred, so it comes last.
+        for name in ["energy2_input", "energy1_input"] {
+            files.add(hwmon.join(name), values::millionths_if_set, |s| &mut s.energy_joules);
+        }
+    }
+
+    fn add_clocks(&mut self, hwmon: &Path) {
+        let files = &mut self.changing;
+        files.add(hwmon.join("freq1_input"), values::hertz_as_mhz, |s| &mut s.core_clock_mhz);
+        files.add(hwmon.join("freq2_input"), values::hertz_as_mhz, |s| &mut s.memory_clock_mhz);
+    }
+
+    fn add_fans(&mut self, hwmon: &Path) {
+        self.changing.add(hwmon.join("pwm1"), values::pwm_percent, |s| &mut s.fan_percent);
         for channel in 1..=HWMON_CHANNELS {
-            self.add(hwmon.join(format!("fan{channel}_input")), |reading, text| {
-                reading.sensors.fan_rpm = reading.sensors.fan_rpm.max(Some(count(text)?));
-                Some(())
-            });
+            self.changing.add_with(hwmon.join(format!("fan{channel}_input")), store_fastest_fan);
         }
-        // The first channel is the main one, and so is stored last.
+    }
+
+    fn add_temperatures(&mut self, hwmon: &Path) {
+        // The lowest channel gives the main temperature, so it comes last.
         for channel in (1..=HWMON_CHANNELS).rev() {
-            // The label comes from the driver too, so it waits for the first reading.
+            // Reading the label enters the driver too, so it waits for the first temperature.
             let label_path = hwmon.join(format!("temp{channel}_label"));
             let label = LazyCell::new(move || -> Text {
                 read_text(&label_path).unwrap_or_else(|_| format!("temp{channel}")).into()
             });
-            self.add(hwmon.join(format!("temp{channel}_input")), move |reading, text| {
-                let celsius = text.parse::<i32>().ok().map(|milli| f64::from(milli) / 1e3);
-                let celsius = celsius.filter(|celsius| (-60.0..200.0).contains(celsius))?;
-                reading.sensors.temperatures_celsius.insert(Text::clone(&label), celsius);
-                reading.sensors.temperature_celsius = Some(celsius);
-                Some(())
+            let input = hwmon.join(format!("temp{channel}_input"));
+            self.changing.add_with(input, move |reading, text| {
+                if let Some(celsius) = values::celsius(text) {
+                    reading.sensors.temperatures_celsius.insert(Text::clone(&label), celsius);
+                    reading.sensors.temperature_celsius = Some(celsius);
+                }
             });
         }
     }
 
+    /// i915 and xe have the same figures in different places.
     fn add_intel(&mut self, place: &Place) {
-        let (i915, xe) = (place.card.unwrap_or(place.folder), place.folder.join("tile0/gt0/freq0"));
-        add!(self.changing, [i915.join("gt_act_freq_mhz"), xe.join("act_freq")] => sensors.core_clock_mhz = count);
-        add!(self.fixed, [i915.join("gt_RP0_freq_mhz"), xe.join("rp0_freq")] => sensors.core_clock_max_mhz = count);
+        let i915 = place.card.unwrap_or(place.folder);
+        let xe = place.folder.join("tile0/gt0/freq0");
+        let clock = [i915.join("gt_act_freq_mhz"), xe.join("act_freq")];
+        self.changing.add_first_of(clock, values::number, |s| &mut s.core_clock_mhz);
+        let max_clock = [i915.join("gt_RP0_freq_mhz"), xe.join("rp0_freq")];
+        self.fixed.add_first_of(max_clock, values::number, |s| &mut s.core_clock_max_mhz);
+
         for (name, reason) in INTEL_THROTTLES {
-            let paths = [
-                i915.join(format!("gt/gt0/throttle_reason_{name}")),
-                xe.join(format!("throttle/reason_{name}")),
-            ];
-            for path in paths {
-                self.add(path, move |reading, text| {
-                    let active = count(text)? != 0;
-                    let reasons = reading.sensors.throttle_reasons.get_or_insert_default();
-                    reasons.extend((active && !reasons.contains(&reason)).then_some(reason));
-                    Some(())
-                });
-            }
+            let store = move |reading: &mut DeviceReading, text: &str| {
+                store_throttle(reading, reason, text);
+            };
+            self.changing.add_with(i915.join(format!("gt/gt0/throttle_reason_{name}")), store);
+            self.changing.add_with(xe.join(format!("throttle/reason_{name}")), store);
         }
     }
 
+    /// The GPUs of Arm systems report their clock through devfreq.
     fn add_devfreq(&mut self, devfreq: &Path) {
-        add!(self.changing, [devfreq.join("cur_freq")] => sensors.core_clock_mhz = hertz);
-        add!(self.fixed, [devfreq.join("max_freq")] => sensors.core_clock_max_mhz = hertz);
+        let clock = devfreq.join("cur_freq");
+        self.changing.add(clock, values::hertz_as_mhz, |s| &mut s.core_clock_mhz);
+        let max_clock = devfreq.join("max_freq");
+        self.fixed.add(max_clock, values::hertz_as_mhz, |s| &mut s.core_clock_max_mhz);
     }
 
-    /// Recent AMD and Intel cards have a switch inside, and the GPU's own link
-    /// only leads there. Intel's even claims to be one slow lane.
-    fn add_link(&mut self, device: &Path, is_intel: bool) {
-        let vendor = |folder: &Path| read_text(&folder.join("vendor")).ok();
-        let (below, above) = (device.join(".."), device.join("../.."));
-        let has_switch = vendor(device).is_some()
-            && [&below, &above].iter().all(|port| vendor(port) == vendor(device));
-        if is_intel && !has_switch {
-            return;
-        }
-        let at = |name| [if has_switch { &above } else { device }.join(name)];
-        add!(self.changing, at("current_link_speed") => sensors.pcie_generation = generation);
-        add!(self.changing, at("current_link_width") => sensors.pcie_width = lanes);
-        add!(self.fixed, at("max_link_speed") => sensors.pcie_max_generation = generation);
-        add!(self.fixed, at("max_link_width") => sensors.pcie_max_width = lanes);
-    }
-
-    fn add(
-        &mut self,
-        path: PathBuf,
-        store: impl Fn(&mut DeviceReading, &str) -> Option<()> + Send + 'static,
-    ) {
-        if path.exists() {
-            self.changing.push((path, Box::new(store)));
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.metrics.is_none() && self.changing.is_empty() && self.fixed.is_empty()
-    }
-
-    /// The figures that never change.
-    pub fn read_fixed(&self, reading: DeviceReading) -> DeviceReading {
-        read_files(&self.fixed, reading)
-    }
-
-    /// For the thread that must not block. A figure whose file does not answer is unknown.
-    pub fn read_with(&self, reader: &mut Reader, mut reading: DeviceReading) -> DeviceReading {
-        let paths = Vec::from_iter(self.changing.iter().map(|(path, _)| path.clone()));
-        for ((_, store), contents) in self.changing.iter().zip(reader.read_all(&paths)) {
-            if let Contents::Read { bytes, .. } = contents {
-                store(&mut reading, &text_of(&bytes));
-            }
-        }
-        reading
-    }
-
-    pub fn read(&self, mut reading: DeviceReading) -> DeviceReading {
-        if let Some(table) = self.metrics.as_ref().and_then(|path| read_bytes(path).ok()) {
-            gpu_metrics::decode(&table, &mut reading);
-        }
-        reading.read_ns = monotonic_ns();
-        read_files(&self.changing, reading)
+    fn add_pcie_link(&mut self, place: &Place) {
+        let Some(port) = port_to_host(place) else { return };
+        let files = &mut self.changing;
+        files.add(port.join("current_link_speed"), values::generation, |s| &mut s.pcie_generation);
+        files.add(port.join("current_link_width"), values::lanes, |s| &mut s.pcie_width);
+        let files = &mut self.fixed;
+        files.add(port.join("max_link_speed"), values::generation, |s| &mut s.pcie_max_generation);
+        files.add(port.join("max_link_width"), values::lanes, |s| &mut s.pcie_max_width);
     }
 }
 
-fn read_files(files: &[(PathBuf, Store)], mut reading: DeviceReading) -> DeviceReading {
-    for (path, store) in files {
-        read_text(path).ok().and_then(|text| store(&mut reading, &text));
-    }
-    reading
+fn store_fastest_fan(reading: &mut DeviceReading, text: &str) {
+    let Some(rpm) = values::number(text) else { return };
+    let fastest_so_far = reading.sensors.fan_rpm.unwrap_or(0);
+    reading.sensors.fan_rpm = Some(rpm.max(fastest_so_far));
 }
 
-/// The only `hwmonN` of a device, for one.
+/// A file that reads 0 still makes the list, because an empty list says that nothing throttles.
+fn store_throttle(reading: &mut DeviceReading, reason: Throttle, text: &str) {
+    let Some(flag) = values::number(text) else { return };
+    let reasons = reading.sensors.throttle_reasons.get_or_insert_default();
+    if flag != 0 && !reasons.contains(&reason) {
+        reasons.push(reason);
+    }
+}
+
+/// The folder of the PCI device whose link connects the card to the host.
+///
+/// Recent AMD and Intel cards have a PCIe switch inside, and the GPU's own link only leads to that.
+/// Such a switch shows as two ports above the GPU that have the GPU's vendor.
+fn port_to_host(place: &Place) -> Option<PathBuf> {
+    let gpu = place.folder;
+    let downstream_port = gpu.join("..");
+    let upstream_port = gpu.join("../..");
+    let vendor = |folder: &Path| read_text(&folder.join("vendor")).ok();
+    let has_switch = vendor(gpu).is_some()
+        && vendor(&downstream_port) == vendor(gpu)
+        && vendor(&upstream_port) == vendor(gpu);
+    if has_switch {
+        return Some(upstream_port);
+    }
+    // The own link of an Intel GPU says nothing true: it claims to be one slow lane.
+    let is_intel = place.pci_id().is_some_and(|id| id.starts_with(INTEL_PCI_VENDOR));
+    if is_intel { None } else { Some(gpu.to_owned()) }
+}
+
+/// Finds an entry whose name is not known, such as `hwmon3` in `hwmon`. If the folder has no
+/// entries, this returns the folder itself, in which no sensor will be found.
 fn first_entry(folder: &Path) -> PathBuf {
-    let entries = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.min().unwrap_or_else(|| folder.to_owned())
+    let first = entries(folder).map(|entry| entry.path()).min();
+    first.unwrap_or_else(|| folder.to_owned())
 }

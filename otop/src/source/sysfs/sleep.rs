@@ -1,54 +1,66 @@
-//! Letting a GPU sleep. Reading its sensors wakes it, or restarts the timer
-//! that would suspend it, so an idle one is left alone for longer than that.
+//! Decides when a GPU may be touched, so that otop does not keep it from sleeping.
+//!
+//! Reading a GPU's sensors wakes it, or restarts the timer that would suspend it. So after each
+//! reading, an idle GPU is left alone for longer than that timer runs.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::source::files::{field, read_text, text_of};
+use crate::source::clock::{NS_PER_MILLISECOND, NS_PER_SECOND};
+use crate::source::files::{entries, field, read_text, text_of};
 use crate::source::reader::{Contents, Reader};
 
-/// Time for the driver to notice that the delay is over, and suspend.
-const MARGIN_NS: u64 = 2_000_000_000;
-/// NVIDIA's driver has an idle timer of its own, which it does not publish.
-const NVIDIA_DELAY_NS: u64 = 30_000_000_000;
+/// This gives the driver time to notice that its delay is over, and to suspend the device.
+const MARGIN_NS: u64 = 2 * NS_PER_SECOND;
+/// NVIDIA's driver has an idle timer of its own, whose delay it does not publish.
+const NVIDIA_DELAY_NS: u64 = 30 * NS_PER_SECOND;
 
+/// Whether a device may be touched at a tick.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Access {
     #[default]
     Allowed,
-    /// Awake but idle: leave it alone, so that it can suspend.
+    /// The device is awake but idle, and is left alone so that it can suspend.
     Dozing,
     Suspended,
 }
 
+/// Makes that decision for one device. It reads only files that wake nothing.
 pub struct SleepGuard {
-    /// The device's folder in sysfs, and that of its card if it has one.
-    device: PathBuf,
-    card: Option<PathBuf>,
-    /// Where NVIDIA's driver says whether it ever suspends this device.
+    device_folder: PathBuf,
+    /// The folder of the device's DRM card, which lists its connectors.
+    card_folder: Option<PathBuf>,
+    /// The file in which NVIDIA's driver says whether it ever suspends this device.
     nvidia_power: Option<PathBuf>,
     /// What that file said last. Until it has answered, otop assumes that the device can sleep.
     nvidia_suspends: bool,
-    /// When otop last touched the device.
+    /// When otop last touched the device, unless it has been suspended since.
     touched_ns: Option<u64>,
-    /// When it was last seen at work.
+    /// When the device was last seen at work.
     active_ns: u64,
 }
 
 impl SleepGuard {
     pub fn new(device: &Path, card: Option<&Path>, nvidia_power: Option<PathBuf>) -> Self {
-        let (device, card) = (device.to_owned(), card.map(Path::to_owned));
-        Self { device, card, nvidia_power, nvidia_suspends: true, touched_ns: None, active_ns: 0 }
+        Self {
+            device_folder: device.to_owned(),
+            card_folder: card.map(Path::to_owned),
+            nvidia_power,
+            nvidia_suspends: true,
+            touched_ns: None,
+            active_ns: 0,
+        }
     }
 
     pub fn saw_activity(&mut self, now_ns: u64) {
         self.active_ns = now_ns;
     }
 
-    /// NVIDIA's driver takes its global lock to write this file.
+    /// Asks NVIDIA's driver whether it suspends this device. The driver takes its global lock to
+    /// answer, so the file goes through the `reader`.
     pub fn ask_nvidia(&mut self, reader: &mut Reader) {
         if let Some(path) = &self.nvidia_power
-            && self.may_suspend()
+            && self.has_runtime_power_management()
             && let Contents::Read { bytes, .. } = reader.read_one(path.clone())
         {
             let text = text_of(&bytes);
@@ -57,66 +69,82 @@ impl SleepGuard {
         }
     }
 
-    fn may_suspend(&self) -> bool {
-        self.power("control").is_some_and(|control| control == "auto")
-    }
-
-    /// Asks only files that wake nothing.
-    pub fn access(&mut self, now_ns: u64) -> Access {
-        if self.power("runtime_status").is_some_and(|status| status.starts_with("suspend")) {
-            // Whatever wakes it has work for it.
+    /// Decides for this tick. If access is allowed, the device counts as touched from now.
+    pub fn decide_access(&mut self, now_ns: u64) -> Access {
+        if self.is_suspended() {
+            // Whatever wakes the device will have work for it, so it may then be read at once.
             self.touched_ns = None;
             return Access::Suspended;
         }
         match self.touched_ns {
-            // Two readings in a row are needed to tell that it is idle.
+            // It takes two readings in a row to tell that a device is idle, so at the first one
+            // it counts as active.
             None => self.active_ns = now_ns,
-            Some(touched_ns) if self.active_ns < touched_ns => {
-                let pause_ns = self.suspend_delay_ns().map_or(0, |delay| delay + MARGIN_NS);
-                if now_ns - touched_ns < pause_ns
-                    && !self.card.as_deref().is_some_and(lights_a_screen)
-                {
-                    return Access::Dozing;
-                }
-            }
+            Some(touched_ns) if self.needs_pause(touched_ns, now_ns) => return Access::Dozing,
             Some(_) => {}
         }
         self.touched_ns = Some(now_ns);
         Access::Allowed
     }
 
-    /// `None` if the device never suspends by itself.
+    /// Whether the device has been idle since it was touched, and has yet to get its chance to
+    /// suspend.
+    fn needs_pause(&self, touched_ns: u64, now_ns: u64) -> bool {
+        if self.active_ns >= touched_ns {
+            return false;
+        }
+        let Some(delay_ns) = self.suspend_delay_ns() else { return false };
+        // A card that lights a screen stays awake whatever otop does.
+        now_ns - touched_ns < delay_ns + MARGIN_NS && !self.lights_a_screen()
+    }
+
+    /// How long the device must be idle before it suspends, or `None` if it never does.
     pub fn suspend_delay_ns(&self) -> Option<u64> {
-        if !self.may_suspend() {
+        if !self.has_runtime_power_management() {
             return None;
         }
         if self.nvidia_power.is_some() {
             return self.nvidia_suspends.then_some(NVIDIA_DELAY_NS);
         }
-        let delay_ms = self.power("autosuspend_delay_ms").and_then(|text| text.parse::<u32>().ok());
-        Some(u64::from(delay_ms.unwrap_or(0)) * 1_000_000)
+        let text = self.read_power_file("autosuspend_delay_ms");
+        let delay_ms: u32 = text.and_then(|text| text.parse().ok()).unwrap_or(0);
+        Some(u64::from(delay_ms) * NS_PER_MILLISECOND)
     }
 
-    fn power(&self, file: &str) -> Option<String> {
-        read_text(&self.device.join("power").join(file)).ok()
+    /// This includes a device that is still `suspending`.
+    fn is_suspended(&self) -> bool {
+        self.read_power_file("runtime_status").is_some_and(|status| status.starts_with("suspend"))
+    }
+
+    fn has_runtime_power_management(&self) -> bool {
+        self.read_power_file("control").is_some_and(|control| control == "auto")
+    }
+
+    fn read_power_file(&self, name: &str) -> Option<String> {
+        read_text(&self.device_folder.join("power").join(name)).ok()
+    }
+
+    fn lights_a_screen(&self) -> bool {
+        let Some(card) = &self.card_folder else { return false };
+        // The connectors have names such as `card0-DP-1`.
+        entries(card)
+            .filter(|entry| entry.file_name().as_bytes().starts_with(b"card"))
+            .any(|connector| is_lit(&connector.path()))
     }
 }
 
-/// Such a card stays awake whatever otop does.
-fn lights_a_screen(card: &Path) -> bool {
-    let is = |path: PathBuf, value: &str| read_text(&path).is_ok_and(|text| text == value);
-    let entries = card.read_dir().into_iter().flatten().flatten();
-    let mut connectors = entries.filter(|entry| entry.file_name().as_bytes().starts_with(b"card"));
-    connectors.any(|connector| {
-        is(connector.path().join("enabled"), "enabled") && is(connector.path().join("dpms"), "On")
-    })
+fn is_lit(connector: &Path) -> bool {
+    read_text(&connector.join("enabled")).is_ok_and(|text| text == "enabled")
+        && read_text(&connector.join("dpms")).is_ok_and(|text| text == "On")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn seconds_touched(files: &[(&str, &str)], active: impl Fn(u64) -> bool) -> Vec<u64> {
+    /// Ticks once a second for 16 seconds, and returns the seconds at which access was allowed.
+    /// A file with a bare name goes into the device's `power` folder, and others into the card's.
+    fn seconds_touched(files: &[(&str, &str)], is_active: impl Fn(u64) -> bool) -> Vec<u64> {
         let card = tempfile::tempdir().unwrap();
         for (name, text) in files {
             let folder = if name.contains('/') { "" } else { "device/power" };
@@ -125,13 +153,17 @@ mod tests {
             std::fs::write(path, text).unwrap();
         }
         let mut guard = SleepGuard::new(&card.path().join("device"), Some(card.path()), None);
-        let mut touched = |&second: &u64| {
-            if active(second) {
-                guard.saw_activity(second * 1_000_000_000);
+        let mut touched = Vec::new();
+        for second in 1..=16 {
+            let now_ns = second * NS_PER_SECOND;
+            if is_active(second) {
+                guard.saw_activity(now_ns);
             }
-            guard.access(second * 1_000_000_000) == Access::Allowed
-        };
-        (1..=16).filter(&mut touched).collect()
+            if guard.decide_access(now_ns) == Access::Allowed {
+                touched.push(second);
+            }
+        }
+        touched
     }
 
     const LAPTOP: &[(&str, &str)] = &[
@@ -159,6 +191,6 @@ mod tests {
 
     #[test]
     fn a_suspended_card_is_never_read() {
-        assert_eq!(seconds_touched(&[("runtime_status", "suspended\n")], |_| true), [0; 0]);
+        assert!(seconds_touched(&[("runtime_status", "suspended\n")], |_| true).is_empty());
     }
 }

@@ -1,62 +1,94 @@
-//! The forms in which sysfs writes its figures.
+//! Parsers for the forms in which sysfs writes its figures.
+//!
+//! Each takes the text of one file, and returns `None` if that holds no believable value.
+
+use std::ops::{Range, RangeInclusive};
 
 use crate::sample::Text;
 use crate::source::files::field;
 
-/// In GT/s, from the first generation on.
-const LINK_SPEEDS: [&str; 6] = ["2.5", "5", "8", "16", "32", "64"];
+const BELIEVABLE_CELSIUS: Range<f64> = -60.0..200.0;
+/// A device without a link says that it has 0, 63 or 255 lanes.
+const BELIEVABLE_LANES: RangeInclusive<u64> = 1..=32;
+/// A fan's duty cycle runs from 0 to 255.
+const PWM_STEPS_PER_PERCENT: f64 = 2.55;
 
-pub fn count(text: &str) -> Option<u64> {
+pub fn number(text: &str) -> Option<u64> {
     text.parse().ok()
 }
 
 pub fn word(text: &str) -> Option<Text> {
-    (!text.is_empty()).then(|| text.into())
+    if text.is_empty() { None } else { Some(text.into()) }
 }
 
 pub fn percent(text: &str) -> Option<f64> {
-    count(text).filter(|&percent| percent <= 100).map(|percent| percent as f64)
+    let percent = number(text)?;
+    (percent <= 100).then_some(percent as f64)
 }
 
+/// Turns microwatts into watts, or microjoules into joules.
 pub fn millionths(text: &str) -> Option<f64> {
-    count(text).map(|millionths| millionths as f64 / 1e6)
+    Some(number(text)? as f64 / 1e6)
 }
 
-/// A limit or counter that is not in use reads 0.
+/// Like [`millionths`], for a limit or a counter that reads 0 when it is not in use.
 pub fn millionths_if_set(text: &str) -> Option<f64> {
     millionths(text).filter(|&value| value > 0.0)
 }
 
-/// Gives MHz.
-pub fn hertz(text: &str) -> Option<u64> {
-    millionths(text).map(|megahertz| megahertz.round() as u64)
+pub fn hertz_as_mhz(text: &str) -> Option<u64> {
+    let megahertz = number(text)? as f64 / 1e6;
+    Some(megahertz.round() as u64)
 }
 
-pub fn duty_cycle(text: &str) -> Option<f64> {
-    text.parse::<u8>().ok().map(|duty| (f64::from(duty) / 2.55).round())
+pub fn celsius(text: &str) -> Option<f64> {
+    let millidegrees: i32 = text.parse().ok()?;
+    let celsius = f64::from(millidegrees) / 1e3;
+    BELIEVABLE_CELSIUS.contains(&celsius).then_some(celsius)
 }
 
-/// The highest of amdgpu's clock levels, which read `1: 2660Mhz *`.
-pub fn top_level(text: &str) -> Option<u64> {
-    let megahertz = |line: &str| count(line.split_once(':')?.1.split(['M', 'm']).next()?.trim());
-    text.lines().filter_map(megahertz).max()
+pub fn pwm_percent(text: &str) -> Option<f64> {
+    let steps: u8 = text.parse().ok()?;
+    Some((f64::from(steps) / PWM_STEPS_PER_PERCENT).round())
 }
 
-pub fn corrected(text: &str) -> Option<u64> {
-    count(field(text, "ce", ':')?)
+/// The highest of amdgpu's clock levels, which it lists one to a line.
+pub fn highest_mhz(text: &str) -> Option<u64> {
+    text.lines().filter_map(level_mhz).max()
 }
 
-pub fn uncorrected(text: &str) -> Option<u64> {
-    count(field(text, "ue", ':')?)
+/// Parses a line such as `1: 2660Mhz *`.
+fn level_mhz(line: &str) -> Option<u64> {
+    let (_level, clock) = line.split_once(':')?;
+    let before_unit = clock.split(['M', 'm']).next()?;
+    number(before_unit.trim())
 }
 
-/// From `16.0 GT/s PCIe`.
+/// Parses the line `ce: 0` of amdgpu's error counts.
+pub fn corrected_errors(text: &str) -> Option<u64> {
+    number(field(text, "ce", ':')?)
+}
+
+/// Parses the line `ue: 0` of amdgpu's error counts.
+pub fn uncorrected_errors(text: &str) -> Option<u64> {
+    number(field(text, "ue", ':')?)
+}
+
+/// The PCIe generation of a link speed such as `16.0 GT/s PCIe`.
 pub fn generation(text: &str) -> Option<u64> {
-    let speed = text.split_whitespace().next()?.trim_end_matches(".0");
-    LINK_SPEEDS.iter().position(|&known| known == speed).map(|index| index as u64 + 1)
+    let gigatransfers = text.split_whitespace().next()?.trim_end_matches(".0");
+    match gigatransfers {
+        "2.5" => Some(1),
+        "5" => Some(2),
+        "8" => Some(3),
+        "16" => Some(4),
+        "32" => Some(5),
+        "64" => Some(6),
+        _ => None,
+    }
 }
 
-/// A device without a link says 0, 63 or 255.
+/// The width of a PCIe link.
 pub fn lanes(text: &str) -> Option<u64> {
-    count(text).filter(|lanes| (1..=32).contains(lanes))
+    number(text).filter(|lanes| BELIEVABLE_LANES.contains(lanes))
 }

@@ -1,0 +1,243 @@
+//! Decodes `gpu_metrics`, which is amdgpu's binary table of sensors.
+//!
+//! A table starts with its size and its revision. `layout` says where each revision has its fields,
+//! and this file turns their values into otop's units.
+
+mod layout;
+
+use self::layout::{Apu, Card, Instinct, Layout, RecentApu};
+use crate::sample::{DeviceReading, Sensors, Throttle};
+
+// How many steps of a field make one degree, percent, watt or joule.
+const WHOLE: f64 = 1.0;
+const HUNDREDTHS: f64 = 100.0;
+const THOUSANDTHS: f64 = 1_000.0;
+const ENERGY_STEPS_PER_JOULE: f64 = 65_536.0;
+
+// The labels that hwmon gives to the same thermometers.
+const EDGE: &str = "edge";
+const HOT_SPOT: &str = "junction";
+const MEMORY: &str = "mem";
+
+const HIGHEST_BELIEVABLE_CELSIUS: f64 = 200.0;
+/// Some Renoir firmware gives watts for milliwatts. That shows, because no APU draws this little.
+const FEWEST_MILLIWATTS: u16 = 200;
+/// Cezanne has a small number that is no clock in the place of its memory clock.
+const SLOWEST_MEMORY_MHZ: u64 = 50;
+
+/// The throttle status has 16 bits for each kind of reason.
+const THROTTLE_MASKS: [(u64, Throttle); 3] = [
+    (0xffff, Throttle::Power),
+    (0xffff << 16, Throttle::Current),
+    (0xffff << 32, Throttle::Thermal),
+];
+/// RDNA 3 sets this bit even when it is cold, so the bit counts only from [`HOT_CELSIUS`] up.
+const SMU_THROTTLER_TEMP_HOTSPOT_BIT: u32 = 36;
+const HOT_CELSIUS: f64 = 90.0;
+
+/// Puts the figures of a table into `reading`. A table that is shorter than it claims to be, or of
+/// an unknown revision, changes nothing.
+pub(crate) fn decode(bytes: &[u8], reading: &mut DeviceReading) {
+    let &[size_low, size_high, format_revision, content_revision, ..] = bytes else { return };
+    let size = usize::from(u16::from_le_bytes([size_low, size_high]));
+    let Some(bytes) = bytes.get(..size) else { return };
+    let table = Table { bytes };
+    match Layout::of_revision(format_revision, content_revision) {
+        Some(Layout::Card(layout)) => decode_card(&table, &layout, reading),
+        Some(Layout::Instinct(layout)) => decode_instinct(&table, &layout, reading),
+        Some(Layout::Apu(layout)) => decode_apu(&table, &layout, reading),
+        Some(Layout::RecentApu(layout)) => decode_recent_apu(&table, &layout, reading),
+        None => {}
+    }
+}
+
+fn decode_card(table: &Table, layout: &Card, reading: &mut DeviceReading) {
+    reading.load_percent = table.percent(layout.average_gfx_activity, WHOLE);
+    let sensors = &mut reading.sensors;
+    add_temperature(sensors, EDGE, table.scaled(layout.temperature_edge, WHOLE));
+    add_temperature(sensors, HOT_SPOT, table.scaled(layout.temperature_hotspot, WHOLE));
+    add_temperature(sensors, MEMORY, table.scaled(layout.temperature_mem, WHOLE));
+    sensors.memory_busy_percent = table.percent(layout.average_umc_activity, WHOLE);
+    sensors.video_percent = table.percent(layout.average_mm_activity, WHOLE);
+    sensors.power_watts = table.scaled(layout.average_socket_power, WHOLE);
+    sensors.core_clock_mhz = table.mhz(layout.average_gfxclk_frequency);
+    sensors.memory_clock_mhz = table.mhz(layout.current_uclk);
+    if let Some(offset) = layout.indep_throttle_status {
+        sensors.throttle_reasons = table.u64(offset).map(|bits| throttle_reasons(bits, sensors));
+    }
+}
+
+fn decode_instinct(table: &Table, layout: &Instinct, reading: &mut DeviceReading) {
+    reading.load_percent = table.percent(layout.average_gfx_activity, WHOLE);
+    let sensors = &mut reading.sensors;
+    add_temperature(sensors, HOT_SPOT, table.scaled(layout.temperature_hotspot, WHOLE));
+    add_temperature(sensors, MEMORY, table.scaled(layout.temperature_mem, WHOLE));
+    sensors.memory_busy_percent = table.percent(layout.average_umc_activity, WHOLE);
+    sensors.power_watts = table.scaled(layout.curr_socket_power, WHOLE);
+    let energy = table.u64(layout.energy_accumulator).filter(|&steps| steps > 0);
+    sensors.energy_joules = energy.map(|steps| steps as f64 / ENERGY_STEPS_PER_JOULE);
+}
+
+fn decode_apu(table: &Table, layout: &Apu, reading: &mut DeviceReading) {
+    reading.integrated = true;
+    reading.load_percent = table.percent(layout.average_gfx_activity, HUNDREDTHS);
+    let sensors = &mut reading.sensors;
+    add_temperature(sensors, EDGE, table.scaled(layout.temperature_gfx, HUNDREDTHS));
+    sensors.video_percent = table.percent(layout.average_mm_activity, HUNDREDTHS);
+    sensors.socket_power_watts = table.u16(layout.average_socket_power).map(apu_socket_watts);
+    sensors.power_watts = table.scaled(layout.average_gfx_power, THOUSANDTHS);
+    sensors.core_clock_mhz =
+        table.mhz(layout.current_gfxclk).or(table.mhz(layout.average_gfxclk_frequency));
+    let memory_mhz = table.mhz(layout.current_uclk).or(table.mhz(layout.average_uclk_frequency));
+    sensors.memory_clock_mhz = memory_mhz.filter(|&mhz| mhz >= SLOWEST_MEMORY_MHZ);
+    if let Some(offset) = layout.indep_throttle_status {
+        sensors.throttle_reasons = table.u64(offset).map(|bits| throttle_reasons(bits, sensors));
+    }
+}
+
+fn decode_recent_apu(table: &Table, layout: &RecentApu, reading: &mut DeviceReading) {
+    reading.integrated = true;
+    reading.load_percent = table.percent(layout.average_gfx_activity, WHOLE);
+    let sensors = &mut reading.sensors;
+    add_temperature(sensors, EDGE, table.scaled(layout.temperature_gfx, HUNDREDTHS));
+    sensors.video_percent = table.percent(layout.average_vcn_activity, WHOLE);
+    let to_watts = |milliwatts: u32| f64::from(milliwatts) / THOUSANDTHS;
+    sensors.socket_power_watts = table.u32(layout.average_socket_power).map(to_watts);
+    sensors.power_watts = table.u32(layout.average_gfx_power).map(to_watts);
+    sensors.core_clock_mhz = table.mhz(layout.average_gfxclk_frequency);
+    sensors.memory_clock_mhz = table.mhz(layout.average_uclk_frequency);
+}
+
+fn apu_socket_watts(value: u16) -> f64 {
+    let steps_per_watt = if value < FEWEST_MILLIWATTS { WHOLE } else { THOUSANDTHS };
+    f64::from(value) / steps_per_watt
+}
+
+/// The first temperature that is added also becomes the main one.
+fn add_temperature(sensors: &mut Sensors, label: &str, celsius: Option<f64>) {
+    // A thermometer that is absent may read 0 as well as all ones.
+    if let Some(celsius) = celsius
+        && celsius > 0.0
+        && celsius < HIGHEST_BELIEVABLE_CELSIUS
+    {
+        sensors.temperatures_celsius.insert(label.into(), celsius);
+        sensors.temperature_celsius.get_or_insert(celsius);
+    }
+}
+
+/// `sensors` must already have the table's temperatures.
+fn throttle_reasons(mut bits: u64, sensors: &Sensors) -> Vec<Throttle> {
+    let hot_spot = sensors.temperatures_celsius.get(HOT_SPOT);
+    let is_hot = hot_spot.is_some_and(|&celsius| celsius >= HOT_CELSIUS);
+    if !is_hot {
+        bits &= !(1 << SMU_THROTTLER_TEMP_HOTSPOT_BIT);
+    }
+    let mut reasons = Vec::new();
+    for (mask, reason) in THROTTLE_MASKS {
+        if bits & mask != 0 {
+            reasons.push(reason);
+        }
+    }
+    reasons
+}
+
+/// The bytes of one table. Its methods return `None` for a field that lies beyond the end, and for
+/// one that is all ones, which is how the firmware leaves a field that it does not fill.
+struct Table<'a> {
+    bytes: &'a [u8],
+}
+
+impl Table<'_> {
+    fn field<const SIZE: usize>(&self, offset: usize) -> Option<[u8; SIZE]> {
+        let field = *self.bytes.get(offset..)?.first_chunk()?;
+        if field == [0xff; SIZE] { None } else { Some(field) }
+    }
+
+    fn u16(&self, offset: usize) -> Option<u16> {
+        self.field(offset).map(u16::from_le_bytes)
+    }
+
+    fn u32(&self, offset: usize) -> Option<u32> {
+        self.field(offset).map(u32::from_le_bytes)
+    }
+
+    fn u64(&self, offset: usize) -> Option<u64> {
+        self.field(offset).map(u64::from_le_bytes)
+    }
+
+    fn mhz(&self, offset: usize) -> Option<u64> {
+        self.u16(offset).map(u64::from)
+    }
+
+    fn scaled(&self, offset: usize, steps_per_unit: f64) -> Option<f64> {
+        self.u16(offset).map(|steps| f64::from(steps) / steps_per_unit)
+    }
+
+    fn percent(&self, offset: usize, steps_per_percent: f64) -> Option<f64> {
+        self.scaled(offset, steps_per_percent).filter(|&percent| percent <= 100.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Decodes a table in which every byte is `fill`, except for the `fields` at their offsets.
+    fn decoded(format: u8, revision: u8, fill: u8, fields: &[(usize, &[u8])]) -> DeviceReading {
+        let mut table = [fill; 128];
+        table[..4].copy_from_slice(&[128, 0, format, revision]);
+        for &(offset, bytes) in fields {
+            table[offset..offset + bytes.len()].copy_from_slice(bytes);
+        }
+        let mut reading = DeviceReading::default();
+        decode(&table, &mut reading);
+        reading
+    }
+
+    #[test]
+    fn all_ones_and_unlisted_revisions_give_nothing() {
+        for reading in [decoded(1, 3, 0xff, &[]), decoded(2, 2, 0xff, &[]), decoded(1, 9, 1, &[])] {
+            assert_eq!(reading.load_percent, None);
+            assert_eq!(reading.sensors, Sensors::default());
+        }
+    }
+
+    #[test]
+    fn the_hot_spot_throttles_only_when_it_is_hot() {
+        let hot_spot_and_power = ((1u64 << 36) | (1 << 1)).to_le_bytes();
+        let reasons_at = |celsius| {
+            let reading = decoded(1, 3, 0, &[(6, &[celsius]), (112, &hot_spot_and_power)]);
+            reading.sensors.throttle_reasons
+        };
+        assert_eq!(reasons_at(46), Some(vec![Throttle::Power]));
+        assert_eq!(reasons_at(110), Some(vec![Throttle::Power, Throttle::Thermal]));
+    }
+
+    #[test]
+    fn an_instincts_energy_is_in_fractions_of_a_joule() {
+        assert_eq!(decoded(1, 5, 0, &[(88, &[0, 0x80, 3])]).sensors.energy_joules, Some(3.5));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_table_gives_a_load_above_100(
+            (size, format, revision) in (any::<u8>(), 1..4u8, 0..10u8),
+            body in prop::collection::vec(prop_oneof![Just(0), any::<u8>()], 0..300),
+        ) {
+            let mut table = vec![size, 0, format, revision];
+            table.extend(body);
+            let mut reading = DeviceReading::default();
+            decode(&table, &mut reading);
+
+            let sensors = reading.sensors;
+            for load in [reading.load_percent, sensors.memory_busy_percent, sensors.video_percent] {
+                prop_assert!(load.is_none_or(|percent| percent <= 100.0));
+            }
+        }
+    }
+}
