@@ -165,7 +165,7 @@ impl Clients {
                 let contents = if are_due.next() == Some(true) { read.next() } else { None };
                 let was_read = matches!(contents, Some(Contents::Read { .. }));
                 contents.is_none_or(|contents| descriptor.update(context, contents, &mut active))
-                    && (was_read || context.procfs.has_descriptor(id.pid, descriptor.number()))
+                    && (was_read || context.procfs.has_gpu_descriptor(id.pid, descriptor.number()))
             });
             if holder.descriptors.len() < count {
                 // It may have been moved to another number, and its address may return.

@@ -12,8 +12,8 @@ use super::ebpf::{Trace, Tracer};
 use super::kernel_log::{self, KernelLog};
 use super::kfd::Kfd;
 use super::nvml::Nvidia;
-use super::process::tasks::{self, Tasks};
 use super::process::{Polling, Processes, Procfs};
+use super::process::{TaskLister, Tasks};
 use super::rapl::Rapl;
 use super::sysfs::Sysfs;
 use super::{Check, Status, clock_ns, monotonic_ns, visits};
@@ -72,7 +72,7 @@ pub struct Machine {
     rapl: Rapl,
     log: Option<KernelLog>,
     processes: Processes,
-    tasks: Option<(Tasks, Processes)>,
+    tasks: Option<TaskLister>,
     clients: Clients,
     timed: TimedEngines,
     polling: Polling,
@@ -155,8 +155,8 @@ impl Machine {
             .for_each(|reading| _ = self.processes.observe(&self.procfs, reading.process));
         self.processes.find_heirs(&self.procfs, &mut sample.contexts);
         sample.processes = self.processes.finish(&self.procfs);
-        if let Some((wanted, known)) = &mut self.tasks {
-            sample.tasks = tasks::list(&self.procfs, known, *wanted);
+        if let Some(lister) = &mut self.tasks {
+            sample.tasks = lister.list(&self.procfs);
         }
         if let Some(log) = &self.log {
             let devices: Vec<Text> =
@@ -199,7 +199,7 @@ impl Machine {
     }
 
     pub fn list_tasks(&mut self, wanted: Tasks) {
-        self.tasks = (wanted != Tasks::None).then(|| (wanted, Processes::new(&self.procfs)));
+        self.tasks = TaskLister::new(&self.procfs, wanted);
     }
 
     /// Whether [`collect_events`](Self::collect_events) has anything to do.

@@ -29,5 +29,5 @@ pub use files::decode as decode_text;
 pub(crate) use live::Watch;
 pub use live::{Remote, watch, watch_steered};
 pub use machine::{COLLECT_EVERY, EVENT_BUFFER_BYTES, Machine, Options};
+pub use process::Tasks;
 pub use process::send_signal;
-pub use process::tasks::Tasks;

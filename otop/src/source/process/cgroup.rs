@@ -1,69 +1,98 @@
-//! What `/proc/PID/cgroup` says of a process's container, pod, job or unit.
+//! Finds a process's container, pod, Slurm job or systemd unit in `/proc/PID/cgroup`.
 
 use crate::sample::Identity;
 
-const CONTAINER_ID_LENGTH: usize = 64;
-/// How each runtime starts the name of a container's cgroup, or names its parent.
-const RUNTIMES: [(&str, &str); 5] = [
-    ("docker", "docker"),
-    ("cri-containerd", "containerd"),
-    ("nerdctl", "containerd"),
-    ("crio", "cri-o"),
-    ("libpod", "podman"),
-];
+const CONTAINER_ID_DIGITS: usize = 64;
+/// A pod's uid has this many hexadecimal digits, and usually dashes too.
+const POD_UID_DIGITS: usize = 32;
 
-pub fn parse(text: &str) -> Identity {
-    let paths = text.lines().filter_map(|line| line.trim().splitn(3, ':').nth(2));
-    // With cgroup v1, only some of a process's many paths tell of its workload.
-    let weight = |identity: &Identity| {
-        let has_workload = identity.container_id.is_some() || identity.container_name.is_some();
-        (has_workload || identity.slurm_job.is_some(), identity.unit.is_some())
-    };
-    paths.map(from_path).max_by_key(weight).unwrap_or_default()
+struct Runtime {
+    /// What it puts into the name of a container's cgroup, or at the start of the parent's name.
+    sign: &'static str,
+    name: &'static str,
 }
 
-fn from_path(path: &str) -> Identity {
+const RUNTIMES: [Runtime; 5] = [
+    Runtime { sign: "docker", name: "docker" },
+    Runtime { sign: "cri-containerd", name: "containerd" },
+    Runtime { sign: "nerdctl", name: "containerd" },
+    Runtime { sign: "crio", name: "cri-o" },
+    Runtime { sign: "libpod", name: "podman" },
+];
+
+/// Parses the file, each of whose lines reads `hierarchy:controllers:path`.
+pub fn parse(text: &str) -> Identity {
+    let paths = text.lines().filter_map(|line| line.trim().splitn(3, ':').nth(2));
+    // With cgroup v1, a process has many paths, and only some of them name its workload.
+    paths.map(parse_path).max_by_key(informativeness).unwrap_or_default()
+}
+
+/// A container or a job tells most. A unit decides between paths that are equal in that.
+fn informativeness(identity: &Identity) -> (bool, bool) {
+    let has_workload = identity.container_id.is_some()
+        || identity.container_name.is_some()
+        || identity.slurm_job.is_some();
+    (has_workload, identity.unit.is_some())
+}
+
+/// Where cgroups of one kind are nested, the innermost counts.
+fn parse_path(path: &str) -> Identity {
     let mut identity = Identity { cgroup: Some(path.to_owned()), ..Identity::default() };
+    let is_kubernetes = path.contains("kubepods");
+    let is_slurm = path.contains("slurm");
     let mut parent = "";
-    for part in path.split('/') {
-        if let Some((prefix, id)) = container(part) {
-            let is_its =
-                |(start, _): &&(&str, &str)| prefix.contains(start) || parent.starts_with(start);
-            identity.container_runtime =
-                RUNTIMES.iter().find(is_its).map(|(_, name)| (*name).to_owned());
+    for name in path.split('/') {
+        if let Some((prefix, id)) = split_container_id(name) {
+            identity.container_runtime = runtime_name(prefix, parent);
             identity.container_id = Some(id.to_owned());
-        } else if let Some(name) = part.strip_prefix("lxc.payload.") {
+        } else if let Some(container) = name.strip_prefix("lxc.payload.") {
             identity.container_runtime = Some("lxc".to_owned());
-            identity.container_name = Some(name.to_owned());
-        } else if part.ends_with(".service") || part.ends_with(".scope") {
-            identity.unit = Some(part.replace("\\x2d", "-"));
+            identity.container_name = Some(container.to_owned());
+        } else if name.ends_with(".service") || name.ends_with(".scope") {
+            // systemd escapes the dashes inside the parts of a unit's name.
+            identity.unit = Some(name.replace("\\x2d", "-"));
         }
-        if path.contains("kubepods") {
-            identity.pod_uid = pod(part).or(identity.pod_uid);
+        if is_kubernetes && let Some(uid) = pod_uid(name) {
+            identity.pod_uid = Some(uid);
         }
-        if path.contains("slurm") {
-            identity.slurm_job =
-                part.strip_prefix("job_").and_then(|id| id.parse().ok()).or(identity.slurm_job);
+        if is_slurm
+            && let Some(number) = name.strip_prefix("job_")
+            && let Ok(job) = number.parse()
+        {
+            identity.slurm_job = Some(job);
         }
-        parent = part;
+        parent = name;
     }
     identity
 }
 
-/// Splits `docker-ID.scope`, `...:cri-containerd:ID` or a bare `ID`.
-fn container(part: &str) -> Option<(&str, &str)> {
-    let name = part.strip_suffix(".scope").unwrap_or(part);
+/// Splits `docker-ID.scope`, `...:cri-containerd:ID` or a bare `ID` into a prefix and the id.
+fn split_container_id(name: &str) -> Option<(&str, &str)> {
+    let name = name.strip_suffix(".scope").unwrap_or(name);
     let (prefix, id) = name.rsplit_once(['-', ':']).unwrap_or(("", name));
-    let is_id = id.len() == CONTAINER_ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    // conmon watches a container from outside.
-    (is_id && !prefix.ends_with("conmon")).then_some((prefix, id))
+    let is_id = id.len() == CONTAINER_ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    // conmon's cgroup has a container's id too, but conmon only watches it from outside.
+    if !is_id || prefix.ends_with("conmon") {
+        return None;
+    }
+    Some((prefix, id))
 }
 
-/// Finds `podUID`, in which systemd has underscores for dashes.
-fn pod(part: &str) -> Option<String> {
-    let uid = part.split('.').next()?.rsplit_once("pod")?.1.replace('_', "-");
-    (uid.len() >= 32 && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-'))
-        .then_some(uid)
+fn runtime_name(prefix: &str, parent: &str) -> Option<String> {
+    let runtime = RUNTIMES
+        .iter()
+        .find(|runtime| prefix.contains(runtime.sign) || parent.starts_with(runtime.sign))?;
+    Some(runtime.name.to_owned())
+}
+
+/// Finds the uid in `podUID` or `kubepods-podUID.slice`. systemd writes its dashes as underscores.
+fn pod_uid(name: &str) -> Option<String> {
+    let stem = name.split('.').next()?;
+    let (_, uid) = stem.rsplit_once("pod")?;
+    let uid = uid.replace('_', "-");
+    let is_uid = uid.len() >= POD_UID_DIGITS
+        && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    is_uid.then_some(uid)
 }
 
 #[cfg(test)]
@@ -72,6 +101,8 @@ mod tests {
 
     const POD: &str = "0c4e1a52-7d3b-4f60-9a11-5be2d7c8f903";
 
+    /// Parses a file in which `ID` stands for a container's id, and `POD` or `POD_` for a pod's
+    /// uid with dashes or underscores. Returns what was found, in short.
     fn workload(text: &str) -> String {
         let text = text
             .replace("ID", &"ab".repeat(32))
@@ -86,7 +117,8 @@ mod tests {
             found.slurm_job.map(|job| job.to_string()),
             found.unit,
         ];
-        Vec::from_iter(parts.into_iter().flatten()).join(" ")
+        let present: Vec<String> = parts.into_iter().flatten().collect();
+        present.join(" ")
     }
 
     #[test]

@@ -1,8 +1,11 @@
-//! Finding new clients when the kernel cannot report them.
+//! Finds new clients by polling, for when the probes cannot report them.
+//!
+//! Looking at the descriptors of every process at every tick would cost too much, so each tick
+//! looks at the new processes and at a small share of the others.
 
 use std::collections::HashMap;
 
-/// Programs open the GPU soon after they start, so look at them this many times.
+/// Programs open the GPU soon after they start, so a new one is chosen at this many ticks in a row.
 const LOOKS_AT_A_NEW_PID: u32 = 4;
 /// Every other process has its turn once in this many ticks.
 const TICKS_PER_RESCAN: u32 = 16;
@@ -10,34 +13,45 @@ const TICKS_PER_RESCAN: u32 = 16;
 /// Chooses the few processes whose descriptors are worth a look at each tick.
 #[derive(Default)]
 pub struct Polling {
-    ticks_seen: HashMap<u32, u32>,
-    tick: u32,
+    /// How many ticks ago each pid appeared, counted up to [`LOOKS_AT_A_NEW_PID`].
+    ages: HashMap<u32, u32>,
+    /// It is the turn of the pids that leave this remainder when divided by [`TICKS_PER_RESCAN`].
+    turn: u32,
 }
 
-pub struct Visit {
+/// A process that is due for a look.
+pub struct PolledProcess {
     pub pid: u32,
     /// It started since the previous tick.
     pub newborn: bool,
 }
 
 impl Polling {
-    /// The first call chooses every process, as does `all`.
-    pub fn choose(&mut self, pids: &[u32], all: bool) -> Vec<Visit> {
-        let first = self.ticks_seen.is_empty();
-        self.tick = (self.tick + 1) % TICKS_PER_RESCAN;
-        let age = |pid| match self.ticks_seen.get(pid) {
-            Some(ticks) => (ticks + 1).min(LOOKS_AT_A_NEW_PID),
-            None if first => LOOKS_AT_A_NEW_PID,
-            None => 0,
-        };
-        self.ticks_seen = pids.iter().map(|pid| (*pid, age(pid))).collect();
-        let visit = |&pid: &u32| {
-            let age = self.ticks_seen[&pid];
-            let its_turn = pid % TICKS_PER_RESCAN == self.tick;
-            let due = first || all || its_turn || age < LOOKS_AT_A_NEW_PID;
-            due.then_some(Visit { pid, newborn: age == 0 })
-        };
-        pids.iter().filter_map(visit).collect()
+    /// Takes every pid that exists at this tick, and returns those that are due. All of them are
+    /// due at the first call, and whenever `choose_all` is set.
+    pub fn choose(&mut self, pids: &[u32], choose_all: bool) -> Vec<PolledProcess> {
+        let is_first_call = self.ages.is_empty();
+        self.turn = (self.turn + 1) % TICKS_PER_RESCAN;
+
+        let mut ages = HashMap::with_capacity(pids.len());
+        let mut chosen = Vec::new();
+        for &pid in pids {
+            let age = match self.ages.get(&pid) {
+                Some(age) => (age + 1).min(LOOKS_AT_A_NEW_PID),
+                // The processes that were there before otop count as old.
+                None if is_first_call => LOOKS_AT_A_NEW_PID,
+                None => 0,
+            };
+            ages.insert(pid, age);
+
+            let is_young = age < LOOKS_AT_A_NEW_PID;
+            let has_its_turn = pid % TICKS_PER_RESCAN == self.turn;
+            if is_first_call || choose_all || is_young || has_its_turn {
+                chosen.push(PolledProcess { pid, newborn: age == 0 });
+            }
+        }
+        self.ages = ages;
+        chosen
     }
 }
 
@@ -51,18 +65,21 @@ mod tests {
         let mut pids: Vec<u32> = (1..=160).collect();
         assert_eq!(polling.choose(&pids, false).len(), 160);
 
-        let mut visited = Vec::new();
+        let mut rescanned = Vec::new();
         for _ in 0..16 {
-            let visits = polling.choose(&pids, false);
-            assert_eq!(visits.len(), 10);
-            visited.extend(visits.iter().map(|visit| visit.pid));
+            let chosen = polling.choose(&pids, false);
+            assert_eq!(chosen.len(), 10);
+            rescanned.extend(chosen.iter().map(|process| process.pid));
         }
-        visited.sort();
-        assert_eq!(visited, pids);
+        rescanned.sort();
+        assert_eq!(rescanned, pids);
 
         pids.push(1_000);
-        let mut look =
-            || polling.choose(&pids, false).pop().map(|visit| (visit.pid, visit.newborn));
-        assert_eq!([look(), look()], [Some((1_000, true)), Some((1_000, false))]);
+        let first_look = polling.choose(&pids, false).pop().unwrap();
+        assert_eq!(first_look.pid, 1_000);
+        assert!(first_look.newborn);
+        let second_look = polling.choose(&pids, false).pop().unwrap();
+        assert_eq!(second_look.pid, 1_000);
+        assert!(!second_look.newborn);
     }
 }

@@ -1,34 +1,63 @@
-//! A process's ancestors, and the forks that outlive theirs.
+//! A process's ancestors, and the forks that outlive their parents.
+
+use std::iter::successors;
+use std::path::PathBuf;
 
 use otop_common::maps::MAX_ANCESTORS;
 
-use super::procfs::{Procfs, Stat};
+use super::Procfs;
+use super::stat::Stat;
 use crate::sample::{Lineage, ProcessId};
 
+/// What /proc gives as the parent of a process that has none in this namespace.
+pub const NO_PARENT: u32 = 0;
+const INIT_PID: u32 = 1;
+
 pub fn lineage(procfs: &Procfs, stat: &Stat) -> Lineage {
-    let parents = std::iter::successors(stat.parent, |&pid| procfs.stat(pid)?.parent);
-    Lineage {
-        ancestors: parents.take_while(|&pid| pid != 0).take(MAX_ANCESTORS).collect(),
-        parent_name: stat.parent.and_then(|pid| procfs.name(pid)),
-    }
+    let ancestors = successors(stat.parent, |&pid| procfs.stat(pid)?.parent)
+        .take_while(|&pid| pid != NO_PARENT)
+        .take(MAX_ANCESTORS)
+        .collect();
+    Lineage { ancestors, parent_name: stat.parent.and_then(|pid| procfs.name(pid)) }
 }
 
-/// A fork runs its parent's program. If its parent now runs another, it was adopted.
+/// Whether a process is a fork whose parent has died, or `None` if that cannot be told.
+///
+/// A fork runs the same program as its parent. So if its present parent runs another program,
+/// that parent has adopted it.
 pub fn is_orphaned(procfs: &Procfs, pid: u32, stat: &Stat) -> Option<bool> {
     if !stat.only_forked? {
         return Some(false);
     }
-    let program = |pid| procfs.path(pid, "exe").read_link().ok();
-    let (own, parent) = (program(pid)?, stat.parent?);
-    program(parent).map(|parents| parents != own).or((parent == 1).then_some(true))
+    let own_program = program(procfs, pid)?;
+    let parent = stat.parent?;
+    match program(procfs, parent) {
+        Some(parents_program) => Some(parents_program != own_program),
+        // Init's program may be hidden from this user, but init is who adopts orphans.
+        None if parent == INIT_PID => Some(true),
+        None => None,
+    }
 }
 
-/// The orphans that have a compute driver open. This walks /proc.
+fn program(procfs: &Procfs, pid: u32) -> Option<PathBuf> {
+    procfs.path(pid, "exe").read_link().ok()
+}
+
+/// Finds the orphans that have a compute driver open. This walks all of /proc.
 pub fn heirs(procfs: &Procfs) -> Vec<ProcessId> {
-    let is_compute = |path: &str| path.starts_with("/dev/nvidia") || path == "/dev/kfd";
-    let is_heir = |&pid: &u32| {
-        procfs.stat(pid).and_then(|stat| is_orphaned(procfs, pid, &stat)) == Some(true)
-            && procfs.has_open(pid, is_compute)
-    };
-    procfs.pids().into_iter().filter(is_heir).filter_map(|pid| procfs.identify(pid)).collect()
+    let mut heirs = Vec::new();
+    for pid in procfs.pids() {
+        if let Some(stat) = procfs.stat(pid)
+            && is_orphaned(procfs, pid, &stat) == Some(true)
+            && procfs.has_open(pid, is_compute_node)
+            && let Some(id) = procfs.identify(pid)
+        {
+            heirs.push(id);
+        }
+    }
+    heirs
+}
+
+fn is_compute_node(path: &str) -> bool {
+    path.starts_with("/dev/nvidia") || path == "/dev/kfd"
 }

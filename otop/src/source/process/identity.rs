@@ -1,51 +1,63 @@
-//! A process's owner, command line and place. No daemon is asked.
+//! A process's owner, command line, container and pod. All of it comes from files, and no daemon
+//! is asked.
 
 use std::path::Path;
 
 use super::{Procfs, cgroup};
 use crate::sample::Identity;
-use crate::source::files::{field, read_bytes, read_text};
+use crate::source::files::{entries, field, read_bytes, read_text};
 
 const LONGEST_COMMAND: usize = 4096;
 
-/// Leaves out the command line, which can block. Returns its real uid too.
+/// Returns a process's real uid and its identity. The identity lacks the command line, because
+/// reading that can block.
 pub fn read(procfs: &Procfs, pid: u32) -> (Option<u32>, Identity) {
-    let text = |file| read_text(&procfs.path(pid, file)).unwrap_or_default();
-    let status = text("status");
-    let numbers = |key| {
-        let words = field(&status, key, ':').unwrap_or_default().split_whitespace();
-        words.filter_map(|word| word.parse::<u32>().ok())
-    };
-    let mut identity = cgroup::parse(&text("cgroup"));
-    identity.namespace_pid = numbers("NSpid").skip(1).last();
+    let status = read_text(&procfs.path(pid, "status")).unwrap_or_default();
+    let cgroups = read_text(&procfs.path(pid, "cgroup")).unwrap_or_default();
+    let real_uid = status_numbers(&status, "Uid").next();
 
-    // The first process's root is the host's, also from a container that is given its /proc.
-    let host = procfs.path(1, "root");
+    let mut identity = cgroup::parse(&cgroups);
+    // The line starts with the pid in this namespace, and ends with that in the innermost one.
+    identity.namespace_pid = status_numbers(&status, "NSpid").skip(1).last();
+
+    // Init's root is the host's, even when otop is in a container that was given the host's /proc.
+    let host_root = procfs.path(1, "root");
     if let Some(id) = &identity.container_id {
-        identity.container_name = docker_name(&host, id);
+        identity.container_name = docker_name(&host_root, id);
     }
-    identity.pod_name = identity.pod_uid.as_deref().and_then(|uid| pod_name(&host, uid));
-    (numbers("Uid").next(), identity)
+    if let Some(uid) = &identity.pod_uid {
+        identity.pod_name = pod_name(&host_root, uid);
+    }
+    (real_uid, identity)
 }
 
-/// Takes the bytes of `cmdline`.
-pub fn command(mut bytes: Vec<u8>) -> Option<String> {
-    bytes.truncate(LONGEST_COMMAND);
-    let text = String::from_utf8_lossy(&bytes).replace('\0', " ");
-    Some(text.trim_end().to_owned()).filter(|command| !command.is_empty())
+/// The numbers on one line of `/proc/PID/status`.
+fn status_numbers<'a>(status: &'a str, key: &str) -> impl Iterator<Item = u32> + use<'a> {
+    let line = field(status, key, ':').unwrap_or_default();
+    line.split_whitespace().filter_map(|word| word.parse().ok())
 }
 
-fn docker_name(host: &Path, id: &str) -> Option<String> {
-    let config = read_bytes(&host.join(format!("var/lib/docker/containers/{id}/config.v2.json")));
-    let config: serde_json::Value = serde_json::from_slice(&config.ok()?).ok()?;
+/// Turns the bytes of `/proc/PID/cmdline`, in which each argument ends in a NUL, into one line.
+pub fn command(mut cmdline: Vec<u8>) -> Option<String> {
+    cmdline.truncate(LONGEST_COMMAND);
+    let text = String::from_utf8_lossy(&cmdline).replace('\0', " ");
+    let command = text.trim_end();
+    if command.is_empty() { None } else { Some(command.to_owned()) }
+}
+
+fn docker_name(host_root: &Path, container_id: &str) -> Option<String> {
+    let path = host_root.join(format!("var/lib/docker/containers/{container_id}/config.v2.json"));
+    let bytes = read_bytes(&path).ok()?;
+    let config: serde_json::Value = serde_json::from_slice(&bytes).ok()?;
     Some(config["Name"].as_str()?.trim_start_matches('/').to_owned())
 }
 
-/// The kubelet keeps a pod's logs in a folder named `namespace_name_uid`.
-fn pod_name(host: &Path, uid: &str) -> Option<String> {
-    host.join("var/log/pods").read_dir().ok()?.flatten().find_map(|entry| {
+/// Returns `namespace/name`. The kubelet keeps a pod's logs in a folder named `namespace_name_uid`.
+fn pod_name(host_root: &Path, pod_uid: &str) -> Option<String> {
+    entries(&host_root.join("var/log/pods")).find_map(|entry| {
         let folder = entry.file_name().into_string().ok()?;
-        let (namespace, name) = folder.strip_suffix(uid)?.strip_suffix('_')?.split_once('_')?;
+        let without_uid = folder.strip_suffix(pod_uid)?.strip_suffix('_')?;
+        let (namespace, name) = without_uid.split_once('_')?;
         Some(format!("{namespace}/{name}"))
     })
 }

@@ -1,19 +1,21 @@
-//! Processes and their descriptors, from /proc or a tree of plain files.
+//! Processes and their descriptors, from /proc or from a copy of it made of plain files.
 
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::sample::{ProcessId, Text};
-use crate::source::files::{numbered_entries, read_bytes, read_text};
+use rustix::fs::{PROC_SUPER_MAGIC, statfs};
 
-/// The kernel gives the first pid namespace this inode.
-const HOST_PID_NAMESPACE: u32 = 0xEFFF_FFFC;
-const PF_EXITING: u64 = 0x4;
-const PF_FORKNOEXEC: u64 = 0x40;
+use super::stat::Stat;
+use crate::sample::{ProcessId, Text};
+use crate::source::files::{entries, numbered_entries, read_bytes, read_text};
+
+/// The inode that the kernel gives to the first pid namespace, which is the host's.
+const PROC_PID_INIT_INO: u32 = 0xEFFF_FFFC;
 
 pub struct Procfs {
     pub root: PathBuf,
-    /// The kernel's own file system, and not a copy.
+    /// This is the kernel's own file system, and not a copy.
     pub is_live: bool,
     /// The inode of the namespace whose process ids this tree shows.
     pub pid_namespace: u32,
@@ -22,57 +24,61 @@ pub struct Procfs {
 /// A descriptor that may be a GPU's.
 pub struct Candidate {
     pub descriptor: u32,
-    /// The device node that it was opened from, such as `renderD128`.
+    /// The device node that it was opened from, such as `renderD128`. A copied tree may not say.
     pub node: Option<Text>,
 }
 
 impl Procfs {
     pub fn new(root: &Path) -> Self {
-        let is_live =
-            rustix::fs::statfs(root).is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC);
-        let namespace = |link: &str| {
-            let target = root.join(link).read_link().ok()?;
-            target.to_str()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
-        };
-        let pid_namespace = namespace("1/ns/pid").or_else(|| namespace("self/ns/pid"));
-        let pid_namespace = pid_namespace.unwrap_or(HOST_PID_NAMESPACE);
+        let is_live = statfs(root).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC);
+        let pid_namespace = namespace_inode(&root.join("1/ns/pid"))
+            .or_else(|| namespace_inode(&root.join("self/ns/pid")))
+            .unwrap_or(PROC_PID_INIT_INO);
         Self { root: root.to_owned(), is_live, pid_namespace }
     }
 
-    /// Whether its pids are the ones that the kernel and drivers speak of.
+    /// Whether this tree's pids are the ones that the kernel and the drivers use.
     pub fn shows_host_pids(&self) -> bool {
-        self.pid_namespace == HOST_PID_NAMESPACE
+        self.pid_namespace == PROC_PID_INIT_INO
     }
 
-    /// Mounted with `hidepid`, it leaves out other users' processes.
+    /// Whether it leaves out other users' processes, as it does when mounted with `hidepid`.
     pub fn hides_processes(&self) -> bool {
         self.is_live && !self.root.join("1/stat").exists()
     }
 
-    pub fn path(&self, pid: u32, file: impl std::fmt::Display) -> PathBuf {
+    /// The path of a file in a process's folder.
+    pub fn path(&self, pid: u32, file: impl Display) -> PathBuf {
         self.root.join(format!("{pid}/{file}"))
+    }
+
+    pub fn fdinfo_path(&self, pid: u32, descriptor: u32) -> PathBuf {
+        self.path(pid, format_args!("fdinfo/{descriptor}"))
     }
 
     pub fn pids(&self) -> Vec<u32> {
         numbered_entries(&self.root).unwrap_or_default()
     }
 
-    /// `None` if there is no such process, or it is exiting.
+    /// Returns `None` if there is no such process, or it is exiting.
     pub fn stat(&self, pid: u32) -> Option<Stat> {
-        let text = read_text(&self.path(pid, "stat")).ok();
-        match text.as_deref().and_then(Stat::parse) {
+        match read_stat(&self.path(pid, "stat")) {
+            Some(stat) if stat.is_exiting => None,
+            Some(stat) => Some(stat),
+            // In a copied tree, a folder is enough to make a process.
             None if !self.is_live && self.path(pid, "").exists() => Some(Stat::default()),
-            stat => stat.filter(|stat| !stat.exiting),
+            None => None,
         }
     }
 
     pub fn thread_stat(&self, pid: u32, tid: u32) -> Option<Stat> {
-        Stat::parse(&read_text(&self.path(pid, format_args!("task/{tid}/stat"))).ok()?)
+        read_stat(&self.path(pid, format_args!("task/{tid}/stat")))
     }
 
-    /// The process that has this pid now.
+    /// The process that has this pid at the moment.
     pub fn identify(&self, pid: u32) -> Option<ProcessId> {
-        Some(ProcessId { pid, start: self.stat(pid)?.start.unwrap_or(0), outside: false })
+        let start = self.stat(pid)?.start_ticks.unwrap_or(0);
+        Some(ProcessId { pid, start, outside: false })
     }
 
     pub fn is_alive(&self, id: ProcessId) -> bool {
@@ -84,75 +90,61 @@ impl Procfs {
         if !self.is_live {
             return read_text(&path).ok().map(Text::from);
         }
-        let name = read_bytes(&path).ok()?;
-        Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into())
+        // A name may begin or end with spaces, so only the kernel's newline is removed.
+        let line = read_bytes(&path).ok()?;
+        Some(String::from_utf8_lossy(line.strip_suffix(b"\n")?).into())
     }
 
+    /// Whether a process has a file open whose path `is_wanted`.
     pub fn has_open(&self, pid: u32, is_wanted: impl Fn(&str) -> bool) -> bool {
-        let links = self.path(pid, "fd").read_dir().into_iter().flatten().flatten();
-        let mut targets = links.filter_map(|link| link.path().read_link().ok());
-        targets.any(|target| target.to_str().is_some_and(&is_wanted))
+        for link in entries(&self.path(pid, "fd")) {
+            if let Ok(target) = link.path().read_link()
+                && target.to_str().is_some_and(&is_wanted)
+            {
+                return true;
+            }
+        }
+        false
     }
 
-    /// Looks at links only, since a `stat` would hang on a dead network mount.
-    /// In a copied tree every descriptor is a candidate.
+    /// Lists the descriptors that lead to a GPU's node. A copied tree may lack the links that tell,
+    /// so there every descriptor with an fdinfo is a candidate.
     pub fn candidates(&self, pid: u32) -> io::Result<Vec<Candidate>> {
         let folder = if self.is_live { "fd" } else { "fdinfo" };
-        let descriptors = numbered_entries(&self.path(pid, folder))?.into_iter();
-        Ok(descriptors
-            .map(|descriptor| Candidate { descriptor, node: self.node(pid, descriptor) })
-            .filter(|candidate| candidate.node.is_some() || !self.is_live)
-            .collect())
+        let mut candidates = Vec::new();
+        for descriptor in numbered_entries(&self.path(pid, folder))? {
+            let node = self.gpu_node(pid, descriptor);
+            if node.is_some() || !self.is_live {
+                candidates.push(Candidate { descriptor, node });
+            }
+        }
+        Ok(candidates)
     }
 
-    fn node(&self, pid: u32, descriptor: u32) -> Option<Text> {
+    /// Whether a descriptor is still a candidate. This does not enter the driver.
+    pub fn has_gpu_descriptor(&self, pid: u32, descriptor: u32) -> bool {
+        !self.is_live || self.gpu_node(pid, descriptor).is_some()
+    }
+
+    /// The name of the GPU node that a descriptor has open.
+    ///
+    /// This goes by the link's text alone, because a `stat` would hang on a dead network mount.
+    fn gpu_node(&self, pid: u32, descriptor: u32) -> Option<Text> {
         let target = self.path(pid, format_args!("fd/{descriptor}")).read_link().ok()?;
         let (folder, name) = target.to_str()?.rsplit_once('/')?;
         let name = name.trim_end_matches(" (deleted)");
-        let is_gpu = folder.ends_with("/dev/dri") || folder.ends_with("/dev/accel");
-        (is_gpu && name.ends_with(|c: char| c.is_ascii_digit())).then(|| name.into())
-    }
-
-    pub fn has_descriptor(&self, pid: u32, descriptor: u32) -> bool {
-        !self.is_live || self.node(pid, descriptor).is_some()
-    }
-
-    pub fn fdinfo_path(&self, pid: u32, descriptor: u32) -> PathBuf {
-        self.path(pid, format_args!("fdinfo/{descriptor}"))
+        let is_gpu_folder = folder.ends_with("/dev/dri") || folder.ends_with("/dev/accel");
+        let is_numbered = name.ends_with(|c: char| c.is_ascii_digit());
+        if is_gpu_folder && is_numbered { Some(name.into()) } else { None }
     }
 }
 
-/// The fields of `/proc/PID/stat` that otop uses. Times are in clock ticks.
-#[derive(Default)]
-pub struct Stat {
-    exiting: bool,
-    /// It has not started another program since its fork.
-    pub only_forked: Option<bool>,
-    pub name: Option<Text>,
-    pub start: Option<u64>,
-    pub parent: Option<u32>,
-    pub threads: Option<u32>,
-    pub cpu_time: Option<u64>,
-    pub resident_pages: Option<u64>,
+/// Reads a link whose target is `pid:[4026531836]`.
+fn namespace_inode(link: &Path) -> Option<u32> {
+    let target = link.read_link().ok()?;
+    target.to_str()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
 }
 
-impl Stat {
-    fn parse(text: &str) -> Option<Self> {
-        // The name may hold spaces and brackets; the fields after it cannot.
-        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
-        let fields: Vec<&str> = rest.split_ascii_whitespace().take(22).collect();
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        let threads = u32::try_from(field(20)?).ok();
-        Some(Self {
-            // A process goes on when only its main thread has ended.
-            exiting: field(9)? & PF_EXITING != 0 && threads <= Some(1),
-            only_forked: Some(field(9)? & PF_FORKNOEXEC != 0),
-            name: Some(name.into()),
-            start: Some(field(22)?),
-            parent: field(4).and_then(|parent| parent.try_into().ok()),
-            threads,
-            cpu_time: field(14)?.checked_add(field(15)?),
-            resident_pages: field(24),
-        })
-    }
+fn read_stat(path: &Path) -> Option<Stat> {
+    Stat::parse(&read_text(path).ok()?)
 }

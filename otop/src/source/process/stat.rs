@@ -1,0 +1,58 @@
+//! Parses `/proc/PID/stat`, which reads `pid (name) state ppid ...`.
+
+use crate::sample::Text;
+
+// The fields' numbers, counted from 1 as in proc_pid_stat(5).
+const STATE: usize = 3;
+const PPID: usize = 4;
+const FLAGS: usize = 9;
+const UTIME: usize = 14;
+const STIME: usize = 15;
+const NUM_THREADS: usize = 20;
+const STARTTIME: usize = 22;
+const RSS: usize = 24;
+
+// Bits of the flags field, from the kernel's `sched.h`.
+const PF_EXITING: u64 = 0x4;
+const PF_FORKNOEXEC: u64 = 0x40;
+
+/// The fields that otop uses. A copied tree may lack the file, and then all of them are unknown.
+#[derive(Default)]
+pub struct Stat {
+    pub is_exiting: bool,
+    /// The process has not started another program since it was forked.
+    pub only_forked: Option<bool>,
+    pub name: Option<Text>,
+    /// When the process started, in clock ticks since boot.
+    pub start_ticks: Option<u64>,
+    pub parent: Option<u32>,
+    pub threads: Option<u32>,
+    /// The CPU time that it has used in user and kernel mode, in clock ticks.
+    pub cpu_ticks: Option<u64>,
+    pub resident_pages: Option<u64>,
+}
+
+impl Stat {
+    pub fn parse(text: &str) -> Option<Self> {
+        // The name may hold spaces and brackets, but the fields after it cannot.
+        let (_pid, rest) = text.split_once('(')?;
+        let (name, rest) = rest.rsplit_once(')')?;
+        let from_state: Vec<&str> = rest.split_ascii_whitespace().take(RSS - STATE + 1).collect();
+        let field = |number: usize| from_state.get(number - STATE)?.parse::<u64>().ok();
+
+        let flags = field(FLAGS)?;
+        let threads = u32::try_from(field(NUM_THREADS)?).ok();
+        // The flags are the main thread's, and a process goes on when only that has ended.
+        let has_other_threads = threads.is_some_and(|threads| threads > 1);
+        Some(Self {
+            is_exiting: flags & PF_EXITING != 0 && !has_other_threads,
+            only_forked: Some(flags & PF_FORKNOEXEC != 0),
+            name: Some(name.into()),
+            start_ticks: Some(field(STARTTIME)?),
+            parent: field(PPID).and_then(|parent| parent.try_into().ok()),
+            threads,
+            cpu_ticks: field(UTIME)?.checked_add(field(STIME)?),
+            resident_pages: field(RSS),
+        })
+    }
+}
