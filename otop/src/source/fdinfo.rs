@@ -1,86 +1,146 @@
-//! The DRM usage keys of `/proc/PID/fdinfo/N`, as the kernel's
-//! `drm-usage-stats.rst` specifies them.
+//! Parses the DRM usage keys of `/proc/PID/fdinfo/N`, as the kernel's `drm-usage-stats.rst`
+//! specifies them.
+//!
+//! Most lines have a counter, the name of an engine or memory region, a number and a unit:
+//! `drm-engine-gfx: 1234 ns` or `drm-resident-vram: 56 KiB`.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use crate::sample::{ClientInfo, EngineCounters, Region};
+use super::files::{field, text_of};
+use crate::sample::{ClientInfo, EngineCounters, Region, Text};
 
+/// The units that a number may have, each with the factor that leads to the base unit.
 type Units = &'static [(&'static str, u64)];
-type Key<T> = (&'static str, Units, fn(&mut T) -> &mut Option<u64>);
 
-const PLAIN: Units = &[];
+const NO_UNIT: Units = &[];
 const NANOSECONDS: Units = &[("ns", 1)];
 const HERTZ: Units = &[("Hz", 1), ("KHz", 1_000), ("MHz", 1_000_000)];
 const BYTES: Units = &[("KiB", 1 << 10), ("kB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)];
 
-/// A key that begins with another comes before it.
-const ENGINE_KEYS: &[Key<EngineCounters>] = &[
-    ("engine-capacity-", PLAIN, |engine| &mut engine.capacity),
-    ("engine-", NANOSECONDS, |engine| &mut engine.busy_ns),
-    ("cycles-", PLAIN, |engine| &mut engine.cycles),
-    ("total-cycles-", PLAIN, |engine| &mut engine.total_cycles),
-    ("maxfreq-", HERTZ, |engine| &mut engine.max_hertz),
+/// One counter of an engine or a memory region.
+struct Counter<T> {
+    /// What its keys have between `drm-` and the name of the engine or region.
+    prefix: &'static str,
+    units: Units,
+    /// Where its value goes.
+    slot: fn(&mut T) -> &mut Option<u64>,
+}
+
+/// The first prefix that fits counts, so `engine-capacity-` must come before `engine-`.
+const ENGINE_COUNTERS: &[Counter<EngineCounters>] = &[
+    Counter { prefix: "engine-capacity-", units: NO_UNIT, slot: |engine| &mut engine.capacity },
+    Counter { prefix: "engine-", units: NANOSECONDS, slot: |engine| &mut engine.busy_ns },
+    Counter { prefix: "cycles-", units: NO_UNIT, slot: |engine| &mut engine.cycles },
+    Counter { prefix: "total-cycles-", units: NO_UNIT, slot: |engine| &mut engine.total_cycles },
+    Counter { prefix: "maxfreq-", units: HERTZ, slot: |engine| &mut engine.max_hertz },
 ];
 
-const MEMORY_KEYS: &[Key<Region>] = &[
-    ("total-", BYTES, |region| &mut region.total_bytes),
-    ("resident-", BYTES, |region| &mut region.resident_bytes),
-    ("memory-", BYTES, |region| &mut region.resident_bytes),
-    ("shared-", BYTES, |region| &mut region.shared_bytes),
-    ("active-", BYTES, |region| &mut region.active_bytes),
-    ("purgeable-", BYTES, |region| &mut region.purgeable_bytes),
+const MEMORY_COUNTERS: &[Counter<Region>] = &[
+    Counter { prefix: "total-", units: BYTES, slot: |region| &mut region.total_bytes },
+    Counter { prefix: "resident-", units: BYTES, slot: |region| &mut region.resident_bytes },
+    Counter { prefix: "memory-", units: BYTES, slot: |region| &mut region.resident_bytes },
+    Counter { prefix: "shared-", units: BYTES, slot: |region| &mut region.shared_bytes },
+    Counter { prefix: "active-", units: BYTES, slot: |region| &mut region.active_bytes },
+    Counter { prefix: "purgeable-", units: BYTES, slot: |region| &mut region.purgeable_bytes },
 ];
 
-/// Where a key repeats, its first value counts. Anything that is not a DRM
-/// client comes back without a `driver`.
+/// What otop uses of one fdinfo file.
+pub(crate) struct Fdinfo {
+    /// The inode of the file that the descriptor has open.
+    pub inode: Option<u64>,
+    pub client: ClientInfo,
+}
+
+/// Parses the bytes of an fdinfo file that was read at `read_ns`.
+pub(crate) fn parse_bytes(bytes: &[u8], read_ns: u64) -> Fdinfo {
+    let text = text_of(bytes);
+    let inode = field(&text, "ino", ':').and_then(|inode| inode.parse().ok());
+    Fdinfo { inode, client: parse(&text, read_ns) }
+}
+
+/// Parses the DRM keys of an fdinfo file that was read at `read_ns`.
+///
+/// Where a key repeats, its first valid value counts. If the file is not a DRM client's, the
+/// result has no `driver`.
 pub fn parse(text: &str, read_ns: u64) -> ClientInfo {
     let mut info = ClientInfo { read_ns, ..ClientInfo::default() };
-    for (key, value) in text.split(['\n', '\r']).filter_map(|line| line.split_once(':')) {
-        let (key, value) = (lowercase(key.trim()), value.trim());
-        match key.strip_prefix("drm-") {
-            _ if value.is_empty() => {}
-            Some("driver") => _ = info.driver.get_or_insert_with(|| lowercase(value).into()),
-            Some("pdev") => _ = info.address.get_or_insert_with(|| lowercase(value).into()),
-            Some("client-id") => info.id = info.id.or(value.parse().ok()),
-            Some(key) => _ = parse_counter(&mut info, key, value),
-            None => {}
+    for line in text.split(['\n', '\r']) {
+        let Some((key, value)) = line.split_once(':') else { continue };
+        let key = lowercase(key.trim());
+        let value = value.trim();
+        if let Some(key) = key.strip_prefix("drm-")
+            && !value.is_empty()
+        {
+            store(&mut info, key, value);
         }
     }
-    info.engines.retain(|_, engine| engine.busy_ns.or(engine.cycles).is_some());
+    // A capacity or a frequency alone says nothing about the client's use of an engine.
+    info.engines.retain(|_, engine| engine.busy_ns.is_some() || engine.cycles.is_some());
     info
 }
 
-fn parse_counter(info: &mut ClientInfo, key: &str, value: &str) -> Option<()> {
-    if let Some((name, (_, units, field))) = find(ENGINE_KEYS, key) {
-        let number = quantity(value, units)?;
-        field(info.engines.entry(name.into()).or_default()).get_or_insert(number);
-    } else if let Some((name, (_, units, field))) = find(MEMORY_KEYS, key) {
-        let number = quantity(value, units)?;
-        field(info.memory.entry(name.into()).or_default()).get_or_insert(number);
+/// Stores the value of one line, whose `key` has lost its `drm-`.
+fn store(info: &mut ClientInfo, key: &str, value: &str) {
+    match key {
+        "driver" => {
+            info.driver.get_or_insert_with(|| lowercase(value).into());
+        }
+        "pdev" => {
+            info.address.get_or_insert_with(|| lowercase(value).into());
+        }
+        "client-id" => info.id = info.id.or(value.parse().ok()),
+        _ => {
+            // Engines come first, or `total-cycles-vcs` would be a region called `cycles-vcs`.
+            if let Some((counter, engine)) = find_counter(ENGINE_COUNTERS, key) {
+                counter.store(&mut info.engines, engine, value);
+            } else if let Some((counter, region)) = find_counter(MEMORY_COUNTERS, key) {
+                counter.store(&mut info.memory, region, value);
+            }
+        }
     }
-    Some(())
 }
 
-fn find<'a, T>(keys: &'static [Key<T>], key: &'a str) -> Option<(&'a str, &'static Key<T>)> {
-    keys.iter().find_map(|entry| Some((key.strip_prefix(entry.0)?, entry)))
+/// Splits a key into its counter and the name of its engine or region.
+fn find_counter<'a, T>(
+    counters: &'a [Counter<T>],
+    key: &'a str,
+) -> Option<(&'a Counter<T>, &'a str)> {
+    for counter in counters {
+        if let Some(name) = key.strip_prefix(counter.prefix) {
+            return Some((counter, name));
+        }
+    }
+    None
 }
 
-/// A number in a unit that is not known is no number.
-fn quantity(value: &str, units: Units) -> Option<u64> {
-    let digits = value.find(|c: char| !c.is_ascii_digit()).unwrap_or(value.len());
-    let (number, unit) = value.split_at(digits);
-    let scale = match unit.trim() {
-        "" => 1,
-        unit => units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?.1,
-    };
-    number.parse::<u64>().ok()?.checked_mul(scale)
+impl<T: Default> Counter<T> {
+    fn store(&self, by_name: &mut BTreeMap<Text, T>, name: &str, value: &str) {
+        let Some(number) = parse_quantity(value, self.units) else { return };
+        let counters = by_name.entry(name.into()).or_default();
+        (self.slot)(counters).get_or_insert(number);
+    }
 }
 
+/// Converts a value to its base unit. A value in an unknown unit gives `None`.
+fn parse_quantity(value: &str, units: Units) -> Option<u64> {
+    let digits_end = value.find(|c: char| !c.is_ascii_digit()).unwrap_or(value.len());
+    let (digits, unit) = value.split_at(digits_end);
+    let number: u64 = digits.parse().ok()?;
+    let unit = unit.trim();
+    if unit.is_empty() {
+        return Some(number);
+    }
+    let &(_, factor) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+    number.checked_mul(factor)
+}
+
+/// Allocates only if there is something to change, which is rare.
 fn lowercase(text: &str) -> Cow<'_, str> {
     if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        text.to_ascii_lowercase().into()
+        Cow::Owned(text.to_ascii_lowercase())
     } else {
-        text.into()
+        Cow::Borrowed(text)
     }
 }
 
@@ -104,7 +164,7 @@ mod tests {
             capacity: Some(2),
             ..EngineCounters::default()
         };
-        assert_eq!(Vec::from_iter(info.engines), [("vcs".into(), expected)]);
+        assert_eq!(info.engines, BTreeMap::from([("vcs".into(), expected)]));
         assert_eq!(info.memory.len(), 1);
         assert_eq!(info.memory["vram0"].total_bytes, Some(3 << 20));
     }

@@ -56,7 +56,7 @@ pub fn decode(mut bytes: &[u8]) -> Cow<'_, str> {
         None => UTF_8,
     };
     if encoding != UTF_8 && !bytes.len().is_multiple_of(2) {
-        // A stray byte at the end of UTF-16, such as an added newline, must not spoil the last value.
+        // A stray byte after UTF-16, such as an added newline, must not spoil the last value.
         bytes = &bytes[..bytes.len() - 1];
     }
     let (text, _had_errors) = encoding.decode_without_bom_handling(bytes);

@@ -1,19 +1,22 @@
 //! What the GPU drivers write into the kernel's log when something goes wrong.
 
+use std::ops::RangeInclusive;
 use std::os::fd::OwnedFd;
 
 use rustix::fs::{Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::Check;
+use super::clock::NS_PER_MICROSECOND;
 use crate::sample::{Event, EventKind, Text, Topic, UNKNOWN_DEVICE};
 
-/// A faulting GPU can write thousands a second.
+/// A faulting GPU can write thousands of lines a second.
 const MOST_LINES_A_TICK: usize = 32;
 const LONGEST_RECORD: usize = 8192;
+/// A record's priority includes its facility. From this value up, a process wrote the record.
+const LOG_USER: u64 = 1 << 3;
 
-/// The first entry of which a line has all parts gives its topic.
-#[rustfmt::skip]
+/// A line has the topic of the first entry whose phrases it all contains.
 const TOPICS: &[(&[&str], Topic)] = &[
     (&["NVRM: Xid"], Topic::Xid),
     (&["ring ", " timeout, "], Topic::Timeout),
@@ -31,99 +34,144 @@ const TOPICS: &[(&[&str], Topic)] = &[
     (&["GPU has fallen off the bus"], Topic::Wedged),
     (&["page fault (src_id"], Topic::Fault),
     (&["device wedged"], Topic::Detail),
+    // This matches both "Process" and "process".
     (&["rocess ", " pid ", " thread "], Topic::Detail),
     (&["Ring ", " reset "], Topic::Detail),
     (&["GPU reset("], Topic::Detail),
     (&["VRAM is lost"], Topic::Detail),
 ];
 
-pub struct KernelLog(Result<OwnedFd, Errno>);
+/// A line that names no known device is kept only if it has one of these.
+const GPU_DRIVER_SIGNS: [&str; 3] = ["[drm", "amdgpu", "NVRM"];
+
+/// Where in the log the first read starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    /// At the oldest line that the kernel still has.
+    Oldest,
+    Now,
+}
+
+pub struct KernelLog {
+    kmsg: Result<OwnedFd, Errno>,
+}
 
 impl KernelLog {
-    /// `with_past`: the first read has the last lines from before now too.
-    pub fn open(with_past: bool) -> Self {
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Self(rustix::fs::open("/dev/kmsg", flags, Mode::empty()).and_then(|log| {
-            if !with_past {
-                rustix::fs::seek(&log, SeekFrom::End(0))?;
-            }
-            Ok(log)
-        }))
+    pub fn open(start: Start) -> Self {
+        Self { kmsg: open_kmsg(start) }
     }
 
     pub fn is_open(&self) -> bool {
-        self.0.is_ok()
+        self.kmsg.is_ok()
     }
 
     pub fn check(&self) -> Check {
-        match &self.0 {
+        match &self.kmsg {
             Ok(_) => Check::working("kernel-log", "the drivers' lines on hangs, resets and Xids"),
-            Err(error) => Check::off(
-                "kernel-log",
-                format!("cannot read /dev/kmsg ({error}): run otop with sudo"),
-            ),
+            Err(error) => {
+                let detail = format!("cannot read /dev/kmsg ({error}): run otop with sudo");
+                Check::off("kernel-log", detail)
+            }
         }
     }
 
-    /// The log's clock drifts from the monotonic one, so times are kept within `span`.
-    pub fn read(&self, devices: &[Text], span: std::ops::RangeInclusive<u64>) -> Vec<Event> {
-        let (Ok(log), mut events) = (&self.0, Vec::new()) else { return Vec::new() };
-        let mut record = [0; LONGEST_RECORD];
+    /// Returns the lines on GPU trouble that were logged since the previous call.
+    ///
+    /// The log's clock drifts from the monotonic one, so their times are moved into `span`.
+    pub fn read(&self, devices: &[Text], span: RangeInclusive<u64>) -> Vec<Event> {
+        let Ok(kmsg) = &self.kmsg else { return Vec::new() };
+        let mut events = Vec::new();
+        let mut buffer = [0; LONGEST_RECORD];
         loop {
-            match rustix::io::read(log, &mut record) {
-                // Lines were overwritten before they were read.
-                Err(Errno::PIPE) => {}
+            let length = match rustix::io::read(kmsg, &mut buffer) {
+                // Some lines were overwritten before they were read. The next read skips them.
+                Err(Errno::PIPE) => continue,
                 Ok(0) | Err(_) => break,
-                Ok(length) => events.extend(parse(
-                    &String::from_utf8_lossy(&record[..length]),
-                    devices,
-                    &span,
-                )),
+                Ok(length) => length,
+            };
+            let record = String::from_utf8_lossy(&buffer[..length]);
+            if let Some(event) = parse(&record, devices, &span) {
+                events.push(event);
             }
         }
-        let is_minor = |event: &Event| {
-            matches!(event.kind, EventKind::Log { topic: Topic::Fault | Topic::Detail, .. })
-        };
-        let mut excess = events.len().saturating_sub(MOST_LINES_A_TICK);
-        events.retain(|event| {
-            let drops = excess > 0 && is_minor(event);
-            excess -= usize::from(drops);
-            !drops
-        });
-        events.split_off(excess)
+        drop_excess(events)
     }
 }
 
-/// From `NVRM: Xid (PCI:0000:01:00): 31, pid=77`, for when nothing else reports them.
+fn open_kmsg(start: Start) -> Result<OwnedFd, Errno> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let kmsg = rustix::fs::open("/dev/kmsg", flags, Mode::empty())?;
+    if start == Start::Now {
+        rustix::fs::seek(&kmsg, SeekFrom::End(0))?;
+    }
+    Ok(kmsg)
+}
+
+/// Keeps [`MOST_LINES_A_TICK`] lines. The oldest faults and details go first, and then the oldest
+/// of the rest.
+fn drop_excess(mut events: Vec<Event>) -> Vec<Event> {
+    let mut excess = events.len().saturating_sub(MOST_LINES_A_TICK);
+    events.retain(|event| {
+        let is_minor =
+            matches!(event.kind, EventKind::Log { topic: Topic::Fault | Topic::Detail, .. });
+        if is_minor && excess > 0 {
+            excess -= 1;
+            return false;
+        }
+        true
+    });
+    events.split_off(excess)
+}
+
+/// Makes an Xid event of a line such as `NVRM: Xid (PCI:0000:01:00): 31, pid=77`.
 pub fn xid(line: &Event) -> Option<Event> {
     let EventKind::Log { topic: Topic::Xid, text, .. } = &line.kind else { return None };
-    let code = text.split_once("): ")?.1.split(',').next()?.trim().parse().ok();
+    let (_, after_address) = text.split_once("): ")?;
+    let code = after_address.split(',').next()?.trim().parse().ok();
     Some(Event { device: line.device.clone(), kind: EventKind::xid(code) })
 }
 
-/// A record is `priority,number,microseconds,flags;text`, and then lines of properties.
-fn parse(record: &str, devices: &[Text], span: &std::ops::RangeInclusive<u64>) -> Option<Event> {
-    let (head, rest) = record.split_once(';')?;
-    let mut numbers = head.split(',').map(|number| number.parse::<u64>().ok());
-    // From 8 up it is a process that wrote it.
-    numbers.next()?.filter(|&priority| priority < 8)?;
-    let monotonic_ns = numbers.nth(1)??.saturating_mul(1000).max(*span.start()).min(*span.end());
-    let text = rest.lines().next()?.trim();
-    let &(_, topic) =
-        TOPICS.iter().find(|(parts, _)| parts.iter().all(|part| text.contains(part)))?;
-    // NVIDIA leaves out the address's function.
-    let is_named = |id: &&Text| {
-        rest.contains(
-            id.rsplit_once('.').filter(|_| id.contains(':')).map_or(&***id, |(slot, _)| slot),
-        )
-    };
-    let is_graphics = ["[drm", "amdgpu", "NVRM"].iter().any(|sign| text.contains(sign));
-    let device = match devices.iter().find(is_named) {
+/// Makes an event of a record, if the kernel wrote it and it is about GPU trouble.
+///
+/// A record is `priority,sequence,microseconds,flags;text`, followed by lines of properties.
+fn parse(record: &str, devices: &[Text], span: &RangeInclusive<u64>) -> Option<Event> {
+    let (header, body) = record.split_once(';')?;
+    let mut header = header.split(',');
+    let priority: u64 = header.next()?.parse().ok()?;
+    let _sequence = header.next()?;
+    let microseconds: u64 = header.next()?.parse().ok()?;
+    if priority >= LOG_USER {
+        return None;
+    }
+
+    let text = body.lines().next()?.trim();
+    let topic = topic_of(text)?;
+    let device = match devices.iter().find(|id| body.contains(without_pci_function(id))) {
         Some(device) => device.clone(),
-        None if is_graphics => UNKNOWN_DEVICE.into(),
+        None if GPU_DRIVER_SIGNS.iter().any(|sign| text.contains(sign)) => UNKNOWN_DEVICE.into(),
         None => return None,
     };
+    let logged_ns = microseconds.saturating_mul(NS_PER_MICROSECOND);
+    let monotonic_ns = logged_ns.max(*span.start()).min(*span.end());
     Some(Event { device, kind: EventKind::Log { topic, text: text.into(), monotonic_ns } })
+}
+
+fn topic_of(text: &str) -> Option<Topic> {
+    for &(phrases, topic) in TOPICS {
+        if phrases.iter().all(|phrase| text.contains(phrase)) {
+            return Some(topic);
+        }
+    }
+    None
+}
+
+/// Shortens `0000:01:00.0` to `0000:01:00`, which is how NVIDIA's driver writes an address.
+/// The id of a device that is not on PCI stays as it is.
+fn without_pci_function(id: &str) -> &str {
+    match id.rsplit_once('.') {
+        Some((slot, _function)) if id.contains(':') => slot,
+        _ => id,
+    }
 }
 
 #[cfg(test)]

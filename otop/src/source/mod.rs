@@ -1,12 +1,14 @@
-//! Everything that reads the machine. Sources give [`Sample`](crate::sample::Sample)s
-//! and know nothing of what becomes of them.
+//! Everything that reads the machine.
+//!
+//! A [`Machine`] reads the eBPF probes, `/proc`, `/sys`, NVIDIA's library and the kernel's log,
+//! and puts what they say into one [`Sample`](crate::sample::Sample). Taking one sample is called
+//! a tick. The sources know nothing of what becomes of the samples.
 
 mod check;
 mod clients;
 mod clock;
-mod descriptor;
 mod ebpf;
-mod fdinfo;
+pub(crate) mod fdinfo;
 mod files;
 mod host;
 mod kernel_log;
@@ -14,20 +16,30 @@ mod kfd;
 mod live;
 mod machine;
 mod nvml;
+mod options;
 mod process;
 mod rapl;
 mod reader;
-mod sysfs;
+pub(crate) mod sysfs;
 mod visits;
 mod worker;
 
 pub use check::{Check, Status};
 use clock::clock_ns;
+#[doc(hidden)]
 pub use clock::monotonic_ns;
+#[doc(hidden)]
 pub use fdinfo::parse as parse_fdinfo;
+#[doc(hidden)]
 pub use files::decode as decode_text;
 pub(crate) use live::Watch;
+#[doc(hidden)]
 pub use live::{Remote, watch, watch_steered};
-pub use machine::{COLLECT_EVERY, EVENT_BUFFER_BYTES, Machine, Options};
-pub use process::Tasks;
-pub use process::send_signal;
+#[doc(hidden)]
+pub use machine::COLLECT_EVERY;
+pub use machine::Machine;
+#[doc(hidden)]
+pub use options::EVENT_BUFFER_BYTES;
+pub use options::Options;
+#[doc(hidden)]
+pub use process::{Tasks, send_signal};

@@ -1,39 +1,63 @@
-//! Which GPU a call into NVIDIA's driver or ROCm's was about.
+//! Works out which GPU a call into NVIDIA's driver or ROCm's was about.
+//!
+//! These drivers are not called through a DRM file, so the probes cannot name the device.
 
 use std::collections::BTreeSet;
 
 use super::ebpf::{Trace, Vendor};
+use crate::drivers::AMDGPU;
 use crate::sample::{DeviceReading, ProcessId, Text, UNKNOWN_DEVICE, Visit};
 
 pub fn is_otop(process: ProcessId) -> bool {
     process.pid == std::process::id() && !process.outside
 }
 
-pub fn place(trace: &Trace, devices: &[DeviceReading]) -> Vec<Visit> {
-    let mut found: BTreeSet<(ProcessId, Text)> = BTreeSet::new();
-    for calls in trace.compute_calls.iter().filter(|calls| !is_otop(calls.process)) {
-        let driver = if calls.vendor == Vendor::Rocm { "amdgpu" } else { "nvidia" };
-        let own: Vec<_> =
-            devices.iter().filter(|device| device.driver.as_deref() == Some(driver)).collect();
-        // ROCm opens the render node of each GPU that it uses.
-        let opened = trace
-            .files
-            .binary_search_by_key(&calls.process, |files| files.process)
-            .map_or(&[][..], |at| &trace.files[at].opened);
-        let is_it = |device: &&&DeviceReading| {
-            own.len() == 1
-                || device.minor.map(Vendor::Nvidia) == Some(calls.vendor)
-                || opened.contains(&device.id)
-        };
-        let named: Vec<Text> = own.iter().filter(is_it).map(|device| device.id.clone()).collect();
-        found.extend(
-            named
-                .is_empty()
-                .then(|| UNKNOWN_DEVICE.into())
-                .into_iter()
-                .chain(named)
-                .map(|device| (calls.process, device)),
-        );
+/// Returns one visit for each process and each GPU whose compute driver the process called.
+pub fn to_compute_drivers(trace: &Trace, devices: &[DeviceReading]) -> Vec<Visit> {
+    let mut visits: BTreeSet<(ProcessId, Text)> = BTreeSet::new();
+    for calls in &trace.compute_calls {
+        if is_otop(calls.process) {
+            continue;
+        }
+        let opened = opened_devices(trace, calls.process);
+        for device in called_devices(calls.vendor, opened, devices) {
+            visits.insert((calls.process, device));
+        }
     }
-    found.into_iter().map(|(process, device)| Visit { process, device, cpu_wait_ns: 0 }).collect()
+    visits.into_iter().map(|(process, device)| Visit { process, device, cpu_wait_ns: 0 }).collect()
+}
+
+/// The devices whose DRM nodes a process opened in this interval.
+fn opened_devices(trace: &Trace, process: ProcessId) -> &[Text] {
+    match trace.files.binary_search_by_key(&process, |activity| activity.process) {
+        Ok(index) => &trace.files[index].opened,
+        Err(_) => &[],
+    }
+}
+
+/// The devices that a call into a vendor's driver was about, or else the unknown device.
+fn called_devices(vendor: Vendor, opened: &[Text], devices: &[DeviceReading]) -> Vec<Text> {
+    let driver = match vendor {
+        Vendor::Rocm => AMDGPU,
+        Vendor::Nvidia(_) => "nvidia",
+    };
+    let candidates: Vec<&DeviceReading> =
+        devices.iter().filter(|device| device.driver.as_deref() == Some(driver)).collect();
+    if let [only] = candidates[..] {
+        return vec![only.id.clone()];
+    }
+
+    let mut called = Vec::new();
+    for device in candidates {
+        // NVIDIA's driver has a node for each GPU. ROCm has one for all, but it also opens the
+        // render node of each GPU that it uses.
+        let is_called_node = matches!(vendor, Vendor::Nvidia(minor) if device.minor == Some(minor));
+        if is_called_node || opened.contains(&device.id) {
+            called.push(device.id.clone());
+        }
+    }
+    if called.is_empty() {
+        called.push(UNKNOWN_DEVICE.into());
+    }
+    called
 }

@@ -133,7 +133,7 @@ impl Processes {
         }
     }
 
-    /// A pid that is missing from /proc proves a death only if /proc shows all the host's processes.
+    /// A missing pid proves a death only if /proc shows all of the host's processes.
     fn is_certainly_dead(&mut self, procfs: &Procfs, id: ProcessId) -> bool {
         let may_be_dead = id.outside || self.observe(procfs, id).exited;
         may_be_dead

@@ -1,0 +1,256 @@
+//! One descriptor of a DRM client, and its fdinfo from tick to tick.
+//!
+//! There are two reasons to leave an fdinfo unread at a tick. With some drivers, reading it wakes
+//! a sleeping GPU. With amdgpu, reading it holds up the client's submissions, so the descriptor
+//! "rests" for some seconds at a time while the probes measure its engine time.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Context;
+use crate::drivers::Driver;
+use crate::sample::{ClientInfo, ClientReading, Freshness, ProcessId, Text};
+use crate::source::clock::NS_PER_SECOND;
+use crate::source::fdinfo::{self, Fdinfo};
+use crate::source::process::Candidate;
+use crate::source::reader::Contents;
+use crate::source::sysfs::Access;
+
+/// A resting descriptor is read once in this time.
+const REST_NS: u64 = 5 * NS_PER_SECOND;
+/// A new descriptor does not rest for this long, because its client is setting up its memory.
+const SETTLING_NS: u64 = REST_NS;
+/// When an fdinfo stops answering, its last memory figures are believed for this long.
+const MEMORY_EXPIRES_AFTER_NS: u64 = REST_NS;
+/// An fdinfo that is blocked for less than this may only mean that the machine is busy.
+const STUCK_AFTER_NS: u64 = NS_PER_SECOND;
+
+/// Identifies a client. All descriptors of one open file have the same key.
+#[derive(PartialEq, Eq, Hash)]
+pub struct ClientKey {
+    pub device: Text,
+    pub id: u64,
+}
+
+pub struct Descriptor {
+    candidate: Candidate,
+    device: Text,
+    driver: &'static Driver,
+    /// The inode of the device node. It shows when the number is reused for another file.
+    inode: Option<u64>,
+    /// The latest reading, which is empty until the fdinfo has been read.
+    info: Arc<ClientInfo>,
+    freshness: Freshness,
+    found_ns: u64,
+    /// All the new work in the latest reading was on engines that the probes time.
+    is_timed_by_probes: bool,
+    is_resting: bool,
+    /// The fdinfo is read at this tick.
+    is_due: bool,
+    blocked_since_ns: Option<u64>,
+}
+
+impl Descriptor {
+    /// Whether reading a new descriptor's fdinfo would wake its device.
+    pub fn would_wake_device(context: Context, candidate: &Candidate) -> bool {
+        let Some(device) = context.device_of(candidate) else { return false };
+        Driver::named(device.driver.as_deref()).fdinfo_wakes_device
+            && context.sysfs.access(&device.id) == Access::Suspended
+    }
+
+    /// Makes a descriptor without its fdinfo, so that nothing is known of it but its device.
+    /// Returns `None` if its node is not a GPU's.
+    pub fn unread(context: Context, candidate: Candidate) -> Option<Self> {
+        let device = context.device_of(&candidate)?;
+        let driver = Driver::named(device.driver.as_deref());
+        Some(Self::new(context, candidate, device.id.clone(), driver))
+    }
+
+    /// Makes a descriptor from the first attempt to read its fdinfo. Returns `None` if it is not
+    /// a DRM client.
+    pub fn from_contents(
+        context: Context,
+        candidate: Candidate,
+        contents: Contents,
+        freshness: Freshness,
+    ) -> Option<Self> {
+        let fdinfo = match contents {
+            Contents::Read { bytes, read_ns } => fdinfo::parse_bytes(&bytes, read_ns),
+            Contents::Failed => return None,
+            Contents::Blocked => {
+                let mut descriptor = Self::unread(context, candidate)?;
+                descriptor.blocked_since_ns = Some(context.now_ns);
+                return Some(descriptor);
+            }
+        };
+        let device = identify_device(context, &candidate, &fdinfo.client)?;
+        let driver = Driver::named(fdinfo.client.driver.as_deref());
+        let mut descriptor = Self::new(context, candidate, device, driver);
+        descriptor.inode = fdinfo.inode;
+        descriptor.freshness = freshness;
+        descriptor.store(context, fdinfo.client);
+        Some(descriptor)
+    }
+
+    fn new(context: Context, candidate: Candidate, device: Text, driver: &'static Driver) -> Self {
+        Self {
+            candidate,
+            device,
+            driver,
+            inode: None,
+            info: Arc::default(),
+            freshness: Freshness::Stale,
+            found_ns: context.now_ns,
+            is_timed_by_probes: false,
+            is_resting: false,
+            is_due: false,
+            blocked_since_ns: None,
+        }
+    }
+
+    pub fn number(&self) -> u32 {
+        self.candidate.descriptor
+    }
+
+    pub fn fdinfo_path(&self, context: Context, pid: u32) -> PathBuf {
+        context.procfs.fdinfo_path(pid, self.number())
+    }
+
+    /// Returns `None` if the driver gives no client id, or the fdinfo has not been read.
+    pub fn client_key(&self) -> Option<ClientKey> {
+        Some(ClientKey { device: self.device.clone(), id: self.info.id? })
+    }
+
+    /// Whether the probes will report the client's last totals when it is closed.
+    pub fn reports_last_totals(&self) -> bool {
+        self.driver.reports_closed_clients
+    }
+
+    pub fn is_stuck(&self, now_ns: u64) -> bool {
+        let Some(since_ns) = self.blocked_since_ns else { return false };
+        now_ns.saturating_sub(since_ns) >= STUCK_AFTER_NS
+    }
+
+    pub fn reading(&self, process: ProcessId) -> ClientReading {
+        ClientReading {
+            process,
+            descriptor: self.number(),
+            device: self.device.clone(),
+            info: self.info.clone(),
+            freshness: self.freshness,
+            resting: self.is_resting,
+            closed: false,
+        }
+    }
+
+    /// Decides whether the fdinfo is read at this tick, which [`is_due`](Self::is_due) then tells.
+    ///
+    /// `may_be_replaced` means that the process has opened a file, which may have taken this
+    /// descriptor's number.
+    pub fn plan_tick(&mut self, context: Context, may_be_replaced: bool) {
+        let access = context.sysfs.access(&self.device);
+        let would_disturb_sleep = self.driver.fdinfo_wakes_device && access != Access::Allowed;
+        self.is_resting = !may_be_replaced && self.can_rest(context);
+        self.is_due = !would_disturb_sleep && !self.is_resting;
+        if self.is_due {
+            return;
+        }
+
+        // A suspended device does no work, but a dozing one may, and only the probes would see it.
+        let may_miss_work =
+            would_disturb_sleep && access == Access::Dozing && !context.calls_are_watched;
+        if may_miss_work {
+            self.freshness = Freshness::Stale;
+        } else if self.freshness == Freshness::New {
+            self.freshness = Freshness::Current;
+        }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.is_due
+    }
+
+    fn can_rest(&self, context: Context) -> bool {
+        self.driver.fdinfo_holds_up_submissions
+            && context.timed_engines.knows_all_owners(&self.device)
+            && self.is_timed_by_probes
+            && context.elapsed_ns(self.found_ns) >= SETTLING_NS
+            && context.elapsed_ns(self.info.read_ns) < REST_NS
+    }
+
+    /// Takes in a new reading, and adds the device to `active_devices` if a counter has moved.
+    /// Returns false, and changes nothing, if the descriptor is no longer the same client.
+    pub fn update(
+        &mut self,
+        context: Context,
+        fdinfo: Fdinfo,
+        active_devices: &mut HashSet<Text>,
+    ) -> bool {
+        if !self.is_same_client(context, &fdinfo) {
+            return false;
+        }
+        self.is_timed_by_probes = true;
+        for (name, engine) in &fdinfo.client.engines {
+            let has_moved = self.info.engines.get(name).is_none_or(|before| {
+                before.busy_ns != engine.busy_ns || before.cycles != engine.cycles
+            });
+            if has_moved {
+                active_devices.insert(self.device.clone());
+                if !context.timed_engines.contains(&self.device, name) {
+                    self.is_timed_by_probes = false;
+                }
+            }
+        }
+        self.store(context, fdinfo.client);
+        self.freshness = Freshness::Current;
+        self.blocked_since_ns = None;
+        true
+    }
+
+    fn is_same_client(&self, context: Context, fdinfo: &Fdinfo) -> bool {
+        // An fdinfo without DRM keys counts as a client's for as long as its device is there.
+        let is_client =
+            fdinfo.client.driver.is_some() || context.device_of(&self.candidate).is_some();
+        is_client && fdinfo.inode == self.inode && fdinfo.client.id == self.info.id
+    }
+
+    /// Notes that the fdinfo did not answer at this tick.
+    pub fn note_blocked(&mut self, context: Context) {
+        self.freshness = Freshness::Stale;
+        self.is_timed_by_probes = false;
+        let since_ns = *self.blocked_since_ns.get_or_insert(context.now_ns);
+        if context.elapsed_ns(since_ns) >= MEMORY_EXPIRES_AFTER_NS && !self.info.memory.is_empty() {
+            Arc::make_mut(&mut self.info).memory.clear();
+        }
+    }
+
+    fn store(&mut self, context: Context, mut info: ClientInfo) {
+        // A new client has no earlier reading of the GPU's clock to compare its cycles with.
+        // The clock's rate lets the model turn them into time all the same.
+        if let Some(&rate) = context.cycles_a_second.get(&self.device) {
+            for engine in info.engines.values_mut() {
+                engine.max_hertz = Some(rate);
+            }
+        }
+        self.info = Arc::new(info);
+    }
+}
+
+/// Finds the id of a client's device, from the best evidence that there is.
+fn identify_device(context: Context, candidate: &Candidate, info: &ClientInfo) -> Option<Text> {
+    if info.driver.is_some()
+        && let Some(address) = &info.address
+    {
+        return Some(address.clone());
+    }
+    if let Some(device) = context.device_of(candidate) {
+        return Some(device.id.clone());
+    }
+    let driver = info.driver.as_ref()?;
+    match context.sysfs.only_device_of_driver(driver) {
+        Some(device) => Some(device.id.clone()),
+        // The driver's name has to stand in for the device.
+        None => Some(driver.clone()),
+    }
+}

@@ -1,0 +1,214 @@
+//! The DRM clients of every process. A client is one open file of a GPU's device node.
+//!
+//! Searching all of a process's descriptors is slow, so it is done only when the probes or polling
+//! suggest that there is a new one. An ordinary tick reads just the fdinfo of the known ones.
+
+mod context;
+mod descriptor;
+mod holder;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::ErrorKind;
+use std::mem;
+use std::sync::Arc;
+
+pub use self::context::{Context, TimedEngines};
+use self::descriptor::ClientKey;
+use self::holder::Holder;
+use super::clock::NS_PER_SECOND;
+use super::ebpf::FileActivity;
+use super::process::{Candidate, PolledProcess, Processes, Procfs};
+use super::reader::Reader;
+use crate::sample::{ClientInfo, ClientReading, Freshness, ProcessId, Text};
+
+/// A closed client's last totals come within this time of its last reading, or of its opening.
+const LAST_TOTALS_WITHIN_NS: u64 = 60 * NS_PER_SECOND;
+/// The descriptor number in the reading of a closed client.
+const NO_DESCRIPTOR: u32 = u32::MAX;
+
+pub struct Clients {
+    holders: BTreeMap<ProcessId, Holder>,
+    reader: Reader,
+    /// When each client was last in a sample. This has only clients that report last totals.
+    listed_ns: HashMap<ClientKey, u64>,
+    /// When each process last opened a device whose clients report last totals.
+    opened_ns: HashMap<ProcessId, u64>,
+    some_are_hidden: bool,
+}
+
+impl Clients {
+    pub fn new(procfs: &Procfs) -> Self {
+        Self {
+            holders: BTreeMap::new(),
+            reader: Reader::new(procfs.is_live),
+            listed_ns: HashMap::new(),
+            opened_ns: HashMap::new(),
+            some_are_hidden: false,
+        }
+    }
+
+    /// Whether the kernel has ever refused to show some process's descriptors.
+    pub fn some_are_hidden(&self) -> bool {
+        self.some_are_hidden
+    }
+
+    /// A process that has an fdinfo which has not answered for a while.
+    pub fn first_stuck(&self, now_ns: u64) -> Option<ProcessId> {
+        for (&id, holder) in &self.holders {
+            if holder.descriptors.iter().any(|descriptor| descriptor.is_stuck(now_ns)) {
+                return Some(id);
+            }
+        }
+        None
+    }
+
+    /// Has the next [`refresh`](Self::refresh) search a process, if it seems to have a GPU open.
+    pub fn look_at(&mut self, procfs: &Procfs, process: &PolledProcess) {
+        if list_candidates(procfs, process.pid, &mut self.some_are_hidden).is_empty() {
+            return;
+        }
+        let Some(id) = procfs.identify(process.pid) else { return };
+        let holder = self.holders.entry(id).or_default();
+        holder.needs_search = true;
+        holder.finds_are_new |= process.newborn;
+    }
+
+    /// Takes in what the probes saw a process do with DRM files.
+    pub fn note_activity(&mut self, activity: &FileActivity, now_ns: u64) {
+        if activity.opened_with_last_totals {
+            self.opened_ns.insert(activity.process, now_ns);
+        }
+        self.mark_in_use(activity.process).note_activity(activity);
+    }
+
+    /// Notes that a process ran jobs. That reveals a client even if its calls went unreported.
+    pub fn note_jobs(&mut self, process: ProcessId) {
+        self.mark_in_use(process);
+    }
+
+    fn mark_in_use(&mut self, process: ProcessId) -> &mut Holder {
+        let holder = self.holders.entry(process).or_insert_with(Holder::unsearched);
+        holder.was_seen_in_use = true;
+        holder
+    }
+
+    /// Brings every client up to date. Returns the devices on which a counter has moved.
+    pub fn refresh(&mut self, context: Context, processes: &mut Processes) -> HashSet<Text> {
+        self.holders.retain(|&id, _| !id.outside && !processes.observe(context.procfs, id).exited);
+        let active_devices = self.read_known_descriptors(context);
+        self.search_for_new_descriptors(context);
+        active_devices
+    }
+
+    fn read_known_descriptors(&mut self, context: Context) -> HashSet<Text> {
+        // All files go to the reader in one batch, so that its thread is woken only once.
+        let mut paths = Vec::new();
+        for (id, holder) in &mut self.holders {
+            for descriptor in &mut holder.descriptors {
+                descriptor.plan_tick(context, holder.needs_search);
+                if descriptor.is_due() {
+                    paths.push(descriptor.fdinfo_path(context, id.pid));
+                }
+            }
+        }
+        let mut answers = self.reader.read_all(&paths).into_iter();
+        let mut active_devices = HashSet::new();
+        for (id, holder) in &mut self.holders {
+            holder.update(context, id.pid, &mut answers, &mut active_devices);
+        }
+        active_devices
+    }
+
+    fn search_for_new_descriptors(&mut self, context: Context) {
+        let mut searches = Vec::new();
+        let mut paths = Vec::new();
+        for (&id, holder) in &mut self.holders {
+            if !holder.needs_search {
+                continue;
+            }
+            holder.needs_search = false;
+            let found = list_candidates(context.procfs, id.pid, &mut self.some_are_hidden);
+            let candidates = holder.choose_to_read(context, found);
+            for candidate in &candidates {
+                paths.push(context.procfs.fdinfo_path(id.pid, candidate.descriptor));
+            }
+            searches.push((id, holder, candidates));
+        }
+        let mut answers = self.reader.read_all(&paths).into_iter();
+        for (id, holder, candidates) in searches {
+            holder.add(context, candidates, &mut answers);
+            // If the pid was reused during the search, the finds may be another process's.
+            // Only a check after the search can rule that out.
+            if !context.procfs.is_alive(id) {
+                holder.descriptors.clear();
+            }
+        }
+    }
+
+    /// Ends the tick, and returns a reading of every open client.
+    pub fn finish(&mut self, now_ns: u64) -> Vec<ClientReading> {
+        let mut readings = Vec::new();
+        for (&id, holder) in &self.holders {
+            for descriptor in &holder.descriptors {
+                readings.push(descriptor.reading(id));
+                if descriptor.reports_last_totals()
+                    && let Some(key) = descriptor.client_key()
+                {
+                    self.listed_ns.insert(key, now_ns);
+                }
+            }
+        }
+        self.forget_unused(now_ns);
+        readings
+    }
+
+    fn forget_unused(&mut self, now_ns: u64) {
+        // A process that uses a GPU is kept even without descriptors, or it would be searched
+        // again at every tick.
+        self.holders.retain(|_, holder| {
+            let was_seen_in_use = mem::take(&mut holder.was_seen_in_use);
+            was_seen_in_use || !holder.descriptors.is_empty()
+        });
+        let is_recent = |then_ns: u64| now_ns.saturating_sub(then_ns) < LAST_TOTALS_WITHIN_NS;
+        self.listed_ns.retain(|_, listed_ns| is_recent(*listed_ns));
+        self.opened_ns.retain(|_, opened_ns| is_recent(*opened_ns));
+    }
+
+    /// Makes a reading of the last totals of a client that `process` has closed. More totals of
+    /// the same client may follow, if its jobs run on.
+    pub fn closed_reading(
+        &mut self,
+        process: ProcessId,
+        info: ClientInfo,
+    ) -> Option<ClientReading> {
+        let device = info.address.clone()?;
+        let key = ClientKey { device: device.clone(), id: info.id? };
+        let was_listed = self.listed_ns.insert(key, info.read_ns).is_some();
+        // A client that was never listed is new only if its process has opened a device lately.
+        // Otherwise it may be an old one that otop could not read, whose totals hold all its past.
+        let is_new = !was_listed && self.opened_ns.contains_key(&process);
+        Some(ClientReading {
+            process,
+            descriptor: NO_DESCRIPTOR,
+            device,
+            info: Arc::new(info),
+            freshness: if is_new { Freshness::New } else { Freshness::Current },
+            resting: false,
+            closed: true,
+        })
+    }
+}
+
+/// Lists the descriptors of a process that may be a GPU's. If the kernel refuses to show them,
+/// this sets `some_are_hidden`.
+fn list_candidates(procfs: &Procfs, pid: u32, some_are_hidden: &mut bool) -> Vec<Candidate> {
+    match procfs.candidates(pid) {
+        Ok(candidates) => candidates,
+        Err(error) => {
+            if error.kind() == ErrorKind::PermissionDenied {
+                *some_are_hidden = true;
+            }
+            Vec::new()
+        }
+    }
+}

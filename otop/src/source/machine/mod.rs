@@ -1,0 +1,151 @@
+//! The live machine, which owns every source.
+//!
+//! This file opens and steers the sources. `tick` reads them, and `health` reports which work.
+
+mod health;
+mod tick;
+
+use std::time::Duration;
+
+use super::clients::{Clients, TimedEngines};
+use super::ebpf::Tracer;
+use super::kernel_log::{KernelLog, Start};
+use super::kfd::Kfd;
+use super::nvml::Nvidia;
+use super::process::{Polling, Processes, Procfs, TaskLister, Tasks};
+use super::rapl::Rapl;
+use super::sysfs::Sysfs;
+use super::{Check, Options};
+
+/// How often [`Machine::collect_events`] is due.
+pub const COLLECT_EVERY: Duration = Duration::from_millis(100);
+
+/// This machine's GPUs and the processes that use them.
+///
+/// Open it once, and call [`sample`](Self::sample) at every interval. A sample holds raw counters,
+/// which a [`Model`](crate::model::Model) turns into rates. Without root, the eBPF probes do not
+/// load and other users' processes are hidden.
+///
+/// ```no_run
+/// use otop::source::{Machine, Options, Status};
+///
+/// let mut machine = Machine::open(&Options::default());
+/// for device in machine.sample().devices {
+///     println!("{}: {:?} W", device.id, device.sensors.power_watts);
+/// }
+/// for check in machine.checks() {
+///     if check.status == Status::Failed {
+///         eprintln!("{}: {}", check.name, check.detail);
+///     }
+/// }
+/// ```
+pub struct Machine {
+    procfs: Procfs,
+    sysfs: Sysfs,
+    /// The eBPF probes, or the reason why there are none.
+    tracer: Result<Tracer, Check>,
+    nvidia: Option<Nvidia>,
+    kfd: Kfd,
+    rapl: Rapl,
+    kernel_log: Option<KernelLog>,
+    processes: Processes,
+    task_lister: Option<TaskLister>,
+    clients: Clients,
+    timed_engines: TimedEngines,
+    polling: Polling,
+    /// Whether procfs left out other users' processes when the machine was opened.
+    hides_processes: bool,
+    reads_footprint: bool,
+    /// The time of the previous sample.
+    previous_ns: Option<u64>,
+}
+
+impl Machine {
+    /// Starts the sources that `options` asks for.
+    ///
+    /// This never fails. A source that does not work here is left out, and
+    /// [`checks`](Self::checks) says why.
+    pub fn open(options: &Options) -> Self {
+        let procfs = Procfs::new(&options.procfs);
+        let tracer = start_tracer(&procfs, options);
+        let log_start = if options.past_events { Start::Oldest } else { Start::Now };
+        Self {
+            sysfs: Sysfs::new(&options.sysfs, &options.procfs),
+            tracer,
+            nvidia: options.nvml.then(|| Nvidia::new(&procfs)),
+            kfd: Kfd::new(&options.sysfs),
+            rapl: if options.rapl { Rapl::find(&options.sysfs) } else { Rapl::default() },
+            kernel_log: procfs.is_live.then(|| KernelLog::open(log_start)),
+            processes: Processes::new(&procfs),
+            task_lister: None,
+            clients: Clients::new(&procfs),
+            timed_engines: TimedEngines::default(),
+            polling: Polling::default(),
+            hides_processes: procfs.hides_processes(),
+            reads_footprint: options.footprint,
+            previous_ns: None,
+            procfs,
+        }
+    }
+
+    /// Starts or stops tracing single jobs.
+    ///
+    /// The next sample covers an interval that has already begun, so the one after it is the first
+    /// to carry every job. This does nothing without eBPF and [`Options::event_buffer_bytes`].
+    pub fn trace_jobs(&mut self, wanted: bool) {
+        self.with_tracer(|tracer, _| tracer.trace_jobs(wanted));
+    }
+
+    /// Chooses whether samples also list the processes or threads that use no GPU.
+    ///
+    /// They do not at first, because that takes a walk through all of `/proc` for every sample.
+    pub fn list_tasks(&mut self, wanted: Tasks) {
+        self.task_lister = TaskLister::new(&self.procfs, wanted);
+    }
+
+    /// Whether [`collect_events`](Self::collect_events) has to be called between samples.
+    ///
+    /// That is so while single jobs are traced, or calls into CUDA and HIP are counted.
+    pub fn needs_tending(&self) -> bool {
+        self.tracer.as_ref().is_ok_and(Tracer::needs_tending)
+    }
+
+    /// Empties the kernel's buffer of events, and probes CUDA and HIP libraries that were loaded
+    /// since the previous call.
+    ///
+    /// Call this ten times a second while [`needs_tending`](Self::needs_tending) is true, or events
+    /// may be lost. It returns true when so many events are held that a sample should be taken
+    /// at once.
+    pub fn collect_events(&mut self) -> bool {
+        match &mut self.tracer {
+            Ok(tracer) => tracer.collect_events(&self.procfs),
+            Err(_) => false,
+        }
+    }
+
+    /// Runs `work` if there is a tracer. If `work` fails, its error replaces the tracer for good.
+    fn with_tracer<T>(
+        &mut self,
+        work: impl FnOnce(&mut Tracer, &Procfs) -> Result<T, Check>,
+    ) -> Option<T> {
+        let tracer = self.tracer.as_mut().ok()?;
+        match work(tracer, &self.procfs) {
+            Ok(result) => Some(result),
+            Err(failure) => {
+                self.tracer = Err(failure);
+                None
+            }
+        }
+    }
+}
+
+fn start_tracer(procfs: &Procfs, options: &Options) -> Result<Tracer, Check> {
+    if !options.ebpf {
+        let detail = "switched off by --no-ebpf: no short-lived processes, job counts or waits";
+        return Err(Check::off("ebpf", detail));
+    }
+    if !procfs.is_live {
+        return Err(Check::off("ebpf", "--procfs names a copy, and not this kernel's processes"));
+    }
+    Tracer::start(procfs, options)
+}

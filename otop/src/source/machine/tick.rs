@@ -1,0 +1,211 @@
+//! One tick: reading every source, in the right order, into a sample.
+
+use std::collections::HashSet;
+use std::time::SystemTime;
+
+use super::Machine;
+use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
+use crate::source::clients::Context;
+use crate::source::clock::{monotonic_ns, suspended_ns};
+use crate::source::ebpf::{Trace, Tracer};
+use crate::source::kernel_log::{self, KernelLog};
+use crate::source::process::Polling;
+use crate::source::{Status, host, visits};
+
+impl Machine {
+    /// Reads every source once.
+    ///
+    /// The sample has the counters and sensors as they are, and what happened since the previous
+    /// call. A driver that does not answer holds the call up for a limited time only, and its
+    /// figures are then absent.
+    pub fn sample(&mut self) -> Sample {
+        // Slow searches come before the clock is read, and slow sensors come after the counters,
+        // so that the counters belong to the sample's time.
+        self.discover();
+        let mut trace = self.read_trace();
+        let now_ns = trace.now_ns;
+        let mut sample = Sample {
+            monotonic_ns: now_ns,
+            boottime_offset_ns: suspended_ns(),
+            time: Some(SystemTime::now()),
+            coverage: trace.coverage,
+            rails: self.rapl.read(),
+            ..Sample::default()
+        };
+        self.share_trace(&trace);
+
+        // The workers read these two while this thread reads the clients.
+        self.sysfs.ask(now_ns);
+        self.kfd.ask(&self.sysfs);
+        let with_active_clients = self.read_clients(&mut sample, &mut trace);
+        self.read_devices(&mut sample, &trace);
+        self.note_active_devices(&sample, &with_active_clients);
+
+        sample.visits = visits::to_compute_drivers(&trace, &sample.devices);
+        self.read_processes(&mut sample, &trace);
+        self.read_kernel_log(&mut sample);
+        move_trace_into(&mut sample, trace, self.previous_ns.unwrap_or(now_ns));
+        self.previous_ns = Some(now_ns);
+
+        sample.coverage.all_processes = self.fdinfo_check().status == Status::Working;
+        sample.coverage.kernel_log = self.kernel_log.as_ref().is_some_and(KernelLog::is_open);
+        if self.reads_footprint {
+            sample.footprint = Some(host::footprint(&self.procfs.root));
+        }
+        sample.notes = self.notes(now_ns);
+        sample
+    }
+
+    /// Looks for new devices, and for new clients unless the probes will report them.
+    fn discover(&mut self) {
+        self.sysfs.refresh();
+        let probes_find_clients = self.with_tracer(|tracer, _| tracer.refresh()).unwrap_or(false);
+        if probes_find_clients {
+            // If polling is ever needed again, it must begin with a look at every process.
+            self.polling = Polling::default();
+            return;
+        }
+        let choose_all = !self.procfs.is_live;
+        for process in self.polling.choose(&self.procfs.pids(), choose_all) {
+            self.clients.look_at(&self.procfs, &process);
+        }
+    }
+
+    /// What the probes saw since the previous tick. Without probes, the trace has only a time.
+    fn read_trace(&mut self) -> Trace {
+        match self.with_tracer(Tracer::read) {
+            Some(trace) => trace,
+            None => Trace { now_ns: monotonic_ns(), ..Trace::default() },
+        }
+    }
+
+    /// Passes on what the probes saw to the sources that act on it.
+    fn share_trace(&mut self, trace: &Trace) {
+        for process in &trace.processes {
+            self.processes.update_traced(process);
+        }
+        for activity in &trace.files {
+            self.clients.note_activity(activity, trace.now_ns);
+        }
+        for calls in &trace.calls {
+            self.sysfs.saw_activity(&calls.device, trace.now_ns);
+        }
+        for ring in &trace.rings {
+            self.sysfs.saw_activity(&ring.device, trace.now_ns);
+            if let Submitter::Process { id, .. } = ring.submitter {
+                self.clients.note_jobs(id);
+            }
+        }
+        self.timed_engines.update(trace.coverage, &trace.rings);
+    }
+
+    /// Returns the devices on which some client's counters moved.
+    fn read_clients(&mut self, sample: &mut Sample, trace: &mut Trace) -> HashSet<Text> {
+        let context = Context {
+            procfs: &self.procfs,
+            sysfs: &self.sysfs,
+            now_ns: trace.now_ns,
+            calls_are_watched: trace.coverage.calls,
+            timed_engines: &self.timed_engines,
+            cycles_a_second: &trace.cycles_a_second,
+        };
+        let active_devices = self.clients.refresh(context, &mut self.processes);
+        sample.clients = self.clients.finish(trace.now_ns);
+        for (process, info) in trace.closed_clients.drain(..) {
+            if let Some(reading) = self.clients.closed_reading(process, info) {
+                sample.clients.push(reading);
+            }
+        }
+        active_devices
+    }
+
+    /// Reads the sensors, and the contexts that ROCm and NVIDIA's driver list.
+    fn read_devices(&mut self, sample: &mut Sample, trace: &Trace) {
+        if let Some(nvidia) = &mut self.nvidia {
+            nvidia.ask(&self.sysfs, nvidia_processes_may_have_changed(trace));
+        }
+        for context in self.kfd.collect() {
+            let mut reading = context.reading;
+            reading.process = match trace.by_host_pid.get(&context.host_pid) {
+                Some(&process) => process,
+                None => {
+                    let is_local = || self.procfs.shows_host_pids();
+                    self.processes.resolve(&self.procfs, context.host_pid, is_local)
+                }
+            };
+            sample.contexts.push(reading);
+        }
+        sample.devices = self.sysfs.collect(trace.now_ns);
+        if let Some(nvidia) = &mut self.nvidia {
+            nvidia.collect(sample, &self.procfs, &mut self.processes);
+        }
+    }
+
+    /// Tells sysfs which devices are in use. It leaves the others alone, so that they can sleep.
+    fn note_active_devices(&mut self, sample: &Sample, with_active_clients: &HashSet<Text>) {
+        let now_ns = sample.monotonic_ns;
+        for device in with_active_clients {
+            self.sysfs.saw_activity(device, now_ns);
+        }
+        for context in &sample.contexts {
+            // A compute context keeps its GPU awake even when it is idle.
+            if context.kind != Kind::Graphics {
+                self.sysfs.saw_activity(&context.device, now_ns);
+            }
+        }
+        for device in &sample.devices {
+            if device.sampled_percent.values().any(|&load| load > 0.0) {
+                self.sysfs.saw_activity(&device.id, now_ns);
+            }
+        }
+    }
+
+    /// Describes the processes that the other sources mentioned, so it must come after them.
+    fn read_processes(&mut self, sample: &mut Sample, trace: &Trace) {
+        for reading in &trace.api {
+            self.processes.observe(&self.procfs, reading.process);
+        }
+        self.processes.find_heirs(&self.procfs, &mut sample.contexts);
+        sample.processes = self.processes.finish(&self.procfs);
+        if let Some(lister) = &mut self.task_lister {
+            sample.tasks = lister.list(&self.procfs);
+        }
+    }
+
+    fn read_kernel_log(&self, sample: &mut Sample) {
+        let Some(log) = &self.kernel_log else { return };
+        let devices: Vec<Text> = sample.devices.iter().map(|device| device.id.clone()).collect();
+        let lines = log.read(&devices, self.previous_ns.unwrap_or(0)..=sample.monotonic_ns);
+
+        // The log is the last resort for NVIDIA's Xid errors, so that none is counted twice.
+        // The lines of the first sample are from before the start, and are not counted either.
+        let xids_are_reported =
+            sample.coverage.xids || sample.devices.iter().any(|device| device.from_nvml);
+        let is_first_sample = self.previous_ns.is_none();
+        if !xids_are_reported && !is_first_sample {
+            sample.events.extend(lines.iter().filter_map(kernel_log::xid));
+        }
+        sample.events.extend(lines);
+    }
+}
+
+/// Unless the probes watch the calls into NVIDIA's driver, a change is always possible.
+fn nvidia_processes_may_have_changed(trace: &Trace) -> bool {
+    if !trace.coverage.nvidia_calls {
+        return true;
+    }
+    trace.compute_calls.iter().any(|calls| calls.changed && !visits::is_otop(calls.process))
+}
+
+/// Moves over the records that go from the probes into the sample as they are.
+fn move_trace_into(sample: &mut Sample, trace: Trace, start_ns: u64) {
+    sample.timeline = Timeline { start_ns, ..trace.timeline };
+    // The probes' events go in front of those from NVML and the kernel's log.
+    sample.events.splice(..0, trace.events);
+    sample.visits.extend(trace.visits);
+    sample.api = trace.api;
+    sample.rings = trace.rings;
+    sample.ring_doubts = trace.ring_doubts;
+    sample.calls = trace.calls;
+    sample.lost_events = trace.lost_events;
+}

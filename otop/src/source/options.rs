@@ -1,0 +1,58 @@
+//! The choice of what a machine reads.
+
+use std::path::PathBuf;
+
+/// A size for [`Options::event_buffer_bytes`] that is enough for some 200,000 jobs a second.
+pub const EVENT_BUFFER_BYTES: u32 = 4 << 20;
+
+/// Chooses what a [`Machine`](super::Machine) reads.
+///
+/// Start from [`Options::default`] and change the fields that matter. The default reads the totals
+/// of every GPU and process, and leaves everything else off.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where procfs is mounted, by default `/proc`. This may also be a copy made of plain files,
+    /// in which case neither eBPF nor the kernel's log is used.
+    pub procfs: PathBuf,
+    /// Where sysfs is mounted, by default `/sys`. This may also be a copy made of plain files.
+    pub sysfs: PathBuf,
+    /// Whether to load the eBPF probes, which see short-lived processes, job counts and waits.
+    /// This is on by default.
+    pub ebpf: bool,
+    /// Whether to read NVIDIA's GPUs through NVIDIA's management library. This is on by default.
+    pub nvml: bool,
+    /// Whether to count calls into CUDA and HIP. This needs eBPF, and slows the calling programs
+    /// a little.
+    pub cuda: bool,
+    /// The size of the kernel buffer for single jobs. With a buffer, samples carry every job as
+    /// well as the totals. 4 MiB is enough for some 200,000 jobs a second.
+    pub event_buffer_bytes: Option<u32>,
+    /// Whether to leave single jobs out until [`Machine::trace_jobs`](super::Machine::trace_jobs)
+    /// asks for them. This has no effect without a buffer.
+    pub jobs_on_demand: bool,
+    /// Whether the first sample includes the last lines on GPU trouble that the kernel logged
+    /// before the machine was opened.
+    pub past_events: bool,
+    /// Whether to read the CPU's energy counters.
+    pub rapl: bool,
+    /// Whether to read the host's load, and this process's own CPU time and memory.
+    pub footprint: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            procfs: "/proc".into(),
+            sysfs: "/sys".into(),
+            ebpf: true,
+            nvml: true,
+            cuda: false,
+            event_buffer_bytes: None,
+            jobs_on_demand: false,
+            past_events: false,
+            rapl: false,
+            footprint: false,
+        }
+    }
+}
