@@ -1,4 +1,5 @@
-//! SM and tensor activity, on GPUs that have GPM.
+//! How active a GPU's SMs and tensor cores are. This needs GPU performance monitoring (GPM), which
+//! only newer GPUs have.
 
 use std::time::{Duration, Instant};
 
@@ -6,40 +7,55 @@ use nvml_wrapper::GpmSample;
 use nvml_wrapper::enums::gpm::GpmMetricId;
 use nvml_wrapper::gpm::gpm_metrics_get;
 
-/// NVML wants two samples more than 100 ms apart.
+/// NVML works the activity out from two samples, which must be more than 100 ms apart.
 const SHORTEST_SPAN: Duration = Duration::from_millis(110);
 
 #[derive(Default)]
 pub struct Activity<'nvml> {
-    previous: Option<(Instant, GpmSample<'nvml>)>,
-    percents: (Option<f64>, Option<f64>),
+    previous: Option<TimedSample<'nvml>>,
+    latest: ActivePercents,
+}
+
+struct TimedSample<'nvml> {
+    taken: Instant,
+    sample: GpmSample<'nvml>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ActivePercents {
+    pub sm_percent: Option<f64>,
+    pub tensor_percent: Option<f64>,
 }
 
 impl<'nvml> Activity<'nvml> {
-    /// The SMs' and the tensor cores' activity since the previous sample.
+    /// Returns the activity since the previous sample. If it is too soon for another sample, the
+    /// previous result is repeated.
     pub fn advance(
         &mut self,
-        sample: impl FnOnce() -> Option<GpmSample<'nvml>>,
-    ) -> (Option<f64>, Option<f64>) {
-        if self.previous.as_ref().is_some_and(|(taken, _)| taken.elapsed() < SHORTEST_SPAN) {
-            return self.percents;
+        take_sample: impl FnOnce() -> Option<GpmSample<'nvml>>,
+    ) -> ActivePercents {
+        if self.previous.as_ref().is_some_and(|previous| previous.taken.elapsed() < SHORTEST_SPAN) {
+            return self.latest;
         }
-        let now = sample();
-        let metrics = self.previous.as_ref().zip(now.as_ref()).and_then(|((_, before), now)| {
-            gpm_metrics_get(
-                now.nvml(),
-                before,
-                now,
-                &[GpmMetricId::SmUtil, GpmMetricId::AnyTensorUtil],
-            )
-            .ok()
-        });
-        let percent = |index: usize| {
-            let value = metrics.as_ref()?.get(index)?.as_ref().ok()?.value;
-            (0.0..=100.0).contains(&value).then_some(value)
+        let current = take_sample();
+        self.latest = match (&self.previous, &current) {
+            (Some(previous), Some(current)) => activity_between(&previous.sample, current),
+            _ => ActivePercents::default(),
         };
-        self.percents = (percent(0), percent(1));
-        self.previous = now.map(|sample| (Instant::now(), sample));
-        self.percents
+        self.previous = current.map(|sample| TimedSample { taken: Instant::now(), sample });
+        self.latest
     }
+}
+
+fn activity_between<'nvml>(before: &GpmSample<'nvml>, after: &GpmSample<'nvml>) -> ActivePercents {
+    let wanted = [GpmMetricId::SmUtil, GpmMetricId::AnyTensorUtil];
+    let metrics = gpm_metrics_get(after.nvml(), before, after, &wanted).unwrap_or_default();
+    // The metrics come in the order in which they were asked for.
+    let mut percents = metrics.into_iter().map(|metric| {
+        let value = metric.ok()?.value;
+        (0.0..=100.0).contains(&value).then_some(value)
+    });
+    let sm_percent = percents.next().flatten();
+    let tensor_percent = percents.next().flatten();
+    ActivePercents { sm_percent, tensor_percent }
 }

@@ -1,4 +1,4 @@
-//! Loading and starting `libnvidia-ml.so.1`.
+//! Loading and starting NVIDIA's library, `libnvidia-ml.so.1`, and saying why that failed.
 
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -11,103 +11,140 @@ use crate::source::Check;
 use crate::source::files::read_text;
 use crate::source::worker::{Answer, Worker};
 
-const NAME: &str = "nvml";
-const LOST: &str = "NVIDIA's GPUs and their processes are missing";
+const CHECK_NAME: &str = "nvml";
+const NO_DRIVER: &str = "NVIDIA's driver is not loaded";
+/// What the user goes without if NVML does not work.
+const CONSEQUENCE: &str = "NVIDIA's GPUs and their processes are missing";
 
+const PCI_VENDOR_ID_NVIDIA: &str = "0x10de";
+const PCI_BASE_CLASS_DISPLAY: &str = "0x03";
+
+/// An open NVML.
 #[derive(Clone)]
 pub struct Library {
-    /// Weak, so that the shutdown, which can hang too, never falls to a tick.
+    /// The last strong reference shuts NVML down, which can hang like any other call. This one is
+    /// weak so that the shutdown never falls to the thread that takes the samples.
     pub nvml: Weak<Nvml>,
-    pub count: u32,
+    pub gpu_count: u32,
     pub driver_version: Option<Text>,
     pub cuda_version: Option<Text>,
 }
 
-/// Keeps NVML open for as long as it lives.
-pub struct Opening {
+/// The thread that opens NVML. It keeps NVML open until this is dropped.
+pub struct LibraryThread {
     worker: Worker<Result<Library, Check>>,
+    /// `None` until the thread has answered.
     result: Option<Result<Library, Check>>,
 }
 
-impl Opening {
-    /// `expected`: sysfs shows a GPU with NVIDIA's driver.
-    pub fn start(sysfs: &Path, expected: bool) -> Self {
+impl LibraryThread {
+    /// `has_nvidia_gpu` says whether sysfs shows a GPU with NVIDIA's driver. Without one, a missing
+    /// library or driver is no failure.
+    pub fn spawn(sysfs: &Path, has_nvidia_gpu: bool) -> Self {
         let sysfs = sysfs.to_owned();
         let mut worker = Worker::spawn("otop-nvml", move |port| {
-            let opened = open(&sysfs, expected);
-            port.serve(|| opened.as_ref().map(describe).map_err(Check::clone));
+            let opened = open(&sysfs, has_nvidia_gpu);
+            port.serve(|| match &opened {
+                Ok(nvml) => Ok(Library::describe(nvml)),
+                Err(check) => Err(check.clone()),
+            });
         });
         worker.ask();
         Self { worker, result: None }
     }
 
+    /// The error says why NVML is not open, or not yet.
     pub fn library(&mut self) -> Result<Library, Check> {
         if let Answer::Fresh(result) = self.worker.answer() {
             self.result = Some(result);
         }
-        let starting =
-            || Err(Check::failed(NAME, format!("NVML is not answering, so {LOST}: see dmesg")));
-        self.result.clone().unwrap_or_else(starting)
+        match &self.result {
+            Some(result) => result.clone(),
+            None => {
+                let detail = format!("NVML is not answering, so {CONSEQUENCE}: see dmesg");
+                Err(Check::failed(CHECK_NAME, detail))
+            }
+        }
     }
 
+    /// Whether NVML has answered with an error. One that has not answered may still open.
     pub fn has_failed(&self) -> bool {
         matches!(self.result, Some(Err(_)))
     }
 }
 
 impl Library {
+    fn describe(nvml: &Arc<Nvml>) -> Self {
+        Self {
+            nvml: Arc::downgrade(nvml),
+            gpu_count: nvml.device_count().unwrap_or(0),
+            driver_version: nvml.sys_driver_version().ok().map(Text::from),
+            cuda_version: nvml.sys_cuda_driver_version().ok().map(cuda_version_name),
+        }
+    }
+
     pub fn check(&self) -> Check {
         let version = self.driver_version.as_deref().unwrap_or("of an unknown version");
-        Check::working(NAME, format!("driver {version}, GPUs: {}", self.count))
+        Check::working(CHECK_NAME, format!("driver {version}, GPUs: {}", self.gpu_count))
     }
 }
 
-fn open(sysfs: &Path, expected: bool) -> Result<Arc<Nvml>, Check> {
+fn open(sysfs: &Path, has_nvidia_gpu: bool) -> Result<Arc<Nvml>, Check> {
     if would_load_driver(sysfs) {
-        return Err(Check::off(NAME, "NVIDIA's driver is not loaded"));
+        return Err(Check::off(CHECK_NAME, NO_DRIVER));
     }
-    let fix = match Nvml::init() {
-        Ok(nvml) => return Ok(Arc::new(nvml)),
-        Err(NvmlError::LibloadingError(_)) if !expected => {
-            return Err(Check::off(NAME, "NVIDIA's library is not installed"));
+    match Nvml::init() {
+        Ok(nvml) => Ok(Arc::new(nvml)),
+        Err(NvmlError::LibloadingError(_)) if !has_nvidia_gpu => {
+            Err(Check::off(CHECK_NAME, "NVIDIA's library is not installed"))
         }
-        Err(NvmlError::DriverNotLoaded) if !expected => {
-            return Err(Check::off(NAME, "NVIDIA's driver is not loaded"));
+        Err(NvmlError::DriverNotLoaded) if !has_nvidia_gpu => {
+            Err(Check::off(CHECK_NAME, NO_DRIVER))
         }
-        Err(NvmlError::LibloadingError(_)) => {
-            "libnvidia-ml.so.1 is not found: install the driver's utilities, or give the container its GPUs".into()
+        Err(error) => {
+            let detail = format!("{}; until then {CONSEQUENCE}", cause_and_fix(&error));
+            Err(Check::failed(CHECK_NAME, detail))
         }
-        Err(NvmlError::LibRmVersionMismatch) => {
-            "NVML and the loaded NVIDIA driver differ in version: reboot to finish the upgrade".into()
-        }
-        Err(NvmlError::NoPermission | NvmlError::OperatingSystem) => {
-            "NVML may not open /dev/nvidia*: check their mode and the cgroup's device rules".into()
-        }
-        Err(error) => format!("NVML does not start ({error}): see what nvidia-smi says"),
-    };
-    Err(Check::failed(NAME, format!("{fix}; until then {LOST}")))
+    }
 }
 
-/// Started by root, NVML loads the driver, and otop changes nothing.
+fn cause_and_fix(error: &NvmlError) -> String {
+    match error {
+        NvmlError::LibloadingError(_) => String::from(
+            "libnvidia-ml.so.1 is not found: install the driver's utilities, or give the container \
+             its GPUs",
+        ),
+        NvmlError::LibRmVersionMismatch => String::from(
+            "NVML and the loaded NVIDIA driver differ in version: reboot to finish the upgrade",
+        ),
+        NvmlError::NoPermission | NvmlError::OperatingSystem => String::from(
+            "NVML may not open /dev/nvidia*: check their mode and the cgroup's device rules",
+        ),
+        _ => format!("NVML does not start ({error}): see what nvidia-smi says"),
+    }
+}
+
+/// If root starts NVML on a machine that has one of NVIDIA's GPUs, NVML loads the driver. otop only
+/// watches, and must not cause that.
 fn would_load_driver(sysfs: &Path) -> bool {
-    let starts = |path: std::path::PathBuf, start| {
-        read_text(&path).is_ok_and(|text| text.starts_with(start))
-    };
-    let is_gpu = |device: &Path| {
-        starts(device.join("vendor"), "0x10de") && starts(device.join("class"), "0x03")
-    };
-    let mut devices = sysfs.join("bus/pci/devices").read_dir().into_iter().flatten().flatten();
-    !sysfs.join("module/nvidia").exists()
-        && !Path::new("/dev/nvidiactl").exists()
-        && devices.any(|device| is_gpu(&device.path()))
+    let is_loaded = sysfs.join("module/nvidia").exists() || Path::new("/dev/nvidiactl").exists();
+    if is_loaded {
+        return false;
+    }
+    let Ok(devices) = sysfs.join("bus/pci/devices").read_dir() else { return false };
+    devices.flatten().any(|device| is_nvidia_gpu(&device.path()))
 }
 
-fn describe(nvml: &Arc<Nvml>) -> Library {
-    let cuda = |version: i32| format!("{}.{}", version / 1000, version % 1000 / 10).into();
-    Library {
-        nvml: Arc::downgrade(nvml),
-        count: nvml.device_count().unwrap_or(0),
-        driver_version: nvml.sys_driver_version().ok().map(Text::from),
-        cuda_version: nvml.sys_cuda_driver_version().ok().map(cuda),
-    }
+fn is_nvidia_gpu(pci_device: &Path) -> bool {
+    let starts_with = |file: &str, prefix: &str| {
+        read_text(&pci_device.join(file)).is_ok_and(|text| text.starts_with(prefix))
+    };
+    starts_with("vendor", PCI_VENDOR_ID_NVIDIA) && starts_with("class", PCI_BASE_CLASS_DISPLAY)
+}
+
+/// NVML gives CUDA 12.4 as 12040.
+fn cuda_version_name(version: i32) -> Text {
+    let major = version / 1000;
+    let minor = version % 1000 / 10;
+    format!("{major}.{minor}").into()
 }

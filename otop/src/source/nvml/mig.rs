@@ -1,56 +1,96 @@
-//! The instances of a GPU that is split by MIG.
+//! The instances of a GPU that is split by MIG, NVIDIA's Multi-Instance GPU.
 
 use std::collections::BTreeMap;
 
 use nvml_wrapper::Device;
 
 use super::activity::Activity;
-use super::calls::{self, Calls};
+use super::processes::{self, Contexts, ListVersion};
+use super::raw_calls;
+use super::supported_calls::SupportedCalls;
 use crate::sample::{Instance, Text};
+
+const NVML_DEVICE_MIG_ENABLE: u32 = 1;
 
 #[derive(Default)]
 pub struct Mig<'nvml> {
-    pub enabled: bool,
-    pub instances: Vec<(Device<'nvml>, Instance)>,
-    /// By GPU instance, which its compute instances share.
+    pub is_enabled: bool,
+    devices: Vec<MigDevice<'nvml>>,
+    /// By GPU instance. The compute instances in one GPU instance share its figures.
     activity: BTreeMap<u32, Activity<'nvml>>,
 }
 
+/// One compute instance, which NVML treats as a device of its own.
+struct MigDevice<'nvml> {
+    device: Device<'nvml>,
+    /// Its ids and its names, without any figures.
+    identity: Instance,
+}
+
 impl<'nvml> Mig<'nvml> {
-    /// Instances are made and destroyed while the GPU runs.
-    pub fn find(&mut self, gpu: &Device<'nvml>, calls: &mut Calls) {
-        let enabled = calls.ask(|| gpu.mig_mode()).is_some_and(|mode| mode.current == 1);
-        if std::mem::replace(&mut self.enabled, enabled) != enabled {
-            // What the GPU supports has changed with the mode.
-            *calls = Calls::default();
+    /// This has to be repeated, because instances are made and destroyed while the GPU runs.
+    pub fn find_instances(&mut self, gpu: &Device<'nvml>, calls: &mut SupportedCalls) {
+        let mode = calls.ask(|| gpu.mig_mode());
+        let is_enabled = mode.is_some_and(|mode| mode.current == NVML_DEVICE_MIG_ENABLE);
+        if is_enabled != self.is_enabled {
+            self.is_enabled = is_enabled;
+            // What the GPU supports depends on the mode.
+            *calls = SupportedCalls::default();
         }
-        let slots = enabled.then(|| calls.ask(|| gpu.mig_device_count())).flatten().unwrap_or(0);
-        let instance = |device: Device<'nvml>| {
-            let [gpu_instance, compute_instance] = calls::instance_ids(&device);
-            let (name, uuid) =
-                (device.name().ok().map(Text::from), device.uuid().ok().map(Text::from));
-            (device, Instance { gpu_instance, compute_instance, name, uuid, ..Instance::default() })
-        };
-        self.instances = (0..slots)
-            .filter_map(|slot| gpu.mig_device_by_index(slot).ok())
-            .map(instance)
-            .collect();
+        let slots = if is_enabled { calls.ask(|| gpu.mig_device_count()).unwrap_or(0) } else { 0 };
+        // NVML answers with an error for a slot that is empty.
+        let devices = (0..slots).filter_map(|slot| gpu.mig_device_by_index(slot).ok());
+        self.devices = devices.map(MigDevice::identify).collect();
         self.activity.retain(|&id, _| {
-            self.instances.iter().any(|(_, found)| found.gpu_instance == Some(id))
+            self.devices.iter().any(|found| found.identity.gpu_instance == Some(id))
         });
     }
 
-    pub fn read(&mut self, gpu: &Device<'nvml>, has_gpm: bool) -> Vec<Instance> {
-        let read = |(device, instance): &(Device, Instance)| {
-            let mut instance = instance.clone();
-            (instance.memory_used_bytes, instance.memory_total_bytes) =
-                calls::memory(device).ok().unzip();
-            if let Some(id) = instance.gpu_instance.filter(|_| has_gpm) {
-                (instance.sm_active_percent, instance.tensor_active_percent) =
-                    self.activity.entry(id).or_default().advance(|| gpu.gpm_mig_sample(id).ok());
+    /// Reads each instance's memory, and its activity too if the GPU `has_gpm`.
+    pub fn read_instances(&mut self, gpu: &Device<'nvml>, has_gpm: bool) -> Vec<Instance> {
+        let mut instances = Vec::new();
+        for MigDevice { device, identity } in &self.devices {
+            let mut instance = identity.clone();
+            if let Ok(memory) = raw_calls::memory(device) {
+                instance.memory_used_bytes = Some(memory.used_bytes);
+                instance.memory_total_bytes = Some(memory.total_bytes);
             }
-            instance
+            if has_gpm && let Some(id) = instance.gpu_instance {
+                let activity = self.activity.entry(id).or_default();
+                let active = activity.advance(|| gpu.gpm_mig_sample(id).ok());
+                instance.sm_active_percent = active.sm_percent;
+                instance.tensor_active_percent = active.tensor_percent;
+            }
+            instances.push(instance);
+        }
+        instances
+    }
+
+    /// Asks each instance for its own processes.
+    pub fn list_processes(&self, version: ListVersion) -> Contexts {
+        let mut contexts = Contexts::new();
+        for MigDevice { device, identity } in &self.devices {
+            // An instance may answer a call that the whole GPU has turned down.
+            let mut calls = SupportedCalls::default();
+            let listed = processes::list(device, &mut calls, version).unwrap_or_default();
+            for (pid, mut context) in listed {
+                context.gpu_instance = identity.gpu_instance;
+                contexts.insert(pid, context);
+            }
+        }
+        contexts
+    }
+}
+
+impl<'nvml> MigDevice<'nvml> {
+    fn identify(device: Device<'nvml>) -> Self {
+        let identity = Instance {
+            gpu_instance: raw_calls::gpu_instance_id(&device),
+            compute_instance: raw_calls::compute_instance_id(&device),
+            name: device.name().ok().map(Text::from),
+            uuid: device.uuid().ok().map(Text::from),
+            ..Instance::default()
         };
-        self.instances.iter().map(read).collect()
+        Self { device, identity }
     }
 }

@@ -1,46 +1,54 @@
-//! NVIDIA's GPUs, through NVML. Every call is made on another thread, one for
-//! each GPU, since any of them can hang.
+//! NVIDIA's GPUs, through NVML.
+//!
+//! Any call into NVML can hang, so none is made on the thread that takes the samples. One thread
+//! opens the library, and each GPU has a thread of its own. A tick first asks all GPUs, and later
+//! collects the answers.
 
 mod activity;
-mod calls;
 mod gpu;
+mod gpu_thread;
 mod library;
 mod mig;
+mod process_loads;
 mod processes;
+mod raw_calls;
+mod report;
+mod sensors;
+mod supported_calls;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use gpu::{Report, Target};
-use library::{Library, Opening};
 
 use super::process::{Processes, Procfs};
 use super::sysfs::{Access, Device, Sysfs};
-use super::worker::{Answer, Worker};
 use super::{Check, Status};
 use crate::sample::{DeviceReading, Sample, State};
+use gpu_thread::GpuThread;
+use library::{Library, LibraryThread};
+use report::Target;
 
 const DRIVER: &str = "nvidia";
 
+/// The names of the engines whose load NVML samples.
+const SM_ENGINE: &str = "sm";
+const ENCODER_ENGINE: &str = "enc";
+const DECODER_ENGINE: &str = "dec";
+
 pub struct Nvidia {
-    /// `None` while it is closed, so that the GPUs can sleep, or cannot be opened.
-    library: Option<Opening>,
-    gpus: BTreeMap<Target, Gpu>,
+    /// `None` while NVML is closed so that the GPUs can sleep, and after it has failed to open.
+    library: Option<LibraryThread>,
+    gpus: BTreeMap<Target, GpuThread>,
     check: Check,
-    /// The generation of sysfs in which opening it failed, and is not tried again.
-    failed_in: Option<u64>,
+    /// The generation of sysfs in which NVML failed to open. It is tried again in the next one.
+    failed_in_generation: Option<u64>,
     in_host_namespace: bool,
 }
 
-struct Gpu {
-    worker: Worker<Report>,
-    last: Report,
-    changed: Arc<AtomicBool>,
-}
-
-fn nvidia_devices(sysfs: &Sysfs) -> impl Iterator<Item = &Device> {
-    sysfs.gpus().filter(|device| device.has_driver(DRIVER))
+/// The GPUs that may be asked at this tick.
+enum Selection {
+    /// All that NVML has, since none can sleep.
+    All,
+    /// Only these. Asking another would wake it, or keep it awake.
+    Only(Vec<Target>),
 }
 
 impl Nvidia {
@@ -49,7 +57,7 @@ impl Nvidia {
             library: None,
             gpus: BTreeMap::new(),
             check: Check::off("nvml", "not started, so that the GPU can sleep"),
-            failed_in: None,
+            failed_in_generation: None,
             in_host_namespace: procfs.shows_host_pids(),
         }
     }
@@ -58,81 +66,72 @@ impl Nvidia {
         &self.check
     }
 
-    /// Starts this tick's calls. An open NVML keeps a GPU awake, so one that can
-    /// sleep is opened only while it may be touched.
-    /// The slow list of processes is read only if they may have `changed`, and every few seconds.
-    pub fn ask(&mut self, sysfs: &Sysfs, changed: bool) {
-        let sleepy = |device: &Device| {
-            device.access != Access::Allowed || device.guard.suspend_delay_ns().is_some()
-        };
-        let awake = nvidia_devices(sysfs).filter(|device| device.access == Access::Allowed);
-        let awake = awake.map(|device| Target::Address(device.identity.id.clone()));
-        let chosen = nvidia_devices(sysfs).any(sleepy).then(|| Vec::from_iter(awake));
-        if chosen.as_ref().is_some_and(Vec::is_empty) {
+    /// Starts this tick's calls. Listing a GPU's processes is slow, so that is done only every few
+    /// seconds, unless `processes_may_have_changed`.
+    pub fn ask(&mut self, sysfs: &Sysfs, processes_may_have_changed: bool) {
+        let selection = select_gpus(sysfs);
+        if matches!(&selection, Selection::Only(targets) if targets.is_empty()) {
+            // An open NVML keeps a GPU awake.
             self.library = None;
-            return self.gpus.clear();
+            self.gpus.clear();
+            return;
         }
         let Some(library) = self.open(sysfs) else { return };
-        let targets = chosen.unwrap_or_else(|| (0..library.count).map(Target::Index).collect());
+        let targets = match selection {
+            Selection::All => (0..library.gpu_count).map(Target::Index).collect(),
+            Selection::Only(targets) => targets,
+        };
         self.gpus.retain(|target, _| targets.contains(target));
         for target in targets {
-            let start = |target: &Target| {
-                let changed = Arc::new(AtomicBool::new(true));
-                Gpu {
-                    worker: gpu::spawn(
-                        &library,
-                        target.clone(),
-                        self.in_host_namespace,
-                        changed.clone(),
-                    ),
-                    last: Report::unnamed(target),
-                    changed,
-                }
-            };
-            let gpu = self.gpus.entry(target).or_insert_with_key(start);
-            gpu.changed.fetch_or(changed, Ordering::SeqCst);
-            gpu.worker.ask();
+            let gpu = self.gpus.entry(target).or_insert_with_key(|target| {
+                GpuThread::spawn(library.clone(), target.clone(), self.in_host_namespace)
+            });
+            gpu.ask(processes_may_have_changed);
         }
     }
 
+    /// Opens NVML if it is closed, and updates the check.
     fn open(&mut self, sysfs: &Sysfs) -> Option<Library> {
-        if self.failed_in == Some(sysfs.generation) {
+        if self.failed_in_generation == Some(sysfs.generation) {
             return None;
         }
-        let expected = nvidia_devices(sysfs).next().is_some();
-        let opening = self.library.get_or_insert_with(|| Opening::start(&sysfs.root, expected));
-        match opening.library() {
+        let has_nvidia_gpu = nvidia_devices(sysfs).next().is_some();
+        let thread =
+            self.library.get_or_insert_with(|| LibraryThread::spawn(&sysfs.root, has_nvidia_gpu));
+        match thread.library() {
             Ok(library) => {
                 self.check = library.check();
                 Some(library)
             }
             Err(check) => {
                 self.check = check;
-                if opening.has_failed() {
-                    (self.library, self.failed_in) = (None, Some(sysfs.generation));
+                if thread.has_failed() {
+                    self.library = None;
+                    self.failed_in_generation = Some(sysfs.generation);
                 }
                 None
             }
         }
     }
 
-    /// Puts NVML's account of each GPU in the place of what sysfs knows.
+    /// Replaces what sysfs knows of each GPU by NVML's answer, and adds the GPU's processes.
     pub fn collect(&mut self, sample: &mut Sample, procfs: &Procfs, processes: &mut Processes) {
         if self.check.status == Status::Working {
-            // What NVML leaves out is not this container's.
-            let is_nvmls = |device: &DeviceReading| {
-                device.driver.as_deref() == Some(DRIVER) && device.state == State::Active
-            };
-            sample.devices.retain(|device| !is_nvmls(device));
+            // In a container, sysfs shows all of the host's GPUs. One that is awake and that NVML
+            // does not report belongs to somebody else.
+            sample.devices.retain(|device| !is_awake_nvidia_gpu(device));
         }
-        for report in self.gpus.values_mut().filter_map(Gpu::report) {
+        for report in self.gpus.values_mut().filter_map(GpuThread::report) {
             sample.devices.retain(|device| device.id != report.device.id);
             sample.devices.push(report.device);
-            sample.events.extend(report.events.into_iter().filter(|_| !sample.coverage.xids));
+            // Where a probe watches for Xids, it has reported these already.
+            if !sample.coverage.xids {
+                sample.events.extend(report.events);
+            }
             for (pid, mut context) in report.contexts {
-                // In a container, only some drivers give its own pids.
-                let is_nvidias = |path: &str| path.starts_with("/dev/nvidia") || path == "/dev/dxg";
-                let is_local = || self.in_host_namespace || procfs.has_open(pid, is_nvidias);
+                // In a container, some drivers give the container's pids and others the host's.
+                // A pid is taken to be the container's if that process has the driver open.
+                let is_local = || self.in_host_namespace || procfs.has_open(pid, is_driver_file);
                 context.process = processes.resolve(procfs, pid, is_local);
                 sample.contexts.push(context);
             }
@@ -140,16 +139,27 @@ impl Nvidia {
     }
 }
 
-impl Gpu {
-    /// `None` for a GPU that otop is not allowed to see.
-    fn report(&mut self) -> Option<Report> {
-        match self.worker.answer() {
-            Answer::Fresh(report) => self.last = report,
-            Answer::Late => {}
-            Answer::Stuck => self.last = self.last.without_figures(State::Stale),
-        }
-        let report = self.last.clone();
-        self.last.events.clear();
-        (!report.forbidden).then_some(report)
+fn nvidia_devices(sysfs: &Sysfs) -> impl Iterator<Item = &Device> {
+    sysfs.gpus().filter(|device| device.has_driver(DRIVER))
+}
+
+fn select_gpus(sysfs: &Sysfs) -> Selection {
+    if !nvidia_devices(sysfs).any(can_sleep) {
+        return Selection::All;
     }
+    let allowed = nvidia_devices(sysfs).filter(|device| device.access == Access::Allowed);
+    Selection::Only(allowed.map(|device| Target::Address(device.identity.id.clone())).collect())
+}
+
+fn can_sleep(device: &Device) -> bool {
+    device.access != Access::Allowed || device.guard.suspend_delay_ns().is_some()
+}
+
+fn is_awake_nvidia_gpu(device: &DeviceReading) -> bool {
+    device.driver.as_deref() == Some(DRIVER) && device.state == State::Active
+}
+
+/// Under WSL, the driver is reached through `/dev/dxg`.
+fn is_driver_file(path: &str) -> bool {
+    path.starts_with("/dev/nvidia") || path == "/dev/dxg"
 }

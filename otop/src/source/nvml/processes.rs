@@ -1,147 +1,110 @@
-//! The processes on a GPU, and NVML's samples of their load.
+//! The processes that have a context on a GPU, and their memory.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::struct_wrappers::device::{ProcessInfo, ProcessUtilizationSample};
+use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 
-use super::calls::{Calls, is_missing};
-use super::gpu::ENGINES;
+use super::supported_calls::{SupportedCalls, is_missing_function};
 use crate::sample::{ContextReading, Kind};
 
-/// A list can outgrow its buffer between the call that sizes it and the one that fills it.
-const ATTEMPTS: usize = 3;
+const LIST_ATTEMPTS: usize = 3;
 
-/// By pid.
+/// Drivers 535.43 to 535.86 write longer entries than version 3 of the list calls promises, and so
+/// overrun the buffer.
+const OVERRUNNING_MAJOR: u32 = 535;
+const OVERRUNNING_MINORS: RangeInclusive<u32> = 43..=86;
+
+/// By the pid that NVML gives.
 pub type Contexts = BTreeMap<u32, ContextReading>;
-type List = Result<Vec<ProcessInfo>, NvmlError>;
+type ListResult = Result<Vec<ProcessInfo>, NvmlError>;
 
-/// These drivers write longer entries than their newest calls promise.
-pub fn overruns_lists(driver_version: &str) -> bool {
-    let mut parts = driver_version.split('.').map(|part| part.parse::<u32>().ok());
-    matches!((parts.next(), parts.next()), (Some(Some(535)), Some(Some(43..=86))))
+/// The newest version of NVML's list calls that is safe to use.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ListVersion {
+    V2,
+    V3,
 }
 
-fn retried<T>(call: impl Fn() -> Result<T, NvmlError>) -> Result<T, NvmlError> {
-    let fits = |result: &Result<T, _>| !matches!(result, Err(NvmlError::InsufficientSize(_)));
-    std::iter::repeat_with(&call).take(ATTEMPTS - 1).find(fits).unwrap_or_else(call)
-}
+impl ListVersion {
+    pub fn for_driver(driver_version: Option<&str>) -> Self {
+        let mut numbers = driver_version.unwrap_or_default().split('.').map(str::parse::<u32>);
+        if let Some(Ok(OVERRUNNING_MAJOR)) = numbers.next()
+            && let Some(Ok(minor)) = numbers.next()
+            && OVERRUNNING_MINORS.contains(&minor)
+        {
+            Self::V2
+        } else {
+            Self::V3
+        }
+    }
 
-fn newest(avoid_v3: bool, v3: impl Fn() -> List, v2: impl Fn() -> List) -> List {
-    match (!avoid_v3).then(|| retried(v3)) {
-        Some(result) if !result.as_ref().is_err_and(is_missing) => result,
-        _ => retried(v2),
+    /// Makes the call of this version, or the older one if the driver lacks it.
+    fn call(self, v3: impl Fn() -> ListResult, v2: impl Fn() -> ListResult) -> ListResult {
+        if self == Self::V2 {
+            return retry_if_outgrown(v2);
+        }
+        match retry_if_outgrown(v3) {
+            Err(error) if is_missing_function(&error) => retry_if_outgrown(v2),
+            result => result,
+        }
     }
 }
 
-/// NVML's three lists as one. `None` if it gave none of them.
-pub fn list(device: &Device, calls: &mut Calls, avoid_v3: bool) -> Option<Contexts> {
+/// Merges NVML's lists of compute, graphics and MPS processes. `None` if it gives neither of the
+/// first two.
+pub fn list(device: &Device, calls: &mut SupportedCalls, version: ListVersion) -> Option<Contexts> {
     let compute = calls.ask(|| {
-        newest(
-            avoid_v3,
-            || device.running_compute_processes(),
-            || device.running_compute_processes_v2(),
-        )
+        version
+            .call(|| device.running_compute_processes(), || device.running_compute_processes_v2())
     });
     let graphics = calls.ask(|| {
-        newest(
-            avoid_v3,
-            || device.running_graphics_processes(),
-            || device.running_graphics_processes_v2(),
-        )
+        version
+            .call(|| device.running_graphics_processes(), || device.running_graphics_processes_v2())
     });
-    let mps = if avoid_v3 {
-        None
-    } else {
-        calls.ask(|| retried(|| device.mps_running_compute_processes()))
+    let mps = match version {
+        ListVersion::V2 => None,
+        ListVersion::V3 => {
+            calls.ask(|| retry_if_outgrown(|| device.mps_running_compute_processes()))
+        }
     };
-    compute.as_ref().or(graphics.as_ref())?;
+    if compute.is_none() && graphics.is_none() {
+        return None;
+    }
 
     let mut contexts = Contexts::new();
     for (kind, list) in [(Kind::Compute, compute), (Kind::Graphics, graphics), (Kind::Mps, mps)] {
         for process in list.unwrap_or_default() {
-            let context = contexts
-                .entry(process.pid)
-                .or_insert_with(|| ContextReading { kind, ..ContextReading::default() });
-            context.kind =
-                if kind == Kind::Graphics && context.kind != kind { Kind::Both } else { kind };
-            context.gpu_instance = process.gpu_instance_id;
-            // Each list repeats the process's whole memory.
-            if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory {
-                context.memory_bytes = context.memory_bytes.max(Some(bytes));
-            }
+            add_process(&mut contexts, &process, kind);
         }
     }
     Some(contexts)
 }
 
-#[derive(Default)]
-pub struct Sampler {
-    /// The newest sample's time. `None` until the driver's backlog has been passed.
-    cursor: Option<u64>,
-    /// In a container, samples may have the host's pids where lists do not.
-    pids_may_differ: bool,
-}
-
-impl Sampler {
-    pub fn new(in_host_namespace: bool) -> Self {
-        Self { cursor: None, pids_may_differ: !in_host_namespace }
-    }
-
-    pub fn add_loads(
-        &mut self,
-        device: &Device,
-        calls: &mut Calls,
-        contexts: &mut Contexts,
-        is_idle: bool,
-    ) {
-        if contexts.is_empty() {
-            // All that follows is new to whoever comes next.
-            self.cursor.get_or_insert(0);
-            return;
-        }
-        let since = self.cursor;
-        let fetch = || match retried(|| device.process_utilization_stats(since)) {
-            Err(NvmlError::NotFound) => Ok(Vec::new()),
-            result => result,
-        };
-        let Some(mut samples) = calls.ask(fetch) else { return };
-        samples.retain(|sample| sample.timestamp > since.unwrap_or(0));
-        let is_sane =
-            |sample: &&ProcessUtilizationSample| loads(sample).iter().all(|&load| load <= 100);
-        let of_listed =
-            samples.iter().filter(is_sane).filter(|sample| contexts.contains_key(&sample.pid));
-        let newest = of_listed.map(|sample| sample.timestamp).max();
-        self.cursor = newest.or(since).or(Some(0));
-        if since.is_none() {
-            return;
-        }
-
-        // No sample means no load, unless the GPU is busy and nothing was sampled at all.
-        let has_strangers = samples.iter().any(|sample| !contexts.contains_key(&sample.pid));
-        let is_unsure = samples.is_empty() || (self.pids_may_differ && has_strangers);
-        let absent_is_idle = is_idle || !is_unsure;
-        for (&pid, context) in contexts {
-            let own = || samples.iter().filter(move |sample| sample.pid == pid);
-            let count = own().filter(is_sane).count();
-            // An MPS client's load is put down to the server.
-            if count > 0 || (absent_is_idle && own().next().is_none() && context.kind != Kind::Mps)
-            {
-                let sum = |engine: usize| {
-                    own().filter(is_sane).map(|sample| loads(sample)[engine]).sum::<u32>()
-                };
-                let mean = |(engine, &name): (usize, &&str)| {
-                    (name.into(), f64::from(sum(engine)) / count.max(1) as f64)
-                };
-                context.sampled_percent = Some(ENGINES.iter().enumerate().map(mean).collect());
-            }
-        }
+/// `kind` is that of the list. The compute list must be added before the graphics list.
+fn add_process(contexts: &mut Contexts, process: &ProcessInfo, kind: Kind) {
+    let context = contexts
+        .entry(process.pid)
+        .or_insert_with(|| ContextReading { kind, ..ContextReading::default() });
+    let is_in_both = kind == Kind::Graphics && context.kind != Kind::Graphics;
+    context.kind = if is_in_both { Kind::Both } else { kind };
+    context.gpu_instance = process.gpu_instance_id;
+    // Each list gives the process's whole memory, so the figures are not added up.
+    if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory {
+        context.memory_bytes = Some(bytes.max(context.memory_bytes.unwrap_or(0)));
     }
 }
 
-/// In the order of [`ENGINES`].
-fn loads(sample: &ProcessUtilizationSample) -> [u32; 3] {
-    [sample.sm_util, sample.enc_util, sample.dec_util]
+/// A list can outgrow its buffer between the call that asks for its size and the one that fills it.
+pub fn retry_if_outgrown<T>(call: impl Fn() -> Result<T, NvmlError>) -> Result<T, NvmlError> {
+    for _ in 1..LIST_ATTEMPTS {
+        match call() {
+            Err(NvmlError::InsufficientSize(_)) => {}
+            result => return result,
+        }
+    }
+    call()
 }

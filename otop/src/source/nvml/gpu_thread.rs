@@ -1,0 +1,84 @@
+//! The thread that makes all calls about one GPU, and what a tick gets when it is slow to answer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
+
+use super::gpu::Gpu;
+use super::library::Library;
+use super::report::{Report, Target};
+use crate::sample::State;
+use crate::source::worker::{Answer, Worker};
+
+/// Dropping it ends the thread.
+pub struct GpuThread {
+    worker: Worker<Report>,
+    /// Stands in for an answer that is late.
+    last_report: Report,
+    /// Tells the thread to list the GPU's processes again. The thread clears it.
+    must_list_processes: Arc<AtomicBool>,
+}
+
+impl GpuThread {
+    pub fn spawn(library: Library, target: Target, in_host_namespace: bool) -> Self {
+        let last_report = Report::unnamed(&target);
+        let must_list_processes = Arc::new(AtomicBool::new(true));
+        let must_list = Arc::clone(&must_list_processes);
+        let worker = Worker::spawn("otop-nvml-gpu", move |port| {
+            let Some(nvml) = library.nvml.upgrade() else { return };
+            let mut opened = None;
+            port.serve(|| {
+                let gpu = match &mut opened {
+                    Some(gpu) => gpu,
+                    None => match find_device(&nvml, &target) {
+                        Ok(device) => {
+                            opened.insert(Gpu::open(device, &target, &library, in_host_namespace))
+                        }
+                        Err(error) => return report_failure(&target, &error),
+                    },
+                };
+                gpu.read(must_list.swap(false, Ordering::SeqCst))
+            });
+        });
+        Self { worker, last_report, must_list_processes }
+    }
+
+    /// Starts a reading, unless the previous one is still under way.
+    pub fn ask(&mut self, processes_may_have_changed: bool) {
+        if processes_may_have_changed {
+            self.must_list_processes.store(true, Ordering::SeqCst);
+        }
+        self.worker.ask();
+    }
+
+    /// `None` for a GPU that otop is not allowed to see.
+    pub fn report(&mut self) -> Option<Report> {
+        match self.worker.answer() {
+            Answer::Fresh(report) => self.last_report = report,
+            Answer::Late => {}
+            Answer::Stuck => self.last_report = self.last_report.without_figures(State::Stale),
+        }
+        let report = self.last_report.clone();
+        // Figures may be repeated at the next tick, but events may not.
+        self.last_report.events.clear();
+        if report.is_forbidden { None } else { Some(report) }
+    }
+}
+
+fn find_device<'nvml>(nvml: &'nvml Nvml, target: &Target) -> Result<Device<'nvml>, NvmlError> {
+    match target {
+        Target::Index(index) => nvml.device_by_index(*index),
+        Target::Address(address) => nvml.device_by_pci_bus_id(&**address),
+    }
+}
+
+/// The report for a GPU that NVML gives no handle for. It is tried again at the next tick.
+fn report_failure(target: &Target, error: &NvmlError) -> Report {
+    let unnamed = Report::unnamed(target);
+    match error {
+        NvmlError::NoPermission | NvmlError::NotFound => Report { is_forbidden: true, ..unnamed },
+        _ => unnamed.without_figures(State::Lost),
+    }
+}

@@ -1,0 +1,121 @@
+//! Each process's load on a GPU, from the samples that the driver takes.
+
+use std::collections::BTreeMap;
+
+use nvml_wrapper::Device;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::struct_wrappers::device::ProcessUtilizationSample as LoadSample;
+
+use super::processes::{Contexts, retry_if_outgrown};
+use super::supported_calls::SupportedCalls;
+use super::{DECODER_ENGINE, ENCODER_ENGINE, SM_ENGINE};
+use crate::sample::{Kind, Text};
+
+pub struct ProcessLoads {
+    /// The time of the newest sample that has been used. It is `None` until the backlog has been
+    /// skipped, which the driver has kept from before otop started.
+    cursor: Option<u64>,
+    /// In a container, the samples may have the host's pids while the lists have the container's.
+    pids_may_differ: bool,
+}
+
+impl ProcessLoads {
+    pub fn new(in_host_namespace: bool) -> Self {
+        Self { cursor: None, pids_may_differ: !in_host_namespace }
+    }
+
+    /// Gives each context its mean load since the previous call, where that is known.
+    pub fn add_to(
+        &mut self,
+        contexts: &mut Contexts,
+        device: &Device,
+        calls: &mut SupportedCalls,
+        gpu_is_idle: bool,
+    ) {
+        if contexts.is_empty() {
+            // A process that appears later has no samples in the backlog, so none need be skipped.
+            self.cursor.get_or_insert(0);
+            return;
+        }
+        let since = self.cursor;
+        let Some(samples) = calls.ask(|| samples_since(device, since)) else { return };
+        let newest = newest_usable_time(&samples, contexts);
+        self.cursor = Some(newest.or(since).unwrap_or(0));
+        let is_backlog = since.is_none();
+        if is_backlog {
+            return;
+        }
+
+        // A process without a sample had no load, unless the GPU was busy and the samples do not
+        // account for that.
+        let has_unlisted_pids = samples.iter().any(|sample| !contexts.contains_key(&sample.pid));
+        let may_lack_samples = samples.is_empty() || (self.pids_may_differ && has_unlisted_pids);
+        let unsampled_means_idle = gpu_is_idle || !may_lack_samples;
+
+        for (&pid, context) in contexts {
+            let own_samples = samples.iter().filter(|sample| sample.pid == pid);
+            let sum = LoadSum::of(own_samples.clone().filter(|sample| is_plausible(sample)));
+            // The load of an MPS client is put down to the MPS server, so it never has samples.
+            let is_idle =
+                unsampled_means_idle && own_samples.count() == 0 && context.kind != Kind::Mps;
+            if sum.samples > 0 || is_idle {
+                context.sampled_percent = Some(sum.mean_by_engine());
+            }
+        }
+    }
+}
+
+fn samples_since(device: &Device, since: Option<u64>) -> Result<Vec<LoadSample>, NvmlError> {
+    let mut samples = match retry_if_outgrown(|| device.process_utilization_stats(since)) {
+        // This is how NVML says that there are no new samples.
+        Err(NvmlError::NotFound) => Vec::new(),
+        result => result?,
+    };
+    samples.retain(|sample| sample.timestamp > since.unwrap_or(0));
+    Ok(samples)
+}
+
+/// The time of the newest plausible sample of a listed process.
+fn newest_usable_time(samples: &[LoadSample], contexts: &Contexts) -> Option<u64> {
+    samples
+        .iter()
+        .filter(|sample| is_plausible(sample) && contexts.contains_key(&sample.pid))
+        .map(|sample| sample.timestamp)
+        .max()
+}
+
+fn is_plausible(sample: &LoadSample) -> bool {
+    sample.sm_util <= 100 && sample.enc_util <= 100 && sample.dec_util <= 100
+}
+
+/// The sum of one process's samples, in percent.
+#[derive(Default)]
+struct LoadSum {
+    samples: u32,
+    sm: u32,
+    encoder: u32,
+    decoder: u32,
+}
+
+impl LoadSum {
+    fn of<'a>(samples: impl Iterator<Item = &'a LoadSample>) -> Self {
+        let mut sum = Self::default();
+        for sample in samples {
+            sum.samples += 1;
+            sum.sm += sample.sm_util;
+            sum.encoder += sample.enc_util;
+            sum.decoder += sample.dec_util;
+        }
+        sum
+    }
+
+    /// Without samples, each mean is zero.
+    fn mean_by_engine(&self) -> BTreeMap<Text, f64> {
+        let mean = |sum: u32| f64::from(sum) / f64::from(self.samples.max(1));
+        BTreeMap::from([
+            (SM_ENGINE.into(), mean(self.sm)),
+            (ENCODER_ENGINE.into(), mean(self.encoder)),
+            (DECODER_ENGINE.into(), mean(self.decoder)),
+        ])
+    }
+}

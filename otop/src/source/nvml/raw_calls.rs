@@ -1,0 +1,49 @@
+//! The calls of NVML that `nvml-wrapper` does not offer.
+
+use nvml_wrapper::Device;
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+
+use super::supported_calls::is_missing_function;
+
+pub struct Memory {
+    pub used_bytes: u64,
+    pub total_bytes: u64,
+}
+
+/// A device's memory, as the same driver's nvidia-smi gives it. From driver 510 on, there is a
+/// newer call in which the driver's own reserve does not count as used.
+pub fn memory(device: &Device) -> Result<Memory, NvmlError> {
+    match device.memory_info() {
+        Ok(memory) => Ok(Memory { used_bytes: memory.used, total_bytes: memory.total }),
+        Err(error) if is_missing_function(&error) => memory_on_old_driver(device),
+        Err(error) => Err(error),
+    }
+}
+
+fn memory_on_old_driver(device: &Device) -> Result<Memory, NvmlError> {
+    let call = nvml_sym(device.nvml().lib().nvmlDeviceGetMemoryInfo.as_ref())?;
+    // SAFETY: the handle is live, and the result is a struct of integers.
+    unsafe {
+        let mut memory = std::mem::zeroed();
+        nvml_try(call(device.handle(), &raw mut memory))?;
+        Ok(Memory { used_bytes: memory.used, total_bytes: memory.total })
+    }
+}
+
+/// The GPU instance that a MIG device is in.
+pub fn gpu_instance_id(device: &Device) -> Option<u32> {
+    let call = device.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref().ok()?;
+    let mut id = 0;
+    // SAFETY: the handle is live, and the result is one integer.
+    nvml_try(unsafe { call(device.handle(), &raw mut id) }).ok()?;
+    Some(id)
+}
+
+/// The compute instance that a MIG device is, within its GPU instance.
+pub fn compute_instance_id(device: &Device) -> Option<u32> {
+    let call = device.nvml().lib().nvmlDeviceGetComputeInstanceId.as_ref().ok()?;
+    let mut id = 0;
+    // SAFETY: the handle is live, and the result is one integer.
+    nvml_try(unsafe { call(device.handle(), &raw mut id) }).ok()?;
+    Some(id)
+}

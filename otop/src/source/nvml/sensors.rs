@@ -1,0 +1,158 @@
+//! A GPU's sensors and counters, converted to the units of a sample.
+
+use nvml_wrapper::Device;
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{
+    Clock, EccCounter, MemoryError, PcieUtilCounter, PerformanceState, TemperatureSensor,
+};
+use nvml_wrapper::enums::device::SampleValue;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::structs::device::FieldId;
+use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_MEMORY_TEMP;
+
+use super::supported_calls::SupportedCalls;
+use super::{DECODER_ENGINE, ENCODER_ENGINE, SM_ENGINE, raw_calls};
+use crate::sample::{DeviceReading, Sensors, Text, Throttle};
+use crate::source::monotonic_ns;
+
+const FIRST_FAN: u32 = 0;
+const BYTES_PER_KIB: u64 = 1024;
+
+/// NVML's reasons for a lowered clock, grouped as otop shows them.
+const THROTTLES: [(Throttle, ThrottleReasons); 4] = [
+    (Throttle::Power, ThrottleReasons::SW_POWER_CAP),
+    (
+        Throttle::Thermal,
+        ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN),
+    ),
+    (
+        Throttle::Hardware,
+        ThrottleReasons::HW_SLOWDOWN.union(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN),
+    ),
+    (
+        Throttle::Setting,
+        ThrottleReasons::APPLICATIONS_CLOCKS_SETTING
+            .union(ThrottleReasons::SYNC_BOOST)
+            .union(ThrottleReasons::DISPLAY_CLOCK_SETTING),
+    ),
+];
+
+/// Reads the limits of the hardware, which never change.
+pub fn read_limits(device: &Device, sensors: &mut Sensors) {
+    sensors.core_clock_max_mhz = nonzero(device.max_clock_info(Clock::Graphics).ok());
+    sensors.memory_clock_max_mhz = nonzero(device.max_clock_info(Clock::Memory).ok());
+    sensors.pcie_max_generation = nonzero(device.max_pcie_link_gen().ok());
+    sensors.pcie_max_width = nonzero(device.max_pcie_link_width().ok());
+}
+
+/// Reads the figures that take too long, or change too seldom, to be read at every tick.
+pub fn read_slow(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sensors) {
+    sensors.pcie_tx_bytes_per_second =
+        calls.ask(|| device.pcie_throughput(PcieUtilCounter::Send)).map(kib_to_bytes);
+    sensors.pcie_rx_bytes_per_second =
+        calls.ask(|| device.pcie_throughput(PcieUtilCounter::Receive)).map(kib_to_bytes);
+    sensors.power_limit_watts =
+        calls.ask(|| device.enforced_power_limit()).map(milliwatts_to_watts);
+    // A fan can run above its nominal top speed, so more than 100 % is no error here.
+    sensors.fan_percent = calls.ask(|| device.fan_speed(FIRST_FAN)).map(f64::from);
+    sensors.ecc_corrected_errors =
+        calls.ask(|| device.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile));
+    sensors.ecc_uncorrected_errors =
+        calls.ask(|| device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile));
+}
+
+/// Reads the figures of every tick, apart from the loads.
+pub fn read_fast(device: &Device, calls: &mut SupportedCalls, reading: &mut DeviceReading) {
+    let sensors = &mut reading.sensors;
+    if let Some(memory) = calls.ask(|| raw_calls::memory(device)) {
+        sensors.memory_used_bytes = Some(memory.used_bytes);
+        sensors.memory_total_bytes = Some(memory.total_bytes);
+    }
+    sensors.power_watts = calls.ask(|| device.power_usage()).map(milliwatts_to_watts);
+    let energy = calls.ask(|| device.total_energy_consumption());
+    sensors.energy_joules = energy.map(|millijoules| millijoules as f64 / 1e3);
+    // The energy is a running total, so the time of the reading is taken right after it.
+    reading.read_ns = monotonic_ns();
+
+    sensors.core_clock_mhz = nonzero(calls.ask(|| device.clock_info(Clock::Graphics)));
+    sensors.memory_clock_mhz = nonzero(calls.ask(|| device.clock_info(Clock::Memory)));
+    sensors.pcie_generation = nonzero(calls.ask(|| device.current_pcie_link_gen()));
+    sensors.pcie_width = nonzero(calls.ask(|| device.current_pcie_link_width()));
+    sensors.performance_state = calls.ask(|| device.performance_state()).and_then(state_name);
+    sensors.throttle_reasons = calls.ask(|| device.current_throttle_reasons()).map(throttles);
+    read_temperatures(device, calls, sensors);
+}
+
+/// Reads how busy the GPU is as a whole.
+pub fn read_loads(device: &Device, calls: &mut SupportedCalls, reading: &mut DeviceReading) {
+    let sensors = &mut reading.sensors;
+    if let Some(rates) = calls.ask(|| device.utilization_rates()) {
+        reading.load_percent = percent(rates.gpu);
+        sensors.memory_busy_percent = percent(rates.memory);
+    }
+    sensors.encoder_percent =
+        calls.ask(|| device.encoder_utilization()).and_then(|load| percent(load.utilization));
+    sensors.decoder_percent =
+        calls.ask(|| device.decoder_utilization()).and_then(|load| percent(load.utilization));
+
+    for (engine, load) in [
+        (SM_ENGINE, reading.load_percent),
+        (ENCODER_ENGINE, sensors.encoder_percent),
+        (DECODER_ENGINE, sensors.decoder_percent),
+    ] {
+        if let Some(load) = load {
+            reading.sampled_percent.insert(engine.into(), load);
+        }
+    }
+}
+
+fn read_temperatures(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sensors) {
+    if let Some(celsius) = nonzero(calls.ask(|| device.temperature(TemperatureSensor::Gpu))) {
+        sensors.temperature_celsius = Some(celsius as f64);
+        sensors.temperatures_celsius.insert("gpu".into(), celsius as f64);
+    }
+    if let Some(celsius) = nonzero(calls.ask(|| memory_temperature(device))) {
+        sensors.temperatures_celsius.insert("mem".into(), celsius as f64);
+    }
+}
+
+/// This sensor has no call of its own, and is read as a field.
+fn memory_temperature(device: &Device) -> Result<u32, NvmlError> {
+    let mut fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)])?;
+    let Some(field) = fields.pop() else { return Err(NvmlError::NoData) };
+    match field?.value? {
+        SampleValue::U32(celsius) => Ok(celsius),
+        _ => Err(NvmlError::NotSupported),
+    }
+}
+
+/// From `P0` for the fastest state to `P15` for the slowest.
+fn state_name(state: PerformanceState) -> Option<Text> {
+    match state {
+        PerformanceState::Unknown => None,
+        known => Some(format!("P{}", known.as_c()).into()),
+    }
+}
+
+fn throttles(reasons: ThrottleReasons) -> Vec<Throttle> {
+    let in_force = THROTTLES.into_iter().filter(|(_, group)| reasons.intersects(*group));
+    in_force.map(|(throttle, _)| throttle).collect()
+}
+
+/// A virtual GPU gives 0 for a temperature or a top clock that it does not know.
+fn nonzero(value: Option<u32>) -> Option<u64> {
+    value.filter(|&value| value != 0).map(u64::from)
+}
+
+/// A load above 100 % cannot be true, and is dropped.
+fn percent(value: u32) -> Option<f64> {
+    if value <= 100 { Some(value.into()) } else { None }
+}
+
+fn kib_to_bytes(kib: u32) -> u64 {
+    u64::from(kib) * BYTES_PER_KIB
+}
+
+fn milliwatts_to_watts(milliwatts: u32) -> f64 {
+    f64::from(milliwatts) / 1e3
+}
