@@ -1,204 +1,268 @@
-//! Finding a struct member's offset in the kernel's type information. aya does
-//! not expose members, and cannot read a module's split BTF.
+//! A reader of BTF, the kernel's description of its own types. It finds the offsets of struct
+//! members and the values of enum constants. aya exposes neither, and cannot read a module's BTF.
+//!
+//! The format is in the kernel's `Documentation/bpf/btf.rst`. The VM tests include this file by
+//! its path, so it imports nothing from the rest of otop.
 
-const MAGIC: u16 = 0xeb9f;
-const HEADER_BYTES: usize = 24;
-const RECORD_WORDS: usize = 3;
-/// No real type nests this deep; a damaged one might for ever.
+const BTF_MAGIC: u16 = 0xeb9f;
+
+const BTF_KIND_INT: u32 = 1;
+const BTF_KIND_PTR: u32 = 2;
+const BTF_KIND_ARRAY: u32 = 3;
+const BTF_KIND_STRUCT: u32 = 4;
+const BTF_KIND_UNION: u32 = 5;
+const BTF_KIND_ENUM: u32 = 6;
+const BTF_KIND_FWD: u32 = 7;
+const BTF_KIND_TYPEDEF: u32 = 8;
+const BTF_KIND_VOLATILE: u32 = 9;
+const BTF_KIND_CONST: u32 = 10;
+const BTF_KIND_RESTRICT: u32 = 11;
+const BTF_KIND_FUNC: u32 = 12;
+const BTF_KIND_FUNC_PROTO: u32 = 13;
+const BTF_KIND_VAR: u32 = 14;
+const BTF_KIND_DATASEC: u32 = 15;
+const BTF_KIND_FLOAT: u32 = 16;
+const BTF_KIND_DECL_TAG: u32 = 17;
+const BTF_KIND_TYPE_TAG: u32 = 18;
+const BTF_KIND_ENUM64: u32 = 19;
+
+/// A type's `info` word holds its kind and the number of its items.
+const INFO_KIND_SHIFT: u32 = 24;
+const INFO_KIND_MASK: u32 = 0x1f;
+const INFO_VLEN_MASK: u32 = 0xffff;
+/// In a struct with bitfields, the top byte of a member's offset holds the member's width.
+const MEMBER_OFFSET_MASK: u32 = 0x00ff_ffff;
+/// The name of an anonymous member.
+const NO_NAME: u32 = 0;
+
+/// The size of `struct btf_type`, with which every type's record begins.
+const COMMON_WORDS: usize = 3;
+/// No real type nests this deep, but a damaged one might contain itself.
 const DEEPEST_NESTING: usize = 16;
 
-const KIND_STRUCT: u32 = 4;
-const KIND_UNION: u32 = 5;
-const KIND_ENUM: u32 = 6;
-/// typedef, volatile, const, restrict and type tags: other names for a type.
-const ALIAS_KINDS: [u32; 5] = [8, 9, 10, 11, 18];
+/// BTF is made of 32-bit numbers in the machine's own byte order.
+type Word = [u8; 4];
 
-/// One file's types. A module's continue the numbering of vmlinux's.
+/// The types of one file.
 pub struct Btf<'a> {
+    /// vmlinux's types, if this is a module. A module's type ids and string offsets continue
+    /// where vmlinux's end.
     base: Option<&'a Btf<'a>>,
-    types: &'a [[u8; 4]],
+    types: &'a [Word],
     strings: &'a [u8],
-    /// Where each type's record starts in `types`.
+    /// Where each type's record starts in `types`, in the order of their ids.
     starts: Vec<u32>,
-    /// The same for the structs and enums alone, which are looked for by name.
-    compounds: Vec<u32>,
+    /// The same for the structs and enums alone, since only they are searched for by name.
+    searchable_starts: Vec<u32>,
 }
 
+/// One type's record.
 #[derive(Clone, Copy)]
 struct Type<'a> {
-    words: &'a [[u8; 4]],
+    /// An offset in the strings.
+    name: u32,
+    kind: u32,
+    /// For an alias, the id of the type that it stands for. Other kinds use the word otherwise.
+    aliased_id: u32,
+    /// What follows the common part, such as a struct's members or an enum's constants.
+    items: &'a [Word],
 }
 
-impl<'a> Type<'a> {
-    fn word(self, index: usize) -> u32 {
-        self.words.get(index).map_or(0, |word| u32::from_ne_bytes(*word))
-    }
+/// `struct btf_member`
+struct Member {
+    name: u32,
+    type_id: u32,
+    offset_bits: u32,
+}
 
-    fn kind(self) -> u32 {
-        self.word(1) >> 24 & 0x1f
-    }
+/// `struct btf_enum`
+struct Constant {
+    name: u32,
+    value: u32,
+}
 
-    fn count(self) -> usize {
-        (self.word(1) & 0xffff) as usize
-    }
-
-    fn length(self) -> Option<usize> {
-        let extra = match self.kind() {
-            2 | 7..=12 | 16 | 18 => 0,
-            1 | 14 | 17 => 1,
-            3 => 3,
-            KIND_ENUM | 13 => 2 * self.count(),
-            KIND_STRUCT | KIND_UNION | 15 | 19 => 3 * self.count(),
-            _ => return None,
-        };
-        Some(RECORD_WORDS + extra)
-    }
-
-    /// Each member's name, type and offset in bits.
-    fn members(self) -> impl Iterator<Item = (u32, u32, u32)> + 'a {
-        let count = if matches!(self.kind(), KIND_STRUCT | KIND_UNION) { self.count() } else { 0 };
-        (0..count).map(move |index| {
-            let at = RECORD_WORDS + 3 * index;
-            // With bitfields, the top byte holds the member's width.
-            (self.word(at), self.word(at + 1), self.word(at + 2) & 0x00ff_ffff)
-        })
-    }
+/// A member that has been found, and how far it is from the start of the type that was searched.
+struct Field<'a> {
+    field_type: Type<'a>,
+    offset_bits: u32,
 }
 
 impl<'a> Btf<'a> {
+    /// Reads one file of `/sys/kernel/btf`. A module's file needs vmlinux's as its `base`.
+    /// `None` if it is not BTF, is cut short, or has a kind of type that is not known here.
     pub fn parse(bytes: &'a [u8], base: Option<&'a Btf<'a>>) -> Option<Self> {
-        let header = Type { words: bytes.as_chunks().0 };
-        if bytes.len() < HEADER_BYTES || !bytes.starts_with(&MAGIC.to_ne_bytes()) {
+        if !bytes.starts_with(&BTF_MAGIC.to_ne_bytes()) {
             return None;
         }
-        let section = |index| {
-            let body = bytes.get(header.word(1) as usize..)?;
-            body.get(header.word(index) as usize..)?.get(..header.word(index + 1) as usize)
-        };
-        let (types, strings) = (section(2)?.as_chunks().0, section(4)?);
-        let (mut starts, mut compounds, mut at) = (Vec::new(), Vec::new(), 0);
-        while at < types.len() {
-            starts.push(at as u32);
-            let own = Type { words: &types[at..] };
-            compounds.extend(matches!(own.kind(), KIND_STRUCT | KIND_ENUM).then_some(at as u32));
-            at += own.length()?;
+        let (words, _) = bytes.as_chunks();
+        let [_magic_and_version, header_len, types_at, types_len, strings_at, strings_len] =
+            words.first_chunk()?.map(u32::from_ne_bytes);
+        let body = bytes.get(header_len as usize..)?;
+        let section = |at: u32, len: u32| body.get(at as usize..)?.get(..len as usize);
+        let (types, _) = section(types_at, types_len)?.as_chunks();
+        let strings = section(strings_at, strings_len)?;
+
+        let mut btf =
+            Self { base, types, strings, starts: Vec::new(), searchable_starts: Vec::new() };
+        let mut start = 0;
+        while start < types.len() {
+            let record = Type::read(&types[start..])?;
+            btf.starts.push(start as u32);
+            if matches!(record.kind, BTF_KIND_STRUCT | BTF_KIND_ENUM) {
+                btf.searchable_starts.push(start as u32);
+            }
+            start += COMMON_WORDS + record.items.len();
         }
-        Some(Self { base, types, strings, starts, compounds })
+        Some(btf)
     }
 
     /// The offset in bytes of a path such as `drm_sched_fence.finished.error`.
     pub fn offset(&self, path: &str) -> Option<u32> {
-        let (name, members) = path.split_once('.')?;
-        self.named(KIND_STRUCT, name).into_iter().find_map(|root| {
-            let step = |(outer, bits): (Type<'a>, u32), member| {
-                let (inner, more) = self.member(outer, member, DEEPEST_NESTING)?;
-                Some((inner, bits.checked_add(more)?))
-            };
-            members.split('.').try_fold((root, 0), step).map(|(_, bits)| bits / 8)
-        })
+        let (struct_name, members) = path.split_once('.')?;
+        let structs = self.types_named(BTF_KIND_STRUCT, struct_name);
+        let offset_bits = structs.into_iter().find_map(|root| self.follow(root, members))?;
+        Some(offset_bits / u8::BITS)
     }
 
     /// The value of a path such as `dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT`.
     pub fn constant(&self, path: &str) -> Option<u32> {
-        let (name, member) = path.split_once('.')?;
-        self.named(KIND_ENUM, name).into_iter().find_map(|found| {
-            let mut places = (0..found.count()).map(|index| RECORD_WORDS + 2 * index);
-            places.find(|&at| self.is_named(found.word(at), member)).map(|at| found.word(at + 1))
-        })
+        let (enum_name, constant_name) = path.split_once('.')?;
+        let enums = self.types_named(BTF_KIND_ENUM, enum_name);
+        let mut constants = enums.into_iter().flat_map(Type::constants);
+        Some(constants.find(|constant| self.is_named(constant.name, constant_name))?.value)
     }
 
-    fn named(&self, kind: u32, name: &str) -> Vec<Type<'a>> {
-        let types = self.compounds.iter().map(|&at| Type { words: &self.types[at as usize..] });
-        let own: Vec<_> =
-            types.filter(|t| t.kind() == kind && self.is_named(t.word(0), name)).collect();
+    /// Several types can have one name. A module's own types hide those of vmlinux.
+    fn types_named(&self, kind: u32, name: &str) -> Vec<Type<'a>> {
+        let searchable = self.searchable_starts.iter().filter_map(|&start| self.type_at(start));
+        let own: Vec<Type> =
+            searchable.filter(|own| own.kind == kind && self.is_named(own.name, name)).collect();
         match self.base {
-            Some(base) if own.is_empty() => base.named(kind, name),
+            Some(base) if own.is_empty() => base.types_named(kind, name),
             _ => own,
         }
     }
 
-    /// Looks inside anonymous structs and unions too.
-    fn member(&self, outer: Type<'a>, name: &str, depth: usize) -> Option<(Type<'a>, u32)> {
-        outer.members().find_map(|(member, id, bits)| {
-            if self.is_named(member, name) {
-                return Some((self.resolve(id)?, bits));
+    /// The offset in bits of `members`, which are names joined by dots.
+    fn follow(&self, root: Type<'a>, members: &str) -> Option<u32> {
+        let mut outer = root;
+        let mut offset_bits: u32 = 0;
+        for name in members.split('.') {
+            let field = self.find_field(outer, name, DEEPEST_NESTING)?;
+            offset_bits = offset_bits.checked_add(field.offset_bits)?;
+            outer = field.field_type;
+        }
+        Some(offset_bits)
+    }
+
+    /// Looks inside anonymous structs and unions too, as C does.
+    fn find_field(&self, outer: Type<'a>, name: &str, depth_left: usize) -> Option<Field<'a>> {
+        for member in outer.members() {
+            if self.is_named(member.name, name) {
+                if let Some(field_type) = self.resolve(member.type_id) {
+                    return Some(Field { field_type, offset_bits: member.offset_bits });
+                }
+            } else if member.name == NO_NAME
+                && depth_left > 0
+                && let Some(anonymous) = self.resolve(member.type_id)
+                && let Some(mut field) = self.find_field(anonymous, name, depth_left - 1)
+            {
+                field.offset_bits += member.offset_bits;
+                return Some(field);
             }
-            let inner = self.resolve(id).filter(|_| member == 0 && depth > 0)?;
-            self.member(inner, name, depth - 1).map(|(found, more)| (found, bits + more))
+        }
+        None
+    }
+
+    /// The type with this id, or the one behind it if that is an alias.
+    fn resolve(&self, mut id: u32) -> Option<Type<'a>> {
+        for _ in 0..DEEPEST_NESTING {
+            let found = self.type_by_id(id)?;
+            if !found.is_alias() {
+                return Some(found);
+            }
+            id = found.aliased_id;
+        }
+        None
+    }
+
+    fn type_by_id(&self, id: u32) -> Option<Type<'a>> {
+        // The id 0 stands for `void`, which has no record.
+        let first_own_id = 1 + self.base.map_or(0, |base| base.starts.len());
+        match (id as usize).checked_sub(first_own_id) {
+            Some(index) => self.type_at(*self.starts.get(index)?),
+            None => self.base?.type_by_id(id),
+        }
+    }
+
+    fn type_at(&self, start: u32) -> Option<Type<'a>> {
+        Type::read(&self.types[start as usize..])
+    }
+
+    /// Whether the NUL-terminated string at `offset` is `name`.
+    fn is_named(&self, offset: u32, name: &str) -> bool {
+        let first_own_offset = self.base.map_or(0, |base| base.strings.len());
+        let Some(start) = (offset as usize).checked_sub(first_own_offset) else {
+            return self.base.is_some_and(|base| base.is_named(offset, name));
+        };
+        let string = self.strings.get(start..).unwrap_or_default();
+        string.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"\0"))
+    }
+}
+
+impl<'a> Type<'a> {
+    /// Reads the record at the start of `words`.
+    fn read(words: &'a [Word]) -> Option<Self> {
+        let (common, rest) = words.split_first_chunk::<COMMON_WORDS>()?;
+        let [name, info, aliased_id] = common.map(u32::from_ne_bytes);
+        let kind = (info >> INFO_KIND_SHIFT) & INFO_KIND_MASK;
+        let item_count = (info & INFO_VLEN_MASK) as usize;
+        let item_words = match kind {
+            BTF_KIND_PTR | BTF_KIND_FWD | BTF_KIND_TYPEDEF | BTF_KIND_VOLATILE | BTF_KIND_CONST
+            | BTF_KIND_RESTRICT | BTF_KIND_FUNC | BTF_KIND_FLOAT | BTF_KIND_TYPE_TAG => 0,
+            BTF_KIND_INT | BTF_KIND_VAR | BTF_KIND_DECL_TAG => 1,
+            BTF_KIND_ARRAY => 3,
+            BTF_KIND_ENUM | BTF_KIND_FUNC_PROTO => 2 * item_count,
+            BTF_KIND_STRUCT | BTF_KIND_UNION | BTF_KIND_DATASEC | BTF_KIND_ENUM64 => 3 * item_count,
+            _ => return None,
+        };
+        Some(Self { name, kind, aliased_id, items: rest.get(..item_words)? })
+    }
+
+    /// Whether it is just another name for a type, or that type with a qualifier.
+    fn is_alias(self) -> bool {
+        matches!(
+            self.kind,
+            BTF_KIND_TYPEDEF
+                | BTF_KIND_VOLATILE
+                | BTF_KIND_CONST
+                | BTF_KIND_RESTRICT
+                | BTF_KIND_TYPE_TAG
+        )
+    }
+
+    /// Only structs and unions have any.
+    fn members(self) -> impl Iterator<Item = Member> + 'a {
+        let has_members = matches!(self.kind, BTF_KIND_STRUCT | BTF_KIND_UNION);
+        let items = if has_members { self.items } else { &[] };
+        let (members, _) = items.as_chunks();
+        members.iter().map(|words| {
+            let [name, type_id, offset] = words.map(u32::from_ne_bytes);
+            Member { name, type_id, offset_bits: offset & MEMBER_OFFSET_MASK }
         })
     }
 
-    fn resolve(&self, id: u32) -> Option<Type<'a>> {
-        std::iter::successors(self.by_id(id), |alias| self.by_id(alias.word(2)))
-            .take(DEEPEST_NESTING)
-            .find(|found| !ALIAS_KINDS.contains(&found.kind()))
-    }
-
-    fn by_id(&self, id: u32) -> Option<Type<'a>> {
-        let first = self.base.map_or(0, |base| base.starts.len()) + 1;
-        match (id as usize).checked_sub(first) {
-            Some(index) => Some(Type { words: &self.types[*self.starts.get(index)? as usize..] }),
-            None => self.base?.by_id(id),
-        }
-    }
-
-    fn is_named(&self, offset: u32, name: &str) -> bool {
-        let first = self.base.map_or(0, |base| base.strings.len());
-        match (offset as usize).checked_sub(first) {
-            Some(at) => (self.strings.get(at..))
-                .and_then(|rest| rest.strip_prefix(name.as_bytes()))
-                .is_some_and(|rest| rest.first() == Some(&0)),
-            None => self.base.is_some_and(|base| base.is_named(offset, name)),
-        }
+    /// The type must be an enum.
+    fn constants(self) -> impl Iterator<Item = Constant> + 'a {
+        let (constants, _) = self.items.as_chunks();
+        constants.iter().map(|words| {
+            let [name, value] = words.map(u32::from_ne_bytes);
+            Constant { name, value }
+        })
     }
 }
 
+// With an explicit path, this is also found where the VM tests include the file.
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn file(types: &[u32], strings: &[u8]) -> Vec<u8> {
-        let length = 4 * types.len() as u32;
-        let header = [0x0001_eb9f, 24, 0, length, length, strings.len() as u32];
-        [bytemuck::cast_slice(&header), bytemuck::cast_slice(types), strings].concat()
-    }
-
-    /// `int; struct fence { int flags; int error; }; typedef struct fence fence_t;`
-    fn kernel() -> Vec<u8> {
-        let int = [0, 1 << 24, 4, 32];
-        let fence = [1, 4 << 24 | 2, 8, 7, 1, 0, 13, 1, 32];
-        file(&[&int[..], &fence, &[0, 8 << 24, 2]].concat(), b"\0fence\0flags\0error\0")
-    }
-
-    /// `struct job { int flags; union { fence_t done; }; }`
-    fn module() -> Vec<u8> {
-        let union = [0, 5 << 24 | 1, 8, 23, 3, 0];
-        let job = [19, 4 << 24 | 2, 16, 7, 1, 0, 0, 4, 64];
-        file(&[&union[..], &job].concat(), b"job\0done\0")
-    }
-
-    #[test]
-    fn a_path_leads_through_unions_and_typedefs_into_the_base() {
-        let (kernel, module) = (kernel(), module());
-        let base = Btf::parse(&kernel, None).unwrap();
-        let btf = Btf::parse(&module, Some(&base)).unwrap();
-        assert_eq!(btf.offset("job.done.error"), Some(12));
-        assert_eq!(btf.offset("fence.error"), Some(4));
-        assert_eq!(btf.offset("job.error"), None);
-        assert_eq!(btf.offset("jo.flags"), None);
-    }
-
-    #[test]
-    fn a_cut_file_is_refused_and_a_changed_one_is_survived() {
-        let kernel = kernel();
-        for at in 0..kernel.len() {
-            assert!(Btf::parse(&kernel[..at], None).is_none());
-            for byte in [0, 2, 3, 0xff] {
-                let mut changed = kernel.clone();
-                changed[at] = byte;
-                let found = Btf::parse(&changed, None).and_then(|btf| btf.offset("fence.none"));
-                assert_eq!(found, None);
-            }
-        }
-    }
-}
+#[path = "btf/tests.rs"]
+mod tests;
