@@ -1,4 +1,7 @@
-//! The last totals of i915's and xe's clients, in the form that their fdinfo had.
+//! The last totals of i915's and xe's clients.
+//!
+//! A client's fdinfo goes away when its file is closed, so the engine time since the previous tick
+//! would be lost. The probes copy the totals when the driver frees the client.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -14,7 +17,7 @@ use super::text;
 use crate::sample::{ClientInfo, EngineCounters, Text};
 use crate::source::monotonic_ns;
 
-/// fdinfo's names, in the order of each driver's classes of engine.
+/// The names that fdinfo has for each driver's engines, in the order of [`ClosedClient::totals`].
 const I915_ENGINES: &[&str] = &["render", "copy", "video", "video-enhance", "compute"];
 const XE_ENGINES: &[&str] = &["rcs", "vcs", "vecs", "bcs", "other", "ccs"];
 
@@ -22,17 +25,21 @@ const XE_ENGINES: &[&str] = &["rcs", "vcs", "vecs", "bcs", "other", "ccs"];
 /// for that, so that a process's last engine time comes together with its exit.
 const FREED_WITHIN_NS: u64 = 100_000_000;
 const POLL_EVERY: Duration = Duration::from_millis(5);
-/// If a client has not been freed by then, the probes have missed that.
+/// If a client still seems not to have been freed after this long, the probes have missed it.
 const GIVE_UP_AFTER_NS: u64 = 60_000_000_000;
 
 pub struct ClosedClients {
+    /// The clients that have been closed and not yet freed, by their addresses.
     closing: Table<u64, ClosedClient>,
+    /// The totals that the probes have copied. One client can be in here several times.
     closed: Table<[u64; 2], ClosedClient>,
+    /// The rates of cycles that the probes have seen since the previous tick, by device.
     new_rates: Table<Name, u32>,
-    /// By device.
+    /// All rates of cycles that have been seen so far, by device.
     pub cycles_a_second: HashMap<Text, u64>,
 }
 
+/// What one tick finds out about closed clients.
 #[derive(Default)]
 pub struct Closures {
     /// The newest totals of each client that has some.
@@ -52,40 +59,63 @@ impl ClosedClients {
     }
 
     pub fn read(&mut self) -> io::Result<Closures> {
-        let mut closures = Closures::default();
-        for (key, client) in self.closing.entries()? {
+        let awaited = self.wait_for_closing()?;
+        let reported = self.take_newest_totals()?;
+        self.take_new_rates()?;
+        Ok(Closures { reported, awaited })
+    }
+
+    /// Gives the driver a moment to free the clients that have just been closed. Returns the
+    /// processes that closed them.
+    fn wait_for_closing(&self) -> io::Result<Vec<ProcessKey>> {
+        let mut awaited = Vec::new();
+        for (address, client) in self.closing.entries()? {
             let age_ns = || monotonic_ns().saturating_sub(client.time_ns);
-            while age_ns() < FREED_WITHIN_NS && self.closing.get(&key).is_some() {
+            while age_ns() < FREED_WITHIN_NS && self.closing.get(&address).is_some() {
                 std::thread::sleep(POLL_EVERY);
             }
             if age_ns() < GIVE_UP_AFTER_NS {
-                closures.awaited.push(client.process);
+                awaited.push(client.process);
             } else {
-                self.closing.remove(&key);
+                self.closing.remove(&address);
             }
         }
+        Ok(awaited)
+    }
+
+    fn take_newest_totals(&self) -> io::Result<Vec<ClosedClient>> {
+        let mut clients = Vec::new();
         for (key, client) in self.closed.entries()? {
             self.closed.remove(&key);
-            closures.reported.push(client);
+            clients.push(client);
         }
-        closures.reported.sort_by_key(|client| (client.device, client.id, Reverse(client.time_ns)));
-        closures.reported.dedup_by_key(|client| (client.device, client.id));
+        clients.sort_by_key(|client| (client.device, client.id, Reverse(client.time_ns)));
+        clients.dedup_by_key(|client| (client.device, client.id));
+        Ok(clients)
+    }
+
+    fn take_new_rates(&mut self) -> io::Result<()> {
         for (device, rate) in self.new_rates.entries()? {
             self.new_rates.remove(&device);
             if rate > 0 {
                 self.cycles_a_second.insert(text(&device), rate.into());
             }
         }
-        Ok(closures)
+        Ok(())
     }
 }
 
-/// It lists only the engines that the client used, because the totals do not say which exist.
+/// What a client's fdinfo would have said last. It lists only the engines that the client used,
+/// because the totals do not say which engines exist.
 pub fn last_fdinfo(client: &ClosedClient) -> ClientInfo {
     let is_xe = client.driver == ClosedClient::XE;
-    let (driver, names) = if is_xe { ("xe", XE_ENGINES) } else { ("i915", I915_ENGINES) };
+    let driver = if is_xe { "xe" } else { "i915" };
+    let engine_names = if is_xe { XE_ENGINES } else { I915_ENGINES };
     let mut engines = BTreeMap::new();
-    for (&name, total) in names.iter().zip(client.totals).filter(|&(_, total)| total > 0) {
+    for (&name, total) in engine_names.iter().zip(client.totals) {
+        if total == 0 {
+            continue;
+        }
         let mut counters = EngineCounters::default();
         if is_xe {
             counters.cycles = Some(total);

@@ -1,4 +1,4 @@
-//! The kernel program's maps, as user space holds them.
+//! The kernel program's maps, and how they are read while the probes go on changing them.
 
 use std::collections::HashMap;
 use std::io;
@@ -14,24 +14,36 @@ use otop_common::sharing::{MAX_RULES, Rule, SharedHardware};
 use rustix::time::ClockId;
 
 use super::syscall::Table;
+use crate::drivers::sharing_rules;
 use crate::source::{clock_ns, monotonic_ns};
 
-/// Maps that were read further apart would move engine time into the wrong tick.
+/// Maps that are read further apart than this would move engine time into the wrong tick.
 const HELD_UP_LIMIT_NS: u64 = 500_000;
-const REREADS: usize = 2;
-/// A job this old may have been freed without an event, and is checked.
+const MOST_REREADS: usize = 2;
+/// A job this old may have been freed without an event, so the kernel is asked about it.
 const SWEEP_AFTER_NS: u64 = 100_000_000;
+/// The flags of a plain lookup or update.
+const NO_FLAGS: u64 = 0;
+
+/// aya has a `Pod` trait of its own, which the structs of `otop-common` lack, so an array of
+/// them is accessed as bytes.
+type BytesArray<const SIZE: usize> = Array<MapData, [u8; SIZE]>;
 
 pub struct Maps {
-    layout: Array<MapData, [u8; size_of::<Layout>()]>,
+    layout: BytesArray<{ size_of::<Layout>() }>,
+    /// When the totals were last read. The scheduler's probes do nothing while it is 0.
     last_read: Array<MapData, u64>,
+    /// A job that was queued after this time has a record, unless its event was skipped.
     complete_since: Array<MapData, u64>,
-    rules: Array<MapData, [u8; size_of::<[Rule; MAX_RULES]>()]>,
-    hardware: Array<MapData, [u8; size_of::<SharedHardware>()]>,
+    /// Which rings share hardware.
+    rules: BytesArray<{ size_of::<[Rule; MAX_RULES]>() }>,
+    hardware: BytesArray<{ size_of::<SharedHardware>() }>,
+    /// How many entries the probes have added to `rings`, `usages`, `processes` and a few others.
     created: Array<MapData, u64>,
-    mishaps: Array<MapData, [u8; size_of::<Mishaps>()]>,
+    mishaps: BytesArray<{ size_of::<Mishaps>() }>,
+    /// The jobs in flight that found their place in `slots` taken.
     jobs: Table<u64, Job>,
-    slots: Array<MapData, [u8; size_of::<JobSlots>()]>,
+    slots: BytesArray<{ size_of::<JobSlots>() }>,
     files: Table<u64, FileUse>,
     pub xids: Table<u64, Xid>,
     pub rings: Table<u64, Ring>,
@@ -43,9 +55,11 @@ pub struct Maps {
 #[derive(Default)]
 pub struct Contents {
     pub now_ns: u64,
+    /// The jobs in flight, each under the address of its fence.
     pub jobs: Vec<(u64, Job)>,
+    /// Each under the address of its scheduler.
     pub rings: Vec<(u64, Ring)>,
-    /// By the number that its rings have for it.
+    /// The shared hardware that is busy, by the value of its rings' `hardware`.
     pub hardware: HashMap<u32, SharedHardware>,
     pub usages: Vec<(UsageKey, Usage)>,
     pub files: Vec<(FileKey, FileUse)>,
@@ -53,17 +67,26 @@ pub struct Contents {
     pub mishaps: Mishaps,
 }
 
+/// One reading of the maps from which engine time is worked out.
+struct TimesReading {
+    /// It lacks the files, the processes and the mishaps.
+    contents: Contents,
+    /// For how long sweeping and other threads held the reading up.
+    held_up_ns: u64,
+}
+
 impl Maps {
+    /// `None` if the object's maps are not those that this build expects.
     pub fn take(ebpf: &mut Ebpf) -> Option<Self> {
         Some(Self {
-            layout: ebpf.take_map("LAYOUT")?.try_into().ok()?,
-            last_read: ebpf.take_map("LAST_READ")?.try_into().ok()?,
-            complete_since: ebpf.take_map("COMPLETE_SINCE")?.try_into().ok()?,
-            rules: ebpf.take_map("RULES")?.try_into().ok()?,
-            hardware: ebpf.take_map("HARDWARE")?.try_into().ok()?,
-            created: ebpf.take_map("CREATED")?.try_into().ok()?,
-            mishaps: ebpf.take_map("MISHAPS")?.try_into().ok()?,
-            slots: ebpf.take_map("SLOTS")?.try_into().ok()?,
+            layout: array(ebpf, "LAYOUT")?,
+            last_read: array(ebpf, "LAST_READ")?,
+            complete_since: array(ebpf, "COMPLETE_SINCE")?,
+            rules: array(ebpf, "RULES")?,
+            hardware: array(ebpf, "HARDWARE")?,
+            created: array(ebpf, "CREATED")?,
+            mishaps: array(ebpf, "MISHAPS")?,
+            slots: array(ebpf, "SLOTS")?,
             jobs: table(ebpf, "JOBS")?,
             files: table(ebpf, "FILES")?,
             xids: table(ebpf, "XIDS")?,
@@ -74,123 +97,143 @@ impl Maps {
     }
 
     pub fn set_layout(&mut self, layout: Layout) -> io::Result<()> {
-        let bytes: [u8; size_of::<Layout>()] = bytemuck::cast(layout);
-        self.layout.set(0, bytes, 0).map_err(io::Error::other)
+        store(&mut self.layout, bytemuck::cast(layout))
     }
 
     /// The scheduler's probes do nothing until this is called, so that they all begin at once.
     pub fn start_scheduler_probes(&mut self) -> io::Result<()> {
         let mut rules = [Rule::default(); MAX_RULES];
-        for (place, rule) in rules.iter_mut().zip(crate::drivers::sharing_rules()) {
+        for (place, rule) in rules.iter_mut().zip(sharing_rules()) {
             *place = rule;
         }
-        let bytes: [u8; size_of::<[Rule; MAX_RULES]>()] = bytemuck::cast(rules);
-        self.rules.set(0, bytes, 0).map_err(io::Error::other)?;
-        // A job that is queued between these steps is no loss: it is from before the start.
-        self.complete_since.set(0, u64::MAX, 0).map_err(io::Error::other)?;
+        store(&mut self.rules, bytemuck::cast(rules))?;
+        // The second step starts the probes. A job that is queued between these steps counts as
+        // one from before the start, and not as a lost event.
+        store(&mut self.complete_since, u64::MAX)?;
         self.set_last_read(monotonic_ns())?;
-        self.complete_since.set(0, monotonic_ns(), 0).map_err(io::Error::other)
+        store(&mut self.complete_since, monotonic_ns())
     }
 
     pub fn set_last_read(&mut self, now_ns: u64) -> io::Result<()> {
-        self.last_read.set(0, now_ns, 0).map_err(io::Error::other)
+        store(&mut self.last_read, now_ns)
     }
 
-    /// Leaves them for [`read`](Self::read).
+    /// The uses of files since the last [`read`](Self::read). They stay in the map for the next.
     pub fn files_so_far(&self) -> Vec<(FileKey, FileUse)> {
         keyed_files(self.files.entries().unwrap_or_default())
     }
 
-    /// `sweep` takes the fence of a job that may be over. It returns whether the job
-    /// was, and has now been charged and forgotten.
+    /// `sweep` is given the fence of each job that may have ended without an event. It returns
+    /// true if the job has ended, in which case it has been charged and forgotten.
     pub fn read(&self, mut sweep: impl FnMut(u64) -> bool) -> io::Result<Contents> {
         let old_before_ns = monotonic_ns().saturating_sub(SWEEP_AFTER_NS);
-        let (mut times, mut held_up_ns) = self.read_times(old_before_ns, &mut sweep)?;
-        for _ in 0..REREADS {
-            if held_up_ns > HELD_UP_LIMIT_NS {
-                (times, held_up_ns) = self.read_times(0, &mut sweep)?;
+        let mut reading = self.read_times(old_before_ns, &mut sweep)?;
+        for _ in 0..MOST_REREADS {
+            if reading.held_up_ns <= HELD_UP_LIMIT_NS {
+                break;
             }
+            // The old jobs have just been swept, so this time no job counts as old.
+            reading = self.read_times(0, &mut sweep)?;
         }
-        Ok(Contents {
-            files: keyed_files(self.files.drain()?),
-            processes: self
-                .lasting(&self.processes)?
-                .into_iter()
-                .filter(|(_, process)| process.complete != 0)
-                .collect(),
-            mishaps: bytemuck::cast(self.mishaps.get(&0, 0).map_err(io::Error::other)?),
-            ..times
-        })
+        let mut contents = reading.contents;
+        contents.files = keyed_files(self.files.drain()?);
+        contents.processes = self.counted_entries(&self.processes)?;
+        contents.processes.retain(|(_, process)| process.complete != 0);
+        contents.mishaps = bytemuck::cast(fetch(&self.mishaps)?);
+        Ok(contents)
     }
 
-    fn lasting<K: Pod, V: Pod>(&self, table: &Table<K, V>) -> io::Result<Vec<(K, V)>> {
-        table.entries_as_of(self.created.get(&0, 0).map_err(io::Error::other)?)
-    }
-
-    fn busy_hardware(&self, rings: &[(u64, Ring)]) -> io::Result<HashMap<u32, SharedHardware>> {
-        let mut all = HashMap::new();
-        for (_, ring) in rings {
-            if ring.counts_as_busy != 0 && ring.hardware != 0 && !all.contains_key(&ring.hardware) {
-                let bytes = self.hardware.get(&(ring.hardware - 1), 0).map_err(io::Error::other)?;
-                all.insert(ring.hardware, bytemuck::pod_read_unaligned(&bytes));
-            }
-        }
-        Ok(all)
-    }
-
-    /// The probes go on meanwhile, so the order matters. A job that ends is
-    /// charged, then leaves its ring, then is forgotten; reading the other way
-    /// round finds it in at least one place, and `charged_run_ns` tells if in two.
-    /// Also returns how long `sweep` and other threads held the reading up.
+    /// The probes go on meanwhile, so the order matters. A job that ends is charged to its usage,
+    /// then leaves its ring, and then is forgotten. Reading in the opposite order finds it in at
+    /// least one place, and `charged_run_ns` tells if it is in two.
     fn read_times(
         &self,
         old_before_ns: u64,
         sweep: &mut impl FnMut(u64) -> bool,
-    ) -> io::Result<(Contents, u64)> {
+    ) -> io::Result<TimesReading> {
         let off_cpu_before_ns = off_cpu_ns();
-        let JobSlots { in_the_map, slots } =
-            bytemuck::pod_read_unaligned(&self.slots.get(&0, 0).map_err(io::Error::other)?);
+        let mut jobs = self.read_jobs()?;
+
+        let sweep_start_ns = monotonic_ns();
+        drop_ended_jobs(&mut jobs, old_before_ns, sweep);
+        let sweeping_ns = monotonic_ns() - sweep_start_ns;
+
+        let rings = self.counted_entries(&self.rings)?;
+        let hardware = self.read_busy_hardware(&rings)?;
+        let now_ns = monotonic_ns();
+        let usages = keyed_usages(self.counted_entries(&self.usages)?);
+
+        let preempted_ns = (off_cpu_ns() - off_cpu_before_ns).max(0) as u64;
+        Ok(TimesReading {
+            contents: Contents { now_ns, jobs, rings, hardware, usages, ..Contents::default() },
+            held_up_ns: sweeping_ns + preempted_ns,
+        })
+    }
+
+    fn read_jobs(&self) -> io::Result<Vec<(u64, Job)>> {
+        let JobSlots { in_the_map, slots } = bytemuck::pod_read_unaligned(&fetch(&self.slots)?);
         let mut jobs = if in_the_map == 0 { Vec::new() } else { self.jobs.entries()? };
-        let filled =
-            slots.iter().filter(|slot| slot.filled_for != 0 && slot.filled_for == slot.claimed_for);
-        jobs.extend(filled.map(|slot| (slot.filled_for, slot.job)));
-        let listed_ns = monotonic_ns();
-        let newest = newest_on_each_ring(&jobs);
-        jobs.retain(|&(fence, job)| {
-            // A ring's newest job may have ended while the scheduler's worker is preempted.
-            let is_newest = newest.get(&job.usage.ring) == Some(&job.ticket.run_ns);
-            !((is_newest || job.queued_ns < old_before_ns) && sweep(fence))
-        });
-        let sweeping_ns = monotonic_ns() - listed_ns;
-        let rings = self.lasting(&self.rings)?;
-        let times = Contents {
-            jobs,
-            hardware: self.busy_hardware(&rings)?,
-            rings,
-            now_ns: monotonic_ns(),
-            usages: self
-                .lasting(&self.usages)?
-                .into_iter()
-                .filter(|(digest, usage)| usage.key.digest() == *digest)
-                .map(|(_, usage)| (usage.key, usage))
-                .collect(),
-            ..Contents::default()
-        };
-        Ok((times, sweeping_ns + (off_cpu_ns() - off_cpu_before_ns).max(0) as u64))
+        for slot in &slots {
+            // The two addresses differ if the slot was changing while it was copied.
+            if slot.filled_for != 0 && slot.filled_for == slot.claimed_for {
+                jobs.push((slot.filled_for, slot.job));
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn read_busy_hardware(
+        &self,
+        rings: &[(u64, Ring)],
+    ) -> io::Result<HashMap<u32, SharedHardware>> {
+        let mut busy = HashMap::new();
+        for (_, ring) in rings {
+            // A ring numbers its hardware from 1, and has 0 if it shares none.
+            let Some(index) = ring.hardware.checked_sub(1) else { continue };
+            if ring.counts_as_busy != 0 && !busy.contains_key(&ring.hardware) {
+                let bytes = self.hardware.get(&index, NO_FLAGS).map_err(io::Error::other)?;
+                busy.insert(ring.hardware, bytemuck::pod_read_unaligned(&bytes));
+            }
+        }
+        Ok(busy)
+    }
+
+    /// Reads one of the tables whose new entries are counted in `created`.
+    fn counted_entries<K: Pod, V: Pod>(&self, table: &Table<K, V>) -> io::Result<Vec<(K, V)>> {
+        table.entries_as_of(fetch(&self.created)?)
     }
 }
 
-/// The time of the latest hand-over, by ring.
-fn newest_on_each_ring(jobs: &[(u64, Job)]) -> HashMap<u64, u64> {
-    let mut newest: HashMap<u64, u64> = HashMap::new();
-    for (_, job) in jobs.iter().filter(|(_, job)| job.ticket.run_ns != 0) {
-        let run_ns = newest.entry(job.usage.ring).or_default();
-        *run_ns = job.ticket.run_ns.max(*run_ns);
-    }
-    newest
+/// Has `sweep` look at the jobs that may have ended without an event, and drops those that have.
+fn drop_ended_jobs(
+    jobs: &mut Vec<(u64, Job)>,
+    old_before_ns: u64,
+    sweep: &mut impl FnMut(u64) -> bool,
+) {
+    let latest_runs = latest_run_on_each_ring(jobs);
+    jobs.retain(|(fence, job)| {
+        // A ring's newest job may have ended while the scheduler's worker is preempted.
+        let is_newest = latest_runs.get(&job.usage.ring) == Some(&job.ticket.run_ns);
+        let is_old = job.queued_ns < old_before_ns;
+        let has_ended = (is_newest || is_old) && sweep(*fence);
+        !has_ended
+    });
 }
 
-/// An entry whose key does not fit is still being made.
+/// When each ring was last handed a job, by the ring's address.
+fn latest_run_on_each_ring(jobs: &[(u64, Job)]) -> HashMap<u64, u64> {
+    let mut latest_runs: HashMap<u64, u64> = HashMap::new();
+    for (_, job) in jobs {
+        if job.ticket.run_ns != 0 {
+            let latest_ns = latest_runs.entry(job.usage.ring).or_default();
+            *latest_ns = job.ticket.run_ns.max(*latest_ns);
+        }
+    }
+    latest_runs
+}
+
+/// Replaces each entry's digest by its full key. An entry whose key does not match its digest is
+/// still being made, and is left out.
 fn keyed_files(entries: Vec<(u64, FileUse)>) -> Vec<(FileKey, FileUse)> {
     entries
         .into_iter()
@@ -199,14 +242,38 @@ fn keyed_files(entries: Vec<(u64, FileUse)>) -> Vec<(FileKey, FileUse)> {
         .collect()
 }
 
-/// A clock that runs while this thread does not.
+/// Like [`keyed_files`], for usages.
+fn keyed_usages(entries: Vec<(u64, Usage)>) -> Vec<(UsageKey, Usage)> {
+    entries
+        .into_iter()
+        .filter(|(digest, usage)| usage.key.digest() == *digest)
+        .map(|(_, usage)| (usage.key, usage))
+        .collect()
+}
+
+/// A clock that advances only while this thread is not running.
 fn off_cpu_ns() -> i64 {
     monotonic_ns() as i64 - clock_ns(ClockId::ThreadCPUTime) as i64
 }
 
+/// Takes a hash map out of the object. `None` if it has none of that name and those sizes.
 pub fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> Option<Table<K, V>> {
     match ebpf.take_map(name)? {
         Map::HashMap(map) | Map::LruHashMap(map) => Table::new(map),
         _ => None,
     }
+}
+
+fn array<V: aya::Pod>(ebpf: &mut Ebpf, name: &str) -> Option<Array<MapData, V>> {
+    ebpf.take_map(name)?.try_into().ok()
+}
+
+/// Reads an array that has a single entry.
+fn fetch<V: aya::Pod>(array: &Array<MapData, V>) -> io::Result<V> {
+    array.get(&0, NO_FLAGS).map_err(io::Error::other)
+}
+
+/// Writes an array that has a single entry.
+fn store<V: aya::Pod>(array: &mut Array<MapData, V>, value: V) -> io::Result<()> {
+    array.set(0, value, NO_FLAGS).map_err(io::Error::other)
 }

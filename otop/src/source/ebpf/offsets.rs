@@ -1,71 +1,42 @@
-//! The kernel's fields that the probes read, looked up in its BTF.
-
-use std::cell::OnceCell;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
+//! Where this kernel keeps the fields that the probes read.
+//!
+//! The programs are compiled once for all kernels, so they are given each offset at run time. Each
+//! function here fills in one group of the layout, or says what the kernel's BTF lacks.
 
 use otop_common::layout::{
     ClientLayout, CoreLayout, DrmLayout, FenceLayout, MoveLayout, RequestLayout, SchedulerLayout,
 };
 
-use super::btf::Btf;
-use super::catalogue::Part;
+use super::kernel_types::{Fields, KernelTypes, VMLINUX, has_own_types};
 use super::schedulers::Scheduler;
-use crate::source::files::read_text;
+use super::{kallsyms, tracefs};
 
-const FOLDER: &str = "/sys/kernel/btf";
+/// Where a task can be preempted while it is in a tracepoint's probe.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Preemption {
+    #[default]
+    Never,
+    /// Wherever it holds no spinlock.
+    OutsideLocks,
+    /// On PREEMPT_RT, not even a spinlock prevents it.
+    Anywhere,
+}
 
-/// The kernel's types, which are read when first needed. They are megabytes, so keep this briefly.
-#[derive(Default)]
-pub struct Types(OnceCell<std::io::Result<Vec<u8>>>);
-
-impl Types {
-    pub fn were_read(self) -> bool {
-        self.0.get().is_some()
+/// The kernel does not say this outright, but its types give it away. Preemptible tracepoints use
+/// a kind of SRCU that came with `struct srcu_ctr`, and PREEMPT_RT builds its spinlocks on mutexes.
+fn preemption(fields: Fields) -> Preemption {
+    if !fields.has("srcu_ctr.srcu_locks") {
+        Preemption::Never
+    } else if fields.has("spinlock.lock.wait_lock") {
+        Preemption::Anywhere
+    } else {
+        Preemption::OutsideLocks
     }
 }
 
-/// Runs `look` on a module's types, which are vmlinux's if it is built in.
-fn with_types<T>(
-    types: &Types,
-    module: &str,
-    look: impl Fn(Fields) -> Result<T, String>,
-) -> Result<T, String> {
-    let unreadable = |name| format!("{FOLDER}/{name} is not BTF that otop can read");
-    let kernel = types.0.get_or_init(|| std::fs::read(format!("{FOLDER}/vmlinux")));
-    let kernel = kernel.as_ref().map_err(|_| "this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)")?;
-    let base = Btf::parse(kernel, None).ok_or_else(|| unreadable("vmlinux"))?;
-    match std::fs::read(format!("{FOLDER}/{module}")) {
-        Ok(own) if module != "vmlinux" => {
-            look(Fields(&Btf::parse(&own, Some(&base)).ok_or_else(|| unreadable(module))?))
-        }
-        _ => look(Fields(&base)),
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Fields<'a>(&'a Btf<'a>);
-
-impl Fields<'_> {
-    fn at(self, path: &str) -> Result<u32, String> {
-        let missing = || format!("this kernel's BTF lacks {path} (CONFIG_DEBUG_INFO_BTF_MODULES)");
-        self.0.offset(path).ok_or_else(missing)
-    }
-
-    fn signalled_mask(self) -> Result<u32, String> {
-        let bit = self.0.constant("dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT");
-        bit.and_then(|bit| 1u32.checked_shl(bit))
-            .ok_or("this kernel's BTF lacks the flags of a fence".into())
-    }
-
-    /// The probes take the one address for the other.
-    fn begins_with(self, path: &str) -> Result<(), String> {
-        (self.at(path)? == 0).then_some(()).ok_or(format!("{path} is not where otop expects it"))
-    }
-}
-
-pub fn core(types: &Types) -> Result<(CoreLayout, Preemption), String> {
-    with_types(types, "vmlinux", |fields| {
+/// What must be known before the object is loaded.
+pub fn core(types: &KernelTypes) -> Result<(CoreLayout, Preemption), String> {
+    types.look_in(VMLINUX, |fields| {
         let layout = CoreLayout {
             task_leader: fields.at("task_struct.group_leader")?,
             task_parent: fields.at("task_struct.real_parent")?,
@@ -81,7 +52,7 @@ pub fn core(types: &Types) -> Result<(CoreLayout, Preemption), String> {
             pid_numbers: fields.at("pid.numbers")?,
             namespace_inode: fields.at("pid_namespace.ns.inum")?,
             device_name: fields.at("device.kobj.name")?,
-            // A machine without PCI has no use for it.
+            // A kernel without PCI lacks this, and then the probes do not need it.
             pci_device: fields.at("pci_dev.dev").unwrap_or(0),
             file_inode: fields.at("file.f_inode")?,
             inode_device: fields.at("inode.i_rdev")?,
@@ -90,8 +61,8 @@ pub fn core(types: &Types) -> Result<(CoreLayout, Preemption), String> {
     })
 }
 
-pub fn drm(types: &Types) -> Result<DrmLayout, String> {
-    with_types(types, "drm", |fields| {
+pub fn drm(types: &KernelTypes) -> Result<DrmLayout, String> {
+    types.look_in("drm", |fields| {
         Ok(DrmLayout {
             file_private: fields.at("file.private_data")?,
             file_minor: fields.at("drm_file.minor")?,
@@ -106,56 +77,23 @@ pub fn drm(types: &Types) -> Result<DrmLayout, String> {
     })
 }
 
-/// Where a task can be preempted inside a tracepoint's probe.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Preemption {
-    #[default]
-    Never,
-    OutsideLocks,
-    /// On PREEMPT_RT, spinlocks do not prevent it.
-    Anywhere,
-}
-
-/// Nothing says this outright. Preemptible tracepoints take a kind of SRCU that came with
-/// `struct srcu_ctr`, and PREEMPT_RT builds its spinlocks on mutexes.
-fn preemption(fields: Fields) -> Preemption {
-    if fields.at("srcu_ctr.srcu_locks").is_err() {
-        Preemption::Never
-    } else if fields.at("spinlock.lock.wait_lock").is_err() {
-        Preemption::OutsideLocks
-    } else {
-        Preemption::Anywhere
-    }
-}
-
 pub fn scheduler(
-    types: &Types,
+    types: &KernelTypes,
     scheduler: Scheduler,
     preemption: Preemption,
 ) -> Result<SchedulerLayout, String> {
     let module = scheduler.module();
-    // A scheduler that is built into the kernel has other offsets under the same names.
-    if scheduler == Scheduler::Amds && !Path::new(FOLDER).join(module).exists() {
+    // The kernel's own types are no substitute here. If its scheduler is built in, they have other
+    // offsets under the same names.
+    if scheduler == Scheduler::Dkms && !has_own_types(module) {
         return Err(format!(
             "AMD's DKMS driver was built without BTF ({module}), so rebuild it with pahole and \
              the kernel's vmlinux installed, or use the kernel's own amdgpu"
         ));
     }
-    with_types(types, module, |fields| {
-        // These make up for skipped events, and cost a little at every job. Some kernels
-        // lack them: a fence has named its client only since Linux 6.17.
-        let if_preemptible = |path| match preemption {
-            Preemption::Never => None,
-            _ => fields.at(path).ok(),
-        };
-        let (job_queued, entity_user) = if_preemptible("drm_sched_job.submit_ts")
-            .zip(if_preemptible("drm_sched_entity.last_user"))
-            .unwrap_or_default();
-        fields.begins_with("drm_sched_fence.scheduled")?;
-        Ok(SchedulerLayout {
-            job_queued,
-            entity_user,
-            fence_client: if_preemptible("drm_sched_fence.drm_client_id").unwrap_or(0),
+    types.look_in(module, |fields| {
+        fields.require_first("drm_sched_fence.scheduled")?;
+        let mut layout = SchedulerLayout {
             fence_finished: fields.at("drm_sched_fence.finished")?,
             signal_time: fields.at("drm_sched_fence.scheduled.timestamp")?,
             job_scheduler: fields.at("drm_sched_job.sched")?,
@@ -169,17 +107,38 @@ pub fn scheduler(
             name: fields.at("drm_gpu_scheduler.name")?,
             device: fields.at("drm_gpu_scheduler.dev")?,
             timeout_work: fields.at("drm_gpu_scheduler.work_tdr")?,
-            credits: (fields.at("drm_gpu_scheduler.hw_rq_count"))
+            // Newer kernels have renamed this count.
+            credits: fields
+                .at("drm_gpu_scheduler.hw_rq_count")
                 .or_else(|_| fields.at("drm_gpu_scheduler.credit_count"))?,
-        })
+            ..SchedulerLayout::default()
+        };
+        if preemption != Preemption::Never {
+            add_rescue_offsets(fields, &mut layout);
+        }
+        Ok(layout)
     })
 }
 
-pub fn fences(types: &Types) -> Result<FenceLayout, String> {
+/// With these the probes make up for events that the kernel skipped, at a small cost for every
+/// job. Those that this kernel lacks stay 0.
+fn add_rescue_offsets(fields: Fields, layout: &mut SchedulerLayout) {
+    if let Ok(job_queued) = fields.at("drm_sched_job.submit_ts")
+        && let Ok(entity_user) = fields.at("drm_sched_entity.last_user")
+    {
+        layout.job_queued = job_queued;
+        layout.entity_user = entity_user;
+    }
+    // A fence has named its client only since Linux 6.17.
+    layout.fence_client = fields.at("drm_sched_fence.drm_client_id").unwrap_or(0);
+}
+
+pub fn fences(types: &KernelTypes) -> Result<FenceLayout, String> {
+    // The probes recognise a chain or an array of fences by the address of its operations.
     let [chain_operations, array_operations] =
-        addresses(["dma_fence_chain_ops", "dma_fence_array_ops"]).map(Option::unwrap_or_default);
-    let [record_driver, record_timeline, record_context] = fence_record().unwrap_or_default();
-    with_types(types, "vmlinux", |fields| {
+        kallsyms::low_addresses(["dma_fence_chain_ops", "dma_fence_array_ops"]);
+    let record = tracefs::fence_record().unwrap_or_default();
+    types.look_in(VMLINUX, |fields| {
         Ok(FenceLayout {
             id: fields.at("dma_fence.context")?,
             flags: fields.at("dma_fence.flags")?,
@@ -190,47 +149,67 @@ pub fn fences(types: &Types) -> Result<FenceLayout, String> {
             chain_fence: fields.at("dma_fence_chain.fence")?,
             array_count: fields.at("dma_fence_array.num_fences")?,
             array_fences: fields.at("dma_fence_array.fences")?,
-            chain_operations,
-            array_operations,
-            record_driver,
-            record_timeline,
-            record_context,
+            chain_operations: chain_operations.unwrap_or(0),
+            array_operations: array_operations.unwrap_or(0),
+            record_driver: record.driver,
+            record_timeline: record.timeline,
+            record_context: record.context,
         })
     })
 }
 
-/// Adds what one driver's events need.
-pub fn requests(types: &Types, part: Part, known: RequestLayout) -> Result<RequestLayout, String> {
-    with_types(types, part.module().unwrap_or_default(), |fields| {
-        let mut layout = known;
-        (layout.fence_id, layout.fence_flags) =
-            (fields.at("dma_fence.context")?, fields.at("dma_fence.flags")?);
-        layout.signalled_mask = fields.signalled_mask()?;
-        match part {
-            Part::I915 => {
-                fields.begins_with("i915_request.fence")?;
-                layout.i915_engine = fields.at("i915_request.engine")?;
-                layout.i915_engine_name = fields.at("intel_engine_cs.name")?;
-                layout.i915_engine_card = fields.at("intel_engine_cs.i915")?;
-                layout.i915_card_device = fields.at("drm_i915_private.drm.dev")?;
-            }
-            Part::Xe => {
-                fields.begins_with("xe_sched_job.drm")?;
-                (layout.xe_queue, layout.xe_queue_class) =
-                    (fields.at("xe_sched_job.q")?, fields.at("xe_exec_queue.class")?);
-            }
-            _ => {
-                fields.begins_with("amdgpu_userq_fence.base")?;
-                layout.user_queue_type = fields.at("amdgpu_usermode_queue.queue_type")?;
-            }
-        }
-        Ok(layout)
+/// Three drivers share one `RequestLayout`. This adds i915's offsets to those that are `known`.
+pub fn i915_requests(types: &KernelTypes, known: RequestLayout) -> Result<RequestLayout, String> {
+    types.look_in("i915", |fields| {
+        let known = with_fence_offsets(fields, known)?;
+        fields.require_first("i915_request.fence")?;
+        Ok(RequestLayout {
+            i915_engine: fields.at("i915_request.engine")?,
+            i915_engine_name: fields.at("intel_engine_cs.name")?,
+            i915_engine_card: fields.at("intel_engine_cs.i915")?,
+            i915_card_device: fields.at("drm_i915_private.drm.dev")?,
+            ..known
+        })
     })
 }
 
-pub fn i915_clients(types: &Types) -> Result<ClientLayout, String> {
-    with_types(types, "i915", |fields| {
-        // i915 numbered its clients itself before DRM did.
+/// Like [`i915_requests`], for xe.
+pub fn xe_jobs(types: &KernelTypes, known: RequestLayout) -> Result<RequestLayout, String> {
+    types.look_in("xe", |fields| {
+        let known = with_fence_offsets(fields, known)?;
+        fields.require_first("xe_sched_job.drm")?;
+        Ok(RequestLayout {
+            xe_queue: fields.at("xe_sched_job.q")?,
+            xe_queue_class: fields.at("xe_exec_queue.class")?,
+            ..known
+        })
+    })
+}
+
+/// Like [`i915_requests`], for amdgpu's user queues.
+pub fn user_queues(types: &KernelTypes, known: RequestLayout) -> Result<RequestLayout, String> {
+    types.look_in("amdgpu", |fields| {
+        let known = with_fence_offsets(fields, known)?;
+        fields.require_first("amdgpu_userq_fence.base")?;
+        Ok(RequestLayout {
+            user_queue_type: fields.at("amdgpu_usermode_queue.queue_type")?,
+            ..known
+        })
+    })
+}
+
+fn with_fence_offsets(fields: Fields, known: RequestLayout) -> Result<RequestLayout, String> {
+    Ok(RequestLayout {
+        fence_id: fields.at("dma_fence.context")?,
+        fence_flags: fields.at("dma_fence.flags")?,
+        signalled_mask: fields.signalled_mask()?,
+        ..known
+    })
+}
+
+pub fn i915_clients(types: &KernelTypes) -> Result<ClientLayout, String> {
+    types.look_in("i915", |fields| {
+        // In older kernels DRM gives its clients no ids, and i915 numbers them itself.
         let own_id = fields.at("i915_drm_client.id").ok();
         Ok(ClientLayout {
             file_private: fields.at("drm_file.driver_priv")?,
@@ -244,9 +223,9 @@ pub fn i915_clients(types: &Types) -> Result<ClientLayout, String> {
     })
 }
 
-pub fn xe_clients(types: &Types) -> Result<ClientLayout, String> {
-    with_types(types, "xe", |fields| {
-        fields.begins_with("xe_device.drm")?;
+pub fn xe_clients(types: &KernelTypes) -> Result<ClientLayout, String> {
+    types.look_in("xe", |fields| {
+        fields.require_first("xe_device.drm")?;
         Ok(ClientLayout {
             file_private: fields.at("drm_file.driver_priv")?,
             file_id: fields.at("drm_file.client_id")?,
@@ -259,40 +238,12 @@ pub fn xe_clients(types: &Types) -> Result<ClientLayout, String> {
     })
 }
 
-/// Without these, evictions are still seen.
-pub fn moves(types: &Types) -> MoveLayout {
-    let found = with_types(types, "amdgpu", |fields| {
-        let of_buffer = |field| fields.at(&format!("amdgpu_bo.tbo.base.{field}"));
-        Ok(MoveLayout { drm: of_buffer("dev")?, size: of_buffer("size")? })
-    });
-    found.unwrap_or_default()
-}
-
-/// The low halves of symbols' addresses; 0 where the kernel hides them, and `None` where it has none.
-pub fn addresses<const N: usize>(symbols: [&str; N]) -> [Option<u32>; N] {
-    let mut found = [None; N];
-    let Ok(file) = std::fs::File::open("/proc/kallsyms") else { return [Some(0); N] };
-    let (mut lines, mut line) = (BufReader::new(file), String::new());
-    while found.contains(&None) && lines.read_line(&mut line).is_ok_and(|length| length > 0) {
-        let symbol = line.trim_end().rsplit(' ').next();
-        if let Some(index) = symbols.iter().position(|&wanted| Some(wanted) == symbol) {
-            let address = line.split(' ').next().and_then(|hex| u64::from_str_radix(hex, 16).ok());
-            found[index] = address.map(|address| address as u32);
-        }
-        line.clear();
-    }
-    found
-}
-
-/// Where the records of the fences' tracepoints have their driver, timeline and context.
-pub fn fence_record() -> Option<[u32; 3]> {
-    let format =
-        ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].into_iter().find_map(|root| {
-            read_text(&Path::new(root).join("events/dma_fence/dma_fence_signaled/format")).ok()
-        })?;
-    let offset = |field: &str| {
-        let (_, after) = format.split_once(&format!(" {field};\toffset:"))?;
-        after.split(';').next()?.parse().ok()
-    };
-    Some([offset("driver")?, offset("timeline")?, offset("context")?])
+/// The device and size of a buffer that amdgpu moves.
+pub fn moves(types: &KernelTypes) -> Result<MoveLayout, String> {
+    types.look_in("amdgpu", |fields| {
+        Ok(MoveLayout {
+            drm: fields.at("amdgpu_bo.tbo.base.dev")?,
+            size: fields.at("amdgpu_bo.tbo.base.size")?,
+        })
+    })
 }

@@ -1,36 +1,43 @@
-//! Attaching each program where this kernel allows, as soon as it does.
+//! Which probes are attached, and why the others are not.
 
-use std::any::Any;
-use std::collections::BTreeMap;
-use std::error::Error;
-use std::os::fd::AsFd;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use aya::Ebpf;
-use aya::programs::{Program, ProgramError};
 
-use super::catalogue::{FENCE_NAMES, MARKS, PARTS, PROBES, Part, Probe, TIMEOUTS, TRACING_PROBES};
+use super::catalogue::{
+    ATTACH_ORDER, FENCE_NAME_PROGRAM, Incarnation, MARK_PROGRAM, Part, Probe, TIMEOUT_PROGRAM,
+    TRACING_PROBES, Targets, all_probes, permanent_probes, tracing_probes,
+};
 use super::losses::{Misses, Skipped};
-use super::offsets::{Preemption, fence_record};
+use super::offsets::Preemption;
+use super::programs::{self, Link, skipped_runs};
 use super::schedulers::Scheduler;
-use super::syscall::skipped_runs;
+use super::tracefs;
 use crate::source::files::read_value;
 use crate::source::{Check, Status};
 
-/// Dropping it detaches its program.
-pub type Link = Box<dyn Any + Send>;
+/// The highest `kernel.perf_event_paranoid` at which CAP_PERFMON is enough for kprobes. Debian
+/// and Ubuntu have levels above it.
+const PARANOIA_THAT_ALLOWS_PERFMON: i32 = 2;
 
 #[derive(Default)]
 pub struct Probes {
-    /// The incarnation of each part at the last attempt.
-    tried: BTreeMap<Part, Option<u64>>,
-    /// By name.
-    states: BTreeMap<&'static str, (Check, Vec<Link>)>,
+    /// The incarnation that each part's module had when the part was last tried.
+    tried: HashMap<Part, Incarnation>,
+    /// By the probe's name. A probe that is not in here has no check.
+    attempts: BTreeMap<&'static str, Attempt>,
     preemption: Preemption,
-    /// The one that the scheduler's probes are attached to.
+    /// The scheduler that the probes of [`Part::Scheduler`] reach.
     pub scheduler: Scheduler,
-    /// A job's client tells whose it is, so it does not matter if its mark is skipped.
-    pub ignores_marks: bool,
+    /// If a job's fence tells whose job it is, nothing is lost when the job's mark is skipped.
+    pub fences_name_their_client: bool,
+}
+
+/// The outcome of the latest attempt to attach a probe. Dropping it detaches the probe.
+struct Attempt {
+    check: Check,
+    _links: Vec<Link>,
 }
 
 impl Probes {
@@ -38,10 +45,11 @@ impl Probes {
         Self { preemption, ..Self::default() }
     }
 
-    /// The parts that have not been tried as they are now.
-    pub fn pending(&mut self) -> Vec<Part> {
+    /// Returns the parts that are to be attached: those that were never tried, and those whose
+    /// module has changed since. From here on they count as tried.
+    pub fn take_pending(&mut self) -> Vec<Part> {
         let mut pending = Vec::new();
-        for part in PARTS {
+        for part in ATTACH_ORDER {
             if !part.can_vanish() && self.works(part) {
                 continue;
             }
@@ -49,13 +57,14 @@ impl Probes {
             if self.tried.get(&part) == Some(&incarnation) {
                 continue;
             }
-            if part.is_one_drivers() && incarnation.is_none() {
-                self.tried.insert(part, None);
-                part.among(PROBES).for_each(|probe| _ = self.states.remove(probe.name));
+            if part.is_hidden_without_module() && incarnation == Incarnation::Unlisted {
+                self.tried.insert(part, incarnation);
+                for probe in permanent_probes(part) {
+                    self.detach(probe);
+                }
             } else if part.is_starting() {
-                for probe in part.among(PROBES) {
-                    let check = Check::off(probe.name, "its module is still starting");
-                    self.states.insert(probe.name, (check, Vec::new()));
+                for probe in permanent_probes(part) {
+                    self.switch_off(probe, "its module is still starting");
                 }
             } else {
                 self.tried.insert(part, incarnation);
@@ -65,116 +74,183 @@ impl Probes {
         pending
     }
 
-    /// Attaches a part's probes, or notes why its `layout` is missing.
-    pub fn attach(&mut self, ebpf: &mut Ebpf, part: Part, layout: &Result<(), String>) {
-        for probe in part.among(PROBES) {
-            self.attach_one(ebpf, probe, layout, &fallback(probe));
+    /// Attaches a part's permanent probes. If their offsets were not found, each fails with that
+    /// error.
+    pub fn attach(&mut self, ebpf: &mut Ebpf, part: Part, offsets_found: &Result<(), String>) {
+        for probe in permanent_probes(part) {
+            self.attach_one(ebpf, probe, offsets_found, &fallback(probe));
         }
     }
 
-    pub fn start_tracing(&mut self, ebpf: &mut Ebpf, part: Part, layout: &Result<(), String>) {
-        for probe in part.among(TRACING_PROBES) {
-            if probe.program == FENCE_NAMES && fence_record().is_none() {
+    /// Like [`attach`](Self::attach), for the part's tracing probes.
+    pub fn start_tracing(
+        &mut self,
+        ebpf: &mut Ebpf,
+        part: Part,
+        offsets_found: &Result<(), String>,
+    ) {
+        for probe in tracing_probes(part) {
+            if probe.program == FENCE_NAME_PROGRAM && tracefs::fence_record().is_none() {
                 let fix = "fences have no names until tracefs is mounted on /sys/kernel/tracing";
-                self.states.insert(probe.name, (Check::off(probe.name, fix), Vec::new()));
+                self.switch_off(probe, fix);
                 continue;
             }
             let mut probe = *probe;
-            if probe.program == TIMEOUTS && Scheduler::Amds.is_loaded() {
-                // Both schedulers have a function of this name.
-                probe.targets = match self.scheduler {
-                    Scheduler::Amds => &["amd_sched:drm_sched_job_timedout"],
-                    Scheduler::Kernels => &["gpu_sched:drm_sched_job_timedout"],
-                };
+            if probe.program == TIMEOUT_PROGRAM && Scheduler::Dkms.is_loaded() {
+                // Both schedulers have a function of this name, so the module has to be named.
+                probe.targets = Targets::FirstOf(match self.scheduler {
+                    Scheduler::Dkms => &["amd_sched:drm_sched_job_timedout"],
+                    Scheduler::InTree => &["gpu_sched:drm_sched_job_timedout"],
+                });
             }
-            self.attach_one(ebpf, &probe, layout, &format!("otop goes without {}", probe.gives));
+            self.attach_one(ebpf, &probe, offsets_found, &going_without(&probe));
         }
     }
 
     pub fn stop_tracing(&mut self) {
-        TRACING_PROBES.iter().for_each(|probe| _ = self.states.remove(probe.name));
+        for probe in TRACING_PROBES {
+            self.detach(probe);
+        }
     }
 
+    /// Detaches a probe, and drops its check.
+    fn detach(&mut self, probe: &Probe) {
+        self.attempts.remove(probe.name);
+    }
+
+    /// Detaches a probe, and leaves a check that gives the reason.
+    fn switch_off(&mut self, probe: &Probe, reason: &str) {
+        let check = Check::off(probe.name, reason);
+        self.attempts.insert(probe.name, Attempt { check, _links: Vec::new() });
+    }
+
+    /// `fallback` tells the user what otop does if this fails.
     fn attach_one(
         &mut self,
         ebpf: &mut Ebpf,
         probe: &Probe,
-        layout: &Result<(), String>,
-        lost: &str,
+        offsets_found: &Result<(), String>,
+        fallback: &str,
     ) {
-        self.states.remove(probe.name);
+        self.detach(probe);
         let mut links = Vec::new();
-        let attached = layout.clone().and_then(|()| {
-            // Programs run in the order of attaching.
-            let mut targets = String::new();
-            for name in self.programs(probe) {
-                let program = ebpf.program_mut(&name).ok_or("its program is missing")?;
-                targets = attach(program, probe, &mut links)?;
-            }
-            Ok(targets)
-        });
-        let absent = probe.part.module().filter(|_| self.tried.get(&probe.part) == Some(&None));
-        let check = match (attached, absent) {
-            (Ok(targets), _) => Check::working(probe.name, format!("{} ({targets})", probe.gives)),
-            (Err(_), Some(module)) => Check::off(probe.name, format!("{module} is not loaded")),
-            (Err(_), None) if probe.part.is_optional() => {
-                Check::off(probe.name, format!("this driver has no event for {}", probe.gives))
-            }
-            (Err(cause), None) => Check::failed(probe.name, format!("{cause}; {lost}")),
+        let attached = match offsets_found {
+            Ok(()) => self.attach_programs(ebpf, probe, &mut links),
+            Err(cause) => Err(cause.clone()),
         };
-        self.states.insert(probe.name, (check, links));
+        let check = match attached {
+            Ok(targets) => Check::working(probe.name, format!("{} ({targets})", probe.gives)),
+            Err(cause) => self.explain_failure(probe, &cause, fallback),
+        };
+        self.attempts.insert(probe.name, Attempt { check, _links: links });
     }
 
-    /// Its program, and then its spares.
-    fn programs(&self, probe: &Probe) -> Vec<String> {
+    /// Returns the names of the targets. Programs run in the order in which they were attached,
+    /// so the spares run after the program that they stand in for.
+    fn attach_programs(
+        &self,
+        ebpf: &mut Ebpf,
+        probe: &Probe,
+        links: &mut Vec<Link>,
+    ) -> Result<String, String> {
+        let mut targets = String::new();
+        for name in self.program_names(probe) {
+            let program = ebpf.program_mut(&name).ok_or("its program is missing")?;
+            targets = programs::attach(program, probe.targets, links)?;
+        }
+        Ok(targets)
+    }
+
+    /// A probe that this machine has no use for is off, and has not failed.
+    fn explain_failure(&self, probe: &Probe, cause: &str, fallback: &str) -> Check {
+        if let Some(module) = probe.part.module()
+            && self.tried.get(&probe.part) == Some(&Incarnation::Unlisted)
+        {
+            Check::off(probe.name, format!("{module} is not loaded"))
+        } else if probe.part.is_optional() {
+            Check::off(probe.name, format!("this driver has no event for {}", probe.gives))
+        } else {
+            Check::failed(probe.name, format!("{cause}; {fallback}"))
+        }
+    }
+
+    /// A probe's program, followed by its spares if it needs them on this kernel.
+    fn program_names(&self, probe: &Probe) -> Vec<String> {
         let can_be_preempted = match self.preemption {
             Preemption::Never => false,
             Preemption::OutsideLocks => !probe.runs_under_a_spinlock(),
             Preemption::Anywhere => true,
         };
-        let has_spares = probe.relayed.is_some() && can_be_preempted;
-        let endings = if has_spares { &["", "_2", "_3"][..] } else { &[""] };
-        endings.iter().map(|ending| format!("{}{ending}", probe.program)).collect()
+        let program = probe.program;
+        if probe.relayed.is_some() && can_be_preempted {
+            vec![program.into(), format!("{program}_2"), format!("{program}_3")]
+        } else {
+            vec![program.into()]
+        }
     }
 
+    /// Whether all of a part's permanent probes are attached.
     pub fn works(&self, part: Part) -> bool {
-        part.among(PROBES).all(|probe| self.status(probe) == Some(Status::Working))
+        permanent_probes(part).all(|probe| self.status(probe) == Some(Status::Working))
     }
 
+    /// Whether all of a part's permanent probes are off, as they are without their module.
     pub fn is_off(&self, part: Part) -> bool {
-        part.among(PROBES).all(|probe| self.status(probe) == Some(Status::Off))
+        permanent_probes(part).all(|probe| self.status(probe) == Some(Status::Off))
     }
 
     fn status(&self, probe: &Probe) -> Option<Status> {
-        self.states.get(probe.name).map(|(check, _)| check.status)
+        self.check(probe).map(|check| check.status)
     }
 
+    fn check(&self, probe: &Probe) -> Option<&Check> {
+        self.attempts.get(probe.name).map(|attempt| &attempt.check)
+    }
+
+    /// In the order of the catalogue.
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
-        let states = PROBES.iter().chain(TRACING_PROBES).map(|probe| self.states.get(probe.name));
-        states.flatten().map(|(check, _)| check)
+        all_probes().filter_map(|probe| self.check(probe))
     }
 
+    /// Asks the kernel how often it has skipped the programs whose skipped runs matter.
     pub fn skipped(&self, ebpf: &Ebpf) -> Skipped {
-        let of = |name: &str| skipped_runs(ebpf.program(name)?.fd().ok()?.as_fd()).ok();
         let mut skipped = Skipped::default();
-        for probe in PROBES.iter().chain(TRACING_PROBES) {
-            if probe.part.is_one_drivers()
-                && !self.tried.get(&probe.part).is_some_and(Option::is_some)
-            {
-                continue;
-            }
-            let counts = probe.exact && !(probe.program == MARKS && self.ignores_marks);
+        for probe in all_probes() {
             if probe.part == Part::Core {
-                skipped.processes += of(probe.program).unwrap_or(0);
-            } else if counts && let Some(first @ 1..) = of(probe.program) {
-                let last = self.programs(probe).last().and_then(|name| of(name)).unwrap_or(first);
-                skipped.exact.insert(probe.program, Misses { relayed: probe.relayed, first, last });
+                skipped.process_events += skipped_runs(ebpf, probe.program).unwrap_or(0);
+            } else if self.skips_are_losses(probe)
+                && let Some(misses) = self.misses(ebpf, probe)
+            {
+                skipped.by_program.insert(probe.program, misses);
             }
         }
         skipped
     }
+
+    fn skips_are_losses(&self, probe: &Probe) -> bool {
+        let has_module = matches!(self.tried.get(&probe.part), Some(Incarnation::Listed { .. }));
+        if probe.part.is_hidden_without_module() && !has_module {
+            return false;
+        }
+        if probe.program == MARK_PROGRAM && self.fences_name_their_client {
+            return false;
+        }
+        probe.skips_are_losses
+    }
+
+    /// `None` if the probe's program has never been skipped.
+    fn misses(&self, ebpf: &Ebpf, probe: &Probe) -> Option<Misses> {
+        let by_first = skipped_runs(ebpf, probe.program)?;
+        if by_first == 0 {
+            return None;
+        }
+        let last_program = self.program_names(probe).pop()?;
+        let by_last = skipped_runs(ebpf, &last_program).unwrap_or(by_first);
+        Some(Misses { relayed: probe.relayed, by_first, by_last })
+    }
 }
 
+/// What otop does if a permanent probe fails, in words for the user.
 fn fallback(probe: &Probe) -> String {
     match probe.part {
         Part::Scheduler => "engine time comes from fdinfo, without waits".into(),
@@ -183,68 +259,17 @@ fn fallback(probe: &Probe) -> String {
                 .into()
         }
         Part::Drm => "new clients are found by polling /proc".into(),
-        _ => format!("otop goes without {}", probe.gives),
+        _ => going_without(probe),
     }
 }
 
-/// Debian and Ubuntu have levels at which CAP_PERFMON is not enough.
+fn going_without(probe: &Probe) -> String {
+    format!("otop goes without {}", probe.gives)
+}
+
+/// Whether kprobes are refused only because otop has capabilities and is not root.
 fn kprobes_need_root() -> bool {
     let level: Option<i32> = read_value(Path::new("/proc/sys/kernel/perf_event_paranoid"));
-    level > Some(2) && !rustix::process::geteuid().is_root()
-}
-
-/// Returns the targets that it attached to.
-fn attach(program: &mut Program, probe: &Probe, links: &mut Vec<Link>) -> Result<String, String> {
-    load(program).map_err(|error| {
-        log::error!("{error}");
-        format!("the kernel refused the program ({}; OTOP_LOG=error shows why)", root_cause(&error))
-    })?;
-    let mut failure = None;
-    for target in probe.targets {
-        match link(program, target) {
-            Ok(link) => links.push(link),
-            Err(error) => {
-                failure.get_or_insert(format!("cannot attach to {target}: {}", root_cause(&error)));
-                continue;
-            }
-        }
-        if !probe.all {
-            return Ok((*target).into());
-        }
-    }
-    failure.map_or_else(|| Ok(probe.targets.join(", ")), Err)
-}
-
-pub fn load(program: &mut Program) -> Result<(), ProgramError> {
-    match program {
-        _ if program.fd().is_ok() => Ok(()),
-        Program::RawTracePoint(program) => program.load(),
-        Program::TracePoint(program) => program.load(),
-        Program::KProbe(program) => program.load(),
-        Program::UProbe(program) => program.load(),
-        _ => Err(ProgramError::UnexpectedProgramType),
-    }
-}
-
-pub fn link(program: &mut Program, target: &str) -> Result<Link, ProgramError> {
-    Ok(match program {
-        Program::RawTracePoint(program) => {
-            let link = program.attach(target)?;
-            Box::new(program.take_link(link)?)
-        }
-        Program::TracePoint(program) => {
-            let (category, name) = target.split_once('/').unwrap_or_default();
-            let link = program.attach(category, name)?;
-            Box::new(program.take_link(link)?)
-        }
-        Program::KProbe(program) => {
-            let link = program.attach(target, 0)?;
-            Box::new(program.take_link(link)?)
-        }
-        _ => return Err(ProgramError::UnexpectedProgramType),
-    })
-}
-
-pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    error.source().map_or(error, root_cause)
+    level.is_some_and(|level| level > PARANOIA_THAT_ALLOWS_PERFMON)
+        && !rustix::process::geteuid().is_root()
 }

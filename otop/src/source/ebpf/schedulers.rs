@@ -4,24 +4,25 @@
 //! names as the kernel's. A probe names only its tracepoint, so where both are loaded it
 //! reaches just one of them, and the other one's GPUs go unwatched.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use super::catalogue::QUEUE;
+use super::catalogue::JOB_QUEUED;
+use super::kallsyms;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Scheduler {
+    /// The one that comes with the kernel, as a module or built in.
     #[default]
-    Kernels,
-    /// It serves amdgpu and nothing else.
-    Amds,
+    InTree,
+    /// The copy in AMD's DKMS driver, which serves amdgpu and nothing else.
+    Dkms,
 }
 
 impl Scheduler {
     pub fn module(self) -> &'static str {
         match self {
-            Self::Kernels => "gpu_sched",
-            Self::Amds => "amd_sched",
+            Self::InTree => "gpu_sched",
+            Self::Dkms => "amd_sched",
         }
     }
 
@@ -31,42 +32,53 @@ impl Scheduler {
 
     /// The one that a probe would reach if it were attached now.
     pub fn reachable() -> Self {
-        if !Self::Amds.is_loaded() {
-            return Self::Kernels;
+        if !Self::Dkms.is_loaded() {
+            return Self::InTree;
         }
-        let mut tracepoints = Vec::new();
-        if let Ok(symbols) = std::fs::File::open("/proc/kallsyms") {
-            let lines = BufReader::new(symbols).lines().map_while(Result::ok);
-            tracepoints.extend(lines.filter(|line| line.contains(" __traceiter_drm_sched_job")));
-        }
+        // Each tracepoint has a function whose name is the tracepoint's with this prefix.
+        let symbols = kallsyms::lines_with(" __traceiter_drm_sched_job");
         let modules = std::fs::read_to_string("/proc/modules").unwrap_or_default();
-        Self::reached(&tracepoints, &modules)
+        Self::reached(&symbols, &modules)
     }
 
-    /// The probes try a tracepoint's names in order. For each name, the kernel looks into
-    /// itself first, and then into its modules from the newest to the oldest.
-    fn reached(symbols: &[String], modules_newest_first: &str) -> Self {
-        for name in QUEUE {
-            let symbol = format!("__traceiter_{name}");
-            let mut owners = Vec::new();
-            for line in symbols {
-                let mut words = line.split_whitespace().skip(2);
-                if words.next() == Some(&symbol) {
-                    owners.push(words.next().map(|module| module.trim_matches(['[', ']'])));
-                }
+    /// The probes try a tracepoint's names in order. For each name, the kernel looks into itself
+    /// first, and then into its modules from the newest to the oldest, which is the order of
+    /// `/proc/modules`.
+    fn reached(kallsyms_lines: &[String], proc_modules: &str) -> Self {
+        for tracepoint in JOB_QUEUED {
+            let places = places_of(&format!("__traceiter_{tracepoint}"), kallsyms_lines);
+            if places.contains(&Place::Kernel) {
+                return Self::InTree;
             }
-            if owners.contains(&None) {
-                return Self::Kernels;
-            }
-            let mut loaded = modules_newest_first.lines().map(|line| line.split(' ').next());
-            match loaded.find(|module| owners.contains(module)).flatten() {
-                Some(module) if module == Self::Amds.module() => return Self::Amds,
-                Some(_) => return Self::Kernels,
-                None => {}
+            let mut modules = proc_modules.lines().filter_map(|line| line.split(' ').next());
+            if let Some(newest) = modules.find(|name| places.contains(&Place::Module(name))) {
+                return if newest == Self::Dkms.module() { Self::Dkms } else { Self::InTree };
             }
         }
-        Self::Amds
+        Self::Dkms
     }
+}
+
+/// Where a symbol is defined.
+#[derive(PartialEq)]
+enum Place<'a> {
+    Kernel,
+    Module(&'a str),
+}
+
+fn places_of<'a>(symbol: &str, kallsyms_lines: &'a [String]) -> Vec<Place<'a>> {
+    let mut places = Vec::new();
+    for line in kallsyms_lines {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        match words[..] {
+            [_address, _kind, name] if name == symbol => places.push(Place::Kernel),
+            [_address, _kind, name, module, ..] if name == symbol => {
+                places.push(Place::Module(module.trim_matches(['[', ']'])));
+            }
+            _ => {}
+        }
+    }
+    places
 }
 
 #[cfg(test)]
@@ -75,7 +87,8 @@ mod tests {
 
     fn reached(symbols: &[&str], modules: &str) -> Scheduler {
         let line = |symbol| format!("0000000000000000 t __traceiter_drm_sched_{symbol}");
-        Scheduler::reached(&Vec::from_iter(symbols.iter().map(line)), modules)
+        let lines: Vec<String> = symbols.iter().map(line).collect();
+        Scheduler::reached(&lines, modules)
     }
 
     const AMD_LAST: &str = "amd_sched 61440 1 amdgpu, Live\ngpu_sched 65536 1 xe, Live\n";
@@ -84,18 +97,18 @@ mod tests {
     #[test]
     fn of_two_modules_with_the_same_names_the_newer_is_reached() {
         let both = ["job\t[gpu_sched]", "job\t[amd_sched]"];
-        assert_eq!(reached(&both, AMD_LAST), Scheduler::Amds);
-        assert_eq!(reached(&both, AMD_FIRST), Scheduler::Kernels);
+        assert_eq!(reached(&both, AMD_LAST), Scheduler::Dkms);
+        assert_eq!(reached(&both, AMD_FIRST), Scheduler::InTree);
     }
 
     #[test]
     fn the_newer_name_comes_before_the_order_of_loading() {
         let both = ["job\t[gpu_sched]", "job_queue\t[amd_sched]"];
-        assert_eq!(reached(&both, AMD_FIRST), Scheduler::Amds);
+        assert_eq!(reached(&both, AMD_FIRST), Scheduler::Dkms);
     }
 
     #[test]
     fn a_scheduler_that_is_built_in_comes_before_any_module() {
-        assert_eq!(reached(&["job", "job\t[amd_sched]"], AMD_LAST), Scheduler::Kernels);
+        assert_eq!(reached(&["job", "job\t[amd_sched]"], AMD_LAST), Scheduler::InTree);
     }
 }

@@ -1,4 +1,5 @@
-//! What otop needs of bpf(2) and aya does not offer.
+//! The uses of bpf(2) that aya does not offer: reading a hash map in batches, and a program's
+//! count of skipped runs.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -9,163 +10,196 @@ use aya::maps::MapData;
 use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_prog_info};
 use bytemuck::{Pod, bytes_of};
 
-/// Up to this many entries, going from key to key is cheaper than a batch, which locks every bucket.
-const FEW: usize = 24;
+/// With fewer entries, going from key to key is cheaper than a batch, which locks every bucket.
+const FEW_ENTRIES: usize = 24;
 
-/// Fills a zeroed request and makes the call.
-///
-/// # Safety
-/// The pointers that `fill` stores must be valid for what `command` does with them.
-unsafe fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> (bpf_attr, io::Result<()>) {
+fn empty_request() -> bpf_attr {
     // SAFETY: the union holds only integers.
-    let mut request: bpf_attr = unsafe { std::mem::zeroed() };
-    fill(&mut request);
-    // SAFETY: the request is live, and the caller vouches for what it points at.
-    let status = unsafe {
-        libc::syscall(libc::SYS_bpf, command as u32, &raw mut request, size_of::<bpf_attr>())
-    };
-    (request, if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) })
+    unsafe { std::mem::zeroed() }
 }
 
-/// How often the kernel skipped a program because it was already running.
-pub fn skipped_runs(program: BorrowedFd) -> io::Result<u64> {
-    // SAFETY: the struct holds only integers, and zeros ask for no arrays.
+/// Makes the call. The kernel may write its reply into `request`, even if the call fails.
+///
+/// # Safety
+/// The pointers in `request` must be valid for what `command` does with them.
+unsafe fn bpf(command: bpf_cmd, request: &mut bpf_attr) -> io::Result<()> {
+    let request = std::ptr::from_mut(request);
+    // SAFETY: the request is live, and the caller vouches for what it points at.
+    let status =
+        unsafe { libc::syscall(libc::SYS_bpf, command as u32, request, size_of::<bpf_attr>()) };
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// How often the kernel has skipped a program because it was already running.
+pub fn recursion_misses(program: BorrowedFd) -> io::Result<u64> {
+    // SAFETY: the struct holds only integers. Zeros also ask the kernel to fill in no arrays.
     let mut info: bpf_prog_info = unsafe { std::mem::zeroed() };
-    let fill = |request: &mut bpf_attr| {
-        request.info.bpf_fd = program.as_raw_fd() as u32;
-        request.info.info_len = size_of::<bpf_prog_info>() as u32;
-        request.info.info = &raw mut info as u64;
-    };
+    let mut request = empty_request();
+    request.info.bpf_fd = program.as_raw_fd() as u32;
+    request.info.info_len = size_of::<bpf_prog_info>() as u32;
+    request.info.info = &raw mut info as u64;
     // SAFETY: `info` is as long as the request says.
-    unsafe { bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, fill) }.1?;
+    unsafe { bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut request) }?;
     Ok(info.recursion_misses)
 }
 
 /// A hash map that the probes change while it is read.
 pub struct Table<K, V> {
     map: MapData,
-    /// At the last reading.
-    keys: RefCell<Vec<K>>,
-    created: Cell<Option<u64>>,
+    /// The keys that the last search found.
+    last_keys: RefCell<Vec<K>>,
+    /// The count that was last given to [`Self::entries_as_of`].
+    last_created: Cell<Option<u64>>,
     values: PhantomData<V>,
 }
 
 impl<K: Pod, V: Pod> Table<K, V> {
-    /// `None` if the map's entries have other sizes than `K` and `V`.
+    /// `None` if the map's keys or values have other sizes than `K` and `V`.
     pub fn new(map: MapData) -> Option<Self> {
         let info = map.info().ok()?;
-        let sizes = (info.key_size() as usize, info.value_size() as usize);
-        (sizes == (size_of::<K>(), size_of::<V>())).then_some(Self {
+        if info.key_size() as usize != size_of::<K>()
+            || info.value_size() as usize != size_of::<V>()
+        {
+            return None;
+        }
+        Some(Self {
             map,
-            keys: RefCell::default(),
-            created: Cell::new(None),
+            last_keys: RefCell::default(),
+            last_created: Cell::new(None),
             values: PhantomData,
         })
     }
 
+    /// Searches the map for all its entries, in the way that suits its size at the last search.
     pub fn entries(&self) -> io::Result<Vec<(K, V)>> {
-        let walked = (self.keys.borrow().len() < FEW).then(|| self.walk()).flatten();
-        let entries = walked.map_or_else(|| self.batches(bpf_cmd::BPF_MAP_LOOKUP_BATCH), Ok)?;
-        self.keys.replace(entries.iter().map(|&(key, _)| key).collect());
+        let entries = if self.had_few_entries()
+            && let Some(keys) = self.walk_keys()
+        {
+            self.look_up(&keys)
+        } else {
+            self.read_in_batches(bpf_cmd::BPF_MAP_LOOKUP_BATCH)?
+        };
+        self.last_keys.replace(entries.iter().map(|&(key, _)| key).collect());
         Ok(entries)
     }
 
-    /// Searching visits every bucket, and finds nothing new while the count of `created` entries stands.
+    /// Like [`entries`](Self::entries), given how many entries the probes have `created` so far.
+    /// A search visits every bucket. While that count stays the same it would find no new key,
+    /// so the known keys are looked up instead.
     pub fn entries_as_of(&self, created: u64) -> io::Result<Vec<(K, V)>> {
-        if self.created.replace(Some(created)) == Some(created) && self.keys.borrow().len() < FEW {
-            return Ok(self.look_up(&self.keys.borrow()));
+        let created_before = self.last_created.replace(Some(created));
+        if created_before == Some(created) && self.had_few_entries() {
+            return Ok(self.look_up(&self.last_keys.borrow()));
         }
         self.entries()
+    }
+
+    /// Removes all entries, and returns them.
+    pub fn drain(&self) -> io::Result<Vec<(K, V)>> {
+        self.read_in_batches(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_BATCH)
+    }
+
+    pub fn get(&self, key: &K) -> Option<V> {
+        let mut value = V::zeroed();
+        let mut request = self.element_request(Some(key));
+        request.__bindgen_anon_2.__bindgen_anon_1.value = &raw mut value as u64;
+        // SAFETY: `new` checked the sizes of the key and the value.
+        unsafe { bpf(bpf_cmd::BPF_MAP_LOOKUP_ELEM, &mut request) }.ok()?;
+        Some(value)
+    }
+
+    pub fn remove(&self, key: &K) {
+        let mut request = self.element_request(Some(key));
+        // SAFETY: `new` checked the key's size. The call fails only if the entry is already gone.
+        let _ = unsafe { bpf(bpf_cmd::BPF_MAP_DELETE_ELEM, &mut request) };
+    }
+
+    fn had_few_entries(&self) -> bool {
+        self.last_keys.borrow().len() < FEW_ENTRIES
     }
 
     fn look_up(&self, keys: &[K]) -> Vec<(K, V)> {
         keys.iter().filter_map(|key| Some((*key, self.get(key)?))).collect()
     }
 
-    /// `None` if they are many, or if the walk started over because its place was deleted.
-    fn walk(&self) -> Option<Vec<(K, V)>> {
-        let (mut keys, mut next) = (Vec::<K>::new(), K::zeroed());
-        loop {
-            let fill = |request: &mut bpf_attr| {
-                request.__bindgen_anon_2.map_fd = self.descriptor();
-                request.__bindgen_anon_2.key =
-                    keys.last().map_or(0, |key| std::ptr::from_ref(key) as u64);
-                request.__bindgen_anon_2.__bindgen_anon_1.next_key = &raw mut next as u64;
-            };
-            // SAFETY: `new` checked the keys' size.
-            match unsafe { bpf(bpf_cmd::BPF_MAP_GET_NEXT_KEY, fill) }.1 {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => break,
-                Ok(())
-                    if keys.len() < FEW
-                        && !keys.iter().any(|key| bytes_of(key) == bytes_of(&next)) =>
-                {
-                    keys.push(next)
-                }
-                _ => return None,
+    /// Lists the keys one by one. `None` if that fails, or if they are too many for it.
+    fn walk_keys(&self) -> Option<Vec<K>> {
+        let mut keys = Vec::new();
+        while let Some(next) = self.key_after(keys.last()).ok()? {
+            // The kernel goes back to the first key if the previous one has been deleted.
+            let started_over = keys.iter().any(|key| bytes_of(key) == bytes_of(&next));
+            if started_over || keys.len() >= FEW_ENTRIES {
+                return None;
             }
+            keys.push(next);
         }
-        Some(self.look_up(&keys))
+        Some(keys)
     }
 
-    pub fn drain(&self) -> io::Result<Vec<(K, V)>> {
-        self.batches(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_BATCH)
+    /// Without a `previous` key, this gives the first. After the last, it gives `None`.
+    fn key_after(&self, previous: Option<&K>) -> io::Result<Option<K>> {
+        let mut next = K::zeroed();
+        let mut request = self.element_request(previous);
+        request.__bindgen_anon_2.__bindgen_anon_1.next_key = &raw mut next as u64;
+        // SAFETY: `new` checked the size of the keys.
+        match unsafe { bpf(bpf_cmd::BPF_MAP_GET_NEXT_KEY, &mut request) } {
+            Ok(()) => Ok(Some(next)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
-    pub fn get(&self, key: &K) -> Option<V> {
-        let mut value = V::zeroed();
-        let fill = |request: &mut bpf_attr| {
-            request.__bindgen_anon_2.map_fd = self.descriptor();
-            request.__bindgen_anon_2.key = std::ptr::from_ref(key) as u64;
-            request.__bindgen_anon_2.__bindgen_anon_1.value = &raw mut value as u64;
-        };
-        // SAFETY: `new` checked the sizes of both.
-        unsafe { bpf(bpf_cmd::BPF_MAP_LOOKUP_ELEM, fill) }.1.ok().map(|()| value)
-    }
-
-    pub fn remove(&self, key: &K) {
-        let fill = |request: &mut bpf_attr| {
-            request.__bindgen_anon_2.map_fd = self.descriptor();
-            request.__bindgen_anon_2.key = std::ptr::from_ref(key) as u64;
-        };
-        // SAFETY: `new` checked the key's size. It fails only if the entry is gone.
-        let _ = unsafe { bpf(bpf_cmd::BPF_MAP_DELETE_ELEM, fill) };
-    }
-
-    fn descriptor(&self) -> u32 {
-        self.map.fd().as_fd().as_raw_fd() as u32
-    }
-
-    fn batches(&self, command: bpf_cmd) -> io::Result<Vec<(K, V)>> {
-        let (mut entries, mut bucket, mut room) = (Vec::new(), 0u32, FEW);
+    /// Repeats a batch command until it has been through the whole map.
+    fn read_in_batches(&self, command: bpf_cmd) -> io::Result<Vec<(K, V)>> {
+        let mut entries = Vec::new();
+        // The kernel reads from here where to go on, and writes back how far it got.
+        let mut bucket: u32 = 0;
+        let mut room = FEW_ENTRIES;
         loop {
-            let (mut keys, mut values) =
-                (Vec::<K>::with_capacity(room), Vec::<V>::with_capacity(room));
-            let fill = |request: &mut bpf_attr| {
-                request.batch.map_fd = self.descriptor();
-                request.batch.in_batch = &raw mut bucket as u64;
-                request.batch.out_batch = &raw mut bucket as u64;
-                request.batch.keys = keys.as_mut_ptr() as u64;
-                request.batch.values = values.as_mut_ptr() as u64;
-                request.batch.count = room as u32;
-            };
+            let mut keys = Vec::<K>::with_capacity(room);
+            let mut values = Vec::<V>::with_capacity(room);
+            let mut request = empty_request();
+            request.batch.map_fd = self.descriptor();
+            request.batch.in_batch = &raw mut bucket as u64;
+            request.batch.out_batch = &raw mut bucket as u64;
+            request.batch.keys = keys.as_mut_ptr() as u64;
+            request.batch.values = values.as_mut_ptr() as u64;
+            request.batch.count = room as u32;
             // SAFETY: both buffers have room for `count` entries of the sizes that `new` checked.
-            let (reply, result) = unsafe { bpf(command, fill) };
-            let finished = match result.as_ref().map_err(io::Error::raw_os_error) {
-                Err(Some(libc::ENOENT)) => true,
-                // ENOSPC: one bucket holds more than there was room for.
-                Ok(()) | Err(Some(libc::ENOSPC)) => false,
-                Err(_) => return result.map(|()| entries),
+            let was_last = match unsafe { bpf(command, &mut request) } {
+                Ok(()) => false,
+                Err(error) => match error.raw_os_error() {
+                    // The map ends with this batch.
+                    Some(libc::ENOENT) => true,
+                    // One bucket holds more than there was room for.
+                    Some(libc::ENOSPC) => false,
+                    _ => return Err(error),
+                },
             };
             // SAFETY: the kernel wrote `count` entries, and any bytes are a valid `Pod`.
             unsafe {
-                keys.set_len(reply.batch.count as usize);
-                values.set_len(reply.batch.count as usize);
+                keys.set_len(request.batch.count as usize);
+                values.set_len(request.batch.count as usize);
             }
             entries.extend(keys.into_iter().zip(values));
-            if finished {
+            if was_last {
                 return Ok(entries);
             }
             room *= 2;
         }
+    }
+
+    /// A request about one entry. It points at `key`, which must outlive it.
+    fn element_request(&self, key: Option<&K>) -> bpf_attr {
+        let mut request = empty_request();
+        request.__bindgen_anon_2.map_fd = self.descriptor();
+        if let Some(key) = key {
+            request.__bindgen_anon_2.key = std::ptr::from_ref(key) as u64;
+        }
+        request
+    }
+
+    fn descriptor(&self) -> u32 {
+        self.map.fd().as_fd().as_raw_fd() as u32
     }
 }

@@ -1,245 +1,224 @@
-//! `--cuda`: uprobes on CUDA's driver library and HIP's runtime.
+//! `--cuda`: counting each process's calls into CUDA's driver library and HIP's runtime.
+//!
+//! `libraries` finds the files, `symbols` finds the functions in them, and `uprobes` probes those.
+//! The probes keep running totals for each thread, which `thread_deltas` turns into intervals.
 
 mod libraries;
 mod seccomp;
 mod symbols;
-mod tally;
+mod thread_deltas;
+mod uprobes;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::collections::{BTreeMap, HashSet};
+use std::io;
 
 use aya::Ebpf;
-use aya::programs::uprobe::{UProbeAttachPoint, UProbeScope};
-use aya::programs::{Program, ProgramError};
-use otop_common::api::effect::can_block;
-use otop_common::api::{Cookie, Thread};
+use aya::programs::ProgramError;
+use otop_common::api::Thread;
 use otop_common::maps::ProcessKey;
-use tally::Tally;
 
+use super::STALE_OBJECT;
 use super::maps::table;
-use super::probes::{Link, link, load, root_cause};
+use super::programs::{self, Link, root_cause};
+use super::roster::Roster;
 use super::syscall::Table;
-use super::trace::Roster;
-use crate::sample::{ApiReading, ApiUse, ProcessId, Runtime, Submitter};
+use crate::sample::{ApiReading, ApiUse, ProcessId, Runtime};
 use crate::source::process::{Polling, Procfs};
 use crate::source::{Check, monotonic_ns};
+use thread_deltas::ThreadDeltas;
+use uprobes::{FileId, Retention, Uprobes};
 
-const MOST_LIBRARIES: usize = 32;
-/// Probes keep a file, and so a container's mount, from being freed.
-const UNUSED_LIBRARY_KEPT_NS: u64 = 60_000_000_000;
-
-/// A device and an inode.
-type FileId = (u64, u64);
-
-pub struct Api {
+pub struct ApiTracer {
     threads: Table<u64, Thread>,
-    _exits: Link,
+    /// The probe that marks a thread's entry when the thread exits.
+    _exit_probe: Link,
+    /// Whether calls are timed as well as counted. That takes a probe on their return.
     is_timed: bool,
-    /// Each with its probes, and when it was last in use; `None` for those of the system.
-    libraries: HashMap<FileId, (Vec<Link>, Option<u64>)>,
-    attached: u32,
-    /// A library has been probed only for a part of this interval.
-    is_partial: bool,
-    failure: Option<String>,
+    uprobes: Uprobes,
+    /// The processes that have loaded or called a probed library.
     watched: BTreeMap<ProcessId, Watched>,
-    /// The processes whose mappings have been read in this interval.
+    /// The pids whose mappings have been read in this interval.
     searched: HashSet<u32>,
     polling: Polling,
-    tally: Tally,
+    deltas: ThreadDeltas,
 }
 
 struct Watched {
     runtime: Runtime,
+    /// `None` for a process that was seen to make calls, but whose mappings were not read.
     library: Option<FileId>,
+    /// When it last launched or copied, or else when it was first seen.
     active_ns: u64,
 }
 
-impl Api {
+/// The running totals of all threads at one moment.
+#[derive(Default)]
+pub struct ThreadTotals {
+    read_ns: u64,
+    /// Each under its key in the kernel's map.
+    threads: Vec<(u64, Thread)>,
+}
+
+/// The calls of one interval.
+#[derive(Default)]
+pub struct ApiInterval {
+    /// One for each watched process, even if it made no calls.
+    pub readings: Vec<ApiReading>,
+    /// Whether every call was counted.
+    pub is_complete: bool,
+}
+
+impl ApiTracer {
     pub fn start(ebpf: &mut Ebpf, procfs: &Procfs) -> Result<Self, String> {
-        let threads = table(ebpf, "THREADS").ok_or("this build's eBPF object is out of date")?;
-        let exits = ebpf
-            .program_mut("api_exit")
-            .ok_or(ProgramError::NotLoaded)
-            .and_then(|program| load(program).and_then(|()| link(program, "sched_process_exit")));
-        let mut api = Self {
+        let threads = table(ebpf, "THREADS").ok_or(STALE_OBJECT)?;
+        let exit_probe = probe_exits(ebpf).map_err(|error| root_cause(&error).to_string())?;
+        let is_timed = seccomp::return_probes_are_safe();
+        let mut tracer = Self {
             threads,
-            _exits: exits.map_err(|error| root_cause(&error).to_string())?,
-            is_timed: seccomp::return_probes_are_safe(),
-            libraries: HashMap::new(),
-            attached: 0,
-            is_partial: false,
-            failure: None,
+            _exit_probe: exit_probe,
+            is_timed,
+            uprobes: Uprobes::new(is_timed),
             watched: BTreeMap::new(),
             searched: HashSet::new(),
             polling: Polling::default(),
-            tally: Tally::default(),
+            deltas: ThreadDeltas::new(is_timed),
         };
-        libraries::installed()
-            .into_iter()
-            .for_each(|(runtime, file)| _ = api.attach(ebpf, runtime, &file, None));
-        api.poll(ebpf, procfs);
-        Ok(api)
+        for library in libraries::installed() {
+            tracer.uprobes.attach(ebpf, &library, Retention::Always);
+        }
+        tracer.poll(ebpf, procfs);
+        Ok(tracer)
     }
 
     pub fn check(&self) -> Check {
+        if let Some(cause) = self.uprobes.failure() {
+            let detail = format!("{cause}; calls into that library are not counted");
+            return Check::failed("cuda", detail);
+        }
+        let libraries = self.uprobes.library_count();
+        if libraries == 0 {
+            return Check::off("cuda", "no process has loaded CUDA or HIP yet");
+        }
         let gives = if self.is_timed {
             "launches, copies and time blocked"
         } else {
-            "launches and copies; no times, since on this kernel a return probe can kill a process under seccomp"
+            "launches and copies; no times, since on this kernel a return probe can kill a process \
+             under seccomp"
         };
-        match &self.failure {
-            Some(cause) => {
-                Check::failed("cuda", format!("{cause}; calls into that library are not counted"))
-            }
-            None if self.libraries.is_empty() => {
-                Check::off("cuda", "no process has loaded CUDA or HIP yet")
-            }
-            None => Check::working("cuda", format!("{gives}; libraries: {}", self.libraries.len())),
+        Check::working("cuda", format!("{gives}; libraries: {libraries}"))
+    }
+
+    /// Searches the processes whose turn it is. This finds those that were running before otop,
+    /// and all others where no probe reports who opens the driver.
+    pub fn poll(&mut self, ebpf: &mut Ebpf, procfs: &Procfs) {
+        let all_at_once = false;
+        for visit in self.polling.choose(&procfs.pids(), all_at_once) {
+            self.search(ebpf, procfs, visit.pid);
         }
     }
 
-    /// For where no probe tells of the processes that open the driver.
-    pub fn poll(&mut self, ebpf: &mut Ebpf, procfs: &Procfs) {
-        self.polling
-            .choose(&procfs.pids(), false)
-            .into_iter()
-            .for_each(|visit| self.search(ebpf, procfs, visit.pid));
-    }
-
+    /// Probes the libraries that a process has mapped. It looks only once in an interval.
     pub fn search(&mut self, ebpf: &mut Ebpf, procfs: &Procfs, pid: u32) {
-        // NVML may load the library into otop.
+        // NVML may load CUDA's library into otop itself.
         if pid == std::process::id() || !self.searched.insert(pid) {
             return;
         }
-        for (runtime, file) in libraries::mapped(procfs, pid) {
-            if let Some((library, id)) =
-                self.attach(ebpf, runtime, &file, Some(monotonic_ns())).zip(procfs.identify(pid))
+        for library in libraries::mapped(procfs, pid) {
+            let retention = Retention::WhileUsed { last_used_ns: monotonic_ns() };
+            if let Some(file) = self.uprobes.attach(ebpf, &library, retention)
+                && let Some(process) = procfs.identify(pid)
             {
-                self.watched
-                    .entry(id)
-                    .or_insert(Watched { runtime, library: None, active_ns: monotonic_ns() })
-                    .library = Some(library);
+                self.watch(process, library.runtime, monotonic_ns()).library = Some(file);
             }
         }
     }
 
-    /// Once for each file. `None` unless it has probes.
-    fn attach(
+    fn watch(&mut self, process: ProcessId, runtime: Runtime, now_ns: u64) -> &mut Watched {
+        self.watched.entry(process).or_insert(Watched { runtime, library: None, active_ns: now_ns })
+    }
+
+    pub fn read_threads(&self) -> io::Result<ThreadTotals> {
+        let mut threads = self.threads.entries()?;
+        // An entry without a process is still being made.
+        threads.retain(|(_, thread)| thread.process != ProcessKey::UNKNOWN);
+        Ok(ThreadTotals { read_ns: monotonic_ns(), threads })
+    }
+
+    /// Ends the interval at the moment at which `totals` were read.
+    pub fn advance(
         &mut self,
-        ebpf: &mut Ebpf,
-        runtime: Runtime,
-        file: &File,
-        used_ns: Option<u64>,
-    ) -> Option<FileId> {
-        let id = file.metadata().ok().map(|found| (found.dev(), found.ino()))?;
-        if !self.libraries.contains_key(&id) {
-            if self.libraries.len() >= MOST_LIBRARIES {
-                self.failure = Some(format!(
-                    "more than {MOST_LIBRARIES} copies of CUDA's and HIP's libraries are in use"
-                ));
-                return None;
-            }
-            (self.attached, self.is_partial) = (self.attached + 1, true);
-            let links =
-                self.probe(ebpf, file, 2 * self.attached + u32::from(runtime == Runtime::Hip));
-            let links = links.inspect_err(|error| {
-                self.failure =
-                    Some(format!("cannot probe a library of CUDA or HIP: {}", root_cause(error)))
-            });
-            self.libraries.insert(id, (links.unwrap_or_default(), used_ns));
-        }
-        (!self.libraries[&id].0.is_empty()).then_some(id)
-    }
-
-    fn probe(&self, ebpf: &mut Ebpf, file: &File, library: u32) -> Result<Vec<Link>, ProgramError> {
-        let (path, mut links) = (format!("/proc/self/fd/{}", file.as_raw_fd()), Vec::<Link>::new());
-        for (offset, (effect, symbol)) in symbols::find(file).unwrap_or_default() {
-            let is_timed = self.is_timed && can_block(effect);
-            let cookie =
-                Some(bytemuck::cast(Cookie { effect, is_timed: is_timed.into(), symbol, library }));
-            // The return first, or a call would seem never to end.
-            for name in is_timed.then_some("api_return").into_iter().chain(["api_call"]) {
-                let program = ebpf.program_mut(name).ok_or(ProgramError::NotLoaded)?;
-                load(program)?;
-                let Program::UProbe(program) = program else {
-                    return Err(ProgramError::UnexpectedProgramType);
-                };
-                let link = program.attach(
-                    UProbeAttachPoint { location: offset.into(), cookie },
-                    &path,
-                    UProbeScope::AllProcesses,
-                )?;
-                links.push(Box::new(program.take_link(link)?));
-            }
-        }
-        Ok(links)
-    }
-
-    /// An entry without a process is still being made.
-    pub fn entries(&self) -> std::io::Result<Vec<(u64, Thread)>> {
-        Ok(self
-            .threads
-            .entries()?
-            .into_iter()
-            .filter(|(_, thread)| thread.process != ProcessKey::UNKNOWN)
-            .collect())
-    }
-
-    /// Also returns whether every call of the interval is in it.
-    pub fn read(
-        &mut self,
-        threads: &[(u64, Thread)],
-        now_ns: u64,
+        totals: &ThreadTotals,
         roster: &Roster,
         procfs: &Procfs,
-    ) -> (Vec<ApiReading>, bool) {
+    ) -> ApiInterval {
+        let now_ns = totals.read_ns;
         self.searched.clear();
-        let mut uses: BTreeMap<ProcessId, ApiUse> = BTreeMap::new();
-        for (id, thread) in threads {
-            let mut own = self.tally.advance(*id, thread, now_ns, self.is_timed);
-            own.in_call_tid.take_if(|_| !roster.in_host_namespace);
-            if let Submitter::Process { id, .. } = roster.submitter(&thread.process, true) {
-                self.watched.entry(id).or_insert(Watched {
-                    runtime: own.runtime,
-                    library: None,
-                    active_ns: now_ns,
-                });
-                uses.entry(id).and_modify(|sum| sum.add_thread(&own)).or_insert(own);
+        let mut uses = self.sum_by_process(totals, roster);
+        self.watched.retain(|process, _| uses.contains_key(process) || procfs.is_alive(*process));
+
+        let mut readings = Vec::with_capacity(self.watched.len());
+        for (&process, watched) in &mut self.watched {
+            let mut usage =
+                uses.remove(&process).unwrap_or_else(|| no_calls(watched.runtime, self.is_timed));
+            if usage.gave_work() {
+                watched.active_ns = now_ns;
             }
-            if thread.exited != 0 {
-                self.threads.remove(id);
+            usage.idle_ns = now_ns.saturating_sub(watched.active_ns);
+            readings.push(ApiReading { process, usage });
+            if let Some(library) = watched.library {
+                self.uprobes.note_use(library, now_ns);
             }
         }
-        self.watched.retain(|id, _| uses.contains_key(id) || procfs.is_alive(*id));
 
-        let reading = |(&process, watched): (&ProcessId, &mut Watched)| {
-            let zero = self.is_timed.then_some(0);
-            let idle = ApiUse {
-                runtime: watched.runtime,
-                sync_ns: zero,
-                copy_ns: zero,
-                blocked_ns: zero,
-                in_call_ns: zero,
-                ..ApiUse::default()
-            };
-            let mut usage = uses.remove(&process).unwrap_or(idle);
-            watched.active_ns = if usage.gave_work() { now_ns } else { watched.active_ns };
-            usage.idle_ns = now_ns.saturating_sub(watched.active_ns);
-            if let Some((_, Some(used_ns))) =
-                watched.library.and_then(|library| self.libraries.get_mut(&library))
-            {
-                *used_ns = now_ns;
+        // A forked process uses its parent's library without opening the driver, so nothing says
+        // which library that is. While there is such a process, every library stays.
+        if self.watched.values().all(|watched| watched.library.is_some()) {
+            self.uprobes.detach_unused(now_ns);
+        }
+        ApiInterval { readings, is_complete: self.uprobes.end_interval() }
+    }
+
+    /// Adds up what each process's threads did in the interval, and forgets those that have exited.
+    fn sum_by_process(
+        &mut self,
+        totals: &ThreadTotals,
+        roster: &Roster,
+    ) -> BTreeMap<ProcessId, ApiUse> {
+        let mut uses: BTreeMap<ProcessId, ApiUse> = BTreeMap::new();
+        for (key, thread) in &totals.threads {
+            let mut delta = self.deltas.advance(*key, thread, totals.read_ns);
+            if !roster.in_host_namespace {
+                // The kernel's thread ids mean nothing in another namespace.
+                delta.in_call_tid = None;
             }
-            ApiReading { process, usage }
-        };
-        let readings = self.watched.iter_mut().map(reading).collect();
-        // A fork uses its parent's library without opening the driver, so none goes while any such process calls.
-        let has_strangers = self.watched.values().any(|watched| watched.library.is_none());
-        self.libraries.retain(|_, (_, used_ns)| {
-            has_strangers || used_ns.is_none_or(|ns| ns + UNUSED_LIBRARY_KEPT_NS > now_ns)
-        });
-        (readings, !std::mem::take(&mut self.is_partial) && self.failure.is_none())
+            if let Some(process) = roster.user_process(&thread.process) {
+                self.watch(process, delta.runtime, totals.read_ns);
+                uses.entry(process).and_modify(|sum| sum.add_thread(&delta)).or_insert(delta);
+            }
+            if thread.exited != 0 {
+                self.threads.remove(key);
+            }
+        }
+        uses
+    }
+}
+
+fn probe_exits(ebpf: &mut Ebpf) -> Result<Link, ProgramError> {
+    let program = ebpf.program_mut("api_exit").ok_or(ProgramError::NotLoaded)?;
+    programs::load(program)?;
+    programs::link(program, "sched_process_exit")
+}
+
+/// The figures of a process that made no calls. Its times are zero only if calls are timed, and
+/// are otherwise unknown.
+fn no_calls(runtime: Runtime, is_timed: bool) -> ApiUse {
+    let time_ns = if is_timed { Some(0) } else { None };
+    ApiUse {
+        runtime,
+        sync_ns: time_ns,
+        copy_ns: time_ns,
+        blocked_ns: time_ns,
+        in_call_ns: time_ns,
+        ..ApiUse::default()
     }
 }

@@ -1,60 +1,89 @@
 //! Whether a return probe can kill a process that runs under seccomp.
 //!
-//! On x86-64, newer kernels end such a probe with a system call, which the
-//! process's filter may forbid. Still newer ones let that call past every filter.
+//! On x86-64, newer kernels end such a probe with a system call, which the process's filter may
+//! forbid. Still newer kernels let that call past every filter.
 
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter, sock_fprog};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
-use super::super::offsets::addresses;
+use crate::source::ebpf::kallsyms;
 
-const URETPROBE: u32 = 335;
+/// The number of that system call on x86-64.
+const NR_URETPROBE: u32 = 335;
+/// The error with which the test's filter refuses a call. The call itself never gives it.
+const REFUSED: i32 = libc::EDOM;
+
+/// The exit codes of the child that makes the test.
+const EXIT_PASSED: i32 = 0;
+const EXIT_NOT_PASSED: i32 = 1;
 
 pub fn return_probes_are_safe() -> bool {
     !cfg!(target_arch = "x86_64")
-        || addresses(["__x64_sys_uretprobe"]) == [None]
-        || passes_filters(URETPROBE)
+        || kallsyms::lacks("__x64_sys_uretprobe")
+        || passes_filters(NR_URETPROBE)
 }
 
-extern "C" fn reached_the_kernel(_: libc::c_int) {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::_exit(0) }
-}
-
-/// Makes the call in a child whose filter refuses it. Outside a probe, the kernel answers it with SIGILL.
+/// Whether a system call reaches the kernel in spite of a filter that refuses it. A filter cannot
+/// be removed, so this is tried in a child process.
 fn passes_filters(call: u32) -> bool {
-    let step = |code: u32, skip_if_not: u8, k: u32| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf: skip_if_not,
-        k,
-    };
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EDOM as u32),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    let mut filter = filter_that_refuses(call);
+    let program = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     // SAFETY: the child makes only system calls, on its own copy of the memory, and never returns.
-    let child = unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            libc::signal(libc::SIGILL, reached_the_kernel as *const () as libc::sighandler_t);
-            let passed = libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
-                && libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program)
-                    == 0
-                && (libc::syscall(call.into()) != -1 || *libc::__errno_location() != libc::EDOM);
-            libc::_exit((!passed).into());
-        }
-        child
-    };
-    let status = Pid::from_raw(child.max(0)).and_then(|child| {
-        rustix::io::retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())).ok()?
-    });
-    status.is_some_and(|(_, status)| status.exit_status() == Some(0))
+    match unsafe { libc::fork() } {
+        0 => call_under_filter_and_exit(call, &program),
+        child if child > 0 => exit_code(child) == Some(EXIT_PASSED),
+        _ => false,
+    }
 }
 
-#[test]
-fn a_call_that_the_kernel_does_not_exempt_is_found_out() {
-    assert!(!passes_filters(libc::SYS_getppid as u32));
+fn filter_that_refuses(call: u32) -> [sock_filter; 4] {
+    let call_number_offset = std::mem::offset_of!(libc::seccomp_data, nr) as u32;
+    let statement = |code: u32, k: u32| sock_filter { code: code as u16, jt: 0, jf: 0, k };
+    [
+        statement(BPF_LD | BPF_W | BPF_ABS, call_number_offset),
+        // Any other call jumps over the next statement.
+        sock_filter { jf: 1, ..statement(BPF_JMP | BPF_JEQ | BPF_K, call) },
+        statement(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | REFUSED as u32),
+        statement(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW),
+    ]
+}
+
+/// This runs in the child of a process that has threads, so it must not allocate or take a lock.
+fn call_under_filter_and_exit(call: u32, program: &sock_fprog) -> ! {
+    let program = std::ptr::from_ref(program);
+    // SAFETY: `program` points at a live filter, and the signal's handler only exits.
+    unsafe {
+        // Outside a probe, the kernel answers the uretprobe call with SIGILL.
+        libc::signal(libc::SIGILL, exit_as_passed as *const () as libc::sighandler_t);
+        let is_filtered = libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
+            && libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, program) == 0;
+        if !is_filtered {
+            libc::_exit(EXIT_NOT_PASSED);
+        }
+        let was_refused = libc::syscall(call.into()) == -1 && *libc::__errno_location() == REFUSED;
+        libc::_exit(if was_refused { EXIT_NOT_PASSED } else { EXIT_PASSED })
+    }
+}
+
+extern "C" fn exit_as_passed(_signal: libc::c_int) {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(EXIT_PASSED) }
+}
+
+/// Waits for a child. `None` if that fails, or if a signal ended the child.
+fn exit_code(child: libc::pid_t) -> Option<i32> {
+    let child = Pid::from_raw(child)?;
+    let waited = rustix::io::retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())).ok()?;
+    let (_, status) = waited?;
+    status.exit_status()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_the_kernel_does_not_exempt_is_found_out() {
+        assert!(!passes_filters(libc::SYS_getppid as u32));
+    }
 }

@@ -1,57 +1,141 @@
-//! The functions that are probed, and where a library has them.
+//! The functions of CUDA and HIP that are probed, and where a library has them.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 
-use object::{Object, ObjectSegment, ObjectSymbol, ReadCache};
-use otop_common::api::effect::*;
+use object::{Object, ObjectSegment, ObjectSymbol, ReadCache, SymbolKind};
+use otop_common::api::effect;
 
-/// Each also with these endings, for per-thread default streams.
-const TWINS: [&str; 4] = ["", "_ptsz", "_ptds", "_spt"];
+/// A function may also exist with one of these endings, for per-thread default streams.
+const NAME_ENDINGS: [&str; 4] = ["", "_ptsz", "_ptds", "_spt"];
 
-#[rustfmt::skip]
-const FUNCTIONS: &[(u8, &[&str])] = &[
-    (LAUNCH, &["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"]),
-    (GRAPH_LAUNCH, &["cuGraphLaunch", "hipGraphLaunch"]),
-    (SYNC, &["cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize", "cuCtxSynchronize_v2"]),
-    (ALLOCATE, &["cuMemAlloc_v2", "cuMemAllocManaged", "cuMemAllocAsync", "cuMemAllocFromPoolAsync", "cuMemCreate"]),
-    (FREE, &["cuMemFree_v2", "cuMemFreeAsync", "cuMemRelease"]),
-    (COPY_TO_DEVICE, &["cuMemcpyHtoD_v2", "cuMemcpyHtoDAsync_v2", "hipMemcpyHtoD", "hipMemcpyHtoDAsync"]),
-    (COPY_TO_HOST, &["cuMemcpyDtoH_v2", "cuMemcpyDtoHAsync_v2", "hipMemcpyDtoH", "hipMemcpyDtoHAsync"]),
-    (COPY_ON_DEVICE, &["cuMemcpyDtoD_v2", "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoD", "hipMemcpyDtoDAsync"]),
-    (COPY_ANY_WAY, &["cuMemcpy", "cuMemcpyAsync"]),
-    (LAUNCH, &["hipLaunchKernel", "hipExtLaunchKernel", "hipModuleLaunchKernel", "hipExtModuleLaunchKernel", "hipLaunchCooperativeKernel"]),
-    (SYNC, &["hipStreamSynchronize", "hipEventSynchronize", "hipDeviceSynchronize"]),
-    (ALLOCATE, &["hipMalloc", "hipMallocManaged", "hipMallocAsync", "hipMallocFromPoolAsync", "hipMemCreate"]),
-    (FREE, &["hipFree", "hipFreeAsync", "hipMemRelease"]),
-    (COPY_BY_KIND, &["hipMemcpy", "hipMemcpyAsync", "hipMemcpyWithStream"]),
+/// Functions that are counted in the same way.
+struct Group {
+    effect: u8,
+    names: &'static [&'static str],
+}
+
+const FUNCTIONS: &[Group] = &[
+    Group {
+        effect: effect::LAUNCH,
+        names: &["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"],
+    },
+    Group { effect: effect::GRAPH_LAUNCH, names: &["cuGraphLaunch", "hipGraphLaunch"] },
+    Group {
+        effect: effect::SYNC,
+        names: &[
+            "cuStreamSynchronize",
+            "cuEventSynchronize",
+            "cuCtxSynchronize",
+            "cuCtxSynchronize_v2",
+        ],
+    },
+    Group {
+        effect: effect::ALLOCATE,
+        names: &[
+            "cuMemAlloc_v2",
+            "cuMemAllocManaged",
+            "cuMemAllocAsync",
+            "cuMemAllocFromPoolAsync",
+            "cuMemCreate",
+        ],
+    },
+    Group { effect: effect::FREE, names: &["cuMemFree_v2", "cuMemFreeAsync", "cuMemRelease"] },
+    Group {
+        effect: effect::COPY_TO_DEVICE,
+        names: &["cuMemcpyHtoD_v2", "cuMemcpyHtoDAsync_v2", "hipMemcpyHtoD", "hipMemcpyHtoDAsync"],
+    },
+    Group {
+        effect: effect::COPY_TO_HOST,
+        names: &["cuMemcpyDtoH_v2", "cuMemcpyDtoHAsync_v2", "hipMemcpyDtoH", "hipMemcpyDtoHAsync"],
+    },
+    Group {
+        effect: effect::COPY_ON_DEVICE,
+        names: &["cuMemcpyDtoD_v2", "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoD", "hipMemcpyDtoDAsync"],
+    },
+    Group { effect: effect::COPY_ANY_WAY, names: &["cuMemcpy", "cuMemcpyAsync"] },
+    Group {
+        effect: effect::LAUNCH,
+        names: &[
+            "hipLaunchKernel",
+            "hipExtLaunchKernel",
+            "hipModuleLaunchKernel",
+            "hipExtModuleLaunchKernel",
+            "hipLaunchCooperativeKernel",
+        ],
+    },
+    Group {
+        effect: effect::SYNC,
+        names: &["hipStreamSynchronize", "hipEventSynchronize", "hipDeviceSynchronize"],
+    },
+    Group {
+        effect: effect::ALLOCATE,
+        names: &[
+            "hipMalloc",
+            "hipMallocManaged",
+            "hipMallocAsync",
+            "hipMallocFromPoolAsync",
+            "hipMemCreate",
+        ],
+    },
+    Group { effect: effect::FREE, names: &["hipFree", "hipFreeAsync", "hipMemRelease"] },
+    Group {
+        effect: effect::COPY_BY_KIND,
+        names: &["hipMemcpy", "hipMemcpyAsync", "hipMemcpyWithStream"],
+    },
 ];
 
-/// By offset in the file, so that two names of one function count once: its effect, and a number for its name.
-pub fn find(library: &File) -> Option<BTreeMap<u64, (u8, u16)>> {
-    let functions =
-        FUNCTIONS.iter().flat_map(|&(effect, names)| names.iter().map(move |name| (name, effect)));
-    let names =
-        functions.flat_map(|(name, effect)| TWINS.map(|twin| (format!("{name}{twin}"), effect)));
-    let wanted: BTreeMap<String, (u8, u16)> =
-        names.zip(0..).map(|((name, effect), number)| (name, (effect, number))).collect();
+/// A function that is to be probed.
+#[derive(Clone, Copy)]
+pub struct Function {
+    /// One of the constants in [`effect`].
+    pub effect: u8,
+    /// Stands for the function's name, and is the same in every library.
+    pub name_number: u16,
+}
 
+/// The functions that a library has, by their offsets in its file. Two names of one function have
+/// one offset, so it is probed only once. `None` if the file is not a 64-bit library.
+pub fn find(library: &File) -> Option<BTreeMap<u64, Function>> {
     let cache = ReadCache::new(library);
-    let file = object::File::parse(&cache).ok().filter(|file| file.is_64())?;
-    let offset = |address: u64| {
-        file.segments().find_map(|segment| {
-            let (start, length) = segment.file_range();
-            start.checked_add(
-                address.checked_sub(segment.address()).filter(|&inside| inside < length)?,
-            )
-        })
-    };
-    let code = file
-        .dynamic_symbols()
-        .filter(|symbol| symbol.is_definition() && symbol.kind() == object::SymbolKind::Text);
-    Some(
-        code.filter_map(|symbol| Some((*wanted.get(symbol.name().ok()?)?, symbol.address())))
-            .filter_map(|(found, address)| Some((offset(address)?, found)))
-            .collect(),
-    )
+    let file = object::File::parse(&cache).ok()?;
+    if !file.is_64() {
+        return None;
+    }
+    let wanted = functions_by_name();
+    let mut found = BTreeMap::new();
+    for symbol in file.dynamic_symbols() {
+        let is_code = symbol.is_definition() && symbol.kind() == SymbolKind::Text;
+        if is_code
+            && let Ok(name) = symbol.name()
+            && let Some(&function) = wanted.get(name)
+            && let Some(offset) =
+                file.segments().find_map(|segment| offset_in_file(&segment, symbol.address()))
+        {
+            found.insert(offset, function);
+        }
+    }
+    Some(found)
+}
+
+fn functions_by_name() -> BTreeMap<String, Function> {
+    let mut functions = BTreeMap::new();
+    let mut name_number = 0;
+    for group in FUNCTIONS {
+        for name in group.names {
+            for ending in NAME_ENDINGS {
+                let function = Function { effect: group.effect, name_number };
+                functions.insert(format!("{name}{ending}"), function);
+                name_number += 1;
+            }
+        }
+    }
+    functions
+}
+
+/// Where in the file an address is, if it is in this segment.
+fn offset_in_file<'data>(segment: &impl ObjectSegment<'data>, address: u64) -> Option<u64> {
+    let (start, length) = segment.file_range();
+    let offset_in_segment = address.checked_sub(segment.address())?;
+    if offset_in_segment < length { start.checked_add(offset_in_segment) } else { None }
 }

@@ -1,0 +1,91 @@
+//! Turning each thread's running totals of calls into what it did in one interval.
+
+use std::collections::HashMap;
+
+use bytemuck::Zeroable;
+use otop_common::api::Thread;
+use otop_common::api::effect::{COPY_ANY_WAY, COPY_ON_DEVICE, COPY_TO_DEVICE, COPY_TO_HOST, SYNC};
+
+use super::uprobes::runtime_of;
+use crate::sample::ApiUse;
+
+pub struct ThreadDeltas {
+    /// Whether calls are timed. If they are not, the times are left unknown.
+    is_timed: bool,
+    /// The totals that have been reported, by the thread's key in the kernel's map. Unlike the
+    /// kernel's totals, they include the time in a call that had not returned.
+    reported: HashMap<u64, Thread>,
+}
+
+impl ThreadDeltas {
+    pub fn new(is_timed: bool) -> Self {
+        Self { is_timed, reported: HashMap::new() }
+    }
+
+    /// Returns what a thread did since the previous call for it.
+    pub fn advance(&mut self, key: u64, thread: &Thread, now_ns: u64) -> ApiUse {
+        let before = self.reported.get(&key).copied().unwrap_or(Thread::zeroed());
+        let is_in_call = thread.since_ns != 0;
+        let in_call_ns = if is_in_call { now_ns.saturating_sub(thread.since_ns) } else { 0 };
+
+        let mut after = *thread;
+        if thread.last.effect == SYNC {
+            after.sync_ns += in_call_ns;
+        } else {
+            after.copy_ns += in_call_ns;
+        }
+        // A call that returned while its entry was being read can make a total seem to go back.
+        // The total then stands still, and a later interval makes up for that.
+        after.sync_ns = after.sync_ns.max(before.sync_ns);
+        after.copy_ns = after.copy_ns.max(before.copy_ns);
+
+        if thread.exited == 0 {
+            self.reported.insert(key, after);
+        } else {
+            self.reported.remove(&key);
+        }
+
+        let mut delta = counts_between(&before, &after);
+        if self.is_timed {
+            let sync_ns = after.sync_ns - before.sync_ns;
+            let copy_ns = after.copy_ns - before.copy_ns;
+            delta.sync_ns = Some(sync_ns);
+            delta.copy_ns = Some(copy_ns);
+            // A thread that does nothing but wait for events says nothing about how the work goes.
+            delta.blocked_ns = Some(if has_given_work(thread) { sync_ns + copy_ns } else { 0 });
+            delta.in_call_ns = Some(in_call_ns);
+        }
+        if in_call_ns > 0 {
+            // The low half of the key is the thread's id.
+            delta.in_call_tid = Some(key as u32);
+        }
+        delta
+    }
+}
+
+/// The counts of calls and bytes, without any times.
+fn counts_between(before: &Thread, after: &Thread) -> ApiUse {
+    let copied = |direction: u8| {
+        let index = usize::from(direction);
+        after.bytes[index].wrapping_sub(before.bytes[index])
+    };
+    ApiUse {
+        runtime: runtime_of(after.last),
+        launches: after.launches.saturating_sub(before.launches),
+        graph_launches: after.graph_launches.saturating_sub(before.graph_launches),
+        bytes_to_device: copied(COPY_TO_DEVICE),
+        bytes_to_host: copied(COPY_TO_HOST),
+        bytes_on_device: copied(COPY_ON_DEVICE),
+        bytes_any_way: copied(COPY_ANY_WAY),
+        allocations: after.allocations.saturating_sub(before.allocations),
+        allocated_bytes: after.allocated_bytes.wrapping_sub(before.allocated_bytes),
+        frees: after.frees.saturating_sub(before.frees),
+        syncs: after.syncs.saturating_sub(before.syncs),
+        ..ApiUse::default()
+    }
+}
+
+/// Whether a thread has ever launched or copied anything.
+fn has_given_work(thread: &Thread) -> bool {
+    thread.launches > 0 || thread.graph_launches > 0 || thread.bytes.iter().any(|&bytes| bytes > 0)
+}

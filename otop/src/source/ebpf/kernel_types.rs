@@ -1,0 +1,104 @@
+//! The BTF of the running kernel and its modules, with errors that say what the kernel lacks.
+
+use std::cell::OnceCell;
+use std::io;
+use std::path::Path;
+
+use super::btf::Btf;
+
+const FOLDER: &str = "/sys/kernel/btf";
+/// The name of the kernel's own BTF, as opposed to a module's.
+pub const VMLINUX: &str = "vmlinux";
+
+/// Reads the kernel's BTF when it is first needed, and keeps it until [`Self::release`].
+#[derive(Default)]
+pub struct KernelTypes {
+    vmlinux: OnceCell<io::Result<Vec<u8>>>,
+}
+
+impl KernelTypes {
+    /// Calls `find` with a module's types. A module that has no file of its own may be built into
+    /// the kernel, so it gets the kernel's.
+    pub fn look_in<T>(
+        &self,
+        module: &str,
+        find: impl FnOnce(Fields) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let Ok(vmlinux) = self.vmlinux.get_or_init(|| read(VMLINUX)) else {
+            return Err("this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)".into());
+        };
+        let base = Btf::parse(vmlinux, None).ok_or_else(|| unreadable(VMLINUX))?;
+        if module != VMLINUX
+            && let Ok(bytes) = read(module)
+        {
+            let btf = Btf::parse(&bytes, Some(&base)).ok_or_else(|| unreadable(module))?;
+            return find(Fields { btf: &btf });
+        }
+        find(Fields { btf: &base })
+    }
+
+    /// Gives the memory back to the system. The kernel's BTF takes more than all the rest of otop.
+    pub fn release(&mut self) {
+        if let Some(bytes) = self.vmlinux.take() {
+            drop(bytes);
+            trim_heap();
+        }
+    }
+}
+
+/// Whether a module has a BTF file of its own.
+pub fn has_own_types(module: &str) -> bool {
+    Path::new(FOLDER).join(module).exists()
+}
+
+fn read(module: &str) -> io::Result<Vec<u8>> {
+    std::fs::read(Path::new(FOLDER).join(module))
+}
+
+fn unreadable(module: &str) -> String {
+    format!("{FOLDER}/{module} is not BTF that otop can read")
+}
+
+/// glibc keeps freed memory unless it is asked to give it back.
+fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// The members of one module's structs. Each is named by a path such as `pid_namespace.ns.inum`.
+#[derive(Clone, Copy)]
+pub struct Fields<'a> {
+    btf: &'a Btf<'a>,
+}
+
+impl Fields<'_> {
+    /// A member's offset in bytes.
+    pub fn at(self, path: &str) -> Result<u32, String> {
+        self.btf.offset(path).ok_or_else(|| {
+            format!("this kernel's BTF lacks {path} (CONFIG_DEBUG_INFO_BTF_MODULES)")
+        })
+    }
+
+    pub fn has(self, path: &str) -> bool {
+        self.btf.offset(path).is_some()
+    }
+
+    /// For a member whose address the probes take to be that of its struct.
+    pub fn require_first(self, path: &str) -> Result<(), String> {
+        if self.at(path)? == 0 {
+            Ok(())
+        } else {
+            Err(format!("{path} is not where otop expects it"))
+        }
+    }
+
+    /// The bit in a fence's flags which says that it has been signalled.
+    pub fn signalled_mask(self) -> Result<u32, String> {
+        let bit = self.btf.constant("dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT");
+        let mask = bit.and_then(|bit| 1u32.checked_shl(bit));
+        mask.ok_or_else(|| "this kernel's BTF lacks the flags of a fence".into())
+    }
+}

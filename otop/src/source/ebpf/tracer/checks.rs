@@ -1,0 +1,58 @@
+//! What the tracer tells the user about itself: which probes work, and what is missing without
+//! the others.
+
+use super::Tracer;
+use crate::source::{Check, Status};
+
+impl Tracer {
+    pub fn checks(&self) -> Vec<Check> {
+        let mut checks = vec![Check::working("ebpf", "the kernel program is loaded")];
+        checks.extend(self.probes.checks().cloned());
+        checks.extend(self.second_scheduler_check());
+        checks.extend(self.api_check());
+        checks
+    }
+
+    /// The one failure to show where there is no room for all. That of `--cuda` comes first,
+    /// because the user asked for it.
+    pub fn first_failure(&self) -> Option<Check> {
+        if let Some(check) = self.api_check()
+            && check.status == Status::Failed
+        {
+            return Some(check);
+        }
+        if let Some(check) = self.probes.checks().find(|check| check.status == Status::Failed) {
+            return Some(check.clone());
+        }
+        self.second_scheduler_check()
+    }
+
+    fn second_scheduler_check(&self) -> Option<Check> {
+        let detail = if self.coverage.without_amdgpu {
+            "amdgpu's jobs are not traced, because AMD's DKMS driver has a scheduler of its own \
+             and the probes reach only one; its engine time comes from fdinfo, without waits. \
+             Unload the other GPU driver, or load it before amdgpu, and start otop again"
+        } else if self.coverage.only_amdgpu {
+            "only amdgpu's jobs are traced, because AMD's DKMS driver has a scheduler of its own \
+             and the probes reach only one; other GPUs' engine time comes from fdinfo"
+        } else {
+            return None;
+        };
+        Some(Check::failed("second-scheduler", detail))
+    }
+
+    fn api_check(&self) -> Option<Check> {
+        match self.api.as_ref()? {
+            Ok(api) => Some(api.check()),
+            Err(cause) => {
+                Some(Check::failed("cuda", format!("cannot count CUDA's calls: {cause}")))
+            }
+        }
+    }
+}
+
+/// The check for a failure that leaves otop without eBPF altogether.
+pub fn failure(cause: String) -> Check {
+    let lost = "without it, short-lived processes, job counts and waits are missing";
+    Check::failed("ebpf", format!("{cause}; {lost}"))
+}
