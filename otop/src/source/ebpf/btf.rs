@@ -37,8 +37,10 @@ const NO_NAME: u32 = 0;
 
 /// The size of `struct btf_type`, with which every type's record begins.
 const COMMON_WORDS: usize = 3;
-/// No real type nests this deep, but a damaged one might contain itself.
-const DEEPEST_NESTING: usize = 16;
+/// No real type comes near these limits, but a damaged one might refer to itself. The second is for
+/// one search as a whole, since a limit on depth would still allow billions of steps.
+const LONGEST_ALIAS_CHAIN: usize = 16;
+const MOST_ANONYMOUS_MEMBERS: usize = 255;
 
 /// BTF is made of 32-bit numbers in the machine's own byte order.
 type Word = [u8; 4];
@@ -148,7 +150,8 @@ impl<'a> Btf<'a> {
         let mut outer = root;
         let mut offset_bits: u32 = 0;
         for name in members.split('.') {
-            let field = self.find_field(outer, name, DEEPEST_NESTING)?;
+            let mut anonymous_left = MOST_ANONYMOUS_MEMBERS;
+            let field = self.find_field(outer, name, &mut anonymous_left)?;
             offset_bits = offset_bits.checked_add(field.offset_bits)?;
             outer = field.field_type;
         }
@@ -156,19 +159,25 @@ impl<'a> Btf<'a> {
     }
 
     /// Looks inside anonymous structs and unions too, as C does.
-    fn find_field(&self, outer: Type<'a>, name: &str, depth_left: usize) -> Option<Field<'a>> {
+    fn find_field(
+        &self,
+        outer: Type<'a>,
+        name: &str,
+        anonymous_left: &mut usize,
+    ) -> Option<Field<'a>> {
         for member in outer.members() {
             if self.is_named(member.name, name) {
                 if let Some(field_type) = self.resolve(member.type_id) {
                     return Some(Field { field_type, offset_bits: member.offset_bits });
                 }
-            } else if member.name == NO_NAME
-                && depth_left > 0
-                && let Some(anonymous) = self.resolve(member.type_id)
-                && let Some(mut field) = self.find_field(anonymous, name, depth_left - 1)
-            {
-                field.offset_bits += member.offset_bits;
-                return Some(field);
+            } else if member.name == NO_NAME {
+                *anonymous_left = anonymous_left.checked_sub(1)?;
+                if let Some(anonymous) = self.resolve(member.type_id)
+                    && let Some(mut field) = self.find_field(anonymous, name, anonymous_left)
+                {
+                    field.offset_bits = field.offset_bits.checked_add(member.offset_bits)?;
+                    return Some(field);
+                }
             }
         }
         None
@@ -176,7 +185,7 @@ impl<'a> Btf<'a> {
 
     /// The type with this id, or the one behind it if that is an alias.
     fn resolve(&self, mut id: u32) -> Option<Type<'a>> {
-        for _ in 0..DEEPEST_NESTING {
+        for _ in 0..LONGEST_ALIAS_CHAIN {
             let found = self.type_by_id(id)?;
             if !found.is_alias() {
                 return Some(found);

@@ -82,3 +82,11 @@ fn a_cut_file_is_refused_and_a_changed_one_is_survived() {
         }
     }
 }
+
+#[test]
+fn the_search_of_a_struct_that_contains_itself_many_times_ends() {
+    let own_id = 1;
+    let itself: &[u32] = &[NO_NAME, own_id, 0];
+    let bytes = file(&[record(FENCE, BTF_KIND_STRUCT, 8, &[itself; 8])], KERNEL_STRINGS);
+    assert_eq!(Btf::parse(&bytes, None).unwrap().offset("fence.error"), None);
+}
