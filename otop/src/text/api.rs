@@ -1,10 +1,11 @@
-//! Calls into CUDA and HIP, in words.
+//! A process's calls into CUDA and HIP, in words.
 
 use crate::model::{Api, Bound};
 use crate::sample::ApiUse;
-use crate::text::{bytes, duration, or_unknown};
+use crate::text::figures::join;
+use crate::text::{bytes, count, duration, or_unknown};
 
-/// For a column.
+/// Says in one word, for a table's cell, what limits a process.
 pub fn word(bound: Bound) -> &'static str {
     match bound {
         Bound::Gpu => "GPU",
@@ -15,58 +16,61 @@ pub fn word(bound: Bound) -> &'static str {
     }
 }
 
+/// Says what limits the process called `who`. Returns `None` if there is no verdict.
 pub fn sentence(who: &str, api: &Api, memory_bytes: Option<u64>) -> Option<String> {
-    let (usage, blocked) = (&api.usage, api.blocked_percent.unwrap_or(0.0));
-    Some(match api.verdict? {
-        Bound::Gpu => format!("{who} is blocked on the GPU {blocked:.0} % of the time."),
+    let usage = &api.usage;
+    let blocked = format!("{:.0} % of the time", api.blocked_percent.unwrap_or(0.0));
+    let sentence = match api.verdict? {
+        Bound::Gpu => format!("{who} is blocked on the GPU {blocked}."),
         Bound::Host => format!(
-            "The GPU waits for {who}, which is blocked on it only {blocked:.0} % of the time: look at what feeds it."
+            "The GPU waits for {who}, which is blocked on it only {blocked}: look at what feeds it."
         ),
-        Bound::Copies => format!(
-            "{who} is bound by copies: {} crossed the bus, and it was blocked {blocked:.0} % of the time.",
-            bytes(usage.transferred_bytes())
-        ),
-        Bound::Idle => format!(
-            "{who} holds {} and has launched nothing for at least {}.",
-            or_unknown(memory_bytes, bytes),
-            duration(usage.idle_ns)
-        ),
-        Bound::Stuck => {
-            let thread = usage.in_call_tid.map_or("A thread".into(), |tid| format!("Thread {tid}"));
+        Bound::Copies => {
+            let copied = bytes(usage.transferred_bytes());
             format!(
-                "{thread} of {who} has been in a sync or copy for {}.",
-                or_unknown(usage.in_call_ns, duration)
+                "{who} is bound by copies: {copied} crossed the bus, and it was blocked {blocked}."
             )
         }
-    })
+        Bound::Idle => {
+            let memory = or_unknown(memory_bytes, bytes);
+            let idle = duration(usage.idle_ns);
+            format!("{who} holds {memory} and has launched nothing for at least {idle}.")
+        }
+        Bound::Stuck => {
+            let thread = match usage.in_call_tid {
+                Some(tid) => format!("Thread {tid}"),
+                None => "A thread".to_owned(),
+            };
+            let stuck = or_unknown(usage.in_call_ns, duration);
+            format!("{thread} of {who} has been in a sync or copy for {stuck}.")
+        }
+    };
+    Some(sentence)
 }
 
-/// Those that are not zero.
+/// Returns the label and the value of each figure that is not zero.
 pub fn figures(usage: &ApiUse) -> Vec<(&'static str, String)> {
-    type Show = fn(u64) -> String;
-    let count: Show = |count| count.to_string();
-    let figures: [(_, _, Show); 10] = [
-        ("launches", usage.launches, count),
-        ("graph launches", usage.graph_launches, count),
-        ("to the GPU", usage.bytes_to_device, bytes),
-        ("from the GPU", usage.bytes_to_host, bytes),
-        ("on the GPU", usage.bytes_on_device, bytes),
-        ("either way", usage.bytes_any_way, bytes),
-        ("allocations", usage.allocations, count),
-        ("allocated", usage.allocated_bytes, bytes),
-        ("in syncs", usage.sync_ns.unwrap_or(0), duration),
-        ("in copies", usage.copy_ns.unwrap_or(0), duration),
-    ];
+    let mut figures = Vec::new();
+    let mut add = |label, value: u64, show: fn(u64) -> String| {
+        if value > 0 {
+            figures.push((label, show(value)));
+        }
+    };
+    add("launches", usage.launches, count);
+    add("graph launches", usage.graph_launches, count);
+    add("to the GPU", usage.bytes_to_device, bytes);
+    add("from the GPU", usage.bytes_to_host, bytes);
+    add("on the GPU", usage.bytes_on_device, bytes);
+    add("either way", usage.bytes_any_way, bytes);
+    add("allocations", usage.allocations, count);
+    add("allocated", usage.allocated_bytes, bytes);
+    add("in syncs", usage.sync_ns.unwrap_or(0), duration);
+    add("in copies", usage.copy_ns.unwrap_or(0), duration);
     figures
-        .into_iter()
-        .filter(|&(_, value, _)| value > 0)
-        .map(|(label, value, show)| (label, show(value)))
-        .collect()
 }
 
+/// Puts all the [`figures`] on one line.
 pub fn line(usage: &ApiUse) -> String {
-    let figures = figures(usage).into_iter().map(|(label, value)| format!("{label} {value}"));
-    Some(figures.collect::<Vec<_>>().join(", "))
-        .filter(|line| !line.is_empty())
-        .unwrap_or("no calls".into())
+    let figures = figures(usage);
+    if figures.is_empty() { "no calls".to_owned() } else { join(&figures) }
 }

@@ -2,19 +2,63 @@
 
 use unicode_width::UnicodeWidthStr;
 
-/// Lines with their columns aligned, the titles first.
-pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    let titles = columns.iter().map(|(title, _)| (*title).to_owned()).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(titles).chain(rows).collect();
-    let widest = |index: usize| rows.iter().map(|row| row[index].width()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..columns.len()).map(widest).collect();
-    let line = |row: &Vec<String>| {
-        let mut line = String::new();
-        for ((cell, width), &(_, is_text)) in row.iter().zip(&widths).zip(columns) {
-            let padding = " ".repeat(width - cell.width());
-            line.extend(if is_text { [cell, &padding, "  "] } else { [&padding, cell, "  "] });
+const GAP: &str = "  ";
+
+/// A column's title, and the side at which its cells line up.
+#[derive(Clone, Copy)]
+pub struct Heading<'a> {
+    title: &'a str,
+    is_flush_left: bool,
+}
+
+impl<'a> Heading<'a> {
+    /// For a column of text.
+    pub const fn left(title: &'a str) -> Self {
+        Self { title, is_flush_left: true }
+    }
+
+    /// For a column of numbers.
+    pub const fn right(title: &'a str) -> Self {
+        Self { title, is_flush_left: false }
+    }
+}
+
+/// Returns a line of titles, and then a line for each row. A row has a cell for each heading.
+pub fn align(headings: &[Heading], rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
+    let titles = headings.iter().map(|heading| heading.title.to_owned()).collect();
+    let mut all_rows: Vec<Vec<String>> = vec![titles];
+    all_rows.extend(rows);
+
+    let mut widths = vec![0; headings.len()];
+    for row in &all_rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.width().max(*width);
         }
-        line.trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
+    }
+    all_rows.iter().map(|row| line(row, headings, &widths)).collect()
+}
+
+/// The same as [`align`], with each column given as its title and whether it is flush left.
+pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let headings: Vec<Heading> =
+        columns.iter().map(|&(title, is_flush_left)| Heading { title, is_flush_left }).collect();
+    align(&headings, rows)
+}
+
+fn line(row: &[String], headings: &[Heading], widths: &[usize]) -> String {
+    let mut line = String::new();
+    for (column, heading) in headings.iter().enumerate() {
+        let cell = &row[column];
+        // `format!` would pad by characters, and some of those are two columns wide.
+        let padding = " ".repeat(widths[column] - cell.width());
+        if heading.is_flush_left {
+            line += cell;
+            line += &padding;
+        } else {
+            line += &padding;
+            line += cell;
+        }
+        line += GAP;
+    }
+    line.trim_end().to_owned()
 }

@@ -4,22 +4,32 @@ use std::time::Duration;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
+/// With this limit, a duration in nanoseconds fits into 64 bits with room to spare.
+const MOST_SECONDS: u64 = u32::MAX as u64;
 
+/// Takes a number of seconds, or a number with a unit, such as `500ms`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.trim().parse::<f64>() {
+    let text = text.trim();
+    let duration = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => {
-            humantime::parse_duration(&text.trim().replace("MS", "ms").replace('S', "s")).ok()
+            // Seconds may be in capitals. A lone `M` is left, since it means months to humantime.
+            let text = text.replace("MS", "ms").replace('S', "s");
+            humantime::parse_duration(&text).ok()
         }
     };
-    // A longer one would overflow a count of nanoseconds.
-    parsed
-        .filter(|parsed| parsed.as_secs() <= u32::MAX.into())
-        .ok_or_else(|| "expected a duration such as 500ms, 2s or 1m".to_owned())
+    match duration {
+        Some(duration) if duration.as_secs() <= MOST_SECONDS => Ok(duration),
+        _ => Err("expected a duration such as 500ms, 2s or 1m".to_owned()),
+    }
 }
 
+/// Takes a duration that makes sense as the time between two samples.
 pub fn parse_interval(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|interval| (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(interval))
-        .ok_or_else(|| "expected an interval from 10ms to 24h".to_owned())
+    let interval = parse_duration(text)?;
+    if (SHORTEST_INTERVAL..=LONGEST_INTERVAL).contains(&interval) {
+        Ok(interval)
+    } else {
+        Err("expected an interval from 10ms to 24h".to_owned())
+    }
 }

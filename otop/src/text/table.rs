@@ -1,103 +1,137 @@
-//! The plain table: devices, then processes.
+//! A snapshot as plain text: a heading, a table of devices and a table of processes.
 
 use std::io::{self, Write};
 
 use super::columns::Column;
-use super::grid::grid;
+use super::grid::{Heading, align};
 use super::{api, figures};
-use crate::model::{Device, DeviceEngine, Snapshot};
-use crate::sample::Text;
-use crate::text::{self, or_unknown};
+use crate::model::{Device, Process, Snapshot};
+use crate::text::{self, UNKNOWN, printable};
 
 const FIGURES_A_LINE: usize = 5;
-/// Each title, and whether the column is text, which is set flush left.
-const DEVICE_COLUMNS: [(&str, bool); 6] = [
-    ("GPU", false),
-    ("ID", true),
-    ("DRIVER", true),
-    ("NAME", true),
-    ("BUSY%", false),
-    ("ENGINES", true),
+const DEVICE_HEADINGS: [Heading; 6] = [
+    Heading::right("GPU"),
+    Heading::left("ID"),
+    Heading::left("DRIVER"),
+    Heading::left("NAME"),
+    Heading::right("BUSY%"),
+    Heading::left("ENGINES"),
 ];
 
-pub fn write(out: &mut impl Write, snapshot: &Snapshot, first: bool) -> io::Result<()> {
+/// Every snapshot but the first is set off by an empty line.
+pub fn write(out: &mut impl Write, snapshot: &Snapshot, is_first: bool) -> io::Result<()> {
     if snapshot.devices.is_empty() && snapshot.processes.is_empty() {
         return Ok(());
     }
-    if !first {
+    if !is_first {
         writeln!(out)?;
     }
+    write_heading(out, snapshot)?;
+    write_devices(out, &snapshot.devices)?;
+    writeln!(out)?;
+    write_processes(out, snapshot)
+}
+
+fn write_heading(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
     write!(out, "{}, over {}", snapshot.moment(), text::duration(snapshot.interval_ns))?;
-    match snapshot.lost_events {
-        0 => writeln!(out)?,
-        lost => writeln!(out, ", {lost} events lost")?,
+    if snapshot.lost_events > 0 {
+        write!(out, ", {} events lost", snapshot.lost_events)?;
     }
+    writeln!(out)?;
     for mark in &snapshot.marks {
-        writeln!(out, "mark: {}", text::printable(&mark.text))?;
+        writeln!(out, "mark: {}", printable(&mark.text))?;
     }
     for event in &snapshot.events {
         writeln!(out, "{}", figures::event(event))?;
     }
-    let mut lines =
-        grid(&DEVICE_COLUMNS, snapshot.devices.iter().enumerate().map(device_cells)).into_iter();
-    writeln!(out, "{}", lines.next().unwrap_or_default())?;
-    for (line, device) in lines.zip(&snapshot.devices) {
-        writeln!(out, "{line}")?;
-        let instances = device.sensors.instances.iter().map(figures::instance);
-        for figures in [figures::main(device), figures::others(device)].into_iter().chain(instances)
-        {
-            write_figures(out, &figures)?;
-        }
-    }
-    writeln!(out)?;
-
-    let unattributed: Vec<_> = snapshot.devices.iter().filter_map(Device::unattributed).collect();
-    let order = Column::Busy.order(&snapshot.processes, true);
-    let rows: Vec<_> =
-        order.into_iter().map(|row| &snapshot.processes[row]).chain(&unattributed).collect();
-    if rows.is_empty() {
-        return writeln!(out, "No process to show.");
-    }
-    let shown: Vec<Column> =
-        Column::PLAIN.into_iter().filter(|column| column.has_content(snapshot)).collect();
-    let cells = |row| shown.iter().map(|column| column.cell(row, snapshot)).collect();
-    let titles: Vec<String> = shown.iter().map(Column::title).collect();
-    let titles: Vec<_> = titles
-        .iter()
-        .zip(&shown)
-        .map(|(title, column)| (title.as_str(), column.is_text()))
-        .collect();
-    let verdicts = rows
-        .iter()
-        .filter_map(|row| api::sentence(&text::label(row), row.api.as_ref()?, row.memory_bytes));
-    grid(&titles, rows.iter().copied().map(cells))
-        .into_iter()
-        .chain(verdicts)
-        .try_for_each(|line| writeln!(out, "{line}"))
+    Ok(())
 }
 
-fn write_figures(out: &mut impl Write, figures: &[(&str, String)]) -> io::Result<()> {
-    for line in figures.chunks(FIGURES_A_LINE) {
-        let line: Vec<String> =
-            line.iter().map(|(label, value)| format!("{label} {value}")).collect();
-        writeln!(out, "     {}", line.join(", "))?;
+/// Each device has a row, with its figures on the lines below.
+fn write_devices(out: &mut impl Write, devices: &[Device]) -> io::Result<()> {
+    let rows = devices.iter().enumerate().map(|(number, device)| device_cells(number, device));
+    let mut lines = align(&DEVICE_HEADINGS, rows).into_iter();
+    if let Some(titles) = lines.next() {
+        writeln!(out, "{titles}")?;
+    }
+    for (line, device) in lines.zip(devices) {
+        writeln!(out, "{line}")?;
+        write_figures(out, &figures::main(device))?;
+        write_figures(out, &figures::others(device))?;
+        for instance in &device.sensors.instances {
+            write_figures(out, &figures::instance(instance))?;
+        }
     }
     Ok(())
 }
 
-fn device_cells((index, device): (usize, &Device)) -> Vec<String> {
-    let engine = |(name, engine): (&Text, &DeviceEngine)| {
-        let load = text::sourced(engine.load.busy_percent, engine.load.source, text::percent);
-        format!("{} {load}", text::printable(name))
-    };
-    let engines: Vec<String> = device.engines.iter().map(engine).collect();
-    let engines = figures::state(device).map_or_else(|| engines.join(", "), String::from);
+fn device_cells(number: usize, device: &Device) -> Vec<String> {
     vec![
-        index.to_string(),
-        text::name(Some(&device.id)),
+        number.to_string(),
+        printable(&device.id).into_owned(),
         text::name(device.driver.as_deref()),
         text::name(device.name.as_deref()),
         text::sourced(device.busy_percent, device.source, text::percent),
-        or_unknown(Some(engines).filter(|engines| !engines.is_empty()), String::from),
+        engines_cell(device),
     ]
+}
+
+/// Gives the load of each engine, or the reason why there is none.
+fn engines_cell(device: &Device) -> String {
+    if let Some(state) = figures::state(device) {
+        return state.to_owned();
+    }
+    let mut loads = Vec::new();
+    for (name, engine) in &device.engines {
+        let load = text::sourced(engine.load.busy_percent, engine.load.source, text::percent);
+        loads.push(format!("{} {load}", printable(name)));
+    }
+    if loads.is_empty() { UNKNOWN.to_owned() } else { loads.join(", ") }
+}
+
+fn write_figures(out: &mut impl Write, all: &[(&str, String)]) -> io::Result<()> {
+    for line in all.chunks(FIGURES_A_LINE) {
+        writeln!(out, "     {}", figures::join(line))?;
+    }
+    Ok(())
+}
+
+/// The busiest process comes first, and the load that no process explains comes last.
+fn write_processes(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
+    let unattributed: Vec<Process> =
+        snapshot.devices.iter().filter_map(Device::unattributed).collect();
+    let order = Column::Busy.order(&snapshot.processes, Column::Busy.starts_descending());
+    let mut processes: Vec<&Process> =
+        order.into_iter().map(|index| &snapshot.processes[index]).collect();
+    processes.extend(&unattributed);
+    if processes.is_empty() {
+        return writeln!(out, "No process to show.");
+    }
+
+    for line in process_lines(&processes, snapshot) {
+        writeln!(out, "{line}")?;
+    }
+    for process in processes {
+        if let Some(calls) = &process.api
+            && let Some(verdict) = api::sentence(&text::label(process), calls, process.memory_bytes)
+        {
+            writeln!(out, "{verdict}")?;
+        }
+    }
+    Ok(())
+}
+
+fn process_lines(processes: &[&Process], snapshot: &Snapshot) -> Vec<String> {
+    let columns: Vec<Column> =
+        Column::PLAIN.into_iter().filter(|column| column.has_content(snapshot)).collect();
+    let titles: Vec<String> = columns.iter().map(Column::title).collect();
+    let mut headings = Vec::new();
+    for (column, title) in columns.iter().zip(&titles) {
+        headings.push(if column.is_text() { Heading::left(title) } else { Heading::right(title) });
+    }
+    let mut rows = Vec::new();
+    for process in processes {
+        rows.push(columns.iter().map(|column| column.cell(process, snapshot)).collect());
+    }
+    align(&headings, rows)
 }
