@@ -1,10 +1,18 @@
-//! OpenMetrics, and Prometheus's older text format, which differs in how counters are declared.
+//! The text of the metrics page, in OpenMetrics and in Prometheus's older format.
+//!
+//! The prometheus-client crate cannot write this page. In the older format it spells a
+//! histogram's bounds as `le="2"`, where otop has `le="2.0"` in both, and to Prometheus 2
+//! that is another series.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::{self, Display, Write};
+
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::text::is_unprintable;
 
+/// The two formats differ only in the name under which a counter is declared.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
     OpenMetrics,
@@ -18,13 +26,27 @@ pub enum Kind {
     Histogram,
 }
 
-/// A family's name without `otop_` and `_total`, its kind and its help.
+/// A family of series, which differ in their labels.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Metric(pub &'static str, pub Kind, pub &'static str);
+pub struct Metric {
+    /// It lacks the `otop_` at the start, and a counter's `_total`.
+    pub name: &'static str,
+    pub kind: Kind,
+    pub help: &'static str,
+}
 
-/// The samples of one scrape, by family.
+/// The labels of a series, kept as the text between its braces: `a="1",b="2"`.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Labels {
+    text: String,
+}
+
+/// What one scrape gets.
 #[derive(Default)]
-pub struct Page(BTreeMap<Metric, String>);
+pub struct Page {
+    /// The lines of each metric's series. Both formats demand that those stand together.
+    lines: BTreeMap<Metric, String>,
+}
 
 impl Dialect {
     pub fn content_type(self) -> &'static str {
@@ -35,61 +57,123 @@ impl Dialect {
     }
 }
 
-/// `a="1",b="2"`
-pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let mut text = String::new();
-    for (name, value) in pairs {
-        text.extend([if text.is_empty() { "" } else { "," }, name, "=\""]);
-        for character in value.chars() {
-            match character {
-                '\n' => text += "\\n",
-                '"' | '\\' => text.extend(['\\', character]),
-                // The formats have no escape for these, so the value spells one out.
-                _ if is_unprintable(character) => {
-                    _ = write!(text, "\\{}", character.escape_default())
-                }
-                _ => text.push(character),
-            }
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gauge => "gauge",
+            Self::Counter => "counter",
+            Self::Histogram => "histogram",
         }
-        text.push('"');
     }
-    text
+
+    /// What a series has after its metric's name.
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Counter => "_total",
+            Self::Gauge | Self::Histogram => "",
+        }
+    }
 }
 
-pub fn join(first: &str, second: &str) -> String {
-    [first, if first.is_empty() || second.is_empty() { "" } else { "," }, second].concat()
+impl Labels {
+    pub const NONE: Self = Self { text: String::new() };
+
+    pub fn of_device(id: &str) -> Self {
+        Self::NONE.with("device", id)
+    }
+
+    /// Returns these labels and one more.
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        let mut labels = self.clone();
+        labels.push(name, value);
+        labels
+    }
+
+    /// Returns these labels and one whose value is an enum's variant, as JSON spells it.
+    /// `None` gives an empty value.
+    pub fn with_variant(&self, name: &str, variant: impl Serialize) -> Self {
+        match serde_json::to_value(variant) {
+            Ok(Value::String(value)) => self.with(name, &value),
+            _ => self.with(name, ""),
+        }
+    }
+
+    pub fn push(&mut self, name: &str, value: &str) {
+        if !self.text.is_empty() {
+            self.text.push(',');
+        }
+        self.text.push_str(name);
+        self.text.push_str("=\"");
+        for character in value.chars() {
+            push_escaped(&mut self.text, character);
+        }
+        self.text.push('"');
+    }
+
+    pub fn contains(&self, text: &str) -> bool {
+        self.text.contains(text)
+    }
+}
+
+fn push_escaped(text: &mut String, character: char) {
+    match character {
+        '\n' => text.push_str(r"\n"),
+        '"' => text.push_str(r#"\""#),
+        '\\' => text.push_str(r"\\"),
+        // The formats have no escape for these. The value gets Rust's, such as `\u{1b}`,
+        // as ordinary text, whose backslash must be doubled.
+        _ if is_unprintable(character) => {
+            text.push('\\');
+            text.extend(character.escape_default());
+        }
+        _ => text.push(character),
+    }
+}
+
+impl Display for Labels {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if self.text.is_empty() { Ok(()) } else { write!(formatter, "{{{}}}", self.text) }
+    }
 }
 
 impl Page {
-    /// Unknown has no sample.
-    pub fn add(&mut self, metric: Metric, labels: &str, value: impl Into<Option<f64>>) {
-        let suffix = if metric.1 == Kind::Counter { "_total" } else { "" };
-        value.into().into_iter().for_each(|value| self.add_part(metric, suffix, labels, value));
+    /// Adds a gauge or a counter. An unknown value is left out.
+    pub(super) fn add(&mut self, metric: Metric, labels: &Labels, value: impl Into<Option<f64>>) {
+        if let Some(value) = value.into() {
+            self.add_with_suffix(metric, metric.kind.suffix(), labels, value);
+        }
     }
 
-    pub fn add_part(&mut self, metric: Metric, suffix: &str, labels: &str, value: f64) {
-        let (open, close) = if labels.is_empty() { ("", "") } else { ("{", "}") };
-        let _ = writeln!(
-            self.0.entry(metric).or_default(),
-            "otop_{}{suffix}{open}{labels}{close} {value}",
-            metric.0
-        );
+    /// Adds a gauge that is 1 or 0.
+    pub(super) fn add_flag(&mut self, metric: Metric, labels: &Labels, is_set: bool) {
+        self.add(metric, labels, if is_set { 1.0 } else { 0.0 });
+    }
+
+    /// Adds a series such as a histogram's `_sum`.
+    pub(super) fn add_with_suffix(
+        &mut self,
+        metric: Metric,
+        suffix: &str,
+        labels: &Labels,
+        value: f64,
+    ) {
+        let lines = self.lines.entry(metric).or_default();
+        // Writing to a string cannot fail.
+        let _ = writeln!(lines, "otop_{}{suffix}{labels} {value}", metric.name);
     }
 
     pub fn text(&self, dialect: Dialect) -> String {
         let mut text = String::new();
-        for (&Metric(name, kind, help), samples) in &self.0 {
-            let (kind, suffix) = match (kind, dialect) {
-                (Kind::Gauge, _) => ("gauge", ""),
-                (Kind::Histogram, _) => ("histogram", ""),
-                (Kind::Counter, Dialect::OpenMetrics) => ("counter", ""),
-                (Kind::Counter, Dialect::Prometheus) => ("counter", "_total"),
+        for (metric, lines) in &self.lines {
+            let declared_name = match dialect {
+                Dialect::OpenMetrics => format!("otop_{}", metric.name),
+                Dialect::Prometheus => format!("otop_{}{}", metric.name, metric.kind.suffix()),
             };
-            let _ = write!(
-                text,
-                "# HELP otop_{name}{suffix} {help}\n# TYPE otop_{name}{suffix} {kind}\n{samples}"
-            );
+            text += &format!("# HELP {declared_name} {}\n", metric.help);
+            text += &format!("# TYPE {declared_name} {}\n", metric.kind.name());
+            text += lines;
         }
+        // OpenMetrics demands this line, and the older format takes it for a comment.
         text + "# EOF\n"
     }
 }

@@ -1,15 +1,27 @@
-//! Series by container, unit, user or process, under a cap.
+//! The metrics of workloads. A workload is the processes that agree in the labels that
+//! the user chose, such as their container, unit and user.
+//!
+//! A workload's counters stay when its processes end, so the number of series has a cap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::catalogue::{MEMORY, OVERFLOWS, SERIES};
-use super::format::{Metric, Page, join, labels};
-use crate::model::Process;
+use super::catalogue::{
+    SERIES_OVERFLOWS, WORKLOAD_ENERGY, WORKLOAD_ENGINE_TIME, WORKLOAD_JOBS, WORKLOAD_MEMORY,
+    WORKLOAD_SERIES, WORKLOAD_STALL_TIME,
+};
+use super::format::{Labels, Metric, Page};
+use super::units::{float, seconds};
+use crate::model::timeline::ResolvedTimeline;
+use crate::model::why::{Analysis, Question};
+use crate::model::{Process, Snapshot};
+use crate::sample::Text;
 
-const OVERFLOW: &str = "[other]";
-/// When room is short, series make way that have been without a process for this long.
+/// The value of every label of the workloads that are past the cap.
+const OTHER: &str = "[other]";
+/// At the cap, a series that has had no process for this long is dropped.
 const STALE_AFTER_NS: u64 = 15 * 60 * 1_000_000_000;
 
+/// Something by which workloads can be told apart. A series has its labels in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Label {
@@ -25,75 +37,163 @@ pub enum Label {
 pub struct Workloads {
     by: Vec<Label>,
     most_series: usize,
-    /// Each with its value, and when it was last given one.
-    series: BTreeMap<(Metric, String), (f64, u64)>,
+    series: BTreeMap<(Metric, Labels), Series>,
+    /// How many figures have gone to [`OTHER`].
     overflows: u64,
+    /// The end of the latest interval.
     now_ns: u64,
 }
 
+#[derive(Default)]
+struct Series {
+    value: f64,
+    /// When a process last added to it.
+    updated_ns: u64,
+}
+
 impl Label {
-    fn of(self, process: Option<&Process>) -> (&'static str, String) {
-        let (name, value): (_, fn(&Process) -> Option<String>) = match self {
-            Self::Container => ("container", |process| process.container()),
-            Self::Pod => ("pod", |process| {
-                process.identity.pod_name.clone().or(process.identity.pod_uid.clone())
-            }),
-            Self::Unit => ("unit", |process| process.identity.unit.clone()),
-            Self::SlurmJob => {
-                ("slurm_job", |process| Some(process.identity.slurm_job?.to_string()))
-            }
-            Self::User => ("user", Process::user_or_uid),
-            Self::Name => ("name", |process| Some(process.name.as_ref()?.to_string())),
-            Self::Pid => ("pid", |process| Some(process.pid.to_string())),
-        };
-        (name, process.map_or(OVERFLOW.into(), |process| value(process).unwrap_or_default()))
+    fn name(self) -> &'static str {
+        match self {
+            Self::Container => "container",
+            Self::Pod => "pod",
+            Self::Unit => "unit",
+            Self::SlurmJob => "slurm_job",
+            Self::User => "user",
+            Self::Name => "name",
+            Self::Pid => "pid",
+        }
+    }
+
+    fn value_of(self, process: &Process) -> Option<String> {
+        let identity = &process.identity;
+        match self {
+            Self::Container => process.container(),
+            Self::Pod => identity.pod_name.clone().or_else(|| identity.pod_uid.clone()),
+            Self::Unit => identity.unit.clone(),
+            Self::SlurmJob => identity.slurm_job.map(|job| job.to_string()),
+            Self::User => process.user_or_uid(),
+            Self::Name => process.name.as_deref().map(String::from),
+            Self::Pid => Some(process.pid.to_string()),
+        }
     }
 }
 
 impl Workloads {
     pub fn new(mut by: Vec<Label>, most_series: usize) -> Self {
         // A pid alone says nothing once its process is gone.
-        by.extend(by.contains(&Label::Pid).then_some(Label::Name));
+        if by.contains(&Label::Pid) {
+            by.push(Label::Name);
+        }
         by.sort();
         by.dedup();
         Self { by, most_series, series: BTreeMap::new(), overflows: 0, now_ns: 0 }
     }
 
-    pub fn begin(&mut self, now_ns: u64) {
-        self.now_ns = now_ns;
-        let is_full = self.series.len() >= self.most_series;
-        self.series.retain(|(metric, labels), (_, used_ns)| {
-            *metric != MEMORY
-                && (!is_full
-                    || now_ns.saturating_sub(*used_ns) < STALE_AFTER_NS
-                    || labels.contains(OVERFLOW))
-        });
+    /// Adds the processes of the next interval.
+    pub fn add(&mut self, snapshot: &Snapshot) {
+        self.now_ns = snapshot.monotonic_ns;
+        if self.is_full() {
+            self.drop_stale_series();
+        }
+        // Memory is a gauge, so its sums start afresh.
+        self.series.retain(|(metric, _), _| *metric != WORKLOAD_MEMORY);
+        for process in &snapshot.processes {
+            self.add_process(process, snapshot.interval_ns);
+        }
     }
 
-    /// `place`: the device and the like.
-    pub fn add(&mut self, metric: Metric, place: &str, process: &Process, amount: Option<f64>) {
-        let Some(amount) = amount else { return };
-        let key = |process| {
-            let pairs: Vec<_> = self.by.iter().map(|label| label.of(process)).collect();
-            (
-                metric,
-                join(place, &labels(pairs.iter().map(|(name, value)| (*name, value.as_str())))),
-            )
-        };
-        let mut own = key(Some(process));
-        if self.series.len() >= self.most_series && !self.series.contains_key(&own) {
-            own = key(None);
-            self.overflows += 1;
+    /// Adds the time for which others held up the snapshot's processes.
+    pub fn add_stalls(&mut self, timeline: &ResolvedTimeline, snapshot: &Snapshot) {
+        let mut processes: HashMap<(u32, &Text), &Process> = HashMap::new();
+        let mut question = Question::default();
+        for process in &snapshot.processes {
+            processes.insert((process.pid, &process.device), process);
+            // The analysis may take related processes as one, unless they are asked for by pid.
+            question.filter.pids.push(process.pid);
         }
-        let (value, used_ns) = self.series.entry(own).or_default();
-        (*value, *used_ns) = (*value + amount, self.now_ns);
+        let mut analysis = Analysis::new(question);
+        analysis.add(timeline.sample().clone());
+
+        // The time of a circumstantial stall may be in another stall too, and would count twice.
+        for stall in analysis.finish().stalls.iter().filter(|stall| !stall.circumstantial) {
+            if let Some(pid) = stall.victim.pid
+                && let Some(victim) = processes.get(&(pid, &stall.device))
+            {
+                let labels = Labels::of_device(&stall.device).with("cause", stall.cause.name());
+                self.count(WORKLOAD_STALL_TIME, &labels, victim, seconds(stall.wait_ns));
+            }
+        }
     }
 
     pub fn write(&self, page: &mut Page) {
-        self.series
-            .iter()
-            .for_each(|((metric, labels), (value, _))| page.add(*metric, labels, *value));
-        page.add(SERIES, "", self.series.len() as f64);
-        page.add(OVERFLOWS, "", self.overflows as f64);
+        for ((metric, labels), series) in &self.series {
+            page.add(*metric, labels, series.value);
+        }
+        page.add(WORKLOAD_SERIES, &Labels::NONE, self.series.len() as f64);
+        page.add(SERIES_OVERFLOWS, &Labels::NONE, float(self.overflows));
+    }
+
+    fn add_process(&mut self, process: &Process, interval_ns: u64) {
+        let device = Labels::of_device(&process.device);
+        for (name, engine) in &process.engines {
+            // An engine that a workload never uses would only take up a series.
+            if let Some(busy_ns) = engine.load.busy_ns
+                && busy_ns > 0
+            {
+                let labels = device.with("engine", name).with_variant("source", engine.load.source);
+                self.count(WORKLOAD_ENGINE_TIME, &labels, process, seconds(busy_ns));
+            }
+        }
+        if let Some(jobs) = process.jobs.jobs {
+            let labels = device.with_variant("source", process.jobs_source);
+            self.count(WORKLOAD_JOBS, &labels, process, float(jobs));
+        }
+        if let Some(bytes) = process.memory_bytes {
+            self.count(WORKLOAD_MEMORY, &device, process, float(bytes));
+        }
+        if let Some(watts) = process.estimated_watts {
+            let joules = watts * interval_ns as f64 / 1e9;
+            self.count(WORKLOAD_ENERGY, &device, process, joules);
+        }
+    }
+
+    /// Adds an amount to a series of the process's workload. The workload's labels follow
+    /// the `first_labels`, which name the device and the like.
+    fn count(&mut self, metric: Metric, first_labels: &Labels, process: &Process, amount: f64) {
+        let mut key = (metric, self.labels_of_process(first_labels, process));
+        if self.is_full() && !self.series.contains_key(&key) {
+            key = (metric, self.labels_of_other(first_labels));
+            self.overflows += 1;
+        }
+        let series = self.series.entry(key).or_default();
+        series.value += amount;
+        series.updated_ns = self.now_ns;
+    }
+
+    fn labels_of_process(&self, first_labels: &Labels, process: &Process) -> Labels {
+        let mut labels = first_labels.clone();
+        for label in &self.by {
+            labels.push(label.name(), &label.value_of(process).unwrap_or_default());
+        }
+        labels
+    }
+
+    fn labels_of_other(&self, first_labels: &Labels) -> Labels {
+        let mut labels = first_labels.clone();
+        for label in &self.by {
+            labels.push(label.name(), OTHER);
+        }
+        labels
+    }
+
+    fn is_full(&self) -> bool {
+        self.series.len() >= self.most_series
+    }
+
+    fn drop_stale_series(&mut self) {
+        self.series.retain(|(_, labels), series| {
+            let is_fresh = self.now_ns.saturating_sub(series.updated_ns) < STALE_AFTER_NS;
+            is_fresh || labels.contains(OTHER)
+        });
     }
 }
