@@ -1,17 +1,20 @@
-//! `otop serve`: metrics for Prometheus. A scrape only copies the latest page.
+//! `otop serve`: an HTTP server with metrics for Prometheus.
+//!
+//! A thread renders the page after each sample. A scrape only copies the latest page, so
+//! no client can make otop touch the hardware.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::thread;
 use std::time::Duration;
 
-use crate::metrics::{Dialect, Label, Metrics};
-use crate::source::EVENT_BUFFER_BYTES;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{ACCEPT, CONTENT_TYPE};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
@@ -21,22 +24,26 @@ use tokio::task::JoinHandle;
 
 use crate::cli::args::Shared;
 use crate::cli::say;
+use crate::metrics::{Dialect, Label, Metrics, Page};
+use crate::source::{self, EVENT_BUFFER_BYTES};
 
-/// One more pushes out the oldest, so idle clients cannot lock a scraper out.
+/// One more client pushes out the oldest, so idle clients cannot lock a scraper out.
 const MOST_CLIENTS: usize = 256;
-const LONGEST_VISIT: Duration = Duration::from_secs(10);
-const LONGEST_REQUEST: usize = 16 << 10;
-const DIALECTS: [Dialect; 2] = [Dialect::Prometheus, Dialect::OpenMetrics];
-
-/// In the order of [`DIALECTS`], from the first sample on.
-type Pages = watch::Receiver<Option<[Bytes; 2]>>;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_REQUEST_BYTES: usize = 16 << 10;
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The address and port; 0.0.0.0:9489 opens it to the network
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9489", value_parser = address)]
+    /// The address and port to listen on; use 0.0.0.0:9489 to let other machines connect
+    #[arg(
+        long,
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:9489",
+        value_parser = parse_address
+    )]
     listen: SocketAddr,
-    /// The labels that tell workloads apart
+    /// Group processes into workloads by these labels
     #[arg(
         long,
         value_name = "LABEL",
@@ -46,110 +53,190 @@ pub struct Args {
         default_value = "container,unit,user"
     )]
     by: Vec<Label>,
-    /// Further workloads are added up under the label value [other]
+    /// Keep at most this many series for workloads, and add up the rest under the name [other]
     #[arg(long, value_name = "N", default_value_t = 5_000)]
     max_series: usize,
-    /// Leave out stalls, timeouts and wait histograms, which need an event for every job
+    /// Do not trace single jobs; this costs less, and leaves out stalls, timeouts and wait histograms
     #[arg(long)]
     no_stalls: bool,
 }
 
-/// A port alone stays on loopback.
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let by_port =
-        text.trim().trim_start_matches(':').parse().ok().map(|port| ([127, 0, 0, 1], port).into());
-    by_port
-        .or_else(|| text.trim().to_socket_addrs().ok()?.next())
-        .ok_or("expected an address and a port, such as 127.0.0.1:9489")
+/// The page in each dialect.
+#[derive(Clone)]
+struct RenderedPage {
+    prometheus: Bytes,
+    open_metrics: Bytes,
+}
+
+/// It holds `None` until the first sample has been read.
+type LatestPage = watch::Receiver<Option<RenderedPage>>;
+
+type Reply = Response<Full<Bytes>>;
+
+/// The tasks that serve clients, the oldest first.
+#[derive(Default)]
+struct Clients {
+    tasks: VecDeque<JoinHandle<()>>,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    // A port alone, as in `9489` or `:9489`, does not open the server to the network.
+    if let Ok(port) = text.trim_start_matches(':').parse::<u16>() {
+        return Ok(SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    }
+    if let Ok(mut addresses) = text.to_socket_addrs()
+        && let Some(address) = addresses.next()
+    {
+        return Ok(address);
+    }
+    Err("expected an address and a port, such as 127.0.0.1:9489")
 }
 
 pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let listener = TcpListener::bind(args.listen).await;
-    let listener = listener.with_context(|| {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let listener = TcpListener::bind(args.listen).await.with_context(|| {
         format!("cannot listen on {} (--listen takes another address)", args.listen)
     })?;
     say(&format!("serving http://{}/metrics", listener.local_addr()?));
-    let mut pages = start_sampling(shared, args);
-    let mut clients: VecDeque<JoinHandle<()>> = VecDeque::new();
+
+    let mut latest_page = start_sampling(shared, args);
+    let mut clients = Clients::default();
     loop {
-        let client = tokio::select! {
-            client = listener.accept() => client,
-            changed = pages.changed() => if changed.is_ok() { continue } else { bail!("sampling stopped") },
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            changed = latest_page.changed() => {
+                changed.ok().context("sampling stopped")?;
+                continue;
+            }
             _ = interrupt.recv() => return Ok(()),
             _ = terminate.recv() => return Ok(()),
         };
-        clients.retain(|client| !client.is_finished());
-        // An error mostly means that there are no descriptors left.
-        if clients.len() >= MOST_CLIENTS || client.is_err() {
-            clients.pop_front().inspect(JoinHandle::abort);
+        clients.forget_finished();
+        match accepted {
+            Ok((stream, _)) => clients.add(tokio::spawn(serve_client(stream, latest_page.clone()))),
+            // The likely cause is that no descriptors are left, so one is freed.
+            Err(_) => {
+                clients.drop_oldest();
+                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
         }
-        match client {
-            Ok((stream, _)) => clients.push_back(tokio::spawn(visit(stream, pages.clone()))),
-            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
-        }
+        // The clients' tasks run on this thread, and a flood of connections must not starve them.
         tokio::task::yield_now().await;
     }
 }
 
-fn start_sampling(shared: &Shared, args: &Args) -> Pages {
+impl Clients {
+    fn add(&mut self, task: JoinHandle<()>) {
+        if self.tasks.len() >= MOST_CLIENTS {
+            self.drop_oldest();
+        }
+        self.tasks.push_back(task);
+    }
+
+    fn forget_finished(&mut self) {
+        self.tasks.retain(|task| !task.is_finished());
+    }
+
+    fn drop_oldest(&mut self) {
+        if let Some(task) = self.tasks.pop_front() {
+            task.abort();
+        }
+    }
+}
+
+fn start_sampling(shared: &Shared, args: &Args) -> LatestPage {
     let mut options = shared.options();
-    (options.event_buffer_bytes, options.footprint) =
-        ((!args.no_stalls).then_some(EVENT_BUFFER_BYTES), true);
-    let mut samples = crate::source::watch(options, shared.interval());
-    let (sender, pages) = watch::channel(None);
+    options.event_buffer_bytes = if args.no_stalls { None } else { Some(EVENT_BUFFER_BYTES) };
+    options.footprint = true;
+    let mut samples = source::watch(options, shared.interval());
     let mut metrics = Metrics::new(shared.filter(), args.by.clone(), args.max_series);
-    std::thread::spawn(move || {
-        let mut said = Vec::new();
+    let (sender, latest_page) = watch::channel(None);
+    thread::spawn(move || {
+        // Every sample repeats the notes that still hold, and only new ones are printed.
+        let mut previous_notes = Vec::new();
         while let Some(sample) = samples.blocking_recv() {
-            sample.notes.iter().filter(|note| !said.contains(*note)).for_each(|note| say(note));
-            said = sample.notes.clone();
+            for note in &sample.notes {
+                if !previous_notes.contains(note) {
+                    say(note);
+                }
+            }
+            previous_notes = sample.notes.clone();
             let page = metrics.update(sample);
-            sender.send_replace(Some(DIALECTS.map(|dialect| page.text(dialect).into())));
+            sender.send_replace(Some(RenderedPage::new(&page)));
         }
     });
-    pages
+    latest_page
 }
 
-async fn visit(stream: TcpStream, pages: Pages) {
-    let service = hyper::service::service_fn(|request| answer(request, pages.clone()));
-    let mut http = http1::Builder::new();
-    let connection = http
-        .keep_alive(false)
-        .half_close(true)
-        .max_buf_size(LONGEST_REQUEST)
-        .serve_connection(TokioIo::new(stream), service);
-    let _ = tokio::time::timeout(LONGEST_VISIT, connection).await;
-}
-
-async fn answer(
-    request: Request<Incoming>,
-    mut pages: Pages,
-) -> Result<Response<Full<Bytes>>, Infallible> {
-    let plain =
-        |status, text: &'static str| (status, "text/plain; charset=utf-8", Bytes::from(text));
-    let (status, content_type, body) = match (request.method(), request.uri().path()) {
-        (&Method::GET | &Method::HEAD, "/metrics") => {
-            let accepted = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
-            let dialect = usize::from(
-                accepted.is_some_and(|types| types.contains("application/openmetrics-text")),
-            );
-            match pages.wait_for(Option::is_some).await.ok().and_then(|pages| pages.clone()) {
-                Some(pages) => {
-                    (StatusCode::OK, DIALECTS[dialect].content_type(), pages[dialect].clone())
-                }
-                None => plain(StatusCode::SERVICE_UNAVAILABLE, "sampling has stopped\n"),
-            }
+impl RenderedPage {
+    fn new(page: &Page) -> Self {
+        Self {
+            prometheus: page.text(Dialect::Prometheus).into(),
+            open_metrics: page.text(Dialect::OpenMetrics).into(),
         }
-        (&Method::GET | &Method::HEAD, "/") => plain(StatusCode::OK, "otop: see /metrics\n"),
-        (&Method::GET | &Method::HEAD, _) => plain(StatusCode::NOT_FOUND, "see /metrics\n"),
-        _ => plain(StatusCode::METHOD_NOT_ALLOWED, "use GET\n"),
+    }
+
+    fn in_dialect(self, dialect: Dialect) -> Bytes {
+        match dialect {
+            Dialect::Prometheus => self.prometheus,
+            Dialect::OpenMetrics => self.open_metrics,
+        }
+    }
+}
+
+/// Answers one request, and closes the connection.
+async fn serve_client(stream: TcpStream, latest_page: LatestPage) {
+    let service = service_fn(|request| answer(request, latest_page.clone()));
+    let mut http = http1::Builder::new();
+    http.keep_alive(false).half_close(true).max_buf_size(LARGEST_REQUEST_BYTES);
+    let connection = http.serve_connection(TokioIo::new(stream), service);
+    // A client that fails or is too slow harms only itself, so that is not reported.
+    let _ = tokio::time::timeout(CLIENT_TIMEOUT, connection).await;
+}
+
+async fn answer(request: Request<Incoming>, latest_page: LatestPage) -> Result<Reply, Infallible> {
+    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        return Ok(text_reply(StatusCode::METHOD_NOT_ALLOWED, "use GET\n"));
+    }
+    Ok(match request.uri().path() {
+        "/metrics" => metrics_reply(wanted_dialect(&request), latest_page).await,
+        "/" => text_reply(StatusCode::OK, "otop: see /metrics\n"),
+        _ => text_reply(StatusCode::NOT_FOUND, "see /metrics\n"),
+    })
+}
+
+fn wanted_dialect(request: &Request<Incoming>) -> Dialect {
+    if let Some(header) = request.headers().get(ACCEPT)
+        && let Ok(types) = header.to_str()
+        && types.contains("application/openmetrics-text")
+    {
+        Dialect::OpenMetrics
+    } else {
+        Dialect::Prometheus
+    }
+}
+
+/// A scrape that comes before the first sample waits for it.
+async fn metrics_reply(dialect: Dialect, mut latest_page: LatestPage) -> Reply {
+    let page = match latest_page.wait_for(Option::is_some).await {
+        Ok(page) => page.clone(),
+        Err(_) => None,
     };
+    match page {
+        Some(page) => reply(StatusCode::OK, dialect.content_type(), page.in_dialect(dialect)),
+        None => text_reply(StatusCode::SERVICE_UNAVAILABLE, "sampling has stopped\n"),
+    }
+}
+
+fn text_reply(status: StatusCode, text: &'static str) -> Reply {
+    reply(status, "text/plain; charset=utf-8", Bytes::from(text))
+}
+
+fn reply(status: StatusCode, content_type: &'static str, body: Bytes) -> Reply {
     let mut response = Response::new(Full::new(body));
     *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
-        .headers_mut()
-        .insert(CONTENT_TYPE, hyper::header::HeaderValue::from_static(content_type));
-    Ok(response)
 }
