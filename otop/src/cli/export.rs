@@ -1,27 +1,29 @@
-//! `otop export`: a recording for other tools.
+//! `otop export`: turns a recording or a trace into a file for other tools.
 
+use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use crate::export::{JobWriter, PerfettoWriter};
-use crate::model::Filter;
-use crate::playback::Recording;
-use crate::record::create;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::cli::args::Shared;
 use crate::cli::sudo_user::sudo_user;
 use crate::cli::{replay, say};
+use crate::export::{JobWriter, PerfettoWriter};
+use crate::model::Filter;
+use crate::model::timeline::ResolvedTimeline;
+use crate::playback::Recording;
+use crate::record::create;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording or its folder, a trace-cmd file or ftrace text
+    /// The recording or trace to read: a file or folder from otop record, a trace-cmd file or ftrace text
     file: PathBuf,
     /// The file to write, or - for stdout
     #[arg(long, short, value_name = "OUT")]
     output: PathBuf,
-    /// Default: by OUT's ending, else perfetto
+    /// The format to write [default: json or csv if OUT ends in .json, .jsonl or .csv, otherwise perfetto]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
     /// Replace OUT if it exists
@@ -31,76 +33,130 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
-    /// For ui.perfetto.dev
+    /// A trace to open at ui.perfetto.dev
     Perfetto,
-    /// One object a job
+    /// A line of JSON for each job
     Json,
-    /// One row a job
+    /// A row for each job
     Csv,
+}
+
+/// The writer of one format, ready for the first block.
+enum Exporter {
+    Perfetto(Box<PerfettoWriter>),
+    Jobs(JobWriter),
+}
+
+impl Format {
+    fn of_file(path: &Path) -> Self {
+        match path.extension().and_then(OsStr::to_str) {
+            Some("json" | "jsonl") => Self::Json,
+            Some("csv") => Self::Csv,
+            _ => Self::Perfetto,
+        }
+    }
 }
 
 pub fn run(shared: &Shared, args: &Args) -> Result<()> {
     let recording = replay::open(&args.file)?;
-    let format =
-        args.format.unwrap_or(match args.output.extension().and_then(|ending| ending.to_str()) {
-            Some("json" | "jsonl") => Format::Json,
-            Some("csv") => Format::Csv,
-            _ => Format::Perfetto,
-        });
-    let cannot_write = || format!("cannot write {}", args.output.display());
-    let out: Box<dyn Write> = if args.output == Path::new("-") {
-        Box::new(io::stdout())
-    } else {
-        ensure!(
-            args.file.canonicalize().ok() != args.output.canonicalize().ok()
-                || !args.output.exists(),
-            "the output is the input: name another file"
-        );
-        Box::new(create(&args.output, sudo_user(), args.force).with_context(cannot_write)?)
-    };
-    recording.notes.iter().for_each(|note| say(note));
-    write(&recording, format, &shared.filter(), &mut BufWriter::new(out)).with_context(cannot_write)
+    let format = args.format.unwrap_or_else(|| Format::of_file(&args.output));
+    let mut out = BufWriter::new(open_output(args)?);
+    for note in &recording.notes {
+        say(note);
+    }
+    export(&recording, format, &shared.filter(), &mut out)
+        .with_context(|| cannot_write(&args.output))
 }
 
-fn write(
+fn open_output(args: &Args) -> Result<Box<dyn Write>> {
+    if args.output == Path::new("-") {
+        return Ok(Box::new(io::stdout()));
+    }
+    let is_input =
+        args.output.exists() && args.output.canonicalize().ok() == args.file.canonicalize().ok();
+    ensure!(!is_input, "the output is the input: name another file");
+    let file = create(&args.output, sudo_user(), args.force)
+        .with_context(|| cannot_write(&args.output))?;
+    Ok(Box::new(file))
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+fn export(
     recording: &Recording,
     format: Format,
     filter: &Filter,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let blocks = || {
-        (0..recording.blocks()).map(|index| (recording.block(index), recording.breaks_after(index)))
-    };
-    let mut perfetto = PerfettoWriter::default();
-    if let Format::Perfetto = format {
-        blocks().for_each(|(block, breaks)| {
-            block.iter().for_each(|block| perfetto.survey(block, breaks))
-        });
-    }
-    let (mut gaps, mut lost_events, mut end_ns) = (0, 0u64, None);
-    if let Format::Csv = format {
-        JobWriter::header(out)?;
-    }
-    for (block, breaks) in blocks() {
-        let Some(block) = block else {
+    let mut exporter = Exporter::begin(recording, format, out)?;
+    let mut gaps = 0;
+    let mut lost_events: u64 = 0;
+    let mut previous_end_ns = None;
+    for index in 0..recording.blocks() {
+        let Some(block) = recording.block(index) else {
             say("a damaged block is missing from the output");
             continue;
         };
-        if let Some(end_ns) =
-            end_ns.replace(block.monotonic_ns).filter(|&ns| ns != block.timeline.start_ns)
+        let span = block.span();
+        if let Some(end_ns) = previous_end_ns
+            && end_ns != span.start
         {
             gaps += 1;
-            perfetto.add_gap(end_ns);
+            exporter.add_gap(end_ns);
         }
+        previous_end_ns = Some(span.end);
         lost_events = lost_events.saturating_add(block.lost_events);
-        match format {
-            Format::Perfetto => perfetto.write(out, &block, filter, breaks)?,
-            Format::Json => JobWriter::Json.write(out, &block, filter, breaks)?,
-            Format::Csv => JobWriter::Csv.write(out, &block, filter, breaks)?,
-        }
+
+        let timeline = ResolvedTimeline::new(block, filter);
+        exporter.write_block(out, &timeline, recording.breaks_after(index))?;
     }
     if gaps > 0 || lost_events > 0 {
         say(&format!("the recording has {gaps} gaps, and lost {lost_events} events"));
     }
     out.flush()
+}
+
+impl Exporter {
+    /// Does what a format needs before its first block.
+    fn begin(recording: &Recording, format: Format, out: &mut impl Write) -> io::Result<Self> {
+        match format {
+            Format::Json => Ok(Self::Jobs(JobWriter::Json)),
+            Format::Csv => {
+                JobWriter::header(out)?;
+                Ok(Self::Jobs(JobWriter::Csv))
+            }
+            Format::Perfetto => {
+                let mut writer = PerfettoWriter::default();
+                for index in 0..recording.blocks() {
+                    if let Some(block) = recording.block(index) {
+                        let timeline = ResolvedTimeline::new(block, &Filter::default());
+                        writer.collect_dependencies(&timeline, recording.breaks_after(index));
+                    }
+                }
+                Ok(Self::Perfetto(Box::new(writer)))
+            }
+        }
+    }
+
+    fn add_gap(&mut self, time_ns: u64) {
+        match self {
+            Self::Perfetto(writer) => writer.add_gap(time_ns),
+            // A list of jobs has no place for it.
+            Self::Jobs(_) => {}
+        }
+    }
+
+    fn write_block(
+        &mut self,
+        out: &mut impl Write,
+        timeline: &ResolvedTimeline,
+        is_last: bool,
+    ) -> io::Result<()> {
+        match self {
+            Self::Perfetto(writer) => writer.write_block(out, timeline, is_last),
+            Self::Jobs(writer) => writer.write_block(out, timeline, is_last),
+        }
+    }
 }

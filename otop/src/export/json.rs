@@ -5,17 +5,21 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::model::why::Findings;
-use crate::text::{self, why::verdict};
+use crate::text::is_unprintable;
+use crate::text::why::verdict;
 
-/// One line of JSON. Beyond what JSON demands, it escapes whatever a terminal
-/// would obey.
+/// The only control character in ASCII that serde_json does not escape.
+const DELETE: char = '\x7f';
+
+/// Writes one line of JSON. It escapes every character that a terminal would obey,
+/// which is more than JSON demands.
 pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_string(value)?;
-    if json.is_ascii() && !json.contains('\x7f') {
+    if json.is_ascii() && !json.contains(DELETE) {
         return writeln!(out, "{json}");
     }
     for character in json.chars() {
-        if text::is_unprintable(character) {
+        if is_unprintable(character) {
             write!(out, "\\u{:04x}", u32::from(character))?;
         } else {
             write!(out, "{character}")?;

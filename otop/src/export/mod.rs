@@ -1,9 +1,12 @@
 //! The file formats that other programs read: JSON, CSV and Perfetto's traces.
 
 mod csv;
+#[cfg(test)]
+mod for_fuzzing;
 mod jobs;
 pub(crate) mod json;
 mod perfetto;
+mod processes;
 pub mod stat;
 
 use std::io::{self, Write};
@@ -30,21 +33,24 @@ pub enum Format {
 pub struct Writer<W> {
     out: W,
     format: Format,
-    started: bool,
+    has_written: bool,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W, format: Format) -> Self {
-        Self { out, format, started: false }
+        Self { out, format, has_written: false }
     }
 
     pub fn write(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        let first = !std::mem::replace(&mut self.started, true);
+        let is_first = !self.has_written;
+        self.has_written = true;
+
+        // The snapshot goes out in one write, and not a line at a time.
         let mut buffer = Vec::new();
         match self.format {
-            Format::Table => table::write(&mut buffer, snapshot, first)?,
+            Format::Table => table::write(&mut buffer, snapshot, is_first)?,
             Format::Json => write_json(&mut buffer, snapshot)?,
-            Format::Csv => csv::write(&mut buffer, snapshot, first)?,
+            Format::Csv => processes::write_csv(&mut buffer, snapshot, is_first)?,
         }
         self.out.write_all(&buffer)?;
         self.out.flush()

@@ -1,5 +1,12 @@
 //! What `otop::export` had.
 
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use crate::export::{JobWriter, PerfettoWriter};
+use crate::model::Filter;
+use crate::model::timeline::ResolvedTimeline;
+use crate::sample::Sample;
 pub use crate::text::grid::grid;
 
 pub mod api {
@@ -32,4 +39,39 @@ pub mod why {
     pub use crate::text::why::{
         Comparison, Section, Severity, evidence, holder, party, timeline, write_report,
     };
+}
+
+impl JobWriter {
+    /// Writes a block's jobs. Set `with_in_flight` if no later block has its unfinished ones.
+    pub fn write(
+        self,
+        out: &mut impl Write,
+        block: &Sample,
+        filter: &Filter,
+        with_in_flight: bool,
+    ) -> io::Result<()> {
+        self.write_block(out, &resolve(block, filter), with_in_flight)
+    }
+}
+
+impl PerfettoWriter {
+    /// Collects a block's dependencies. Call it for every block before writing any.
+    pub fn survey(&mut self, block: &Sample, with_in_flight: bool) {
+        self.collect_dependencies(&resolve(block, &Filter::default()), with_in_flight);
+    }
+
+    /// Writes a block. Set `with_in_flight` if no later block has its unfinished jobs.
+    pub fn write(
+        &mut self,
+        out: &mut impl Write,
+        block: &Sample,
+        filter: &Filter,
+        with_in_flight: bool,
+    ) -> io::Result<()> {
+        self.write_block(out, &resolve(block, filter), with_in_flight)
+    }
+}
+
+fn resolve(block: &Sample, filter: &Filter) -> ResolvedTimeline {
+    ResolvedTimeline::new(Arc::new(block.clone()), filter)
 }

@@ -1,97 +1,173 @@
-//! Packets, and the tracks that they are on.
+//! Turns slices, instants and counters into packets, and describes each track at its first use.
 
 use std::collections::{BTreeSet, HashMap};
+use std::mem;
 use std::ops::Range;
 
-use super::proto::*;
+use prost::Message;
 
-/// Far from the small numbers of a CPU trace that this may be joined with.
-const SEQUENCE: u32 = 0x6f74_6f70;
-const FIRST_UUID: u64 = (SEQUENCE as u64) << 32;
+use super::proto::{
+    BUILTIN_CLOCK_BOOTTIME, BUILTIN_CLOCK_MONOTONIC, BUILTIN_CLOCK_REALTIME, Clock, ClockSnapshot,
+    CounterDescriptor, TYPE_COUNTER, TYPE_INSTANT, TYPE_SLICE_BEGIN, TYPE_SLICE_END, Trace,
+    TracePacket, TrackDescriptor, TrackEvent,
+};
+use crate::text::printable;
 
-/// When each lane is free again, and its number.
-type Lanes = BTreeSet<(u64, u64)>;
+/// The file may be joined with a CPU trace, whose ids are small numbers. These are far from those.
+const SEQUENCE_ID: u32 = u32::from_be_bytes(*b"otop");
+const FIRST_UUID: u64 = (SEQUENCE_ID as u64) << 32;
 
+const FIRST_LANE: usize = 0;
+
+/// A row in Perfetto's view.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Track {
+    parent_uuid: Option<u64>,
+    name: String,
+}
+
+/// A track that has others under it.
+#[derive(Clone, Copy)]
+pub struct Group {
+    uuid: u64,
+}
+
+/// The packets that are still to be written, and the tracks of the whole file.
 #[derive(Default)]
 pub struct Tracks {
-    pub trace: Trace,
-    /// From the recording's clock to the one that CPU traces use, which counts suspend too.
+    /// Turns the recording's monotonic clock into the boot clock, which CPU traces use.
+    /// The difference is the time that the machine has been suspended.
     pub boottime_offset_ns: u64,
-    /// By parent, name, and a number that tells those of one name apart.
-    uuids: HashMap<(Option<u64>, String, u64), u64>,
-    lanes: HashMap<(Option<u64>, String), Lanes>,
+    unwritten: Trace,
+    /// By track and lane.
+    uuids: HashMap<(Track, usize), u64>,
+    lanes: HashMap<Track, Lanes>,
+}
+
+/// Slices on one of Perfetto's tracks must not overlap, so a slice that would gets another
+/// lane. Each lane is a track of its own in the file, and Perfetto shows those of one name together.
+#[derive(Default)]
+struct Lanes(BTreeSet<Lane>);
+
+/// Lanes are sorted by when they become free.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Lane {
+    free_from_ns: u64,
+    number: usize,
+}
+
+impl Track {
+    pub fn at_top(name: impl Into<String>) -> Self {
+        Self { parent_uuid: None, name: name.into() }
+    }
+}
+
+impl Group {
+    pub fn track(self, name: impl Into<String>) -> Track {
+        Track { parent_uuid: Some(self.uuid), name: name.into() }
+    }
+}
+
+impl Lanes {
+    /// Takes the lane that became free last before the span, or a new one. Returns its number.
+    fn occupy(&mut self, span: &Range<u64>) -> usize {
+        let limit = Lane { free_from_ns: span.start, number: usize::MAX };
+        let number = match self.0.range(..=limit).next_back().copied() {
+            Some(free) => {
+                self.0.remove(&free);
+                free.number
+            }
+            None => self.0.len(),
+        };
+        self.0.insert(Lane { free_from_ns: span.end, number });
+        number
+    }
 }
 
 impl Tracks {
-    fn push(&mut self, packet: Packet) {
-        self.trace.packet.push(Packet { trusted_packet_sequence_id: Some(SEQUENCE), ..packet });
+    pub fn group(&mut self, name: impl Into<String>) -> Group {
+        Group { uuid: self.uuid_of(Track::at_top(name), FIRST_LANE, None) }
     }
 
-    fn describe(&mut self, key: (Option<u64>, String, u64), unit: Option<&str>) -> u64 {
+    /// The group that has a device's rings and counters.
+    pub fn device_group(&mut self, id: &str) -> Group {
+        self.group(format!("GPU {}", printable(id)))
+    }
+
+    pub fn add_slice(&mut self, track: Track, span: Range<u64>, event: TrackEvent) {
+        let span = span.start..span.end.max(span.start);
+        let lane = self.lanes.entry(track.clone()).or_default().occupy(&span);
+        let track_uuid = self.uuid_of(track, lane, None);
+        let begin = TrackEvent { kind: TYPE_SLICE_BEGIN, track_uuid, ..event };
+        let end = TrackEvent { kind: TYPE_SLICE_END, track_uuid, ..TrackEvent::default() };
+        self.add_event(span.start, begin);
+        self.add_event(span.end, end);
+    }
+
+    pub fn add_instant(&mut self, track: Track, time_ns: u64, event: TrackEvent) {
+        let track_uuid = self.uuid_of(track, FIRST_LANE, None);
+        self.add_event(time_ns, TrackEvent { kind: TYPE_INSTANT, track_uuid, ..event });
+    }
+
+    pub fn add_counter_value(&mut self, track: Track, unit: &str, time_ns: u64, value: f64) {
+        let event = TrackEvent {
+            kind: TYPE_COUNTER,
+            track_uuid: self.uuid_of(track, FIRST_LANE, Some(unit)),
+            double_counter_value: Some(value),
+            ..TrackEvent::default()
+        };
+        self.add_event(time_ns, event);
+    }
+
+    /// Gives one moment on every clock, so that Perfetto can convert between them.
+    pub fn add_clocks(&mut self, monotonic_ns: u64, unix_ns: u64) {
+        let clocks = vec![
+            Clock { clock_id: BUILTIN_CLOCK_BOOTTIME, timestamp: self.boottime_ns(monotonic_ns) },
+            Clock { clock_id: BUILTIN_CLOCK_MONOTONIC, timestamp: monotonic_ns },
+            Clock { clock_id: BUILTIN_CLOCK_REALTIME, timestamp: unix_ns },
+        ];
+        let clock_snapshot = Some(ClockSnapshot { clocks });
+        self.add_packet(TracePacket { clock_snapshot, ..TracePacket::default() });
+    }
+
+    /// Encodes the packets that were added since the last call.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        mem::take(&mut self.unwritten).encode_to_vec()
+    }
+
+    /// Adds the track's description if this is its first use. Only a counter has a unit.
+    fn uuid_of(&mut self, track: Track, lane: usize, unit: Option<&str>) -> u64 {
+        let key = (track, lane);
         if let Some(&uuid) = self.uuids.get(&key) {
             return uuid;
         }
         let uuid = FIRST_UUID + self.uuids.len() as u64;
-        let counter = unit.map(|unit| CounterDescriptor { unit_name: unit.into() });
-        let track = TrackDescriptor { uuid, name: key.1.clone(), parent_uuid: key.0, counter };
-        self.push(Packet { track_descriptor: Some(track), ..Packet::default() });
+        let (track, _) = &key;
+        let track_descriptor = Some(TrackDescriptor {
+            uuid,
+            name: track.name.clone(),
+            parent_uuid: track.parent_uuid,
+            counter: unit.map(|unit| CounterDescriptor { unit_name: unit.into() }),
+        });
+        self.add_packet(TracePacket { track_descriptor, ..TracePacket::default() });
         self.uuids.insert(key, uuid);
         uuid
     }
 
-    pub fn track(&mut self, parent: Option<u64>, name: &str) -> u64 {
-        self.describe((parent, name.into(), 0), None)
+    fn add_event(&mut self, time_ns: u64, event: TrackEvent) {
+        self.add_packet(TracePacket {
+            timestamp: Some(self.boottime_ns(time_ns)),
+            track_event: Some(event),
+            ..TracePacket::default()
+        });
     }
 
-    fn event(&mut self, time_ns: u64, event: TrackEvent) {
-        let timestamp = Some(time_ns.saturating_add(self.boottime_offset_ns));
-        self.push(Packet { timestamp, track_event: Some(event), ..Packet::default() });
+    fn add_packet(&mut self, mut packet: TracePacket) {
+        packet.trusted_packet_sequence_id = Some(SEQUENCE_ID);
+        self.unwritten.packet.push(packet);
     }
 
-    /// Slices on a track must not overlap, so one that would gets another lane.
-    /// Perfetto shows lanes of one name together.
-    pub fn slice(&mut self, parent: Option<u64>, track: &str, span: Range<u64>, begin: TrackEvent) {
-        let lanes = self.lanes.entry((parent, track.into())).or_default();
-        let free = lanes.range(..=(span.start, u64::MAX)).next_back().copied();
-        let lane = free
-            .inspect(|free| _ = lanes.remove(free))
-            .map_or(lanes.len() as u64, |(_, lane)| lane);
-        let end_ns = span.end.max(span.start);
-        lanes.insert((end_ns, lane));
-        let track_uuid = self.describe((parent, track.into(), lane), None);
-        self.event(span.start, TrackEvent { kind: SLICE_BEGIN, track_uuid, ..begin });
-        self.event(end_ns, TrackEvent { kind: SLICE_END, track_uuid, ..TrackEvent::default() });
-    }
-
-    pub fn instant(&mut self, parent: Option<u64>, track: &str, time_ns: u64, name: String) {
-        let track_uuid = self.track(parent, track);
-        self.event(
-            time_ns,
-            TrackEvent { kind: INSTANT, track_uuid, name: Some(name), ..TrackEvent::default() },
-        );
-    }
-
-    pub fn counter(&mut self, parent: u64, (name, unit): (&str, &str), time_ns: u64, value: f64) {
-        let track_uuid = self.describe((Some(parent), name.into(), 0), Some(unit));
-        self.event(
-            time_ns,
-            TrackEvent {
-                kind: COUNTER,
-                track_uuid,
-                double_counter_value: Some(value),
-                ..TrackEvent::default()
-            },
-        );
-    }
-
-    pub fn clocks(&mut self, monotonic_ns: u64, unix_ns: u64) {
-        let boottime_ns = monotonic_ns.saturating_add(self.boottime_offset_ns);
-        let clocks = [
-            (CLOCK_BOOTTIME, boottime_ns),
-            (CLOCK_MONOTONIC, monotonic_ns),
-            (CLOCK_REALTIME, unix_ns),
-        ];
-        let clocks = clocks.map(|(clock_id, timestamp)| Clock { clock_id, timestamp }).into();
-        self.push(Packet { clock_snapshot: Some(ClockSnapshot { clocks }), ..Packet::default() });
+    fn boottime_ns(&self, monotonic_ns: u64) -> u64 {
+        monotonic_ns.saturating_add(self.boottime_offset_ns)
     }
 }

@@ -1,0 +1,89 @@
+//! The slices of jobs, and of threads that are blocked on fences.
+//!
+//! A ring has up to three tracks. For a ring named `gfx`, they are `gfx waits`, `gfx` for
+//! executions, and `gfx (in flight)` for the time in which a job may have done either.
+
+use std::ops::Range;
+
+use super::arrows::Arrows;
+use super::proto::TrackEvent;
+use super::tracks::{Track, Tracks};
+use crate::model::timeline::{ResolvedJob, ResolvedOwner, ResolvedWait};
+use crate::sample::{Outcome, ProcessId};
+use crate::text::printable;
+
+/// Adds a slice for each part of a job's life that is known. A part that still lasts
+/// is drawn up to `now_ns`.
+pub fn add_job(tracks: &mut Tracks, arrows: &mut Arrows, job: ResolvedJob, now_ns: u64) {
+    let device = tracks.device_group(&job.ring.key.device);
+    let ring = printable(&job.ring.key.name);
+
+    let wait = job.wait().map(|wait| wait.until(now_ns)).filter(|span| !span.is_empty());
+    let has_wait = wait.is_some();
+    if let Some(span) = wait {
+        add_wait(tracks, device.track(format!("{ring} waits")), job, span);
+    }
+
+    if let Some(execution) = job.execution() {
+        let mut slice = job_event(job);
+        arrows.attach(job, &mut slice);
+        tracks.add_slice(device.track(ring), execution.until(now_ns), slice);
+    } else if let Some(in_flight) = job.in_flight() {
+        let mut slice = job_event(job);
+        arrows.attach(job, &mut slice);
+        let track = device.track(format!("{ring} (in flight)"));
+        tracks.add_slice(track, in_flight.until(now_ns), slice);
+    } else if !has_wait && let Some(time_ns) = job.first_ns() {
+        // The job was there, but a slice of any length would be made up.
+        tracks.add_instant(device.track(ring), time_ns, job_event(job));
+    }
+}
+
+/// Splits a job's wait by what it waited for, where that is known.
+fn add_wait(tracks: &mut Tracks, track: Track, job: ResolvedJob, span: Range<u64>) {
+    let owner = owner_label(job.owner());
+    let Some(ready_ns) = job.ready_ns() else {
+        tracks.add_slice(track, span, TrackEvent::named(format!("{owner} waits")));
+        return;
+    };
+    // Without dependencies, only earlier jobs of its own queue can have held it, and
+    // those were waiting for the ring.
+    let ready_ns = if job.dependencies().is_empty() { span.start } else { ready_ns.min(span.end) };
+    if span.start < ready_ns {
+        let slice = TrackEvent::named(format!("{owner} waits for a dependency"));
+        tracks.add_slice(track.clone(), span.start..ready_ns, slice);
+    }
+    if ready_ns < span.end {
+        let slice = TrackEvent::named(format!("{owner} waits for the ring"));
+        tracks.add_slice(track, ready_ns..span.end, slice);
+    }
+}
+
+pub fn add_blocked_thread(tracks: &mut Tracks, wait: ResolvedWait) {
+    let track = tracks.group("Threads blocked on fences").track(owner_label(wait.thread));
+    let mut slice = TrackEvent::named("blocked");
+    slice.annotate("fence", wait.fence.to_string());
+    tracks.add_slice(track, wait.span, slice);
+}
+
+fn job_event(job: ResolvedJob) -> TrackEvent {
+    let owner = job.owner();
+    let mut event = TrackEvent::named(owner_label(owner));
+    event.annotate("job", job.id().to_string());
+    if job.outcome() != Outcome::Done {
+        event.annotate("outcome", format!("{:?}", job.outcome()));
+    }
+    if let Some(thread) = &owner.thread {
+        event.annotate("thread", printable(thread).into_owned());
+    }
+    event
+}
+
+/// Gives `blender (4410)`, `[kernel]` or `[unattributed]`.
+fn owner_label(owner: &ResolvedOwner) -> String {
+    let name = printable(owner.name.as_deref().unwrap_or("[unattributed]"));
+    match owner.pid() {
+        Some(pid) if pid != ProcessId::KERNEL.pid => format!("{name} ({pid})"),
+        _ => name.into_owned(),
+    }
+}
