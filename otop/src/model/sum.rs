@@ -1,22 +1,14 @@
 //! Several processes of one device as one row.
 
-use super::clients::add;
-use super::engines::busiest;
-use super::{Jobs, Process};
+use super::numbers::{add_known, combine_known};
+use super::{Jobs, Load, Process, Source};
 use crate::sample::Text;
 
-fn add_real(total: &mut Option<f64>, more: Option<f64>) {
-    *total = total.iter().copied().chain(more).reduce(|a, b| a + b);
-}
-
-/// Percentiles do not add up, and stay unknown.
-fn add_jobs(total: &mut Jobs, more: &Jobs) {
-    add(&mut total.jobs, more.jobs);
-    add(&mut total.finished_jobs, more.finished_jobs);
-    add(&mut total.wait_ns, more.wait_ns);
-}
-
 impl Process {
+    /// Adds up rows of one device, such as those of a container, into a row called `name`.
+    ///
+    /// Each figure is the sum over the members for which it is known. What cannot be added up,
+    /// such as the pid or a percentile, is left at 0 or `None`.
     pub fn sum(name: Text, members: &[&Process]) -> Self {
         let mut sum = Self {
             name: Some(name),
@@ -24,39 +16,57 @@ impl Process {
             ..Self::default()
         };
         for member in members {
-            sum.device = member.device.clone();
-            add(&mut sum.memory_bytes, member.memory_bytes);
-            add(&mut sum.total_busy_ns, member.total_busy_ns);
-            add_real(&mut sum.cpu_percent, member.cpu_percent);
-            add_real(&mut sum.estimated_watts, member.estimated_watts);
-            add_real(&mut sum.estimated_joules, member.estimated_joules);
-            add_jobs(&mut sum.jobs, &member.jobs);
-            sum.jobs_source = sum.jobs_source.max(member.jobs_source);
-            sum.memory_is_estimate |= member.memory_is_estimate;
-            sum.total_is_estimate |= member.total_is_estimate;
-            for (name, engine) in &member.engines {
-                let load = &mut sum.engines.entry(name.clone()).or_default().load;
-                add(&mut load.busy_ns, engine.load.busy_ns);
-                add_real(&mut load.busy_percent, engine.load.busy_percent);
-                load.busy_percent = load.busy_percent.map(|percent| percent.min(100.0));
-                (load.source, load.sampled) =
-                    (load.source.max(engine.load.source), load.sampled | engine.load.sampled);
-            }
+            sum.add_member(member);
         }
         if let [first, rest @ ..] = members
             && rest.iter().all(|other| other.uid == first.uid)
         {
-            (sum.uid, sum.user) = (first.uid, first.user.clone());
+            sum.uid = first.uid;
+            sum.user = first.user.clone();
         }
-        let load = busiest(sum.engines.values().map(|engine| engine.load));
         if let [only] = members {
-            return Self {
-                busy_percent: only.busy_percent,
-                source: only.source,
-                sampled: only.sampled,
-                ..sum
-            };
+            // A process's own figure can be marked as a lower bound, which its engines do not show.
+            sum.busy_percent = only.busy_percent;
+            sum.source = only.source;
+            sum.sampled = only.sampled;
+        } else {
+            sum.show_busiest_engine();
         }
-        Self { busy_percent: load.busy_percent, source: load.source, sampled: load.sampled, ..sum }
+        sum
     }
+
+    fn add_member(&mut self, member: &Process) {
+        self.device = member.device.clone();
+        add_known(&mut self.memory_bytes, member.memory_bytes);
+        add_known(&mut self.total_busy_ns, member.total_busy_ns);
+        add_known_float(&mut self.cpu_percent, member.cpu_percent);
+        add_known_float(&mut self.estimated_watts, member.estimated_watts);
+        add_known_float(&mut self.estimated_joules, member.estimated_joules);
+        add_jobs(&mut self.jobs, &member.jobs);
+        self.jobs_source = Source::less_exact(self.jobs_source, member.jobs_source);
+        self.memory_is_estimate |= member.memory_is_estimate;
+        self.total_is_estimate |= member.total_is_estimate;
+        for (name, engine) in &member.engines {
+            add_load(&mut self.engines.entry(name.clone()).or_default().load, &engine.load);
+        }
+    }
+}
+
+fn add_known_float(total: &mut Option<f64>, more: Option<f64>) {
+    *total = combine_known(*total, more, |total, more| total + more);
+}
+
+/// Percentiles do not add up, so they stay unknown.
+fn add_jobs(total: &mut Jobs, more: &Jobs) {
+    add_known(&mut total.jobs, more.jobs);
+    add_known(&mut total.finished_jobs, more.finished_jobs);
+    add_known(&mut total.wait_ns, more.wait_ns);
+}
+
+fn add_load(total: &mut Load, more: &Load) {
+    add_known(&mut total.busy_ns, more.busy_ns);
+    add_known_float(&mut total.busy_percent, more.busy_percent);
+    total.busy_percent = total.busy_percent.map(|percent| percent.min(100.0));
+    total.source = Source::less_exact(total.source, more.source);
+    total.sampled |= more.sampled;
 }

@@ -1,0 +1,158 @@
+//! A process in a snapshot.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Jobs, Load, Source};
+use crate::model::Api;
+use crate::sample::{Identity, Kind, Lineage, ProcessId, Region, Text, Vitals};
+
+/// Container runtimes show this many characters of an id.
+const SHORT_ID_LENGTH: usize = 12;
+
+/// One process on one device in one interval.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Process {
+    /// Its pid and start time, which tell it from a later process with the same pid.
+    #[serde(skip)]
+    pub id: ProcessId,
+    /// Its pid, or 0 for the kernel's own work.
+    pub pid: u32,
+    /// The name of its main thread, or `[kernel]`. `None` if it could not be read.
+    pub name: Option<Text>,
+    /// The id of its user. `None` if it could not be read, as in a trace.
+    pub uid: Option<u32>,
+    /// The name of its user. `None` if the user is not known or has no name.
+    pub user: Option<Text>,
+    /// The id of the device, or `unknown` if the process's calls name no GPU.
+    pub device: Text,
+    /// Whether it has ended.
+    pub exited: bool,
+    /// Whether it is outside otop's pid namespace or hidden from /proc. `pid` is then the host's.
+    pub host_pid: bool,
+    /// The bytes that it has resident in the device's own memory, or in all regions on an
+    /// integrated GPU. `None` if the driver does not tell.
+    pub memory_bytes: Option<u64>,
+    /// Whether it shares buffers with other clients. `memory_bytes` then has half of those.
+    pub memory_is_estimate: bool,
+    /// The driver's own figures for its memory, by the region's name, such as `vram` or `gtt`.
+    pub memory_regions: BTreeMap<Text, Region>,
+    /// Its load on the engine where that is highest, from 0 to 100. `None` if nothing measures it.
+    pub busy_percent: Option<f64>,
+    /// Where `busy_percent` comes from. `None` if there is no such figure.
+    pub source: Option<Source>,
+    /// Whether the driver only looked now and then for `busy_percent`, and did not measure.
+    pub sampled: bool,
+    /// Its time on all engines so far, in nanoseconds: its clients' own counters, or what otop
+    /// has watched where that is more. `None` if neither tells, or if it has ROCm queues.
+    pub total_busy_ns: Option<u64>,
+    /// Whether some of `total_busy_ns` is sampled or estimated.
+    pub total_is_estimate: bool,
+    /// The device's power in watts, times the process's share of the device's engine time.
+    /// `None` if either is not known.
+    pub estimated_watts: Option<f64>,
+    /// The energy in joules that `estimated_watts` has added up to while otop has watched.
+    /// `None` if that has never been known.
+    pub estimated_joules: Option<f64>,
+    /// Its jobs on all engines.
+    #[serde(flatten)]
+    pub jobs: Jobs,
+    /// Where the count of its jobs comes from. It is [`Source::Estimate`] where calls that
+    /// submit work are counted instead, and `None` where nothing is.
+    pub jobs_source: Option<Source>,
+    /// Its use of each engine, by the engine's name.
+    pub engines: BTreeMap<Text, Engine>,
+    /// For how many nanoseconds its longest job has been executing at the end of the interval.
+    /// It is 0 if none is known to be.
+    #[serde(skip)]
+    pub executing_ns: u64,
+    /// Whether it computes, draws or does both. A DRM client is judged by the engines that it
+    /// has used, and has `None` until one of them tells.
+    pub kind: Option<Kind>,
+    /// For how many nanoseconds its threads waited for i915's requests, in the waits that ended
+    /// in the interval. `None` on other drivers, or if those waits are not watched.
+    pub cpu_wait_ns: Option<u64>,
+    /// Its calls into CUDA or HIP. `None` unless those are watched, as with `--cuda`, and this
+    /// is the device on which it has the most memory.
+    pub api: Option<Box<Api>>,
+    /// The number of its MIG instance. `None` if it is in none.
+    pub gpu_instance: Option<u32>,
+    /// How many ROCm queues it has. Nothing can time their work. `None` if it does not use ROCm,
+    /// or if they could not be counted.
+    pub queues: Option<u32>,
+    /// Its CPU load, where 100 is one CPU. `None` unless its CPU time is known at both ends of
+    /// the interval.
+    pub cpu_percent: Option<f64>,
+    /// Its parent, threads, age and main memory.
+    #[serde(flatten)]
+    pub vitals: Vitals,
+    /// Its command line, and the cgroup, container, pod or batch job that it is in.
+    #[serde(flatten)]
+    pub identity: Arc<Identity>,
+    /// Its ancestors, as of when it was first seen.
+    #[serde(skip)]
+    pub lineage: Arc<Lineage>,
+}
+
+/// One process's use of one engine.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Engine {
+    /// How busy the process kept the engine.
+    #[serde(flatten)]
+    pub load: Load,
+    /// The process's jobs on the engine.
+    #[serde(flatten)]
+    pub jobs: Jobs,
+}
+
+impl Process {
+    /// Its time on all engines in the interval, in nanoseconds. `None` if it has no engines,
+    /// or if its time on any of them is not known.
+    pub fn engine_time_ns(&self) -> Option<u64> {
+        Load::total_ns(self.engines.values().map(|engine| engine.load))
+    }
+
+    /// Its user's name, or else the user's id as text. `None` if the user is not known.
+    pub fn user_or_uid(&self) -> Option<String> {
+        match &self.user {
+            Some(user) => Some(user.to_string()),
+            None => self.uid.map(|uid| uid.to_string()),
+        }
+    }
+
+    /// Its container's name, or else the first 12 characters of the container's id. `None` if it
+    /// is not known to be in a container.
+    pub fn container(&self) -> Option<String> {
+        if let Some(name) = &self.identity.container_name {
+            return Some(name.clone());
+        }
+        let id = self.identity.container_id.as_ref()?;
+        Some(id.chars().take(SHORT_ID_LENGTH).collect())
+    }
+
+    /// Whether `busy_percent` is sampled or estimated, and not measured.
+    pub fn is_estimate(&self) -> bool {
+        self.sampled || self.source == Some(Source::Estimate)
+    }
+
+    pub(crate) fn is_kernel(&self) -> bool {
+        self.pid == ProcessId::KERNEL.pid
+    }
+
+    /// Nothing can time the work of such queues, so its figures then leave some work out.
+    pub(crate) fn has_rocm_queues(&self) -> bool {
+        self.queues.is_some_and(|queues| queues > 0)
+    }
+
+    /// Makes the load of its busiest engine the figure for the whole process.
+    pub(in crate::model) fn show_busiest_engine(&mut self) {
+        let load = Load::busiest(self.engines.values().map(|engine| engine.load));
+        self.busy_percent = load.busy_percent;
+        self.source = load.source;
+        self.sampled = load.sampled;
+    }
+}
