@@ -14,7 +14,12 @@ const REMEMBERED: usize = 30;
 const LEAST_CHANCE: f64 = 0.01;
 /// So does a mean excess of this many standard errors.
 const STANDARD_ERRORS: f64 = 3.0;
+/// Fewer readings say too little of their own scatter.
+const FEWEST_FOR_A_MEAN: usize = 10;
+/// A sensor reports whole percentages, so it may rightly say 0 for less load than this.
+const SMALLEST_READING_PERCENT: f64 = 1.0;
 
+/// The sensor's figure and the engines' figure for one interval, both in percent.
 #[derive(Clone, Copy)]
 struct Glance {
     sensor: f64,
@@ -23,11 +28,11 @@ struct Glance {
 }
 
 impl Glance {
-    /// A sensor that can miss work can also overstate it.
+    /// Whether the sensor missed work that the engines show.
     fn is_too_low(&self) -> bool {
-        self.engines.is_some_and(|engines| {
-            self.sensor < engines - NOISE_PERCENT || (self.sensor == 0.0 && engines >= 1.0)
-        })
+        let Some(engines) = self.engines else { return false };
+        let missed_all = self.sensor == 0.0 && engines >= SMALLEST_READING_PERCENT;
+        missed_all || self.sensor < engines - NOISE_PERCENT
     }
 }
 
@@ -51,17 +56,21 @@ impl LoadSensor {
         self.glances.push_back(Glance { sensor, engines });
         let Some(engines) = engines else { return Some(sensor) };
 
+        // A sensor that can miss work can also overstate it.
         let may_be_chance = sensor >= 100.0 || self.glances.iter().any(Glance::is_too_low);
         if !may_be_chance || self.chance_of_latest_run(engines) < LEAST_CHANCE {
             return Some(sensor);
         }
-        Some((engines + sure_mean(&self.excesses())).min(100.0))
+        Some((engines + significant_mean(&self.excesses())).min(100.0))
     }
 
+    /// By how much the sensor exceeded the engines in each remembered interval.
     fn excesses(&self) -> Vec<f64> {
         self.glances.iter().filter_map(|glance| Some(glance.sensor - glance.engines?)).collect()
     }
 
+    /// How likely the latest run of high readings is if no work is hidden.
+    ///
     /// A glance at a device that is 30 % busy reads 100 at most 30 times in a hundred,
     /// and 60 at most half of the time.
     fn chance_of_latest_run(&self, latest_engines: f64) -> f64 {
@@ -78,17 +87,16 @@ impl LoadSensor {
 }
 
 /// The mean, or 0 if it does not stand out from the scatter.
-fn sure_mean(excesses: &[f64]) -> f64 {
-    /// Fewer readings say too little of their own scatter.
-    const FEWEST: usize = 10;
-    if excesses.len() < FEWEST {
+fn significant_mean(excesses: &[f64]) -> f64 {
+    if excesses.len() < FEWEST_FOR_A_MEAN {
         return 0.0;
     }
     let count = excesses.len() as f64;
     let mean = excesses.iter().sum::<f64>() / count;
     let variance =
         excesses.iter().map(|excess| (excess - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    if mean > STANDARD_ERRORS * (variance / count).sqrt() { mean } else { 0.0 }
+    let standard_error = (variance / count).sqrt();
+    if mean > STANDARD_ERRORS * standard_error { mean } else { 0.0 }
 }
 
 #[cfg(test)]
@@ -98,15 +106,16 @@ mod tests {
 
     use super::*;
 
-    /// The mean figure of a device of whose true load the engines show a part. Its sensor
-    /// looks at a number of random instants.
+    /// The mean load that otop shows for a device that is `true_percent` busy. The engines
+    /// show `engines` percent, and the sensor looks at a number of random instants.
     fn mean_figure(true_percent: u32, engines: f64, instants: u32) -> f64 {
         const TICKS: u32 = 3_000;
         let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[1; 32]);
         let mut sensor = LoadSensor::default();
         let mut sum = 0.0;
         for _ in 0..TICKS {
-            let busy = (0..instants).filter(|_| random.next_u32() % 100 < true_percent).count();
+            let draws = (0..instants).map(|_| random.next_u32() % 100);
+            let busy = draws.filter(|&draw| draw < true_percent).count();
             let judged =
                 sensor.judge(Some(busy as f64 * 100.0 / f64::from(instants)), Some(engines));
             sum += judged.filter(|&load| load > engines + NOISE_PERCENT).unwrap_or(engines);

@@ -1,40 +1,50 @@
-//! Power from an energy counter, for devices that give no other.
+//! Power from an energy counter, for devices that report no power of their own.
 
+use super::numbers::{NS_PER_SECOND, round_to_thousandths};
 use crate::sample::DeviceReading;
 
-/// No GPU draws more; a counter that says so has jumped.
+/// No GPU draws more. A counter that says so has jumped.
 pub const MOST_WATTS: f64 = 2500.0;
-/// Short bursts pass the sustained limit, but not by this factor.
-const BURST: f64 = 4.0;
+/// Short bursts exceed the sustained power limit, but not by this factor.
+const BURST_FACTOR: f64 = 4.0;
 
 #[derive(Default)]
-pub struct EnergyMeter {
-    /// When the counter was last read, and its value.
-    previous: Option<(u64, f64)>,
+pub struct PowerMeter {
+    previous: Option<EnergyReading>,
     watts: Option<f64>,
 }
 
-impl EnergyMeter {
-    pub fn watts(&mut self, reading: &DeviceReading) -> Option<f64> {
-        let now = reading.sensors.energy_joules.map(|joules| (reading.read_ns, joules));
-        let before = std::mem::replace(&mut self.previous, now);
-        // A reading that is repeated has no new span to speak of.
-        if before != now {
-            let mean = |((then_ns, then), (now_ns, now)): ((u64, f64), (u64, f64))| {
-                (now - then) * 1e9 / now_ns.saturating_sub(then_ns) as f64
-            };
-            let is_plausible = |&watts: &f64| watts > 0.0 && watts <= ceiling_watts(reading);
-            self.watts = before
-                .zip(now)
-                .map(mean)
-                .filter(is_plausible)
-                .map(|watts| (watts * 1e3).round() / 1e3);
+#[derive(Clone, Copy, PartialEq)]
+struct EnergyReading {
+    read_ns: u64,
+    joules: f64,
+}
+
+impl PowerMeter {
+    /// Returns the mean power between the counter's last two readings, if it is plausible.
+    pub fn update(&mut self, device: &DeviceReading) -> Option<f64> {
+        let read_ns = device.read_ns;
+        let now = device.sensors.energy_joules.map(|joules| EnergyReading { read_ns, joules });
+        // A sample repeats the last reading when there is no newer one. The last figure then holds.
+        if now != self.previous {
+            let watts = mean_watts(self.previous, now);
+            let plausible = watts.filter(|&watts| watts > 0.0 && watts <= ceiling_watts(device));
+            self.watts = plausible.map(round_to_thousandths);
+            self.previous = now;
         }
         self.watts
     }
 }
 
-pub fn ceiling_watts(reading: &DeviceReading) -> f64 {
-    let by_limit = reading.sensors.power_limit_watts.map(|limit| limit * BURST);
-    reading.power_ceiling_watts.or(by_limit).unwrap_or(MOST_WATTS)
+fn mean_watts(before: Option<EnergyReading>, now: Option<EnergyReading>) -> Option<f64> {
+    let before = before?;
+    let now = now?;
+    let elapsed_ns = now.read_ns.saturating_sub(before.read_ns);
+    Some((now.joules - before.joules) * NS_PER_SECOND / elapsed_ns as f64)
+}
+
+/// The most power that the device can draw.
+pub fn ceiling_watts(device: &DeviceReading) -> f64 {
+    let by_limit = device.sensors.power_limit_watts.map(|limit| limit * BURST_FACTOR);
+    device.power_ceiling_watts.or(by_limit).unwrap_or(MOST_WATTS)
 }

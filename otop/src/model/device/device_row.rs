@@ -1,0 +1,82 @@
+//! A whole device's figures in one interval.
+
+use std::collections::BTreeMap;
+
+use super::activity::{Activity, JobCounter};
+use super::{hardware_load, mark_as_lower_bound};
+use crate::model::load_sensor::LoadSensor;
+use crate::model::{Device, DeviceEngine, Load, Process, Source};
+use crate::sample::Text;
+
+/// Returns the row without its driver's names. `rows` are those of the device's processes.
+pub fn device_row(activity: &Activity, rows: &[Process], sensor: &mut LoadSensor) -> Device {
+    let reading = activity.reading;
+    let engines = engine_totals(activity, rows);
+    let busiest = Load::busiest(engines.values().map(|engine| engine.load));
+    let unattributed = engines.values().filter_map(DeviceEngine::unattributed_percent);
+    let mut device = Device {
+        id: reading.id.clone(),
+        name: reading.name.clone(),
+        state: reading.state,
+        integrated: reading.integrated,
+        load_percent: reading.load_percent,
+        busy_percent: busiest.busy_percent,
+        source: busiest.source,
+        unattributed_percent: unattributed.reduce(f64::max),
+        sensors: reading.sensors.clone(),
+        engines,
+        ..Device::default()
+    };
+    if rows.iter().any(|row| activity.may_hide_work(row.id)) {
+        mark_as_lower_bound(&mut device.busy_percent, &mut device.source);
+    }
+
+    if reading.from_nvml {
+        hardware_load::add_nvml_samples(&mut device, reading, rows, activity.interval.length_ns);
+    } else if rows.iter().any(Process::has_rocm_queues) {
+        hardware_load::add_sensor_beside_rocm(&mut device);
+    } else {
+        hardware_load::add_sensor(&mut device, sensor);
+    }
+
+    if let JobCounter::Scheduler = activity.job_counter {
+        let ages = activity.rings.ages;
+        device.oldest_job_ns = Some(ages.oldest_ns);
+        if activity.times_jobs() {
+            device.executing_ns = Some(ages.executing_ns);
+        }
+    }
+    if activity.times_jobs() && activity.rings.has_untimed_jobs() {
+        allow_for_user_queues(&mut device, activity);
+    }
+    device
+}
+
+fn engine_totals(activity: &Activity, rows: &[Process]) -> BTreeMap<Text, DeviceEngine> {
+    let mut totals = BTreeMap::new();
+    for engine in &activity.engines {
+        let times_ns = rows.iter().filter_map(|row| row.engines.get(engine.name)?.load.busy_ns);
+        let explained_ns = times_ns.fold(0, u64::saturating_add);
+        totals.insert(engine.name.clone(), engine.of_device(explained_ns));
+    }
+    totals
+}
+
+/// Nothing times the jobs of user queues. The load of their engines is therefore unknown,
+/// and that of the other engines is only a lower bound for the device's.
+fn allow_for_user_queues(device: &mut Device, activity: &Activity) {
+    for name in activity.rings.untimed_engines() {
+        device.engines.insert(name.clone(), DeviceEngine::default());
+    }
+    // The device's own sensor sees all work.
+    if device.source == Some(Source::Sysfs) {
+        return;
+    }
+    mark_as_lower_bound(&mut device.busy_percent, &mut device.source);
+    if device.busy_percent.is_none()
+        && let Some(sensor_percent) = activity.reading.load_percent
+    {
+        device.busy_percent = Some(sensor_percent);
+        device.source = Some(Source::Estimate);
+    }
+}

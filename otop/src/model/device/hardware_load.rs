@@ -1,0 +1,81 @@
+//! Sets the load that the hardware itself reports against what its processes explain.
+
+use crate::model::load_sensor::{LoadSensor, NOISE_PERCENT};
+use crate::model::numbers::combine_known;
+use crate::model::{Device, DeviceEngine, Load, Process, Source};
+use crate::sample::DeviceReading;
+
+/// fdinfo's name for the engine on which ROCm's queues run.
+pub const ROCM_ENGINE: &str = "compute";
+
+/// Lets the device's load sensor give the figure, if it shows clearly more than the engines.
+pub fn add_sensor(device: &mut Device, sensor: &mut LoadSensor) {
+    device.load_percent = sensor.judge(device.load_percent, device.busy_percent);
+    let Some(sensor_percent) = device.load_percent else { return };
+    match device.busy_percent {
+        Some(engines_percent) if sensor_percent > engines_percent + NOISE_PERCENT => {
+            device.unattributed_percent = Some(sensor_percent - explained_percent(device));
+        }
+        Some(_) => return,
+        None => device.unattributed_percent = None,
+    }
+    device.busy_percent = Some(sensor_percent);
+    device.source = Some(Source::Sysfs);
+}
+
+/// The work of ROCm's queues shows in no engine. So the sensor cannot be checked against the
+/// engines, any excess of it counts, and without a sensor the device's load is unknown.
+pub fn add_sensor_beside_rocm(device: &mut Device) {
+    device.engines.insert(ROCM_ENGINE.into(), DeviceEngine::default());
+    let Some(sensor_percent) = device.load_percent else {
+        device.busy_percent = None;
+        device.source = None;
+        return;
+    };
+    if device.busy_percent.is_none_or(|engines_percent| sensor_percent > engines_percent) {
+        device.unattributed_percent = Some(sensor_percent - explained_percent(device));
+        device.busy_percent = Some(sensor_percent);
+        device.source = Some(Source::Sysfs);
+    }
+}
+
+/// The part of the engines' load that belongs to known processes.
+fn explained_percent(device: &Device) -> f64 {
+    match device.busy_percent {
+        Some(busy_percent) => busy_percent - device.unattributed_percent.unwrap_or(0.0),
+        None => 0.0,
+    }
+}
+
+/// Takes the load of the device's engines from NVML.
+pub fn add_nvml_samples(
+    device: &mut Device,
+    reading: &DeviceReading,
+    rows: &[Process],
+    interval_ns: Option<u64>,
+) {
+    let mut most_unexplained = None;
+    for (name, &percent) in &reading.sampled_percent {
+        let explained: f64 =
+            rows.iter().filter_map(|row| row.engines.get(name)?.load.busy_percent).sum();
+        let excess = percent - explained;
+        let unexplained = if excess > NOISE_PERCENT { excess } else { 0.0 };
+        most_unexplained = combine_known(most_unexplained, Some(unexplained), f64::max);
+        let engine = DeviceEngine {
+            load: Load::from_nvml(percent, interval_ns),
+            unattributed_ns: Load::from_nvml(unexplained, interval_ns).busy_ns,
+            capacity: None,
+        };
+        device.engines.insert(name.clone(), engine);
+    }
+
+    let busiest = Load::busiest(device.engines.values().map(|engine| engine.load));
+    let shows_work = busiest.busy_percent.is_some_and(|percent| percent > 0.0);
+    // Idle video engines say nothing of a GPU whose main load is unknown.
+    if reading.load_percent.is_none() && !shows_work {
+        return;
+    }
+    device.busy_percent = busiest.busy_percent;
+    device.source = busiest.source;
+    device.unattributed_percent = if interval_ns.is_some() { most_unexplained } else { None };
+}

@@ -1,0 +1,92 @@
+//! A process's figures on one device in one interval.
+
+use super::activity::{Activity, JobCounter};
+use super::hardware_load::ROCM_ENGINE;
+use super::mark_as_lower_bound;
+use crate::model::rings::job_figures;
+use crate::model::{Engine, Jobs, Load, Process, Source, host};
+use crate::sample::{ContextReading, ProcessId};
+
+/// Returns the row without its running totals and its power.
+pub fn process_row(id: ProcessId, activity: &Activity) -> Process {
+    let mut row = host::new_row(id, activity.reading.id.clone(), activity.interval);
+    if id == ProcessId::KERNEL && !activity.interval.processes.contains_key(&id) {
+        row.name = Some(ProcessId::KERNEL_NAME.into());
+    }
+
+    for engine in &activity.engines {
+        row.engines.insert(engine.name.clone(), engine.of_process(id));
+    }
+    row.show_busiest_engine();
+    if activity.may_hide_work(id) {
+        mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
+    }
+
+    if let Some(owner) = activity.clients.owners.get(&id) {
+        row.memory_bytes = owner.memory_bytes;
+        row.memory_is_estimate = owner.shares_memory;
+        row.memory_regions = owner.regions.clone();
+    }
+    if let Some(context) = activity.contexts.get(&id) {
+        add_context(&mut row, context, activity.interval.length_ns);
+    }
+    add_untimed_jobs(&mut row, activity);
+    add_job_counts(&mut row, activity);
+    row
+}
+
+/// Adds the work outside DRM: NVML's samples, and ROCm's queues.
+fn add_context(row: &mut Process, context: &ContextReading, interval_ns: Option<u64>) {
+    row.kind = Some(context.kind);
+    row.gpu_instance = context.gpu_instance;
+    row.queues = context.queues;
+    // KFD and fdinfo may count the same buffers, so their figures are not added up.
+    row.memory_bytes = row.memory_bytes.max(context.memory_bytes);
+    for (name, &percent) in context.sampled_percent.iter().flatten() {
+        let load = Load::from_nvml(percent, interval_ns);
+        row.engines.insert(name.clone(), Engine { load, ..Engine::default() });
+    }
+    row.show_busiest_engine();
+    if row.has_rocm_queues() {
+        // What can be measured is only a part of its work.
+        row.engines.insert(ROCM_ENGINE.into(), Engine::default());
+        mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
+    }
+}
+
+/// Adds the jobs of the rings that give no engine time.
+fn add_untimed_jobs(row: &mut Process, activity: &Activity) {
+    for (name, totals) in activity.rings.untimed_jobs_of(row.id) {
+        let engine = row.engines.entry(name.clone()).or_default();
+        engine.jobs = job_figures(Some(totals), activity.interval);
+        if activity.times_jobs() {
+            // These jobs are a user queue's, and their time is missing from the engine's.
+            engine.load = Load::default();
+            mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
+        }
+    }
+}
+
+fn add_job_counts(row: &mut Process, activity: &Activity) {
+    row.executing_ns = activity.rings.executing_ns.get(&row.id).copied().unwrap_or(0);
+    match &activity.job_counter {
+        JobCounter::Scheduler => add_traced_jobs(row, activity),
+        JobCounter::Requests => {
+            add_traced_jobs(row, activity);
+            row.cpu_wait_ns = Some(activity.cpu_waits_ns.get(&row.id).copied().unwrap_or(0));
+        }
+        JobCounter::SubmitCalls(submits) => {
+            let calls = submits.get(&row.id).copied().unwrap_or(0);
+            row.jobs = Jobs { jobs: Some(calls), ..Jobs::default() };
+            row.jobs_source = Some(Source::Estimate);
+        }
+        JobCounter::Nothing => {}
+    }
+}
+
+fn add_traced_jobs(row: &mut Process, activity: &Activity) {
+    row.jobs = job_figures(activity.rings.jobs.get(&row.id), activity.interval);
+    if row.jobs.jobs.is_some() {
+        row.jobs_source = Some(Source::Ebpf);
+    }
+}
