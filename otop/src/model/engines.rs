@@ -1,28 +1,30 @@
-//! The one rule that picks a source for each engine. Sources are never added up.
+//! The one rule that picks a source for each engine's time. Sources are never added up.
 //!
-//! An engine whose rings the probes have seen is eBPF's, and any other is
-//! fdinfo's. While a ring executes jobs of unknown owners, fdinfo stands in for
-//! the processes that it can speak for.
+//! The time comes from eBPF if the probes have seen the engine's rings, and otherwise from
+//! fdinfo. While a ring executes jobs of unknown owners, fdinfo stands in for the processes
+//! whose clients it shows.
 //!
 //! An engine's percentages are of all its units together, and never add up to more than 100.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::clients::ClientTotals;
-use super::rings::{EngineTotals, RingTotals, Unit};
-use super::{DeviceEngine, Engine, Interval, Jobs, Load, Source};
+use super::numbers::percent_in_thousandths;
+use super::rings::{EngineTotals, RingTotals, Unit, Work, job_figures};
+use super::{DeviceEngine, Engine, Interval, Load, Source};
 use crate::drivers::Driver;
-use crate::sample::{DeviceReading, JobTotals, ProcessId, Text};
+use crate::sample::{DeviceReading, ProcessId, Text};
 
-/// Counters are read a moment apart, so their sum can exceed the interval by this part of it.
+/// Counters are read a moment apart, so their sum can exceed the interval by this fraction.
 const READING_SKEW: f64 = 0.02;
 
-/// The engines that a device is known to have. An idle one is in no record.
+/// The engines that a device is known to have. They are remembered, because an idle engine
+/// shows in no record.
 #[derive(Default)]
 pub struct KnownEngines {
-    /// With the units whose rings the probes have seen.
+    /// The engines whose rings the probes have seen, with the units behind those rings.
     traced: BTreeMap<Text, BTreeSet<Unit>>,
-    /// fdinfo's engines, with the number of units that it states.
+    /// The engines that fdinfo has listed, with the number of units that it states.
     capacities: BTreeMap<Text, u64>,
 }
 
@@ -30,15 +32,23 @@ pub struct KnownEngines {
 pub struct EngineView<'a> {
     pub name: &'a Text,
     capacity: u64,
-    traced: bool,
-    /// The times of several processes may be of rings that share a unit.
+    /// Its time comes from eBPF.
+    is_traced: bool,
+    /// The times of several processes may be those of rings that share a unit.
     may_overlap: bool,
-    /// What the processes' times add up to, over what the engine can do in the interval.
-    /// It is at least 1.
-    excess: f64,
+    /// The sum of the processes' times, divided by the most that the engine can do in the
+    /// interval. It is 1 if the sum is no more than that.
+    overload: f64,
+    /// `None` if none of its rings had a job in the interval.
     rings: Option<&'a EngineTotals>,
     clients: &'a ClientTotals,
     interval: &'a Interval<'a>,
+}
+
+/// A process's time on an engine, as its best source has it.
+struct Measured {
+    busy_ns: u64,
+    source: Source,
 }
 
 impl KnownEngines {
@@ -52,161 +62,191 @@ impl KnownEngines {
         }
     }
 
-    /// No source is sure to know of every unit, so the highest count is the best.
-    fn capacity(&self, name: &Text, device: Option<&DeviceReading>) -> u64 {
-        let seen = self.traced.get(name).map_or(1, |units| units.len() as u64);
-        let by_sysfs = device.and_then(|device| device.engine_units.get(name));
-        self.capacities.get(name).into_iter().chain(by_sysfs).copied().fold(seen, u64::max)
-    }
-
+    /// Returns a view of each engine, in the order of their names.
     pub fn views<'a>(
         &'a self,
         driver: &Driver,
-        device: Option<&DeviceReading>,
+        device: &DeviceReading,
         rings: &'a RingTotals,
         clients: &'a ClientTotals,
         interval: &'a Interval,
     ) -> Vec<EngineView<'a>> {
-        let traced = || self.traced.keys().filter(|_| interval.coverage.scheduler);
-        // Rings under names of their own replace fdinfo's engines, or the same
-        // work would show twice.
-        let names_agree = driver.names_engines(traced().map(|name| &**name))
-            || traced().all(|name| self.capacities.contains_key(name));
-        let names: BTreeSet<_> =
-            traced().chain(self.capacities.keys().filter(|_| names_agree)).collect();
-        let view = |name: &'a Text| {
+        let mut views = Vec::new();
+        for name in self.names(driver, interval) {
             let mut view = EngineView {
                 name,
                 capacity: self.capacity(name, device),
-                traced: interval.coverage.scheduler && self.traced.contains_key(name),
+                is_traced: interval.coverage.scheduler && self.traced.contains_key(name),
                 may_overlap: false,
-                excess: 1.0,
+                overload: 1.0,
                 rings: rings.engines.get(name),
                 clients,
                 interval,
             };
-            let claims = view.claims_ns();
-            let claimed_ns = claims.iter().copied().fold(0, u64::saturating_add);
-            view.excess = view.share_of_engine(claimed_ns).max(1.0);
-            view.may_overlap = if view.traced {
-                view.rings.is_some_and(EngineTotals::may_overlap)
-            } else {
-                driver.has_shared_rings(name) && claims.len() > 1
-            };
-            view
-        };
-        names.into_iter().map(view).collect()
+            view.assess_overlap(driver);
+            views.push(view);
+        }
+        views
+    }
+
+    fn names(&self, driver: &Driver, interval: &Interval) -> BTreeSet<&Text> {
+        let mut names = BTreeSet::new();
+        if interval.coverage.scheduler {
+            names.extend(self.traced.keys());
+        }
+        // Where the rings have names of their own, they replace fdinfo's engines.
+        // The same work would otherwise show twice.
+        let fdinfo_has_same_names = driver.names_engines(names.iter().map(|&name| &**name))
+            || names.iter().all(|&name| self.capacities.contains_key(name));
+        if fdinfo_has_same_names {
+            names.extend(self.capacities.keys());
+        }
+        names
+    }
+
+    /// No source is sure to know of every unit, so the highest count is the best.
+    fn capacity(&self, name: &Text, device: &DeviceReading) -> u64 {
+        let by_probes = self.traced.get(name).map_or(1, |units| units.len() as u64);
+        let by_fdinfo = self.capacities.get(name).copied().unwrap_or(0);
+        let by_sysfs = device.engine_units.get(name).copied().unwrap_or(0);
+        by_probes.max(by_fdinfo).max(by_sysfs)
     }
 }
 
 impl EngineView<'_> {
+    /// One process's use of the engine.
     pub fn of_process(&self, id: ProcessId) -> Engine {
-        let load = match self.measured(id) {
-            Some((busy_ns, source)) => self.fitted_load(busy_ns, source),
-            None => Load::default(),
-        };
-        if !self.traced {
-            return Engine { load, ..Engine::default() };
+        let mut engine = Engine::default();
+        if let Some(measured) = self.measure(id) {
+            engine.load = self.process_load(measured);
         }
-        let share = self.rings.and_then(|rings| rings.owners.get(&id));
-        Engine { load, jobs: jobs(share.map(|share| &share.jobs), self.interval) }
-    }
-
-    /// `explained_ns`: the sum over the processes.
-    pub fn of_device(&self, explained_ns: u64) -> DeviceEngine {
-        let mut engine = DeviceEngine { capacity: Some(self.capacity), ..DeviceEngine::default() };
-        if self.traced {
-            // Whichever way an overlap was split, the parts add up to the true whole.
-            let whole = self.rings.map(EngineTotals::whole).unwrap_or_default();
-            let is_estimate = whole.is_guesswork() || self.counts_time_twice();
-            let busy_ns = self.without_overlap(whole.busy_ns);
-            engine.load =
-                self.load(busy_ns, if is_estimate { Source::Estimate } else { Source::Ebpf });
-            engine.unattributed_ns = match engine.load.busy_ns {
-                Some(busy_ns) if self.unowned_ns() > 0 => {
-                    Some(busy_ns.saturating_sub(explained_ns))
-                }
-                known => known.map(|_| 0),
-            };
-            return engine;
+        if self.is_traced {
+            engine.jobs = job_figures(self.traced_work(id).map(|work| &work.jobs), self.interval);
         }
-        let times = Vec::from_iter(self.clients.owners.keys().map(|&id| self.counted_ns(id)));
-        let unknown = times.iter().filter(|time| time.is_none()).count();
-        if unknown > 0 && unknown == times.len() {
-            return engine;
-        }
-        // The sum of what can be seen is a lower bound, and one over shared rings an upper bound.
-        let sees_all = unknown == 0 && self.interval.coverage.all_processes;
-        let source = if sees_all && !self.may_overlap { Source::Fdinfo } else { Source::Estimate };
-        engine.load = self.load(explained_ns, source);
         engine
     }
 
-    /// A process's time as its best source has it.
-    fn measured(&self, id: ProcessId) -> Option<(u64, Source)> {
-        let counted_ns = self.counted_ns(id);
-        if !self.traced {
-            return Some((counted_ns?, Source::Fdinfo));
+    /// The engine as a whole. `explained_ns` is the sum of the processes' times on it.
+    pub fn of_device(&self, explained_ns: u64) -> DeviceEngine {
+        let capacity = Some(self.capacity);
+        if !self.is_traced {
+            let load = self.whole_by_fdinfo(explained_ns);
+            return DeviceEngine { load, unattributed_ns: None, capacity };
         }
-        let share = self.rings.and_then(|rings| rings.owners.get(&id));
-        let traced_ns = share.map_or(0, |share| share.busy_ns);
+        let load = self.whole_by_ebpf();
+        let unattributed_ns = load.busy_ns.map(|busy_ns| {
+            if self.has_unowned_work() { busy_ns.saturating_sub(explained_ns) } else { 0 }
+        });
+        DeviceEngine { load, unattributed_ns, capacity }
+    }
+
+    fn whole_by_ebpf(&self) -> Load {
+        // Whichever way an overlap was split, the parts add up to the true whole.
+        let whole = self.rings.map(EngineTotals::whole).unwrap_or_default();
+        let is_estimate = whole.is_guesswork() || self.counts_time_twice();
+        let source = if is_estimate { Source::Estimate } else { Source::Ebpf };
+        self.load(self.without_overlap(whole.busy_ns), source)
+    }
+
+    fn whole_by_fdinfo(&self, explained_ns: u64) -> Load {
+        let owners = &self.clients.owners;
+        let unread = owners.keys().filter(|&&id| self.fdinfo_ns(id).is_none()).count();
+        if unread > 0 && unread == owners.len() {
+            return Load::default();
+        }
+        // A sum that lacks some processes is a lower bound. One over shared rings is an upper bound.
+        let sees_all = unread == 0 && self.interval.coverage.all_processes;
+        let source = if sees_all && !self.may_overlap { Source::Fdinfo } else { Source::Estimate };
+        self.load(explained_ns, source)
+    }
+
+    /// Works out `may_overlap` and `overload` from the processes' times.
+    fn assess_overlap(&mut self, driver: &Driver) {
+        let mut owners: BTreeSet<ProcessId> = self.clients.owners.keys().copied().collect();
+        if let Some(rings) = self.rings {
+            owners.extend(rings.owners.keys());
+        }
+        let mut busy_owners = 0;
+        let mut sum_ns: u64 = 0;
+        for measured in owners.into_iter().filter_map(|id| self.measure(id)) {
+            if measured.busy_ns > 0 {
+                busy_owners += 1;
+                sum_ns = sum_ns.saturating_add(measured.busy_ns);
+            }
+        }
+        self.overload = self.fraction_of_engine(sum_ns).max(1.0);
+        self.may_overlap = if self.is_traced {
+            self.rings.is_some_and(EngineTotals::may_overlap)
+        } else {
+            busy_owners > 1 && driver.has_shared_rings(self.name)
+        };
+    }
+
+    fn measure(&self, id: ProcessId) -> Option<Measured> {
+        let fdinfo_ns = self.fdinfo_ns(id);
+        if !self.is_traced {
+            return Some(Measured { busy_ns: fdinfo_ns?, source: Source::Fdinfo });
+        }
+        let work = self.traced_work(id);
+        let traced_ns = work.map_or(0, |work| work.busy_ns);
         let was_split = self.rings.is_some_and(|rings| rings.was_split);
-        if let Some(counted_ns) = counted_ns
-            && self.unowned_ns() > 0
-            && counted_ns > traced_ns
+
+        // What fdinfo has beyond the traced time is the process's part of the unowned work.
+        if let Some(fdinfo_ns) = fdinfo_ns
+            && self.has_unowned_work()
+            && fdinfo_ns > traced_ns
         {
-            return Some((counted_ns, if was_split { Source::Estimate } else { Source::Fdinfo }));
+            let source = if was_split { Source::Estimate } else { Source::Fdinfo };
+            return Some(Measured { busy_ns: fdinfo_ns, source });
         }
-        let is_estimate =
-            share.is_some_and(|share| share.is_guesswork() || (was_split && share.busy_ns > 0));
-        Some((traced_ns, if is_estimate { Source::Estimate } else { Source::Ebpf }))
+        let is_estimate = work.is_some_and(Work::is_guesswork) || (was_split && traced_ns > 0);
+        let source = if is_estimate { Source::Estimate } else { Source::Ebpf };
+        Some(Measured { busy_ns: traced_ns, source })
     }
 
-    /// The times of the processes that have any.
-    fn claims_ns(&self) -> Vec<u64> {
-        let traced = self.rings.into_iter().flat_map(|rings| rings.owners.keys());
-        let owners: BTreeSet<_> = traced.chain(self.clients.owners.keys()).collect();
-        let times = owners.into_iter().filter_map(|&id| self.measured(id));
-        times.map(|(busy_ns, _)| busy_ns).filter(|&busy_ns| busy_ns > 0).collect()
+    fn traced_work(&self, id: ProcessId) -> Option<&Work> {
+        self.rings?.owners.get(&id)
     }
 
-    /// By fdinfo. Some drivers leave out an engine that the client has not used.
-    fn counted_ns(&self, id: ProcessId) -> Option<u64> {
-        let owned = self.clients.owners.get(&id)?;
-        if owned.is_partly_unread {
+    fn fdinfo_ns(&self, id: ProcessId) -> Option<u64> {
+        let owner = self.clients.owners.get(&id)?;
+        if owner.is_partly_unread {
             return None;
         }
-        owned.busy.get(self.name).copied().unwrap_or(Some(0))
-    }
-
-    fn unowned_ns(&self) -> u64 {
-        self.rings.map_or(0, |rings| rings.unowned.busy_ns)
-    }
-
-    /// fdinfo counts a job's time on its ring, also while another ring has the hardware.
-    fn counts_time_twice(&self) -> bool {
-        self.may_overlap && self.excess > 1.0 + READING_SKEW && !self.interval.keeps_overlap
-    }
-
-    /// Where nothing says how an overlap is to be split, all give up the same part.
-    fn without_overlap(&self, busy_ns: u64) -> u64 {
-        if self.counts_time_twice() { (busy_ns as f64 / self.excess) as u64 } else { busy_ns }
-    }
-
-    /// A time that is only reported late stays whole, so that sums over intervals are right.
-    fn fitted_load(&self, busy_ns: u64, source: Source) -> Load {
-        let is_cut = self.counts_time_twice() && busy_ns > 0;
-        let source = if is_cut { Source::Estimate } else { source };
-        let mut load = self.load(self.without_overlap(busy_ns), source);
-        if load.busy_percent.is_some() {
-            load.busy_percent = Some(percent(self.share_of_engine(busy_ns) / self.excess));
+        match owner.engine_times.get(self.name) {
+            Some(&busy_ns) => busy_ns,
+            // Some drivers leave out an engine that the client has not used.
+            None => Some(0),
         }
-        load
     }
 
-    fn share_of_engine(&self, busy_ns: u64) -> f64 {
-        let length_ns = self.interval.length_ns.unwrap_or(u64::MAX);
-        busy_ns as f64 / length_ns as f64 / self.capacity as f64
+    fn has_unowned_work(&self) -> bool {
+        self.rings.is_some_and(|rings| rings.unowned.busy_ns > 0)
+    }
+
+    /// fdinfo counts a job's time on its ring even while another ring has the hardware.
+    fn counts_time_twice(&self) -> bool {
+        self.may_overlap && self.overload > 1.0 + READING_SKEW && !self.interval.keeps_overlap
+    }
+
+    /// Where nothing says how an overlap is to be split, all times shrink by the same factor.
+    fn without_overlap(&self, busy_ns: u64) -> u64 {
+        if self.counts_time_twice() { (busy_ns as f64 / self.overload) as u64 } else { busy_ns }
+    }
+
+    /// The percentage always shrinks to fit the engine, but the time only for an overlap.
+    /// A time that was merely reported late stays whole, so that sums over intervals are right.
+    fn process_load(&self, measured: Measured) -> Load {
+        if self.interval.length_ns.is_none() {
+            return Load::default();
+        }
+        let is_shrunk = self.counts_time_twice() && measured.busy_ns > 0;
+        Load {
+            busy_ns: Some(self.without_overlap(measured.busy_ns)),
+            busy_percent: Some(percent(self.fraction_of_engine(measured.busy_ns) / self.overload)),
+            source: Some(if is_shrunk { Source::Estimate } else { measured.source }),
+            sampled: false,
+        }
     }
 
     fn load(&self, busy_ns: u64, source: Source) -> Load {
@@ -215,42 +255,19 @@ impl EngineView<'_> {
         }
         Load {
             busy_ns: Some(busy_ns),
-            busy_percent: Some(percent(self.share_of_engine(busy_ns))),
+            busy_percent: Some(percent(self.fraction_of_engine(busy_ns))),
             source: Some(source),
             sampled: false,
         }
     }
-}
 
-/// To three decimals.
-fn percent(share: f64) -> f64 {
-    (share.min(1.0) * 1e5).round() / 1e3
-}
-
-/// For jobs that the probes watch, so that no totals means no jobs.
-pub fn jobs(totals: Option<&JobTotals>, interval: &Interval) -> Jobs {
-    if interval.length_ns.is_none() {
-        return Jobs::default();
-    }
-    Jobs {
-        jobs: Some(totals.map_or(0, |totals| totals.submitted)),
-        finished_jobs: Some(totals.map_or(0, |totals| totals.finished)),
-        // A job that bypasses the scheduler has no start.
-        wait_ns: totals.map_or(Some(0), |totals| {
-            (totals.finished == 0 || totals.waits != Default::default()).then_some(totals.wait_ns)
-        }),
-        wait_p99_ns: totals.and_then(|totals| totals.waits.percentile_ns(99)),
-        latency_p50_ns: totals.and_then(|totals| totals.latency.percentile_ns(50)),
-        latency_p99_ns: totals.and_then(|totals| totals.latency.percentile_ns(99)),
+    /// A time as a fraction of what all the engine's units can do in the interval.
+    fn fraction_of_engine(&self, busy_ns: u64) -> f64 {
+        let Some(length_ns) = self.interval.length_ns else { return 0.0 };
+        busy_ns as f64 / length_ns as f64 / self.capacity as f64
     }
 }
 
-/// A process's or device's one figure: engines run side by side, so never a sum.
-pub fn busiest(loads: impl Iterator<Item = Load>) -> Load {
-    let known = loads.filter(|load| load.busy_percent.is_some());
-    let order = |a: &Load, b: &Load| {
-        let percent = |load: &Load| load.busy_percent.unwrap_or(0.0);
-        percent(a).total_cmp(&percent(b)).then(b.source.cmp(&a.source))
-    };
-    known.max_by(order).unwrap_or_default()
+fn percent(fraction: f64) -> f64 {
+    percent_in_thousandths(fraction.min(1.0))
 }

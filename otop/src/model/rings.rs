@@ -1,139 +1,200 @@
-//! A device's scheduler totals, regrouped from rings and submitters into
-//! engines and owners.
+//! What the probes say of a device in one interval, regrouped from rings and submitters
+//! into engines and owners.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Records;
-use crate::drivers::{Driver, Hardware, Scheduling};
-use crate::sample::{Coverage, JobTotals, ProcessId, RingDoubt, RingUsage, Text};
+use otop_common::histogram::Histogram;
 
-/// A time is exact while less of it is guessed than a thousandth, or than this for each job.
-const TOLERANCE_A_JOB_NS: u64 = 5_000;
+use super::{Interval, Jobs, Records};
+use crate::drivers::{Driver, Hardware, Scheduling};
+use crate::sample::{Ages, Coverage, JobTotals, ProcessId, RingDoubt, RingUsage, Text};
+
+/// A time still counts as exact if one part in this many is guessed.
+const TOLERATED_GUESS_DIVISOR: u64 = 1_000;
+/// It also counts as exact if this much is guessed for each job.
+const TOLERATED_GUESS_PER_JOB_NS: u64 = 5_000;
 
 #[derive(Default)]
 pub struct RingTotals {
-    /// Empty unless the rings are in order: only then is their time engine time.
+    /// The engines whose rings execute in order. Only there is a job's time engine time.
     pub engines: BTreeMap<Text, EngineTotals>,
+    /// Each process's jobs on all rings.
     pub jobs: BTreeMap<ProcessId, JobTotals>,
-    /// By process and engine, the jobs of the rings that give no engine time.
-    pub untimed: BTreeMap<(ProcessId, Text), JobTotals>,
-    /// How long a process's longest job has been executing.
+    /// The jobs of the rings that give no engine time, by process and engine.
+    untimed_jobs: BTreeMap<(ProcessId, Text), JobTotals>,
+    /// The highest ages among the jobs in flight, over all rings.
+    pub ages: Ages,
+    /// How long each process's longest job has been executing.
     pub executing_ns: BTreeMap<ProcessId, u64>,
-    /// How long a process's jobs were on a ring while other rings had the hardware.
+    /// How long each process's jobs were on a ring while other rings had the hardware.
     pub yielded_ns: BTreeMap<ProcessId, u64>,
 }
 
 /// A piece of an engine's hardware, which works beside the other pieces.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
+    /// Several rings take turns on it.
     Shared(Hardware),
+    /// Only the ring of this name feeds it.
     OfOneRing(Text),
 }
 
 #[derive(Default)]
 pub struct EngineTotals {
-    pub owners: BTreeMap<ProcessId, Share>,
+    pub owners: BTreeMap<ProcessId, Work>,
     /// The work of jobs from before the watch began.
-    pub unowned: Share,
+    pub unowned: Work,
     pub units: BTreeSet<Unit>,
     /// Several rings were busy at once on one unit, and that time was split among them.
     pub was_split: bool,
-    /// The rings that were busy and that share their unit.
-    shared_rings: BTreeSet<u64>,
+    /// The ids of the rings that were busy and that share their unit.
+    busy_shared_rings: BTreeSet<u64>,
 }
 
+/// What some jobs did on an engine.
 #[derive(Default)]
-pub struct Share {
-    /// Without what it yielded to other rings.
+pub struct Work {
+    /// Their time, without what they yielded to other rings.
     pub busy_ns: u64,
+    /// How much of their time no event vouches for.
     guessed_ns: u64,
     pub jobs: JobTotals,
 }
 
-impl Share {
+impl Work {
     fn add(&mut self, busy_ns: u64, guessed_ns: u64, jobs: &JobTotals) {
         self.busy_ns = self.busy_ns.saturating_add(busy_ns);
         self.guessed_ns = self.guessed_ns.saturating_add(guessed_ns);
         self.jobs.add(jobs);
     }
 
+    /// Whether so much of the time is guessed that it is only an estimate.
     pub fn is_guesswork(&self) -> bool {
-        let for_its_jobs_ns = self.jobs.finished.saturating_mul(TOLERANCE_A_JOB_NS);
-        self.guessed_ns > for_its_jobs_ns.max(self.busy_ns / 1_000)
+        let tolerated_by_time_ns = self.busy_ns / TOLERATED_GUESS_DIVISOR;
+        let tolerated_by_jobs_ns = self.jobs.finished.saturating_mul(TOLERATED_GUESS_PER_JOB_NS);
+        self.guessed_ns > tolerated_by_time_ns.max(tolerated_by_jobs_ns)
     }
 }
 
 impl EngineTotals {
-    pub fn whole(&self) -> Share {
-        let mut whole = Share::default();
-        for share in self.owners.values().chain([&self.unowned]) {
-            whole.busy_ns = whole.busy_ns.saturating_add(share.busy_ns);
-            whole.guessed_ns = whole.guessed_ns.saturating_add(share.guessed_ns);
-            whole.jobs.finished = whole.jobs.finished.saturating_add(share.jobs.finished);
+    /// The work of all owners, known or not. Of the jobs it has only the number that finished.
+    pub fn whole(&self) -> Work {
+        let mut whole = Work::default();
+        for work in self.owners.values().chain([&self.unowned]) {
+            whole.busy_ns = whole.busy_ns.saturating_add(work.busy_ns);
+            whole.guessed_ns = whole.guessed_ns.saturating_add(work.guessed_ns);
+            whole.jobs.finished = whole.jobs.finished.saturating_add(work.jobs.finished);
         }
         whole
     }
 
+    /// Whether two of its rings may have been busy on one unit at the same time.
     pub fn may_overlap(&self) -> bool {
-        self.shared_rings.len() > 1
+        self.busy_shared_rings.len() > 1
     }
 }
 
 impl RingTotals {
     pub fn new(records: &Records, driver: &Driver, coverage: Coverage) -> Self {
-        let doubts = records.ring_doubts.iter();
-        let mut doubts: HashMap<_, _> =
-            doubts.map(|doubt| ((doubt.submitter, doubt.ring_id), *doubt)).collect();
+        let mut doubts = HashMap::new();
+        for &doubt in &records.ring_doubts {
+            doubts.insert((doubt.submitter, doubt.ring_id), doubt);
+        }
+        let goes_by_marks = driver.goes_by_marks(coverage);
+
         let mut totals = Self::default();
         for usage in &records.rings {
-            let owner = usage.submitter.account(driver.goes_by_marks(coverage));
+            let owner = usage.submitter.account(goes_by_marks);
+            totals.ages.add(usage.ages);
             if let Some(owner) = owner {
                 totals.jobs.entry(owner).or_default().add(&usage.jobs);
             }
             if driver.scheduling_of(&usage.ring) != Scheduling::InOrder {
-                if let Some(key) = owner.zip(driver.engine_of(&usage.ring).map(Text::from)) {
-                    totals.untimed.entry(key).or_default().add(&usage.jobs);
-                }
+                totals.add_untimed(usage, owner, driver);
             } else if !coverage.untimed {
                 let doubt = doubts.remove(&(usage.submitter, usage.ring_id));
-                totals.charge(usage, doubt, owner, driver);
+                totals.add_engine_time(usage, doubt, owner, driver);
             }
         }
         totals
     }
 
-    fn charge(
+    fn add_untimed(&mut self, usage: &RingUsage, owner: Option<ProcessId>, driver: &Driver) {
+        let Some(owner) = owner else { return };
+        let Some(engine) = driver.engine_of(&usage.ring) else { return };
+        self.untimed_jobs.entry((owner, engine.into())).or_default().add(&usage.jobs);
+    }
+
+    fn add_engine_time(
         &mut self,
         usage: &RingUsage,
         doubt: Option<&RingDoubt>,
         owner: Option<ProcessId>,
         driver: &Driver,
     ) {
-        let name = driver.engine_or_ring(&usage.ring);
-        let engine = self.engines.entry(name).or_default();
-        // The probes go by a ring's name alone, so it is the driver that says whether it shares.
+        let engine = self.engines.entry(driver.engine_or_ring(&usage.ring)).or_default();
+        // The probes work out a yield from a ring's name alone, without knowing its driver.
+        // It counts only if this driver's ring of that name does share its hardware.
         let mut yielded_ns = 0;
         if let Some(shared) = driver.sharing(&usage.ring) {
             yielded_ns = doubt.map_or(0, |doubt| doubt.yielded_ns.min(usage.busy_ns));
             engine.was_split |= yielded_ns > 0;
             engine.units.insert(Unit::Shared(shared.hardware));
             if usage.busy_ns > 0 {
-                engine.shared_rings.insert(usage.ring_id);
+                engine.busy_shared_rings.insert(usage.ring_id);
             }
         } else {
             engine.units.insert(Unit::OfOneRing(usage.ring.clone()));
         }
-        let share = match owner {
-            Some(owner) => {
-                let longest_ns = self.executing_ns.entry(owner).or_default();
-                *longest_ns = usage.ages.executing_ns.max(*longest_ns);
-                let total_ns = self.yielded_ns.entry(owner).or_default();
-                *total_ns = total_ns.saturating_add(yielded_ns);
-                engine.owners.entry(owner).or_default()
-            }
-            None => &mut engine.unowned,
-        };
+
+        let busy_ns = usage.busy_ns - yielded_ns;
         let guessed_ns = doubt.map_or(0, |doubt| doubt.guessed_ns);
-        share.add(usage.busy_ns - yielded_ns, guessed_ns, &usage.jobs);
+        let Some(owner) = owner else {
+            engine.unowned.add(busy_ns, guessed_ns, &usage.jobs);
+            return;
+        };
+        engine.owners.entry(owner).or_default().add(busy_ns, guessed_ns, &usage.jobs);
+        let longest_ns = self.executing_ns.entry(owner).or_default();
+        *longest_ns = usage.ages.executing_ns.max(*longest_ns);
+        let all_yielded_ns = self.yielded_ns.entry(owner).or_default();
+        *all_yielded_ns = all_yielded_ns.saturating_add(yielded_ns);
+    }
+
+    pub fn has_untimed_jobs(&self) -> bool {
+        !self.untimed_jobs.is_empty()
+    }
+
+    /// The engines that had jobs without engine time. A name can come more than once.
+    pub fn untimed_engines(&self) -> impl Iterator<Item = &Text> {
+        self.untimed_jobs.keys().map(|(_, engine)| engine)
+    }
+
+    /// A process's jobs without engine time, by engine.
+    pub fn untimed_jobs_of(&self, process: ProcessId) -> impl Iterator<Item = (&Text, &JobTotals)> {
+        let first_key = (process, Text::default());
+        self.untimed_jobs
+            .range(first_key..)
+            .take_while(move |((owner, _), _)| *owner == process)
+            .map(|((_, engine), jobs)| (engine, jobs))
+    }
+}
+
+/// The figures for jobs that the probes watch. Without totals, there were no jobs.
+pub fn job_figures(totals: Option<&JobTotals>, interval: &Interval) -> Jobs {
+    if interval.length_ns.is_none() {
+        return Jobs::default();
+    }
+    let Some(totals) = totals else {
+        return Jobs { jobs: Some(0), finished_jobs: Some(0), wait_ns: Some(0), ..Jobs::default() };
+    };
+    // A job that bypasses the scheduler has no start, so it finishes without a wait on record.
+    let knows_waits = totals.finished == 0 || totals.waits != Histogram::default();
+    Jobs {
+        jobs: Some(totals.submitted),
+        finished_jobs: Some(totals.finished),
+        wait_ns: knows_waits.then_some(totals.wait_ns),
+        wait_p99_ns: totals.waits.percentile_ns(99),
+        latency_p50_ns: totals.latency.percentile_ns(50),
+        latency_p99_ns: totals.latency.percentile_ns(99),
     }
 }
