@@ -1,0 +1,159 @@
+//! Sums a recording's single jobs up into each submitter's totals on each ring.
+//!
+//! This runs once for every job of a file, so it works on the raw timeline. Like the probes'
+//! totals, the result leaves a ring's engine and a job's owner to the model.
+
+use foldhash::HashMap;
+
+use super::{Part, overlap};
+use crate::sample::{Ages, Job, JobTotals, Outcome, Ring, RingDoubt, RingUsage, Sample, Submitter};
+
+#[derive(Default)]
+pub struct JobSums {
+    usages: HashMap<(Submitter, Ring), Usage>,
+    has_jobs: bool,
+    /// The end of some job was seen, or may yet be.
+    has_ends: bool,
+}
+
+/// What one submitter did on one ring.
+#[derive(Default)]
+struct Usage {
+    busy_ns: u64,
+    /// The part of `busy_ns` that goes to other rings on the same hardware.
+    yielded_ns: u64,
+    /// The part of `busy_ns` that no event vouches for.
+    guessed_ns: u64,
+    jobs: JobTotals,
+    ages: Ages,
+}
+
+/// A job's indexes into its block's owners and rings. They are cheaper to hash than the names.
+#[derive(PartialEq, Eq, Hash)]
+struct UsageIndex {
+    owner: u32,
+    ring: u32,
+}
+
+impl UsageIndex {
+    fn of(job: &Job) -> Self {
+        Self { owner: job.owner, ring: job.ring }
+    }
+}
+
+impl JobSums {
+    pub fn add(&mut self, block: &Sample, part: &Part) {
+        if part.is_empty() {
+            return;
+        }
+        let timeline = &block.timeline;
+        let mut usages: HashMap<UsageIndex, Usage> = HashMap::default();
+        for job in &timeline.jobs {
+            if touches(job, part) {
+                self.has_jobs = true;
+                self.has_ends |= job.outcome != Outcome::Vanished || job.carried;
+                usages.entry(UsageIndex::of(job)).or_default().add_job(job, part);
+            }
+        }
+        for (index, yielded_ns) in overlap::yields(block, &part.span) {
+            if let Some(usage) = usages.get_mut(&UsageIndex::of(&timeline.jobs[index])) {
+                usage.yielded_ns = usage.yielded_ns.saturating_add(yielded_ns);
+            }
+        }
+
+        for (index, usage) in usages {
+            let submitter = timeline.owners[index.owner as usize].submitter;
+            let ring = timeline.rings[index.ring as usize].clone();
+            self.usages.entry((submitter, ring)).or_default().add(&usage);
+        }
+    }
+
+    pub fn write_to(self, sample: &mut Sample) {
+        // A trace that has begun on only some CPUs can show jobs, and none of their ends.
+        if self.has_jobs && !self.has_ends {
+            sample.coverage.untimed = true;
+        }
+        for ((submitter, ring), usage) in self.usages {
+            if usage.yielded_ns > 0 || usage.guessed_ns > 0 {
+                sample.ring_doubts.push(RingDoubt {
+                    submitter,
+                    device: ring.device.clone(),
+                    ring_id: ring.id,
+                    yielded_ns: usage.yielded_ns,
+                    guessed_ns: usage.guessed_ns,
+                });
+            }
+            sample.rings.push(RingUsage {
+                submitter,
+                device: ring.device,
+                ring_id: ring.id,
+                ring: ring.name,
+                busy_ns: usage.busy_ns,
+                jobs: usage.jobs,
+                ages: usage.ages,
+            });
+        }
+    }
+}
+
+/// A job that is still in flight ends later than any time.
+fn end_ns(job: &Job, part: &Part) -> u64 {
+    job.done_ns.map_or(u64::MAX, |done_ns| part.time_in_block(done_ns))
+}
+
+/// Whether the job was in flight at any time in the part.
+fn touches(job: &Job, part: &Part) -> bool {
+    end_ns(job, part) >= part.span.start
+        && job.first_ns().is_none_or(|first_ns| first_ns < part.span.end)
+}
+
+impl Usage {
+    fn add(&mut self, other: &Self) {
+        self.busy_ns = self.busy_ns.saturating_add(other.busy_ns);
+        self.yielded_ns = self.yielded_ns.saturating_add(other.yielded_ns);
+        self.guessed_ns = self.guessed_ns.saturating_add(other.guessed_ns);
+        self.jobs.add(&other.jobs);
+        self.ages.add(other.ages);
+    }
+
+    fn add_job(&mut self, job: &Job, part: &Part) {
+        let end_ns = end_ns(job, part);
+        if let Some(started_ns) = job.started_ns {
+            let busy_ns = end_ns.min(part.span.end).saturating_sub(started_ns.max(part.span.start));
+            self.busy_ns = self.busy_ns.saturating_add(busy_ns);
+            self.guessed_ns = self.guessed_ns.saturating_add(job.guessed_ns.min(busy_ns));
+        }
+        if part.ends_slice && end_ns >= part.span.end {
+            self.ages.add(ages_at(job, part.span.end));
+        }
+        self.count_job(job, part);
+    }
+
+    /// A job counts as submitted in the part in which it was queued. It counts as finished,
+    /// with its wait and its latency, in the part in which it ended.
+    fn count_job(&mut self, job: &Job, part: &Part) {
+        let Some(queued_ns) = job.queued_ns else { return };
+        if !job.carried && part.has_event_at(queued_ns) {
+            self.jobs.submitted += 1;
+        }
+
+        let Some(done_ns) = job.done_ns else { return };
+        let did_work = job.started_ns.is_some() || job.outcome == Outcome::Done;
+        if !did_work || !part.has_event_at(done_ns) {
+            return;
+        }
+        self.jobs.finished += 1;
+        self.jobs.latency.record(done_ns.saturating_sub(queued_ns));
+        if let Some(started_ns) = job.started_ns {
+            let wait_ns = started_ns.saturating_sub(queued_ns);
+            self.jobs.wait_ns = self.jobs.wait_ns.saturating_add(wait_ns);
+            self.jobs.waits.record(wait_ns);
+        }
+    }
+}
+
+/// How long a job that is in flight at `now_ns` has been so, and how long it has executed.
+fn ages_at(job: &Job, now_ns: u64) -> Ages {
+    let age_ns = |since_ns: Option<u64>| since_ns.map_or(0, |ns| now_ns.saturating_sub(ns));
+    Ages { oldest_ns: age_ns(job.first_ns()), executing_ns: age_ns(job.started_ns) }
+}

@@ -1,0 +1,137 @@
+//! One sample for any span of time, from the blocks of a recording that the span touches.
+//!
+//! A block is a recorded sample, and it has single jobs. A slice sums those up into the
+//! totals that the probes give, so that the model treats a file like a live machine.
+
+mod jobs;
+mod overlap;
+mod readings;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use jobs::JobSums;
+use readings::Readings;
+
+use crate::sample::Sample;
+
+/// Merges the blocks that a span of time touches into one sample.
+pub struct Slice {
+    span: Range<u64>,
+    /// How much of the span the blocks so far cover.
+    covered_ns: u64,
+    /// The sample so far, without `jobs` and `readings`. `None` until the first block.
+    merged: Option<Sample>,
+    jobs: JobSums,
+    readings: Readings,
+}
+
+/// The part of a block that lies in a slice.
+struct Part {
+    span: Range<u64>,
+    block_span: Range<u64>,
+    /// No later block adds to the slice.
+    ends_slice: bool,
+}
+
+impl Part {
+    fn new(block: &Sample, slice_span: &Range<u64>) -> Self {
+        let block_span = block.span();
+        let span = block_span.start.max(slice_span.start)..block_span.end.min(slice_span.end);
+        Self { ends_slice: span.end == slice_span.end, span, block_span }
+    }
+
+    fn length_ns(&self) -> u64 {
+        self.span.end.saturating_sub(self.span.start)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.span.is_empty()
+    }
+
+    fn is_whole_block(&self) -> bool {
+        self.span == self.block_span
+    }
+
+    /// The block's counters were read at its end, so only such a part may use them.
+    fn reaches_block_end(&self) -> bool {
+        self.span.end == self.block_span.end
+    }
+
+    /// What happened at an unknown time in a block is put down to the part that has the block's
+    /// last moment. An empty part has no moment, so nothing is counted in two slices.
+    fn has_last_moment(&self) -> bool {
+        self.reaches_block_end() && !self.is_empty()
+    }
+
+    /// An event may reach the recorder a moment after its interval has closed. It is then in
+    /// the next block, and counts as having happened at that block's start.
+    fn time_in_block(&self, event_ns: u64) -> u64 {
+        event_ns.max(self.block_span.start)
+    }
+
+    fn has_event_at(&self, event_ns: u64) -> bool {
+        self.span.contains(&self.time_in_block(event_ns))
+    }
+}
+
+impl Slice {
+    /// `span` is in nanoseconds on the monotonic clock.
+    pub fn new(span: Range<u64>) -> Self {
+        Self {
+            span,
+            covered_ns: 0,
+            merged: None,
+            jobs: JobSums::default(),
+            readings: Readings::default(),
+        }
+    }
+
+    /// Adds the part of a block that lies in the span. Blocks must come in the order of time.
+    pub fn add(&mut self, block: &Sample) {
+        let part = Part::new(block, &self.span);
+        self.covered_ns += part.length_ns();
+        self.jobs.add(block, &part);
+        self.readings.add(block, &part);
+        let merged = self
+            .merged
+            .get_or_insert_with(|| Sample { coverage: block.coverage, ..Sample::default() });
+        merge_state(merged, block, &part);
+        merge_events(merged, block, &part);
+    }
+
+    /// Returns the sample for the whole span.
+    pub fn finish(self) -> Sample {
+        let mut sample = self.merged.unwrap_or_default();
+        sample.monotonic_ns = self.span.end;
+        sample.missing_ns = (self.span.end - self.span.start).saturating_sub(self.covered_ns);
+        self.jobs.write_to(&mut sample);
+        self.readings.write_to(&mut sample, self.covered_ns);
+        sample
+    }
+}
+
+/// The latest block gives the wall clock, the devices and the notes.
+fn merge_state(merged: &mut Sample, block: &Sample, part: &Part) {
+    let until_block_end = Duration::from_nanos(part.block_span.end - part.span.end);
+    merged.time = block.time.and_then(|time| time.checked_sub(until_block_end));
+    merged.devices = block.devices.clone();
+    merged.notes = block.notes.clone();
+    merged.coverage = merged.coverage.and(block.coverage);
+    // Calls are counted by the block, and nothing says how many fell into a part of it.
+    merged.coverage.calls &= part.is_whole_block();
+}
+
+fn merge_events(merged: &mut Sample, block: &Sample, part: &Part) {
+    if part.has_last_moment() {
+        merged.events.extend_from_slice(&block.events);
+        merged.lost_events = merged.lost_events.saturating_add(block.lost_events);
+    } else if !part.is_empty() && block.lost_events > 0 {
+        merged.notes.push("events were lost around this time".into());
+    }
+    for mark in &block.timeline.marks {
+        if part.has_event_at(mark.monotonic_ns) {
+            merged.timeline.marks.push(mark.clone());
+        }
+    }
+}
