@@ -1,0 +1,207 @@
+//! The energy that GPUs and CPUs used between two instants, from counters or from power.
+
+mod meter;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use meter::{CounterReading, Meter};
+use serde::Serialize;
+
+use super::power::{MOST_WATTS, ceiling_watts};
+use crate::sample::{DeviceReading, EventKind, RailReading, Sample, State, Text, Topic};
+
+/// A counter that stands still for less than this is between two of its updates.
+pub const LONGEST_UPDATE_NS: u64 = 250_000_000;
+/// The boot clock and the monotonic clock are read a moment apart, so their distance varies
+/// a little. A change of more than this is a suspend.
+const SHORTEST_SUSPEND_NS: u64 = 500_000_000;
+
+/// How an energy was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    /// By the rise of the hardware's energy counter.
+    Counter,
+    /// By power readings, joined by straight lines.
+    Integrated,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Measurement {
+    pub joules: f64,
+    pub method: Method,
+    /// The mean time between two changes of the sensor that otop saw.
+    pub period_ns: u64,
+}
+
+/// Everything in the machine whose energy is measured.
+#[derive(Default)]
+pub struct Rails {
+    /// Each rail under its name, which is a device's id or a zone of the CPU.
+    pub all: BTreeMap<Text, Rail>,
+    /// The times at which a measurement may begin or end.
+    instants: BTreeSet<u64>,
+    boottime_offset_ns: Option<u64>,
+}
+
+/// A device, or a zone of the CPU.
+#[derive(Default)]
+pub struct Rail {
+    /// What the rail's energy includes, in words.
+    pub covers: &'static str,
+    pub is_device: bool,
+    counter: Meter,
+    power: Meter,
+}
+
+impl Rails {
+    /// Announces a time at which a measurement may begin or end. The readings around such
+    /// times are kept, and the others are thinned out.
+    pub fn remember(&mut self, ns: u64) {
+        self.instants.insert(ns);
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        self.notice_interruptions(sample);
+        for device in &sample.devices {
+            self.all.entry(device.id.clone()).or_default().add_device(device);
+        }
+        for zone in &sample.rails {
+            self.all.entry(zone.name.clone()).or_default().add_zone(zone);
+        }
+        for rail in self.all.values_mut() {
+            rail.counter.thin_out(&self.instants);
+            rail.power.thin_out(&self.instants);
+        }
+    }
+
+    fn notice_interruptions(&mut self, sample: &Sample) {
+        let offset_ns = sample.boottime_offset_ns;
+        if let Some(before_ns) = self.boottime_offset_ns.replace(offset_ns)
+            && before_ns.abs_diff(offset_ns) > SHORTEST_SUSPEND_NS
+        {
+            for rail in self.all.values_mut() {
+                rail.interrupt("the machine was suspended");
+            }
+        }
+        for event in &sample.events {
+            if let EventKind::Log { topic: Topic::Reset, .. } = event.kind
+                && let Some(rail) = self.all.get_mut(&event.device)
+            {
+                rail.interrupt("the GPU was reset");
+            }
+        }
+    }
+
+    /// Whether every sensor that works has been updated since a time.
+    pub fn reach(&self, ns: u64) -> bool {
+        let mut latest = self.all.values().filter_map(|rail| rail.meter().latest_ns());
+        latest.all(|latest_ns| latest_ns >= ns)
+    }
+}
+
+impl Rail {
+    fn add_device(&mut self, device: &DeviceReading) {
+        self.is_device = true;
+        self.covers = device_covers(device);
+        match device.state {
+            State::Active => {}
+            State::Dozing | State::Suspended => self.interrupt("the GPU was left to sleep"),
+            State::Stale | State::Lost => self.interrupt("the GPU did not answer"),
+        }
+        let sensors = &device.sensors;
+        if let Some(joules) = sensors.energy_joules {
+            self.counter.count(CounterReading {
+                read_ns: device.read_ns,
+                joules,
+                range_joules: None,
+                ceiling_watts: ceiling_watts(device),
+            });
+        }
+        if let Some(watts) = sensors.power_watts.or(sensors.socket_power_watts) {
+            self.power.integrate(device.read_ns, watts);
+        }
+    }
+
+    fn add_zone(&mut self, zone: &RailReading) {
+        self.covers = zone_covers(&zone.name);
+        if let Some(joules) = zone.joules {
+            self.counter.count(CounterReading {
+                read_ns: zone.read_ns,
+                joules,
+                range_joules: zone.range_joules,
+                ceiling_watts: MOST_WATTS,
+            });
+        }
+    }
+
+    fn interrupt(&mut self, reason: &'static str) {
+        self.counter.interrupt(reason);
+        self.power.interrupt(reason);
+    }
+
+    /// A counter is the better source, but some counters never move.
+    fn method(&self) -> Method {
+        if self.counter.has_changed() { Method::Counter } else { Method::Integrated }
+    }
+
+    fn meter(&self) -> &Meter {
+        match self.method() {
+            Method::Counter => &self.counter,
+            Method::Integrated => &self.power,
+        }
+    }
+
+    /// All the energy that has been measured, without that of the gaps.
+    pub fn total_joules(&self) -> Option<f64> {
+        self.meter().total_joules()
+    }
+
+    /// The energy in a span, or why it was not measured. Both ends of the span must have been
+    /// given to [`Rails::remember`].
+    pub fn between(&self, span: &Range<u64>) -> Result<Measurement, &'static str> {
+        let meter = self.meter();
+        if meter.is_empty() {
+            return Err(self.why_without_readings());
+        }
+        let joules = meter.joules_between(span)?;
+        Ok(Measurement { joules, method: self.method(), period_ns: meter.period_ns() })
+    }
+
+    fn why_without_readings(&self) -> &'static str {
+        if !self.counter.is_empty() {
+            "its counter stands still"
+        } else if self.is_device {
+            self.power.interruption().unwrap_or("it reports neither energy nor power")
+        } else {
+            "its counter cannot be read: run otop with sudo"
+        }
+    }
+}
+
+fn device_covers(device: &DeviceReading) -> &'static str {
+    let sensors = &device.sensors;
+    if sensors.power_watts.is_none() && sensors.socket_power_watts.is_some() {
+        "the whole chip, CPU included; the same as its package"
+    } else if device.integrated {
+        "the integrated GPU; part of the CPU's package"
+    } else {
+        "the GPU, as its driver reports it"
+    }
+}
+
+/// A zone's name is a path, such as `package-0/dram`.
+fn zone_covers(name: &str) -> &'static str {
+    match name.rsplit('/').next().unwrap_or(name) {
+        "dram" => "main memory",
+        "core" => "the CPU's cores; part of their package",
+        "uncore" => "mostly the integrated GPU; part of its package",
+        "psys" => "the whole platform; includes the other CPU rails",
+        _ => "the CPU with an integrated GPU, without main memory",
+    }
+}
