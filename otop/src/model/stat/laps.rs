@@ -1,0 +1,121 @@
+//! The spans of time that the stopwatch measures: runs, their phases, and baselines.
+
+use std::ops::Range;
+
+use super::Plan;
+use super::totals::LapTotals;
+use crate::model::Snapshot;
+
+/// What a report calls the time before a run's first phase.
+const PRELUDE_NAME: &str = "(start)";
+/// That time is reported if it used the GPU, or lasted at least this long.
+const LONG_PRELUDE_NS: u64 = 1_000_000_000;
+
+/// A run, a phase or a baseline.
+pub struct Lap {
+    /// It is empty until the lap has ended.
+    pub span: Range<u64>,
+    is_open: bool,
+    /// How many units the command says that it made in the lap.
+    pub units: Option<f64>,
+    pub totals: LapTotals,
+}
+
+impl Lap {
+    pub fn begin(ns: u64) -> Self {
+        Self { span: ns..ns, is_open: true, units: None, totals: LapTotals::default() }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    pub fn duration_ns(&self) -> u64 {
+        self.span.end - self.span.start
+    }
+
+    /// Adds an interval, unless the lap has ended.
+    pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
+        if self.is_open {
+            self.totals.add(snapshot, plan);
+        }
+    }
+
+    fn add_units(&mut self, units: f64) {
+        *self.units.get_or_insert(0.0) += units;
+    }
+
+    pub fn end(&mut self, ns: u64) {
+        if self.is_open {
+            self.is_open = false;
+            self.span.end = ns.max(self.span.start);
+        }
+    }
+}
+
+/// One run of the command, as a whole and phase by phase.
+pub struct RunLaps {
+    pub whole: Lap,
+    /// The time before the first phase.
+    prelude: Lap,
+    phases: Vec<NamedLap>,
+    pub exit_code: i32,
+}
+
+struct NamedLap {
+    name: String,
+    lap: Lap,
+}
+
+impl RunLaps {
+    pub fn begin(ns: u64) -> Self {
+        Self { whole: Lap::begin(ns), prelude: Lap::begin(ns), phases: Vec::new(), exit_code: 0 }
+    }
+
+    pub fn named_phases(&self) -> usize {
+        self.phases.len()
+    }
+
+    fn current_phase(&mut self) -> &mut Lap {
+        match self.phases.last_mut() {
+            Some(phase) => &mut phase.lap,
+            None => &mut self.prelude,
+        }
+    }
+
+    pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
+        self.whole.add(snapshot, plan);
+        self.current_phase().add(snapshot, plan);
+    }
+
+    pub fn add_units(&mut self, units: f64) {
+        self.whole.add_units(units);
+        self.current_phase().add_units(units);
+    }
+
+    pub fn begin_phase(&mut self, ns: u64, name: String) {
+        self.current_phase().end(ns);
+        self.phases.push(NamedLap { name, lap: Lap::begin(ns) });
+    }
+
+    pub fn end(&mut self, ns: u64, exit_code: i32) {
+        self.whole.end(ns);
+        self.current_phase().end(ns);
+        self.exit_code = exit_code;
+    }
+
+    /// The phases with their names. A run without phases has no prelude either, since that
+    /// would only repeat the whole.
+    pub fn phases_to_report(&self) -> Vec<(&str, &Lap)> {
+        let mut phases = Vec::new();
+        let prelude_matters =
+            self.prelude.totals.did_work() || self.prelude.duration_ns() >= LONG_PRELUDE_NS;
+        if prelude_matters && !self.phases.is_empty() {
+            phases.push((PRELUDE_NAME, &self.prelude));
+        }
+        for phase in &self.phases {
+            phases.push((&phase.name, &phase.lap));
+        }
+        phases
+    }
+}

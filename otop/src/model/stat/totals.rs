@@ -1,0 +1,303 @@
+//! Adds up the snapshots of one lap, and keeps the command's processes apart from the others.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{DeviceFigures, EngineFigures, Other, Plan, Window};
+use crate::model::mean::WeightedMean;
+use crate::model::numbers::{
+    add_known, combine_known, is_positive, round_to_thousandths, sum_known,
+};
+use crate::model::{Api, Device, Engine, Process, Snapshot, Source};
+use crate::sample::{ApiUse, Coverage, ProcessId, Text, UNKNOWN_DEVICE};
+
+/// A report lists this many of the other processes, the busiest first.
+const OTHERS_LISTED: usize = 20;
+/// Others who use a device for at most this fraction of the time do not disturb a measurement.
+const HARMLESS_FRACTION: f64 = 0.001;
+/// A report never calls the command idle or stuck, since it is of a lap and not of a moment.
+const ENDLESS_PATIENCE_NS: u64 = u64::MAX;
+
+/// What the snapshots of one lap add up to. The figures are the command's unless they say otherwise.
+#[derive(Default)]
+pub struct LapTotals {
+    /// The length of all the snapshots' intervals.
+    sampled_ns: u64,
+    /// Some of the command's work may have gone unseen.
+    may_miss_work: bool,
+    processes: BTreeSet<ProcessId>,
+    engines: BTreeMap<Text, EngineFigures>,
+    jobs: Option<u64>,
+    wait_ns: Option<u64>,
+    peak_memory_bytes: Option<u64>,
+    api: Option<ApiUse>,
+    devices: BTreeMap<Text, DeviceTotals>,
+    /// The other processes by device and name, since one program may be thousands of brief ones.
+    others: BTreeMap<(Text, Option<Text>), Other>,
+}
+
+#[derive(Default)]
+struct DeviceTotals {
+    figures: DeviceFigures,
+    load_percent: WeightedMean,
+    /// The command's engine time.
+    own_ns: u64,
+    /// The engine time of other processes, and of unknown owners.
+    others_ns: u64,
+    /// All its engine time, with the work that only its load sensor shows.
+    whole_ns: u64,
+    /// Some of its engine time is not known.
+    has_unknown_time: bool,
+}
+
+impl LapTotals {
+    pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
+        self.sampled_ns += snapshot.interval_ns;
+        self.may_miss_work |= snapshot.lost_events > 0 || !sees_brief_processes(snapshot.coverage);
+        let is_own = |process: &&Process| plan.mine.includes(process) == Some(true);
+        let (own, others): (Vec<_>, Vec<_>) = snapshot.processes.iter().partition(is_own);
+
+        let own_bytes = sum_known(own.iter().map(|process| process.memory_bytes));
+        self.peak_memory_bytes = self.peak_memory_bytes.max(own_bytes);
+        for device in &snapshot.devices {
+            self.add_device(device, &own, snapshot.interval_ns, plan);
+        }
+        self.add_api(&own, snapshot.coverage);
+        for process in own {
+            self.add_own(process);
+        }
+        for process in others {
+            self.add_other(process);
+        }
+    }
+
+    fn add_device(&mut self, device: &Device, own: &[&Process], interval_ns: u64, plan: &Plan) {
+        let totals = self.devices.entry(device.id.clone()).or_default();
+        totals.figures.id = device.id.clone();
+        totals.figures.name = device.name.clone();
+        totals.add_memory(device, own);
+        totals.add_load(device, interval_ns, plan);
+        totals.add_engine_time(device, interval_ns);
+        // An engine that is watched and that the command leaves alone has a true 0.
+        for (name, engine) in &device.engines {
+            if engine.load.source == Some(Source::Ebpf) {
+                self.engines.entry(name.clone()).or_insert(EngineFigures::IDLE);
+            }
+        }
+    }
+
+    fn add_api(&mut self, own: &[&Process], coverage: Coverage) {
+        let mut callers = own.iter().filter_map(|process| process.api.as_ref());
+        let Some(first) = callers.next() else { return };
+        // The command's processes work side by side, like the threads of one process.
+        let mut in_interval = first.usage.clone();
+        for api in callers {
+            in_interval.add_thread(&api.usage);
+        }
+        match &mut self.api {
+            Some(sum) => sum.add_later(&in_interval),
+            None => self.api = Some(in_interval),
+        }
+        self.may_miss_work |= !coverage.api;
+    }
+
+    fn add_own(&mut self, process: &Process) {
+        self.processes.insert(process.id);
+        add_known(&mut self.jobs, process.jobs.jobs);
+        add_known(&mut self.wait_ns, process.jobs.wait_ns);
+        let device = self.devices.entry(process.device.clone()).or_default();
+        for (name, engine) in &process.engines {
+            device.own_ns += engine.load.busy_ns.unwrap_or(0);
+            add_engine(device.figures.engines.entry(name.clone()).or_default(), engine);
+            add_engine(self.engines.entry(name.clone()).or_default(), engine);
+        }
+        self.may_miss_work |= process.has_rocm_queues();
+    }
+
+    fn add_other(&mut self, process: &Process) {
+        let busy_ns = sum_known(process.engines.values().map(|engine| engine.load.busy_ns));
+        let key = (process.device.clone(), process.name.clone());
+        let other = self.others.entry(key).or_insert_with(|| Other {
+            pid: Some(process.pid),
+            name: process.name.clone(),
+            device: process.device.clone(),
+            ..Other::default()
+        });
+        if other.pid != Some(process.pid) {
+            other.pid = None;
+        }
+        add_known(&mut other.busy_ns, busy_ns);
+        other.peak_memory_bytes = other.peak_memory_bytes.max(process.memory_bytes);
+        other.sampled |= process.is_estimate();
+        // The kernel's own jobs are mostly on the command's behalf.
+        if !process.is_kernel() {
+            let device = self.devices.entry(process.device.clone()).or_default();
+            device.others_ns += busy_ns.unwrap_or(0);
+        }
+    }
+
+    /// Whether the command gave a GPU any work.
+    pub fn did_work(&self) -> bool {
+        is_positive(self.jobs)
+            || self.api.as_ref().is_some_and(ApiUse::gave_work)
+            || self.engines.values().any(|engine| is_positive(engine.busy_ns))
+    }
+
+    /// Whether others used a device enough to disturb a measurement.
+    pub fn others_used(&self, device: &Text) -> bool {
+        let harmless_ns = HARMLESS_FRACTION * self.sampled_ns as f64;
+        self.devices.get(device).is_some_and(|totals| totals.others_ns as f64 > harmless_ns)
+    }
+
+    pub fn others_used_any(&self) -> bool {
+        self.devices.keys().any(|device| self.others_used(device))
+    }
+
+    /// The command's fraction of a device's engine time, if all of that time is known.
+    pub fn own_fraction(&self, device: &Text) -> Option<f64> {
+        let totals = self.devices.get(device)?;
+        if totals.has_unknown_time || totals.whole_ns == 0 {
+            return None;
+        }
+        // NVML's samples of the processes can add up to more than its sample of the device.
+        let whole_ns = totals.whole_ns.max(totals.own_ns + totals.others_ns);
+        Some(totals.own_ns as f64 / whole_ns as f64)
+    }
+
+    /// The lap's figures, without its units and its energy.
+    pub fn window(&self, duration_ns: u64) -> Window {
+        let mut devices = Vec::new();
+        for (id, totals) in &self.devices {
+            // Processes can be on the unknown device without any snapshot listing that device.
+            let is_placeholder = &**id == UNKNOWN_DEVICE && totals.figures.id.is_empty();
+            if !is_placeholder {
+                devices.push(self.device_figures(totals));
+            }
+        }
+        Window {
+            duration_ns,
+            complete: !self.may_miss_work && self.sampled_ns > 0,
+            processes: self.processes.len() as u64,
+            jobs: self.jobs,
+            wait_ns: self.wait_ns,
+            peak_memory_bytes: self.peak_memory_bytes,
+            engines: self.with_percentages(&self.engines),
+            api: self.judge_api(),
+            devices,
+            others: self.busiest_others(),
+            ..Window::default()
+        }
+    }
+
+    fn device_figures(&self, totals: &DeviceTotals) -> DeviceFigures {
+        let figures = &totals.figures;
+        let mean = totals.load_percent.mean().map(rounded_percent);
+        // A time of 0 is true only if nothing can have been missed.
+        let sees_all = !totals.has_unknown_time && !self.may_miss_work;
+        let knows_others = totals.others_ns > 0 || sees_all;
+        DeviceFigures {
+            engines: self.with_percentages(&figures.engines),
+            // The mean has the short intervals too, and must still lie between the extremes.
+            least_load_percent: combine_known(figures.least_load_percent, mean, f64::min),
+            mean_load_percent: mean,
+            peak_load_percent: combine_known(figures.peak_load_percent, mean, f64::max),
+            others_busy_ns: knows_others.then_some(totals.others_ns),
+            ..figures.clone()
+        }
+    }
+
+    fn with_percentages(
+        &self,
+        engines: &BTreeMap<Text, EngineFigures>,
+    ) -> BTreeMap<Text, EngineFigures> {
+        let sampled_ns = self.sampled_ns.max(1) as f64;
+        let mut engines = engines.clone();
+        for engine in engines.values_mut() {
+            engine.busy_percent =
+                engine.busy_ns.map(|busy_ns| rounded_percent(100.0 * busy_ns as f64 / sampled_ns));
+        }
+        engines
+    }
+
+    fn judge_api(&self) -> Option<Api> {
+        let usage = self.api.clone()?;
+        let loads = self.devices.values().filter_map(|totals| totals.load_percent.mean());
+        let highest_load = loads.reduce(f64::max);
+        Some(Api::judge(usage, self.sampled_ns, highest_load, None, ENDLESS_PATIENCE_NS))
+    }
+
+    /// Those that are known to have been idle are left out.
+    fn busiest_others(&self) -> Vec<Other> {
+        let mut others: Vec<Other> =
+            self.others.values().filter(|other| other.busy_ns != Some(0)).cloned().collect();
+        others.sort_by_key(|other| Reverse(other.busy_ns));
+        others.truncate(OTHERS_LISTED);
+        others
+    }
+}
+
+/// Without probes, a process that lives between two samples is never seen.
+fn sees_brief_processes(coverage: Coverage) -> bool {
+    coverage.calls || coverage.scheduler || coverage.nvidia_calls || coverage.api
+}
+
+fn rounded_percent(percent: f64) -> f64 {
+    round_to_thousandths(percent.min(100.0))
+}
+
+fn add_engine(total: &mut EngineFigures, engine: &Engine) {
+    let load = engine.load;
+    // The least exact source that gave any time names the sum. Until one has, the latest does.
+    if is_positive(total.busy_ns) {
+        if load.has_time() {
+            total.source = Source::less_exact(total.source, load.source);
+        }
+    } else if load.busy_ns.is_some() {
+        total.source = load.source.or(total.source);
+    }
+    add_known(&mut total.busy_ns, load.busy_ns);
+    add_known(&mut total.jobs, engine.jobs.jobs);
+    add_known(&mut total.wait_ns, engine.jobs.wait_ns);
+    total.sampled |= load.sampled;
+}
+
+impl DeviceTotals {
+    /// `own` are the command's processes on all devices.
+    fn add_memory(&mut self, device: &Device, own: &[&Process]) {
+        let figures = &mut self.figures;
+        let used_bytes = device.sensors.memory_used_bytes;
+        figures.least_memory_bytes =
+            combine_known(figures.least_memory_bytes, used_bytes, u64::min);
+        figures.peak_memory_bytes = figures.peak_memory_bytes.max(used_bytes);
+
+        let own_here = own.iter().filter(|process| process.device == device.id);
+        let own_bytes = sum_known(own_here.map(|process| process.memory_bytes));
+        figures.own_peak_memory_bytes = figures.own_peak_memory_bytes.max(own_bytes);
+    }
+
+    fn add_load(&mut self, device: &Device, interval_ns: u64, plan: &Plan) {
+        let percent = device.busy_percent;
+        if let Some(percent) = percent {
+            self.load_percent.add(percent, interval_ns);
+        }
+        // A phase's start cuts an interval short. A short interval tends to be all idle or
+        // all busy, so it does not count for the extremes.
+        let is_short = 2 * interval_ns < plan.interval_ns;
+        if !is_short {
+            let figures = &mut self.figures;
+            figures.least_load_percent =
+                combine_known(figures.least_load_percent, percent, f64::min);
+            figures.peak_load_percent = combine_known(figures.peak_load_percent, percent, f64::max);
+        }
+    }
+
+    fn add_engine_time(&mut self, device: &Device, interval_ns: u64) {
+        let engine_time_ns = device.engine_time_ns();
+        self.whole_ns += engine_time_ns.unwrap_or(0) + device.unseen_ns(interval_ns);
+        self.has_unknown_time |= engine_time_ns.is_none() && !device.engines.is_empty();
+        // What NVML's samples leave unexplained may well be the command's own work.
+        for engine in device.engines.values().filter(|engine| !engine.load.sampled) {
+            self.others_ns += engine.unattributed_ns.unwrap_or(0);
+        }
+    }
+}
