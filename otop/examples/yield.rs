@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
+use otop::Mine;
+
+const STEPS: u32 = 10;
+/// The job yields while others keep any GPU at least this busy.
+const LIMIT_PERCENT: f64 = 10.0;
+
 fn main() {
-    let mut steps = 0;
-    while steps < 10 {
-        let shares = otop::busy(&otop::Mine::this_process(), Duration::from_secs(1));
-        match shares.iter().find(|share| !share.is_below(10.0)) {
-            Some(share) => {
-                println!("yielding {}: {:?} % is not mine", share.id, share.busy_percent)
-            }
-            None => {
-                steps += 1;
-                println!("step {steps}");
-            }
+    let mine = Mine::this_process();
+    let mut steps_done = 0;
+    while steps_done < STEPS {
+        let shares = otop::busy(&mine, Duration::from_secs(1));
+        if let Some(share) = shares.iter().find(|share| !share.is_below(LIMIT_PERCENT)) {
+            println!("yielding {}: {:?} % is not mine", share.id, share.busy_percent);
+        } else {
+            steps_done += 1;
+            println!("step {steps_done}");
         }
     }
 }

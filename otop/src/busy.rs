@@ -6,8 +6,10 @@ use crate::model::Model;
 use crate::source::{Machine, Options};
 use crate::{Mine, Share};
 
-/// Watches for an `interval`, and says for each GPU how busy it was with work
-/// that is not `mine`. It needs no root, and loads nothing into the kernel.
+/// Watches the GPUs for an `interval`, and says for each how much of its load was not `mine`.
+///
+/// The call blocks for that long. It needs no root and loads nothing into the kernel, but
+/// other users' processes may be hidden without root. [`Share::is_below`] allows for that.
 ///
 /// ```
 /// use std::time::Duration;
@@ -18,9 +20,10 @@ use crate::{Mine, Share};
 /// }
 /// ```
 pub fn busy(mine: &Mine, interval: Duration) -> Vec<Share> {
-    let (mut machine, mut model) =
-        (Machine::open(&Options { ebpf: false, ..Options::default() }), Model::default());
+    let mut machine = Machine::open(&Options { ebpf: false, ..Options::default() });
+    let mut model = Model::default();
     model.update(machine.sample());
     std::thread::sleep(interval);
-    mine.shares(&model.update(machine.sample()))
+    let snapshot = model.update(machine.sample());
+    mine.shares(&snapshot)
 }

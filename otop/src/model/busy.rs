@@ -1,6 +1,7 @@
 //! How much of a device's load is somebody else's.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -8,116 +9,196 @@ use super::{Device, Process, Snapshot, Source};
 use crate::drivers::uses_shaders;
 use crate::sample::{State, Text};
 
-/// Whose work does not count. One match is enough.
+/// NVIDIA's own driver, whose work only NVML can measure.
+const NVIDIA: &str = "nvidia";
+
+/// The processes whose work is the caller's own. A process is one of them if any field names it.
+///
+/// The default names nobody, so that all load is somebody else's.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Mine {
-    /// With their descendants.
+    /// The ids of processes. Their descendants count too.
     pub pids: Vec<u32>,
+    /// The ids of users. All their processes count.
     pub uids: Vec<u32>,
-    /// Paths such as `/system.slice/backup.service`, with all below them.
+    /// Paths of cgroups, such as `/system.slice/backup.service`. The cgroups below them count too.
     pub cgroups: Vec<String>,
-    /// Count copy and video engines too.
+    /// Whether the load of copy and video engines counts. By default only that of the shaders does.
     pub all_engines: bool,
 }
 
-/// Each figure is that of the engine on which it is highest.
+/// One device's load in an interval, split by whose it is.
+///
+/// Each figure is a percentage from 0 to 100, of the engine on which that figure is highest.
+/// The figures may therefore be of different engines, and need not add up.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Share {
+    /// The device's PCI address, or a platform device's name.
     pub id: Text,
+    /// The load of the processes that [`Mine`] names. `None` if nothing measures the device's load.
     pub mine_percent: Option<f64>,
+    /// The load of the other processes. `None` if nothing measures the device's load.
     pub others_percent: Option<f64>,
-    /// Load that no process explains. `None` if there may be some, and nothing measures it.
+    /// The load whose owner is not known. `None` if there may be some, and nothing measures it.
     pub unknown_percent: Option<f64>,
-    /// Others' and unknown together. A lower bound while `unknown_percent` is `None`.
+    /// The others' load and the unknown load together. It is a lower bound while
+    /// `unknown_percent` is `None`, and is itself `None` if nothing measures the device's load.
     pub busy_percent: Option<f64>,
 }
 
 impl Share {
-    /// Never true while some of the load may be hidden.
+    /// Whether `busy_percent` is surely below `percent`. It never is while some load may be hidden.
     pub fn is_below(&self, percent: f64) -> bool {
         self.unknown_percent.is_some() && self.busy_percent.is_some_and(|busy| busy < percent)
     }
 }
 
 impl Mine {
+    /// Names the calling process and its descendants.
     pub fn this_process() -> Self {
         Self { pids: vec![std::process::id()], ..Self::default() }
     }
 
-    /// `None` if it ended before its cgroup could be read.
+    /// Whether a process is one of the caller's own. `None` if that depends on its cgroup,
+    /// and it ended before the cgroup could be read.
     pub fn includes(&self, process: &Process) -> Option<bool> {
-        let mut family = std::iter::once(&process.pid).chain(&process.lineage.ancestors);
-        if (!process.host_pid && family.any(|pid| self.pids.contains(pid)))
-            || process.uid.is_some_and(|uid| self.uids.contains(&uid))
+        if self.names_family_of(process) || process.uid.is_some_and(|uid| self.uids.contains(&uid))
         {
             return Some(true);
         }
-        if self.cgroups.is_empty() || process.pid == 0 {
+        if self.cgroups.is_empty() || process.is_kernel() {
             return Some(false);
         }
-        let own = std::path::Path::new(process.identity.cgroup.as_ref()?);
-        Some(self.cgroups.iter().any(|cgroup| own.starts_with(cgroup)))
+        let its_cgroup = Path::new(process.identity.cgroup.as_ref()?);
+        Some(self.cgroups.iter().any(|cgroup| its_cgroup.starts_with(cgroup)))
     }
 
+    /// Splits the load of each of a snapshot's devices, in the order of the devices.
     pub fn shares(&self, snapshot: &Snapshot) -> Vec<Share> {
         snapshot.devices.iter().map(|device| self.share(device, snapshot)).collect()
     }
 
-    fn share(&self, device: &Device, snapshot: &Snapshot) -> Share {
-        let counts = |engine: &Text| self.all_engines || uses_shaders(engine);
-        let rows = || snapshot.processes.iter().filter(|process| process.device == device.id);
-        // Mine, others and unknown, by engine.
-        let mut engines: BTreeMap<&Text, [f64; 3]> = BTreeMap::new();
-        let mut is_exact = false;
-        for (name, engine) in device.engines.iter().filter(|(name, _)| counts(name)) {
-            let Some(percent) = engine.load.busy_percent else { continue };
-            let unowned = engine.unattributed_ns.unwrap_or(0) as f64
-                / engine.load.busy_ns.unwrap_or(0).max(1) as f64;
-            engines.insert(name, [0.0, 0.0, percent * unowned]);
-            is_exact |= engine.load.source == Some(Source::Ebpf);
+    fn names_family_of(&self, process: &Process) -> bool {
+        // The same number means another process in another pid namespace.
+        if process.host_pid {
+            return false;
         }
-        let mut is_blind = !(is_exact || snapshot.coverage.all_processes);
-        for process in rows() {
-            let class = self.includes(process).map_or(2, |is_mine| usize::from(!is_mine));
-            is_blind |= process.engines.is_empty() && !is_exact;
-            for (name, engine) in process.engines.iter().filter(|(name, _)| counts(name)) {
-                match engine.load.busy_percent {
-                    Some(percent) => engines.entry(name).or_default()[class] += percent,
-                    None => is_blind |= !is_exact || process.queues > Some(0),
-                }
+        self.pids.contains(&process.pid)
+            || process.lineage.ancestors.iter().any(|pid| self.pids.contains(pid))
+    }
+
+    fn counts_engine(&self, name: &str) -> bool {
+        self.all_engines || uses_shaders(name)
+    }
+
+    fn share(&self, device: &Device, snapshot: &Snapshot) -> Share {
+        let measured = self.measure(device, snapshot);
+        let hidden = hidden_percent(device, &measured);
+        if hidden.is_none() && measured.engines.is_empty() {
+            return Share {
+                id: device.id.clone(),
+                mine_percent: None,
+                others_percent: None,
+                unknown_percent: None,
+                busy_percent: None,
+            };
+        }
+        let unknown = measured.highest(|engine| engine.unknown);
+        let not_mine = measured.highest(|engine| engine.others + engine.unknown);
+        Share {
+            id: device.id.clone(),
+            mine_percent: Some(rounded(measured.highest(|engine| engine.mine))),
+            others_percent: Some(rounded(measured.highest(|engine| engine.others))),
+            unknown_percent: hidden.map(|hidden| rounded(hidden + unknown)),
+            busy_percent: Some(rounded(hidden.unwrap_or(0.0) + not_mine)),
+        }
+    }
+
+    fn measure<'a>(&self, device: &'a Device, snapshot: &'a Snapshot) -> MeasuredLoad<'a> {
+        let mut engines = BTreeMap::new();
+        // The probes see every job, even of processes that otop cannot read.
+        let mut is_traced = false;
+        for (name, engine) in &device.engines {
+            if self.counts_engine(name) && engine.load.busy_percent.is_some() {
+                let unknown = engine.unattributed_percent().unwrap_or(0.0);
+                engines.insert(name, EngineSplit { unknown, ..EngineSplit::default() });
+                is_traced |= engine.load.source == Some(Source::Ebpf);
             }
         }
 
-        let most = |figure: fn(&[f64; 3]) -> f64| engines.values().map(figure).fold(0.0, f64::max);
-        let is_asleep = device.state == State::Suspended;
-        let hidden = match device.load_percent {
-            _ if is_asleep => Some(0.0),
-            _ if matches!(device.state, State::Stale | State::Lost) => None,
-            Some(load) if is_blind || device.source == Some(Source::Sysfs) => {
-                Some((load - most(|all| all.iter().sum())).max(0.0))
+        let mut may_miss_work = !is_traced && !snapshot.coverage.all_processes;
+        for process in snapshot.processes.iter().filter(|process| process.device == device.id) {
+            let is_mine = self.includes(process);
+            may_miss_work |= !is_traced && process.engines.is_empty();
+            for (name, engine) in &process.engines {
+                if !self.counts_engine(name) {
+                    continue;
+                }
+                let Some(percent) = engine.load.busy_percent else {
+                    // Not even the probes see the work of ROCm's queues.
+                    may_miss_work |= !is_traced || process.has_rocm_queues();
+                    continue;
+                };
+                let split = engines.entry(name).or_default();
+                match is_mine {
+                    Some(true) => split.mine += percent,
+                    Some(false) => split.others += percent,
+                    None => split.unknown += percent,
+                }
             }
-            None if is_blind
-                || device.driver.as_deref() == Some("nvidia") && device.state == State::Active =>
-            {
-                None
-            }
-            _ => Some(0.0),
-        };
-        let rounded = |percent: f64| (percent.min(100.0) * 10.0).round() / 10.0;
-        let known =
-            |percent: f64| (hidden.is_some() || !engines.is_empty()).then(|| rounded(percent));
-        Share {
-            id: device.id.clone(),
-            mine_percent: known(most(|[mine, ..]| *mine)),
-            others_percent: known(most(|[_, others, _]| *others)),
-            unknown_percent: hidden.map(|hidden| rounded(hidden + most(|[.., unknown]| *unknown))),
-            busy_percent: known(
-                hidden.unwrap_or(0.0) + most(|[_, others, unknown]| others + unknown),
-            ),
         }
+        MeasuredLoad { engines, may_miss_work }
     }
+}
+
+/// What the figures of a device's engines and processes show.
+struct MeasuredLoad<'a> {
+    engines: BTreeMap<&'a Text, EngineSplit>,
+    /// Some process's work may be in none of the figures.
+    may_miss_work: bool,
+}
+
+/// One engine's load in percent, by whose it is.
+#[derive(Default)]
+struct EngineSplit {
+    mine: f64,
+    others: f64,
+    unknown: f64,
+}
+
+impl MeasuredLoad<'_> {
+    /// A figure on the engine where it is highest, or 0 without engines.
+    fn highest(&self, figure: impl Fn(&EngineSplit) -> f64) -> f64 {
+        self.engines.values().map(figure).fold(0.0, f64::max)
+    }
+}
+
+/// The load that shows on none of the engines. `None` if there may be some, and nothing
+/// measures it.
+fn hidden_percent(device: &Device, measured: &MeasuredLoad) -> Option<f64> {
+    match device.state {
+        State::Suspended => return Some(0.0),
+        State::Stale | State::Lost => return None,
+        State::Active | State::Dozing => {}
+    }
+    let Some(sensor_percent) = device.load_percent else {
+        let needs_sensor =
+            device.driver.as_deref() == Some(NVIDIA) && device.state == State::Active;
+        return if measured.may_miss_work || needs_sensor { None } else { Some(0.0) };
+    };
+    let sensor_shows_more = device.source == Some(Source::Sysfs);
+    if !measured.may_miss_work && !sensor_shows_more {
+        return Some(0.0);
+    }
+    let explained = measured.highest(|engine| engine.mine + engine.others + engine.unknown);
+    Some((sensor_percent - explained).max(0.0))
+}
+
+/// Limits a percentage to 100 and to one decimal.
+fn rounded(percent: f64) -> f64 {
+    (percent.min(100.0) * 10.0).round() / 10.0
 }
 
 #[cfg(test)]
@@ -126,10 +207,12 @@ mod tests {
 
     use super::*;
     use crate::model::tests::{Bench, CARD, id};
-    use crate::sample::{ContextReading, Lineage};
+    use crate::sample::{ContextReading, Coverage, Lineage};
 
+    /// The load of pid 1's family, of the others, of unknown owners, and of the last two together.
     fn figures(bench: &mut Bench) -> [Option<f64>; 4] {
-        let share = Mine { pids: vec![1], ..Mine::default() }.shares(&bench.tick()).remove(0);
+        let mine = Mine { pids: vec![1], ..Mine::default() };
+        let share = mine.shares(&bench.tick()).remove(0);
         [share.mine_percent, share.others_percent, share.unknown_percent, share.busy_percent]
     }
 
@@ -148,15 +231,17 @@ mod tests {
     fn unknown_never_passes_as_idle() {
         let mut bench = Bench::running("amdgpu");
         assert_eq!(figures(&mut bench), [Some(0.0); 4], "nobody has it open");
-        bench.sample.coverage = Default::default();
+
+        bench.sample.coverage = Coverage::default();
         assert_eq!(figures(&mut bench), [None; 4], "processes are hidden");
-        let rocm = ContextReading {
+
+        bench.sample.contexts.push(ContextReading {
             process: id(5),
             device: CARD.into(),
             queues: Some(2),
-            ..Default::default()
-        };
-        (bench.sample.contexts, bench.sample.devices[0].load_percent) = (vec![rocm], Some(85.0));
+            ..ContextReading::default()
+        });
+        bench.sample.devices[0].load_percent = Some(85.0);
         assert_eq!(figures(&mut bench), [0.0, 0.0, 85.0, 85.0].map(Some));
     }
 }
