@@ -41,6 +41,7 @@ impl DriverNames {
         [&self.own, &self.on_bus, &self.by_rings].into_iter().filter_map(Option::as_deref)
     }
 
+    /// The entry in the table of drivers, by the most reliable name.
     pub fn driver(&self) -> &'static Driver {
         Driver::named(self.all().next())
     }

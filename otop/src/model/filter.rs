@@ -6,10 +6,25 @@ use crate::sample::UNKNOWN_DEVICE;
 
 /// Which devices and processes to show. An empty list lets everything through.
 /// A device's figures stay those of the whole device.
+///
+/// ```no_run
+/// use otop::model::{Filter, Model};
+/// use otop::source::{Machine, Options};
+///
+/// let mut filter = Filter::default();
+/// filter.devices.push("amdgpu".into());
+/// filter.uids.push(1000);
+///
+/// let mut machine = Machine::open(&Options::default());
+/// let mut snapshot = Model::default().update(machine.sample());
+/// filter.apply(&mut snapshot);
+/// println!("user 1000 has {} processes on AMD's GPUs", snapshot.processes.len());
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Filter {
     /// Each entry is a device's id, with or without the PCI domain, its UUID or its driver.
+    /// Case does not matter. In a trace, which names no driver, the names of the rings tell it.
     pub devices: Vec<String>,
     /// The ids of the processes to show.
     pub pids: Vec<u32>,
@@ -25,27 +40,32 @@ impl Filter {
         let is_shown = |id: &str| devices.iter().any(|device| *device.id == *id);
         events.retain(|event| is_shown(&event.device) || &*event.device == UNKNOWN_DEVICE);
         processes.retain(|process| {
+            // A process whose device is not known may be on any, so it shows only if all do.
             let may_be_anywhere = self.devices.is_empty() && &*process.device == UNKNOWN_DEVICE;
             self.wants_process(Some(process.pid), process.uid)
                 && (is_shown(&process.device) || may_be_anywhere)
         });
     }
 
-    /// The first entry of `devices` that names nothing in a snapshot.
+    /// The first entry of `devices` that names nothing in a snapshot, or `None` if each names
+    /// a device.
     pub fn missing_device(&self, snapshot: &Snapshot) -> Option<&str> {
         self.devices.iter().map(String::as_str).find(|wanted| {
             !snapshot.devices.iter().any(|device| is_among(wanted, &names_of(device)))
         })
     }
 
+    /// Whether a snapshot's device was asked for.
     pub(crate) fn shows(&self, device: &Device) -> bool {
         self.wants_one_of(&names_of(device))
     }
 
+    /// Whether a sample's device was asked for, by its id, its UUID or any name of its driver.
     pub(super) fn wants_driver(&self, id: &str, drivers: &DriverNames, uuid: Option<&str>) -> bool {
         self.wants_one_of(&names(id, uuid, drivers.all()))
     }
 
+    /// Whether a device was asked for, by its id, its UUID or this one name of its driver.
     #[doc(hidden)]
     pub fn wants_device(&self, id: &str, driver: Option<&str>, uuid: Option<&str>) -> bool {
         self.wants_one_of(&names(id, uuid, driver))
@@ -55,6 +75,7 @@ impl Filter {
         self.devices.is_empty() || self.devices.iter().any(|wanted| is_among(wanted, names))
     }
 
+    /// Whether a process was asked for. An id that is not known is on no list.
     #[doc(hidden)]
     pub fn wants_process(&self, pid: Option<u32>, uid: Option<u32>) -> bool {
         let allows = |wanted: &[u32], id: Option<u32>| {
@@ -89,4 +110,58 @@ fn is_among(wanted: &str, names: &[&str]) -> bool {
         _ => wanted,
     };
     names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Slice;
+    use crate::model::tests::{Bench, CARD, MS};
+    use crate::model::timeline::resolve_rings;
+    use crate::sample::{Ring, Sample};
+
+    fn only_device(wanted: &str) -> Filter {
+        Filter { devices: vec![wanted.into()], ..Filter::default() }
+    }
+
+    /// A second of a trace, which knows the driver only by the name of a ring.
+    fn block_of_trace(bench: &Bench) -> Sample {
+        let mut block = bench.sample.clone();
+        block.devices[0].driver = None;
+        block.devices[0].resembles = Some("amdgpu".into());
+        block.timeline.rings.push(Ring { device: CARD.into(), name: "gfx_0.0.0".into(), id: 1 });
+        block
+    }
+
+    #[test]
+    fn a_traces_driver_matches_in_the_totals_as_in_the_jobs() {
+        let mut bench = Bench::new("amdgpu");
+        bench.sample.monotonic_ns = 1_000 * MS;
+        let block = block_of_trace(&bench);
+        let mut slice = Slice::new(0..1_000 * MS);
+        slice.add(&block);
+        bench.sample = slice.finish();
+        bench.ring(7, "gfx_0.0.0", 500, 1);
+        let whole = bench.tick();
+        assert_eq!(whole.devices[0].driver, None, "a guess is not shown");
+
+        for (driver, matches) in [("amdgpu", true), ("xe", false)] {
+            let filter = only_device(driver);
+            let mut snapshot = whole.clone();
+            filter.apply(&mut snapshot);
+            assert_eq!(resolve_rings(&block, &filter)[0].is_wanted, matches);
+            assert_eq!(filter.missing_device(&whole).is_none(), matches);
+            assert_eq!(!snapshot.devices.is_empty(), matches);
+            assert_eq!(!snapshot.processes.is_empty(), matches);
+        }
+    }
+
+    #[test]
+    fn a_pci_address_matches_with_a_domain_of_any_usual_length() {
+        let snapshot = Bench::new("amdgpu").tick();
+        for address in ["03:00.0", "0000:03:00.0", "00000000:03:00.0"] {
+            assert_eq!(only_device(address).missing_device(&snapshot), None);
+        }
+        assert_eq!(only_device("04:00.0").missing_device(&snapshot), Some("04:00.0"));
+    }
 }
