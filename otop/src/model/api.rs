@@ -4,30 +4,43 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::numbers::percent_in_tenths;
 use super::{Device, Interval, Process, host};
-use crate::sample::{ApiUse, ProcessId, Sample, Text, UNKNOWN_DEVICE};
+use crate::sample::{ApiUse, ProcessId, Sample, UNKNOWN_DEVICE};
 
 /// A snapshot calls a process idle or stuck after this long.
 const PATIENCE_NS: u64 = 30_000_000_000;
+/// A process that does nothing is worth a verdict only if it holds this much memory.
 const LEAST_HELD_BYTES: u64 = 256 << 20;
+
+// These three are fractions of the interval.
 const MOSTLY_BLOCKED: f64 = 0.7;
 const MOSTLY_COPYING: f64 = 0.5;
 const HARDLY_BLOCKED: f64 = 0.25;
+
+/// A GPU with less load than this is short of work.
 const STARVED_PERCENT: f64 = 50.0;
-/// A slower copy is really a wait for the kernels before it, as for a result of four bytes.
+/// A slower copy is really a wait for the kernels before it, like the copy of a 4-byte result.
 const LEAST_COPY_BYTES_PER_NS: f64 = 1.0;
-/// So much traffic nearly fills a bus, also if the calls return at once.
+/// This much traffic nearly fills a bus, even if the calls return at once.
 const FULL_BUS_BYTES_PER_NS: f64 = 8.0;
 
+/// A process's calls into CUDA or HIP in one interval, and what they suggest.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Api {
+    /// The counts of its calls, and the time that it spent in them.
     #[serde(flatten)]
     pub usage: ApiUse,
+    /// The percentage of the interval that its most blocked thread spent in syncs and copies.
+    /// `None` where the kernel cannot time the calls safely, or if no time has passed.
     pub blocked_percent: Option<f64>,
+    /// What holds it back. `None` if nothing stands out, if it has ended, or if some of its
+    /// calls may have been missed.
     pub verdict: Option<Bound>,
 }
 
+/// What holds a process back, judged by its calls into CUDA or HIP.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -36,15 +49,20 @@ pub enum Bound {
     Gpu,
     /// The GPU mostly waits for it.
     Host,
+    /// It mostly waits for copies between the host and the GPU.
     Copies,
     /// It holds memory and does nothing.
     Idle,
-    /// A thread does not come back from a call.
+    /// One of its threads does not come back from a call.
     Stuck,
 }
 
 impl Api {
-    /// `load_percent` is the GPU's, over the same time.
+    /// Judges the calls that a process made within `length_ns` nanoseconds.
+    ///
+    /// `load_percent` is the GPU's load over the same time, and `memory_bytes` is what the
+    /// process holds on it. Either is `None` if it is not known. The process counts as idle
+    /// or stuck once that has lasted for `patience_ns` nanoseconds.
     pub fn judge(
         usage: ApiUse,
         length_ns: u64,
@@ -52,81 +70,101 @@ impl Api {
         memory_bytes: Option<u64>,
         patience_ns: u64,
     ) -> Self {
-        let share = |ns: Option<u64>| {
-            ns.filter(|_| length_ns > 0).map(|ns| (ns as f64 / length_ns as f64).min(1.0))
+        let blocked = fraction_of(usage.blocked_ns, length_ns);
+        let is_hardly_blocked = blocked.is_some_and(|blocked| blocked < HARDLY_BLOCKED);
+        let gpu_is_starved = load_percent.is_some_and(|load| load < STARVED_PERCENT);
+        let holds_memory = memory_bytes.is_some_and(|bytes| bytes >= LEAST_HELD_BYTES);
+
+        let verdict = if is_stuck(&usage, patience_ns) {
+            Some(Bound::Stuck)
+        } else if waits_in_copies(&usage, length_ns) || fills_the_bus(&usage, length_ns) {
+            Some(Bound::Copies)
+        } else if blocked.is_some_and(|blocked| blocked >= MOSTLY_BLOCKED) {
+            Some(Bound::Gpu)
+        } else if usage.all_launches() > 0 && is_hardly_blocked && gpu_is_starved {
+            Some(Bound::Host)
+        } else if usage.idle_ns >= patience_ns && holds_memory {
+            Some(Bound::Idle)
+        } else {
+            None
         };
-        let (blocked, bytes) = (share(usage.blocked_ns), usage.transferred_bytes() as f64);
-        let is_copying = share(usage.copy_ns) >= Some(MOSTLY_COPYING)
-            && bytes >= LEAST_COPY_BYTES_PER_NS * usage.copy_ns.unwrap_or(0) as f64;
-        let fills_the_bus =
-            blocked >= Some(MOSTLY_COPYING) && bytes >= FULL_BUS_BYTES_PER_NS * length_ns as f64;
-        let is_starved = blocked.is_some_and(|blocked| blocked < HARDLY_BLOCKED)
-            && load_percent.is_some_and(|load| load < STARVED_PERCENT);
-        let verdicts = [
-            (
-                usage.in_call_ns >= Some(patience_ns) && usage.idle_ns >= patience_ns / 2,
-                Bound::Stuck,
-            ),
-            (is_copying || fills_the_bus, Bound::Copies),
-            (blocked >= Some(MOSTLY_BLOCKED), Bound::Gpu),
-            (usage.all_launches() > 0 && is_starved, Bound::Host),
-            (usage.idle_ns >= patience_ns && memory_bytes >= Some(LEAST_HELD_BYTES), Bound::Idle),
-        ];
-        let verdict = verdicts.into_iter().find_map(|(holds, verdict)| holds.then_some(verdict));
-        Self { usage, blocked_percent: blocked.map(|share| (share * 1e3).round() / 10.0), verdict }
+        Self { usage, blocked_percent: blocked.map(percent_in_tenths), verdict }
     }
 }
 
-/// A call names no GPU, so a process's figures go to the row where it has the
-/// most memory. One that no device lists gets a row of its own.
-pub(super) fn add_rows(
+fn fraction_of(part_ns: Option<u64>, length_ns: u64) -> Option<f64> {
+    if length_ns == 0 {
+        return None;
+    }
+    Some((part_ns? as f64 / length_ns as f64).min(1.0))
+}
+
+/// One thread may wait for long while the others work, so the whole process must be idle too.
+fn is_stuck(usage: &ApiUse, patience_ns: u64) -> bool {
+    usage.in_call_ns.is_some_and(|ns| ns >= patience_ns) && usage.idle_ns >= patience_ns / 2
+}
+
+fn waits_in_copies(usage: &ApiUse, length_ns: u64) -> bool {
+    let copying = fraction_of(usage.copy_ns, length_ns);
+    let least_bytes = LEAST_COPY_BYTES_PER_NS * usage.copy_ns.unwrap_or(0) as f64;
+    copying.is_some_and(|copying| copying >= MOSTLY_COPYING)
+        && usage.transferred_bytes() as f64 >= least_bytes
+}
+
+fn fills_the_bus(usage: &ApiUse, length_ns: u64) -> bool {
+    let blocked = fraction_of(usage.blocked_ns, length_ns);
+    let least_bytes = FULL_BUS_BYTES_PER_NS * length_ns as f64;
+    blocked.is_some_and(|blocked| blocked >= MOSTLY_COPYING)
+        && usage.transferred_bytes() as f64 >= least_bytes
+}
+
+/// Gives each process that called into CUDA or HIP its figures.
+///
+/// A call names no GPU, so they go to the row in which the process has the most memory.
+/// A process that no device lists gets a row on the unknown device.
+pub(super) fn add_to_rows(
+    rows: &mut Vec<Process>,
     sample: &Sample,
     devices: &[Device],
-    rows: &mut Vec<Process>,
     interval: &Interval,
 ) {
     if sample.api.is_empty() && sample.visits.is_empty() {
         return;
     }
-    let mut main: HashMap<ProcessId, usize> = HashMap::new();
-    for (index, row) in rows.iter().enumerate() {
-        let kept = main.entry(row.id).or_insert(index);
-        *kept = if row.memory_bytes > rows[*kept].memory_bytes { index } else { *kept };
-    }
-    let callers = sample
-        .api
-        .iter()
-        .filter(|reading| reading.usage.made_calls())
-        .map(|reading| reading.process);
-    for id in sample.visits.iter().map(|visit| visit.process).chain(callers) {
-        main.entry(id).or_insert_with(|| {
-            let row = Process {
-                id,
-                pid: id.pid,
-                host_pid: id.outside,
-                device: Text::from(UNKNOWN_DEVICE),
-                ..Process::default()
-            };
-            rows.push(
-                interval
-                    .processes
-                    .get(&id)
-                    .map_or(row.clone(), |process| host::identify(row, process, interval)),
-            );
+    let mut main_rows = rows_with_most_memory(rows);
+    let visitors = sample.visits.iter().map(|visit| visit.process);
+    let with_calls = sample.api.iter().filter(|reading| reading.usage.made_calls());
+    for id in visitors.chain(with_calls.map(|reading| reading.process)) {
+        main_rows.entry(id).or_insert_with(|| {
+            rows.push(host::new_row(id, UNKNOWN_DEVICE.into(), interval));
             rows.len() - 1
         });
     }
-    for (reading, length_ns) in
-        sample.api.iter().filter_map(|reading| Some((reading, interval.length_ns?)))
-    {
-        let Some(row) = main.get(&reading.process).map(|&index| &mut rows[index]) else { continue };
-        let load = devices
-            .iter()
-            .find(|device| device.id == row.device)
-            .and_then(|device| device.busy_percent);
-        let mut api =
-            Api::judge(reading.usage.clone(), length_ns, load, row.memory_bytes, PATIENCE_NS);
-        api.verdict.take_if(|_| row.exited || !sample.coverage.api);
+
+    let Some(length_ns) = interval.length_ns else { return };
+    for reading in &sample.api {
+        let Some(&index) = main_rows.get(&reading.process) else { continue };
+        let row = &mut rows[index];
+        let device = devices.iter().find(|device| device.id == row.device);
+        let load_percent = device.and_then(|device| device.busy_percent);
+        let usage = reading.usage.clone();
+        let mut api = Api::judge(usage, length_ns, load_percent, row.memory_bytes, PATIENCE_NS);
+        // A verdict needs the calls of the whole interval.
+        if row.exited || !interval.coverage.api {
+            api.verdict = None;
+        }
         row.api = Some(Box::new(api));
     }
+}
+
+/// For each process, the index of its row with the most memory. The first of equals wins.
+fn rows_with_most_memory(rows: &[Process]) -> HashMap<ProcessId, usize> {
+    let mut indexes = HashMap::new();
+    for (index, row) in rows.iter().enumerate() {
+        let largest = indexes.entry(row.id).or_insert(index);
+        if row.memory_bytes > rows[*largest].memory_bytes {
+            *largest = index;
+        }
+    }
+    indexes
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::numbers::is_positive;
 use super::{Filter, Model, Snapshot, Source};
-use crate::drivers::Driver;
 use crate::sample::{ProcessId, Sample, Text};
 
+/// One process's time on one engine, by each of the two sources.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Comparison {
@@ -17,59 +18,91 @@ pub struct Comparison {
     pub engine: Text,
     pub ebpf_ns: Option<u64>,
     pub fdinfo_ns: Option<u64>,
-    /// How much more eBPF says.
+    /// By how much eBPF's time exceeds fdinfo's.
     pub difference_percent: Option<f64>,
     /// Why the two may differ on this driver.
     pub expected: &'static str,
 }
 
-/// One entry for each process and engine that either source saw at work.
-pub fn compare(before: Sample, after: Sample, filter: &Filter) -> Vec<Comparison> {
-    let by = |strip: fn(&mut Sample)| {
-        let (mut model, mut samples) = (Model::default(), [before.clone(), after.clone()]);
-        samples.iter_mut().for_each(strip);
-        model.keeps_overlap = true;
-        let [_, mut snapshot] = samples.map(|sample| model.update(sample));
-        filter.apply(&mut snapshot);
-        snapshot
-    };
-    // fdinfo counts a job's whole time on its ring, so that is what eBPF's side must show too.
-    let ebpf = by(|sample| {
-        sample.clients.clear();
-        sample.ring_doubts.clear();
-    });
-    let fdinfo = by(|sample| (sample.rings, sample.coverage.scheduler) = (Vec::new(), false));
-
-    let mut rows = BTreeMap::new();
-    add(&mut rows, &ebpf, |row| &mut row.ebpf_ns);
-    add(&mut rows, &fdinfo, |row| &mut row.fdinfo_ns);
-    let finish = |row: Comparison| {
-        let both = row.ebpf_ns.zip(row.fdinfo_ns.filter(|&ns| ns > 0));
-        let difference = |(ebpf, fdinfo): (u64, u64)| (ebpf as f64 / fdinfo as f64 - 1.0) * 100.0;
-        Comparison { difference_percent: both.map(difference), ..row }
-    };
-    rows.into_values().filter(|row| row.ebpf_ns.max(row.fdinfo_ns) > Some(0)).map(finish).collect()
+#[derive(Clone, Copy)]
+enum Side {
+    Ebpf,
+    Fdinfo,
 }
 
-type Rows = BTreeMap<(Text, ProcessId, Text), Comparison>;
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RowKey {
+    device: Text,
+    process: ProcessId,
+    engine: Text,
+}
 
-fn add(rows: &mut Rows, snapshot: &Snapshot, field: fn(&mut Comparison) -> &mut Option<u64>) {
+/// Returns an entry for each process and engine that either source saw at work.
+pub fn compare(before: Sample, after: Sample, filter: &Filter) -> Vec<Comparison> {
+    let mut rows = BTreeMap::new();
+    for side in [Side::Ebpf, Side::Fdinfo] {
+        let mut model = Model { keeps_overlap: true, ..Model::default() };
+        model.update(side.view_of(&before));
+        let mut snapshot = model.update(side.view_of(&after));
+        filter.apply(&mut snapshot);
+        add_times(&mut rows, &snapshot, side);
+    }
+    rows.into_values()
+        .filter(|row| is_positive(row.ebpf_ns) || is_positive(row.fdinfo_ns))
+        .map(|row| Comparison { difference_percent: difference_percent(&row), ..row })
+        .collect()
+}
+
+impl Side {
+    /// A copy of the sample without the other source's records.
+    fn view_of(self, sample: &Sample) -> Sample {
+        let mut sample = sample.clone();
+        match self {
+            Self::Ebpf => {
+                sample.clients.clear();
+                // fdinfo counts a job's whole time on its ring, so this side must do so too.
+                sample.ring_doubts.clear();
+            }
+            Self::Fdinfo => {
+                sample.rings.clear();
+                sample.coverage.scheduler = false;
+            }
+        }
+        sample
+    }
+}
+
+fn add_times(rows: &mut BTreeMap<RowKey, Comparison>, snapshot: &Snapshot, side: Side) {
     for process in &snapshot.processes {
-        let device = snapshot.devices.iter().find(|device| device.id == process.device);
-        let driver = Driver::named(device.and_then(|device| device.driver.as_deref()));
-        for (name, engine) in
-            process.engines.iter().filter(|(_, engine)| engine.load.source != Some(Source::Nvml))
-        {
-            let row = rows.entry((process.device.clone(), process.id, name.clone()));
-            let row = row.or_insert_with(|| Comparison {
+        // Only a process on the unknown device is on none of these, and it has no engines.
+        let Some(device) = snapshot.devices.iter().find(|device| device.id == process.device)
+        else {
+            continue;
+        };
+        for (name, engine) in &process.engines {
+            if engine.load.source == Some(Source::Nvml) {
+                continue;
+            }
+            let key =
+                RowKey { device: device.id.clone(), process: process.id, engine: name.clone() };
+            let row = rows.entry(key).or_insert_with(|| Comparison {
                 pid: process.pid,
                 name: process.name.clone(),
-                device: process.device.clone(),
+                device: device.id.clone(),
                 engine: name.clone(),
-                expected: driver.differs_from_fdinfo,
+                expected: device.driver_names.driver().differs_from_fdinfo,
                 ..Comparison::default()
             });
-            *field(row) = engine.load.busy_ns;
+            match side {
+                Side::Ebpf => row.ebpf_ns = engine.load.busy_ns,
+                Side::Fdinfo => row.fdinfo_ns = engine.load.busy_ns,
+            }
         }
     }
+}
+
+fn difference_percent(row: &Comparison) -> Option<f64> {
+    let ebpf_ns = row.ebpf_ns?;
+    let fdinfo_ns = row.fdinfo_ns.filter(|&ns| ns > 0)?;
+    Some((ebpf_ns as f64 / fdinfo_ns as f64 - 1.0) * 100.0)
 }

@@ -1,23 +1,30 @@
-//! Samples in, snapshots out. Nothing here reads a file or a clock.
+//! Turns samples into snapshots. Nothing here reads a file or a clock.
+//!
+//! A [`Sample`] holds counters and readings as the sources found them. A [`Model`] sets each
+//! sample against the one before it, and describes the interval between the two in a
+//! [`Snapshot`]. A [`Filter`] narrows a snapshot to some devices and processes.
 
 mod api;
+#[doc(hidden)]
 pub mod busy;
 mod clients;
 mod compare;
-mod contexts;
-mod counters;
 mod device;
 mod drivers;
+#[doc(hidden)]
 pub mod energy;
 mod engines;
 mod filter;
 mod host;
 mod load_sensor;
-mod overlap;
+pub(crate) mod mean;
+mod numbers;
 mod power;
+mod records;
 mod rings;
 mod slice;
 mod snapshot;
+#[doc(hidden)]
 pub mod stat;
 mod sum;
 #[cfg(test)]
@@ -26,92 +33,95 @@ pub(crate) mod tests;
 pub(crate) mod timeline;
 pub mod why;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use crate::sample::{
-    Calls, ClientReading, ContextReading, Coverage, DeviceReading, Footprint, ProcessId,
-    ProcessReading, RingDoubt, RingUsage, Sample, Text, Visit,
-};
 pub use api::{Api, Bound};
+#[doc(hidden)]
 pub use compare::{Comparison, compare};
 use device::DeviceModel;
 pub use filter::Filter;
+use records::{Records, by_device};
+#[doc(hidden)]
 pub use slice::Slice;
 pub use snapshot::*;
 
+use crate::sample::{Coverage, Footprint, ProcessId, ProcessReading, Sample, Text};
+
+/// Turns a series of samples into a series of snapshots.
+///
+/// A load is the difference between two samples, so the first snapshot has none.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// use otop::model::Model;
+/// use otop::source::{Machine, Options};
+///
+/// let mut machine = Machine::open(&Options::default());
+/// let mut model = Model::default();
+/// model.update(machine.sample());
+///
+/// std::thread::sleep(Duration::from_secs(1));
+/// for device in model.update(machine.sample()).devices {
+///     match device.busy_percent {
+///         Some(percent) => println!("{} is {percent} % busy", device.id),
+///         None => println!("the load of {} is not known", device.id),
+///     }
+/// }
+/// ```
 #[derive(Default)]
 pub struct Model {
+    /// When the previous sample was taken.
     previous_ns: Option<u64>,
+    /// Each process's CPU time as of the previous sample.
     previous_cpu_ns: HashMap<ProcessId, u64>,
-    footprint: Option<Footprint>,
+    previous_footprint: Option<Footprint>,
     devices: BTreeMap<Text, DeviceModel>,
-    /// For a comparison of sources: times are left as they are, also where they exceed the interval.
+    /// Leaves engine times as they were measured, even where they add up to more than the
+    /// interval. A comparison of two sources needs that.
     keeps_overlap: bool,
 }
 
-/// What holds for every device in one interval.
+/// What is the same for every device in one interval.
 struct Interval<'a> {
-    /// `None` at the first sample, which only sets the baseline.
+    /// `None` at the first sample, which only sets the baseline, and if no time has passed.
     length_ns: Option<u64>,
     coverage: Coverage,
+    /// See [`Model::keeps_overlap`].
     keeps_overlap: bool,
     processes: HashMap<ProcessId, &'a ProcessReading>,
+    /// Each process's CPU time at the start of the interval.
     previous_cpu_ns: HashMap<ProcessId, u64>,
-}
-
-/// A sample's records for one device.
-#[derive(Default)]
-struct Records<'a> {
-    reading: Option<&'a DeviceReading>,
-    clients: Vec<&'a ClientReading>,
-    contexts: Vec<&'a ContextReading>,
-    rings: Vec<&'a RingUsage>,
-    ring_doubts: Vec<&'a RingDoubt>,
-    calls: Vec<&'a Calls>,
-    visits: Vec<&'a Visit>,
 }
 
 impl Model {
-    /// Describes the interval since the previous sample.
+    /// Describes the interval since the previous sample. Samples must come in the order of time.
     pub fn update(&mut self, sample: Sample) -> Snapshot {
-        let previous_ns = self.previous_ns.replace(sample.monotonic_ns);
-        let length_ns = previous_ns
-            .map(|ns| sample.monotonic_ns.saturating_sub(ns).saturating_sub(sample.missing_ns));
-        let length_ns = length_ns.filter(|&ns| ns > 0);
-        let cpu_ns = sample
-            .processes
-            .iter()
-            .chain(&sample.tasks)
-            .filter_map(|process| Some((process.id, process.cpu_ns?)));
-        let interval = Interval {
-            previous_cpu_ns: std::mem::replace(&mut self.previous_cpu_ns, cpu_ns.collect()),
-            length_ns,
-            keeps_overlap: self.keeps_overlap,
-            coverage: sample.coverage,
-            processes: sample.processes.iter().map(|process| (process.id, process)).collect(),
-        };
+        let interval = self.advance_to(&sample);
 
-        let (mut devices, mut processes) = (Vec::new(), Vec::new());
-        let mut known = std::mem::take(&mut self.devices);
+        let mut devices = Vec::new();
+        let mut processes = Vec::new();
+        // A device that this sample does not mention is forgotten.
+        let mut previous_devices = std::mem::take(&mut self.devices);
         for (id, records) in by_device(&sample) {
-            let mut model = known.remove(id).unwrap_or_default();
+            let mut model = previous_devices.remove(id).unwrap_or_default();
             let (device, rows) = model.update(id, &records, &interval);
             devices.push(device);
             processes.extend(rows);
             self.devices.insert(id.clone(), model);
         }
-        api::add_rows(&sample, &devices, &mut processes, &interval);
-        let on_gpu: HashSet<ProcessId> = processes.iter().map(|process| process.id).collect();
-        let tasks = sample.tasks.iter().filter(|task| !task.exited && !on_gpu.contains(&task.id));
-        let tasks = tasks.map(|task| host::identify(Process::default(), task, &interval)).collect();
-        let before = std::mem::replace(&mut self.footprint, sample.footprint);
+        api::add_to_rows(&mut processes, &sample, &devices, &interval);
+
+        let previous_footprint = std::mem::replace(&mut self.previous_footprint, sample.footprint);
+        let host =
+            sample.footprint.map(|now| host::load(previous_footprint, now, interval.length_ns));
         Snapshot {
-            tasks,
-            host: sample.footprint.map(|now| host::load(before, now, length_ns)),
+            tasks: host::tasks_without_gpu(&sample.tasks, &processes, &interval),
+            host,
             schema: SCHEMA,
             time: sample.time,
             monotonic_ns: sample.monotonic_ns,
-            interval_ns: length_ns.unwrap_or(0),
+            interval_ns: interval.length_ns.unwrap_or(0),
             missing_ns: sample.missing_ns,
             lost_events: sample.lost_events,
             coverage: sample.coverage,
@@ -122,31 +132,20 @@ impl Model {
             processes,
         }
     }
-}
 
-/// A device that sysfs does not list is still there if a client or a job is.
-fn by_device(sample: &Sample) -> BTreeMap<&Text, Records<'_>> {
-    let mut devices: BTreeMap<_, Records> = BTreeMap::new();
-    for reading in &sample.devices {
-        devices.entry(&reading.id).or_default().reading = Some(reading);
+    /// Returns the interval that ends with the sample, and makes the sample the next one's start.
+    fn advance_to<'a>(&mut self, sample: &'a Sample) -> Interval<'a> {
+        let previous_ns = self.previous_ns.replace(sample.monotonic_ns);
+        let length_ns = previous_ns.map(|previous_ns| {
+            let elapsed_ns = sample.monotonic_ns.saturating_sub(previous_ns);
+            elapsed_ns.saturating_sub(sample.missing_ns)
+        });
+        Interval {
+            length_ns: length_ns.filter(|&ns| ns > 0),
+            coverage: sample.coverage,
+            keeps_overlap: self.keeps_overlap,
+            processes: sample.processes.iter().map(|process| (process.id, process)).collect(),
+            previous_cpu_ns: std::mem::replace(&mut self.previous_cpu_ns, host::cpu_times(sample)),
+        }
     }
-    for client in &sample.clients {
-        devices.entry(&client.device).or_default().clients.push(client);
-    }
-    for context in &sample.contexts {
-        devices.entry(&context.device).or_default().contexts.push(context);
-    }
-    for ring in &sample.rings {
-        devices.entry(&ring.device).or_default().rings.push(ring);
-    }
-    for doubt in &sample.ring_doubts {
-        devices.entry(&doubt.device).and_modify(|records| records.ring_doubts.push(doubt));
-    }
-    for calls in &sample.calls {
-        devices.entry(&calls.device).and_modify(|records| records.calls.push(calls));
-    }
-    for visit in &sample.visits {
-        devices.entry(&visit.device).and_modify(|records| records.visits.push(visit));
-    }
-    devices
 }
