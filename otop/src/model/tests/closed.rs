@@ -27,7 +27,7 @@ fn the_rest_goes_to_the_clients_owner_whoever_closes_it_and_however_late() {
     close(&mut bench, 1, "client-id: 1, engine-video: 1100000000 ns", Freshness::Current);
     let snapshot = bench.tick();
     assert_eq!(pids(&snapshot), [7]);
-    assert_eq!(load(&snapshot, 7, "video").0, Some(10.0), "of two video engines");
+    assert_eq!(percent(&snapshot, 7, "video"), Some(10.0), "of two video engines");
 }
 
 #[test]

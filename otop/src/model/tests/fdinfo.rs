@@ -1,11 +1,13 @@
-//! Mostly faults that other monitors have shipped.
+//! Engine time and memory from fdinfo. Most cases are faults that other monitors have shipped.
+
+use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 
-/// The loads of one client over some readings.
+/// One client's load in each interval between two of its readings.
 fn percents(driver: &str, readings: &[&str]) -> Vec<Option<f64>> {
     let mut bench = Bench::new(driver);
     let mut tick = |keys: &&str| {
@@ -51,20 +53,17 @@ fn a_shared_client_is_neither_the_brokers_nor_an_heirs() {
 #[test]
 fn a_shared_client_follows_its_use_but_not_to_a_child_with_its_own() {
     let mut bench = Bench::new("v3d");
-    let mut memory_of_child = |own: bool, calls: bool| {
+    let memory_of_child = |bench: &mut Bench| {
         bench.client(7, "client-id: 1, resident-memory: 100");
         bench.client(8, "client-id: 1, resident-memory: 100");
-        if own {
-            bench.client(8, "client-id: 2, resident-memory: 5");
-        }
-        if calls {
-            bench.calls(8);
-        }
         row(&bench.tick(), 8).memory_bytes
     };
-    assert_eq!(memory_of_child(true, true), Some(5));
-    assert_eq!(memory_of_child(false, true), Some(100));
-    assert_eq!(memory_of_child(false, false), Some(100));
+    bench.client(8, "client-id: 2, resident-memory: 5");
+    bench.calls(8);
+    assert_eq!(memory_of_child(&mut bench), Some(5), "its calls may be into its own client");
+    bench.calls(8);
+    assert_eq!(memory_of_child(&mut bench), Some(100), "it calls into the shared client");
+    assert_eq!(memory_of_child(&mut bench), Some(100), "it stays the owner");
 }
 
 #[test]
@@ -161,7 +160,7 @@ fn a_buffer_that_two_clients_hold_counts_once_over_both() {
             bench.client(*pid, &keys);
         }
         let memory = |row: &Process| (row.memory_bytes.unwrap(), row.memory_is_estimate);
-        Vec::from_iter(bench.tick().processes.iter().map(memory))
+        bench.tick().processes.iter().map(memory).collect::<Vec<_>>()
     };
     // The compositor has 100 of its own, and holds 40 of one program's and 20 of another's.
     let desktop = [(1, 160, 60), (2, 540, 40), (3, 25, 20), (4, 7, 0)];
@@ -185,12 +184,43 @@ fn what_a_resting_client_did_is_not_put_into_the_interval_of_its_next_reading() 
         let keys = format!("client-id: 1, engine-gfx: {} ns, engine-dec: 5 ns", ms * MS);
         bench.client(7, &keys).resting = resting;
         let snapshot = bench.tick();
-        [load(&snapshot, 7, "gfx").0, load(&snapshot, 7, "dec").0]
+        [percent(&snapshot, 7, "gfx"), percent(&snapshot, 7, "dec")]
     };
     tick(0, false);
     tick(0, true);
     assert_eq!(tick(900, false), [None, Some(0.0)]);
     assert_eq!(tick(1_000, false), [Some(10.0), Some(0.0)]);
+}
+
+/// One line of a process's fdinfo.
+#[derive(Clone, Debug)]
+struct Line {
+    pid: u32,
+    key: &'static str,
+    value: u64,
+}
+
+const RANDOM_PIDS: Range<u32> = 1..4;
+const RANDOM_KEYS: &[&str] =
+    &["engine-", "cycles-", "total-cycles-", "engine-capacity-", "maxfreq-", "resident-"];
+
+fn any_line() -> impl Strategy<Value = Line> {
+    let value = prop_oneof![0..3u64, 0..3_000 * MS, any::<u64>(), Just(u64::MAX)];
+    let fields = (RANDOM_PIDS, prop::sample::select(RANDOM_KEYS), value);
+    fields.prop_map(|(pid, key, value)| Line { pid, key, value })
+}
+
+/// Gives a process a client with its lines, and the first line's value as its time on a ring.
+fn add_lines(bench: &mut Bench, pid: u32, lines: &[Line]) {
+    let own: Vec<&Line> = lines.iter().filter(|line| line.pid == pid).collect();
+    let mut keys = format!("client-id: {pid}");
+    for line in &own {
+        keys += &format!(", {}gfx: {}", line.key, line.value);
+    }
+    bench.client(pid, &keys);
+    if let Some(first) = own.first() {
+        bench.ring(pid, "ring", 0, first.value).busy_ns = first.value;
+    }
 }
 
 proptest! {
@@ -199,19 +229,12 @@ proptest! {
     #[test]
     fn no_counters_give_a_load_outside_0_to_100(
         driver in prop::sample::select(&["amdgpu", "xe", "novel"][..]),
-        ticks in prop::collection::vec(prop::collection::vec((
-            1..4u32,
-            prop::sample::select(&["engine-", "cycles-", "total-cycles-", "engine-capacity-", "maxfreq-", "resident-"][..]),
-            prop_oneof![0..3u64, 0..3_000 * MS, any::<u64>(), Just(u64::MAX)],
-        ), 0..12), 2..5),
+        ticks in prop::collection::vec(prop::collection::vec(any_line(), 0..12), 2..5),
     ) {
         let mut bench = Bench::new(driver);
         for lines in ticks {
-            for pid in 1..4 {
-                let own = lines.iter().filter(|line| line.0 == pid);
-                let keys: String = own.clone().map(|(_, key, value)| format!(", {key}gfx: {value}")).collect();
-                bench.client(pid, &format!("client-id: {pid}{keys}"));
-                own.take(1).for_each(|line| bench.ring(pid, "ring", 0, line.2).busy_ns = line.2);
+            for pid in RANDOM_PIDS {
+                add_lines(&mut bench, pid, &lines);
             }
             let snapshot = bench.tick();
             let engines = snapshot.processes.iter().flat_map(|process| process.engines.values());

@@ -10,11 +10,13 @@ use std::time::{Duration, SystemTime};
 
 use super::*;
 use crate::sample::*;
+use crate::source::parse_fdinfo;
 
 pub const MS: u64 = 1_000_000;
 pub const CARD: &str = "0000:03:00.0";
 
-/// A machine with one card, played a second at a time.
+/// A machine with one card, played a second at a time. A test fills in the next sample, and
+/// then calls [`tick`](Self::tick).
 pub struct Bench {
     model: Model,
     pub sample: Sample,
@@ -42,13 +44,14 @@ impl Bench {
         Self { model: Model::default(), sample }
     }
 
-    /// With the baseline taken already.
+    /// A bench whose first sample has been taken, so that the next snapshot has loads.
     pub fn running(driver: &str) -> Self {
         let mut bench = Self::new(driver);
         bench.tick();
         bench
     }
 
+    /// Adds a process, or replaces the one of this pid. It stays for the later ticks.
     pub fn process(&mut self, pid: u32, name: &str) -> &mut ProcessReading {
         let processes = &mut self.sample.processes;
         processes.retain(|process| process.id != id(pid));
@@ -59,10 +62,10 @@ impl Bench {
         })
     }
 
-    /// `keys` are fdinfo lines without their `drm-`, with commas between them.
+    /// Adds a client for one tick. `keys` are fdinfo lines without their `drm-`, with commas between them.
     pub fn client(&mut self, pid: u32, keys: &str) -> &mut ClientReading {
         let text: String = keys.split(", ").map(|line| format!("drm-{line}\n")).collect();
-        let info = Arc::new(crate::source::parse_fdinfo(&text, self.sample.monotonic_ns));
+        let info = Arc::new(parse_fdinfo(&text, self.sample.monotonic_ns));
         let descriptor = self.sample.clients.len() as u32;
         let client = ClientReading {
             process: id(pid),
@@ -74,6 +77,7 @@ impl Bench {
         self.sample.clients.push_mut(client)
     }
 
+    /// Adds a process's jobs on a ring for one tick.
     pub fn ring(&mut self, pid: u32, ring: &str, busy_ms: u64, jobs: u64) -> &mut RingUsage {
         self.sample.rings.push_mut(RingUsage {
             submitter: Submitter::Process { id: id(pid), marked: true },
@@ -86,6 +90,7 @@ impl Bench {
         })
     }
 
+    /// Makes a process call into one of its files for one tick.
     pub fn calls(&mut self, pid: u32) {
         let driver = self.sample.devices[0].driver.clone().unwrap();
         self.sample.calls.push(Calls {
@@ -96,6 +101,7 @@ impl Bench {
         });
     }
 
+    /// Gives the sample to the model, and moves on by a second.
     pub fn tick(&mut self) -> Snapshot {
         let snapshot = self.model.update(self.sample.clone());
         self.sample.time = self.sample.time.map(|time| time + Duration::from_secs(1));
@@ -115,6 +121,10 @@ fn row(snapshot: &Snapshot, pid: u32) -> &Process {
 fn load(snapshot: &Snapshot, pid: u32, engine: &str) -> (Option<f64>, Option<Source>) {
     let load = row(snapshot, pid).engines[engine].load;
     (load.busy_percent, load.source)
+}
+
+fn percent(snapshot: &Snapshot, pid: u32, engine: &str) -> Option<f64> {
+    row(snapshot, pid).engines[engine].load.busy_percent
 }
 
 fn pids(snapshot: &Snapshot) -> Vec<u32> {

@@ -1,3 +1,5 @@
+//! Engine time and jobs from the probes' totals, and how they meet the other sources.
+
 use super::Source::{Ebpf, Estimate, Fdinfo, Sysfs};
 use super::*;
 
@@ -49,7 +51,8 @@ fn an_unlisted_drivers_rings_replace_fdinfos_engines() {
     bench.client(7, "client-id: 1, engine-shader: 400000000 ns");
     bench.ring(7, "queue0", 400, 1);
     let snapshot = bench.tick();
-    assert_eq!(Vec::from_iter(row(&snapshot, 7).engines.keys().map(|name| &**name)), ["queue0"]);
+    let engines: Vec<&str> = row(&snapshot, 7).engines.keys().map(|name| &**name).collect();
+    assert_eq!(engines, ["queue0"]);
 }
 
 #[test]
@@ -97,7 +100,7 @@ fn a_process_that_ended_is_listed_once_more() {
     assert!(!row(&bench.tick(), 7).exited);
     bench.process(7, "game").exited = true;
     assert!(row(&bench.tick(), 7).exited);
-    assert_eq!(pids(&bench.tick()), [0; 0]);
+    assert!(pids(&bench.tick()).is_empty());
 }
 
 #[test]
@@ -131,13 +134,16 @@ fn a_time_is_an_estimate_once_more_of_it_is_guessed_than_the_stated_accuracy() {
 
 #[test]
 fn a_driver_whose_scheduler_is_not_the_watched_one_has_no_job_counts() {
-    let jobs = |driver, only_amdgpu, without_amdgpu| {
+    let jobs = |driver, coverage| {
         let mut bench = Bench::running(driver);
-        bench.sample.coverage =
-            Coverage { only_amdgpu, without_amdgpu, calls: false, ..bench.sample.coverage };
+        bench.sample.coverage = coverage;
         bench.client(7, "client-id: 1");
         row(&bench.tick(), 7).jobs.jobs
     };
-    assert_eq!([jobs("amdgpu", true, false), jobs("amdgpu", false, true)], [Some(0), None]);
-    assert_eq!([jobs("v3d", true, false), jobs("v3d", false, true)], [None, Some(0)]);
+    let only_amdgpu = Coverage { scheduler: true, only_amdgpu: true, ..Coverage::default() };
+    let without_amdgpu = Coverage { scheduler: true, without_amdgpu: true, ..Coverage::default() };
+    assert_eq!(jobs("amdgpu", only_amdgpu), Some(0));
+    assert_eq!(jobs("amdgpu", without_amdgpu), None);
+    assert_eq!(jobs("v3d", only_amdgpu), None);
+    assert_eq!(jobs("v3d", without_amdgpu), Some(0));
 }

@@ -1,5 +1,7 @@
 //! Engines with several rings, from single jobs to percentages.
 
+use std::ops::Range;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -7,11 +9,13 @@ use super::Source::{Ebpf, Estimate};
 use super::*;
 
 /// A pid, a ring, and the milliseconds in which that ring had the process's job.
-type Stint<'a> = (u32, &'a str, std::ops::Range<u64>);
+type Stint<'a> = (u32, &'a str, Range<u64>);
 
+/// The snapshot of a recorded second that has these jobs.
 fn second_of(driver: &str, stints: &[Stint]) -> Snapshot {
     let mut bench = Bench::running(driver);
-    let (mut rings, mut owners) = (Indexer::default(), Indexer::default());
+    let mut rings = Indexer::default();
+    let mut owners = Indexer::default();
     for (pid, name, span) in stints {
         let ring_id = name.bytes().fold(0, |id: u64, byte| id.wrapping_mul(31) + u64::from(byte));
         let submitter = Submitter::Process { id: id(*pid), marked: true };
@@ -55,7 +59,7 @@ fn the_high_priority_ring_gets_all_of_an_overlap() {
 fn rings_of_one_priority_get_equal_parts() {
     let stints = [(7, "comp_1.0.0", 0..600), (8, "comp_1.1.0", 0..300), (9, "comp_1.2.1", 0..300)];
     let snapshot = second_of("amdgpu", &stints);
-    let percents = [7, 8, 9].map(|pid| load(&snapshot, pid, "compute").0);
+    let percents = [7, 8, 9].map(|pid| percent(&snapshot, pid, "compute"));
     assert_eq!(percents, [40.0, 10.0, 10.0].map(Some));
 }
 
@@ -100,16 +104,18 @@ fn fdinfo_that_counts_shared_time_twice_is_cut_to_fit() {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
-    /// Each ring has its jobs in a half of the second of their own, so that it is in order.
+    /// Each ring has two jobs, one in each half of the second, so that they do not overlap.
     #[test]
     fn the_rows_add_up_to_the_time_in_which_any_ring_was_busy(
         spans in prop::collection::vec((0..250u64, 1..250u64), 8),
     ) {
-        let stint = |(index, &(start, length)): (usize, &(u64, u64))| {
-            let start = start + 500 * (index as u64 % 2);
-            (index as u32 + 1, ["ring0", "ring1", "ring3", "ring4"][index / 2], start..start + length)
-        };
-        let stints = Vec::from_iter(spans.iter().enumerate().map(stint));
+        let mut stints = Vec::new();
+        for (index, (offset_ms, length_ms)) in spans.into_iter().enumerate() {
+            let pid = index as u32 + 1;
+            let ring = ["ring0", "ring1", "ring3", "ring4"][index / 2];
+            let start_ms = offset_ms + 500 * (index as u64 % 2);
+            stints.push((pid, ring, start_ms..start_ms + length_ms));
+        }
         let busy_ms = (0..1_000).filter(|ms| stints.iter().any(|(_, _, span)| span.contains(ms)));
         let snapshot = second_of("msm", &stints);
         let sum_ns: u64 = snapshot.processes.iter().filter_map(Process::engine_time_ns).sum();
