@@ -154,7 +154,8 @@ impl EngineView<'_> {
         if unread > 0 && unread == owners.len() {
             return Load::default();
         }
-        // A sum that lacks some processes is a lower bound. One over shared rings is an upper bound.
+        // A sum that lacks some processes is a lower bound, and a sum over shared rings is
+        // an upper bound.
         let sees_all = unread == 0 && self.interval.coverage.all_processes;
         let source = if sees_all && !self.may_overlap { Source::Fdinfo } else { Source::Estimate };
         self.load(explained_ns, source)

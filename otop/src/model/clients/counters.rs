@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::sample::{ClientReading, EngineCounters, Freshness, Text};
 
-/// Drivers round and sample, so a new client may seem busier than is possible, by up to this factor.
+/// Drivers round and sample, so a new client may seem too busy by up to this factor.
 const NEW_CLIENT_SLACK: u64 = 2;
 const SECOND_NS: u64 = 1_000_000_000;
 

@@ -58,7 +58,7 @@ impl ClientTotals {
         }
     }
 
-    /// Adds a client's engine times. One unknown time makes the owner's time on that engine unknown.
+    /// Adds a client's engine times. One unknown time makes the owner's sum unknown.
     pub(super) fn add_times(&mut self, process: ProcessId, info: &ClientInfo, times: EngineTimes) {
         for (name, engine) in &info.engines {
             let capacity = self.capacities.entry(name.clone()).or_insert(1);

@@ -18,7 +18,7 @@ const HARMLESS_FRACTION: f64 = 0.001;
 /// A report never calls the command idle or stuck, since it is of a lap and not of a moment.
 const ENDLESS_PATIENCE_NS: u64 = u64::MAX;
 
-/// What the snapshots of one lap add up to. The figures are the command's unless they say otherwise.
+/// What the snapshots of one lap add up to. A figure is the command's unless it says otherwise.
 #[derive(Default)]
 pub struct LapTotals {
     /// The length of all the snapshots' intervals.

@@ -62,7 +62,8 @@ impl Bench {
         })
     }
 
-    /// Adds a client for one tick. `keys` are fdinfo lines without their `drm-`, with commas between them.
+    /// Adds a client for one tick. `keys` are fdinfo lines without their `drm-`, with
+    /// commas between them.
     pub fn client(&mut self, pid: u32, keys: &str) -> &mut ClientReading {
         let text: String = keys.split(", ").map(|line| format!("drm-{line}\n")).collect();
         let info = Arc::new(parse_fdinfo(&text, self.sample.monotonic_ns));
