@@ -77,6 +77,15 @@ impl<'a> ResolvedJob<'a> {
         &self.raw.dependencies
     }
 
+    /// Its dependencies that belong to none of the timeline's jobs, and that had not
+    /// been signalled when the sample began.
+    pub fn foreign_dependencies(self) -> impl Iterator<Item = FenceId> {
+        let timeline = self.timeline;
+        self.dependencies().iter().copied().filter(move |fence| {
+            timeline.fences().others.contains_key(fence) && timeline.job_of(*fence).is_none()
+        })
+    }
+
     /// Whose work it is. A job that the driver queued for its own ends is the kernel's.
     pub fn owner(self) -> &'a ResolvedOwner {
         if self.ring.goes_by_marks {

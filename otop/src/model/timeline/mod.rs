@@ -15,7 +15,7 @@ mod rings;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-pub use events::ResolvedWait;
+pub use events::{ResolvedEviction, ResolvedWait};
 pub use evidence::{Evidence, Quality, Stretch};
 use foldhash::HashMap;
 pub use jobs::{Blocker, Period, ResolvedJob};
@@ -88,6 +88,11 @@ impl ResolvedTimeline {
 
     pub fn rings_of<'a>(&'a self, device: &'a Text) -> impl Iterator<Item = &'a ResolvedRing> {
         self.rings.iter().filter(move |ring| ring.key.device == *device)
+    }
+
+    /// Everyone who queued a job, waited or needed room, in the order of their `index`.
+    pub fn submitters(&self) -> &[ResolvedOwner] {
+        self.owners.all_as_submitted()
     }
 
     /// The jobs that ended in the interval, in that order, and then those still in flight.

@@ -3,9 +3,11 @@
 use foldhash::HashMap;
 
 use crate::model::Filter;
-use crate::sample::{Owner, ProcessId, ProcessReading, Sample, Text};
+use crate::sample::{ProcessId, ProcessReading, Sample, Text};
 
 pub struct ResolvedOwner {
+    /// The place of the submitter that it stands for, among the timeline's submitters.
+    pub index: usize,
     /// It is `ProcessId::KERNEL` for the kernel's own work, and `None` if it is not known.
     pub process: Option<ProcessId>,
     pub name: Option<Text>,
@@ -27,7 +29,8 @@ impl Owners {
     pub fn new(sample: &Sample, filter: &Filter) -> Self {
         let readings: HashMap<ProcessId, &ProcessReading> =
             sample.processes.iter().map(|reading| (reading.id, reading)).collect();
-        let resolve = |owner: &Owner, goes_by_marks: bool| {
+        let resolve = |index: usize, goes_by_marks: bool| {
+            let owner = &sample.timeline.owners[index];
             let process = owner.submitter.account(goes_by_marks);
             let reading = process.and_then(|id| readings.get(&id));
             let name = if process == Some(ProcessId::KERNEL) {
@@ -37,6 +40,7 @@ impl Owners {
             };
             let uid = reading.and_then(|reading| reading.uid);
             ResolvedOwner {
+                index,
                 process,
                 name,
                 tid: owner.tid,
@@ -44,11 +48,15 @@ impl Owners {
                 is_wanted: filter.wants_process(process.map(|id| id.pid), uid),
             }
         };
-        let raw = &sample.timeline.owners;
+        let count = sample.timeline.owners.len();
         Self {
-            as_submitted: raw.iter().map(|owner| resolve(owner, false)).collect(),
-            by_marks: raw.iter().map(|owner| resolve(owner, true)).collect(),
+            as_submitted: (0..count).map(|index| resolve(index, false)).collect(),
+            by_marks: (0..count).map(|index| resolve(index, true)).collect(),
         }
+    }
+
+    pub fn all_as_submitted(&self) -> &[ResolvedOwner] {
+        &self.as_submitted
     }
 
     pub fn as_submitted(&self, index: u32) -> &ResolvedOwner {
