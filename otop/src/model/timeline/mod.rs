@@ -11,6 +11,8 @@ mod evidence;
 mod jobs;
 mod owners;
 mod rings;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
