@@ -1,0 +1,68 @@
+//! The answer of `otop why`.
+//!
+//! Like those of a snapshot, these types are a JSON contract: units are in the names,
+//! unknown is `None`, and fields are only ever added.
+
+mod devices;
+mod parties;
+mod time;
+mod waits;
+
+pub use devices::{Caller, DeviceUse, Hang, HangState, Incident, Leftover, Throttled, User};
+pub use parties::{Family, Fence, Holder, Party};
+use serde::Serialize;
+pub use time::{Episode, Moment};
+pub use waits::{Blocked, Cause, Chain, Part, SingleWait, Stall, Waits};
+
+use crate::model::timeline::Evidence;
+use crate::sample::Text;
+
+/// Who held up whom, and what else went wrong, in the time that was asked about.
+///
+/// An empty list does not prove that all was well. See [`evidence`](Self::evidence) for the
+/// times of which little is known, and [`DeviceUse::doubt`] for the devices.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Findings {
+    /// The version of the JSON format.
+    pub schema: u32,
+    /// When the time that was looked at begins.
+    pub start: Moment,
+    /// How much time was looked at. A recording's gaps are not included.
+    pub duration_ns: u64,
+    /// How many events otop's probes lost. If any were, some waits are missing.
+    pub lost_events: u64,
+    /// Which parts of the time are fully known, and which have losses, damage or gaps.
+    #[serde(skip)]
+    pub evidence: Evidence,
+    /// Whether any vblank of a display was seen. Missed ones can be counted only then.
+    #[serde(skip)]
+    pub has_vblanks: bool,
+    /// What the reader should know about missing figures, a line each.
+    pub notes: Vec<Text>,
+    /// Who held up whom. The longest come first, and the circumstantial ones last.
+    pub stalls: Vec<Stall>,
+    /// The waits of each process on each engine. The hardest hit comes first.
+    pub processes: Vec<Waits>,
+    /// Up to five single jobs that others held up longest, the worst first.
+    pub worst: Vec<SingleWait>,
+    /// The jobs that ran far too long or timed out. Those that held up others come first.
+    pub hangs: Vec<Hang>,
+    /// The CPU threads that waited for the GPU. The one that waited longest comes first.
+    pub blocked: Vec<Blocked>,
+    /// How each device that was asked about was used.
+    pub devices: Vec<DeviceUse>,
+    /// The processes that called into CUDA or HIP, if such calls were traced (`--cuda`).
+    pub callers: Vec<Caller>,
+    /// The GPU memory that processes which have ended still took up at the end.
+    pub leftovers: Vec<Leftover>,
+    /// The timeouts, resets and other reports of trouble.
+    pub events: Vec<Incident>,
+}
+
+impl Findings {
+    /// The longest that others held up any one job, or 0 if they held up none.
+    pub fn worst_stall_ns(&self) -> u64 {
+        self.processes.iter().map(Waits::worst_stall_ns).max().unwrap_or(0)
+    }
+}
