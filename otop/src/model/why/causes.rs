@@ -1,164 +1,154 @@
-//! Giving each nanosecond of a wait to one cause.
-
-use std::collections::BTreeSet;
-use std::ops::Range;
+//! Why a job waits at one instant.
+//!
+//! While a dependency holds the job, the chain of dependencies is followed to its root.
+//! After that, the job waits for its ring, and whoever has the ring is in its way.
 
 use super::Cause;
+use super::hangs::HangId;
 use super::parties::PartyId;
-use super::schedule::{Hold, NOT_YET, Schedule, length};
+use super::schedule::{Entry, Hold, Schedule};
+use super::spans::NOT_YET;
 
-const LONGEST_CHAIN: usize = 8;
+/// A chain names at most this many parties.
+const MOST_LINKS: usize = 8;
+/// A chain is followed through at most this many jobs. Several in a row may be one party's,
+/// and the dependencies in a damaged file may form a loop.
+const MOST_STEPS: usize = 4 * MOST_LINKS;
 
-/// From the owner of a fence to whatever holds up the last in line.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Links {
-    parties: [PartyId; LONGEST_CHAIN],
-    count: usize,
-}
-
+/// Why a job waits.
 #[derive(Clone, Copy)]
 pub struct Reason {
     pub cause: Cause,
     pub culprit: PartyId,
-    pub hang: Option<usize>,
+    /// It is set if the cause is a hang.
+    pub hang: Option<HangId>,
+    /// It is empty if the job waits for its ring.
     pub links: Links,
+    /// The reason holds at least until this time.
+    pub until_ns: u64,
 }
 
-/// Jobs of one queue that wait for the same reason, by sequence number and index.
-pub type Waiting = BTreeSet<(u64, usize)>;
+/// The parties along a chain of dependencies, from the owner of the first fence to the root.
+/// One is made for every part of a wait, so it does not allocate.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Links {
+    parties: [PartyId; MOST_LINKS],
+    count: usize,
+}
 
 impl Links {
-    pub fn all(&self) -> &[PartyId] {
+    pub fn parties(&self) -> &[PartyId] {
         &self.parties[..self.count]
     }
 
     fn push(&mut self, party: PartyId) {
-        if self.all().last() != Some(&party) && self.count < LONGEST_CHAIN {
+        let is_repeated = self.parties().last() == Some(&party);
+        if !is_repeated && self.count < MOST_LINKS {
             self.parties[self.count] = party;
             self.count += 1;
         }
     }
 }
 
-impl Reason {
-    fn plain(cause: Cause, culprit: PartyId) -> Self {
-        Self { cause, culprit, hang: None, links: Links::default() }
+/// Where a job's dependencies lead at one instant.
+struct Trail {
+    links: Links,
+    /// It is set if the job at the root hangs.
+    hang: Option<HangId>,
+    /// The party at the root. `links` lacks it if the chain is very long.
+    root: PartyId,
+    /// The chain stays as it is at least until this time.
+    until_ns: u64,
+}
+
+impl Trail {
+    fn reach(&mut self, party: PartyId) {
+        self.links.push(party);
+        self.root = party;
     }
 }
 
 impl Schedule {
-    /// Why a waiting job waits at a time, and until when at least.
-    pub fn reason_at(&self, job: usize, ns: u64) -> (Reason, u64) {
-        if ns < self.entries[job].held_until_ns {
-            self.chain_at(job, ns)
+    /// The job must be waiting at that time.
+    pub fn reason_at(&self, job: usize, time_ns: u64) -> Reason {
+        let victim = &self.entries[job];
+        if time_ns < victim.held_until_ns {
+            self.reason_in_dependencies(victim, time_ns)
         } else {
-            self.ring_at(job, ns)
+            self.reason_on_ring(victim, time_ns)
         }
     }
 
-    fn ring_at(&self, job: usize, ns: u64) -> (Reason, u64) {
-        let (turn, until_ns) = self.lane(job).turn_at(ns);
-        let reason = match turn {
-            None => Reason::plain(Cause::Unknown, PartyId::UNKNOWN),
-            Some(turn) if turn.party == self.entries[job].party => {
-                Reason::plain(Cause::Own, turn.party)
-            }
-            Some(turn) if turn.hang.is_some() => {
-                Reason { hang: turn.hang, ..Reason::plain(Cause::Hang, turn.party) }
-            }
-            Some(turn) => Reason::plain(Cause::Contention, turn.party),
+    fn reason_on_ring(&self, victim: &Entry, time_ns: u64) -> Reason {
+        let ring = self.occupancies[victim.ring].at(time_ns);
+        let reason = |cause, culprit, hang| Reason {
+            cause,
+            culprit,
+            hang,
+            links: Links::default(),
+            until_ns: ring.until_ns,
         };
-        (reason, until_ns)
+        match ring.tenure {
+            None => reason(Cause::Unknown, PartyId::UNKNOWN, None),
+            Some(tenure) if tenure.party == victim.party => reason(Cause::Own, victim.party, None),
+            Some(tenure) if tenure.hang.is_some() => reason(Cause::Hang, tenure.party, tenure.hang),
+            Some(tenure) => reason(Cause::Contention, tenure.party, None),
+        }
     }
 
-    fn chain_at(&self, victim: usize, ns: u64) -> (Reason, u64) {
-        let (mut links, mut hang, mut until_ns, mut job) =
-            (Links::default(), None, NOT_YET, victim);
-        for _ in 0..4 * LONGEST_CHAIN {
-            let Some(queue) = self.entries[job].queue.map(|queue| &self.queues[queue]) else {
-                break;
-            };
-            // The first in the queue that is held holds all behind it.
-            let first = queue.partition_point(|&job| self.entries[job].held_until_ns <= ns);
-            let first = &self.entries[queue[first]];
-            until_ns = until_ns.min(first.held_until_ns);
-            job = match first.hold {
-                Some(Hold::Job(other)) => other,
-                Some(Hold::Fence(fence)) => {
-                    links.push(fence);
+    fn reason_in_dependencies(&self, victim: &Entry, time_ns: u64) -> Reason {
+        let Trail { links, hang, root, until_ns } = self.follow_dependencies(victim, time_ns);
+        let reason = |cause, culprit, hang| Reason { cause, culprit, hang, links, until_ns };
+        if hang.is_some() && root != victim.party {
+            return reason(Cause::Hang, root, hang);
+        }
+        match links.parties().iter().find(|&&party| party != victim.party) {
+            Some(&first_other) => reason(Cause::Dependency, first_other, None),
+            None => reason(Cause::Own, victim.party, None),
+        }
+    }
+
+    fn follow_dependencies(&self, victim: &Entry, time_ns: u64) -> Trail {
+        let mut trail =
+            Trail { links: Links::default(), hang: None, root: victim.party, until_ns: NOT_YET };
+        let mut held = victim;
+        for _ in 0..MOST_STEPS {
+            let Some(first) = self.first_held_in_queue(held, time_ns) else { break };
+            trail.until_ns = trail.until_ns.min(first.held_until_ns);
+            let blocker = match first.hold {
+                Some(Hold::Job(other)) => &self.entries[other],
+                Some(Hold::ForeignFence(fence)) => {
+                    trail.reach(fence);
                     break;
                 }
                 None => break,
             };
-            let entry = &self.entries[job];
-            links.push(entry.party);
-            if ns >= entry.wait.end {
-                hang = entry.hang.map(|hang| (hang, entry.party));
+            trail.reach(blocker.party);
+
+            let is_executing = time_ns >= blocker.wait.end;
+            if is_executing {
+                trail.hang = blocker.hang;
                 break;
             }
-            if ns >= entry.held_until_ns {
-                let (turn, turn_ends_ns) = self.lane(job).turn_at(ns);
-                until_ns = until_ns.min(turn_ends_ns).min(entry.wait.end);
-                turn.iter().for_each(|turn| links.push(turn.party));
-                hang = turn.and_then(|turn| Some((turn.hang?, turn.party)));
+            let waits_for_its_ring = time_ns >= blocker.held_until_ns;
+            if waits_for_its_ring {
+                let ring = self.occupancies[blocker.ring].at(time_ns);
+                trail.until_ns = trail.until_ns.min(ring.until_ns).min(blocker.wait.end);
+                if let Some(tenure) = ring.tenure {
+                    trail.reach(tenure.party);
+                    trail.hang = tenure.hang;
+                }
                 break;
             }
+            held = blocker;
         }
-        let own = self.entries[victim].party;
-        let (cause, culprit) = match (hang, links.all().iter().find(|&&party| party != own)) {
-            (Some((_, owner)), _) if owner != own => (Cause::Hang, owner),
-            (_, Some(&other)) => (Cause::Dependency, other),
-            (_, None) => (Cause::Own, own),
-        };
-        let hang = hang.map(|(hang, _)| hang).filter(|_| cause == Cause::Hang);
-        (Reason { cause, culprit, hang, links }, until_ns)
+        trail
     }
 
-    /// Walks through time once for a whole queue, however many of its jobs wait
-    /// at once. Adds to `stalled_ns` how long others held up each job.
-    pub fn sweep(
-        &self,
-        queue: &[usize],
-        stalled_ns: &mut [u64],
-        mut charge: impl FnMut(&Reason, Range<u64>, &Waiting),
-    ) {
-        const READY: usize = 0;
-        const HELD: usize = 1;
-        let mut changes = Vec::with_capacity(2 * queue.len());
-        for &job in queue {
-            let wait = self.clip(&self.entries[job].wait);
-            let free_ns = self.entries[job].held_until_ns.clamp(wait.start, wait.end);
-            for (state, span) in [(HELD, wait.start..free_ns), (READY, free_ns..wait.end)] {
-                if !span.is_empty() {
-                    changes.extend([(span.start, true, state, job), (span.end, false, state, job)]);
-                }
-            }
-        }
-        changes.sort_unstable();
-
-        // Each state has a clock that runs while its jobs are stalled.
-        let (mut waiting, mut clocks, mut previous_ns) =
-            ([Waiting::new(), Waiting::new()], [0u64; 2], 0);
-        for (now_ns, enters, state, job) in changes {
-            for (jobs, clock) in waiting.iter().zip(&mut clocks) {
-                let mut ns = previous_ns;
-                while let Some(&(_, first)) = jobs.first().filter(|_| ns < now_ns) {
-                    let (reason, until_ns) = self.reason_at(first, ns);
-                    let span = ns..until_ns.min(now_ns);
-                    *clock += if reason.cause.is_stall() { length(&span) } else { 0 };
-                    ns = span.end;
-                    charge(&reason, span, jobs);
-                }
-            }
-            previous_ns = now_ns;
-            let key = (self.job(job).id.seqno, job);
-            if enters {
-                waiting[state].insert(key);
-                stalled_ns[job] = stalled_ns[job].wrapping_sub(clocks[state]);
-            } else {
-                waiting[state].remove(&key);
-                stalled_ns[job] = stalled_ns[job].wrapping_add(clocks[state]);
-            }
-        }
+    /// The first job in a held job's queue that is held too. It holds all those behind it.
+    fn first_held_in_queue(&self, held: &Entry, time_ns: u64) -> Option<&Entry> {
+        let jobs = &self.queues[held.queue?].jobs;
+        let first = jobs.partition_point(|&job| self.entries[job].held_until_ns <= time_ns);
+        Some(&self.entries[jobs[first]])
     }
 }

@@ -1,169 +1,207 @@
-//! Who can wait or be waited for, each under a small number.
+//! Everyone who can wait or be waited for: processes, families of brief ones, and foreign fences.
+//!
+//! Each gets a small number when it is first met. Where two findings weigh the same,
+//! the order of those numbers decides which is listed first.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use super::spans::length;
 use super::{Family, Fence, Holder, Party, Question};
-use crate::sample::{Indexer, ProcessId, ProcessReading, Sample, Submitter, Text, Timeline};
+use crate::model::timeline::ResolvedTimeline;
+use crate::sample::{FenceId, Indexer, ProcessId, ProcessReading, Text};
 
-/// A process that ends after using the GPU for no longer is taken with its siblings,
+/// A process is brief if it ends after using the GPU for no longer than this.
 pub const BRIEF_NS: u64 = 2_000_000_000;
-/// if they are at least this many.
+/// Brief processes of one name and parent count as one party if they are at least this many.
 const SMALLEST_FAMILY: u64 = 3;
-/// The kernel keeps this much of a name.
-const NAME_BYTES: usize = 15;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PartyId(u32);
 
+impl PartyId {
+    pub const UNKNOWN: Self = Self(0);
+
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What tells one party from another.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Who {
+enum PartyKey {
     Unknown,
     Process(ProcessId),
-    /// By name and parent.
-    Family(Text, u32),
+    Family { name: Text, parent_pid: u32 },
     Fence(Fence),
 }
 
+/// What has been learned of a party so far.
 #[derive(Default)]
 struct Facts {
     name: Option<Text>,
-    wanted: bool,
-    /// From its first job to its last.
+    is_wanted: bool,
+    /// The time from a process's first job to its last.
     active: Option<Range<u64>>,
+    /// The family of a brief process. It may still be too small to count.
     family: Option<PartyId>,
+    /// How many processes a family has.
     members: u64,
+    /// The name of a family's parent.
     parent_name: Option<Text>,
 }
 
 pub struct Parties {
-    who: Indexer<Who>,
-    facts: HashMap<PartyId, Facts>,
+    keys: Indexer<PartyKey>,
+    /// There is one entry for each of the keys.
+    facts: Vec<Facts>,
     wants_all: bool,
-}
-
-impl PartyId {
-    pub const UNKNOWN: Self = Self(0);
 }
 
 impl Default for Parties {
     fn default() -> Self {
-        let mut who = Indexer::default();
-        who.place(Who::Unknown);
-        Self { who, facts: HashMap::new(), wants_all: true }
+        let mut parties = Self { keys: Indexer::default(), facts: Vec::new(), wants_all: true };
+        // The first number is that of `PartyId::UNKNOWN`.
+        parties.id_of(PartyKey::Unknown);
+        parties
     }
 }
 
 impl Parties {
-    fn place(&mut self, who: Who) -> PartyId {
-        PartyId(self.who.place(who))
-    }
+    /// Learns what a sample says about its processes.
+    pub fn meet(&mut self, timeline: &ResolvedTimeline, question: &Question) {
+        self.wants_all = question.wants_every_process();
+        self.note_activity(timeline);
+        for process in &timeline.sample().processes {
+            let party = self.id_of(PartyKey::Process(process.id));
+            let facts = &mut self.facts[party.index()];
+            if process.name.is_some() {
+                facts.name = process.name.clone();
+            }
+            let pid = process.id.pid;
+            facts.is_wanted |= question.filter.wants_process(Some(pid), process.uid)
+                && question.wants_name(facts.name.as_deref());
 
-    pub fn meet(&mut self, block: &Sample, question: &Question) {
-        let Question { filter, names, .. } = question;
-        self.wants_all = names.is_empty() && filter.pids.is_empty() && filter.uids.is_empty();
-        self.note_activity(block);
-        for process in &block.processes {
-            let party = self.place(Who::Process(process.id));
-            let facts = self.facts.entry(party).or_default();
-            facts.name = process.name.clone().or(facts.name.take());
-            let has_name = |wanted: &String| {
-                let kept = &wanted[..wanted.floor_char_boundary(NAME_BYTES)];
-                let is_it =
-                    |name: &Text| [wanted, kept].iter().any(|it| name.eq_ignore_ascii_case(it));
-                facts.name.as_ref().is_some_and(is_it)
-            };
-            facts.wanted |= filter.wants_process(Some(process.id.pid), process.uid)
-                && (names.is_empty() || names.iter().any(has_name));
-            if process.exited && !filter.pids.contains(&process.id.pid) {
-                self.join_family(party, process);
+            // A process that was asked for by its pid is reported by itself.
+            if process.exited && !question.filter.pids.contains(&pid) {
+                self.join_family_if_brief(party, process);
             }
         }
     }
 
-    fn note_activity(&mut self, block: &Sample) {
-        let mut spans: Vec<Option<Range<u64>>> = vec![None; block.timeline.owners.len()];
-        for job in &block.timeline.jobs {
-            let end_ns = job.done_ns.unwrap_or(block.monotonic_ns);
-            widen(&mut spans[job.owner as usize], job.first_ns().unwrap_or(end_ns)..end_ns);
-        }
-        for (owner, span) in block.timeline.owners.iter().zip(spans) {
-            if let (Submitter::Process { id, .. }, Some(span)) = (owner.submitter, span) {
-                let party = self.place(Who::Process(id));
-                widen(&mut self.facts.entry(party).or_default().active, span);
-            }
-        }
-    }
-
-    fn join_family(&mut self, party: PartyId, process: &ProcessReading) -> Option<()> {
-        let facts = self.facts.get(&party).filter(|facts| facts.family.is_none())?;
-        facts.active.as_ref().filter(|span| span.end.saturating_sub(span.start) <= BRIEF_NS)?;
-        let (name, wanted) = (facts.name.clone()?, facts.wanted);
-        let family = self.place(Who::Family(name.clone(), *process.lineage.ancestors.first()?));
-        self.facts.get_mut(&party)?.family = Some(family);
-        let facts = self.facts.entry(family).or_default();
-        (facts.name, facts.parent_name) = (Some(name), process.lineage.parent_name.clone());
-        facts.wanted |= wanted;
-        facts.members += 1;
-        Some(())
-    }
-
-    /// Its family, once that is known to be one.
-    pub fn current(&self, party: PartyId) -> PartyId {
-        let family = self.facts.get(&party).and_then(|facts| facts.family);
-        family.filter(|family| self.facts[family].members >= SMALLEST_FAMILY).unwrap_or(party)
-    }
-
-    pub fn process(&mut self, id: Option<ProcessId>) -> PartyId {
-        let party = self.place(id.map_or(Who::Unknown, Who::Process));
+    /// The party that a process counts as, which may be its family.
+    pub fn of_process(&mut self, process: Option<ProcessId>) -> PartyId {
+        let Some(process) = process else { return PartyId::UNKNOWN };
+        let party = self.id_of(PartyKey::Process(process));
         self.current(party)
     }
 
-    /// A fence that belongs to none of a timeline's jobs.
-    pub fn fence(&mut self, timeline: &Timeline, context: u64) -> PartyId {
-        let names = &timeline.fence_names;
-        let Ok(at) = names.binary_search_by_key(&context, |name| name.context) else {
-            return PartyId::UNKNOWN;
-        };
-        let (driver, timeline) = (names[at].driver.clone(), names[at].timeline.clone());
-        self.place(Who::Fence(Fence { driver, timeline }))
+    /// The party for a fence that belongs to none of a timeline's jobs.
+    pub fn of_foreign_fence(&mut self, timeline: &ResolvedTimeline, fence: FenceId) -> PartyId {
+        let Some(name) = timeline.fence_name(fence) else { return PartyId::UNKNOWN };
+        let fence = Fence { driver: name.driver.clone(), timeline: name.timeline.clone() };
+        self.id_of(PartyKey::Fence(fence))
     }
 
+    /// What a party counts as by now. That is its family, once the family is large enough.
+    pub fn current(&self, party: PartyId) -> PartyId {
+        match self.facts[party.index()].family {
+            Some(family) if self.facts[family.index()].members >= SMALLEST_FAMILY => family,
+            _ => party,
+        }
+    }
+
+    /// Whether the question is about this party's waits.
     pub fn is_wanted(&self, party: PartyId) -> bool {
-        party != PartyId::UNKNOWN
-            && (self.wants_all || self.facts.get(&party).is_some_and(|facts| facts.wanted))
+        party != PartyId::UNKNOWN && (self.wants_all || self.facts[party.index()].is_wanted)
     }
 
     pub fn is_family(&self, party: PartyId) -> bool {
-        matches!(self.who.list[party.0 as usize], Who::Family(..))
+        matches!(self.keys.list[party.index()], PartyKey::Family { .. })
     }
 
-    pub fn party(&self, party: PartyId) -> Option<Party> {
+    /// Describes a process or a family for the findings. Any other party gives `None`.
+    pub fn describe(&self, party: PartyId) -> Option<Party> {
         let party = self.current(party);
-        let facts = self.facts.get(&party);
-        let name = facts.and_then(|facts| facts.name.clone());
-        Some(match self.who.list[party.0 as usize] {
-            Who::Process(ProcessId::KERNEL) => {
-                Party { pid: Some(0), name: Some("[kernel]".into()), family: None }
+        let facts = &self.facts[party.index()];
+        match self.keys.list[party.index()] {
+            PartyKey::Process(id) => {
+                let name = if id == ProcessId::KERNEL {
+                    Some(ProcessId::KERNEL_NAME.into())
+                } else {
+                    facts.name.clone()
+                };
+                Some(Party { pid: Some(id.pid), name, family: None })
             }
-            Who::Process(id) => Party { pid: Some(id.pid), name, family: None },
-            Who::Family(_, parent_pid) => {
-                let (count, parent_name) = (facts?.members, facts?.parent_name.clone());
-                Party { pid: None, name, family: Some(Family { count, parent_pid, parent_name }) }
+            PartyKey::Family { parent_pid, .. } => {
+                let parent_name = facts.parent_name.clone();
+                let family = Family { count: facts.members, parent_pid, parent_name };
+                Some(Party { pid: None, name: facts.name.clone(), family: Some(family) })
             }
-            Who::Unknown | Who::Fence(_) => return None,
-        })
+            PartyKey::Unknown | PartyKey::Fence(_) => None,
+        }
     }
 
-    pub fn holder(&self, party: PartyId) -> Holder {
-        match &self.who.list[party.0 as usize] {
-            Who::Fence(fence) => Holder { culprit: None, fence: Some(fence.clone()) },
-            _ => Holder { culprit: self.party(party), fence: None },
+    /// Describes any party that was in another's way.
+    pub fn describe_holder(&self, party: PartyId) -> Holder {
+        match &self.keys.list[party.index()] {
+            PartyKey::Fence(fence) => Holder { culprit: None, fence: Some(fence.clone()) },
+            _ => Holder { culprit: self.describe(party), fence: None },
         }
+    }
+
+    fn id_of(&mut self, key: PartyKey) -> PartyId {
+        let party = PartyId(self.keys.place(key));
+        self.facts.resize_with(self.keys.list.len(), Facts::default);
+        party
+    }
+
+    /// Extends the time in which each process is known to have had jobs.
+    fn note_activity(&mut self, timeline: &ResolvedTimeline) {
+        // The jobs are first gathered by submitter, which saves a lookup for each of them.
+        let mut spans = vec![None; timeline.submitters().len()];
+        for job in timeline.jobs() {
+            let end_ns = job.done_ns().unwrap_or(timeline.span().end);
+            let start_ns = job.first_ns().unwrap_or(end_ns);
+            widen(&mut spans[job.submitter().index], start_ns..end_ns);
+        }
+        for (submitter, span) in timeline.submitters().iter().zip(spans) {
+            if let Some(span) = span
+                && let Some(process) = submitter.process
+                && process != ProcessId::KERNEL
+            {
+                let party = self.id_of(PartyKey::Process(process));
+                widen(&mut self.facts[party.index()].active, span);
+            }
+        }
+    }
+
+    fn join_family_if_brief(&mut self, party: PartyId, process: &ProcessReading) {
+        let facts = &self.facts[party.index()];
+        let was_brief = facts.active.as_ref().is_some_and(|span| length(span) <= BRIEF_NS);
+        if !was_brief || facts.family.is_some() {
+            return;
+        }
+        let Some(name) = facts.name.clone() else { return };
+        let Some(&parent_pid) = process.lineage.ancestors.first() else { return };
+        let is_wanted = facts.is_wanted;
+
+        let family = self.id_of(PartyKey::Family { name: name.clone(), parent_pid });
+        self.facts[party.index()].family = Some(family);
+        let family_facts = &mut self.facts[family.index()];
+        family_facts.name = Some(name);
+        family_facts.parent_name = process.lineage.parent_name.clone();
+        family_facts.is_wanted |= is_wanted;
+        family_facts.members += 1;
     }
 }
 
+/// Makes `span` cover `more` too.
 fn widen(span: &mut Option<Range<u64>>, more: Range<u64>) {
-    let old = span.take().unwrap_or(more.clone());
-    *span = Some(old.start.min(more.start)..old.end.max(more.end));
+    match span {
+        Some(span) => {
+            span.start = span.start.min(more.start);
+            span.end = span.end.max(more.end);
+        }
+        None => *span = Some(more),
+    }
 }

@@ -1,92 +1,139 @@
-//! CPU threads that were blocked on the GPU.
+//! CPU threads that were blocked on a fence, added up by who owns the fence.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Blocked;
 use super::parties::{Parties, PartyId};
 use super::schedule::Schedule;
-use crate::sample::Wait;
+use super::spans::add_time;
+use crate::model::timeline::ResolvedWait;
+use crate::sample::FenceId;
 
 const MOST_THREADS: usize = 200;
 
-/// By process, thread, and the owner of the fence.
 #[derive(Default)]
 pub struct Threads {
-    totals: BTreeMap<(PartyId, Option<u32>, PartyId), Totals>,
+    totals: BTreeMap<ThreadKey, BlockedTime>,
+    /// Where the first schedule began. The part of a wait before that is not counted.
     start_ns: Option<u64>,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ThreadKey {
+    process: PartyId,
+    tid: Option<u32>,
+    /// The owner of the fences that it waited for.
+    holder: PartyId,
+}
+
 #[derive(Default)]
-struct Totals {
+struct BlockedTime {
     waits: u64,
-    wait_ns: u64,
+    total_ns: u64,
     longest_ns: u64,
-    open: bool,
+    still_blocked: bool,
 }
 
 impl Threads {
+    /// Adds the waits that ended in the last of the schedules.
     pub fn add(&mut self, schedules: &[Schedule], parties: &mut Parties) {
-        let [.., schedule] = schedules else { return };
-        self.start_ns.get_or_insert(schedule.span.start);
-        for wait in &schedule.block.timeline.waits {
-            self.add_wait(schedules, wait, false, parties);
+        let Some(latest) = schedules.last() else { return };
+        self.start_ns.get_or_insert(latest.span.start);
+        for wait in latest.timeline.waits() {
+            self.add_wait(&wait, schedules, parties);
         }
     }
 
+    /// Adds the waits that had not ended by the very last schedule.
+    pub fn add_open_waits(&mut self, last: &Schedule, parties: &mut Parties) {
+        for wait in last.timeline.open_waits() {
+            if let Some(time) = self.add_wait(&wait, std::slice::from_ref(last), parties) {
+                time.still_blocked = true;
+            }
+        }
+    }
+
+    /// The threads that were blocked longest come first.
+    pub fn finish(self, parties: &Parties) -> Vec<Blocked> {
+        let mut merged: BTreeMap<ThreadKey, BlockedTime> = BTreeMap::new();
+        for (key, time) in self.totals {
+            let process = parties.current(key.process);
+            // All threads of a family are taken as one.
+            let tid = if parties.is_family(process) { None } else { key.tid };
+            let holder = parties.current(key.holder);
+            merged.entry(ThreadKey { process, tid, holder }).or_default().merge(&time);
+        }
+
+        let mut threads = Vec::new();
+        for (key, time) in merged {
+            let Some(process) = parties.describe(key.process) else { continue };
+            threads.push(Blocked {
+                process,
+                tid: key.tid,
+                holder: parties.describe_holder(key.holder),
+                waits: time.waits,
+                wait_ns: time.total_ns,
+                longest_ns: time.longest_ns,
+                still_blocked: time.still_blocked,
+            });
+        }
+        threads.sort_by_key(|thread| Reverse(thread.wait_ns));
+        threads.truncate(MOST_THREADS);
+        threads
+    }
+
+    /// Adds a wait of the last of the schedules. Returns the totals that it went into,
+    /// or `None` if it was not asked about.
     fn add_wait(
         &mut self,
+        wait: &ResolvedWait,
         schedules: &[Schedule],
-        wait: &Wait,
-        open: bool,
         parties: &mut Parties,
-    ) -> Option<()> {
-        let latest = schedules.last()?;
-        let (timeline, end_ns) = (&latest.block.timeline, wait.end_ns.min(latest.span.end));
-        let wait_ns = end_ns.checked_sub(wait.start_ns.max(self.start_ns?)).filter(|&ns| ns > 0)?;
-        let thread = &timeline.owners[wait.owner as usize];
-        let party = Some(parties.process(thread.submitter.account(false)))
-            .filter(|&party| parties.is_wanted(party))?;
-        let job = schedules
-            .iter()
-            .rev()
-            .find_map(|schedule| Some((schedule, schedule.job_of(wait.fence)?)));
-        let holder = match job {
-            Some((schedule, job)) => {
-                schedule.lane(job).wanted.then_some(schedule.entries[job].party)?
-            }
-            None => parties.fence(timeline, wait.fence.context),
-        };
-        let totals = self.totals.entry((party, thread.tid, holder)).or_default();
-        totals.waits += 1;
-        totals.wait_ns = totals.wait_ns.saturating_add(wait_ns);
-        (totals.longest_ns, totals.open) = (totals.longest_ns.max(wait_ns), totals.open | open);
-        Some(())
+    ) -> Option<&mut BlockedTime> {
+        let start_ns = wait.span.start.max(self.start_ns?);
+        let end_ns = wait.span.end.min(schedules.last()?.span.end);
+        if end_ns <= start_ns {
+            return None;
+        }
+        let process = parties.of_process(wait.thread.process);
+        if !parties.is_wanted(process) {
+            return None;
+        }
+        let holder = owner_of_fence(wait.fence, schedules, parties)?;
+        let key = ThreadKey { process, tid: wait.thread.tid, holder };
+        let time = self.totals.entry(key).or_default();
+        time.add(end_ns - start_ns);
+        Some(time)
+    }
+}
+
+/// Returns `None` if the fence is that of a job on a device that was not asked about.
+fn owner_of_fence(
+    fence: FenceId,
+    schedules: &[Schedule],
+    parties: &mut Parties,
+) -> Option<PartyId> {
+    for schedule in schedules.iter().rev() {
+        if let Some(job) = schedule.job_of(fence) {
+            let entry = &schedule.entries[job];
+            return schedule.ring(entry.ring).is_wanted.then_some(entry.party);
+        }
+    }
+    Some(parties.of_foreign_fence(&schedules.last()?.timeline, fence))
+}
+
+impl BlockedTime {
+    fn add(&mut self, wait_ns: u64) {
+        self.waits += 1;
+        add_time(&mut self.total_ns, wait_ns);
+        self.longest_ns = self.longest_ns.max(wait_ns);
     }
 
-    pub fn finish(mut self, last: Option<&Schedule>, mut parties: Parties) -> Vec<Blocked> {
-        if let Some(last) = last {
-            for wait in &last.block.timeline.open_waits {
-                self.add_wait(std::slice::from_ref(last), wait, true, &mut parties);
-            }
-        }
-        let mut merged: BTreeMap<_, Totals> = BTreeMap::new();
-        for ((party, tid, holder), more) in self.totals {
-            let party = parties.current(party);
-            let totals = merged
-                .entry((party, tid.filter(|_| !parties.is_family(party)), parties.current(holder)))
-                .or_default();
-            totals.waits += more.waits;
-            totals.wait_ns = totals.wait_ns.saturating_add(more.wait_ns);
-            (totals.longest_ns, totals.open) =
-                (totals.longest_ns.max(more.longest_ns), totals.open | more.open);
-        }
-        let blocked = |((party, tid, holder), Totals { waits, wait_ns, longest_ns, open })| {
-            let (process, holder) = (parties.party(party)?, parties.holder(holder));
-            Some(Blocked { process, tid, holder, waits, wait_ns, longest_ns, still_blocked: open })
-        };
-        let mut blocked: Vec<Blocked> = merged.into_iter().filter_map(blocked).collect();
-        blocked.sort_by_key(|blocked| std::cmp::Reverse(blocked.wait_ns));
-        blocked.truncate(MOST_THREADS);
-        blocked
+    fn merge(&mut self, other: &Self) {
+        self.waits += other.waits;
+        add_time(&mut self.total_ns, other.total_ns);
+        self.longest_ns = self.longest_ns.max(other.longest_ns);
+        self.still_blocked |= other.still_blocked;
     }
 }

@@ -1,136 +1,79 @@
-//! The few jobs that were held up longest, and by what.
+//! Choosing the few jobs that others held up longest.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::accounts::JobWait;
-use super::parties::{Parties, PartyId};
-use super::schedule::{Schedule, length};
-use super::{Cause, Episode, Moment, Part, SingleWait};
-use crate::sample::{FenceId, Text};
+use super::SingleWait;
+use super::accounts::{AccountId, JobWait};
+use super::breakdown::{Breakdown, wait_so_far};
+use super::parties::Parties;
+use super::schedule::Schedule;
+use super::spans::overlap;
 
-const KEPT: usize = 5;
+const WAITS_KEPT: usize = 5;
 
 #[derive(Default)]
-pub struct Worst(Vec<Kept>);
-
-struct Kept {
-    account: usize,
-    victim: PartyId,
-    device: Text,
-    engine: Text,
-    start: Moment,
-    span: Range<u64>,
-    stalled_ns: u64,
-    parts: BTreeMap<(Cause, PartyId), Vec<Range<u64>>>,
+pub struct WorstWaits {
+    /// The longest stall comes first.
+    kept: Vec<KeptWait>,
 }
 
-impl Worst {
-    /// `waits` are of the last of the schedules.
+struct KeptWait {
+    account: AccountId,
+    stalled_ns: u64,
+    breakdown: Breakdown,
+}
+
+impl WorstWaits {
+    /// `waits` are those of the last of the schedules.
     pub fn add(&mut self, schedules: &[Schedule], waits: &[JobWait]) {
-        let Some(schedule) = schedules.last() else { return };
-        let least_ns = self.0.get(KEPT - 1).map_or(0, |kept| kept.stalled_ns);
-        let mut waits: Vec<_> = waits.iter().filter(|wait| wait.stalled_ns > least_ns).collect();
-        waits.sort_by_key(|wait| std::cmp::Reverse(wait.stalled_ns));
-        for wait in waits {
-            let entry = &schedule.entries[wait.job];
-            let span = entry.wait.start..entry.wait.end.min(schedule.span.end);
-            // Jobs of one victim that wait side by side are one story.
-            let is_same = |kept: &Kept| {
-                kept.account == wait.account
-                    && kept.span.start < span.end
-                    && span.start < kept.span.end
-            };
-            let is_beaten = |(rank, kept): (usize, &Kept)| {
-                kept.stalled_ns >= wait.stalled_ns && (rank == KEPT - 1 || is_same(kept))
-            };
-            if self.0.iter().enumerate().any(is_beaten) {
+        let Some(latest) = schedules.last() else { return };
+        let to_beat_ns = self.stall_to_beat_ns();
+        let mut candidates: Vec<&JobWait> =
+            waits.iter().filter(|wait| wait.stalled_ns > to_beat_ns).collect();
+        // A breakdown is costly. With the longest first, few are made only to be dropped.
+        candidates.sort_by_key(|wait| Reverse(wait.stalled_ns));
+
+        for &JobWait { job, account, stalled_ns } in candidates {
+            if stalled_ns <= self.stall_to_beat_ns() {
+                break;
+            }
+            // Of one victim's jobs that wait side by side, only the worst is kept.
+            let span = wait_so_far(latest, job);
+            let mut neighbours = self.kept.iter().filter(|kept| kept.is_beside(account, &span));
+            if neighbours.any(|kept| kept.stalled_ns >= stalled_ns) {
                 continue;
             }
-            self.0.retain(|kept| !is_same(kept));
-            self.0.push(Kept::new(schedules, schedule, wait));
-            self.0.sort_by_key(|kept| std::cmp::Reverse(kept.stalled_ns));
-            self.0.truncate(KEPT);
+            self.kept.retain(|kept| !kept.is_beside(account, &span));
+
+            let breakdown = Breakdown::new(schedules, latest, job);
+            self.kept.push(KeptWait { account, stalled_ns, breakdown });
+            self.kept.sort_by_key(|kept| Reverse(kept.stalled_ns));
+            self.kept.truncate(WAITS_KEPT);
         }
     }
 
     pub fn finish(self, parties: &Parties) -> Vec<SingleWait> {
-        let singles = self.0.into_iter().filter_map(|kept| kept.finish(parties));
-        singles
-            .filter(|single| {
-                single.stalled_ns > 0 && single.parts.iter().any(|part| part.cause.is_stall())
-            })
-            .collect()
+        let mut worst = Vec::new();
+        for kept in self.kept {
+            let Some(wait) = kept.breakdown.finish(parties) else { continue };
+            // The culprits may all have turned out to be of the victim's own family.
+            if wait.parts.iter().any(|part| part.cause.is_stall()) {
+                // The stall also has its share of samples that were too old for the breakdown.
+                worst.push(SingleWait { stalled_ns: kept.stalled_ns, ..wait });
+            }
+        }
+        worst
+    }
+
+    /// A stall must be longer than this to get a place.
+    fn stall_to_beat_ns(&self) -> u64 {
+        self.kept.get(WAITS_KEPT - 1).map_or(0, |last| last.stalled_ns)
     }
 }
 
-/// The wait of any one job of the last of the schedules.
-pub fn explain(schedules: &[Schedule], job: FenceId, parties: &Parties) -> Option<SingleWait> {
-    let latest = schedules.last()?;
-    let job = latest.job_of(job).filter(|&job| latest.entries[job].queue.is_some())?;
-    let mut single = Kept::new(schedules, latest, &JobWait { job, account: 0, stalled_ns: 0 })
-        .finish(parties)?;
-    single.stalled_ns =
-        single.parts.iter().filter(|part| part.cause.is_stall()).map(|part| part.wait_ns).sum();
-    Some(single)
-}
-
-impl Kept {
-    fn new(schedules: &[Schedule], latest: &Schedule, wait: &JobWait) -> Self {
-        let (entry, lane) = (&latest.entries[wait.job], latest.lane(wait.job));
-        Self {
-            account: wait.account,
-            victim: entry.party,
-            device: lane.device.clone(),
-            engine: lane.engine.clone(),
-            start: Moment::new(&latest.block, entry.wait.start),
-            span: entry.wait.start..entry.wait.end.min(latest.span.end),
-            stalled_ns: wait.stalled_ns,
-            parts: parts(schedules, latest, wait.job),
-        }
+impl KeptWait {
+    fn is_beside(&self, account: AccountId, wait: &Range<u64>) -> bool {
+        self.account == account && overlap(&self.breakdown.span, wait)
     }
-
-    fn finish(self, parties: &Parties) -> Option<SingleWait> {
-        let mut merged: BTreeMap<_, Vec<Range<u64>>> = BTreeMap::new();
-        for ((cause, culprit), spans) in self.parts {
-            let culprit = parties.current(culprit);
-            let cause = if culprit == parties.current(self.victim) { Cause::Own } else { cause };
-            merged.entry((cause, culprit)).or_default().extend(spans);
-        }
-        let part = |((cause, culprit), spans): (_, Vec<_>)| Part {
-            holder: parties.holder(culprit),
-            cause,
-            wait_ns: spans.iter().map(length).sum(),
-            spans,
-        };
-        let mut parts: Vec<Part> = merged.into_iter().map(part).collect();
-        parts.sort_by_key(|part| std::cmp::Reverse(part.wait_ns));
-        Some(SingleWait {
-            victim: parties.party(self.victim)?,
-            device: self.device,
-            engine: self.engine,
-            wait: Episode { start: self.start, length_ns: length(&self.span) },
-            stalled_ns: self.stalled_ns,
-            parts,
-        })
-    }
-}
-
-fn parts(
-    schedules: &[Schedule],
-    latest: &Schedule,
-    job: usize,
-) -> BTreeMap<(Cause, PartyId), Vec<Range<u64>>> {
-    let mut parts: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for schedule in schedules {
-        let Some(job) = schedule.job_of(latest.job(job).id) else { continue };
-        let mut rest = schedule.clip(&schedule.entries[job].wait);
-        while !rest.is_empty() {
-            let (reason, until_ns) = schedule.reason_at(job, rest.start);
-            let span = rest.start..until_ns.min(rest.end);
-            rest.start = span.end;
-            parts.entry((reason.cause, reason.culprit)).or_default().push(span);
-        }
-    }
-    parts
 }

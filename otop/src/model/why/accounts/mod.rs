@@ -1,0 +1,217 @@
+//! Adding up waits, over all samples.
+//!
+//! Each party has an account for each engine that it uses. The account has figures on the
+//! party's jobs. Beside it, a debt for each cause and culprit says how long those jobs waited.
+
+mod account;
+mod lost_time;
+mod report;
+
+use account::Account;
+use foldhash::HashMap;
+use lost_time::LostTime;
+
+use super::Cause;
+use super::causes::Links;
+use super::hangs::Hangs;
+use super::parties::{Parties, PartyId};
+use super::schedule::{Queue, Schedule};
+use super::spans::{NOT_YET, add_time, length};
+use super::sweep::{SharedWait, sweep};
+use crate::sample::{FenceId, Indexer, Text};
+
+#[derive(Default)]
+pub struct Accounts {
+    keys: Indexer<AccountKey>,
+    /// There is one for each of the keys.
+    accounts: Vec<Account>,
+    debts: HashMap<DebtKey, Debt>,
+    /// For how long each job in flight has been stalled so far.
+    stalled_in_flight_ns: HashMap<FenceId, u64>,
+    /// Each party's longest job. Culprits need this, so it covers those not asked about too.
+    longest_run_ns: HashMap<AccountKey, u64>,
+    /// Where the latest schedule ended.
+    end_ns: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AccountId(usize);
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AccountKey {
+    pub party: PartyId,
+    pub device: Text,
+    pub engine: Text,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct DebtKey {
+    account: AccountId,
+    cause: Cause,
+    culprit: PartyId,
+}
+
+/// What one culprit cost one account, in one way.
+#[derive(Default)]
+pub struct Debt {
+    /// It is summed over the jobs.
+    pub wait_ns: u64,
+    /// How many jobs were held up.
+    pub jobs: u64,
+    /// For each queue's context, the first sequence number that `jobs` does not include yet.
+    uncounted_from: HashMap<u64, u64>,
+    /// How much of `wait_ns` was spent on each chain of dependencies.
+    chains_ns: HashMap<Links, u64>,
+}
+
+/// A job of a party that was asked about.
+pub struct JobWait {
+    /// Its index in the schedule.
+    pub job: usize,
+    pub account: AccountId,
+    /// For how long others held it up, in this sample and those before.
+    pub stalled_ns: u64,
+}
+
+impl Accounts {
+    /// Adds a schedule's waits. Returns the jobs that were asked about, as they were queued.
+    pub fn add(
+        &mut self,
+        schedule: &Schedule,
+        parties: &Parties,
+        hangs: &mut Hangs,
+    ) -> Vec<JobWait> {
+        if self.end_ns != schedule.span.start {
+            for account in &mut self.accounts {
+                account.note_gap();
+            }
+        }
+        self.end_ns = schedule.span.end;
+
+        let mut waits = self.charge_queues(schedule, parties, hangs);
+        waits.sort_unstable_by_key(|wait| (schedule.entries[wait.job].wait.start, wait.job));
+        self.add_jobs(schedule, &mut waits);
+        waits
+    }
+
+    /// Finds an account, or makes an empty one.
+    pub fn open(&mut self, key: AccountKey) -> AccountId {
+        let index = self.keys.place(key) as usize;
+        self.accounts.resize_with(self.keys.list.len(), Account::default);
+        AccountId(index)
+    }
+
+    /// Finds a debt, or makes an empty one.
+    pub fn debt(&mut self, account: AccountId, cause: Cause, culprit: PartyId) -> &mut Debt {
+        self.debts.entry(DebtKey { account, cause, culprit }).or_default()
+    }
+
+    pub fn add_missed_vblanks(&mut self, account: AccountId, count: u64) {
+        self.account(account).missed_vblanks += count;
+    }
+
+    fn account(&mut self, AccountId(index): AccountId) -> &mut Account {
+        &mut self.accounts[index]
+    }
+
+    /// Turns the waits that were asked about into debts. Returns each job's stall in this sample.
+    fn charge_queues(
+        &mut self,
+        schedule: &Schedule,
+        parties: &Parties,
+        hangs: &mut Hangs,
+    ) -> Vec<JobWait> {
+        let mut waits = Vec::new();
+        let mut stalled_ns = vec![0; schedule.entries.len()];
+        let mut lost_time = LostTime::default();
+        for queue in &schedule.queues {
+            self.note_longest_run(schedule, queue);
+            if !schedule.ring(queue.ring).is_wanted || !parties.is_wanted(queue.party) {
+                continue;
+            }
+            let account = self.open(AccountKey::of(schedule, queue));
+            sweep(schedule, queue, &mut stalled_ns, |wait| {
+                self.charge(account, queue, wait);
+                if let Some(hang) = wait.reason.hang {
+                    hangs.add_waiter(hang, queue.party);
+                }
+                if wait.reason.cause.is_stall() {
+                    lost_time.add(account, wait.span.clone());
+                }
+            });
+            for &job in &queue.jobs {
+                waits.push(JobWait { job, account, stalled_ns: stalled_ns[job] });
+            }
+        }
+        for (account, lost_ns) in lost_time.by_account() {
+            add_time(&mut self.account(account).lost_ns, lost_ns);
+        }
+        waits
+    }
+
+    fn charge(&mut self, account: AccountId, queue: &Queue, wait: &SharedWait) {
+        let reason = &wait.reason;
+        if reason.cause == Cause::Unknown {
+            add_time(&mut self.account(account).unknown_ns, wait.total_ns());
+            return;
+        }
+        let debt = self.debt(account, reason.cause, reason.culprit);
+        add_time(&mut debt.wait_ns, wait.total_ns());
+        if reason.cause == Cause::Own {
+            return;
+        }
+
+        // A job counts once, however often the same culprit holds it up.
+        let uncounted_from = debt.uncounted_from.entry(queue.context).or_default();
+        debt.jobs += wait.count_from(*uncounted_from);
+        *uncounted_from = wait.next_seqno().max(*uncounted_from);
+
+        if !reason.links.parties().is_empty() {
+            add_time(debt.chains_ns.entry(reason.links).or_default(), wait.total_ns());
+        }
+    }
+
+    /// Only jobs that have ended count, and only if they executed in the time asked about.
+    fn note_longest_run(&mut self, schedule: &Schedule, queue: &Queue) {
+        let run_ns = |&job: &usize| {
+            let execution = schedule.job(job).execution()?;
+            let run = execution.start_ns..execution.end_ns?;
+            if schedule.clip(&run).is_empty() { None } else { Some(length(&run)) }
+        };
+        if let Some(longest_ns) = queue.jobs.iter().filter_map(run_ns).max() {
+            let kept_ns = self.longest_run_ns.entry(AccountKey::of(schedule, queue)).or_default();
+            *kept_ns = longest_ns.max(*kept_ns);
+        }
+    }
+
+    /// Enters each job in its account, and adds to its stall what earlier samples had of it.
+    fn add_jobs(&mut self, schedule: &Schedule, waits: &mut [JobWait]) {
+        let earlier_stalls_ns = std::mem::take(&mut self.stalled_in_flight_ns);
+        for wait in waits {
+            let job = schedule.job(wait.job);
+            let earlier_stall_ns = earlier_stalls_ns.get(&job.id()).copied();
+            add_time(&mut wait.stalled_ns, earlier_stall_ns.unwrap_or(0));
+
+            let queued_ns = schedule.entries[wait.job].wait.start;
+            let done_ns = job.done_ns().unwrap_or(NOT_YET);
+            if queued_ns >= schedule.span.end || done_ns < schedule.span.start {
+                continue;
+            }
+            let account = self.account(wait.account);
+            if earlier_stall_ns.is_none() {
+                account.count_new_job(schedule, queued_ns);
+            }
+            account.add_job(schedule, wait);
+            if job.done_ns().is_none() {
+                self.stalled_in_flight_ns.insert(job.id(), wait.stalled_ns);
+            }
+        }
+    }
+}
+
+impl AccountKey {
+    fn of(schedule: &Schedule, queue: &Queue) -> Self {
+        let ring = schedule.ring(queue.ring);
+        Self { party: queue.party, device: ring.key.device.clone(), engine: ring.engine.clone() }
+    }
+}

@@ -1,0 +1,180 @@
+//! Turning the accounts and debts into findings.
+//!
+//! A process may turn out to be one of a family only after its waits were entered.
+//! So everything is first merged under the parties as they are at the end.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::account::Account;
+use super::{AccountId, AccountKey, Accounts, Debt};
+use crate::model::why::causes::Links;
+use crate::model::why::parties::{Parties, PartyId};
+use crate::model::why::spans::add_time;
+use crate::model::why::{Cause, Chain, Stall, Waits};
+
+/// A stall lists at most this many chains of dependencies.
+const MOST_CHAINS: usize = 8;
+
+/// The two lists of the findings that come from the accounts, each in its final order.
+pub struct Blame {
+    pub stalls: Vec<Stall>,
+    pub processes: Vec<Waits>,
+}
+
+/// Stalls of the same length are listed in the order of these keys.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct StallKey {
+    victim: AccountKey,
+    cause: Cause,
+    culprit: PartyId,
+}
+
+/// An account, with the sums of its debts.
+#[derive(Default)]
+struct Balance {
+    account: Account,
+    stalled_ns: u64,
+    own_ns: u64,
+}
+
+impl Accounts {
+    /// Missed vblanks are reported only if the samples had any vblanks.
+    pub fn finish(self, parties: &Parties, has_vblanks: bool) -> Blame {
+        let mut balances = self.merged_accounts(parties);
+        let mut stalls = Vec::new();
+        for (key, debt) in self.merged_debts(parties) {
+            if let Some(balance) = balances.get_mut(&key.victim) {
+                balance.add_debt(key.cause, debt.wait_ns);
+            }
+            if key.cause != Cause::Own {
+                stalls.extend(self.stall(key, &debt, parties));
+            }
+        }
+        stalls.sort_by_key(|stall| (stall.circumstantial, Reverse(stall.wait_ns)));
+
+        let mut processes = Vec::new();
+        for (key, balance) in balances {
+            processes.extend(balance.into_waits(key, parties, has_vblanks));
+        }
+        processes.sort_by(|a, b| b.harm().total_cmp(&a.harm()).then(b.busy_ns.cmp(&a.busy_ns)));
+        Blame { stalls, processes }
+    }
+
+    fn current_key(&self, AccountId(index): AccountId, parties: &Parties) -> AccountKey {
+        let key = &self.keys.list[index];
+        AccountKey { party: parties.current(key.party), ..key.clone() }
+    }
+
+    /// Accounts without jobs are left out.
+    fn merged_accounts(&self, parties: &Parties) -> BTreeMap<AccountKey, Balance> {
+        let mut balances: BTreeMap<AccountKey, Balance> = BTreeMap::new();
+        for (index, account) in self.accounts.iter().enumerate() {
+            if account.jobs > 0 {
+                let key = self.current_key(AccountId(index), parties);
+                balances.entry(key).or_default().account.merge(account);
+            }
+        }
+        balances
+    }
+
+    fn merged_debts(&self, parties: &Parties) -> BTreeMap<StallKey, Debt> {
+        let mut merged: BTreeMap<StallKey, Debt> = BTreeMap::new();
+        for (key, debt) in &self.debts {
+            let victim = self.current_key(key.account, parties);
+            let culprit = parties.current(key.culprit);
+            // A wait for a member of the same family is a wait for one's own work.
+            let is_own = key.cause.is_stall() && culprit == victim.party;
+            let cause = if is_own { Cause::Own } else { key.cause };
+
+            let sum = merged.entry(StallKey { victim, cause, culprit }).or_default();
+            add_time(&mut sum.wait_ns, debt.wait_ns);
+            sum.jobs += debt.jobs;
+            for (&links, &wait_ns) in &debt.chains_ns {
+                add_time(sum.chains_ns.entry(links).or_default(), wait_ns);
+            }
+        }
+        merged
+    }
+
+    fn stall(&self, key: StallKey, debt: &Debt, parties: &Parties) -> Option<Stall> {
+        let StallKey { victim, cause, culprit } = key;
+        let culprit_key = AccountKey { party: culprit, ..victim.clone() };
+        Some(Stall {
+            victim: parties.describe(victim.party)?,
+            holder: parties.describe_holder(culprit),
+            cause,
+            circumstantial: !cause.is_stall(),
+            device: victim.device,
+            engine: victim.engine,
+            wait_ns: debt.wait_ns,
+            jobs: (debt.jobs > 0).then_some(debt.jobs),
+            culprit_run_max_ns: self.longest_run_ns.get(&culprit_key).copied(),
+            chains: costliest_chains(&debt.chains_ns, parties),
+        })
+    }
+}
+
+impl Balance {
+    /// A circumstantial debt is left out, since its time is in another debt too.
+    fn add_debt(&mut self, cause: Cause, wait_ns: u64) {
+        if cause == Cause::Own {
+            add_time(&mut self.own_ns, wait_ns);
+        } else if cause.is_stall() {
+            add_time(&mut self.stalled_ns, wait_ns);
+        }
+    }
+
+    fn into_waits(self, key: AccountKey, parties: &Parties, has_vblanks: bool) -> Option<Waits> {
+        let Self { account, stalled_ns, own_ns } = self;
+        // The account may have taken waits within a family for stalls. The debts know better.
+        let lost_ns = account.lost_ns.min(stalled_ns);
+        let worst_stall = if stalled_ns > 0 { account.worst_stall } else { None };
+        // The members of a family have no rhythm in common.
+        let late = if parties.is_family(key.party) { None } else { account.lateness() };
+        Some(Waits {
+            party: parties.describe(key.party)?,
+            device: key.device,
+            engine: key.engine,
+            jobs: account.jobs,
+            busy_ns: account.busy_ns,
+            wait_ns: account.wait_ns,
+            stalled_ns,
+            own_ns,
+            unknown_ns: account.unknown_ns,
+            lost_ns,
+            wait_p50_ns: account.waits.percentile_ns(50),
+            wait_p99_ns: account.waits.percentile_ns(99),
+            wait_max_ns: account.waits.longest_ns(),
+            run_p50_ns: account.runs.percentile_ns(50),
+            run_max_ns: account.runs.longest_ns(),
+            worst_stall,
+            missed_vblanks: has_vblanks.then_some(account.missed_vblanks),
+            late,
+            usual_pause_ns: account.pauses.percentile_ns(50),
+            waits: account.waits.histogram,
+            runs: account.runs.histogram,
+        })
+    }
+}
+
+fn costliest_chains(chains_ns: &HashMap<Links, u64>, parties: &Parties) -> Vec<Chain> {
+    let mut merged_ns: BTreeMap<Vec<PartyId>, u64> = BTreeMap::new();
+    for (links, &wait_ns) in chains_ns {
+        let mut current: Vec<PartyId> =
+            links.parties().iter().map(|&party| parties.current(party)).collect();
+        current.dedup();
+        add_time(merged_ns.entry(current).or_default(), wait_ns);
+    }
+
+    let mut chains = Vec::new();
+    for (links, wait_ns) in merged_ns {
+        let links = links.into_iter().map(|party| parties.describe_holder(party)).collect();
+        chains.push(Chain { links, wait_ns });
+    }
+    chains.sort_by_key(|chain| Reverse(chain.wait_ns));
+    chains.truncate(MOST_CHAINS);
+    chains
+}

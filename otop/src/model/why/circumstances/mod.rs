@@ -1,0 +1,85 @@
+//! What went on while jobs waited or ran, without being provably in their way.
+
+mod evictions;
+mod sharing;
+mod vblanks;
+
+use evictions::{StoppedQueues, charge_evictions};
+use sharing::Sharing;
+use vblanks::MissedVblanks;
+
+use super::Cause;
+use super::accounts::{Accounts, JobWait};
+use super::parties::{Parties, PartyId};
+use super::schedule::Schedule;
+use super::spans::{add_time, length};
+use crate::sample::{Sample, Text, Throttle};
+
+#[derive(Default)]
+pub struct Circumstances {
+    sharing: Sharing,
+    missed_vblanks: MissedVblanks,
+    stopped_queues: StoppedQueues,
+}
+
+impl Circumstances {
+    pub fn add(
+        &mut self,
+        schedule: &Schedule,
+        waits: &[JobWait],
+        accounts: &mut Accounts,
+        parties: &mut Parties,
+    ) {
+        self.sharing.add(schedule, waits);
+        self.missed_vblanks.add(schedule, waits, accounts);
+        self.stopped_queues.add(schedule.timeline.sample(), accounts, parties);
+        charge_evictions(schedule, waits, accounts, parties);
+        charge_throttling(schedule, waits, accounts);
+    }
+
+    /// Enters what can be judged only from all samples together.
+    pub fn finish(self, accounts: &mut Accounts) {
+        self.sharing.finish(accounts);
+    }
+}
+
+fn charge_throttling(schedule: &Schedule, waits: &[JobWait], accounts: &mut Accounts) {
+    let timeline = &schedule.timeline;
+    let rings = timeline.rings().iter();
+    let is_ring_throttled: Vec<bool> =
+        rings.map(|ring| is_throttled(timeline.sample(), &ring.key.device)).collect();
+    for wait in waits {
+        if is_ring_throttled[schedule.entries[wait.job].ring] {
+            charge_whole_wait(schedule, wait, Cause::Throttle, PartyId::UNKNOWN, accounts);
+        }
+    }
+}
+
+/// Clocks that were set low on purpose do not count as throttling.
+fn is_throttled(sample: &Sample, device: &Text) -> bool {
+    let readings = sample.devices.iter().filter(|reading| reading.id == *device);
+    let mut reasons =
+        readings.flat_map(|reading| reading.sensors.throttle_reasons.iter().flatten());
+    reasons.any(|&reason| reason != Throttle::Setting)
+}
+
+/// Nothing says which part of a wait a circumstance caused, so it gets all that the sample has.
+fn charge_whole_wait(
+    schedule: &Schedule,
+    job_wait: &JobWait,
+    cause: Cause,
+    culprit: PartyId,
+    accounts: &mut Accounts,
+) {
+    let wait = &schedule.entries[job_wait.job].wait;
+    let wait_ns = length(&schedule.clip(wait));
+    if wait_ns == 0 {
+        return;
+    }
+    let debt = accounts.debt(job_wait.account, cause, culprit);
+    add_time(&mut debt.wait_ns, wait_ns);
+    // The job is counted only once, by the sample in which its wait ends.
+    if wait.end <= schedule.span.end {
+        debt.jobs += 1;
+    }
+}

@@ -1,0 +1,91 @@
+//! Why the waits on a device may be missing from the findings.
+
+use crate::drivers::Scheduling;
+use crate::model::Device;
+use crate::model::timeline::ResolvedTimeline;
+use crate::model::why::Question;
+use crate::sample::{Outcome, Sample};
+
+/// A device that is busier than this without any job has work that otop cannot see.
+const UNEXPLAINED_LOAD_PERCENT: f64 = 50.0;
+
+/// How well one device's jobs could be seen, over all samples so far.
+#[derive(Default)]
+pub struct Visibility {
+    /// What the samples gave as the reason why waits are missing.
+    reason: Option<&'static str>,
+    /// Whether any sample had one of its rings.
+    has_rings: bool,
+    /// Whether a job that was queued in the time asked about vanished without an end.
+    has_vanished_job: bool,
+    /// Whether a job that was queued in the time asked about did not vanish.
+    has_tracked_job: bool,
+}
+
+impl Visibility {
+    pub fn add(&mut self, device: &Device, timeline: &ResolvedTimeline, question: &Question) {
+        self.has_rings |= timeline.rings_of(&device.id).next().is_some();
+        // An earlier sample's reason stands for as long as no job of the device has been seen.
+        let reason = self.reason_in(device, timeline);
+        if reason.is_some() || self.has_rings {
+            self.reason = reason;
+        }
+
+        for job in timeline.jobs() {
+            // One such job settles it, so the rest need not be looked at.
+            if self.has_tracked_job {
+                break;
+            }
+            let is_asked_about = job.queued_ns().is_some_and(|ns| question.span.contains(&ns));
+            if !is_asked_about || job.ring.key.device != device.id {
+                continue;
+            }
+            if job.outcome() == Outcome::Vanished {
+                self.has_vanished_job = true;
+            } else {
+                self.has_tracked_job = true;
+            }
+        }
+    }
+
+    /// Returns words that can follow "since", or `None` if no waits are missing.
+    pub fn blind_spot(&self) -> Option<&'static str> {
+        if self.reason.is_some() {
+            self.reason
+        } else if self.has_vanished_job && !self.has_tracked_job {
+            Some("the ends of its jobs were not seen")
+        } else {
+            None
+        }
+    }
+
+    fn reason_in(&self, device: &Device, timeline: &ResolvedTimeline) -> Option<&'static str> {
+        let driver = device.driver_names.driver();
+        let has_user_queues =
+            timeline.rings_of(&device.id).any(|ring| ring.scheduling == Scheduling::Bypassed);
+        let is_busy = device.busy_percent.is_some_and(|load| load > UNEXPLAINED_LOAD_PERCENT);
+
+        if driver.scheduling == Scheduling::Bypassed {
+            Some("its driver does not use the kernel's GPU scheduler")
+        } else if has_rocm_queues(device, timeline.sample()) {
+            Some("ROCm's queues bypass the kernel's GPU scheduler")
+        } else if has_user_queues {
+            Some("user queues bypass the kernel's GPU scheduler")
+        } else if !timeline.has_job_ends() {
+            Some("the trace has no events for the ends of jobs")
+        } else if !driver.is_watched(timeline.sample().coverage) {
+            Some("otop could not watch the kernel's GPU scheduler")
+        } else if driver.scheduling == Scheduling::Firmware {
+            Some("firmware decides which job runs")
+        } else if is_busy && !self.has_rings {
+            Some("otop saw no job for its load")
+        } else {
+            None
+        }
+    }
+}
+
+fn has_rocm_queues(device: &Device, sample: &Sample) -> bool {
+    let mut contexts = sample.contexts.iter();
+    contexts.any(|context| context.device == device.id && context.queues.unwrap_or(0) > 0)
+}

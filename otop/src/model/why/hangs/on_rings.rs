@@ -1,0 +1,77 @@
+//! Finding hangs among the jobs that otop saw on the rings.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::{Case, HangId, Hangs};
+use crate::model::timeline::{ResolvedJob, ResolvedRing, ResolvedTimeline};
+use crate::model::why::parties::Parties;
+use crate::model::why::spans::length;
+use crate::model::why::{HangState, Moment, Question};
+use crate::sample::{EventKind, Sample};
+
+impl Hangs {
+    pub(super) fn find_on_rings(
+        &mut self,
+        timeline: &ResolvedTimeline,
+        parties: &mut Parties,
+        question: &Question,
+    ) {
+        let sample = timeline.sample();
+        for job in timeline.jobs() {
+            let Some(turn) = job.turn() else { continue };
+            let run = turn.until(timeline.span().end);
+            let timed_out = timed_out(sample, job.ring, &run);
+            let hang = match self.at(&job.ring.key, run.start) {
+                Some(known) => known,
+                None if timed_out || length(&run) >= question.hang_after_ns => {
+                    self.open_on_ring(job, Moment::new(sample, run.start), parties)
+                }
+                None => continue,
+            };
+
+            let case = self.case_mut(hang);
+            case.end_ns = run.end;
+            case.state = if timed_out || case.state == HangState::TimedOut {
+                HangState::TimedOut
+            } else if job.done_ns().is_some() {
+                HangState::Ended
+            } else {
+                HangState::Running
+            };
+        }
+    }
+
+    fn open_on_ring(&mut self, job: ResolvedJob, start: Moment, parties: &mut Parties) -> HangId {
+        let ring = job.ring;
+        let hang = self.open(Case {
+            owner: parties.of_process(job.owner().process),
+            device: ring.key.device.clone(),
+            engine: ring.engine.clone(),
+            start,
+            end_ns: start.monotonic_ns,
+            began_earlier: job.handed_over_ns().is_none(),
+            is_estimate: !ring.is_in_order(),
+            state: HangState::Running,
+            waiters: BTreeSet::new(),
+            is_on_wanted_device: ring.is_wanted,
+            is_superseded: false,
+        });
+        self.by_ring.entry(ring.key.clone()).or_default().push(hang);
+        hang
+    }
+}
+
+/// Whether the scheduler gave up on the job that had a ring during `run`.
+fn timed_out(sample: &Sample, ring: &ResolvedRing, run: &Range<u64>) -> bool {
+    // A timeout gives only the ring's name. Where firmware schedules, many rings have that name.
+    if !ring.is_in_order() {
+        return false;
+    }
+    sample.events.iter().any(|event| match &event.kind {
+        EventKind::Timeout { ring: name, monotonic_ns } => {
+            event.device == ring.key.device && *name == ring.key.name && run.contains(monotonic_ns)
+        }
+        _ => false,
+    })
+}

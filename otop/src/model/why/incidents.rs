@@ -1,0 +1,40 @@
+//! The timeouts, resets and other reports of trouble in the time asked about.
+
+use super::{Incident, Moment, Question};
+use crate::model::Snapshot;
+use crate::sample::{Event, Sample, UNKNOWN_DEVICE};
+
+const MOST_INCIDENTS: usize = 200;
+
+#[derive(Default)]
+pub struct Incidents {
+    found: Vec<Incident>,
+}
+
+impl Incidents {
+    pub fn add(&mut self, sample: &Sample, snapshot: &Snapshot, question: &Question) {
+        // The first sample of a watch covers no time. Its events are from the kernel's past log.
+        let earlier = sample.span().start == sample.span().end;
+        for event in &sample.events {
+            let moment = Moment::new(sample, event.monotonic_ns().unwrap_or(sample.monotonic_ns));
+            if self.found.len() < MOST_INCIDENTS
+                && question.span.contains(&moment.monotonic_ns)
+                && may_concern_wanted_device(event, snapshot, question)
+            {
+                let event = event.clone();
+                self.found.push(Incident { time: moment.time, event, earlier, moment });
+            }
+        }
+    }
+
+    pub fn finish(self) -> Vec<Incident> {
+        self.found
+    }
+}
+
+fn may_concern_wanted_device(event: &Event, snapshot: &Snapshot, question: &Question) -> bool {
+    if &*event.device == UNKNOWN_DEVICE {
+        return true;
+    }
+    snapshot.devices.iter().any(|device| device.id == event.device && question.filter.shows(device))
+}

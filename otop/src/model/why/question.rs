@@ -1,0 +1,70 @@
+//! What the user wants to know.
+
+use std::ops::Range;
+
+use super::parties::BRIEF_NS;
+use crate::model::Filter;
+
+/// The default of [`Question::hang_after_ns`]. Linux's drivers give up on a job after 2 to 10 s.
+pub const HANG_AFTER_NS: u64 = 2_000_000_000;
+
+/// The kernel cuts a process's name to this many bytes.
+const NAME_BYTES: usize = 15;
+
+/// Whose waits to explain, and in which span of time.
+///
+/// The default asks about every process, on every device, at any time.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Question {
+    /// The devices and processes whose waits to report. Any process can be a culprit.
+    pub filter: Filter,
+    /// The names of the processes whose waits to report, or none for all. Case is ignored.
+    pub names: Vec<String>,
+    /// The time to look at, in nanoseconds on the monotonic clock.
+    pub span: Range<u64>,
+    /// A job that executes for this long counts as hung. The default is 2 s.
+    pub hang_after_ns: u64,
+}
+
+impl Default for Question {
+    fn default() -> Self {
+        Self {
+            filter: Filter::default(),
+            names: Vec::new(),
+            span: 0..u64::MAX,
+            hang_after_ns: HANG_AFTER_NS,
+        }
+    }
+}
+
+impl Question {
+    /// For how long after the span an analysis should still be given samples. They show
+    /// which of the span's jobs hung, and which of its processes were brief.
+    pub fn look_ahead_ns(&self) -> u64 {
+        self.hang_after_ns.max(BRIEF_NS)
+    }
+
+    /// The part of a span that is asked about, which may be empty.
+    pub(super) fn part_of(&self, span: &Range<u64>) -> Range<u64> {
+        let start_ns = span.start.max(self.span.start);
+        let end_ns = span.end.min(self.span.end);
+        start_ns..end_ns.max(start_ns)
+    }
+
+    pub(super) fn wants_every_process(&self) -> bool {
+        self.names.is_empty() && self.filter.pids.is_empty() && self.filter.uids.is_empty()
+    }
+
+    /// A long name that was asked for also matches what the kernel keeps of it.
+    pub(super) fn wants_name(&self, name: Option<&str>) -> bool {
+        if self.names.is_empty() {
+            return true;
+        }
+        let Some(name) = name else { return false };
+        self.names.iter().any(|wanted| {
+            let shortened = &wanted[..wanted.floor_char_boundary(NAME_BYTES)];
+            name.eq_ignore_ascii_case(wanted) || name.eq_ignore_ascii_case(shortened)
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! One sample's jobs, laid out so that one can ask what was in a job's way at any time.
+//!
+//! A job is known by its index in the sample's timeline.
+
+mod layout;
+mod occupancy;
+
+use std::ops::Range;
+
+use layout::Layout;
+pub use occupancy::Occupancy;
+
+use super::Moment;
+use super::hangs::{HangId, Hangs};
+use super::parties::{Parties, PartyId};
+use crate::model::timeline::{ResolvedJob, ResolvedRing, ResolvedTimeline};
+use crate::sample::FenceId;
+
+pub struct Schedule {
+    pub timeline: ResolvedTimeline,
+    /// The part of the sample that is asked about.
+    pub span: Range<u64>,
+    /// There is one for each of the timeline's rings.
+    pub occupancies: Vec<Occupancy>,
+    /// There is one for each of the timeline's jobs, unless the ends of jobs were not traced.
+    pub entries: Vec<Entry>,
+    pub queues: Vec<Queue>,
+}
+
+/// What blaming needs to know of a job, beyond what the timeline says.
+pub struct Entry {
+    pub party: PartyId,
+    /// The index of its ring.
+    pub ring: usize,
+    /// The hang that this job is, if it hung.
+    pub hang: Option<HangId>,
+    /// The index of its queue, or `None` if its wait is not known.
+    pub queue: Option<usize>,
+    /// It is empty if it is not known, and ends at `NOT_YET` if the job still waits.
+    pub wait: Range<u64>,
+    /// Until this time, a dependency holds this job or one before it in its queue.
+    pub held_until_ns: u64,
+    /// The last of its own dependencies to release it.
+    pub hold: Option<Hold>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Hold {
+    /// The index of the job that it depends on.
+    Job(usize),
+    ForeignFence(PartyId),
+}
+
+/// One party's jobs that must run one after another on one ring.
+pub struct Queue {
+    pub party: PartyId,
+    /// The index of the ring.
+    pub ring: usize,
+    /// The context that the jobs' fences share.
+    pub context: u64,
+    /// The indexes of the jobs, in the order in which they run.
+    pub jobs: Vec<usize>,
+}
+
+impl Schedule {
+    pub fn new(
+        timeline: ResolvedTimeline,
+        span: Range<u64>,
+        parties: &mut Parties,
+        hangs: &Hangs,
+    ) -> Self {
+        let Layout { occupancies, entries, queues } = Layout::new(&timeline, parties, hangs);
+        Self { timeline, span, occupancies, entries, queues }
+    }
+
+    pub fn job(&self, job: usize) -> ResolvedJob<'_> {
+        self.timeline.job(job)
+    }
+
+    /// The index of the job that a fence belongs to, if that job has an entry.
+    pub fn job_of(&self, fence: FenceId) -> Option<usize> {
+        if self.entries.is_empty() {
+            return None;
+        }
+        Some(self.timeline.job_of(fence)?.index)
+    }
+
+    pub fn ring(&self, ring: usize) -> &ResolvedRing {
+        &self.timeline.rings()[ring]
+    }
+
+    /// The part of a span that is asked about, which may be empty.
+    pub fn clip(&self, span: &Range<u64>) -> Range<u64> {
+        let start_ns = span.start.clamp(self.span.start, self.span.end);
+        start_ns..span.end.clamp(start_ns, self.span.end)
+    }
+
+    pub fn moment(&self, monotonic_ns: u64) -> Moment {
+        Moment::new(self.timeline.sample(), monotonic_ns)
+    }
+}

@@ -1,0 +1,151 @@
+//! Giving each nanosecond of a queue's waits to one cause.
+//!
+//! A thousand jobs may wait in one queue at once, and asking for the reason of each would be
+//! slow. But at any instant there are only two reasons: one for the jobs that a dependency
+//! holds, and one for those that are ready. So time is walked through once for the whole queue.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::causes::Reason;
+use super::schedule::{Queue, Schedule};
+use super::spans::length;
+
+/// A span of time in which some jobs of a queue waited for the same reason.
+pub struct SharedWait<'a> {
+    pub span: Range<u64>,
+    pub reason: Reason,
+    jobs: &'a BTreeSet<QueuedJob>,
+}
+
+/// It sorts by its place in the queue.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct QueuedJob {
+    seqno: u64,
+    index: usize,
+}
+
+impl SharedWait<'_> {
+    /// The time, summed over the jobs.
+    pub fn total_ns(&self) -> u64 {
+        length(&self.span).saturating_mul(self.jobs.len() as u64)
+    }
+
+    /// How many of the jobs have this sequence number or a higher one.
+    pub fn count_from(&self, seqno: u64) -> u64 {
+        self.jobs.range(QueuedJob { seqno, index: 0 }..).count() as u64
+    }
+
+    /// The sequence number that follows those of all the jobs.
+    pub fn next_seqno(&self) -> u64 {
+        self.jobs.last().map_or(0, |job| job.seqno.saturating_add(1))
+    }
+}
+
+/// Calls `charge` for each part of a queue's waits. It also adds to `stalled_ns`, which has
+/// an entry for each of the schedule's jobs, for how long others held up that job.
+pub fn sweep(
+    schedule: &Schedule,
+    queue: &Queue,
+    stalled_ns: &mut [u64],
+    mut charge: impl FnMut(&SharedWait),
+) {
+    let mut ready = Group::default();
+    let mut held = Group::default();
+    let mut previous_ns = 0;
+    for change in changes(schedule, queue) {
+        ready.pass_time(schedule, previous_ns..change.time_ns, &mut charge);
+        held.pass_time(schedule, previous_ns..change.time_ns, &mut charge);
+        previous_ns = change.time_ns;
+
+        let group = match change.state {
+            WaitState::Ready => &mut ready,
+            WaitState::Held => &mut held,
+        };
+        let job = QueuedJob { seqno: schedule.job(change.job).id().seqno, index: change.job };
+        // A job's stall is what the group's clock shows when it leaves, less what the clock
+        // showed when it joined. In between, the figure may have wrapped below zero.
+        let job_stalled_ns = &mut stalled_ns[change.job];
+        match change.step {
+            Step::Join => {
+                group.jobs.insert(job);
+                *job_stalled_ns = job_stalled_ns.wrapping_sub(group.stall_clock_ns);
+            }
+            Step::Leave => {
+                group.jobs.remove(&job);
+                *job_stalled_ns = job_stalled_ns.wrapping_add(group.stall_clock_ns);
+            }
+        }
+    }
+}
+
+/// The jobs of a queue that are in the same [`WaitState`], and so wait for the same reason.
+#[derive(Default)]
+struct Group {
+    jobs: BTreeSet<QueuedJob>,
+    /// It runs while others hold up the group's jobs.
+    stall_clock_ns: u64,
+}
+
+impl Group {
+    /// Charges a span in which no job joins or leaves. The reason may change in it.
+    fn pass_time(
+        &mut self,
+        schedule: &Schedule,
+        mut rest: Range<u64>,
+        charge: &mut impl FnMut(&SharedWait),
+    ) {
+        while !rest.is_empty() {
+            let Some(first) = self.jobs.first() else { return };
+            let reason = schedule.reason_at(first.index, rest.start);
+            let span = rest.start..reason.until_ns.min(rest.end);
+            rest.start = span.end;
+            if reason.cause.is_stall() {
+                self.stall_clock_ns += length(&span);
+            }
+            charge(&SharedWait { span, reason, jobs: &self.jobs });
+        }
+    }
+}
+
+/// A job joins or leaves the group of those in some state.
+struct Change {
+    time_ns: u64,
+    job: usize,
+    state: WaitState,
+    step: Step,
+}
+
+#[derive(Clone, Copy)]
+enum WaitState {
+    /// A dependency holds the job, or one before it in its queue.
+    Held,
+    /// Only the ring keeps the job waiting.
+    Ready,
+}
+
+enum Step {
+    Join,
+    Leave,
+}
+
+/// All of a queue's changes in the time asked about, the earliest first.
+fn changes(schedule: &Schedule, queue: &Queue) -> Vec<Change> {
+    let mut changes = Vec::with_capacity(2 * queue.jobs.len());
+    let mut add = |job, state, span: Range<u64>| {
+        if !span.is_empty() {
+            changes.push(Change { time_ns: span.start, job, state, step: Step::Join });
+            changes.push(Change { time_ns: span.end, job, state, step: Step::Leave });
+        }
+    };
+    for &job in &queue.jobs {
+        let entry = &schedule.entries[job];
+        let wait = schedule.clip(&entry.wait);
+        let ready_ns = entry.held_until_ns.clamp(wait.start, wait.end);
+        add(job, WaitState::Held, wait.start..ready_ns);
+        add(job, WaitState::Ready, ready_ns..wait.end);
+    }
+    // No time passes between the changes of one instant, so their order does not matter.
+    changes.sort_unstable_by_key(|change| change.time_ns);
+    changes
+}
