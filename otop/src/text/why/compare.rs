@@ -1,31 +1,36 @@
-//! Before and after a fix. Pids change between runs, so processes go by name.
+//! Comparing the findings from before and after a fix.
+//!
+//! Pids change between runs, so processes are matched by their names.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::verdict;
-use crate::model::why::Findings;
+use super::tables::{MOST_ROWS, estimated, figures, words};
+use super::{loss_warning, verdict};
+use crate::model::why::{Findings, Waits};
 use crate::sample::Text;
 use crate::text::grid::grid;
-use crate::text::{duration, marked, name, or_unknown, percent, printable};
+use crate::text::{duration, name, or_unknown, percent, printable};
 
-const ROWS: usize = 12;
-/// Runs differ by less than this factor, or this many points, by chance.
-const SAME_FACTOR: f64 = 1.2;
-const SAME_PERCENT: f64 = 0.5;
+/// By chance alone, the lost time of two runs may differ by this factor.
+const CHANCE_FACTOR: f64 = 1.2;
+/// It may also differ by this many percentage points.
+const CHANCE_POINTS: f64 = 0.5;
 
-/// In JSON it is the findings of the later run, with two more fields.
+/// Two runs side by side. In JSON, it is the findings of the later run with some more fields.
 #[derive(Serialize)]
 pub struct Comparison<'a> {
     #[serde(flatten)]
     after: &'a Findings,
     verdict: String,
     before: &'a Findings,
+    /// The process that was hit hardest in either run comes first.
     changes: Vec<Change>,
 }
 
+/// How the processes of one name fared on one engine. A side is `None` if they had no jobs.
 #[derive(Serialize)]
 struct Change {
     name: Option<Text>,
@@ -34,100 +39,97 @@ struct Change {
     after: Option<Side>,
 }
 
-/// Of the hardest hit process of a name.
-#[derive(Clone, Serialize)]
+/// One run's figures for the hardest hit process of a name.
+#[derive(Serialize)]
 struct Side {
     lost_percent: f64,
     wait_p99_ns: Option<u64>,
     worst_stall_ns: u64,
+    /// Its harm for each nanosecond of the run, since the runs may differ in length.
     #[serde(skip)]
     harm: f64,
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(before: &'a Findings, after: &'a Findings) -> Self {
-        let mut sides: BTreeMap<_, [Option<Side>; 2]> = BTreeMap::new();
-        for (side, findings) in [before, after].into_iter().enumerate() {
-            let whole_ns = findings.duration_ns.max(1) as f64;
-            for waits in &findings.processes {
-                sides.entry((waits.party.name.clone(), waits.engine.clone())).or_default()[side]
-                    .get_or_insert(Side {
-                        lost_percent: (waits.lost_ns as f64 / whole_ns * 1e5).round() / 1e3,
-                        wait_p99_ns: waits.wait_p99_ns,
-                        worst_stall_ns: waits.worst_stall.map_or(0, |stall| stall.length_ns),
-                        harm: waits.harm() / whole_ns,
-                    });
-            }
+        // The findings list the hardest hit first, so the first of each name is the one to keep.
+        let mut by_name = ChangesByName::new();
+        for waits in &before.processes {
+            change_of(&mut by_name, waits).before.get_or_insert(Side::new(waits, before));
         }
-        let change =
-            |((name, engine), [before, after]): (_, [_; 2])| Change { name, engine, before, after };
-        let mut changes: Vec<Change> = sides.into_iter().map(change).collect();
-        let weight = |change: &Change| {
-            change.before.iter().chain(&change.after).map(|side| side.harm).fold(0.0, f64::max)
+        for waits in &after.processes {
+            change_of(&mut by_name, waits).after.get_or_insert(Side::new(waits, after));
+        }
+        let mut changes: Vec<Change> = by_name.into_values().collect();
+        changes.sort_by(|a, b| b.greatest_harm().total_cmp(&a.greatest_harm()));
+
+        let verdict = match changes.iter().find_map(Change::sentence) {
+            Some(sentence) => sentence,
+            None => "No process has jobs in both, so there is nothing to compare.".into(),
         };
-        changes.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
-        let verdict = changes
-            .iter()
-            .find_map(Change::sentence)
-            .unwrap_or("No process has jobs in both, so there is nothing to compare.".into());
         Self { after, verdict, before, changes }
     }
 
+    /// Writes the verdict, the first sentence on each run, and a table of the changes.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{}\n", self.verdict)?;
-        for (label, findings) in [("Before:", self.before), ("After: ", self.after)] {
-            writeln!(out, "{label} {}", verdict(findings).sentences[0])?;
-            if findings.lost_events > 0 {
-                writeln!(
-                    out,
-                    "        {} events were lost, so waits are missing.",
-                    findings.lost_events
-                )?;
-            }
-        }
-        let columns = [
-            ("PROCESS", true),
-            ("ENGINE", true),
-            ("TIME LOST %", false),
-            ("WAIT P99", false),
-            ("WORST STALL", false),
-        ];
-        let cells = |change: &Change| {
-            let both = |show: fn(&Side) -> String| {
-                format!(
-                    "{} -> {}",
-                    or_unknown(change.before.as_ref(), show),
-                    or_unknown(change.after.as_ref(), show)
-                )
-            };
-            vec![
-                name(change.name.as_deref()),
-                printable(&change.engine).into(),
-                both(|side| percent(side.lost_percent)),
-                both(|side| marked(side.wait_p99_ns, true, duration)),
-                both(|side| duration(side.worst_stall_ns)),
-            ]
-        };
+        write_summary(out, "Before:", self.before)?;
+        write_summary(out, "After: ", self.after)?;
         writeln!(out)?;
-        grid(&columns, self.changes.iter().take(ROWS).map(cells))
-            .iter()
-            .try_for_each(|line| writeln!(out, "{line}"))
+
+        let columns = [
+            words("PROCESS"),
+            words("ENGINE"),
+            figures("TIME LOST %"),
+            figures("WAIT P99"),
+            figures("WORST STALL"),
+        ];
+        for line in grid(&columns, self.changes.iter().take(MOST_ROWS).map(Change::row)) {
+            writeln!(out, "{line}")?;
+        }
+        Ok(())
     }
 }
 
+/// The key is a process's name and an engine.
+type ChangesByName = BTreeMap<(Option<Text>, Text), Change>;
+
+fn change_of<'a>(changes: &'a mut ChangesByName, waits: &Waits) -> &'a mut Change {
+    let name = waits.party.name.clone();
+    let engine = waits.engine.clone();
+    let key = (name.clone(), engine.clone());
+    changes.entry(key).or_insert(Change { name, engine, before: None, after: None })
+}
+
+fn write_summary(out: &mut impl Write, label: &str, findings: &Findings) -> io::Result<()> {
+    writeln!(out, "{label} {}", verdict(findings).sentences[0])?;
+    if let Some(warning) = loss_warning(findings) {
+        let indent = " ".repeat(label.len());
+        writeln!(out, "{indent} {warning}")?;
+    }
+    Ok(())
+}
+
 impl Change {
+    fn greatest_harm(&self) -> f64 {
+        let harm = |side: &Option<Side>| side.as_ref().map_or(0.0, |side| side.harm);
+        harm(&self.before).max(harm(&self.after))
+    }
+
+    /// Returns `None` unless the process had jobs in both runs.
     fn sentence(&self) -> Option<String> {
-        let (before, after) = (self.before.as_ref()?, self.after.as_ref()?);
-        let exceeds = |a: &Side, b: &Side| {
-            a.lost_percent > (b.lost_percent * SAME_FACTOR).max(b.lost_percent + SAME_PERCENT)
-        };
-        let trend = match (exceeds(before, after), exceeds(after, before)) {
-            (true, _) => "Better",
-            (_, true) => "Worse",
-            _ => "About the same",
+        let before = self.before.as_ref()?;
+        let after = self.after.as_ref()?;
+        let trend = if before.lost_clearly_more_than(after) {
+            "Better"
+        } else if after.lost_clearly_more_than(before) {
+            "Worse"
+        } else {
+            "About the same"
         };
         Some(format!(
-            "{trend}: {} lost {} % of its time on {} before and {} % after; its worst stall went from {} to {}.",
+            "{trend}: {} lost {} % of its time on {} before and {} % after; \
+             its worst stall went from {} to {}.",
             name(self.name.as_deref()),
             percent(before.lost_percent),
             printable(&self.engine),
@@ -135,5 +137,40 @@ impl Change {
             duration(before.worst_stall_ns),
             duration(after.worst_stall_ns),
         ))
+    }
+
+    fn row(&self) -> Vec<String> {
+        vec![
+            name(self.name.as_deref()),
+            printable(&self.engine).into(),
+            self.both_sides(|side| percent(side.lost_percent)),
+            self.both_sides(|side| estimated(side.wait_p99_ns)),
+            self.both_sides(|side| duration(side.worst_stall_ns)),
+        ]
+    }
+
+    fn both_sides(&self, show: fn(&Side) -> String) -> String {
+        let before = or_unknown(self.before.as_ref(), show);
+        let after = or_unknown(self.after.as_ref(), show);
+        format!("{before} -> {after}")
+    }
+}
+
+impl Side {
+    fn new(waits: &Waits, findings: &Findings) -> Self {
+        let whole_ns = findings.duration_ns.max(1) as f64;
+        let lost_share = waits.lost_ns as f64 / whole_ns;
+        Self {
+            // It is rounded to thousandths of a percent.
+            lost_percent: (lost_share * 1e5).round() / 1e3,
+            wait_p99_ns: waits.wait_p99_ns,
+            worst_stall_ns: waits.worst_stall_ns(),
+            harm: waits.harm() / whole_ns,
+        }
+    }
+
+    fn lost_clearly_more_than(&self, other: &Self) -> bool {
+        self.lost_percent > other.lost_percent * CHANCE_FACTOR
+            && self.lost_percent > other.lost_percent + CHANCE_POINTS
     }
 }

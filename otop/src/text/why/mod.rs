@@ -1,31 +1,53 @@
-//! Findings in words: a verdict, and then the evidence.
+//! Findings in words: first a verdict in a few sentences, and then the evidence for it.
 
+mod all_clear;
 mod compare;
-mod evidence;
+mod devices;
 mod names;
+mod sections;
+mod stalls;
+mod tables;
+mod timeline;
 pub mod verdict;
 
 use std::io::{self, Write};
 
 pub use compare::Comparison;
-pub use evidence::{Section, evidence, timeline};
 pub use names::{holder, party};
+pub use sections::{Section, evidence};
+pub use timeline::timeline;
 pub use verdict::{Severity, verdict};
 
 use crate::model::why::Findings;
 use crate::text::{duration, printable};
 
+/// Writes what `otop why` prints by default.
 pub fn write_report(out: &mut impl Write, findings: &Findings) -> io::Result<()> {
-    verdict(findings).sentences.iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
-    for Section { title, lines, .. } in evidence(findings) {
-        writeln!(out, "\n{title}")?;
-        lines.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
+    for sentence in verdict(findings).sentences {
+        writeln!(out, "{sentence}")?;
     }
+    for section in evidence(findings) {
+        writeln!(out, "\n{}", section.title)?;
+        for line in section.lines {
+            writeln!(out, "  {line}")?;
+        }
+    }
+
     let start = findings.start.rfc3339().unwrap_or_else(|| findings.start.clock());
     let zone = if findings.start.time.is_some() { "; times are UTC" } else { "" };
     writeln!(out, "\nLooked at {} from {start}{zone}.", duration(findings.duration_ns))?;
-    if findings.lost_events > 0 {
-        writeln!(out, "{} events were lost, so waits are missing.", findings.lost_events)?;
+    if let Some(warning) = loss_warning(findings) {
+        writeln!(out, "{warning}")?;
     }
-    findings.notes.iter().try_for_each(|note| writeln!(out, "Note: {}", printable(note)))
+    for note in &findings.notes {
+        writeln!(out, "Note: {}", printable(note))?;
+    }
+    Ok(())
+}
+
+fn loss_warning(findings: &Findings) -> Option<String> {
+    match findings.lost_events {
+        0 => None,
+        count => Some(format!("{count} events were lost, so waits are missing.")),
+    }
 }

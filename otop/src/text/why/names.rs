@@ -1,56 +1,67 @@
-//! Parties, as a sentence names them.
+//! How sentences and tables name a party.
 
 use crate::model::why::{Holder, Party};
 use crate::text::{name, printable};
 
-const LISTED: usize = 4;
+/// A long list names this many items, and counts the rest.
+const ITEMS_NAMED: usize = 4;
 
-/// `blender (4410)`
+/// The full name, such as `blender (4410)` or `cc (12 brief children of make 300)`.
 pub fn party(party: &Party) -> String {
-    let own = short(party);
-    match (&party.family, party.pid) {
-        (Some(family), _) => {
-            let parent = name(family.parent_name.as_deref());
-            format!("{own} ({} brief children of {parent} {})", family.count, family.parent_pid)
-        }
-        (None, Some(pid @ 1..)) if party.name.is_some() => format!("{own} ({pid})"),
-        _ => own,
+    let short_name = short(party);
+    if let Some(family) = &party.family {
+        let parent = name(family.parent_name.as_deref());
+        return format!(
+            "{short_name} ({} brief children of {parent} {})",
+            family.count, family.parent_pid
+        );
+    }
+    match party.pid {
+        // The kernel's pid of 0 is not shown, and a process without a name has its pid as one.
+        Some(pid) if pid > 0 && party.name.is_some() => format!("{short_name} ({pid})"),
+        _ => short_name,
     }
 }
 
-/// As [`party`], and narrow enough for a table.
-pub fn cell(own: &Party) -> String {
-    own.family
-        .as_ref()
-        .map_or_else(|| party(own), |family| format!("{} (x{})", short(own), family.count))
+/// Like [`party`], but a family's name is narrow enough for a table: `cc (x12)`.
+pub fn cell(who: &Party) -> String {
+    match &who.family {
+        Some(family) => format!("{} (x{})", short(who), family.count),
+        None => party(who),
+    }
 }
 
+/// The name alone, such as `blender`, or else `pid 4410`.
 pub fn short(party: &Party) -> String {
     match (&party.name, party.pid) {
         (None, Some(pid)) => format!("pid {pid}"),
-        (own, _) => name(own.as_deref()),
+        _ => name(party.name.as_deref()),
     }
 }
 
+/// Names whatever was in the way, which need not be a process.
 pub fn holder(holder: &Holder) -> String {
-    match (&holder.culprit, &holder.fence) {
-        (Some(culprit), _) => party(culprit),
-        (None, Some(fence)) => {
-            format!("a fence of {} ({})", printable(&fence.driver), printable(&fence.timeline))
-        }
-        (None, None) => "an unknown owner".into(),
+    if let Some(culprit) = &holder.culprit {
+        party(culprit)
+    } else if let Some(fence) = &holder.fence {
+        format!("a fence of {} ({})", printable(&fence.driver), printable(&fence.timeline))
+    } else {
+        "an unknown owner".into()
     }
 }
 
-/// `a, b and c`, or the first few and how many more.
+/// Joins items as `a, b and c`. A long list ends in `and 3 more`.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
-    let mut items = Vec::from_iter(items);
-    if items.len() > LISTED + 1 {
-        let more = items.split_off(LISTED).len();
-        items.push(format!("{more} more"));
+    let mut items: Vec<String> = items.into_iter().collect();
+    // "1 more" would take the room of the item that it stands for.
+    if items.len() > ITEMS_NAMED + 1 {
+        let unnamed = items.len() - ITEMS_NAMED;
+        items.truncate(ITEMS_NAMED);
+        items.push(format!("{unnamed} more"));
     }
-    match items.split_last() {
-        Some((last, rest @ [_, ..])) => format!("{} and {last}", rest.join(", ")),
-        _ => items.concat(),
+    match items.as_slice() {
+        [] => String::new(),
+        [only] => only.clone(),
+        [others @ .., last] => format!("{} and {last}", others.join(", ")),
     }
 }

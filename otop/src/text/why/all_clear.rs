@@ -1,0 +1,64 @@
+//! What to say when no process held up another for long.
+
+use super::names::party;
+use crate::model::why::{Findings, Waits};
+use crate::text::{duration, printable};
+
+/// A process is GPU-bound if it keeps an engine this busy.
+const GPU_BOUND_PERCENT: f64 = 90.0;
+/// It is also GPU-bound if its jobs wait for each other for one part in this many of the time.
+const OWN_WAIT_PARTS: u64 = 4;
+
+/// Returns no sentence if no job's execution was seen, since nothing can be ruled out then.
+pub fn all_clear(findings: &Findings) -> Vec<String> {
+    if findings.processes.iter().all(|waits| waits.busy_ns.is_none()) {
+        return Vec::new();
+    }
+    let lateness = lateness(findings);
+    let opening = if lateness.is_some() { "The GPU is not at fault" } else { "Nothing is wrong" };
+    let headline = match findings.worst_stall_ns() {
+        0 => format!("{opening}: no process held up another."),
+        worst_ns => {
+            let worst = duration(worst_ns);
+            format!("{opening}: no process held up another's job for more than {worst}.")
+        }
+    };
+
+    let mut sentences = vec![headline];
+    sentences.extend(findings.processes.iter().find_map(|waits| gpu_bound(waits, findings)));
+    sentences.extend(lateness);
+    sentences
+}
+
+/// Returns a sentence if the process mostly waits for its own work.
+fn gpu_bound(waits: &Waits, findings: &Findings) -> Option<String> {
+    let busy_percent = 100.0 * waits.busy_ns? as f64 / findings.duration_ns.max(1) as f64;
+    let is_bound =
+        busy_percent >= GPU_BOUND_PERCENT || waits.own_ns >= findings.duration_ns / OWN_WAIT_PARTS;
+    if !is_bound {
+        return None;
+    }
+    Some(format!(
+        "{} is GPU-bound: it keeps {} {:.0} % busy and waits for its own jobs.",
+        party(&waits.party),
+        printable(&waits.engine),
+        busy_percent.min(100.0),
+    ))
+}
+
+/// Of the processes that submitted late, this names the one with the most jobs.
+fn lateness(findings: &Findings) -> Option<String> {
+    let waits = findings
+        .processes
+        .iter()
+        .filter(|waits| waits.late.is_some() && waits.usual_pause_ns.is_some())
+        .max_by_key(|waits| waits.jobs)?;
+    let pause = waits.late?;
+    Some(format!(
+        "{} itself submitted late: nothing for {} from {}, where it usually pauses for about {}.",
+        party(&waits.party),
+        duration(pause.length_ns),
+        pause.start.clock(),
+        duration(waits.usual_pause_ns?),
+    ))
+}

@@ -1,0 +1,133 @@
+//! Sentences on what happened to a device: hangs, resets, blind spots and leftover memory.
+
+use super::names::{list, party};
+use crate::model::why::{DeviceUse, Findings, Hang, HangState, Incident, Leftover, User};
+use crate::sample::{EventKind, Topic, UNKNOWN_DEVICE};
+use crate::text::{bytes, duration, figures, printable};
+
+pub fn hang(hang: &Hang) -> String {
+    let owner = match &hang.owner {
+        Some(owner) => party(owner),
+        None => "an unknown process".to_owned(),
+    };
+    let place = format!("{} of {}", printable(&hang.engine), printable(&hang.device));
+    let at_least = if hang.began_earlier { "at least " } else { "" };
+    let length = format!("{at_least}{}", duration(hang.run.length_ns));
+    let what = match hang.state {
+        HangState::Running if hang.estimate => {
+            format!("seems to hang {place}: it has been there for {length}")
+        }
+        HangState::Running => format!("has held {place} for {length} and is still running"),
+        HangState::TimedOut => format!("hung {place} for {length} and timed out"),
+        HangState::Ended if hang.estimate => format!("seems to have held {place} for {length}"),
+        HangState::Ended => format!("held {place} for {length}"),
+    };
+    if hang.waiters.is_empty() {
+        format!("A job of {owner} {what}.")
+    } else {
+        let waiters = list(hang.waiters.iter().map(party));
+        format!("A job of {owner} {what}; {waiters} waited behind it.")
+    }
+}
+
+/// Tells of the first incident of the gravest kind. Those from before otop started do not count.
+pub fn gravest_incident(findings: &Findings) -> Option<String> {
+    let first = |topic: Topic| {
+        let mut incidents = findings.events.iter();
+        incidents.find(|incident| !incident.earlier && topic_of(incident) == topic)
+    };
+    if let Some(incident) = first(Topic::Wedged) {
+        let device = printable(&incident.event.device);
+        let time = incident.moment.clock();
+        return Some(format!(
+            "{device} stopped working at {time}, and its driver cannot recover it."
+        ));
+    }
+    if let Some(incident) = first(Topic::Xid) {
+        return Some(in_its_own_words(incident));
+    }
+    if let Some(incident) = first(Topic::Reset) {
+        let device = printable(&incident.event.device);
+        return Some(format!("{device} was reset at {}.", incident.moment.clock()));
+    }
+    // The sentence on a hang says more than one on its timeout would.
+    if findings.hangs.is_empty() { first(Topic::Timeout).map(in_its_own_words) } else { None }
+}
+
+fn topic_of(incident: &Incident) -> Topic {
+    match incident.event.kind {
+        EventKind::Xid { .. } => Topic::Xid,
+        EventKind::Timeout { .. } => Topic::Timeout,
+        EventKind::Log { topic, .. } => topic,
+    }
+}
+
+fn in_its_own_words(incident: &Incident) -> String {
+    let event = figures::event(&incident.event);
+    format!("At {}, {}.", incident.moment.clock(), event.trim_end_matches('.'))
+}
+
+/// Says what little is known of a device whose waits cannot be seen.
+pub fn blind_spot(device: &DeviceUse) -> Option<String> {
+    let reason = device.doubt()?;
+    let usage = usage(device);
+    let throttling = throttling(device);
+    Some(format!(
+        "{usage}{throttling}. That is an estimate: \
+         who waited for whom there cannot be known, since {reason}."
+    ))
+}
+
+fn usage(device: &DeviceUse) -> String {
+    let id = if &*device.id == UNKNOWN_DEVICE {
+        "a GPU that the trace does not name".into()
+    } else {
+        printable(&device.id)
+    };
+    let active_users = device.users.iter().filter(|user| user.busy_percent != Some(0.0));
+    let active_users: Vec<String> = active_users.map(user_with_load).collect();
+    match (active_users.len(), device.busy_percent) {
+        (0, None) => format!("No process was seen to use {id}"),
+        (0, Some(percent)) => {
+            format!("{id} was ~{percent:.0} % busy, with no process seen at work")
+        }
+        (1, _) => format!("{} had {id} to itself", list(active_users)),
+        _ => format!("{} shared {id}", list(active_users)),
+    }
+}
+
+fn user_with_load(user: &User) -> String {
+    let name = party(&user.party);
+    match user.busy_percent {
+        Some(percent) => format!("{name} at ~{percent:.0} %"),
+        None => name,
+    }
+}
+
+/// Returns a clause that starts with a comma, or nothing if the device was not throttled.
+fn throttling(device: &DeviceUse) -> String {
+    if device.throttled.is_empty() {
+        return String::new();
+    }
+    let reasons = device.throttled.iter().map(|throttled| {
+        let reason = figures::throttle(&throttled.reason);
+        format!("{reason} for ~{:.0} % of the time", throttled.percent)
+    });
+    format!(", throttled by {}", list(reasons))
+}
+
+pub fn leftover(leftover: &Leftover) -> String {
+    let memory = format!("{} on {}", bytes(leftover.memory_bytes), printable(&leftover.device));
+    let holders = list(leftover.holders.iter().map(party));
+    let Some(owner) = &leftover.owner else {
+        return format!(
+            "{memory} are kept by {holders}, an idle fork of a process that has ended."
+        );
+    };
+    let orphans = if holders.is_empty() {
+        "no orphan that otop can see has the driver open".to_owned()
+    } else {
+        format!("these orphans have the driver open: {holders}")
+    };
+    format!("{memory} still count for {}, which is dead; {orphans}.", party(owner))
+}

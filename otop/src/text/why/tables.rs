@@ -1,0 +1,140 @@
+//! The tables of stalls, of waits and of blocked threads.
+
+use super::names::{cell, holder};
+use crate::model::why::{Blocked, Findings, Holder, Stall, Waits};
+use crate::text::grid::grid;
+use crate::text::{UNKNOWN, duration, marked, or_unknown, printable};
+
+/// A table or a list shows this many rows. The JSON output has them all.
+pub const MOST_ROWS: usize = 12;
+
+/// A column's title, and whether it is aligned to the left, as [`grid`] takes them.
+type Column = (&'static str, bool);
+
+/// A column of words, which is aligned to the left.
+pub fn words(title: &'static str) -> Column {
+    (title, true)
+}
+
+/// A column of figures, which is aligned to the right.
+pub fn figures(title: &'static str) -> Column {
+    (title, false)
+}
+
+/// A time that is marked as an estimate.
+pub fn estimated(time_ns: Option<u64>) -> String {
+    let is_estimate = true;
+    marked(time_ns, is_estimate, duration)
+}
+
+/// The line that ends a table or a list of `count` rows, if they are too many to show.
+pub fn and_more(count: usize) -> Option<String> {
+    (count > MOST_ROWS).then(|| format!("and {} more", count - MOST_ROWS))
+}
+
+pub fn stalls(findings: &Findings) -> Vec<String> {
+    let columns = [
+        words("VICTIM"),
+        figures("WAIT"),
+        words("CULPRIT"),
+        words("CAUSE"),
+        words("ENGINE"),
+        figures("JOBS"),
+    ];
+    table(&columns, findings.stalls.iter().map(|stall| stall_row(findings, stall)))
+}
+
+fn stall_row(findings: &Findings, stall: &Stall) -> Vec<String> {
+    // Throttling has no culprit at all, which is not the same as one that is unknown.
+    let is_nobodys_fault = stall.circumstantial && stall.holder == Holder::default();
+    let culprit = match &stall.holder.culprit {
+        Some(culprit) => cell(culprit),
+        None if is_nobodys_fault => UNKNOWN.into(),
+        None => holder(&stall.holder),
+    };
+    let caveat = if stall.circumstantial { " (circumstantial)" } else { "" };
+    vec![
+        cell(&stall.victim),
+        marked(Some(stall.wait_ns), stall.circumstantial, duration),
+        culprit,
+        format!("{}{caveat}", stall.cause.name()),
+        engine_cell(findings, &stall.device, &stall.engine),
+        or_unknown(stall.jobs, |jobs| jobs.to_string()),
+    ]
+}
+
+pub fn waits(findings: &Findings) -> Vec<String> {
+    let mut columns = vec![words("PROCESS"), words("ENGINE")];
+    columns.extend(["JOBS", "P50", "P99", "MAX", "OTHERS", "OWN", "UNKNOWN"].map(figures));
+    if findings.has_vblanks {
+        columns.push(figures("MISSED VBLANKS"));
+    }
+    table(&columns, findings.processes.iter().map(|waits| waits_row(findings, waits)))
+}
+
+fn waits_row(findings: &Findings, waits: &Waits) -> Vec<String> {
+    let mut cells = vec![
+        cell(&waits.party),
+        engine_cell(findings, &waits.device, &waits.engine),
+        waits.jobs.to_string(),
+        estimated(waits.wait_p50_ns),
+        estimated(waits.wait_p99_ns),
+        or_unknown(waits.wait_max_ns, duration),
+        duration(waits.stalled_ns),
+        duration(waits.own_ns),
+        duration(waits.unknown_ns),
+    ];
+    if let Some(count) = waits.missed_vblanks {
+        cells.push(count.to_string());
+    }
+    cells
+}
+
+pub fn blocked_threads(findings: &Findings) -> Vec<String> {
+    let columns = [
+        words("PROCESS"),
+        figures("THREAD"),
+        words("WAITS FOR"),
+        figures("TIME"),
+        figures("WAITS"),
+        figures("LONGEST"),
+        words(""),
+    ];
+    table(&columns, findings.blocked.iter().map(blocked_row))
+}
+
+fn blocked_row(blocked: &Blocked) -> Vec<String> {
+    let waits_for_itself = blocked.holder.culprit.as_ref() == Some(&blocked.process);
+    let awaited = if waits_for_itself { "its own jobs".into() } else { holder(&blocked.holder) };
+    let remark = if blocked.still_blocked { "still blocked" } else { "" };
+    vec![
+        cell(&blocked.process),
+        or_unknown(blocked.tid, |tid| tid.to_string()),
+        awaited,
+        duration(blocked.wait_ns),
+        blocked.waits.to_string(),
+        duration(blocked.longest_ns),
+        remark.into(),
+    ]
+}
+
+/// A table without rows has no lines at all, not even its titles.
+fn table(columns: &[Column], rows: impl ExactSizeIterator<Item = Vec<String>>) -> Vec<String> {
+    let count = rows.len();
+    if count == 0 {
+        return Vec::new();
+    }
+    let mut lines = grid(columns, rows.take(MOST_ROWS));
+    lines.extend(and_more(count));
+    lines
+}
+
+/// An engine is named with its device if another device had jobs too.
+fn engine_cell(findings: &Findings, device: &str, engine: &str) -> String {
+    let is_only_device = findings.processes.iter().all(|waits| *waits.device == *device);
+    if is_only_device {
+        return printable(engine).into();
+    }
+    let without_pci_domain = device.trim_start_matches("0000:");
+    format!("{} {}", printable(without_pci_domain), printable(engine))
+}
