@@ -44,13 +44,14 @@ impl Accounts {
     /// Missed vblanks are reported only if the samples had any vblanks.
     pub fn finish(self, parties: &Parties, has_vblanks: bool) -> Blame {
         let mut balances = self.merged_accounts(parties);
+        let longest_run_ns = self.merged_longest_runs(parties);
         let mut stalls = Vec::new();
         for (key, debt) in self.merged_debts(parties) {
             if let Some(balance) = balances.get_mut(&key.victim) {
                 balance.add_debt(key.cause, debt.wait_ns);
             }
             if key.cause != Cause::Own {
-                stalls.extend(self.stall(key, &debt, parties));
+                stalls.extend(stall(key, &debt, &longest_run_ns, parties));
             }
         }
         stalls.sort_by_key(|stall| (stall.circumstantial, Reverse(stall.wait_ns)));
@@ -64,8 +65,7 @@ impl Accounts {
     }
 
     fn current_key(&self, AccountId(index): AccountId, parties: &Parties) -> AccountKey {
-        let key = &self.keys.list[index];
-        AccountKey { party: parties.current(key.party), ..key.clone() }
+        self.keys.list[index].current(parties)
     }
 
     /// Accounts without jobs are left out.
@@ -99,21 +99,19 @@ impl Accounts {
         merged
     }
 
-    fn stall(&self, key: StallKey, debt: &Debt, parties: &Parties) -> Option<Stall> {
-        let StallKey { victim, cause, culprit } = key;
-        let culprit_key = AccountKey { party: culprit, ..victim.clone() };
-        Some(Stall {
-            victim: parties.describe(victim.party)?,
-            holder: parties.describe_holder(culprit),
-            cause,
-            circumstantial: !cause.is_stall(),
-            device: victim.device,
-            engine: victim.engine,
-            wait_ns: debt.wait_ns,
-            jobs: (debt.jobs > 0).then_some(debt.jobs),
-            culprit_run_max_ns: self.longest_run_ns.get(&culprit_key).copied(),
-            chains: costliest_chains(&debt.chains_ns, parties),
-        })
+    fn merged_longest_runs(&self, parties: &Parties) -> HashMap<AccountKey, u64> {
+        let mut merged: HashMap<AccountKey, u64> = HashMap::default();
+        for (key, &run_ns) in &self.longest_run_ns {
+            let longest_ns = merged.entry(key.current(parties)).or_default();
+            *longest_ns = run_ns.max(*longest_ns);
+        }
+        merged
+    }
+}
+
+impl AccountKey {
+    fn current(&self, parties: &Parties) -> Self {
+        Self { party: parties.current(self.party), ..self.clone() }
     }
 }
 
@@ -158,6 +156,28 @@ impl Balance {
             runs: account.runs.histogram,
         })
     }
+}
+
+fn stall(
+    key: StallKey,
+    debt: &Debt,
+    longest_run_ns: &HashMap<AccountKey, u64>,
+    parties: &Parties,
+) -> Option<Stall> {
+    let StallKey { victim, cause, culprit } = key;
+    let culprit_key = AccountKey { party: culprit, ..victim.clone() };
+    Some(Stall {
+        victim: parties.describe(victim.party)?,
+        holder: parties.describe_holder(culprit),
+        cause,
+        circumstantial: !cause.is_stall(),
+        device: victim.device,
+        engine: victim.engine,
+        wait_ns: debt.wait_ns,
+        jobs: (debt.jobs > 0).then_some(debt.jobs),
+        culprit_run_max_ns: longest_run_ns.get(&culprit_key).copied(),
+        chains: costliest_chains(&debt.chains_ns, parties),
+    })
 }
 
 fn costliest_chains(chains_ns: &HashMap<Links, u64>, parties: &Parties) -> Vec<Chain> {

@@ -8,7 +8,7 @@ use super::simulation::{
 use super::{Cost, analyse, ask, blamed, stall_table};
 use crate::model::tests::{CARD, MS, id};
 use crate::model::why::{Analysis, Cause, Findings, Quality, Question, Stretch};
-use crate::sample::{ContextReading, Eviction, Throttle, Timeline, Vblank};
+use crate::sample::{ContextReading, Eviction, Lineage, Throttle, Timeline, Vblank};
 use crate::text::why::verdict;
 
 fn said(findings: &Findings) -> String {
@@ -54,6 +54,33 @@ fn a_hang_is_one_from_its_start_also_through_a_dependency() {
         "A job of blender (11) has held copy of 0000:03:00.0 for 3.0 s and is still running; \
          decoder (12) and player (13) waited behind it."
     );
+}
+
+#[test]
+fn a_familys_longest_job_may_be_from_before_it_was_known_as_a_family() {
+    // Three brief processes take the ring, seconds apart. The first has the longest job.
+    let plans = [
+        plan(BLENDER, GFX, 0, 40),
+        plan(COMPOSITOR, GFX, 1, 1),
+        plan(DECODER, GFX, 5_000, 10),
+        plan(PLAYER, GFX, 10_000, 10),
+        plan(COMPOSITOR, GFX, 10_001, 1),
+    ];
+    let mut samples = blocks(&play(&plans), 1_000);
+    for sample in &mut samples {
+        for plan in plans.iter().filter(|plan| plan.owner != COMPOSITOR) {
+            let process = &mut sample.processes[plan.owner as usize];
+            process.name = Some("cc".into());
+            process.lineage = Arc::new(Lineage { ancestors: vec![1], parent_name: None });
+            process.exited = (plan.queued + plan.length) * MS < sample.monotonic_ns;
+        }
+    }
+
+    let findings = analyse(samples);
+    let expected =
+        [(blamed(10, "gfx", Cause::Contention, None), Cost { ms: 39 + 9, jobs: Some(2) })];
+    assert_eq!(stall_table(&findings), expected.into());
+    assert_eq!(findings.stalls[0].culprit_run_max_ns, Some(40 * MS));
 }
 
 #[test]
