@@ -1,4 +1,6 @@
-//! What a process asked of CUDA or HIP in one interval. These are calls, and never time on the GPU.
+//! What a process asked of CUDA or HIP in one interval.
+//!
+//! These figures describe calls on the CPU. None of them is time on the GPU.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +21,8 @@ pub enum Runtime {
     Hip,
 }
 
-/// The times are `None` where the kernel cannot probe a return safely.
+/// The calls of a thread or a process. The times in calls are `None` on kernels that cannot
+/// probe a function's return safely.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -30,29 +33,28 @@ pub struct ApiUse {
     pub bytes_to_device: u64,
     pub bytes_to_host: u64,
     pub bytes_on_device: u64,
-    /// Copies whose call does not say which way they go.
+    /// The bytes of the copies whose call does not say which way they go.
     pub bytes_any_way: u64,
     pub allocations: u64,
     pub allocated_bytes: u64,
     pub frees: u64,
     pub syncs: u64,
-    /// These two are summed over threads.
+    /// The time spent waiting for the GPU, summed over threads.
     pub sync_ns: Option<u64>,
+    /// The time spent in copies, summed over threads.
     pub copy_ns: Option<u64>,
-    /// Both, for the most blocked of the threads that launch or copy.
+    /// The time in syncs and copies of the most blocked of the threads that launch or copy.
     pub blocked_ns: Option<u64>,
-    /// At the end: how long a thread has been in one sync or copy.
+    /// How long a thread had been in one sync or copy when the interval ended.
     pub in_call_ns: Option<u64>,
+    /// The thread that `in_call_ns` is about.
     pub in_call_tid: Option<u32>,
-    /// At the end: for how long at least it has neither launched nor copied.
+    /// When the interval ended, it had neither launched nor copied for at least this long.
     pub idle_ns: u64,
 }
 
-fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    Some(a?.saturating_add(b?))
-}
-
 impl ApiUse {
+    /// The launches of kernels and of graphs.
     pub fn all_launches(&self) -> u64 {
         self.launches.saturating_add(self.graph_launches)
     }
@@ -62,48 +64,59 @@ impl ApiUse {
         self.bytes_to_device.saturating_add(self.bytes_to_host).saturating_add(self.bytes_any_way)
     }
 
+    /// Whether it launched or copied anything.
     pub fn gave_work(&self) -> bool {
         self.all_launches() > 0 || self.transferred_bytes() > 0 || self.bytes_on_device > 0
     }
 
+    /// Whether it made any call at all, or is still in one.
     pub fn made_calls(&self) -> bool {
         self.gave_work()
-            || [self.allocations, self.frees, self.syncs, self.in_call_ns.unwrap_or(0)] != [0; 4]
+            || self.allocations > 0
+            || self.frees > 0
+            || self.syncs > 0
+            || self.in_call_ns.is_some_and(|ns| ns > 0)
     }
 
-    fn add_counts(&mut self, more: &Self) {
-        for (count, more) in [
-            (&mut self.launches, more.launches),
-            (&mut self.graph_launches, more.graph_launches),
-            (&mut self.bytes_to_device, more.bytes_to_device),
-            (&mut self.bytes_to_host, more.bytes_to_host),
-            (&mut self.bytes_on_device, more.bytes_on_device),
-            (&mut self.bytes_any_way, more.bytes_any_way),
-            (&mut self.allocations, more.allocations),
-            (&mut self.allocated_bytes, more.allocated_bytes),
-            (&mut self.frees, more.frees),
-            (&mut self.syncs, more.syncs),
-        ] {
-            *count = count.saturating_add(more);
-        }
-        (self.sync_ns, self.copy_ns) =
-            (sum(self.sync_ns, more.sync_ns), sum(self.copy_ns, more.copy_ns));
-    }
-
-    /// Of the same interval.
+    /// Adds what another thread did in the same interval.
     pub fn add_thread(&mut self, other: &Self) {
-        self.add_counts(other);
-        (self.blocked_ns, self.idle_ns) =
-            (self.blocked_ns.max(other.blocked_ns), self.idle_ns.min(other.idle_ns));
-        if other.in_call_ns > self.in_call_ns {
-            (self.in_call_ns, self.in_call_tid) = (other.in_call_ns, other.in_call_tid);
+        self.add_totals(other);
+        self.blocked_ns = self.blocked_ns.max(other.blocked_ns);
+        self.idle_ns = self.idle_ns.min(other.idle_ns);
+        if let Some(other_ns) = other.in_call_ns
+            && self.in_call_ns.is_none_or(|own_ns| other_ns > own_ns)
+        {
+            self.in_call_ns = other.in_call_ns;
+            self.in_call_tid = other.in_call_tid;
         }
     }
 
+    /// Adds what the same process did in a later interval.
     pub fn add_later(&mut self, later: &Self) {
-        self.add_counts(later);
-        self.blocked_ns = sum(self.blocked_ns, later.blocked_ns);
-        (self.in_call_ns, self.in_call_tid, self.idle_ns) =
-            (later.in_call_ns, later.in_call_tid, later.idle_ns);
+        self.add_totals(later);
+        self.blocked_ns = sum_if_known(self.blocked_ns, later.blocked_ns);
+        self.in_call_ns = later.in_call_ns;
+        self.in_call_tid = later.in_call_tid;
+        self.idle_ns = later.idle_ns;
     }
+
+    /// Adds the figures that are summed over both threads and intervals.
+    fn add_totals(&mut self, other: &Self) {
+        self.launches = self.launches.saturating_add(other.launches);
+        self.graph_launches = self.graph_launches.saturating_add(other.graph_launches);
+        self.bytes_to_device = self.bytes_to_device.saturating_add(other.bytes_to_device);
+        self.bytes_to_host = self.bytes_to_host.saturating_add(other.bytes_to_host);
+        self.bytes_on_device = self.bytes_on_device.saturating_add(other.bytes_on_device);
+        self.bytes_any_way = self.bytes_any_way.saturating_add(other.bytes_any_way);
+        self.allocations = self.allocations.saturating_add(other.allocations);
+        self.allocated_bytes = self.allocated_bytes.saturating_add(other.allocated_bytes);
+        self.frees = self.frees.saturating_add(other.frees);
+        self.syncs = self.syncs.saturating_add(other.syncs);
+        self.sync_ns = sum_if_known(self.sync_ns, other.sync_ns);
+        self.copy_ns = sum_if_known(self.copy_ns, other.copy_ns);
+    }
+}
+
+fn sum_if_known(first: Option<u64>, second: Option<u64>) -> Option<u64> {
+    Some(first?.saturating_add(second?))
 }

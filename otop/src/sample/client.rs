@@ -16,49 +16,57 @@ pub struct ClientReading {
     pub device: Text,
     pub info: Arc<ClientInfo>,
     pub freshness: Freshness,
-    /// Left unread because eBPF has its engine time. The counters of the engines that
-    /// eBPF times may have moved.
+    /// otop left it unread, because eBPF measures its engine time. The counters of the
+    /// engines that eBPF times may have moved since `info` was read.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resting: bool,
-    /// The file is closed, and these are its last totals. `process` closed it.
+    /// `process` has closed the file, and these are its last totals.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub closed: bool,
 }
 
+/// Whether a client's counters are up to date.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Freshness {
-    /// Read at this tick, or known not to have changed.
+    /// They were read at this tick, or are known not to have changed.
     #[default]
     Current,
-    /// As `Current`, and opened since the previous tick: its counters began at 0.
+    /// They are current, and began at 0 because the file was opened since the previous tick.
     New,
-    /// Left unread so that the device can sleep, or because its driver does not answer. The counters may have moved.
+    /// They may have moved. otop left them unread so that the device can sleep, or because
+    /// its driver does not answer.
     Stale,
 }
 
-/// A DRM client's fdinfo. The counters run from its creation.
+/// A DRM client's fdinfo. The counters run from the client's creation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClientInfo {
     pub read_ns: u64,
     pub driver: Option<Text>,
+    /// The device's PCI address.
     pub address: Option<Text>,
+    /// Descriptors that refer to the same open file have the same id.
     pub id: Option<u64>,
     pub engines: BTreeMap<Text, EngineCounters>,
     pub memory: BTreeMap<Text, Region>,
 }
 
+/// A client's use of one engine. Some drivers count nanoseconds, and others cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EngineCounters {
     pub busy_ns: Option<u64>,
     pub cycles: Option<u64>,
+    /// The cycles that have passed, whether or not the client was busy.
     pub total_cycles: Option<u64>,
     pub max_hertz: Option<u64>,
+    /// How many identical units the engine has.
     pub capacity: Option<u64>,
 }
 
+/// A client's buffers in one region of memory, such as `vram` or `gtt`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Region {
@@ -78,17 +86,19 @@ pub struct ContextReading {
     pub device: Text,
     pub kind: Kind,
     pub memory_bytes: Option<u64>,
-    /// By engine. `None` where nothing measures it.
+    /// Its load on each engine, or `None` if nothing measures that.
     pub sampled_percent: Option<BTreeMap<Text, f64>>,
-    /// ROCm's queues, whose work no source can time.
+    /// How many ROCm queues it has. No source can time their work.
     pub queues: Option<u32>,
+    /// The MIG instance that it runs on.
     pub gpu_instance: Option<u32>,
     /// How long ROCm has had its queues stopped so far.
     pub evicted_ns: Option<u64>,
-    /// Where its process is dead: the orphans that still have the driver open.
+    /// If its process is dead, these are the orphans that still have the driver open.
     pub heirs: Option<Vec<ProcessId>>,
 }
 
+/// What a process uses a device for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -97,5 +107,6 @@ pub enum Kind {
     Compute,
     Graphics,
     Both,
+    /// It computes through NVIDIA's Multi-Process Service.
     Mps,
 }

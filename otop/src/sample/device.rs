@@ -6,21 +6,23 @@ use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-/// The id of a device that the events do not name.
+/// This stands for a device's id where the kernel's events do not say which device it is.
 pub const UNKNOWN_DEVICE: &str = "unknown";
 
+/// One device at one tick.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DeviceReading {
     /// The PCI address, or the platform device's name.
     pub id: Text,
     pub driver: Option<Text>,
-    /// Where a trace does not name the driver: one whose rings have such names.
+    /// A trace names no driver. This is the driver that the names of the rings point to.
     pub resembles: Option<Text>,
     pub name: Option<Text>,
     pub state: State,
     /// It has no memory of its own to speak of, and works from the system's.
     pub integrated: bool,
+    /// The figures come from NVIDIA's library, and not from sysfs.
     pub from_nvml: bool,
     /// The N of its `/dev/nvidiaN`.
     #[serde(skip)]
@@ -29,9 +31,9 @@ pub struct DeviceReading {
     pub read_ns: u64,
     /// The hardware's own figure for its load, at that moment.
     pub load_percent: Option<f64>,
-    /// The same by engine.
+    /// The hardware's own figure for the load of each engine.
     pub sampled_percent: BTreeMap<Text, f64>,
-    /// More than this, and its energy counter has jumped.
+    /// The most that it can plausibly draw. If its energy counter says more, that has jumped.
     pub power_ceiling_watts: Option<f64>,
     /// How many separate units an engine has, where sysfs says so.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -39,13 +41,14 @@ pub struct DeviceReading {
     pub sensors: Sensors,
 }
 
+/// Whether a device is awake and answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum State {
     #[default]
     Active,
-    /// Idle and left unread, so that it can suspend.
+    /// It is idle, and otop leaves it unread so that it can suspend.
     Dozing,
     Suspended,
     /// Its driver has stopped answering.
@@ -54,6 +57,7 @@ pub enum State {
     Lost,
 }
 
+/// A figure is `None` if the device does not report it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -70,17 +74,18 @@ pub struct Sensors {
     pub memory_busy_percent: Option<f64>,
     pub encoder_percent: Option<f64>,
     pub decoder_percent: Option<f64>,
-    /// Where the hardware does not tell encoding from decoding.
+    /// The video load of hardware that does not tell encoding from decoding.
     pub video_percent: Option<f64>,
     pub sm_active_percent: Option<f64>,
     pub tensor_active_percent: Option<f64>,
     pub temperature_celsius: Option<f64>,
+    /// Every temperature, by the name of its sensor.
     pub temperatures_celsius: BTreeMap<Text, f64>,
     pub power_watts: Option<f64>,
-    /// An APU's whole chip, CPU included.
+    /// The power of an APU's whole chip, CPU included.
     pub socket_power_watts: Option<f64>,
     pub power_limit_watts: Option<f64>,
-    /// A counter, from whenever the driver started it.
+    /// The energy used since the driver started to count.
     pub energy_joules: Option<f64>,
     pub fan_rpm: Option<u64>,
     pub fan_percent: Option<f64>,
@@ -95,7 +100,7 @@ pub struct Sensors {
     pub pcie_tx_bytes_per_second: Option<u64>,
     pub pcie_rx_bytes_per_second: Option<u64>,
     pub performance_state: Option<Text>,
-    /// Empty when nothing holds the clocks down.
+    /// The list is empty when nothing holds the clocks down.
     pub throttle_reasons: Option<Vec<Throttle>>,
     pub ecc_corrected_errors: Option<u64>,
     pub ecc_uncorrected_errors: Option<u64>,
@@ -103,6 +108,7 @@ pub struct Sensors {
     pub instances: Vec<Instance>,
 }
 
+/// A reason for which the clocks are held down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -116,6 +122,7 @@ pub enum Throttle {
     Setting,
 }
 
+/// A part of an NVIDIA GPU that has been divided with MIG.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -130,90 +137,13 @@ pub struct Instance {
     pub tensor_active_percent: Option<f64>,
 }
 
-/// Something that happened to a device during the interval.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Event {
-    pub device: Text,
-    #[serde(flatten)]
-    pub kind: EventKind,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum EventKind {
-    /// An error report of NVIDIA's driver.
-    Xid { code: Option<u64>, meaning: Option<Text> },
-    /// The scheduler gave up on a job, and asked the driver for a reset.
-    Timeout { ring: Text, monotonic_ns: u64 },
-    /// The kernel's own line about trouble.
-    Log { topic: Topic, text: Text, monotonic_ns: u64 },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Topic {
-    Timeout,
-    /// A reset of the device or of a ring begins.
-    Reset,
-    /// The device needs help to work again.
-    Wedged,
-    Xid,
-    Fault,
-    /// More on one of the others, such as the process or the outcome.
-    Detail,
-}
-
-impl EventKind {
-    pub fn xid(code: Option<u64>) -> Self {
-        let meaning = code.and_then(|code| {
-            Some(match code {
-                8 | 109 => "the GPU stopped answering in time",
-                13 => "a program made the GPU fault",
-                31 => "a bad memory access",
-                32 => "a corrupt command stream",
-                43 => "a program's work was stopped after its fault",
-                45 => "work was cleared away after another error, or a kill",
-                48 => "a memory error that ECC could not correct",
-                61 | 62 => "an error in the GPU's controller",
-                63 => "faulty memory was set aside",
-                64 => "faulty memory could not be set aside",
-                68 => "a video decoder error",
-                69 => "a graphics engine error",
-                74 => "an NVLink error",
-                79 => "the GPU has fallen off the bus",
-                92 => "many corrected memory errors",
-                94 => "a memory error that hit one program",
-                95 => "a memory error that hit the whole GPU",
-                119 | 120 => "the GPU's firmware timed out or failed",
-                154 => "the GPU needs a reset or a reboot",
-                _ => return None,
-            })
-        });
-        Self::Xid { code, meaning: meaning.map(Text::from) }
-    }
-}
-
-impl Event {
-    pub fn monotonic_ns(&self) -> Option<u64> {
-        match self.kind {
-            EventKind::Timeout { monotonic_ns, .. } | EventKind::Log { monotonic_ns, .. } => {
-                Some(monotonic_ns)
-            }
-            EventKind::Xid { .. } => None,
-        }
-    }
-}
-
 /// A zone of the CPU's energy counters.
 #[derive(Clone, Debug, Default)]
 pub struct RailReading {
-    /// `package-0`, `package-0/dram`, `psys`
+    /// For example `package-0`, `package-0/dram` or `psys`.
     pub name: Text,
     pub read_ns: u64,
     pub joules: Option<f64>,
-    /// The counter wraps here.
+    /// The value at which the counter wraps around.
     pub range_joules: Option<f64>,
 }

@@ -1,25 +1,27 @@
-//! What the probes saw.
+//! The totals that the probes keep of each process's jobs and calls.
 
 use otop_common::histogram::Histogram;
 use serde::{Deserialize, Serialize};
 
 use super::{ProcessId, Text};
 
+/// Whose call queued a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Submitter {
-    /// `marked`: the driver said that the process itself asked for the work.
     Process {
         id: ProcessId,
+        /// The driver said that the process itself asked for the work.
         marked: bool,
     },
     Kernel,
-    /// The jobs were queued before the watch began.
+    /// The job was queued before otop began to watch.
     Unknown,
 }
 
 impl Submitter {
-    /// Whom its work is put down to. `by_marks`: only marked jobs are a process's own.
+    /// The process that its work is charged to. If `by_marks` is set, only marked jobs are
+    /// a process's own, and the others are the kernel's.
     pub fn account(self, by_marks: bool) -> Option<ProcessId> {
         match self {
             Self::Process { id, marked } if marked || !by_marks => Some(id),
@@ -34,10 +36,10 @@ impl Submitter {
 pub struct RingUsage {
     pub submitter: Submitter,
     pub device: Text,
-    /// Tells rings of one name apart.
+    /// This tells apart rings that have the same name.
     pub ring_id: u64,
     pub ring: Text,
-    /// Includes this interval's part of a job that is still executing.
+    /// This includes the interval's part of a job that is still executing.
     pub busy_ns: u64,
     pub jobs: JobTotals,
     pub ages: Ages,
@@ -51,36 +53,39 @@ pub struct RingDoubt {
     pub submitter: Submitter,
     pub device: Text,
     pub ring_id: u64,
-    /// What goes to other rings on the same hardware, which were busy at the same time.
+    /// The time that goes to other rings on the same hardware, which were busy as well.
     pub yielded_ns: u64,
-    /// What no event vouches for, because the scheduler's worker was held up.
+    /// The time that no event vouches for, because the scheduler's worker was held up.
     pub guessed_ns: u64,
 }
 
-/// Of the jobs in flight at the end of an interval; 0 if there is none.
+/// How old the jobs in flight were at the end of an interval. An age is 0 if there is no such job.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Ages {
-    /// How long the oldest has been in flight.
+    /// How long the oldest job had been in flight.
     pub oldest_ns: u64,
-    /// How long one has been executing.
+    /// How long the job that was executing had been doing so.
     pub executing_ns: u64,
 }
 
 impl Ages {
+    /// Takes more jobs into account, by keeping the greater of each age.
     pub fn add(&mut self, other: Self) {
         self.oldest_ns = self.oldest_ns.max(other.oldest_ns);
         self.executing_ns = self.executing_ns.max(other.executing_ns);
     }
 }
 
+/// The counts and times of some jobs in one interval.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobTotals {
     pub submitted: u64,
     pub finished: u64,
-    /// From queued to started, summed over the finished jobs.
+    /// The time from queued to started, summed over the finished jobs.
     pub wait_ns: u64,
-    /// From queued to done, of the finished jobs.
+    /// Each finished job's time from queued to done.
     pub latency: Histogram,
+    /// Each finished job's time from queued to started.
     pub waits: Histogram,
 }
 
@@ -100,7 +105,7 @@ pub struct Calls {
     pub process: ProcessId,
     pub device: Text,
     pub driver: Text,
-    /// The driver's own ioctls by number, and how often each was seen.
+    /// Pairs of the number of one of the driver's own ioctls, and how often it was seen.
     pub counts: Vec<(u8, u32)>,
 }
 
@@ -108,8 +113,8 @@ pub struct Calls {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Visit {
     pub process: ProcessId,
-    /// `UNKNOWN_DEVICE` for a driver's common node, if it has several devices.
+    /// It is `UNKNOWN_DEVICE` if the process used a node that several devices have in common.
     pub device: Text,
-    /// Of the waits for i915's requests that ended in the interval.
+    /// How long it was blocked on i915's requests, in the waits that ended in the interval.
     pub cpu_wait_ns: u64,
 }

@@ -1,75 +1,143 @@
-//! The plain records that sources give to the model. Recordings store them under
-//! these names, so a field is never renamed, and a new one has a default.
+//! The plain records that the sources give to the model.
+//!
+//! A [`Sample`] holds everything that was read at one tick. Programs pass it from a source
+//! to the model, and need not look inside.
 
+// Recordings store these records under the names of their fields. So a field is never
+// renamed, and a new field needs a default.
+
+#[doc(hidden)]
 mod api;
+#[doc(hidden)]
 mod client;
+#[doc(hidden)]
+mod coverage;
+#[doc(hidden)]
 mod device;
+#[doc(hidden)]
+mod event;
+#[doc(hidden)]
+mod fences;
+#[doc(hidden)]
+mod indexer;
+#[doc(hidden)]
 mod jobs;
+mod kinds;
+#[doc(hidden)]
 mod process;
+#[doc(hidden)]
 mod ready;
 #[allow(dead_code, reason = "its users are still being moved over")]
 pub(crate) mod recent;
 pub(crate) mod release;
+#[doc(hidden)]
 mod timeline;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub use api::*;
-pub use client::*;
-pub use device::*;
-pub use jobs::*;
-pub use process::*;
-pub use ready::*;
 use serde::{Deserialize, Serialize};
-pub use timeline::*;
+
+#[doc(hidden)]
+pub use self::{
+    api::*, client::*, coverage::*, device::*, event::*, fences::*, indexer::*, jobs::*,
+    process::*, ready::*, timeline::*,
+};
 
 /// A time from a file must be earlier than this, so that sums of times cannot overflow.
 pub(crate) const LATEST_TIME_NS: u64 = 1 << 62;
 
-/// A name that is repeated at every tick, and so is cheap to copy.
+/// A string that is cheap to clone, for the names that are repeated at every tick.
+#[doc(hidden)]
 pub type Text = Arc<str>;
 
-/// Everything that was read at one tick.
+/// Everything that was read at one tick, and what happened since the tick before.
+///
+/// Treat it as an opaque value: get one from [`Machine::sample`](crate::source::Machine::sample)
+/// and give it to [`Model::update`](crate::model::Model::update), which works out the figures.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sample {
-    /// An imported trace has none.
+    /// The wall clock at the tick. An imported trace has none.
+    #[doc(hidden)]
     pub time: Option<SystemTime>,
+
+    /// The monotonic clock at the tick, which is the end of the sample's interval.
+    #[doc(hidden)]
     pub monotonic_ns: u64,
+
     /// How long the machine has been suspended since it booted.
+    #[doc(hidden)]
     pub boottime_offset_ns: u64,
-    /// The part of the interval that a recording lacks.
+
+    /// How much of the interval a recording lacks.
+    #[doc(hidden)]
     #[serde(skip)]
     pub missing_ns: u64,
+
+    #[doc(hidden)]
     pub devices: Vec<DeviceReading>,
+
     /// Every process that the other records mention.
+    #[doc(hidden)]
     pub processes: Vec<ProcessReading>,
-    /// Every process or thread of the machine, where that was asked for.
+
+    /// Every process or thread of the machine, if the user asked for that.
+    #[doc(hidden)]
     #[serde(skip)]
     pub tasks: Vec<ProcessReading>,
+
+    #[doc(hidden)]
     pub clients: Vec<ClientReading>,
+
+    #[doc(hidden)]
     pub contexts: Vec<ContextReading>,
+
+    #[doc(hidden)]
     pub events: Vec<Event>,
+
+    /// The totals of the interval's jobs. A recording stores the jobs instead.
+    #[doc(hidden)]
     #[serde(skip)]
     pub rings: Vec<RingUsage>,
+
+    #[doc(hidden)]
     #[serde(skip)]
     pub ring_doubts: Vec<RingDoubt>,
-    /// Has jobs only while otop traces them.
+
+    /// It has jobs only while otop traces them one by one.
+    #[doc(hidden)]
     pub timeline: Timeline,
+
+    #[doc(hidden)]
     pub calls: Vec<Calls>,
+
+    #[doc(hidden)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub visits: Vec<Visit>,
+
+    #[doc(hidden)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub api: Vec<ApiReading>,
+
+    #[doc(hidden)]
     #[serde(skip)]
     pub rails: Vec<RailReading>,
+
+    #[doc(hidden)]
     #[serde(skip)]
     pub footprint: Option<Footprint>,
+
+    #[doc(hidden)]
     pub coverage: Coverage,
+
+    /// How many events the probes lost in the interval.
+    #[doc(hidden)]
     pub lost_events: u64,
-    /// What the user should know about missing figures, a line each.
+
+    /// What the user should know about missing figures. Each note is one line.
+    #[doc(hidden)]
     pub notes: Vec<Text>,
 }
 
@@ -79,74 +147,28 @@ impl Sample {
         self.timeline.start_ns..self.monotonic_ns
     }
 
-    /// Moves it on the monotonic clock.
+    /// Adds `ns` to each of its times on the monotonic clock.
+    #[doc(hidden)]
     pub fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.monotonic_ns, ns);
         self.timeline.shift(ns);
-        let clients =
-            self.clients.iter_mut().map(|client| &mut Arc::make_mut(&mut client.info).read_ns);
-        let devices = self.devices.iter_mut().map(|device| &mut device.read_ns);
-        let events = self.events.iter_mut().filter_map(|event| match &mut event.kind {
-            EventKind::Timeout { monotonic_ns, .. } | EventKind::Log { monotonic_ns, .. } => {
-                Some(monotonic_ns)
+        for client in &mut self.clients {
+            shift_time(&mut Arc::make_mut(&mut client.info).read_ns, ns);
+        }
+        for device in &mut self.devices {
+            shift_time(&mut device.read_ns, ns);
+        }
+        for event in &mut self.events {
+            match &mut event.kind {
+                EventKind::Timeout { monotonic_ns, .. } | EventKind::Log { monotonic_ns, .. } => {
+                    shift_time(monotonic_ns, ns);
+                }
+                EventKind::Xid { .. } => {}
             }
-            EventKind::Xid { .. } => None,
-        });
-        for time in clients.chain(devices).chain(events).chain([&mut self.monotonic_ns]) {
-            *time = time.saturating_add_signed(ns);
         }
     }
 }
 
-/// What was watched ever since the previous sample. Only there does no record
-/// mean that nothing happened.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Coverage {
-    pub scheduler: bool,
-    /// AMD's own driver has a second scheduler, and the probes reach only one of the two.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub only_amdgpu: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub without_amdgpu: bool,
-    /// The marks by which a driver tells a process's jobs from its own.
-    pub marks: bool,
-    pub calls: bool,
-    /// No process's descriptors were hidden.
-    pub all_processes: bool,
-    /// A trace shows jobs, and not their ends.
-    pub untimed: bool,
-    /// i915's requests and waits.
-    pub requests: bool,
-    /// Every call into CUDA and HIP.
-    pub api: bool,
-    #[serde(skip)]
-    pub nvidia_calls: bool,
-    #[serde(skip)]
-    pub xids: bool,
-    #[serde(skip)]
-    pub kernel_log: bool,
-    /// Of a live sample: its timeline has every job.
-    #[serde(skip)]
-    pub jobs: bool,
-}
-
-impl Coverage {
-    /// For two intervals taken as one.
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            scheduler: self.scheduler && other.scheduler,
-            only_amdgpu: self.only_amdgpu || other.only_amdgpu,
-            without_amdgpu: self.without_amdgpu || other.without_amdgpu,
-            marks: self.marks && other.marks,
-            calls: self.calls && other.calls,
-            all_processes: self.all_processes && other.all_processes,
-            untimed: self.untimed || other.untimed,
-            requests: self.requests && other.requests,
-            api: self.api && other.api,
-            nvidia_calls: self.nvidia_calls && other.nvidia_calls,
-            xids: self.xids && other.xids,
-            kernel_log: self.kernel_log && other.kernel_log,
-            jobs: self.jobs && other.jobs,
-        }
-    }
+fn shift_time(time_ns: &mut u64, by_ns: i64) {
+    *time_ns = time_ns.saturating_add_signed(by_ns);
 }

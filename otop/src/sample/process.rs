@@ -1,4 +1,4 @@
-//! Who a process is.
+//! What is read of a process: who it is, where it came from and what it uses.
 
 use std::sync::Arc;
 
@@ -13,17 +13,19 @@ use super::Text;
 #[serde(default)]
 pub struct ProcessId {
     pub pid: u32,
-    /// In clock ticks since boot, as in `/proc/PID/stat`.
+    /// When it started, in clock ticks since boot, as in `/proc/PID/stat`.
     pub start: u64,
     /// The process is outside otop's pid namespace, and `pid` is the host's.
     pub outside: bool,
 }
 
 impl ProcessId {
+    /// The stand-in to which the kernel's own work is charged.
     pub const KERNEL: Self = Self { pid: 0, start: 0, outside: false };
     pub(crate) const KERNEL_NAME: &str = "[kernel]";
 }
 
+/// One process at one tick.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProcessReading {
@@ -34,21 +36,21 @@ pub struct ProcessReading {
     pub exited: bool,
     pub identity: Arc<Identity>,
     pub vitals: Vitals,
-    /// All its threads' CPU time so far.
+    /// The CPU time of all its threads so far.
     pub cpu_ns: Option<u64>,
     pub lineage: Arc<Lineage>,
 }
 
-/// Where it came from, as of when it was first seen.
+/// Where a process came from, as of when otop first saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lineage {
-    /// Pids, from its parent up.
+    /// The pids of its ancestors, beginning with its parent.
     pub ancestors: Vec<u32>,
     pub parent_name: Option<Text>,
 }
 
-/// What is read once.
+/// The facts about a process that do not change, and so are not read at every tick.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -62,13 +64,14 @@ pub struct Identity {
     pub container_id: Option<String>,
     pub container_name: Option<String>,
     pub pod_uid: Option<String>,
-    /// `namespace/name`
+    /// The Kubernetes pod, as `namespace/name`.
     pub pod_name: Option<String>,
     pub slurm_job: Option<u64>,
+    /// The systemd unit.
     pub unit: Option<String>,
 }
 
-/// What is read at every tick.
+/// The figures of a process that are read at every tick.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -86,10 +89,12 @@ pub struct Vitals {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Footprint {
+    /// otop's own CPU time.
     pub cpu_ns: u64,
+    /// otop's own memory.
     pub resident_bytes: Option<u64>,
-    /// In clock ticks, over all CPUs: busy, and busy or idle.
+    /// The clock ticks of all the host's CPUs, as `(busy, total)`.
     pub host_cpu: Option<(u64, u64)>,
-    /// In use, and all.
+    /// The host's memory, as `(used, total)`.
     pub host_memory_bytes: Option<(u64, u64)>,
 }

@@ -8,12 +8,14 @@ use super::{FenceId, Job, job_ids};
 /// A dependency that ended this many fences ago is taken to hold nothing up.
 const FENCES_REMEMBERED: usize = 1 << 16;
 
+/// A fence that has been signalled, and that a later job may turn out to depend on.
 #[derive(Clone, Copy)]
 enum PastFence {
     OfJob { ring: u64, progress: Progress },
     Other { signalled_ns: u64 },
 }
 
+/// Fences are forgotten a generation at a time, so that none needs an age of its own.
 #[derive(Default)]
 struct Generation {
     fences: HashMap<FenceId, PastFence>,
@@ -21,7 +23,8 @@ struct Generation {
     last_hand_overs: HashMap<u64, u64>,
 }
 
-/// Takes signals and ended jobs in the order of their times.
+/// Works out when each job became ready. It must be given the signals and the ended jobs
+/// in the order of their times.
 #[derive(Default)]
 pub struct Readiness {
     recent: Generation,
@@ -29,6 +32,7 @@ pub struct Readiness {
 }
 
 impl Readiness {
+    /// Remembers the signal of a fence that belongs to no job.
     pub fn signalled(&mut self, fence: FenceId, time_ns: u64) {
         self.make_room();
         self.recent.fences.entry(fence).or_insert(PastFence::Other { signalled_ns: time_ns });
@@ -45,32 +49,42 @@ impl Readiness {
     pub(crate) fn finish_wrapped(&mut self, job: &mut Job, ring: u64, wrapped: &[FenceId]) {
         self.make_room();
         if let Some(handed_over_ns) = job.run_ns {
-            let queue = job.id.context;
-            let previous_ns = self.recent.last_hand_overs.insert(queue, handed_over_ns);
-            let previous_ns =
-                previous_ns.or_else(|| self.older.last_hand_overs.get(&queue).copied());
+            let previous_ns = self.replace_last_hand_over(job.id.context, handed_over_ns);
             let releases = job
                 .dependencies
                 .iter()
                 .filter_map(|fence| self.released_ns(*fence, ring, wrapped.contains(fence)));
-            let latest_ns = releases.chain(previous_ns).filter(|&ns| ns <= handed_over_ns).max();
-            job.ready_ns = job.queued_ns.map(|queued_ns| queued_ns.max(latest_ns.unwrap_or(0)));
+            // Whatever came after the job's hand-over cannot have held it up.
+            let held_until_ns =
+                releases.chain(previous_ns).filter(|&ns| ns <= handed_over_ns).max().unwrap_or(0);
+            job.ready_ns = job.queued_ns.map(|queued_ns| queued_ns.max(held_until_ns));
         }
         self.recent.fences.insert(job.id, PastFence::OfJob { ring, progress: Progress::of(job) });
     }
 
+    /// Returns the queue's previous hand-over.
+    fn replace_last_hand_over(&mut self, queue: u64, time_ns: u64) -> Option<u64> {
+        let previous_ns = self.recent.last_hand_overs.insert(queue, time_ns);
+        previous_ns.or_else(|| self.older.last_hand_overs.get(&queue).copied())
+    }
+
+    /// When a dependency stopped holding up a job on `own_ring`, if that is remembered.
     fn released_ns(&self, fence: FenceId, own_ring: u64, is_wrapped: bool) -> Option<u64> {
-        let (id, past) = job_ids(fence).into_iter().find_map(|id| Some((id, self.recall(id)?)))?;
-        let names_hand_over = id != fence;
-        match past {
-            PastFence::OfJob { ring, progress } => {
-                let is_on_same_ring = ring == own_ring;
-                Dependency { names_hand_over, is_on_same_ring, is_wrapped }.released_ns(progress)
-            }
-            // Only a job has a second fence.
-            PastFence::Other { .. } if names_hand_over => None,
-            PastFence::Other { signalled_ns } => Some(signalled_ns),
+        for id in job_ids(fence) {
+            let Some(past) = self.recall(id) else { continue };
+            let names_hand_over = id != fence;
+            return match past {
+                PastFence::OfJob { ring, progress } => {
+                    let is_on_same_ring = ring == own_ring;
+                    let dependency = Dependency { names_hand_over, is_on_same_ring, is_wrapped };
+                    dependency.released_ns(progress)
+                }
+                // Only a job has a second fence.
+                PastFence::Other { .. } if names_hand_over => None,
+                PastFence::Other { signalled_ns } => Some(signalled_ns),
+            };
         }
+        None
     }
 
     fn recall(&self, fence: FenceId) -> Option<PastFence> {
@@ -88,29 +102,32 @@ impl Readiness {
 mod tests {
     use super::*;
 
+    fn fence(context: u64, seqno: u64) -> FenceId {
+        FenceId { context, seqno }
+    }
+
     #[test]
     fn ready_is_the_last_thing_that_held_it_up() {
         let mut readiness = Readiness::default();
-        let fence = |context, seqno| FenceId { context, seqno };
         readiness.signalled(fence(90, 1), 70);
-        let mut ready = |id, ring, dependency: Option<FenceId>, run: u64| {
-            let (queued_ns, run_ns, done_ns) = (Some(5), Some(run), Some(run + 10));
+        // Each job is queued at 5, and takes 10 from its hand-over.
+        let mut ready_ns = |id, ring, dependencies: &[FenceId], handed_over_ns: u64| {
             let mut job = Job {
                 id,
-                queued_ns,
-                run_ns,
-                done_ns,
-                dependencies: Vec::from_iter(dependency),
+                queued_ns: Some(5),
+                run_ns: Some(handed_over_ns),
+                done_ns: Some(handed_over_ns + 10),
+                dependencies: dependencies.to_vec(),
                 ..Job::default()
             };
             readiness.finish(&mut job, ring);
             job.ready_ns.unwrap()
         };
-        assert_eq!(ready(fence(2, 1), 0, None, 20), 5);
-        assert_eq!(ready(fence(2, 2), 0, None, 40), 20, "behind its own queue");
-        assert_eq!(ready(fence(4, 1), 1, Some(fence(2, 2)), 60), 50, "another ring's end");
-        assert_eq!(ready(fence(6, 1), 0, Some(fence(2, 2)), 60), 40, "its own ring's run");
-        assert_eq!(ready(fence(8, 1), 0, Some(fence(1, 2)), 60), 40, "the same by the other fence");
-        assert_eq!(ready(fence(10, 1), 0, Some(fence(90, 1)), 80), 70, "a fence of no job");
+        assert_eq!(ready_ns(fence(2, 1), 0, &[], 20), 5);
+        assert_eq!(ready_ns(fence(2, 2), 0, &[], 40), 20, "behind its own queue");
+        assert_eq!(ready_ns(fence(4, 1), 1, &[fence(2, 2)], 60), 50, "another ring's end");
+        assert_eq!(ready_ns(fence(6, 1), 0, &[fence(2, 2)], 60), 40, "its own ring's hand-over");
+        assert_eq!(ready_ns(fence(8, 1), 0, &[fence(1, 2)], 60), 40, "the same by the other fence");
+        assert_eq!(ready_ns(fence(10, 1), 0, &[fence(90, 1)], 80), 70, "a fence of no job");
     }
 }

@@ -8,6 +8,7 @@ use super::Job;
 /// How a job depends on another.
 pub struct Dependency {
     /// A job has two fences: one for its hand-over to the ring, and one for its end.
+    /// This says that the dependency is on the first.
     pub names_hand_over: bool,
     pub is_on_same_ring: bool,
     /// The fence is inside a timeline point or an array, where the scheduler cannot see it.

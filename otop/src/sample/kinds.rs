@@ -1,0 +1,258 @@
+//! Everything that is done to every kind of event on a [`Timeline`].
+//!
+//! To add a kind, such as page flips:
+//!
+//! 1. Define its struct in `timeline.rs`, and give `Timeline` a list of it.
+//! 2. Implement [`TimelineEvent`] for it here.
+//! 3. Add a line to each of the three methods below. They name all of `Timeline`'s fields,
+//!    so they do not compile until that is done.
+//!
+//! A recording then stores the list as JSON. A kind that occurs thousands of times a second
+//! is better off in `record::columns`.
+
+use std::ops::Range;
+
+use super::{Eviction, Job, Mark, Timeline, Vblank, Wait, shift_time};
+
+/// Something that happened at one time, and so belongs to exactly one sample.
+/// A job does not count, since every sample in which it is in flight repeats it.
+trait TimelineEvent: Clone {
+    /// The time that decides which sample it belongs to.
+    fn time_ns(&self) -> u64;
+
+    /// Adds `ns` to each of its times.
+    fn shift(&mut self, ns: i64);
+
+    /// Its index into the timeline's owners, if this kind has one.
+    fn owner(&self) -> Option<u32>;
+
+    /// Does nothing for a kind that has no owner.
+    fn set_owner(&mut self, owner: u32);
+}
+
+impl Timeline {
+    /// Adds `ns` to each of its times, as is needed when a folder of recordings spans a reboot.
+    #[doc(hidden)]
+    pub fn shift(&mut self, ns: i64) {
+        let Self {
+            start_ns,
+            rings: _,
+            owners: _,
+            fence_names: _,
+            jobs,
+            signals,
+            marks,
+            waits,
+            open_waits,
+            evictions,
+            vblanks,
+        } = self;
+        shift_time(start_ns, ns);
+        for job in jobs {
+            shift_job(job, ns);
+        }
+        for time_ns in signals.iter_mut().filter_map(|signal| signal.time_ns.as_mut()) {
+            shift_time(time_ns, ns);
+        }
+        shift_all(marks, ns);
+        shift_all(waits, ns);
+        shift_all(open_waits, ns);
+        shift_all(evictions, ns);
+        shift_all(vblanks, ns);
+    }
+
+    /// Whether each event's owner is in the list of owners. A file may claim anything,
+    /// and the model indexes that list without a check.
+    pub(crate) fn has_all_event_owners(&self) -> bool {
+        let Self {
+            start_ns: _,
+            rings: _,
+            fence_names: _,
+            jobs: _,
+            signals: _,
+            owners,
+            marks,
+            waits,
+            open_waits,
+            evictions,
+            vblanks,
+        } = self;
+        let count = owners.len();
+        are_owners_below(marks, count)
+            && are_owners_below(waits, count)
+            && are_owners_below(open_waits, count)
+            && are_owners_below(evictions, count)
+            && are_owners_below(vblanks, count)
+    }
+
+    /// Copies the events within a span to a new timeline, which has no jobs, rings or owners
+    /// yet. `new_owner` gives the index that each owner will have there.
+    /// Each list of events must be in the order of time.
+    pub(crate) fn events_within(
+        &self,
+        span: &Range<u64>,
+        mut new_owner: impl FnMut(u32) -> u32,
+    ) -> Self {
+        Self {
+            start_ns: span.start,
+            rings: Vec::new(),
+            owners: Vec::new(),
+            fence_names: Vec::new(),
+            jobs: Vec::new(),
+            signals: Vec::new(),
+            marks: copy_within(&self.marks, span, &mut new_owner),
+            waits: copy_within(&self.waits, span, &mut new_owner),
+            open_waits: copy_within(&self.open_waits, span, &mut new_owner),
+            evictions: copy_within(&self.evictions, span, &mut new_owner),
+            vblanks: copy_within(&self.vblanks, span, &mut new_owner),
+        }
+    }
+}
+
+fn shift_job(job: &mut Job, ns: i64) {
+    let Job { queued_ns, ready_ns, run_ns, started_ns, done_ns, .. } = job;
+    for time_ns in [queued_ns, ready_ns, run_ns, started_ns, done_ns].into_iter().flatten() {
+        shift_time(time_ns, ns);
+    }
+}
+
+fn shift_all(events: &mut [impl TimelineEvent], ns: i64) {
+    for event in events {
+        event.shift(ns);
+    }
+}
+
+fn are_owners_below(events: &[impl TimelineEvent], count: usize) -> bool {
+    events.iter().filter_map(TimelineEvent::owner).all(|owner| (owner as usize) < count)
+}
+
+fn copy_within<E: TimelineEvent>(
+    events: &[E],
+    span: &Range<u64>,
+    new_owner: &mut impl FnMut(u32) -> u32,
+) -> Vec<E> {
+    let first = events.partition_point(|event| event.time_ns() < span.start);
+    let end = events.partition_point(|event| event.time_ns() < span.end);
+    let mut copies = events[first..end].to_vec();
+    for event in &mut copies {
+        if let Some(owner) = event.owner() {
+            event.set_owner(new_owner(owner));
+        }
+    }
+    copies
+}
+
+impl TimelineEvent for Mark {
+    fn time_ns(&self) -> u64 {
+        self.monotonic_ns
+    }
+
+    fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.monotonic_ns, ns);
+    }
+
+    fn owner(&self) -> Option<u32> {
+        None
+    }
+
+    fn set_owner(&mut self, _: u32) {}
+}
+
+impl TimelineEvent for Wait {
+    fn time_ns(&self) -> u64 {
+        self.end_ns
+    }
+
+    fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.start_ns, ns);
+        shift_time(&mut self.end_ns, ns);
+    }
+
+    fn owner(&self) -> Option<u32> {
+        Some(self.owner)
+    }
+
+    fn set_owner(&mut self, owner: u32) {
+        self.owner = owner;
+    }
+}
+
+impl TimelineEvent for Eviction {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.time_ns, ns);
+    }
+
+    fn owner(&self) -> Option<u32> {
+        Some(self.owner)
+    }
+
+    fn set_owner(&mut self, owner: u32) {
+        self.owner = owner;
+    }
+}
+
+impl TimelineEvent for Vblank {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.time_ns, ns);
+    }
+
+    fn owner(&self) -> Option<u32> {
+        None
+    }
+
+    fn set_owner(&mut self, _: u32) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sample::{FenceId, Owner, Submitter};
+
+    /// One event of each kind at each of the times.
+    fn events_at(times_ns: &[u64], owner: u32) -> Timeline {
+        let mut timeline = Timeline { start_ns: times_ns[0], ..Timeline::default() };
+        for &time_ns in times_ns {
+            let wait =
+                Wait { owner, fence: FenceId::default(), start_ns: time_ns - 5, end_ns: time_ns };
+            timeline.waits.push(wait.clone());
+            timeline.open_waits.push(wait);
+            timeline.marks.push(Mark { monotonic_ns: time_ns, text: "mark".into() });
+            timeline.evictions.push(Eviction { time_ns, owner, device: None, bytes: None });
+            timeline.vblanks.push(Vblank { time_ns, crtc: 0, count: 0 });
+        }
+        timeline
+    }
+
+    #[test]
+    fn every_kind_is_shifted() {
+        let mut timeline = events_at(&[10, 20], 0);
+        timeline.shift(100);
+        assert_eq!(timeline, events_at(&[110, 120], 0));
+    }
+
+    #[test]
+    fn every_kind_is_cut_and_gets_its_new_owner() {
+        let part = events_at(&[10, 20, 30, 40], 3).events_within(&(20..40), |owner| owner - 2);
+        assert_eq!(part, events_at(&[20, 30], 1));
+    }
+
+    #[test]
+    fn an_owner_beyond_the_list_is_found() {
+        let owners = vec![Owner { submitter: Submitter::Kernel, tid: None, thread: None }];
+        let valid = Timeline { owners, ..events_at(&[10], 0) };
+        assert!(valid.has_all_event_owners());
+
+        let Timeline { waits, open_waits, evictions, .. } = events_at(&[10], 1);
+        assert!(!Timeline { waits, ..valid.clone() }.has_all_event_owners());
+        assert!(!Timeline { open_waits, ..valid.clone() }.has_all_event_owners());
+        assert!(!Timeline { evictions, ..valid }.has_all_event_owners());
+    }
+}
