@@ -1,134 +1,174 @@
-//! Cutting a trace's history into samples, so that a slice need not look at all of it.
+//! Cutting a trace's one long timeline into samples, so that whoever reads a part of it need
+//! not look at all of it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use super::event::{Kind, Trace};
-use super::jobs::History;
-use crate::drivers;
-use crate::sample::*;
+use super::event::Tracepoint;
+use super::jobs::AssembledJobs;
+use super::trace::ParsedTrace;
+use crate::drivers::{self, AMDGPU};
+use crate::sample::{
+    Coverage, DeviceReading, Indexer, Job, Outcome, ProcessId, ProcessReading, Sample, Signal,
+    Submitter, Text, Timeline,
+};
 
+/// About this many jobs end in each block.
 const JOBS_A_BLOCK: usize = 4096;
 
-pub fn split(trace: &Trace, history: History) -> Vec<Sample> {
-    let whole = &history.timeline;
-    let times = trace
-        .events
-        .first()
-        .zip(trace.events.last())
-        .map(|(first, last)| first.time_ns..last.time_ns + 1);
-    let span = times.unwrap_or(0..1);
-    let coverage = Coverage {
-        scheduler: true,
-        marks: history.has_marks,
-        untimed: !history.has_ends,
-        ..Coverage::default()
+pub fn split(trace: &ParsedTrace, assembled: &AssembledJobs) -> Vec<Sample> {
+    let whole_span = match (trace.events.first(), trace.events.last()) {
+        (Some(first), Some(last)) => first.time_ns..last.time_ns + 1,
+        _ => 0..1,
     };
-    let base = Sample { devices: devices(trace, whole), coverage, ..Sample::default() };
+    let cutter = Cutter { trace, assembled, devices: devices(trace, &assembled.timeline) };
 
-    // Jobs are in the order of their ends; these are they in the order of their beginnings.
-    let mut beginnings: Vec<usize> = (0..whole.jobs.len()).collect();
-    beginnings.sort_by_key(|&job| whole.jobs[job].first_ns());
-    let mut beginnings = beginnings.into_iter().peekable();
-    let (mut samples, mut in_flight, mut start_ns) = (Vec::new(), BTreeSet::new(), span.start);
-    let ended_before =
-        |ns: u64| whole.jobs.partition_point(|job| job.done_ns.is_some_and(|done_ns| done_ns < ns));
-    while start_ns < span.end {
+    // The jobs are in the order of their ends.
+    let jobs = &assembled.timeline.jobs;
+    let count_ended_before =
+        |ns: u64| jobs.partition_point(|job| before(job.done_ns, ns).is_some());
+    let mut by_beginning: Vec<usize> = (0..jobs.len()).collect();
+    by_beginning.sort_by_key(|&index| jobs[index].first_ns());
+    let mut not_begun = by_beginning.into_iter().peekable();
+
+    let mut samples = Vec::new();
+    let mut in_flight = BTreeSet::new();
+    let mut start_ns = whole_span.start;
+    while start_ns < whole_span.end {
         // Each block repeats the jobs in flight, so it must hold at least as many that end.
-        let last = ended_before(start_ns) + JOBS_A_BLOCK.max(in_flight.len());
-        let end_ns = whole.jobs.get(last).and_then(|job| job.done_ns).map_or(span.end, |ns| ns + 1);
-        in_flight.extend(std::iter::from_fn(|| {
-            beginnings.next_if(|&job| whole.jobs[job].first_ns() < Some(end_ns))
-        }));
-        samples.push(block(trace, &history, &in_flight, start_ns..end_ns, &base));
-        in_flight = in_flight.split_off(&ended_before(end_ns));
+        let last_job = count_ended_before(start_ns) + JOBS_A_BLOCK.max(in_flight.len());
+        let end_ns = match jobs.get(last_job).and_then(|job| job.done_ns) {
+            Some(done_ns) => done_ns + 1,
+            None => whole_span.end,
+        };
+        while let Some(index) = not_begun.next_if(|&index| begins_before(&jobs[index], end_ns)) {
+            in_flight.insert(index);
+        }
+        samples.push(cutter.sample(start_ns..end_ns, &in_flight));
+        in_flight = in_flight.split_off(&count_ended_before(end_ns));
         start_ns = end_ns;
     }
     samples
 }
 
-fn block(
-    trace: &Trace,
-    history: &History,
-    jobs: &BTreeSet<usize>,
-    span: std::ops::Range<u64>,
-    base: &Sample,
-) -> Sample {
-    let whole = &history.timeline;
-    let (mut rings, mut owners) = (Indexer::default(), Indexer::default());
-    let before_end = |time: Option<u64>| time.filter(|&ns| ns < span.end);
-    let mut clip = |job: &Job| Job {
-        ring: rings.place(job.ring),
-        owner: owners.place(job.owner),
-        outcome: if before_end(job.done_ns).is_some() { job.outcome } else { Outcome::InFlight },
-        carried: job.first_ns() < Some(span.start),
-        ready_ns: before_end(job.ready_ns),
-        run_ns: before_end(job.run_ns),
-        started_ns: before_end(job.started_ns),
-        done_ns: before_end(job.done_ns),
-        ..job.clone()
-    };
-    let jobs = jobs.iter().map(|&job| clip(&whole.jobs[job])).collect();
-    let waits = within(&whole.waits, &span, |wait| wait.end_ns).iter();
-    let waits =
-        waits.map(|wait| Wait { owner: owners.place(wait.owner), ..wait.clone() }).collect();
-    let evictions = within(&whole.evictions, &span, |eviction| eviction.time_ns).iter();
-    let evictions =
-        evictions.map(|one| Eviction { owner: owners.place(one.owner), ..one.clone() }).collect();
-    let mut timeline = Timeline {
-        start_ns: span.start,
-        rings: rings.list.iter().map(|&ring| whole.rings[ring as usize].clone()).collect(),
-        owners: owners.list.iter().map(|&owner| whole.owners[owner as usize].clone()).collect(),
-        jobs,
-        waits,
-        vblanks: within(&whole.vblanks, &span, |vblank| vblank.time_ns).to_vec(),
-        evictions,
-        ..Timeline::default()
-    };
-    let signal = |fence| {
-        let time_ns = history.signals.get(&fence).copied().filter(|&ns| ns >= span.start.max(1))?;
-        Some(Signal { fence, time_ns: before_end(Some(time_ns)) })
-    };
-    timeline.signals = timeline.outside_dependencies().into_iter().filter_map(signal).collect();
-    timeline.name_fences(|context| trace.fence_names.get(&context).cloned());
-    Sample {
-        monotonic_ns: span.end,
-        processes: processes(trace, &timeline),
-        timeline,
-        ..base.clone()
+/// What every block is cut from.
+struct Cutter<'a> {
+    trace: &'a ParsedTrace,
+    assembled: &'a AssembledJobs,
+    devices: Vec<DeviceReading>,
+}
+
+impl Cutter<'_> {
+    /// `jobs` has the indexes of the jobs that are in flight at some time in the span.
+    fn sample(&self, span: Range<u64>, jobs: &BTreeSet<usize>) -> Sample {
+        let timeline = self.timeline(&span, jobs);
+        let coverage = Coverage {
+            scheduler: true,
+            marks: self.assembled.has_marks,
+            untimed: !self.assembled.has_ends,
+            ..Coverage::default()
+        };
+        Sample {
+            monotonic_ns: span.end,
+            devices: self.devices.clone(),
+            processes: self.processes(&timeline),
+            timeline,
+            coverage,
+            ..Sample::default()
+        }
+    }
+
+    fn timeline(&self, span: &Range<u64>, job_indexes: &BTreeSet<usize>) -> Timeline {
+        let whole = &self.assembled.timeline;
+        // A block lists only the rings and owners that it uses, so their indexes change.
+        let mut used_rings = Indexer::default();
+        let mut used_owners = Indexer::default();
+        let mut jobs = Vec::with_capacity(job_indexes.len());
+        for &index in job_indexes {
+            let mut job = as_seen_in(&whole.jobs[index], span);
+            job.ring = used_rings.place(job.ring);
+            job.owner = used_owners.place(job.owner);
+            jobs.push(job);
+        }
+        let mut timeline = whole.events_within(span, |owner| used_owners.place(owner));
+        timeline.jobs = jobs;
+        timeline.rings = pick(&whole.rings, &used_rings.list);
+        timeline.owners = pick(&whole.owners, &used_owners.list);
+        timeline.signals = self.signals(&timeline, span);
+        timeline.name_fences(|context| self.trace.fence_names.get(&context).cloned());
+        timeline
+    }
+
+    /// A fence whose signal the trace lacks is left out. It may have come before the trace began.
+    fn signals(&self, timeline: &Timeline, span: &Range<u64>) -> Vec<Signal> {
+        let mut signals = Vec::new();
+        for fence in timeline.outside_dependencies() {
+            if let Some(&Some(time_ns)) = self.assembled.signals.get(&fence)
+                && time_ns >= span.start
+            {
+                signals.push(Signal { fence, time_ns: before(Some(time_ns), span.end) });
+            }
+        }
+        signals
+    }
+
+    /// A process has the name of its main thread if the trace knows that, or else that of the
+    /// thread that used the GPU.
+    fn processes(&self, timeline: &Timeline) -> Vec<ProcessReading> {
+        let mut processes: BTreeMap<ProcessId, ProcessReading> = BTreeMap::new();
+        for owner in &timeline.owners {
+            if let Submitter::Process { id, .. } = owner.submitter {
+                let name = self.trace.thread_names.get(&id.pid).or(owner.thread.as_ref()).cloned();
+                processes.insert(id, ProcessReading { id, name, ..ProcessReading::default() });
+            }
+        }
+        processes.into_values().collect()
     }
 }
 
-fn within<'a, T>(sorted: &'a [T], span: &std::ops::Range<u64>, time: fn(&T) -> u64) -> &'a [T] {
-    let before = |ns: u64| sorted.partition_point(|item| time(item) < ns);
-    &sorted[before(span.start)..before(span.end)]
+/// A job as a recorder would have seen it at the end of a span.
+fn as_seen_in(job: &Job, span: &Range<u64>) -> Job {
+    let done_ns = before(job.done_ns, span.end);
+    Job {
+        outcome: if done_ns.is_some() { job.outcome } else { Outcome::InFlight },
+        carried: begins_before(job, span.start),
+        ready_ns: before(job.ready_ns, span.end),
+        run_ns: before(job.run_ns, span.end),
+        started_ns: before(job.started_ns, span.end),
+        done_ns,
+        ..job.clone()
+    }
 }
 
-/// Under its main thread's name, where the trace has that.
-fn processes(trace: &Trace, timeline: &Timeline) -> Vec<ProcessReading> {
-    let named = timeline.owners.iter().filter_map(|owner| match owner.submitter {
-        Submitter::Process { id, .. } => {
-            Some((id, trace.names.get(&id.pid).or(owner.thread.as_ref()).cloned()))
-        }
-        _ => None,
-    });
-    let named: BTreeMap<_, _> = named.collect();
-    named
-        .into_iter()
-        .map(|(id, name)| ProcessReading { id, name, ..ProcessReading::default() })
-        .collect()
+/// Keeps a time only if it is before the limit.
+fn before(time_ns: Option<u64>, limit_ns: u64) -> Option<u64> {
+    time_ns.filter(|&ns| ns < limit_ns)
 }
 
-fn devices(trace: &Trace, timeline: &Timeline) -> Vec<DeviceReading> {
-    let is_amdgpu = trace.has(Kind::AmdgpuSubmit) || trace.has(Kind::AmdgpuRun);
-    let mut devices: HashMap<&Text, DeviceReading> = HashMap::new();
+fn begins_before(job: &Job, limit_ns: u64) -> bool {
+    job.first_ns().is_none_or(|ns| ns < limit_ns)
+}
+
+fn pick<T: Clone>(items: &[T], indexes: &[u32]) -> Vec<T> {
+    indexes.iter().map(|&index| items[index as usize].clone()).collect()
+}
+
+/// A trace names no driver. The names of a device's rings hint at one, and amdgpu's own
+/// events make it certain.
+fn devices(trace: &ParsedTrace, timeline: &Timeline) -> Vec<DeviceReading> {
+    let has_amdgpu_events = trace.has(Tracepoint::AmdgpuSubmit) || trace.has(Tracepoint::AmdgpuRun);
+    let mut devices: BTreeMap<&Text, DeviceReading> = BTreeMap::new();
     for ring in &timeline.rings {
         let device = devices.entry(&ring.device).or_insert_with(|| DeviceReading {
             id: ring.device.clone(),
             ..DeviceReading::default()
         });
-        device.resembles = device.resembles.take().or(drivers::by_ring(&ring.name).map(Text::from));
-        if is_amdgpu && device.resembles.as_deref().is_none_or(|name| name == "amdgpu") {
-            device.driver = Some("amdgpu".into());
+        if device.resembles.is_none() {
+            device.resembles = drivers::by_ring(&ring.name).map(Text::from);
+        }
+        let may_be_amdgpu = device.resembles.as_deref().is_none_or(|driver| driver == AMDGPU);
+        if has_amdgpu_events && may_be_amdgpu {
+            device.driver = Some(AMDGPU.into());
         }
     }
     devices.into_values().collect()

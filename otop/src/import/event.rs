@@ -1,44 +1,48 @@
-//! The events that matter, the same from either kind of trace.
+//! The kernel's events that matter to otop, in one form for every kind of trace and kernel.
+//!
+//! The scheduler's events changed in Linux 6.17. The newer ones name a job by its fence. The
+//! older ones give the address of the fence, and the job's entity and number.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use crate::sample::{FenceId, FenceName, LATEST_TIME_NS, Text};
+use crate::sample::{FenceId, Text};
 
-const MOST_EVENTS: usize = 20_000_000;
-
+/// Which event it is. Most have had several names.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Queue,
-    Run,
-    Done,
-    Dependency,
+pub enum Tracepoint {
+    JobQueue,
+    JobRun,
+    JobDone,
+    JobDependency,
     AmdgpuSubmit,
     AmdgpuRun,
-    Signalled,
-    WaitStart,
-    WaitEnd,
+    FenceSignalled,
+    FenceWaitStart,
+    FenceWaitEnd,
     Vblank,
-    Move,
+    BufferMove,
 }
 
-impl Kind {
+impl Tracepoint {
+    /// Returns `None` for an event that otop has no use for.
     pub fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "drm_sched_job" | "drm_sched_job_queue" => Self::Queue,
-            "drm_run_job" | "drm_sched_job_run" => Self::Run,
-            "drm_sched_process_job" | "drm_sched_job_done" => Self::Done,
+        let tracepoint = match name {
+            "drm_sched_job" | "drm_sched_job_queue" => Self::JobQueue,
+            "drm_run_job" | "drm_sched_job_run" => Self::JobRun,
+            "drm_sched_process_job" | "drm_sched_job_done" => Self::JobDone,
             "drm_sched_job_wait_dep" | "drm_sched_job_unschedulable" | "drm_sched_job_add_dep" => {
-                Self::Dependency
+                Self::JobDependency
             }
             "amdgpu_cs_ioctl" => Self::AmdgpuSubmit,
             "amdgpu_sched_run_job" => Self::AmdgpuRun,
-            "dma_fence_signaled" | "fence_signaled" => Self::Signalled,
-            "dma_fence_wait_start" | "fence_wait_start" => Self::WaitStart,
-            "dma_fence_wait_end" | "fence_wait_end" => Self::WaitEnd,
+            "dma_fence_signaled" | "fence_signaled" => Self::FenceSignalled,
+            "dma_fence_wait_start" | "fence_wait_start" => Self::FenceWaitStart,
+            "dma_fence_wait_end" | "fence_wait_end" => Self::FenceWaitEnd,
             "drm_vblank_event" => Self::Vblank,
-            "amdgpu_bo_move" | "amdgpu_ttm_bo_move" => Self::Move,
+            "amdgpu_bo_move" | "amdgpu_ttm_bo_move" => Self::BufferMove,
             _ => return None,
-        })
+        };
+        Some(tracepoint)
     }
 }
 
@@ -48,127 +52,179 @@ pub trait Fields {
     fn text(&self, name: &str) -> Option<&str>;
 }
 
-pub struct Event {
+pub struct TraceEvent {
     pub time_ns: u64,
+    /// The thread that was running.
     pub tid: u32,
     /// When the trace of its CPU begins. Each CPU has a buffer of its own.
     pub cpu_start_ns: u64,
-    pub kind: Kind,
-    /// The fence that it is about. The older scheduler events give only its
-    /// address, and then this is made of the job's entity and its number.
-    pub fence: Option<FenceId>,
+    pub action: Action,
+}
+
+/// What an event says has happened.
+pub enum Action {
+    /// The scheduler took a job.
+    Queued {
+        job: TracedJob,
+    },
+    /// The scheduler handed a job to its ring.
+    HandedOver {
+        job: TracedJob,
+    },
+    Done {
+        job: FenceId,
+    },
+    /// The older form of `Done`.
+    DoneByAddress {
+        address: u64,
+    },
+    Dependency {
+        job: FenceId,
+        on: FenceId,
+    },
+    /// The older form of `Dependency`, which knows its job by ring and number.
+    DependencyByAddress {
+        ring: Option<Text>,
+        job_number: u64,
+        on: FenceId,
+        on_address: u64,
+    },
+    /// A process asked amdgpu for a job.
+    AmdgpuSubmitted {
+        job: TracedJob,
+    },
+    AmdgpuHandedOver {
+        job: TracedJob,
+    },
+    Signalled {
+        fence: FenceId,
+    },
+    /// The thread began to wait.
+    WaitBegan {
+        fence: FenceId,
+    },
+    WaitEnded,
+    Vblank {
+        crtc: u32,
+        count: u32,
+    },
+    /// amdgpu moved a buffer from one kind of memory to another.
+    BufferMoved {
+        old_placement: u32,
+        new_placement: u32,
+    },
+}
+
+/// A job, as the events at its queueing and its hand-over describe it.
+pub struct TracedJob {
+    /// Its fence. For the older events, its entity and its number stand in for that.
+    pub id: FenceId,
+    /// The address of its fence, which only the older events go by.
     pub address: Option<u64>,
-    /// What a job depends on; for a vblank, its CRTC and count; for a move, from and to.
-    pub other: Option<FenceId>,
-    pub ring: Option<Text>,
+    pub ring: Text,
     pub device: Option<Text>,
 }
 
+/// Keeps one copy of each name, since millions of events repeat a few of them.
 #[derive(Default)]
-pub struct Trace {
-    pub events: Vec<Event>,
-    /// By thread.
-    pub names: HashMap<u32, Text>,
-    pub processes: HashMap<u32, u32>,
-    /// By context.
-    pub fence_names: HashMap<u64, FenceName>,
-    pub skipped: u64,
-    pub unreadable: u64,
-    pub lost: u64,
-    pub is_cut: bool,
+pub struct Interner {
     texts: HashSet<Text>,
-    cpu_starts: HashMap<u32, u64>,
-    cpu_start_ns: u64,
 }
 
-impl Trace {
-    /// Comes before every event, of whatever kind.
-    pub fn on_cpu(&mut self, cpu: u32, time_ns: u64) {
-        self.cpu_start_ns = *self.cpu_starts.entry(cpu).or_insert(time_ns);
-    }
-
-    pub fn add(
-        &mut self,
-        time_ns: u64,
-        tid: u32,
-        kind: Kind,
-        fields: &impl Fields,
-    ) -> Result<(), String> {
-        if self.events.len() == MOST_EVENTS {
-            return Err(format!(
-                "a trace may have {MOST_EVENTS} GPU events: cut it with `trace-cmd split`"
-            ));
-        }
-        let pair = |first, second| {
-            Some(FenceId { context: fields.number(first)?, seqno: fields.number(second)? })
-        };
-        let own = || pair("fence_context", "fence_seqno");
-        let (fence, other) = match kind {
-            Kind::Queue | Kind::Run => (own().or_else(|| pair("entity", "id")), None),
-            Kind::Done => (own(), None),
-            // The older event knows its job by ring and number.
-            Kind::Dependency => (
-                own().or_else(|| Some(FenceId { context: 0, seqno: fields.number("id")? })),
-                pair("ctx", "seqno"),
-            ),
-            Kind::Vblank => (None, pair("crtc", "seq")),
-            Kind::Move => (None, pair("old_placement", "new_placement")),
-            _ => (pair("context", "seqno").or_else(own), None),
-        };
-        let has_ring =
-            matches!(kind, Kind::Queue | Kind::Run | Kind::AmdgpuSubmit | Kind::AmdgpuRun);
-        let ring = fields.text("name").or_else(|| fields.text("timeline").filter(|_| has_ring));
-        let address = fields.number("fence").filter(|&address| address != 0 && own().is_none());
-        let is_whole = match kind {
-            Kind::Queue | Kind::Run => {
-                fence.is_some() && ring.is_some() && (own().is_some() || address.is_some())
-            }
-            Kind::Done => fence.is_some() || address.is_some(),
-            Kind::Dependency => fence.is_some() && other.is_some(),
-            Kind::Vblank | Kind::Move => other.is_some(),
-            _ => fence.is_some() && (ring.is_some() || !has_ring),
-        };
-        if !is_whole || time_ns >= LATEST_TIME_NS {
-            self.unreadable += 1;
-            return Ok(());
-        }
-        if let Some(FenceId { context, .. }) = fence
-            && matches!(kind, Kind::Signalled | Kind::WaitStart)
-            && !self.fence_names.contains_key(&context)
-            && let Some((driver, timeline)) = fields.text("driver").zip(fields.text("timeline"))
-        {
-            let name =
-                FenceName { context, driver: self.intern(driver), timeline: self.intern(timeline) };
-            self.fence_names.insert(context, name);
-        }
-        let (ring, device) = (
-            ring.map(|ring| self.intern(ring)),
-            fields.text("dev").map(|device| self.intern(device)),
-        );
-        self.events.push(Event {
-            time_ns,
-            tid,
-            cpu_start_ns: self.cpu_start_ns,
-            kind,
-            fence,
-            address,
-            other,
-            ring,
-            device,
-        });
-        Ok(())
-    }
-
+impl Interner {
     pub fn intern(&mut self, text: &str) -> Text {
-        let known = self.texts.get(text).cloned();
-        known.unwrap_or_else(|| {
-            let text = Text::from(text);
-            self.texts.insert(text.clone());
-            text
-        })
+        if let Some(known) = self.texts.get(text) {
+            return known.clone();
+        }
+        let text = Text::from(text);
+        self.texts.insert(text.clone());
+        text
     }
+}
 
-    pub fn has(&self, kind: Kind) -> bool {
-        self.events.iter().any(|event| event.kind == kind)
+impl Action {
+    /// Returns `None` if a field that is needed is missing.
+    pub fn read(
+        tracepoint: Tracepoint,
+        fields: &impl Fields,
+        names: &mut Interner,
+    ) -> Option<Self> {
+        let action = match tracepoint {
+            Tracepoint::JobQueue => Self::Queued { job: scheduler_job(fields, names)? },
+            Tracepoint::JobRun => Self::HandedOver { job: scheduler_job(fields, names)? },
+            Tracepoint::JobDone => match job_fence(fields) {
+                Some(job) => Self::Done { job },
+                None => Self::DoneByAddress { address: fence_address(fields)? },
+            },
+            Tracepoint::JobDependency => dependency(fields, names)?,
+            Tracepoint::AmdgpuSubmit => Self::AmdgpuSubmitted { job: amdgpu_job(fields, names)? },
+            Tracepoint::AmdgpuRun => Self::AmdgpuHandedOver { job: amdgpu_job(fields, names)? },
+            Tracepoint::FenceSignalled => Self::Signalled { fence: plain_fence(fields)? },
+            Tracepoint::FenceWaitStart => Self::WaitBegan { fence: plain_fence(fields)? },
+            Tracepoint::FenceWaitEnd => {
+                // A thread has only one wait at a time, but an event without a fence is damaged.
+                plain_fence(fields)?;
+                Self::WaitEnded
+            }
+            Tracepoint::Vblank => Self::Vblank {
+                crtc: fields.number("crtc")? as u32,
+                count: fields.number("seq")? as u32,
+            },
+            Tracepoint::BufferMove => Self::BufferMoved {
+                old_placement: fields.number("old_placement")? as u32,
+                new_placement: fields.number("new_placement")? as u32,
+            },
+        };
+        Some(action)
     }
+}
+
+fn scheduler_job(fields: &impl Fields, names: &mut Interner) -> Option<TracedJob> {
+    if let Some(id) = job_fence(fields) {
+        return traced_job(id, fields, names);
+    }
+    let id = fence_from(fields, "entity", "id")?;
+    let address = fence_address(fields)?;
+    Some(TracedJob { address: Some(address), ..traced_job(id, fields, names)? })
+}
+
+fn amdgpu_job(fields: &impl Fields, names: &mut Interner) -> Option<TracedJob> {
+    traced_job(plain_fence(fields)?, fields, names)
+}
+
+fn traced_job(id: FenceId, fields: &impl Fields, names: &mut Interner) -> Option<TracedJob> {
+    let ring = fields.text("name").or_else(|| fields.text("timeline"))?;
+    let device = fields.text("dev").map(|device| names.intern(device));
+    Some(TracedJob { id, address: None, ring: names.intern(ring), device })
+}
+
+fn dependency(fields: &impl Fields, names: &mut Interner) -> Option<Action> {
+    let on = fence_from(fields, "ctx", "seqno")?;
+    if let Some(job) = job_fence(fields) {
+        return Some(Action::Dependency { job, on });
+    }
+    let job_number = fields.number("id")?;
+    let Some(on_address) = fence_address(fields) else {
+        return Some(Action::Dependency { job: FenceId { context: 0, seqno: job_number }, on });
+    };
+    let ring = fields.text("name").map(|ring| names.intern(ring));
+    Some(Action::DependencyByAddress { ring, job_number, on, on_address })
+}
+
+/// The fence by which the scheduler's newer events name their job.
+fn job_fence(fields: &impl Fields) -> Option<FenceId> {
+    fence_from(fields, "fence_context", "fence_seqno")
+}
+
+/// The fence of an event that is not the scheduler's.
+fn plain_fence(fields: &impl Fields) -> Option<FenceId> {
+    fence_from(fields, "context", "seqno").or_else(|| job_fence(fields))
+}
+
+fn fence_from(fields: &impl Fields, context_field: &str, seqno_field: &str) -> Option<FenceId> {
+    Some(FenceId { context: fields.number(context_field)?, seqno: fields.number(seqno_field)? })
+}
+
+fn fence_address(fields: &impl Fields) -> Option<u64> {
+    fields.number("fence").filter(|&address| address != 0)
 }

@@ -1,210 +1,166 @@
-//! The kernel's trace buffer pages, and the format files that describe their events.
+//! The pages of the kernel's trace buffer, which trace-cmd stores as they are.
+//!
+//! A page has a time and then records, each of which gives the time since the one before.
+//! The constants have the names that they have in the kernel's `ring_buffer.c`.
 
-use std::collections::HashMap;
+use super::cursor::{ByteOrder, Cursor};
+use super::event::Fields;
+use super::formats::{Formats, StoredFields};
+use super::trace::ParsedTrace;
 
-use super::event::{Fields, Kind, Trace};
+/// A record's header has this many bits of time.
+const TS_SHIFT: u32 = 27;
+/// The other bits hold one of the types below, or else the length of the data in words.
+const TYPE_LEN_BITS: u32 = 5;
+const RB_ALIGNMENT: u32 = 4;
 
-/// An event's header has five bits of type or length, and 27 of time.
-const DELTA_BITS: u32 = 27;
-const PADDING: u64 = 29;
-const TIME_EXTEND: u64 = 30;
-const TIME_STAMP: u64 = 31;
-const MISSED_EVENTS: u64 = 1 << 31;
-const MISSED_COUNT_STORED: u64 = 1 << 30;
+/// The data is too long for the header, and its length is in the next word.
+const TYPE_LONG_DATA: u32 = 0;
+const RINGBUF_TYPE_PADDING: u32 = 29;
+const RINGBUF_TYPE_TIME_EXTEND: u32 = 30;
+const RINGBUF_TYPE_TIME_STAMP: u32 = 31;
 
-/// Reads numbers in the file's byte order, and gives `None` past the end.
-#[derive(Clone, Copy)]
-pub struct Cursor<'a> {
-    bytes: &'a [u8],
-    position: usize,
-    pub big_endian: bool,
+/// A flag in a page's `commit` field: events were lost before this page.
+const RB_MISSED_EVENTS: u64 = 1 << 31;
+/// Another flag: their number follows the page's records.
+const RB_MISSED_STORED: u64 = 1 << 30;
+/// The bits below the flags are the length of the records.
+const COMMIT_LENGTH_MASK: u64 = RB_MISSED_STORED - 1;
+
+/// Adds the events in one CPU's pages to a trace.
+pub struct PageReader<'a> {
+    pub formats: &'a Formats,
+    pub page_size: usize,
+    pub cpu: u32,
 }
 
-impl<'a> Cursor<'a> {
-    pub fn new(bytes: &'a [u8], big_endian: bool) -> Self {
-        Self { bytes, position: 0, big_endian }
-    }
-
-    pub fn over<'b>(&self, bytes: &'b [u8]) -> Cursor<'b> {
-        Cursor::new(bytes, self.big_endian)
-    }
-
-    pub fn at(self, position: u64) -> Option<Self> {
-        (position <= self.bytes.len() as u64)
-            .then_some(Self { position: position as usize, ..self })
-    }
-
-    pub fn rest(&self) -> &'a [u8] {
-        &self.bytes[self.position..]
-    }
-
-    pub fn take(&mut self, length: u64) -> Option<&'a [u8]> {
-        let taken = self.rest().get(..usize::try_from(length).ok()?)?;
-        self.position += taken.len();
-        Some(taken)
-    }
-
-    pub fn number(&mut self, size: u64) -> Option<u64> {
-        let (bytes, push) =
-            (self.take(size)?.iter(), |value: u64, &byte: &u8| value << 8 | u64::from(byte));
-        Some(if self.big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) })
-    }
-
-    /// Bytes that follow their own length.
-    pub fn sized(&mut self, size: u64) -> Option<&'a [u8]> {
-        let length = self.number(size)?;
-        self.take(length)
-    }
-
-    pub fn string(&mut self) -> Option<&'a [u8]> {
-        let length = self.rest().iter().position(|&byte| byte == 0)?;
-        self.take(length as u64 + 1).map(|bytes| &bytes[..length])
-    }
+/// The part of a page that has not been read yet.
+struct Page<'a> {
+    /// The time of the latest record that was read.
+    time_ns: u64,
+    records: Cursor<'a>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Field {
-    offset: u64,
-    size: u64,
-    /// It holds where in the event a string is.
-    points_at_text: bool,
+enum Record<'a> {
+    Event(Cursor<'a>),
+    /// It only pads the page, or keeps the time.
+    Filler,
 }
 
-type Layout = HashMap<String, Field>;
-
-#[derive(Default)]
-pub struct Formats {
-    page: Layout,
-    events: HashMap<u64, (Kind, Layout)>,
-}
-
-/// From lines such as `field:u64 id; offset:8; size:8; signed:0;`.
-fn layout(format: &str) -> Layout {
-    let field = |line: &str| {
-        let mut parts = line.split(';').map(str::trim);
-        let declaration = parts.next()?.strip_prefix("field:")?;
-        let mut number = |key| parts.next()?.strip_prefix(key)?.parse().ok();
-        let field = Field {
-            offset: number("offset:")?,
-            size: number("size:")?,
-            points_at_text: declaration.contains("__data_loc"),
-        };
-        Some((declaration.rsplit([' ', '*']).next()?.to_owned(), field))
-    };
-    format.lines().filter_map(field).collect()
-}
-
-impl Formats {
-    pub fn read_headers(&mut self, file: &mut Cursor) -> Option<()> {
-        self.page = layout(&String::from_utf8_lossy(file.string().and_then(|_| file.sized(8))?));
-        file.string().and_then(|_| file.sized(8)).map(drop)
-    }
-
-    pub fn read_systems(&mut self, file: &mut Cursor) -> Option<()> {
-        for _ in 0..file.number(4)? {
-            file.string()?;
-            for _ in 0..file.number(4)? {
-                let format = String::from_utf8_lossy(file.sized(8)?);
-                let line = |key| format.lines().take(2).find_map(|line| line.strip_prefix(key));
-                if let Some((kind, id)) = line("name: ")
-                    .and_then(Kind::named)
-                    .zip(line("ID: ").and_then(|id| id.parse().ok()))
-                {
-                    self.events.insert(id, (kind, layout(&format)));
-                }
-            }
-        }
-        Some(())
-    }
-
-    pub fn read_pages(
-        &self,
-        pages: Cursor,
-        page_size: usize,
-        cpu: u32,
-        trace: &mut Trace,
-    ) -> Result<(), String> {
-        for page in pages.rest().chunks(page_size.max(1)) {
-            let Some((mut time_ns, mut events)) = self.open_page(pages.over(page), trace) else {
-                trace.is_cut = true;
-                continue;
-            };
-            trace.on_cpu(cpu, time_ns);
-            while !events.rest().is_empty() {
-                let Some(data) = next_record(&mut events, &mut time_ns) else {
-                    trace.is_cut = true;
-                    break;
-                };
-                self.add(events.over(data), time_ns, trace)?;
+impl PageReader<'_> {
+    /// Damage costs the rest of its page. It fails only if the trace has too many events.
+    pub fn read(&self, pages: Cursor, trace: &mut ParsedTrace) -> Result<(), String> {
+        for bytes in pages.rest().chunks(self.page_size.max(1)) {
+            match self.open_page(pages.over(bytes), trace) {
+                Some(page) => self.read_records(page, trace)?,
+                None => trace.is_cut = true,
             }
         }
         Ok(())
     }
 
-    /// Its first time, and its events.
-    fn open_page<'a>(&self, page: Cursor<'a>, trace: &mut Trace) -> Option<(u64, Cursor<'a>)> {
-        let (commit, data) = (self.page.get("commit")?, self.page.get("data")?);
-        let flags_and_length = page.at(commit.offset)?.number(commit.size)?;
-        let mut body = page.at(data.offset)?;
-        let events = body.take(flags_and_length & (MISSED_COUNT_STORED - 1))?;
-        if flags_and_length & MISSED_EVENTS != 0 {
-            let count =
-                body.number(commit.size).filter(|_| flags_and_length & MISSED_COUNT_STORED != 0);
-            trace.lost = trace.lost.saturating_add(count.unwrap_or(1));
+    /// Reads a page's header, and counts the events that were lost before it.
+    fn open_page<'a>(&self, page: Cursor<'a>, trace: &mut ParsedTrace) -> Option<Page<'a>> {
+        let commit_field = self.formats.page_field("commit")?;
+        let data_field = self.formats.page_field("data")?;
+        let commit = page.at(commit_field.offset)?.number(commit_field.size)?;
+        let mut data = page.at(data_field.offset)?;
+        let records = data.take(commit & COMMIT_LENGTH_MASK)?;
+        if commit & RB_MISSED_EVENTS != 0 {
+            let has_count = commit & RB_MISSED_STORED != 0;
+            trace.add_lost(if has_count { data.number(commit_field.size) } else { None });
         }
-        Some((page.at(0)?.number(8)?, page.over(events)))
+        Some(Page { time_ns: page.at(0)?.u64()?, records: page.over(records) })
     }
 
-    fn add(&self, data: Cursor, time_ns: u64, trace: &mut Trace) -> Result<(), String> {
-        let Some(id) = data.at(0).and_then(|mut data| data.number(2)) else { return Ok(()) };
-        let Some((kind, layout)) = self.events.get(&id) else {
+    fn read_records(&self, mut page: Page, trace: &mut ParsedTrace) -> Result<(), String> {
+        trace.switch_to_cpu(self.cpu, page.time_ns);
+        while !page.records.rest().is_empty() {
+            match page.next_record() {
+                Some(Record::Event(data)) => self.add_event(data, page.time_ns, trace)?,
+                Some(Record::Filler) => {}
+                None => {
+                    trace.is_cut = true;
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_event(&self, data: Cursor, time_ns: u64, trace: &mut ParsedTrace) -> Result<(), String> {
+        let mut common_fields = data;
+        let Some(id) = common_fields.u16() else { return Ok(()) };
+        let Some(format) = self.formats.event(id) else {
             trace.skipped += 1;
             return Ok(());
         };
-        let stored = Stored { layout, data };
-        trace.add(time_ns, stored.number("common_pid").unwrap_or(0) as u32, *kind, &stored)
+        let fields = StoredFields { format, data };
+        let tid = fields.number("common_pid").unwrap_or(0) as u32;
+        trace.add(time_ns, tid, format.tracepoint, &fields)
     }
 }
 
-/// An event's data; none for the records that only pad or keep time.
-fn next_record<'a>(events: &mut Cursor<'a>, time_ns: &mut u64) -> Option<&'a [u8]> {
-    let header = events.number(4)?;
-    let (kind, delta) = if events.big_endian {
-        (header >> DELTA_BITS, header & ((1 << DELTA_BITS) - 1))
-    } else {
-        (header & 31, header >> 5)
-    };
-    if kind == PADDING && delta == 0 {
-        return events.take(events.rest().len() as u64).map(|_| &[][..]);
-    }
-    *time_ns = match kind {
-        TIME_STAMP => events.number(4)? << DELTA_BITS | delta,
-        TIME_EXTEND => time_ns.wrapping_add(events.number(4)? << DELTA_BITS | delta),
-        _ => time_ns.wrapping_add(delta),
-    };
-    match kind {
-        TIME_STAMP | TIME_EXTEND => Some(&[]),
-        0 | PADDING => {
-            let length = events.number(4)?.checked_sub(4)?.next_multiple_of(4);
-            events.take(length).map(|data| if kind == 0 { data } else { &[] })
-        }
-        words => events.take(words * 4),
+/// The two bit fields of a record's first word.
+struct RecordHeader {
+    type_len: u32,
+    time_delta: u64,
+}
+
+impl RecordHeader {
+    fn read(records: &mut Cursor) -> Option<Self> {
+        let word = records.u32()?;
+        let low_bits = |count: u32| word & ((1 << count) - 1);
+        // The compiler lays bit fields out from the other end on a big-endian machine.
+        let header = match records.order {
+            ByteOrder::Little => Self {
+                type_len: low_bits(TYPE_LEN_BITS),
+                time_delta: (word >> TYPE_LEN_BITS).into(),
+            },
+            ByteOrder::Big => {
+                Self { type_len: word >> TS_SHIFT, time_delta: low_bits(TS_SHIFT).into() }
+            }
+        };
+        Some(header)
     }
 }
 
-struct Stored<'a> {
-    layout: &'a Layout,
-    data: Cursor<'a>,
-}
-
-impl Fields for Stored<'_> {
-    fn number(&self, name: &str) -> Option<u64> {
-        let field = self.layout.get(name).filter(|field| field.size <= 8)?;
-        self.data.at(field.offset)?.number(field.size)
+impl<'a> Page<'a> {
+    /// Returns `None` if the record is damaged.
+    fn next_record(&mut self) -> Option<Record<'a>> {
+        let RecordHeader { type_len, time_delta } = RecordHeader::read(&mut self.records)?;
+        self.time_ns = match type_len {
+            RINGBUF_TYPE_TIME_STAMP => self.long_time(time_delta)?,
+            RINGBUF_TYPE_TIME_EXTEND => self.time_ns.wrapping_add(self.long_time(time_delta)?),
+            _ => self.time_ns.wrapping_add(time_delta),
+        };
+        let data = match type_len {
+            RINGBUF_TYPE_TIME_STAMP | RINGBUF_TYPE_TIME_EXTEND => return Some(Record::Filler),
+            // Padding without a time fills the rest of the page.
+            RINGBUF_TYPE_PADDING if time_delta == 0 => {
+                self.records = self.records.over(&[]);
+                return Some(Record::Filler);
+            }
+            // Padding with a time is an event that was discarded.
+            RINGBUF_TYPE_PADDING => {
+                self.long_data()?;
+                return Some(Record::Filler);
+            }
+            TYPE_LONG_DATA => self.long_data()?,
+            words => self.records.take((words * RB_ALIGNMENT).into())?,
+        };
+        Some(Record::Event(self.records.over(data)))
     }
 
-    fn text(&self, name: &str) -> Option<&str> {
-        self.layout.get(name).filter(|field| field.points_at_text)?;
-        std::str::from_utf8(self.data.at(self.number(name)? & 0xffff)?.string()?).ok()
+    /// Reads the high bits of a time that does not fit into a header.
+    fn long_time(&mut self, low_bits: u64) -> Option<u64> {
+        let high_bits = u64::from(self.records.u32()?);
+        Some(high_bits << TS_SHIFT | low_bits)
+    }
+
+    /// Reads data that follows a word with its length. The length includes that word.
+    fn long_data(&mut self) -> Option<&'a [u8]> {
+        let length = u64::from(self.records.u32()?.checked_sub(RB_ALIGNMENT)?);
+        self.records.take(length.next_multiple_of(RB_ALIGNMENT.into()))
     }
 }

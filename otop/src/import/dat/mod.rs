@@ -1,257 +1,190 @@
-//! trace-cmd's files, formats 6 and 7: finding the event formats, the names of
-//! tasks and each CPU's pages.
+//! trace-cmd's files: finding the event formats, the names of threads and each CPU's pages.
+//!
+//! In this folder, the functions that return an `Option` give `None` if the file is cut
+//! short or damaged.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
+mod v6;
+mod v7;
 
-use super::event::Trace;
-use super::pages::{Cursor, Formats};
+use super::cursor::{ByteOrder, Cursor};
+use super::formats::Formats;
+use super::pages::PageReader;
+use super::trace::ParsedTrace;
 
 pub const MAGIC: &[u8] = b"\x17\x08Dtracing";
 
+/// The most that one compressed chunk may unpack to.
 const LARGEST_CHUNK: usize = 64 << 20;
-/// Real traces unpack to some twenty times their size.
+/// The most that a file may unpack to, as a multiple of its size. Real traces reach about 20.
 const MOST_EXPANSION: usize = 200;
 
-const OPTION_DONE: u64 = 0;
-const OPTION_BUFFER: u64 = 3;
-/// The number of CPUs; in gpuvis's old captures, which process each thread is of.
-const OPTION_CPUS: u64 = 8;
-const OPTION_TSC: u64 = 14;
-const OPTION_HEADERS: u64 = 16;
-const OPTION_FORMATS: u64 = 18;
-const OPTION_NAMES: u64 = 21;
+// The ids of the options that both versions have.
+const TRACECMD_OPTION_DONE: u16 = 0;
+const TRACECMD_OPTION_BUFFER: u16 = 3;
+const TRACECMD_OPTION_TSC2NSEC: u16 = 14;
+
+/// The kernel's trace clocks that do not count nanoseconds.
+const UNUSABLE_CLOCKS: [&[u8]; 4] = [b"counter", b"uptime", b"x86-tsc", b"ppc-tb"];
+
+const DAMAGED: &str = "this trace-cmd file is cut short or damaged before its events";
+const UNKNOWN_VERSION: &str =
+    "otop reads trace-cmd's formats 6 and 7: pass it the text from `trace-cmd report -t`";
+const UNKNOWN_COMPRESSION: &str =
+    "its compression is not zstd: run `trace-cmd convert --compression zstd` on it";
+const UNUSABLE_CLOCK: &str = "its clock does not count nanoseconds: record with `-C mono`";
+
+/// Reads a file that begins with [`MAGIC`]. An error is a sentence for the user.
+pub fn read(bytes: &[u8]) -> Result<ParsedTrace, String> {
+    let FileHeader { version, page_size, mut rest } = FileHeader::read(bytes).ok_or(DAMAGED)?;
+    let mut reader = DatReader {
+        file: Cursor::new(bytes, rest.order),
+        formats: Formats::default(),
+        buffers: Vec::new(),
+        trace: ParsedTrace::default(),
+        has_unusable_clock: false,
+        budget: LARGEST_CHUNK + bytes.len() * MOST_EXPANSION,
+    };
+    match version {
+        b"6" => reader.read_v6(rest, page_size).ok_or(DAMAGED)?,
+        b"7" => {
+            let compression = rest.string().ok_or(DAMAGED)?;
+            if !matches!(compression, b"none" | b"zstd") {
+                return Err(UNKNOWN_COMPRESSION.into());
+            }
+            reader.read_v7(rest).ok_or(DAMAGED)?;
+        }
+        _ => return Err(UNKNOWN_VERSION.into()),
+    }
+    if reader.has_unusable_clock {
+        return Err(UNUSABLE_CLOCK.into());
+    }
+    reader.read_events()
+}
+
+/// What both versions begin with.
+struct FileHeader<'a> {
+    version: &'a [u8],
+    page_size: usize,
+    /// It stands just after the header.
+    rest: Cursor<'a>,
+}
+
+impl<'a> FileHeader<'a> {
+    fn read(bytes: &'a [u8]) -> Option<Self> {
+        let mut rest = Cursor::new(bytes, ByteOrder::Little);
+        rest.take(MAGIC.len() as u64)?;
+        let version = rest.string()?;
+        let &[is_big_endian, _size_of_long] = rest.take(2)? else { return None };
+        if is_big_endian != 0 {
+            rest.order = ByteOrder::Big;
+        }
+        let page_size = rest.u32()? as usize;
+        Some(Self { version, page_size, rest })
+    }
+}
 
 /// Where one CPU's pages are.
-struct Buffer {
+struct CpuBuffer {
     offset: u64,
     size: u64,
     page_size: usize,
-    packed: bool,
+    is_compressed: bool,
 }
 
-struct Dat<'a> {
+struct DatReader<'a> {
+    /// The whole file, for going to the offsets that it names.
     file: Cursor<'a>,
     formats: Formats,
-    buffers: Vec<Buffer>,
-    trace: Trace,
-    counts_cycles: bool,
-    /// How many more bytes may be unpacked or walked.
+    buffers: Vec<CpuBuffer>,
+    trace: ParsedTrace,
+    has_unusable_clock: bool,
+    /// How many more bytes may be unpacked or read. Without this limit, a small file could
+    /// take any time and memory by pointing at the same bytes again and again.
     budget: usize,
 }
 
-pub fn read(bytes: &[u8]) -> Result<Trace, String> {
-    let damaged = || "this trace-cmd file is cut short or damaged before its events".to_owned();
-    let mut file = Cursor::new(bytes, false);
-    let version = file.take(MAGIC.len() as u64).and_then(|_| file.string()).ok_or_else(damaged)?;
-    file.big_endian = file.take(2).ok_or_else(damaged)?[0] != 0;
-    let page_size = file.number(4).ok_or_else(damaged)? as usize;
-    let budget = LARGEST_CHUNK + bytes.len() * MOST_EXPANSION;
-    let mut dat = Dat {
-        file,
-        formats: Formats::default(),
-        buffers: Vec::new(),
-        trace: Trace::default(),
-        counts_cycles: false,
-        budget,
-    };
-    match version {
-        b"6" => dat.read_v6(page_size),
-        b"7" => {
-            match dat.file.string().ok_or_else(damaged)? {
-                b"none" | b"zstd" => dat.read_v7(),
-                _ => return Err(
-                    "its compression is not zstd: run `trace-cmd convert --compression zstd` on it"
-                        .into(),
-                ),
+impl DatReader<'_> {
+    /// Reads the buffers that have been found. Damage in one costs only the rest of it.
+    fn read_events(mut self) -> Result<ParsedTrace, String> {
+        let buffers = std::mem::take(&mut self.buffers);
+        let formats = std::mem::take(&mut self.formats);
+        for (cpu, buffer) in buffers.iter().enumerate() {
+            let pages =
+                PageReader { formats: &formats, page_size: buffer.page_size, cpu: cpu as u32 };
+            let data = self.file.at(buffer.offset).unwrap_or(self.file.over(&[]));
+            if buffer.is_compressed && buffer.size > 0 {
+                self.read_compressed_buffer(data, &pages)?;
+            } else {
+                self.read_plain_buffer(data, buffer.size, &pages)?;
             }
         }
-        _ => return Err(
-            "otop reads trace-cmd's formats 6 and 7: pass it the text from `trace-cmd report -t`"
-                .into(),
-        ),
-    }
-    .ok_or_else(damaged)?;
-    if dat.counts_cycles {
-        return Err("its clock does not count nanoseconds: record with `-C mono`".into());
-    }
-    for (cpu, buffer) in (0..).zip(std::mem::take(&mut dat.buffers)) {
-        dat.read_buffer(cpu, &buffer)?;
-    }
-    if dat.trace.is_cut && dat.trace.events.is_empty() {
-        return Err(damaged());
-    }
-    Ok(dat.trace)
-}
-
-impl<'a> Dat<'a> {
-    fn read_v6(&mut self, page_size: usize) -> Option<()> {
-        let mut file = self.file;
-        self.formats.read_headers(&mut file)?;
-        for _ in 0..file.number(4)? {
-            file.sized(8)?;
+        if self.trace.is_cut && self.trace.events.is_empty() {
+            return Err(DAMAGED.into());
         }
-        self.formats.read_systems(&mut file)?;
-        // The kernel's symbols and its printk formats.
-        file.sized(4).and_then(|_| file.sized(4))?;
-        self.add_names(file.sized(8)?);
-        let cpus = file.number(4)?;
-
-        let mut instances = Vec::new();
-        let mut label = file.take(10)?;
-        if label.starts_with(b"options") {
-            while let Some(id) = file.number(2).filter(|&id| id != OPTION_DONE) {
-                let mut option = file.sized(4).map(|bytes| file.over(bytes))?;
-                match id {
-                    OPTION_BUFFER => instances.push(option.number(8)?),
-                    OPTION_CPUS => self.add_processes(option.rest()),
-                    _ => self.counts_cycles |= id == OPTION_TSC,
-                }
-            }
-            label = file.take(10)?;
-        }
-        label.starts_with(b"flyrecord").then_some(())?;
-        self.add_v6_buffers(&mut file, cpus, page_size)?;
-        let clocks = file.sized(8).map(String::from_utf8_lossy).unwrap_or_default();
-        self.check_clock(clocks.split(['[', ']']).nth(1).unwrap_or_default().as_bytes());
-        for offset in instances {
-            let mut instance = self.file.at(offset.checked_add(10)?)?;
-            self.add_v6_buffers(&mut instance, cpus, page_size)?;
-        }
-        Some(())
+        Ok(self.trace)
     }
 
-    fn add_v6_buffers(&mut self, table: &mut Cursor, cpus: u64, page_size: usize) -> Option<()> {
-        for _ in 0..cpus {
-            self.budget = self.budget.checked_sub(page_size.max(4096))?;
-            self.buffers.push(Buffer {
-                offset: table.number(8)?,
-                size: table.number(8)?,
-                page_size,
-                packed: false,
-            });
+    fn read_compressed_buffer(
+        &mut self,
+        mut data: Cursor,
+        pages: &PageReader,
+    ) -> Result<(), String> {
+        let Some(chunk_count) = data.u32() else {
+            self.trace.is_cut = true;
+            return Ok(());
+        };
+        for _ in 0..chunk_count {
+            let Some(chunk) = self.unpack_chunk(&mut data) else {
+                self.trace.is_cut = true;
+                break;
+            };
+            pages.read(data.over(&chunk), &mut self.trace)?;
         }
-        Some(())
-    }
-
-    fn read_v7(&mut self) -> Option<()> {
-        self.file.string()?;
-        let (mut next, mut seen) = (self.file.number(8)?, HashSet::new());
-        while next != 0 && seen.insert(next) {
-            let section = self.section(std::mem::take(&mut next))?;
-            let mut options = self.file.over(&section);
-            while let Some(id) = options.number(2) {
-                let mut option = options.sized(4).map(|bytes| options.over(bytes))?;
-                match id {
-                    OPTION_DONE => next = option.number(8)?,
-                    OPTION_BUFFER => self.add_v7_buffers(&mut option)?,
-                    OPTION_HEADERS | OPTION_FORMATS | OPTION_NAMES => {
-                        self.read_section(id, option.number(8)?)?
-                    }
-                    _ => self.counts_cycles |= id == OPTION_TSC,
-                }
-            }
-        }
-        Some(())
-    }
-
-    fn read_section(&mut self, id: u64, offset: u64) -> Option<()> {
-        let section = self.section(offset)?;
-        let mut section = self.file.over(&section);
-        match id {
-            OPTION_HEADERS => self.formats.read_headers(&mut section),
-            OPTION_FORMATS => self.formats.read_systems(&mut section),
-            _ => section.sized(8).map(|names| self.add_names(names)),
-        }
-    }
-
-    fn add_v7_buffers(&mut self, option: &mut Cursor) -> Option<()> {
-        let packed = self.file.at(option.number(8)?.checked_add(2)?)?.number(2)? & 1 != 0;
-        option.string()?;
-        self.check_clock(option.string()?);
-        let page_size = option.number(4)? as usize;
-        for _ in 0..option.number(4)? {
-            option.number(4)?;
-            self.buffers.push(Buffer {
-                offset: option.number(8)?,
-                size: option.number(8)?,
-                page_size,
-                packed,
-            });
-        }
-        Some(())
-    }
-
-    fn section(&mut self, offset: u64) -> Option<Cow<'a, [u8]>> {
-        let mut header = self.file.at(offset.checked_add(2)?)?;
-        let packed = header.number(2)? & 1 != 0;
-        let bytes = header.take(4).and_then(|_| header.sized(8))?;
-        self.budget = self.budget.checked_sub(bytes.len())?;
-        if packed {
-            self.unpack(&mut header.over(bytes)).map(Cow::Owned)
-        } else {
-            Some(bytes.into())
-        }
-    }
-
-    fn unpack(&mut self, chunks: &mut Cursor) -> Option<Vec<u8>> {
-        let (packed, size) = (chunks.number(4)?, chunks.number(4)? as usize);
-        self.budget =
-            self.budget.checked_sub(size.max(packed as usize)).filter(|_| size <= LARGEST_CHUNK)?;
-        zstd::bulk::decompress(chunks.take(packed)?, size).ok()
-    }
-
-    fn read_buffer(&mut self, cpu: u32, buffer: &Buffer) -> Result<(), String> {
-        let mut data = self.file.at(buffer.offset).unwrap_or(self.file.over(&[]));
-        let mut is_whole;
-        if buffer.packed && buffer.size > 0 {
-            let chunks = data.number(4);
-            is_whole = chunks.is_some();
-            for _ in 0..chunks.unwrap_or(0) {
-                let Some(pages) = self.unpack(&mut data) else {
-                    is_whole = false;
-                    break;
-                };
-                self.formats.read_pages(
-                    data.over(&pages),
-                    buffer.page_size,
-                    cpu,
-                    &mut self.trace,
-                )?;
-            }
-        } else {
-            let size = (buffer.size as usize).min(data.rest().len()).min(self.budget);
-            (self.budget, is_whole) = (self.budget - size, size as u64 == buffer.size);
-            self.formats.read_pages(
-                data.over(&data.rest()[..size]),
-                buffer.page_size,
-                cpu,
-                &mut self.trace,
-            )?;
-        }
-        self.trace.is_cut |= !is_whole;
         Ok(())
     }
 
+    fn read_plain_buffer(
+        &mut self,
+        data: Cursor,
+        size: u64,
+        pages: &PageReader,
+    ) -> Result<(), String> {
+        let readable_size = (size as usize).min(data.rest().len()).min(self.budget);
+        self.budget -= readable_size;
+        if (readable_size as u64) < size {
+            self.trace.is_cut = true;
+        }
+        pages.read(data.over(&data.rest()[..readable_size]), &mut self.trace)
+    }
+
+    fn unpack_chunk(&mut self, chunks: &mut Cursor) -> Option<Vec<u8>> {
+        let packed_size = chunks.u32()? as usize;
+        let unpacked_size = chunks.u32()? as usize;
+        if unpacked_size > LARGEST_CHUNK {
+            return None;
+        }
+        self.spend(unpacked_size.max(packed_size))?;
+        zstd::bulk::decompress(chunks.take(packed_size as u64)?, unpacked_size).ok()
+    }
+
+    /// Takes some bytes from the budget, or returns `None` if it has too few.
+    fn spend(&mut self, bytes: usize) -> Option<()> {
+        self.budget = self.budget.checked_sub(bytes)?;
+        Some(())
+    }
+
     fn check_clock(&mut self, clock: &[u8]) {
-        self.counts_cycles |= [&b"counter"[..], b"uptime", b"x86-tsc", b"ppc-tb"].contains(&clock);
+        self.has_unusable_clock |= UNUSABLE_CLOCKS.contains(&clock);
     }
 
-    /// Lines of `tid name`.
-    fn add_names(&mut self, list: &[u8]) {
-        let list = String::from_utf8_lossy(list);
-        let pairs = list.lines().filter_map(|line| line.split_once(' '));
-        self.trace
-            .names
-            .extend(pairs.filter_map(|(tid, name)| Some((tid.parse::<u32>().ok()?, name.into()))));
-    }
-
-    /// Lines of `tid tgid`.
-    fn add_processes(&mut self, list: &[u8]) {
-        let list = String::from_utf8_lossy(list);
-        let pairs = list.lines().filter_map(|line| line.split_once(' '));
-        self.trace.processes.extend(
-            pairs.filter_map(|(tid, tgid)| tid.parse::<u32>().ok().zip(tgid.parse::<u32>().ok())),
-        );
+    /// Reads lines of `tid name`.
+    fn add_thread_names(&mut self, list: &[u8]) {
+        for line in String::from_utf8_lossy(list).lines() {
+            if let Some((tid, name)) = line.split_once(' ')
+                && let Ok(tid) = tid.parse()
+            {
+                self.trace.thread_names.insert(tid, name.into());
+            }
+        }
     }
 }

@@ -1,246 +1,312 @@
-//! From a trace's events to its jobs, by the arithmetic that the probes use.
+//! Putting a trace's events together into jobs, by the same arithmetic that the probes use.
 
-use std::collections::HashMap;
+mod unfinished;
+
+use std::collections::{HashMap, HashSet};
 
 use otop_common::events::is_eviction;
 use otop_common::ring::{Ending, RingClock, Ticket};
 
-use super::event::{Event, Kind, Trace};
-use crate::sample::*;
+use super::event::{Action, TraceEvent, TracedJob, Tracepoint};
+use super::trace::ParsedTrace;
+use crate::sample::{
+    Eviction, FenceId, Indexer, Job, Outcome, Owner, ProcessId, Readiness, Ring, Submitter, Text,
+    Timeline, UNKNOWN_DEVICE, Vblank, Wait, depend_on,
+};
 
-/// A job that ends this soon, in the thread that ran it, never reached the hardware.
+/// A job that ends this soon, in the thread that handed it over, never reached the hardware.
 const REFUSAL_NS: u64 = 100_000;
 
-pub struct History {
+pub struct AssembledJobs {
     /// The whole trace as one interval.
     pub timeline: Timeline,
-    /// When each dependency was signalled; 0 if the trace does not show that after it was declared.
-    pub signals: HashMap<FenceId, u64>,
+    /// When each fence that a job depends on was signalled. It is `None` if the trace shows
+    /// no signal after the dependency.
+    pub signals: HashMap<FenceId, Option<u64>>,
+    /// Whether the end of any job is in the trace.
     pub has_ends: bool,
+    /// Whether amdgpu's events tell the jobs that a process asked for from the driver's own.
     pub has_marks: bool,
-    pub incomplete: u64,
+    /// How many jobs have ended without an event in the trace.
+    pub missed_ends: u64,
+    /// Whether what looks like one ring may be the rings of two cards.
     pub may_mix_cards: bool,
 }
 
-struct Open {
-    job: Job,
-    ticket: Option<Ticket>,
-    run_by: u32,
+/// The events must be in the order of time.
+pub fn assemble(trace: &ParsedTrace) -> AssembledJobs {
+    let mut assembler = Assembler::new(trace);
+    for event in &trace.events {
+        assembler.add(event);
+    }
+    assembler.finish()
 }
 
-#[derive(Default)]
-struct Assembler {
-    open: HashMap<FenceId, Open>,
-    /// For the older events: a job by its fence's address, and by its ring and number.
-    by_address: HashMap<u64, FenceId>,
-    by_number: HashMap<(Option<Text>, u64), FenceId>,
-    clocks: HashMap<u32, RingClock>,
-    /// The newest job that has run in each queue.
-    last_run: HashMap<u64, u64>,
-    readiness: Readiness,
-    signals: HashMap<FenceId, u64>,
-    /// By thread.
-    marking: HashMap<u32, bool>,
-    waiting: HashMap<u32, (FenceId, u64)>,
+/// A job whose end has not come yet.
+struct OpenJob {
+    job: Job,
+    hand_over: Option<HandOver>,
+}
+
+#[derive(Clone, Copy)]
+struct HandOver {
+    ticket: Ticket,
+    tid: u32,
+}
+
+struct OpenWait {
+    fence: FenceId,
+    start_ns: u64,
+}
+
+struct Assembler<'a> {
+    trace: &'a ParsedTrace,
+    /// Whether jobs are queued and handed over by the scheduler's events. In a trace without
+    /// those, amdgpu's own tell the same story.
+    goes_by_scheduler: bool,
+    /// Whether a job ends at the signal of its fence, for lack of the scheduler's event.
+    ends_by_fence: bool,
+
     rings: Indexer<Ring>,
     owners: Indexer<Owner>,
     timeline: Timeline,
-    out_of_order: bool,
-    /// From here on, every CPU on which jobs end is in the trace.
+    signals: HashMap<FenceId, Option<u64>>,
+
+    open_jobs: HashMap<FenceId, OpenJob>,
+    /// The older events name a job by the address of its fence.
+    jobs_by_address: HashMap<u64, FenceId>,
+    /// The older event of a dependency names its job by ring and number.
+    jobs_by_ring_and_number: HashMap<(Text, u64), FenceId>,
+    /// The clock of each ring, by the ring's index.
+    clocks: HashMap<u32, RingClock>,
+    /// For each queue's context, the sequence number of the latest job to be handed over.
+    last_handed_over: HashMap<u64, u64>,
+    readiness: Readiness,
+    /// The threads whose next job amdgpu has marked as the process's own.
+    marked_threads: HashSet<u32>,
+    /// The wait that each thread is in.
+    open_waits: HashMap<u32, OpenWait>,
+    has_ends_out_of_order: bool,
+    /// From this time on, every CPU on which jobs end is in the trace.
     ends_seen_from_ns: u64,
 }
 
-pub fn assemble(trace: &Trace) -> History {
-    // Without the scheduler's events, amdgpu's own and the fences' tell the same story.
-    let by_scheduler =
-        trace.has(Kind::Run) || (trace.has(Kind::Queue) && !trace.has(Kind::AmdgpuRun));
-    let ends_by_fence = !trace.has(Kind::Done);
-    let mut jobs = Assembler::default();
-    for event in &trace.events {
-        match (event.kind, by_scheduler) {
-            (Kind::AmdgpuSubmit, true) => _ = jobs.marking.insert(event.tid, true),
-            (Kind::Queue, true) | (Kind::AmdgpuSubmit, false) => _ = jobs.queue(event, trace),
-            (Kind::Run, true) | (Kind::AmdgpuRun, false) => _ = jobs.run(event),
-            (Kind::Done, _) => _ = jobs.done(event),
-            (Kind::Signalled, _) => {
-                let ended = ends_by_fence.then(|| jobs.done(event)).flatten();
-                if let Some(fence) = event.fence.filter(|_| ended.is_none()) {
-                    jobs.readiness.signalled(fence, event.time_ns);
-                    jobs.signals.entry(fence).and_modify(|ns| *ns = event.time_ns);
+impl<'a> Assembler<'a> {
+    fn new(trace: &'a ParsedTrace) -> Self {
+        Self {
+            trace,
+            goes_by_scheduler: trace.has(Tracepoint::JobRun)
+                || (trace.has(Tracepoint::JobQueue) && !trace.has(Tracepoint::AmdgpuRun)),
+            ends_by_fence: !trace.has(Tracepoint::JobDone),
+            rings: Indexer::default(),
+            owners: Indexer::default(),
+            timeline: Timeline::default(),
+            signals: HashMap::new(),
+            open_jobs: HashMap::new(),
+            jobs_by_address: HashMap::new(),
+            jobs_by_ring_and_number: HashMap::new(),
+            clocks: HashMap::new(),
+            last_handed_over: HashMap::new(),
+            readiness: Readiness::default(),
+            marked_threads: HashSet::new(),
+            open_waits: HashMap::new(),
+            has_ends_out_of_order: false,
+            ends_seen_from_ns: 0,
+        }
+    }
+
+    fn add(&mut self, event: &TraceEvent) {
+        let TraceEvent { time_ns, tid, .. } = *event;
+        match &event.action {
+            Action::AmdgpuSubmitted { job } => {
+                self.marked_threads.insert(tid);
+                if !self.goes_by_scheduler {
+                    self.queue(job, event);
                 }
             }
-            (Kind::Dependency, _) => _ = jobs.depend(event),
-            _ => _ = jobs.add_other(event, trace),
+            Action::Queued { job } if self.goes_by_scheduler => self.queue(job, event),
+            Action::HandedOver { job } => self.hand_over(job, event),
+            Action::AmdgpuHandedOver { job } if !self.goes_by_scheduler => {
+                self.hand_over(job, event);
+            }
+            // The trace has both the scheduler's events and amdgpu's, and these are the spare ones.
+            Action::Queued { .. } | Action::AmdgpuHandedOver { .. } => {}
+            Action::Done { job } => self.end(*job, event),
+            Action::DoneByAddress { address } => {
+                if let Some(&job) = self.jobs_by_address.get(address) {
+                    self.end(job, event);
+                }
+            }
+            Action::Dependency { job, on } => self.depend(*job, *on),
+            Action::DependencyByAddress { ring, job_number, on, on_address } => {
+                if let Some(ring) = ring.clone()
+                    && let Some(&job) = self.jobs_by_ring_and_number.get(&(ring, *job_number))
+                {
+                    let on = self.jobs_by_address.get(on_address).unwrap_or(on);
+                    self.depend(job, *on);
+                }
+            }
+            Action::Signalled { fence } => self.signal(*fence, event),
+            Action::WaitBegan { fence } => {
+                self.open_waits.insert(tid, OpenWait { fence: *fence, start_ns: time_ns });
+            }
+            Action::WaitEnded => {
+                if let Some(OpenWait { fence, start_ns }) = self.open_waits.remove(&tid) {
+                    let owner = self.owner_of_event(tid);
+                    self.timeline.waits.push(Wait { owner, fence, start_ns, end_ns: time_ns });
+                }
+            }
+            &Action::Vblank { crtc, count } => {
+                self.timeline.vblanks.push(Vblank { time_ns, crtc, count });
+            }
+            &Action::BufferMoved { old_placement, new_placement } => {
+                if is_eviction(old_placement, new_placement) {
+                    let owner = self.owner_of_event(tid);
+                    let eviction = Eviction { time_ns, owner, device: None, bytes: None };
+                    self.timeline.evictions.push(eviction);
+                }
+            }
         }
     }
-    let has_ends = !jobs.timeline.jobs.is_empty();
-    let incomplete = jobs.close(has_ends);
-    let Assembler { rings, owners, timeline, signals, out_of_order, .. } = jobs;
-    let may_mix_cards =
-        out_of_order && rings.list.iter().any(|ring| &*ring.device == UNKNOWN_DEVICE);
-    let timeline = Timeline { rings: rings.list, owners: owners.list, ..timeline };
-    History {
-        timeline,
-        signals,
-        has_ends,
-        has_marks: by_scheduler && trace.has(Kind::AmdgpuSubmit),
-        incomplete,
-        may_mix_cards,
-    }
-}
 
-impl Assembler {
-    /// Where a trace does not say which process a thread is of, it stands for itself.
-    fn owner(&mut self, tid: u32, marked: bool, trace: &Trace) -> u32 {
-        let pid = trace.processes.get(&tid).copied().unwrap_or(tid);
-        let submitter = if pid == 0 {
-            Submitter::Kernel
-        } else {
-            Submitter::Process { id: ProcessId { pid, ..ProcessId::default() }, marked }
-        };
-        self.owners.place(Owner {
-            submitter,
-            tid: Some(tid),
-            thread: trace.names.get(&tid).cloned(),
-        })
+    fn queue(&mut self, traced: &TracedJob, event: &TraceEvent) {
+        let is_marked = self.marked_threads.remove(&event.tid);
+        let owner = self.owner(event.tid, is_marked);
+        let job = &mut self.open_job(traced).job;
+        job.owner = owner;
+        // The clocks of two CPUs may put a job's hand-over a little before its queueing.
+        job.queued_ns = Some(event.time_ns.min(job.run_ns.unwrap_or(u64::MAX)));
     }
 
-    /// A job that has no owner yet.
-    fn open(&mut self, event: &Event) -> Option<&mut Open> {
-        let id = event.fence?;
-        let device = event.device.clone().unwrap_or_else(|| UNKNOWN_DEVICE.into());
-        let ring = self.rings.place(Ring { device, name: event.ring.clone()?, id: 0 });
-        self.rings.list[ring as usize].id = ring.into();
-        if let Some(address) =
-            event.address.filter(|_| matches!(event.kind, Kind::Queue | Kind::Run))
-        {
-            self.by_address.insert(address, id);
-            self.by_number.insert((event.ring.clone(), id.seqno), id);
+    fn hand_over(&mut self, traced: &TracedJob, event: &TraceEvent) {
+        let open = self.open_job(traced);
+        if open.hand_over.is_some() {
+            return;
         }
-        let open = self.open.entry(id).or_insert_with(|| {
-            let owner =
-                self.owners.place(Owner { submitter: Submitter::Unknown, tid: None, thread: None });
-            Open { job: Job { id, owner, ..Job::default() }, ticket: None, run_by: 0 }
+        let ring = open.job.ring;
+        let ticket = self.clocks.entry(ring).or_default().hand_over(event.time_ns);
+        self.last_handed_over.insert(traced.id.context, traced.id.seqno);
+        if let Some(open) = self.open_jobs.get_mut(&traced.id) {
+            open.hand_over = Some(HandOver { ticket, tid: event.tid });
+            open.job.run_ns = Some(event.time_ns);
+        }
+    }
+
+    /// Finds a job among the open ones, or adds it with an unknown owner.
+    fn open_job(&mut self, traced: &TracedJob) -> &mut OpenJob {
+        let id = traced.id;
+        let ring = self.ring_of(traced);
+        if let Some(address) = traced.address {
+            self.jobs_by_address.insert(address, id);
+            self.jobs_by_ring_and_number.insert((traced.ring.clone(), id.seqno), id);
+        }
+        let open = self.open_jobs.entry(id).or_insert_with(|| {
+            let unknown = Owner { submitter: Submitter::Unknown, tid: None, thread: None };
+            let job = Job { id, owner: self.owners.place(unknown), ..Job::default() };
+            OpenJob { job, hand_over: None }
         });
-        if open.ticket.is_none() {
+        // The ring that counts is the one that the job is handed to.
+        if open.hand_over.is_none() {
             open.job.ring = ring;
         }
-        Some(open)
+        open
     }
 
-    fn queue(&mut self, event: &Event, trace: &Trace) -> Option<()> {
-        let marked = event.kind == Kind::AmdgpuSubmit || self.marking.remove(&event.tid).is_some();
-        let owner = self.owner(event.tid, marked, trace);
-        let job = &mut self.open(event)?.job;
-        // Two CPUs' clocks may put a job's run a little before its queueing.
-        (job.owner, job.queued_ns) =
-            (owner, Some(event.time_ns.min(job.run_ns.unwrap_or(u64::MAX))));
-        Some(())
+    fn ring_of(&mut self, traced: &TracedJob) -> u32 {
+        let device = traced.device.clone().unwrap_or_else(|| UNKNOWN_DEVICE.into());
+        let index = self.rings.place(Ring { device, name: traced.ring.clone(), id: 0 });
+        // A trace has no ids for rings, so each gets its index.
+        self.rings.list[index as usize].id = index.into();
+        index
     }
 
-    fn run(&mut self, event: &Event) -> Option<()> {
-        let open = self.open(event).filter(|open| open.ticket.is_none())?;
-        let (ring, id) = (open.job.ring, open.job.id);
-        let ticket = self.clocks.entry(ring).or_default().hand_over(event.time_ns);
-        self.last_run.insert(id.context, id.seqno);
-        let open = self.open.get_mut(&id)?;
-        (open.ticket, open.run_by, open.job.run_ns) =
-            (Some(ticket), event.tid, Some(event.time_ns));
-        Some(())
-    }
-
-    fn depend(&mut self, event: &Event) -> Option<()> {
-        let (mut id, mut fence) = (event.fence?, event.other?);
-        if let Some(address) = event.address {
-            id = *self.by_number.get(&(event.ring.clone(), id.seqno))?;
-            fence = self.by_address.get(&address).copied().unwrap_or(fence);
+    fn depend(&mut self, job: FenceId, on: FenceId) {
+        self.signals.entry(on).or_insert(None);
+        if let Some(open) = self.open_jobs.get_mut(&job) {
+            depend_on(&mut open.job.dependencies, on);
         }
-        self.signals.entry(fence).or_insert(0);
-        self.open.get_mut(&id).map(|open| depend_on(&mut open.job.dependencies, fence))
     }
 
-    fn done(&mut self, event: &Event) -> Option<()> {
-        let id = event.fence.or_else(|| self.by_address.get(&event.address?).copied())?;
-        let Open { mut job, ticket, run_by } = self.open.remove(&id)?;
+    fn signal(&mut self, fence: FenceId, event: &TraceEvent) {
+        if self.ends_by_fence
+            && let Some(open) = self.open_jobs.remove(&fence)
+        {
+            self.close(open, event);
+            return;
+        }
+        self.readiness.signalled(fence, event.time_ns);
+        if let Some(signalled_ns) = self.signals.get_mut(&fence) {
+            *signalled_ns = Some(event.time_ns);
+        }
+    }
+
+    fn end(&mut self, job: FenceId, event: &TraceEvent) {
+        if let Some(open) = self.open_jobs.remove(&job) {
+            self.close(open, event);
+        }
+    }
+
+    fn close(&mut self, open: OpenJob, event: &TraceEvent) {
+        let mut job = open.job;
         self.ends_seen_from_ns = self.ends_seen_from_ns.max(event.cpu_start_ns);
         job.done_ns = Some(event.time_ns);
-        job.outcome = Outcome::Vanished;
-        if let Some((ticket, clock)) = ticket.zip(self.clocks.get_mut(&job.ring)) {
-            let refused =
-                run_by == event.tid && event.time_ns.saturating_sub(ticket.run_ns) < REFUSAL_NS;
-            self.out_of_order |= !clock.holds(ticket);
-            job.started_ns = clock.finish(
-                ticket,
-                if refused { Ending::Unfenced } else { Ending::Signalled },
-                event.time_ns,
-            );
+        if let Some(hand_over) = open.hand_over
+            && let Some(clock) = self.clocks.get_mut(&job.ring)
+        {
+            self.has_ends_out_of_order |= !clock.holds(hand_over.ticket);
+            job.started_ns = clock.finish(hand_over.ticket, hand_over.ending(event), event.time_ns);
             job.outcome = if job.started_ns.is_some() { Outcome::Done } else { Outcome::Cancelled };
+        } else {
+            job.outcome = Outcome::Vanished;
         }
         let ring = job.ring.into();
         self.readiness.finish(&mut job, ring);
         self.timeline.jobs.push(job);
-        Some(())
     }
 
-    fn add_other(&mut self, event: &Event, trace: &Trace) -> Option<()> {
-        match event.kind {
-            Kind::WaitStart => _ = self.waiting.insert(event.tid, (event.fence?, event.time_ns)),
-            Kind::WaitEnd => {
-                let ((fence, start_ns), owner) =
-                    (self.waiting.remove(&event.tid)?, self.owner(event.tid, true, trace));
-                self.timeline.waits.push(Wait { owner, fence, start_ns, end_ns: event.time_ns });
-            }
-            Kind::Vblank => {
-                let FenceId { context: crtc, seqno: count } = event.other?;
-                self.timeline.vblanks.push(Vblank {
-                    time_ns: event.time_ns,
-                    crtc: crtc as u32,
-                    count: count as u32,
-                });
-            }
-            Kind::Move => {
-                let FenceId { context: from, seqno: to } = event.other?;
-                is_eviction(from as u32, to as u32).then_some(())?;
-                let (time_ns, owner) = (event.time_ns, self.owner(event.tid, true, trace));
-                self.timeline.evictions.push(Eviction {
-                    time_ns,
-                    owner,
-                    device: None,
-                    bytes: None,
-                });
-            }
-            _ => {}
-        }
-        Some(())
+    /// A wait or an eviction is the process's own doing, and needs no mark to say so.
+    fn owner_of_event(&mut self, tid: u32) -> u32 {
+        let is_marked = true;
+        self.owner(tid, is_marked)
     }
 
-    /// A job without an end is still in flight, unless a later one overtook it or it
-    /// is older than a CPU's buffer: then the trace may have missed its end.
-    /// Returns how many of those there are.
-    fn close(&mut self, has_ends: bool) -> u64 {
-        let mut left: Vec<Open> = self.open.drain().map(|(_, open)| open).collect();
-        left.sort_by_key(|open| {
-            (open.job.run_ns, open.job.queued_ns, open.job.id.context, open.job.id.seqno)
-        });
-        let (mut incomplete, mut executing) = (0, std::collections::HashSet::new());
-        for Open { mut job, ticket, .. } in left {
-            let overtaken = match ticket.zip(self.clocks.get(&job.ring)) {
-                _ if job.run_ns.or(job.queued_ns) < Some(self.ends_seen_from_ns) => true,
-                Some((ticket, clock)) if clock.holds(ticket) => {
-                    job.started_ns =
-                        (has_ends && executing.insert(job.ring)).then(|| clock.start_of(ticket));
-                    false
-                }
-                Some(_) => true,
-                None => self.last_run.get(&job.id.context) > Some(&job.id.seqno),
-            };
-            if overtaken {
-                incomplete += 1;
-                (job.outcome, job.done_ns) = (Outcome::Vanished, job.run_ns.or(job.queued_ns));
-            }
-            self.timeline.jobs.push(job);
-        }
+    fn owner(&mut self, tid: u32, marked: bool) -> u32 {
+        // If the trace does not say which process a thread belongs to, it stands for itself.
+        let pid = self.trace.pids.get(&tid).copied().unwrap_or(tid);
+        let submitter = if pid == ProcessId::KERNEL.pid {
+            Submitter::Kernel
+        } else {
+            Submitter::Process { id: ProcessId { pid, ..ProcessId::default() }, marked }
+        };
+        let thread = self.trace.thread_names.get(&tid).cloned();
+        self.owners.place(Owner { submitter, tid: Some(tid), thread })
+    }
+
+    fn finish(mut self) -> AssembledJobs {
+        let has_ends = !self.timeline.jobs.is_empty();
+        let missed_ends = self.add_jobs_without_end(has_ends);
         self.timeline.jobs.sort_by_key(|job| job.done_ns.unwrap_or(u64::MAX));
-        incomplete
+        let lacks_devices = self.rings.list.iter().any(|ring| &*ring.device == UNKNOWN_DEVICE);
+        AssembledJobs {
+            timeline: Timeline {
+                rings: self.rings.list,
+                owners: self.owners.list,
+                ..self.timeline
+            },
+            signals: self.signals,
+            has_ends,
+            has_marks: self.goes_by_scheduler && self.trace.has(Tracepoint::AmdgpuSubmit),
+            missed_ends,
+            may_mix_cards: self.has_ends_out_of_order && lacks_devices,
+        }
+    }
+}
+
+impl HandOver {
+    /// A trace does not say whether the hardware signalled a job, so its end is judged by
+    /// where and how soon it came.
+    fn ending(self, end: &TraceEvent) -> Ending {
+        let is_immediate = end.time_ns.saturating_sub(self.ticket.run_ns) < REFUSAL_NS;
+        if is_immediate && end.tid == self.tid { Ending::Unfenced } else { Ending::Signalled }
     }
 }

@@ -1,0 +1,95 @@
+//! Version 7 of trace-cmd's format, whose options point to sections that may be compressed.
+//! The manual page `trace-cmd.dat.v7(5)` describes it.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::{
+    CpuBuffer, DatReader, TRACECMD_OPTION_BUFFER, TRACECMD_OPTION_DONE, TRACECMD_OPTION_TSC2NSEC,
+};
+use crate::import::cursor::Cursor;
+
+const TRACECMD_OPTION_HEADER_INFO: u16 = 16;
+const TRACECMD_OPTION_EVENT_FORMATS: u16 = 18;
+const TRACECMD_OPTION_CMDLINES: u16 = 21;
+
+const TRACECMD_SEC_FL_COMPRESS: u16 = 1;
+
+impl<'a> DatReader<'a> {
+    pub(super) fn read_v7(&mut self, mut file: Cursor) -> Option<()> {
+        let _compression_version = file.string()?;
+        // The sections of options form a chain, which a damaged file may close to a circle.
+        let mut offset = file.u64()?;
+        let mut visited = HashSet::new();
+        while offset != 0 && visited.insert(offset) {
+            offset = self.read_v7_options(offset)?;
+        }
+        Some(())
+    }
+
+    /// Returns the offset of the next section of options, or 0 if there is none.
+    fn read_v7_options(&mut self, offset: u64) -> Option<u64> {
+        let section = self.section(offset)?;
+        let mut options = self.file.over(&section);
+        let mut next_offset = 0;
+        while let Some(id) = options.u16() {
+            let mut option = self.file.over(options.sized_by_u32()?);
+            match id {
+                TRACECMD_OPTION_DONE => next_offset = option.u64()?,
+                TRACECMD_OPTION_BUFFER => self.add_v7_buffers(&mut option)?,
+                TRACECMD_OPTION_HEADER_INFO => {
+                    let headers = self.section(option.u64()?)?;
+                    self.formats.read_headers(&mut self.file.over(&headers))?;
+                }
+                TRACECMD_OPTION_EVENT_FORMATS => {
+                    let systems = self.section(option.u64()?)?;
+                    self.formats.read_systems(&mut self.file.over(&systems))?;
+                }
+                TRACECMD_OPTION_CMDLINES => {
+                    let names = self.section(option.u64()?)?;
+                    self.add_thread_names(self.file.over(&names).sized_by_u64()?);
+                }
+                TRACECMD_OPTION_TSC2NSEC => self.has_unusable_clock = true,
+                _ => {}
+            }
+        }
+        Some(next_offset)
+    }
+
+    fn add_v7_buffers(&mut self, option: &mut Cursor) -> Option<()> {
+        let mut data_section = self.file.at(option.u64()?)?;
+        let is_compressed = read_is_compressed(&mut data_section)?;
+        let _instance_name = option.string()?;
+        self.check_clock(option.string()?);
+        let page_size = option.u32()? as usize;
+        let cpu_count = option.u32()?;
+        for _ in 0..cpu_count {
+            let _cpu = option.u32()?;
+            let offset = option.u64()?;
+            let size = option.u64()?;
+            self.buffers.push(CpuBuffer { offset, size, page_size, is_compressed });
+        }
+        Some(())
+    }
+
+    /// The content of the section at an offset, unpacked.
+    fn section(&mut self, offset: u64) -> Option<Cow<'a, [u8]>> {
+        let mut section = self.file.at(offset)?;
+        let is_compressed = read_is_compressed(&mut section)?;
+        let _description_id = section.u32()?;
+        let content = section.sized_by_u64()?;
+        self.spend(content.len())?;
+        if is_compressed {
+            self.unpack_chunk(&mut section.over(content)).map(Cow::Owned)
+        } else {
+            Some(Cow::Borrowed(content))
+        }
+    }
+}
+
+/// Reads the id and the flags with which a section begins.
+fn read_is_compressed(section: &mut Cursor) -> Option<bool> {
+    let _id = section.u16()?;
+    let flags = section.u16()?;
+    Some(flags & TRACECMD_SEC_FL_COMPRESS != 0)
+}

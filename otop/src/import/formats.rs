@@ -1,0 +1,115 @@
+//! The kernel's format files, which say where the fields of a page and of an event are.
+//! trace-cmd copies them into its files.
+
+use std::collections::HashMap;
+
+use super::cursor::Cursor;
+use super::event::{Fields, Tracepoint};
+
+/// The low half of a `__data_loc` field is the offset of its string in the event.
+const DATA_LOC_OFFSET_MASK: u64 = 0xffff;
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub offset: u64,
+    pub size: u64,
+    /// The field is a `__data_loc`, which says where in the event a string is.
+    points_at_text: bool,
+}
+
+/// The fields of one format, by name.
+type Layout = HashMap<String, Field>;
+
+pub struct EventFormat {
+    pub tracepoint: Tracepoint,
+    layout: Layout,
+}
+
+#[derive(Default)]
+pub struct Formats {
+    page: Layout,
+    /// The events that otop has a use for, by their ids.
+    events: HashMap<u64, EventFormat>,
+}
+
+impl Formats {
+    /// Reads the formats of a page's header and of an event's header. The second is the same
+    /// in every kernel, and is passed over.
+    pub fn read_headers(&mut self, file: &mut Cursor) -> Option<()> {
+        let _label = file.string()?;
+        self.page = parse_layout(&String::from_utf8_lossy(file.sized_by_u64()?));
+        let _label = file.string()?;
+        let _event_header = file.sized_by_u64()?;
+        Some(())
+    }
+
+    /// Reads the formats of the events, which are grouped into systems such as `gpu_scheduler`.
+    pub fn read_systems(&mut self, file: &mut Cursor) -> Option<()> {
+        let system_count = file.u32()?;
+        for _ in 0..system_count {
+            let _system_name = file.string()?;
+            let event_count = file.u32()?;
+            for _ in 0..event_count {
+                self.add_event(&String::from_utf8_lossy(file.sized_by_u64()?));
+            }
+        }
+        Some(())
+    }
+
+    fn add_event(&mut self, format: &str) {
+        // A format begins with a line for the name and one for the id.
+        let heading = |key| format.lines().take(2).find_map(|line| line.strip_prefix(key));
+        if let Some(tracepoint) = heading("name: ").and_then(Tracepoint::named)
+            && let Some(id) = heading("ID: ").and_then(|id| id.parse().ok())
+        {
+            self.events.insert(id, EventFormat { tracepoint, layout: parse_layout(format) });
+        }
+    }
+
+    pub fn page_field(&self, name: &str) -> Option<Field> {
+        self.page.get(name).copied()
+    }
+
+    pub fn event(&self, id: u16) -> Option<&EventFormat> {
+        self.events.get(&id.into())
+    }
+}
+
+/// Reads the lines that look like `field:u64 id; offset:8; size:8; signed:0;`.
+fn parse_layout(format: &str) -> Layout {
+    format.lines().filter_map(parse_field).collect()
+}
+
+fn parse_field(line: &str) -> Option<(String, Field)> {
+    let mut parts = line.split(';').map(str::trim);
+    let declaration = parts.next()?.strip_prefix("field:")?;
+    let offset = parts.next()?.strip_prefix("offset:")?.parse().ok()?;
+    let size = parts.next()?.strip_prefix("size:")?.parse().ok()?;
+    let name = declaration.rsplit([' ', '*']).next()?;
+    let points_at_text = declaration.contains("__data_loc");
+    Some((name.to_owned(), Field { offset, size, points_at_text }))
+}
+
+/// An event's fields as the kernel stores them.
+pub struct StoredFields<'a> {
+    pub format: &'a EventFormat,
+    pub data: Cursor<'a>,
+}
+
+impl Fields for StoredFields<'_> {
+    fn number(&self, name: &str) -> Option<u64> {
+        let field = self.format.layout.get(name)?;
+        if field.size > size_of::<u64>() as u64 {
+            return None;
+        }
+        self.data.at(field.offset)?.number(field.size)
+    }
+
+    fn text(&self, name: &str) -> Option<&str> {
+        if !self.format.layout.get(name)?.points_at_text {
+            return None;
+        }
+        let offset = self.number(name)? & DATA_LOC_OFFSET_MASK;
+        str::from_utf8(self.data.at(offset)?.string()?).ok()
+    }
+}

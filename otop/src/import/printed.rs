@@ -1,0 +1,96 @@
+//! An event's fields as the kernel prints them in ftrace text.
+//!
+//! It prints many of them under other names than it stores them. This file translates, so
+//! that the rest of the importer can go by the stored names alone.
+
+use super::event::{Fields, Tracepoint};
+use crate::sample::FenceId;
+
+const VALUE_ENDS: [char; 3] = [',', ' ', '\t'];
+
+pub struct PrintedFields {
+    tracepoint: Tracepoint,
+    /// Pairs of `key=value` and other words, in lower case.
+    text: String,
+}
+
+impl Fields for PrintedFields {
+    fn number(&self, name: &str) -> Option<u64> {
+        match name {
+            "fence" | "entity" => self.hexadecimal(name),
+            "fence_context" => self.own_fence().map(|fence| fence.context),
+            "fence_seqno" => self.own_fence().map(|fence| fence.seqno),
+            "ctx" => match self.fence_depended_on() {
+                Some(fence) => Some(fence.context),
+                None => self.decimal("context"),
+            },
+            "seqno" if self.tracepoint == Tracepoint::JobDependency => {
+                match self.fence_depended_on() {
+                    Some(fence) => Some(fence.seqno),
+                    None => self.decimal("seq"),
+                }
+            }
+            "old_placement" => self.decimal("from"),
+            // A buffer that is freed goes to -1.
+            "new_placement" => self.value("to")?.parse::<i64>().ok().map(|to| to as u64),
+            _ => self.decimal(name),
+        }
+    }
+
+    fn text(&self, name: &str) -> Option<&str> {
+        match name {
+            "name" => self.value("ring"),
+            _ => self.value(name),
+        }
+    }
+}
+
+impl PrintedFields {
+    pub fn new(tracepoint: Tracepoint, text: &str) -> Self {
+        Self { tracepoint, text: text.to_ascii_lowercase() }
+    }
+
+    fn decimal(&self, key: &str) -> Option<u64> {
+        self.value(key)?.parse().ok()
+    }
+
+    fn hexadecimal(&self, key: &str) -> Option<u64> {
+        u64::from_str_radix(self.value(key)?.trim_start_matches("0x"), 16).ok()
+    }
+
+    fn value(&self, key: &str) -> Option<&str> {
+        self.texts_after(key).next()?.split(VALUE_ENDS).next()
+    }
+
+    fn own_fence(&self) -> Option<FenceId> {
+        parse_fence(self.texts_after("fence").next()?)
+    }
+
+    /// The event of a dependency prints this under the same key as the job's own fence.
+    fn fence_depended_on(&self) -> Option<FenceId> {
+        parse_fence(self.texts_after("fence").nth(1)?)
+    }
+
+    /// For each `key=`, all the text that follows it.
+    fn texts_after(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.text.match_indices(key).filter_map(move |(start, _)| {
+            let is_end_of_longer_key =
+                self.text[..start].ends_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+            if is_end_of_longer_key {
+                return None;
+            }
+            let after_key = self.text[start + key.len()..].trim_start();
+            Some(after_key.strip_prefix('=')?.trim_start())
+        })
+    }
+}
+
+/// Reads the fence at the start of a text: `32:1`, or `(context:32, seqno:1)`.
+fn parse_fence(text: &str) -> Option<FenceId> {
+    let mut parts = match text.strip_prefix("(context:") {
+        Some(rest) => rest.split(')').next()?.split("seqno:"),
+        None => text.split(VALUE_ENDS).next()?.split(":"),
+    };
+    let mut next_number = || parts.next()?.trim_matches([',', ' ']).parse().ok();
+    Some(FenceId { context: next_number()?, seqno: next_number()? })
+}
