@@ -1,102 +1,33 @@
 //! Finding the blocks of a recording, or of a folder of them. Only their headers are read.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::files::{segment_path, segments};
-use super::frame::{
-    self, BLOCK_HEADER, BLOCK_MAGIC, FILE_HEADER, FILE_MAGIC, Header, LARGEST_BLOCK,
-};
+use super::content::{FileContent, FoundHeader};
+use super::folder::{segment_numbers, segment_path};
+use super::frame::{self, BLOCK_HEADER_SIZE, BlockHeader, FILE_HEADER_SIZE, LARGEST_PAYLOAD};
 use crate::sample::{LATEST_TIME_NS, Sample};
-
-/// The search for a header reads ever larger windows, up to this size.
-const LARGEST_WINDOW: usize = 1 << 20;
-
-/// The content of one file.
-pub enum Bytes {
-    File(File),
-    Memory(Cow<'static, [u8]>),
-}
 
 /// The blocks of one or more files, in the order of time. There is always at least one.
 pub struct Archive {
-    files: Vec<Bytes>,
+    files: Vec<FileContent>,
     blocks: Vec<StoredBlock>,
     damaged_bytes: u64,
 }
 
 struct StoredBlock {
+    /// An index into the archive's files.
     file: usize,
     payload_offset: u64,
-    header: Header,
+    header: BlockHeader,
     /// What is added to its times, so that it follows the blocks from before a reboot.
     shift_ns: i64,
 }
 
 fn invalid(message: impl Into<String>) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, message.into())
-}
-
-impl Bytes {
-    fn size(&self) -> io::Result<u64> {
-        match self {
-            Self::File(file) => Ok(file.metadata()?.len()),
-            Self::Memory(bytes) => Ok(bytes.len() as u64),
-        }
-    }
-
-    /// Returns fewer bytes than `length` at the end of the file.
-    pub fn read(&self, offset: u64, length: usize) -> io::Result<Cow<'_, [u8]>> {
-        match self {
-            Self::File(file) => {
-                let mut bytes = vec![0; length];
-                let mut filled = 0;
-                while filled < length {
-                    match file.read_at(&mut bytes[filled..], offset + filled as u64)? {
-                        0 => break,
-                        count => filled += count,
-                    }
-                }
-                bytes.truncate(filled);
-                Ok(bytes.into())
-            }
-            Self::Memory(bytes) => {
-                let rest = bytes.get(offset as usize..).unwrap_or_default();
-                Ok(rest[..length.min(rest.len())].into())
-            }
-        }
-    }
-
-    /// The first block counts as well, in case the file's own header is damaged.
-    pub fn is_recording(&self) -> io::Result<bool> {
-        let start = self.read(0, FILE_HEADER + BLOCK_HEADER)?;
-        let has_block = start.get(FILE_HEADER..).and_then(Header::parse).is_some();
-        Ok(start.starts_with(FILE_MAGIC) || has_block)
-    }
-
-    /// Returns the first whole header at or after an offset, and where it is.
-    fn find_header(&self, mut offset: u64) -> io::Result<Option<(u64, Header)>> {
-        let mut window = BLOCK_HEADER;
-        loop {
-            let bytes = self.read(offset, window)?;
-            for (candidate, position) in bytes.windows(BLOCK_HEADER).zip(offset..) {
-                if candidate.starts_with(BLOCK_MAGIC)
-                    && let Some(header) = Header::parse(candidate)
-                {
-                    return Ok(Some((position, header)));
-                }
-            }
-            if bytes.len() < window {
-                return Ok(None);
-            }
-            offset += (window - BLOCK_HEADER + 1) as u64;
-            window = LARGEST_WINDOW.min(window * 4);
-        }
-    }
 }
 
 impl StoredBlock {
@@ -106,24 +37,26 @@ impl StoredBlock {
         start_ns..end_ns
     }
 
-    /// The monotonic clock starts anew at a reboot, so the wall clock places each
-    /// run of the recorder after the one before.
-    fn shift_of_next(&self, next: Header) -> i64 {
+    /// The `shift_ns` of the block that follows this one. The monotonic clock starts anew at
+    /// a reboot, so the wall clock places each run of the recorder after the one before.
+    fn shift_of_next(&self, next: BlockHeader) -> i64 {
         if next.run == self.header.run {
             return self.shift_ns;
         }
         let between_ends_ns = next.unix_ns.saturating_sub(self.header.unix_ns);
         let pause_ns = between_ends_ns.saturating_sub(next.end_ns - next.start_ns);
-        (self.span().end + pause_ns.max(1)) as i64 - next.start_ns as i64
+        // The counters of two runs have nothing to do with each other, so there must be a gap.
+        let shifted_start_ns = self.span().end + pause_ns.max(1);
+        shifted_start_ns as i64 - next.start_ns as i64
     }
 }
 
 impl Archive {
     pub fn open_folder(folder: &Path) -> io::Result<Self> {
         let mut files = Vec::new();
-        for number in segments(folder)? {
+        for number in segment_numbers(folder)? {
             match File::open(segment_path(folder, number)) {
-                Ok(file) => files.push(Bytes::File(file)),
+                Ok(file) => files.push(FileContent::OnDisk(file)),
                 // The recorder may delete the oldest file at any moment.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
@@ -132,10 +65,10 @@ impl Archive {
         Self::new(files)
     }
 
-    pub fn new(files: Vec<Bytes>) -> io::Result<Self> {
+    pub fn new(files: Vec<FileContent>) -> io::Result<Self> {
         let mut archive = Self { files: Vec::new(), blocks: Vec::new(), damaged_bytes: 0 };
-        for bytes in files {
-            archive.add_file(bytes)?;
+        for file in files {
+            archive.add_file(file)?;
         }
         if archive.blocks.is_empty() {
             return Err(invalid(
@@ -145,26 +78,26 @@ impl Archive {
         Ok(archive)
     }
 
-    fn add_file(&mut self, bytes: Bytes) -> io::Result<()> {
-        let size = bytes.size()?;
-        match frame::file_version(&bytes.read(0, FILE_HEADER)?) {
+    fn add_file(&mut self, file: FileContent) -> io::Result<()> {
+        let size = file.size()?;
+        match frame::file_version(&file.read(0, FILE_HEADER_SIZE)?) {
             Some(frame::VERSION) => {}
             Some(version) => {
                 let message = format!("it is in format {version}: a newer otop can read it");
                 return Err(invalid(message));
             }
-            None => self.damaged_bytes += size.min(FILE_HEADER as u64),
+            None => self.damaged_bytes += size.min(FILE_HEADER_SIZE as u64),
         }
-        let mut expected_offset = FILE_HEADER as u64;
-        while let Some((offset, header)) = bytes.find_header(expected_offset)? {
-            if header.packed.max(header.unpacked) > LARGEST_BLOCK {
+        let mut expected_offset = FILE_HEADER_SIZE as u64;
+        while let Some(FoundHeader { offset, header }) = file.find_header(expected_offset)? {
+            if header.packed_size.max(header.unpacked_size) > LARGEST_PAYLOAD {
                 return Err(invalid(format!(
                     "a block at byte {offset} claims more than the {} MiB that one can have",
-                    LARGEST_BLOCK >> 20
+                    LARGEST_PAYLOAD >> 20
                 )));
             }
-            let payload_offset = offset + BLOCK_HEADER as u64;
-            let end_offset = payload_offset + u64::from(header.packed);
+            let payload_offset = offset + BLOCK_HEADER_SIZE as u64;
+            let end_offset = payload_offset + u64::from(header.packed_size);
             if end_offset > size {
                 break;
             }
@@ -173,21 +106,23 @@ impl Archive {
             self.add_block(payload_offset, header);
         }
         self.damaged_bytes += size.saturating_sub(expected_offset);
-        self.files.push(bytes);
+        self.files.push(file);
         Ok(())
     }
 
-    /// Adds a block of the file that is being read.
-    fn add_block(&mut self, payload_offset: u64, header: Header) {
-        let previous = self.blocks.last();
-        let shift_ns = previous.map_or(0, |previous| previous.shift_of_next(header));
-        let block = StoredBlock { file: self.files.len(), payload_offset, header, shift_ns };
+    /// Adds a block of the file that is being read. One with impossible times counts as damage.
+    fn add_block(&mut self, payload_offset: u64, header: BlockHeader) {
+        let mut block = StoredBlock { file: self.files.len(), payload_offset, header, shift_ns: 0 };
+        let mut earliest_start_ns = 0;
+        if let Some(previous) = self.blocks.last() {
+            block.shift_ns = previous.shift_of_next(header);
+            earliest_start_ns = previous.span().end;
+        }
         let span = block.span();
-        let goes_back = previous.is_some_and(|previous| span.start < previous.span().end);
-        if goes_back || span.end >= LATEST_TIME_NS {
-            self.damaged_bytes += u64::from(header.packed) + BLOCK_HEADER as u64;
-        } else {
+        if span.start >= earliest_start_ns && span.end < LATEST_TIME_NS {
             self.blocks.push(block);
+        } else {
+            self.damaged_bytes += BLOCK_HEADER_SIZE as u64 + u64::from(header.packed_size);
         }
     }
 
@@ -213,7 +148,7 @@ impl Archive {
     /// Returns `None` if the block is damaged.
     pub fn read(&self, index: usize) -> Option<Sample> {
         let block = self.blocks.get(index)?;
-        let length = block.header.packed as usize;
+        let length = block.header.packed_size as usize;
         let payload = self.files[block.file].read(block.payload_offset, length).ok()?;
         let mut sample = block.header.unpack(&payload)?;
         if block.shift_ns != 0 {

@@ -1,52 +1,65 @@
-//! The headers of a file and of a block. Numbers are little-endian.
+//! What surrounds a block's payload: the headers of the file and of the block, the checksums
+//! and the compression. Numbers are little-endian.
 
 use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
+
+use prost::bytes::{Buf, BufMut};
 
 use super::columns;
 use crate::sample::{LATEST_TIME_NS, Sample};
 
 pub const VERSION: u32 = 1;
 pub const FILE_MAGIC: &[u8; 8] = b"\x89otop\r\n\x1a";
-pub const FILE_HEADER: usize = 16;
+pub const FILE_HEADER_SIZE: usize = 16;
 pub const BLOCK_MAGIC: &[u8; 4] = b"\xb1otb";
-pub const BLOCK_HEADER: usize = 52;
-/// Packed or unpacked.
-pub const LARGEST_BLOCK: u32 = 16 << 20;
+pub const BLOCK_HEADER_SIZE: usize = 52;
+/// A payload may have this many bytes, whether it is compressed or not.
+pub const LARGEST_PAYLOAD: u32 = 16 << 20;
 
 const COMPRESSION_LEVEL: i32 = 3;
-const LONG_COLUMN: usize = 512;
-const LAST: u32 = 1;
-const HAS_MARKS: u32 = 2;
+/// A column of this many bytes is worth compressing by itself.
+const LONG_COLUMN_SIZE: usize = 512;
 
-fn checksummed(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    bytes
+// The bits of a block's flags.
+const IS_LAST: u32 = 1 << 0;
+const HAS_MARKS: u32 = 1 << 1;
+
+fn append_checksum(bytes: &mut Vec<u8>) {
+    let checksum = crc32fast::hash(bytes);
+    bytes.put_u32_le(checksum);
 }
 
-fn verified(bytes: &[u8]) -> Option<&[u8]> {
+/// Returns the bytes before the checksum, or `None` if it does not match them.
+fn strip_checksum(bytes: &[u8]) -> Option<&[u8]> {
     let (body, checksum) = bytes.split_last_chunk()?;
     (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then_some(body)
 }
 
+/// The bytes with which every recording begins.
 pub fn file_header() -> Vec<u8> {
-    checksummed([&FILE_MAGIC[..], &VERSION.to_le_bytes()].concat())
+    let mut bytes = FILE_MAGIC.to_vec();
+    bytes.put_u32_le(VERSION);
+    append_checksum(&mut bytes);
+    bytes
 }
 
-/// `None` if the header is damaged.
+/// The version of a file's format, or `None` if its header is damaged.
 pub fn file_version(header: &[u8]) -> Option<u32> {
-    let version = verified(header.get(..FILE_HEADER)?)?.strip_prefix(FILE_MAGIC)?;
-    Some(u32::from_le_bytes(version.try_into().ok()?))
+    let header = strip_checksum(header.get(..FILE_HEADER_SIZE)?)?;
+    header.strip_prefix(FILE_MAGIC)?.try_get_u32_le().ok()
 }
 
 /// What a reader can know of a block without unpacking it.
 #[derive(Clone, Copy, Debug)]
-pub struct Header {
-    pub packed: u32,
-    pub unpacked: u32,
+pub struct BlockHeader {
+    /// The size of the payload in the file.
+    pub packed_size: u32,
+    pub unpacked_size: u32,
+    /// The checksum of the payload as it is in the file.
     checksum: u32,
     flags: u32,
-    /// The same in all blocks from one run of the recorder.
+    /// This is the same in all blocks from one run of the recorder.
     pub run: u32,
     pub start_ns: u64,
     pub end_ns: u64,
@@ -54,107 +67,121 @@ pub struct Header {
     pub unix_ns: u64,
 }
 
-impl Header {
+impl BlockHeader {
+    /// Returns `None` unless the bytes begin with an intact header.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let body = verified(bytes.get(..BLOCK_HEADER)?)?.strip_prefix(BLOCK_MAGIC)?;
-        let (words, longs) = body.split_at(20);
-        let word = |index: usize| u32::from_le_bytes(words.as_chunks().0[index]);
-        let long = |index: usize| u64::from_le_bytes(longs.as_chunks().0[index]);
-        let (start_ns, end_ns, unix_ns) = (long(0), long(1), long(2));
-        let [packed, unpacked, checksum, flags, run] = std::array::from_fn(word);
-        (start_ns <= end_ns && end_ns.max(unix_ns) < LATEST_TIME_NS).then_some(Self {
-            packed,
-            unpacked,
-            checksum,
-            flags,
-            run,
-            start_ns,
-            end_ns,
-            unix_ns,
-        })
+        let body = strip_checksum(bytes.get(..BLOCK_HEADER_SIZE)?)?;
+        let mut fields = body.strip_prefix(BLOCK_MAGIC)?;
+        let header = Self {
+            packed_size: fields.get_u32_le(),
+            unpacked_size: fields.get_u32_le(),
+            checksum: fields.get_u32_le(),
+            flags: fields.get_u32_le(),
+            run: fields.get_u32_le(),
+            start_ns: fields.get_u64_le(),
+            end_ns: fields.get_u64_le(),
+            unix_ns: fields.get_u64_le(),
+        };
+        let has_valid_times = header.start_ns <= header.end_ns
+            && header.end_ns < LATEST_TIME_NS
+            && header.unix_ns < LATEST_TIME_NS;
+        has_valid_times.then_some(header)
     }
 
     fn to_bytes(self) -> Vec<u8> {
-        let words =
-            [self.packed, self.unpacked, self.checksum, self.flags, self.run].map(u32::to_le_bytes);
-        let longs = [self.start_ns, self.end_ns, self.unix_ns].map(u64::to_le_bytes);
-        checksummed([BLOCK_MAGIC, words.as_flattened(), longs.as_flattened()].concat())
+        let mut bytes = Vec::with_capacity(BLOCK_HEADER_SIZE);
+        bytes.put_slice(BLOCK_MAGIC);
+        bytes.put_u32_le(self.packed_size);
+        bytes.put_u32_le(self.unpacked_size);
+        bytes.put_u32_le(self.checksum);
+        bytes.put_u32_le(self.flags);
+        bytes.put_u32_le(self.run);
+        bytes.put_u64_le(self.start_ns);
+        bytes.put_u64_le(self.end_ns);
+        bytes.put_u64_le(self.unix_ns);
+        append_checksum(&mut bytes);
+        bytes
     }
 
-    /// The recorder closed the file after this block.
+    /// Whether the recorder closed the file after this block.
     pub fn is_last(self) -> bool {
-        self.flags & LAST != 0
+        self.flags & IS_LAST != 0
     }
 
     pub fn has_marks(self) -> bool {
         self.flags & HAS_MARKS != 0
     }
 
-    /// `None` if the payload is damaged.
+    /// Reads the payload that follows this header. Returns `None` if it is damaged.
     pub fn unpack(self, payload: &[u8]) -> Option<Sample> {
-        (crc32fast::hash(payload) == self.checksum).then_some(())?;
-        let sample =
-            columns::decode(&zstd::bulk::decompress(payload, self.unpacked as usize).ok()?)?;
-        ((sample.timeline.start_ns, sample.monotonic_ns) == (self.start_ns, self.end_ns))
-            .then_some(sample)
-    }
-}
-
-/// Each long column ends a part of the frame, and so gets a code that fits its own numbers.
-fn compress(unpacked: &[u8]) -> io::Result<Vec<u8>> {
-    let mut encoder = zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
-    encoder.set_pledged_src_size(Some(unpacked.len() as u64))?;
-    for field in columns::fields(unpacked) {
-        encoder.write_all(field)?;
-        if field.len() >= LONG_COLUMN {
-            encoder.flush()?;
+        if crc32fast::hash(payload) != self.checksum {
+            return None;
         }
+        let unpacked = zstd::bulk::decompress(payload, self.unpacked_size as usize).ok()?;
+        let sample = columns::decode(&unpacked)?;
+        // Readers seek by the headers, so a payload must agree with its header.
+        (sample.span() == (self.start_ns..self.end_ns)).then_some(sample)
     }
-    encoder.finish()
 }
 
 /// A block that is ready to be written.
 #[derive(Clone)]
 pub struct Encoded {
-    pub(super) header: Header,
+    pub(super) header: BlockHeader,
     payload: Vec<u8>,
 }
 
 impl Encoded {
+    /// Encodes and compresses a sample. `run` identifies this run of the recorder.
     pub fn new(sample: &Sample, run: u32) -> io::Result<Self> {
         let unpacked = columns::encode(sample)?;
         let payload = compress(&unpacked)?;
-        let timeline = &sample.timeline;
-        let dependencies = timeline.jobs.iter().map(|job| job.dependencies.len()).sum();
-        let rows =
-            [timeline.jobs.len(), timeline.waits.len(), timeline.vblanks.len(), dependencies];
-        if unpacked.len().max(payload.len()) > LARGEST_BLOCK as usize
-            || rows.iter().any(|&rows| rows > columns::MOST_ROWS)
-        {
+        let is_too_large = unpacked.len().max(payload.len()) > LARGEST_PAYLOAD as usize;
+        if is_too_large || columns::has_too_many_rows(&sample.timeline) {
             return Err(io::Error::other(
                 "one interval holds more than a block can: use a shorter --interval",
             ));
         }
         let since_epoch = sample.time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let header = Header {
-            packed: payload.len() as u32,
-            unpacked: unpacked.len() as u32,
+        let header = BlockHeader {
+            packed_size: payload.len() as u32,
+            unpacked_size: unpacked.len() as u32,
             checksum: crc32fast::hash(&payload),
-            flags: if timeline.marks.is_empty() { 0 } else { HAS_MARKS },
+            flags: if sample.timeline.marks.is_empty() { 0 } else { HAS_MARKS },
             run,
-            start_ns: timeline.start_ns,
+            start_ns: sample.timeline.start_ns,
             end_ns: sample.monotonic_ns,
-            unix_ns: since_epoch.map_or(0, |since| since.as_nanos() as u64),
+            unix_ns: since_epoch.unwrap_or_default().as_nanos() as u64,
         };
         Ok(Self { header, payload })
     }
 
+    /// Its header and payload. `is_last` says that the file is closed after this block.
     pub fn to_bytes(&self, is_last: bool) -> Vec<u8> {
-        let flags = self.header.flags | if is_last { LAST } else { 0 };
-        [&Header { flags, ..self.header }.to_bytes()[..], &self.payload].concat()
+        let mut header = self.header;
+        if is_last {
+            header.flags |= IS_LAST;
+        }
+        let mut bytes = header.to_bytes();
+        bytes.extend_from_slice(&self.payload);
+        bytes
     }
 
+    /// How many bytes it takes in a file.
     pub(super) fn size(&self) -> u64 {
-        (BLOCK_HEADER + self.payload.len()) as u64
+        (BLOCK_HEADER_SIZE + self.payload.len()) as u64
     }
+}
+
+fn compress(unpacked: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
+    encoder.set_pledged_src_size(Some(unpacked.len() as u64))?;
+    for field in columns::fields(unpacked) {
+        encoder.write_all(field)?;
+        // zstd picks a new code after each flush, so this column gets one that fits its numbers.
+        if field.len() >= LONG_COLUMN_SIZE {
+            encoder.flush()?;
+        }
+    }
+    encoder.finish()
 }

@@ -3,8 +3,11 @@
 
 pub(crate) mod archive;
 pub(crate) mod columns;
+pub(crate) mod content;
 pub(crate) mod files;
+mod folder;
 pub(crate) mod frame;
+pub mod fuzzing;
 mod recorder;
 
 pub use files::create;

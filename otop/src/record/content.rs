@@ -1,0 +1,86 @@
+//! Reading any part of one file, whether it is on disk or in memory.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::frame::{BLOCK_HEADER_SIZE, BLOCK_MAGIC, BlockHeader, FILE_HEADER_SIZE, FILE_MAGIC};
+
+/// The search for a header reads this many times more at each step.
+const WINDOW_GROWTH: usize = 4;
+const LARGEST_WINDOW: usize = 1 << 20;
+
+pub enum FileContent {
+    OnDisk(File),
+    InMemory(Cow<'static, [u8]>),
+}
+
+/// A block's header, and where in the file it begins.
+pub struct FoundHeader {
+    pub offset: u64,
+    pub header: BlockHeader,
+}
+
+impl FileContent {
+    pub fn size(&self) -> io::Result<u64> {
+        match self {
+            Self::OnDisk(file) => Ok(file.metadata()?.len()),
+            Self::InMemory(bytes) => Ok(bytes.len() as u64),
+        }
+    }
+
+    /// Returns fewer bytes than `length` at the end of the file.
+    pub fn read(&self, offset: u64, length: usize) -> io::Result<Cow<'_, [u8]>> {
+        match self {
+            Self::OnDisk(file) => read_from_disk(file, offset, length).map(Cow::Owned),
+            Self::InMemory(bytes) => {
+                let rest = bytes.get(offset as usize..).unwrap_or_default();
+                Ok(Cow::Borrowed(&rest[..length.min(rest.len())]))
+            }
+        }
+    }
+
+    /// Whether it begins as a recording does. An intact first block counts as well, in case
+    /// the file's own header is damaged.
+    pub fn is_recording(&self) -> io::Result<bool> {
+        let start = self.read(0, FILE_HEADER_SIZE + BLOCK_HEADER_SIZE)?;
+        let first_block = start.get(FILE_HEADER_SIZE..).and_then(BlockHeader::parse);
+        Ok(start.starts_with(FILE_MAGIC) || first_block.is_some())
+    }
+
+    /// Finds the first intact header at or after an offset.
+    pub fn find_header(&self, mut window_start: u64) -> io::Result<Option<FoundHeader>> {
+        // Unless the file is damaged, the header is right at the offset.
+        let mut window_size = BLOCK_HEADER_SIZE;
+        loop {
+            let window = self.read(window_start, window_size)?;
+            for (index, candidate) in window.windows(BLOCK_HEADER_SIZE).enumerate() {
+                if candidate.starts_with(BLOCK_MAGIC)
+                    && let Some(header) = BlockHeader::parse(candidate)
+                {
+                    return Ok(Some(FoundHeader { offset: window_start + index as u64, header }));
+                }
+            }
+            if window.len() < window_size {
+                return Ok(None);
+            }
+            // The windows overlap, so that a header across their boundary is found.
+            window_start += (window_size - BLOCK_HEADER_SIZE + 1) as u64;
+            window_size = LARGEST_WINDOW.min(window_size * WINDOW_GROWTH);
+        }
+    }
+}
+
+fn read_from_disk(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    let mut filled = 0;
+    while filled < length {
+        match file.read_at(&mut bytes[filled..], offset + filled as u64)? {
+            0 => break,
+            count => filled += count,
+        }
+    }
+    bytes.truncate(filled);
+    Ok(bytes)
+}
