@@ -1,13 +1,23 @@
-//! A seeded fuzzer for the three readers and all that reads after them. It goes
-//! behind a recording's checksums. `OTOP_FUZZ_ROUNDS` makes it run for longer.
+//! A seeded fuzzer for the three readers, and for everything that reads after them.
+//! Set `OTOP_FUZZ_ROUNDS` to make it run for longer.
+
+use std::io;
+use std::ops::Range;
 
 use super::{Reader, Recording};
+use crate::export::json::write_findings;
 use crate::export::{Format, JobWriter, PerfettoWriter, Writer};
-use crate::model::Filter;
-use crate::record::{Encoded, columns, file_header};
+use crate::model::why::Question;
+use crate::model::{Filter, Snapshot};
+use crate::record::fuzzing::{payload_of, recording_around};
+use crate::text::why::write_report;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures");
-const WORDS: [&[u8]; 8] = [
+const DEFAULT_ROUNDS: usize = 300;
+const MOST_CHANGES: usize = 4;
+const LONGEST_PIECE: usize = 200;
+/// Values at the limits of the readers' numbers and strings.
+const AWKWARD_WORDS: [&[u8]; 8] = [
     b"0",
     b"9",
     b"18446744073709551615",
@@ -18,70 +28,102 @@ const WORDS: [&[u8]; 8] = [
     "é".as_bytes(),
 ];
 
-struct Random(u64);
+/// A linear congruential generator, so that every run is the same.
+struct Random {
+    state: u64,
+}
 
 impl Random {
     fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (self.0 >> 33) as usize % limit.max(1)
+        self.state = self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (self.state >> 33) as usize % limit.max(1)
     }
 
-    /// Mostly keeps the length, on which binary formats depend.
+    /// Most changes keep the length, on which the binary formats depend.
     fn mutate(&mut self, seed: &[u8]) -> Vec<u8> {
         let mut bytes = seed.to_vec();
-        for _ in 0..=self.below(4) {
-            let (at, from, word) =
-                (self.below(bytes.len()), self.below(seed.len()), WORDS[self.below(WORDS.len())]);
-            let piece = &seed[from..seed.len().min(from + self.below(200))];
-            let (new, replaced) = match self.below(8) {
-                0 | 1 => (&[self.below(256) as u8][..], 1),
-                2 | 3 => (&[b'0' + self.below(10) as u8][..], 1),
-                4 => (word, word.len()),
-                5 => (word, self.below(4)),
-                6 => (piece, piece.len()),
-                _ => (piece, self.below(200)),
+        for _ in 0..=self.below(MOST_CHANGES) {
+            let at = self.below(bytes.len());
+            let piece_start = self.below(seed.len());
+            let word = AWKWARD_WORDS[self.below(AWKWARD_WORDS.len())];
+            let piece = &seed[up_to(piece_start, self.below(LONGEST_PIECE), seed)];
+            let mut replace = |length: usize, new: &[u8]| {
+                bytes.splice(up_to(at, length, &bytes), new.iter().copied());
             };
-            bytes.splice(at..bytes.len().min(at + replaced), new.to_vec());
+            match self.below(8) {
+                0 | 1 => replace(1, &[self.below(256) as u8]),
+                2 | 3 => replace(1, &[b'0' + self.below(10) as u8]),
+                4 => replace(word.len(), word),
+                5 => replace(self.below(4), word),
+                6 => replace(piece.len(), piece),
+                _ => replace(self.below(LONGEST_PIECE), piece),
+            }
         }
         bytes
     }
 }
 
-/// Returns whether it opened.
-fn read_everything(bytes: Vec<u8>) -> bool {
-    let Ok(recording) = Recording::from_bytes(bytes) else { return false };
-    let (mut sink, mut perfetto, filter) =
-        (std::io::sink(), PerfettoWriter::default(), Filter::default());
-    for block in (0..recording.blocks()).filter_map(|block| recording.block(block)) {
-        perfetto.survey(&block, true);
-        perfetto.write(&mut sink, &block, &filter, true).unwrap();
-        JobWriter::Csv.write(&mut sink, &block, &filter, true).unwrap();
+/// A range of `length` bytes, or of fewer at the end.
+fn up_to(start: usize, length: usize, bytes: &[u8]) -> Range<usize> {
+    start..bytes.len().min(start + length)
+}
+
+fn export_jobs(recording: &Recording) {
+    let mut sink = io::sink();
+    let mut perfetto = PerfettoWriter::default();
+    let filter = Filter::default();
+    let with_in_flight = true;
+    for block in (0..recording.blocks()).filter_map(|index| recording.block(index)) {
+        perfetto.survey(&block, with_in_flight);
+        perfetto.write(&mut sink, &block, &filter, with_in_flight).unwrap();
+        JobWriter::Csv.write(&mut sink, &block, &filter, with_in_flight).unwrap();
     }
-    let findings = recording.why(Default::default());
-    crate::text::why::write_report(&mut sink, &findings).unwrap();
-    crate::export::json::write_findings(&mut sink, &findings).unwrap();
-    let third_ns = recording.span().count() as u64 / 3;
+}
+
+fn ask_why(recording: &Recording) {
+    let findings = recording.why(Question::default());
+    write_report(&mut io::sink(), &findings).unwrap();
+    write_findings(&mut io::sink(), &findings).unwrap();
+}
+
+fn play(recording: Recording) {
+    let span = recording.span();
+    let third_ns = (span.end - span.start) / 3;
     let mut reader = Reader::new(recording);
     for interval_ns in [Some(third_ns), None] {
         let Some(snapshot) = reader.next(interval_ns) else { break };
-        let engines = snapshot.processes.iter().flat_map(|process| process.engines.values());
-        assert!(
-            engines
-                .filter_map(|engine| engine.load.busy_percent)
-                .all(|load| (0.0..=100.0).contains(&load))
-        );
-        [Format::Table, Format::Json]
-            .into_iter()
-            .for_each(|format| Writer::new(&mut sink, format).write(&snapshot).unwrap());
+        assert_loads_are_percentages(&snapshot);
+        for format in [Format::Table, Format::Json] {
+            Writer::new(&mut io::sink(), format).write(&snapshot).unwrap();
+        }
     }
-    true
 }
 
-fn fuzz(seed: &[u8], wrap: impl Fn(Vec<u8>) -> Option<Vec<u8>>) {
-    let rounds = std::env::var("OTOP_FUZZ_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
-    let mut random = Random(1);
-    let opened =
-        (0..rounds).filter(|_| wrap(random.mutate(seed)).is_some_and(read_everything)).count();
+fn assert_loads_are_percentages(snapshot: &Snapshot) {
+    let engines = snapshot.processes.iter().flat_map(|process| process.engines.values());
+    for percent in engines.filter_map(|engine| engine.load.busy_percent) {
+        assert!((0.0..=100.0).contains(&percent), "{percent}");
+    }
+}
+
+/// `to_file` makes the bytes of a file from a changed seed.
+fn fuzz(seed: &[u8], to_file: impl Fn(Vec<u8>) -> Option<Vec<u8>>) {
+    let rounds = match std::env::var("OTOP_FUZZ_ROUNDS") {
+        Ok(rounds) => rounds.parse().unwrap(),
+        Err(_) => DEFAULT_ROUNDS,
+    };
+    let mut random = Random { state: 1 };
+    let mut opened = 0;
+    for _ in 0..rounds {
+        if let Some(file) = to_file(random.mutate(seed))
+            && let Ok(recording) = Recording::from_bytes(file)
+        {
+            opened += 1;
+            export_jobs(&recording);
+            ask_why(&recording);
+            play(recording);
+        }
+    }
     assert!(opened > rounds / 50, "only {opened} got past the first check");
 }
 
@@ -92,11 +134,7 @@ fn fixture(name: &str) -> Vec<u8> {
 #[test]
 fn recordings() {
     let block = Recording::from_bytes(fixture("format-1.otop")).unwrap().block(2).unwrap();
-    let sealed = |payload: Vec<u8>| {
-        let block = Encoded::new(&columns::decode(&payload)?, 0).ok()?;
-        Some([file_header(), block.to_bytes(true)].concat())
-    };
-    fuzz(&columns::encode(&block).unwrap(), sealed);
+    fuzz(&payload_of(&block).unwrap(), |payload| recording_around(&payload));
 }
 
 #[test]

@@ -1,18 +1,7 @@
 //! Reading recordings and traces back.
 //!
 //! A [`Recording`] is an open file. A [`Reader`] plays it as snapshots, and
-//! [`Recording::why`] says who held up whom in it.
-//!
-//! ```
-//! use otop::playback::{DEMO, Reader, Recording};
-//!
-//! let mut reader = Reader::new(Recording::from_bytes(DEMO)?);
-//! let one_second_ns = Some(1_000_000_000);
-//! while let Some(snapshot) = reader.next(one_second_ns) {
-//!     println!("{:?} % busy", snapshot.devices[0].busy_percent);
-//! }
-//! # Ok::<(), std::io::Error>(())
-//! ```
+//! [`Recording::why`] says who held up whom in it. [`When`] names an instant in it.
 
 #[cfg(test)]
 mod fuzz;
@@ -28,5 +17,6 @@ pub use reader::Reader;
 pub use recording::Recording;
 pub use when::When;
 
-/// A recording of a few seconds on the test GPU.
+/// A recording of about a minute on the test GPU.
+#[doc(hidden)]
 pub static DEMO: &[u8] = include_bytes!("demo.otop");

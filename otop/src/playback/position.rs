@@ -2,42 +2,57 @@
 
 use std::time::Duration;
 
-const DAY_NS: u64 = 24 * 60 * 60 * 1_000_000_000;
+const MINUTE_SECONDS: u64 = 60;
+const HOUR_SECONDS: u64 = 60 * MINUTE_SECONDS;
+const DAY_NS: u64 = 24 * HOUR_SECONDS * 1_000_000_000;
 
+/// A place to go to in a recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Position {
+    /// The time since the recording began.
     FromStart(Duration),
     /// Seconds since midnight, UTC.
     TimeOfDay(u64),
 }
 
 impl Position {
-    /// `12:04`, `12:04:31`, `1m30s`, or seconds.
+    /// Reads a time of day such as `12:04` or `12:04:31`, a duration such as `1m30s`, or a
+    /// number of seconds.
     pub fn parse(text: &str) -> Option<Self> {
-        if !text.contains(':') {
-            let seconds = text
-                .trim()
-                .parse()
-                .ok()
-                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            return seconds
-                .or_else(|| humantime::parse_duration(text.trim()).ok())
-                .map(Self::FromStart);
-        }
-        let parts: Vec<u64> =
-            text.trim().split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
-        match parts[..] {
-            [hours @ 0..24, minutes @ 0..60] => Some(Self::TimeOfDay(hours * 3600 + minutes * 60)),
-            [hours @ 0..24, minutes @ 0..60, seconds @ 0..60] => {
-                Some(Self::TimeOfDay(hours * 3600 + minutes * 60 + seconds))
-            }
-            _ => None,
+        let text = text.trim();
+        if text.contains(':') {
+            parse_time_of_day(text).map(Self::TimeOfDay)
+        } else {
+            parse_offset(text).map(Self::FromStart)
         }
     }
 }
 
-/// The monotonic times just after and before an instant at which the clock shows a time of day.
+fn parse_offset(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.parse()
+        && let Ok(offset) = Duration::try_from_secs_f64(seconds)
+    {
+        return Some(offset);
+    }
+    humantime::parse_duration(text).ok()
+}
+
+fn parse_time_of_day(text: &str) -> Option<u64> {
+    let mut parts = text.splitn(3, ':');
+    let hours: u64 = parts.next()?.parse().ok()?;
+    let minutes: u64 = parts.next()?.parse().ok()?;
+    let seconds: u64 = parts.next().unwrap_or("0").parse().ok()?;
+    if hours >= 24 || minutes >= 60 || seconds >= 60 {
+        return None;
+    }
+    Some(hours * HOUR_SECONDS + minutes * MINUTE_SECONDS + seconds)
+}
+
+/// The monotonic times at which the wall clock shows a time of day: first the next one after
+/// an instant, and then the last one before it. The instant is given on both clocks.
 pub fn around(monotonic_ns: u64, unix_ns: u64, of_day_ns: u64) -> impl Iterator<Item = u64> {
-    let next_ns = monotonic_ns + (of_day_ns + DAY_NS - unix_ns % DAY_NS) % DAY_NS;
-    [Some(next_ns), next_ns.checked_sub(DAY_NS)].into_iter().flatten()
+    let until_next_ns = (of_day_ns + DAY_NS - unix_ns % DAY_NS) % DAY_NS;
+    let next_ns = monotonic_ns + until_next_ns;
+    let previous_ns = next_ns.checked_sub(DAY_NS);
+    std::iter::once(next_ns).chain(previous_ns)
 }

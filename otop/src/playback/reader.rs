@@ -1,141 +1,206 @@
-//! A recording as snapshots, one slice of time after another.
+//! Playing a recording as snapshots, one slice of time after another.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Recording;
+use crate::model::timeline::{Evidence, Quality, Stretch};
 use crate::model::{Model, Slice, Snapshot};
 use crate::sample::{Sample, Text};
 use crate::text::duration;
 
-/// A slice ends with a block that ends within this part of it, since the
-/// drivers' counters were read only there.
+/// The drivers' counters were read only at the ends of blocks. So the end of a slice may move
+/// by a tenth of its length to meet the end of a block.
 const SNAP_DIVISOR: u64 = 10;
 
+/// Plays a [`Recording`] as [`Snapshot`]s of any length.
+///
+/// All its times are nanoseconds on the monotonic clock, like those of [`Recording::span`].
+///
+/// ```
+/// use otop::playback::Reader;
+///
+/// # let recording = otop::playback::Recording::from_bytes(otop::playback::DEMO)?;
+/// const SECOND_NS: u64 = 1_000_000_000;
+/// let start_ns = recording.span().start;
+/// let mut reader = Reader::new(recording);
+/// reader.seek(start_ns + 60 * SECOND_NS);
+/// while let Some(snapshot) = reader.next(Some(SECOND_NS)) {
+///     println!("{:?} % busy", snapshot.devices[0].busy_percent);
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
 pub struct Reader {
+    /// The recording that it plays.
     pub recording: Recording,
     position_ns: u64,
     model: Model,
-    latest: Option<(usize, Option<Arc<Sample>>)>,
-    /// What the next snapshot must be told.
-    notes: Vec<Text>,
+    /// Slices are often shorter than a block, and would each unpack it again.
+    cached: Option<CachedBlock>,
+    /// The notes about missing time that the next snapshot will carry.
+    pending_notes: Vec<Text>,
+}
+
+struct CachedBlock {
+    index: usize,
+    /// `None` if the block is damaged.
+    sample: Option<Arc<Sample>>,
 }
 
 impl Reader {
+    /// Makes a reader that stands at the start of the recording.
     pub fn new(recording: Recording) -> Self {
         let start_ns = recording.span().start;
         let mut reader = Self {
             recording,
             position_ns: 0,
             model: Model::default(),
-            latest: None,
-            notes: Vec::new(),
+            cached: None,
+            pending_notes: Vec::new(),
         };
         reader.seek(start_ns);
         reader
     }
 
+    /// The time at which the next snapshot begins.
     pub fn position_ns(&self) -> u64 {
         self.position_ns
     }
 
-    /// Goes to a time, or past the gap that it lies in.
+    /// Goes to a time, or past the gap in which it lies. A time outside the recording
+    /// stands for its start or its end.
     pub fn seek(&mut self, time_ns: u64) {
-        let spans = &self.recording.spans;
         let time_ns = time_ns.min(self.recording.span().end);
-        let block = spans.partition_point(|span| span.end < time_ns);
-        self.position_ns = time_ns.max(spans[block].start);
+        let index = self.recording.first_block_reaching(time_ns);
+        self.position_ns = time_ns.max(self.recording.spans[index].start);
         self.model = Model::default();
-        let baseline = self.slice(block..block + 1, self.position_ns);
+        let baseline = self.read_slice(index..index + 1, self.position_ns);
         self.model.update(baseline);
     }
 
-    /// The boundary between two blocks that is closest to a time, if one is close.
+    /// Moves a time to the nearest end of a block, if that is within a tenth of `interval_ns`.
+    /// Figures from the drivers' counters are known only for snapshots between such times.
     pub fn snap(&self, time_ns: u64, interval_ns: u64) -> u64 {
-        let spans = &self.recording.spans;
-        let after = spans.partition_point(|span| span.end < time_ns);
-        let ends = spans[after.saturating_sub(1)..].iter().take(2).map(|span| span.end);
-        let nearest = ends
-            .min_by_key(|end_ns| end_ns.abs_diff(time_ns))
-            .filter(|_| !self.recording.is_imported());
-        nearest
-            .filter(|end_ns| end_ns.abs_diff(time_ns) <= interval_ns / SNAP_DIVISOR)
-            .unwrap_or(time_ns)
+        // A trace has no counters, and its blocks end at arbitrary times.
+        if self.recording.is_imported() {
+            return time_ns;
+        }
+        let block_before = self.recording.first_block_reaching(time_ns).saturating_sub(1);
+        let nearby_ends = self.recording.spans[block_before..].iter().take(2).map(|span| span.end);
+        match nearby_ends.min_by_key(|end_ns| end_ns.abs_diff(time_ns)) {
+            Some(end_ns) if end_ns.abs_diff(time_ns) <= interval_ns / SNAP_DIVISOR => end_ns,
+            _ => time_ns,
+        }
     }
 
-    /// The next slice, which stops short at a gap. Without an interval, all the rest as one.
+    /// Returns the next snapshot, or `None` at the end of the recording.
+    ///
+    /// It is about `interval_ns` long, but stops short at a gap. Without an interval, it
+    /// covers all the rest. Its notes tell of any time that is missing.
     pub fn next(&mut self, interval_ns: Option<u64>) -> Option<Snapshot> {
-        let spans = &self.recording.spans;
-        let first = spans.partition_point(|span| span.end <= self.position_ns);
-        let resumes_ns = spans.get(first)?.start;
-        if resumes_ns > self.position_ns {
-            self.note("a gap in the recording", self.position_ns..resumes_ns);
-            self.seek(resumes_ns);
-            return self.next_after_gap(interval_ns);
-        }
-        let end_ns = self.recording.span().end;
-        let wanted_ns = interval_ns
-            .map_or(end_ns, |ns| self.snap(self.position_ns.saturating_add(ns.max(1)), ns));
-        let spans = &self.recording.spans;
-        let is_last = |&block: &usize| {
-            spans[block].end >= wanted_ns
-                || (interval_ns.is_some() && self.recording.breaks_after(block))
+        self.skip_gap();
+        let first = self.next_block()?;
+        let mut sample = match interval_ns {
+            Some(interval_ns) => self.read_interval(first, interval_ns),
+            None => self.read_rest(first),
         };
-        let last = (first..spans.len()).find(is_last).unwrap_or(spans.len() - 1);
-        let mut sample = self.slice(first..last + 1, wanted_ns.min(spans[last].end));
         self.position_ns = sample.monotonic_ns;
-        sample.notes.extend(self.recording.notes.iter().cloned().chain(self.notes.drain(..)));
+        sample.notes.extend_from_slice(&self.recording.notes);
+        sample.notes.append(&mut self.pending_notes);
         Some(self.model.update(sample))
     }
 
-    /// Several gaps may have nothing but empty blocks between them.
-    fn next_after_gap(&mut self, interval_ns: Option<u64>) -> Option<Snapshot> {
-        let spans = &self.recording.spans;
-        let first = spans.partition_point(|span| span.end <= self.position_ns);
-        let resumes_ns = spans[first..].iter().find(|span| span.end > span.start)?.start;
+    /// The time of the first mark at or after a time. `otop mark` sets marks while recording.
+    pub fn next_mark(&self, time_ns: u64) -> Option<u64> {
+        for index in self.recording.first_block_reaching(time_ns)..self.recording.blocks() {
+            if !self.recording.has_marks(index) {
+                continue;
+            }
+            let Some(block) = self.recording.block(index) else { continue };
+            let times = block.timeline.marks.iter().map(|mark| mark.monotonic_ns);
+            if let Some(mark_ns) = times.filter(|&ns| ns >= time_ns).min() {
+                return Some(mark_ns);
+            }
+        }
+        None
+    }
+
+    /// The first block that ends after the position.
+    fn next_block(&self) -> Option<usize> {
+        let index = self.recording.spans.partition_point(|span| span.end <= self.position_ns);
+        (index < self.recording.blocks()).then_some(index)
+    }
+
+    /// If a gap begins at the position, notes it and goes to where the recording resumes.
+    fn skip_gap(&mut self) {
+        let Some(next) = self.next_block() else { return };
+        let gap = self.position_ns..self.recording.spans[next].start;
+        if gap.is_empty() {
+            return;
+        }
+        self.note_if_missing(&Stretch { span: gap.clone(), quality: Quality::Gap });
+        self.seek(gap.end);
+
+        // More gaps may follow, with nothing but empty blocks between them.
+        let rest = &self.recording.spans[next..];
+        let resumes_ns = match rest.iter().find(|span| !span.is_empty()) {
+            Some(span) => span.start,
+            None => self.recording.span().end,
+        };
         if resumes_ns > self.position_ns {
             self.seek(resumes_ns);
         }
-        self.next(interval_ns)
     }
 
-    fn slice(&mut self, blocks: Range<usize>, end_ns: u64) -> Sample {
+    fn read_interval(&mut self, first: usize, interval_ns: u64) -> Sample {
+        let wanted_ns = self.position_ns.saturating_add(interval_ns.max(1));
+        let wanted_ns = self.snap(wanted_ns, interval_ns);
+        let spans = &self.recording.spans;
+        let mut last = first;
+        while spans[last].end < wanted_ns && !self.recording.breaks_after(last) {
+            last += 1;
+        }
+        self.read_slice(first..last + 1, wanted_ns.min(spans[last].end))
+    }
+
+    fn read_rest(&mut self, first: usize) -> Sample {
+        let end_ns = self.recording.span().end;
+        let last = self.recording.first_block_reaching(end_ns);
+        self.read_slice(first..last + 1, end_ns)
+    }
+
+    /// Merges what some blocks have between the position and `end_ns` into one sample.
+    fn read_slice(&mut self, blocks: Range<usize>, end_ns: u64) -> Sample {
         let mut slice = Slice::new(self.position_ns..end_ns);
-        let mut covered_ns = self.position_ns;
+        let mut evidence = Evidence::starting_at(self.position_ns);
         for index in blocks {
-            let span = self.recording.spans[index].clone();
-            if span.start > covered_ns {
-                self.note("a gap in the recording", covered_ns..span.start);
+            let block = self.cached_block(index);
+            self.recording.add_evidence(&mut evidence, index, block.as_deref());
+            if let Some(block) = block {
+                slice.add(&block);
             }
-            covered_ns = span.end;
-            self.latest.take_if(|(latest, _)| *latest != index);
-            match &self.latest.get_or_insert_with(|| (index, self.recording.block(index))).1 {
-                Some(block) => slice.add(block),
-                None => self.note("a damaged block", span),
-            }
+        }
+        for stretch in evidence.stretches() {
+            self.note_if_missing(stretch);
         }
         slice.finish()
     }
 
-    fn note(&mut self, cause: &str, span: Range<u64>) {
-        let (length, at) =
-            (duration(span.end - span.start), duration(span.start - self.recording.span().start));
-        self.notes.push(format!("{length} are missing after {at}: {cause}").into());
+    fn cached_block(&mut self, index: usize) -> Option<Arc<Sample>> {
+        // A block can be large, so the old one is freed before the new one is unpacked.
+        self.cached.take_if(|cached| cached.index != index);
+        let read = || CachedBlock { index, sample: self.recording.block(index) };
+        self.cached.get_or_insert_with(read).sample.clone()
     }
 
-    /// The first mark at or after a time.
-    pub fn next_mark(&self, time_ns: u64) -> Option<u64> {
-        let first = self.recording.spans.partition_point(|span| span.end < time_ns);
-        let marked =
-            (first..self.recording.blocks()).filter(|&block| self.recording.has_marks(block));
-        marked.filter_map(|block| self.recording.block(block)).find_map(|block| {
-            block
-                .timeline
-                .marks
-                .iter()
-                .map(|mark| mark.monotonic_ns)
-                .filter(|&ns| ns >= time_ns)
-                .min()
-        })
+    fn note_if_missing(&mut self, stretch: &Stretch) {
+        let cause = match stretch.quality {
+            Quality::Gap => "a gap in the recording",
+            Quality::Damaged => "a damaged block",
+            Quality::Complete | Quality::Lossy | Quality::Untraced => return,
+        };
+        let length = duration(stretch.span.end - stretch.span.start);
+        let offset = duration(stretch.span.start - self.recording.span().start);
+        self.pending_notes.push(format!("{length} are missing after {offset}: {cause}").into());
     }
 }

@@ -1,4 +1,4 @@
-//! A recording, a folder of them or a trace, told apart by content.
+//! Opening a recording, a folder of them or a trace, and asking it about all of its time.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -7,18 +7,46 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::import;
+use crate::import::{self, ImportedTrace};
+use crate::model::timeline::{Evidence, Quality};
 use crate::model::why::{Analysis, Findings, Question};
-use crate::record::archive::{Archive, Bytes};
+use crate::record::archive::Archive;
+use crate::record::content::FileContent;
 use crate::sample::{Sample, Text};
 
 /// Where one file of a folder ends and the next begins, this many blocks may be empty.
 const MOST_EMPTY_BLOCKS: usize = 2;
 
-/// An open recording or trace. It consists of blocks, each of which is one sample.
+/// An open recording or trace.
+///
+/// It consists of blocks, each of which is one [`Sample`]. Ask it [`why`](Self::why) jobs
+/// waited, or play it with a [`Reader`](super::Reader).
+///
+/// ```
+/// use otop::playback::{Reader, Recording};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("demo.otop");
+/// # std::fs::write(&path, otop::playback::DEMO)?;
+/// let recording = Recording::open(&path)?;
+/// let span = recording.span();
+/// println!("it is {} ns long", span.end - span.start);
+/// if !recording.evidence().covers(&span) {
+///     println!("some jobs may be missing");
+/// }
+///
+/// if let Some(totals) = Reader::new(recording).next(None) {
+///     for process in &totals.processes {
+///         println!("{}: {:?} % busy", process.pid, process.busy_percent);
+///     }
+/// #   assert!(!totals.processes.is_empty());
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Default)]
 pub struct Recording {
-    /// What the user should be told about the whole, a line each.
+    /// What the user should be told about it as a whole, for example that it was cut short.
+    /// Each note is one line.
     pub notes: Vec<Text>,
     content: Content,
     /// The time that each block covers. They are in order and never overlap.
@@ -26,13 +54,15 @@ pub struct Recording {
 }
 
 enum Content {
+    /// otop's own format, whose blocks are unpacked when they are needed.
     Stored(Archive),
-    Imported(Vec<Arc<Sample>>),
+    /// A trace, which has been converted as a whole.
+    Imported { samples: Vec<Arc<Sample>>, has_losses: bool },
 }
 
 impl Default for Content {
     fn default() -> Self {
-        Self::Imported(Vec::new())
+        Self::Imported { samples: Vec::new(), has_losses: false }
     }
 }
 
@@ -41,20 +71,26 @@ fn invalid(message: String) -> io::Error {
 }
 
 impl Recording {
-    /// Opens a recording, a folder of them, a trace-cmd file or ftrace text.
-    /// A trace is read into memory at once, and a recording block by block when needed.
+    /// Opens a recording, a folder of them, a trace-cmd file or ftrace text. The content
+    /// decides which it is, and not the name. A trace is read into memory at once, and a
+    /// recording block by block when needed.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the file cannot be read, or has nothing that otop can use. A file that is
+    /// only partly damaged opens, and [`evidence`](Self::evidence) says what is missing.
     pub fn open(path: &Path) -> io::Result<Self> {
         if path.is_dir() {
-            return Archive::open_folder(path).map(Self::stored);
+            return Archive::open_folder(path).map(Self::from_archive);
         }
         let file = File::open(path)?;
-        // A pipe has no size, and can be read only once.
+        // A pipe has no size and can be read only once, so it always goes into memory.
         if let Ok(metadata) = file.metadata()
             && metadata.is_file()
         {
-            let bytes = Bytes::File(file.try_clone()?);
-            if bytes.is_recording()? {
-                return Archive::new(vec![bytes]).map(Self::stored);
+            let content = FileContent::OnDisk(file.try_clone()?);
+            if content.is_recording()? {
+                return Archive::new(vec![content]).map(Self::from_archive);
             }
             import::check_size(metadata.len()).map_err(invalid)?;
         }
@@ -65,18 +101,20 @@ impl Recording {
     }
 
     /// Opens a recording or a trace that is in memory.
+    ///
+    /// # Errors
+    ///
+    /// It fails if the bytes have nothing that otop can use.
     pub fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> io::Result<Self> {
-        let bytes = Bytes::Memory(bytes.into());
-        if bytes.is_recording()? {
-            return Archive::new(vec![bytes]).map(Self::stored);
+        let content = FileContent::InMemory(bytes.into());
+        if content.is_recording()? {
+            return Archive::new(vec![content]).map(Self::from_archive);
         }
-        let (samples, notes) = import::read(&bytes.read(0, usize::MAX)?).map_err(invalid)?;
-        let spans = samples.iter().map(Sample::span).collect();
-        let content = Content::Imported(samples.into_iter().map(Arc::new).collect());
-        Ok(Self { notes, content, spans })
+        let all_bytes = content.read(0, usize::MAX)?;
+        import::convert(&all_bytes).map(Self::from_trace).map_err(invalid)
     }
 
-    fn stored(archive: Archive) -> Self {
+    fn from_archive(archive: Archive) -> Self {
         let mut notes = Vec::new();
         if !archive.is_closed() {
             notes.push(Text::from(
@@ -92,7 +130,14 @@ impl Recording {
         Self { notes, spans: archive.spans(), content: Content::Stored(archive) }
     }
 
-    /// From its start to its end, in nanoseconds on the monotonic clock. Gaps are included.
+    fn from_trace(trace: ImportedTrace) -> Self {
+        let ImportedTrace { samples, notes, has_losses } = trace;
+        let spans = samples.iter().map(Sample::span).collect();
+        let samples = samples.into_iter().map(Arc::new).collect();
+        Self { notes, spans, content: Content::Imported { samples, has_losses } }
+    }
+
+    /// The time from its start to its end, in nanoseconds on the monotonic clock. Gaps are included.
     pub fn span(&self) -> Range<u64> {
         match (self.spans.first(), self.spans.last()) {
             (Some(first), Some(last)) => first.start..last.end,
@@ -100,13 +145,26 @@ impl Recording {
         }
     }
 
+    /// Says which parts of its [`span`](Self::span) are fully known, and which have losses,
+    /// damage or gaps. It reads every block to find out.
+    ///
+    /// A block whose header is damaged cannot be placed in time, and so shows as a gap.
+    pub fn evidence(&self) -> Evidence {
+        let mut evidence = Evidence::default();
+        for index in 0..self.blocks() {
+            self.add_evidence(&mut evidence, index, self.block(index).as_deref());
+        }
+        self.add_losses_of_trace(&mut evidence);
+        evidence
+    }
+
     /// Says who held up whom. It reads only the blocks that the question needs.
     ///
     /// ```
     /// use otop::model::why::Question;
-    /// use otop::playback::{DEMO, Recording};
     ///
-    /// let findings = Recording::from_bytes(DEMO)?.why(Question::default());
+    /// # let recording = otop::playback::Recording::from_bytes(otop::playback::DEMO)?;
+    /// let findings = recording.why(Question::default());
     /// for stall in &findings.stalls {
     ///     println!("{:?} waited {} ns on {}", stall.victim.name, stall.wait_ns, stall.engine);
     /// }
@@ -138,9 +196,8 @@ impl Recording {
     /// The indexes of the blocks that touch a span.
     #[doc(hidden)]
     pub fn blocks_in(&self, span: &Range<u64>) -> Range<usize> {
-        let first = self.spans.partition_point(|block| block.end < span.start);
         let end = self.spans.partition_point(|block| block.start < span.end);
-        first..end
+        self.first_block_reaching(span.start)..end
     }
 
     /// Returns `None` if the block is damaged.
@@ -148,7 +205,7 @@ impl Recording {
     pub fn block(&self, index: usize) -> Option<Arc<Sample>> {
         match &self.content {
             Content::Stored(archive) => archive.read(index).map(Arc::new),
-            Content::Imported(samples) => samples.get(index).cloned(),
+            Content::Imported { samples, .. } => samples.get(index).cloned(),
         }
     }
 
@@ -156,18 +213,46 @@ impl Recording {
     #[doc(hidden)]
     pub fn breaks_after(&self, index: usize) -> bool {
         let end_ns = self.spans[index].end;
-        let following = self.spans[index + 1..].iter().take(MOST_EMPTY_BLOCKS + 1);
-        following.take_while(|next| next.start == end_ns).all(Range::is_empty)
+        let mut following = self.spans[index + 1..].iter().take(MOST_EMPTY_BLOCKS + 1);
+        let continues = following.any(|next| next.start == end_ns && !next.is_empty());
+        !continues
+    }
+
+    /// The index of the first block that ends at or after a time.
+    pub(super) fn first_block_reaching(&self, time_ns: u64) -> usize {
+        self.spans.partition_point(|block| block.end < time_ns)
+    }
+
+    /// Adds the result of reading one block. `block` is `None` if it is damaged.
+    pub(super) fn add_evidence(
+        &self,
+        evidence: &mut Evidence,
+        index: usize,
+        block: Option<&Sample>,
+    ) {
+        let span = self.spans[index].clone();
+        match block {
+            Some(sample) => evidence.add_sample(sample, span),
+            None => evidence.add(span, Quality::Damaged),
+        }
+    }
+
+    /// A trace's losses are counted for the whole of it, so none of its time can be trusted.
+    fn add_losses_of_trace(&self, evidence: &mut Evidence) {
+        if let Content::Imported { has_losses: true, .. } = self.content {
+            evidence.doubt_everything();
+        }
     }
 
     pub(super) fn is_imported(&self) -> bool {
-        matches!(self.content, Content::Imported(_))
+        matches!(self.content, Content::Imported { .. })
     }
 
+    /// Whether a block has marks. This does not unpack it.
     pub(super) fn has_marks(&self, index: usize) -> bool {
         match &self.content {
             Content::Stored(archive) => archive.has_marks(index),
-            Content::Imported(_) => false,
+            Content::Imported { .. } => false,
         }
     }
 }

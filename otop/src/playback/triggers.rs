@@ -1,38 +1,151 @@
-//! What makes a flight recorder write.
+//! What makes a flight recorder write what it holds.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::sample::{Job, Sample};
+use crate::model::Filter;
+use crate::model::timeline::{Period, ResolvedJob, ResolvedTimeline};
+use crate::sample::Sample;
 use crate::text::{self, figures};
 
+/// The limits beyond which a job is worth saving. Trouble on a device and a mark always are.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Triggers {
+    /// How long a job may wait. This never fires on a ring whose waits cannot be known.
     pub wait: Option<Duration>,
+    /// How long a job may be the first on its ring.
     pub run: Option<Duration>,
 }
 
 impl Triggers {
-    /// Why a sample is worth keeping, if it is. A job counts in the interval in
-    /// which it passes its limit, so a hung one does not write for ever.
+    /// Says why a sample is worth saving, if it is.
     pub fn reason(&self, sample: &Sample) -> Option<String> {
-        let timeline = &sample.timeline;
-        let passes = |from: Option<u64>, to: Option<u64>, limit: Option<Duration>| {
-            let due_ns = from?.saturating_add(limit?.as_nanos() as u64);
-            (timeline.start_ns..to.unwrap_or(sample.monotonic_ns))
-                .contains(&due_ns)
-                .then_some(due_ns - from?)
+        self.reason_in(&ResolvedTimeline::new(Arc::new(sample.clone()), &Filter::default()))
+    }
+
+    /// Says why a timeline's sample is worth saving, if it is.
+    pub(crate) fn reason_in(&self, timeline: &ResolvedTimeline) -> Option<String> {
+        let sample = timeline.sample();
+        if let Some(event) = sample.events.first() {
+            return Some(figures::event(event));
+        }
+        if !sample.timeline.marks.is_empty() {
+            return Some("a mark".into());
+        }
+        let interval = timeline.span();
+        timeline.jobs().find_map(|job| self.reason_of_job(job, &interval))
+    }
+
+    fn reason_of_job(&self, job: ResolvedJob, interval: &Range<u64>) -> Option<String> {
+        if let Some(limit) = self.wait
+            && job.wait().is_some_and(|wait| passes_limit(wait, limit, interval))
+        {
+            return Some(describe(job, "waited", limit));
+        }
+        if let Some(limit) = self.run
+            && job.turn().is_some_and(|turn| passes_limit(turn, limit, interval))
+        {
+            return Some(describe(job, "ran", limit));
+        }
+        None
+    }
+}
+
+/// Whether a period grows longer than the limit during the interval. That happens in only one
+/// interval, so a job that hangs does not keep the recorder writing for ever.
+fn passes_limit(period: Period, limit: Duration, interval: &Range<u64>) -> bool {
+    let period = period.until(interval.end);
+    let passed_ns = period.start.saturating_add(limit.as_nanos() as u64);
+    (interval.start..period.end).contains(&passed_ns)
+}
+
+fn describe(job: ResolvedJob, verb: &str, limit: Duration) -> String {
+    let limit = text::duration(limit.as_nanos() as u64);
+    let ring = text::printable(&job.ring.key.name);
+    format!("a job {verb} for over {limit} on {ring}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sample::{DeviceReading, Job, Mark, Owner, Ring, Submitter, Timeline};
+
+    const MS: u64 = 1_000_000;
+    const ON_WAIT: Triggers = Triggers { wait: Some(Duration::from_millis(50)), run: None };
+    const ON_RUN: Triggers = Triggers { wait: None, run: Some(Duration::from_millis(50)) };
+
+    /// The interval from 1 s to 2 s, with one job.
+    fn sample(driver: &str, ring: &str, job: Job) -> Sample {
+        let device =
+            DeviceReading { id: "card".into(), driver: Some(driver.into()), ..Default::default() };
+        let timeline = Timeline {
+            start_ns: 1_000 * MS,
+            rings: vec![Ring { device: "card".into(), name: ring.into(), id: 1 }],
+            owners: vec![Owner { submitter: Submitter::Kernel, tid: None, thread: None }],
+            jobs: vec![job],
+            ..Timeline::default()
         };
-        let slow = |job: &Job| {
-            let waited = passes(job.queued_ns, job.started_ns.or(job.done_ns), self.wait)
-                .map(|ns| ("waited", ns));
-            let (verb, ns) = waited
-                .or_else(|| passes(job.started_ns, job.done_ns, self.run).map(|ns| ("ran", ns)))?;
-            let ring = text::printable(&timeline.rings[job.ring as usize].name);
-            Some(format!("a job {verb} for over {} on {ring}", text::duration(ns)))
+        Sample { monotonic_ns: 2_000 * MS, devices: vec![device], timeline, ..Sample::default() }
+    }
+
+    /// A job that is handed to its ring as soon as it is queued.
+    fn job(queued_ms: u64, started_ms: u64, done_ms: u64) -> Job {
+        Job {
+            queued_ns: Some(queued_ms * MS),
+            run_ns: Some(queued_ms * MS),
+            started_ns: Some(started_ms * MS),
+            done_ns: Some(done_ms * MS),
+            ..Job::default()
+        }
+    }
+
+    #[test]
+    fn each_limit_goes_by_its_own_part_of_a_job() {
+        let waiting = sample("amdgpu", "gfx", job(1_100, 1_200, 1_210));
+        assert_eq!(ON_WAIT.reason(&waiting).unwrap(), "a job waited for over 50.0 ms on gfx");
+        assert_eq!(ON_RUN.reason(&waiting), None);
+
+        let running = sample("amdgpu", "gfx", job(1_100, 1_110, 1_210));
+        assert_eq!(ON_WAIT.reason(&running), None);
+        assert_eq!(ON_RUN.reason(&running).unwrap(), "a job ran for over 50.0 ms on gfx");
+    }
+
+    #[test]
+    fn the_execution_of_an_i915_job_is_no_wait() {
+        // i915 has no event for a job's start.
+        let ended = Job { started_ns: None, ..job(1_100, 0, 1_900) };
+        let in_flight = Job { done_ns: None, ..ended.clone() };
+        for job in [ended, in_flight] {
+            assert_eq!(ON_WAIT.reason(&sample("i915", "rcs0", job.clone())), None);
+            assert!(ON_WAIT.reason(&sample("amdgpu", "gfx", job)).is_some());
+        }
+    }
+
+    #[test]
+    fn where_firmware_schedules_a_wait_ends_at_the_hand_over() {
+        let handed_over_at_once = job(1_100, 1_200, 1_210);
+        let held_back = Job { run_ns: Some(1_200 * MS), ..handed_over_at_once.clone() };
+        assert_eq!(ON_WAIT.reason(&sample("xe", "rcs0", handed_over_at_once)), None);
+        assert!(ON_WAIT.reason(&sample("xe", "rcs0", held_back)).is_some());
+    }
+
+    #[test]
+    fn a_hung_job_counts_only_in_the_interval_in_which_it_passes_the_limit() {
+        let fires = |started_ms| {
+            let hung = Job { done_ns: None, ..job(0, started_ms, 0) };
+            ON_RUN.reason(&sample("amdgpu", "gfx", hung)).is_some()
         };
-        let event = sample.events.first().map(figures::event);
-        event
-            .or_else(|| timeline.marks.first().map(|_| "a mark".into()))
-            .or_else(|| timeline.jobs.iter().find_map(slow))
+        assert!(!fires(900));
+        assert!(fires(960));
+        assert!(!fires(1_960));
+    }
+
+    #[test]
+    fn a_mark_needs_no_limit() {
+        let mut sample = sample("amdgpu", "gfx", job(1_100, 1_200, 1_210));
+        assert_eq!(Triggers::default().reason(&sample), None);
+        sample.timeline.marks.push(Mark { monotonic_ns: 1_500 * MS, text: "here".into() });
+        assert_eq!(Triggers::default().reason(&sample).unwrap(), "a mark");
     }
 }

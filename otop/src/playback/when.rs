@@ -1,25 +1,41 @@
-//! An instant in a recording, as `why --at` takes it.
+//! Naming an instant in a recording, as `why --at` does, and finding it there.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Recording;
 use super::position::{Position, around};
 use crate::model::why::Moment;
-use crate::text::duration;
+use crate::sample::Sample;
+use crate::text;
 
-/// An instant, as `--at` takes it.
+/// An instant, as people name it. [`Recording::locate`] finds it in a recording.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use otop::playback::When;
+///
+/// assert_eq!(When::parse("1m30s"), Some(When::Offset(Duration::from_secs(90))));
+/// assert_eq!(When::parse("01:00"), Some(When::OfDay(Duration::from_secs(3600))));
+/// assert_eq!(When::parse("mark"), Some(When::LastMark));
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum When {
-    /// From the start, or on a trace's own clock.
+    /// The time since the start. In a trace, it may also be a time on the trace's own clock.
     Offset(Duration),
-    /// Since midnight, UTC.
+    /// The time since midnight, UTC.
     OfDay(Duration),
+    /// A date and time.
     Date(SystemTime),
+    /// The last mark that was set with `otop mark`.
     LastMark,
 }
 
 impl When {
+    /// Reads `90`, `1m30s`, `12:04`, `12:04:31.5`, `2026-01-31 12:04` or `mark`.
+    /// Times are in UTC. Returns `None` for anything else.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim().to_ascii_uppercase();
         let text = text.trim_end_matches("UTC").trim_end_matches('Z').trim_end();
@@ -27,69 +43,123 @@ impl When {
             return Some(Self::LastMark);
         }
         if text.contains('-') {
-            let with_seconds = || humantime::parse_rfc3339_weak(&format!("{text}:00"));
-            return humantime::parse_rfc3339_weak(text)
-                .or_else(|_| with_seconds())
-                .ok()
-                .map(Self::Date);
+            return parse_date(text).map(Self::Date);
         }
-        let (whole, fraction) =
-            text.rsplit_once('.').filter(|_| text.matches(':').count() == 2).unwrap_or((text, "0"));
-        let fraction = Duration::try_from_secs_f64(
-            format!("0.{fraction}").parse().ok().filter(|&part| part < 1.0)?,
-        )
-        .ok()?;
-        Some(match Position::parse(&whole.to_ascii_lowercase())? {
-            Position::FromStart(offset) => Self::Offset(offset),
-            Position::TimeOfDay(seconds) => Self::OfDay(Duration::from_secs(seconds) + fraction),
-        })
+        // A `Position` has no fractions of a second in a time of day.
+        let has_seconds = text.matches(':').count() == 2;
+        let (whole, fraction) = match text.rsplit_once('.') {
+            Some((whole, digits)) if has_seconds => (whole, parse_fraction(digits)?),
+            _ => (text, Duration::ZERO),
+        };
+        match Position::parse(&whole.to_ascii_lowercase())? {
+            Position::FromStart(offset) => Some(Self::Offset(offset)),
+            Position::TimeOfDay(seconds) => {
+                Some(Self::OfDay(Duration::from_secs(seconds) + fraction))
+            }
+        }
     }
+}
+
+/// The seconds may be left out.
+fn parse_date(text: &str) -> Option<SystemTime> {
+    let parse = |text: &str| humantime::parse_rfc3339_weak(text).ok();
+    parse(text).or_else(|| parse(&format!("{text}:00")))
+}
+
+/// Reads the digits after a decimal point as a part of a second.
+fn parse_fraction(digits: &str) -> Option<Duration> {
+    let seconds: f64 = format!("0.{digits}").parse().ok()?;
+    if seconds >= 1.0 {
+        return None;
+    }
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
+fn unix_ns(time: SystemTime) -> Option<u64> {
+    time.duration_since(UNIX_EPOCH).ok().map(nanoseconds)
+}
+
 impl Recording {
-    /// The monotonic time of an instant. A time of day is the last such one.
+    /// Finds an instant, and returns it in nanoseconds on the monotonic clock. If the
+    /// recording has a time of day more than once, this is the last one.
+    ///
+    /// # Errors
+    ///
+    /// If the instant is not in the recording, the error is a sentence for the user.
     pub fn locate(&self, when: &When) -> Result<u64, String> {
-        let span = self.span();
-        let is_inside = |ns: &u64| (span.start..=span.end).contains(ns);
-        let last = (0..self.blocks()).rev().find_map(|index| self.block(index));
-        let clock = || {
-            let last = last.as_ref()?;
-            Some((last.monotonic_ns, nanoseconds(last.time?.duration_since(UNIX_EPOCH).ok()?)))
-        };
         let found = match when {
-            When::Offset(offset) => {
-                [span.start.saturating_add(nanoseconds(*offset)), nanoseconds(*offset)]
-                    .into_iter()
-                    .take(1 + usize::from(self.is_imported()))
-                    .find(is_inside)
-            }
-            When::OfDay(time) => clock()
-                .and_then(|(ns, unix_ns)| around(ns, unix_ns, nanoseconds(*time)).find(is_inside)),
-            When::Date(time) => clock().and_then(|(ns, unix_ns)| {
-                ns.saturating_add(nanoseconds(time.duration_since(UNIX_EPOCH).ok()?))
-                    .checked_sub(unix_ns)
-                    .filter(is_inside)
-            }),
+            When::Offset(offset) => self.find_offset(*offset),
+            When::OfDay(time) => self.find_time_of_day(*time),
+            When::Date(date) => self.find_date(*date),
             When::LastMark => {
-                let mut marked = (0..self.blocks()).rev().filter(|&index| self.has_marks(index));
-                let mark = marked
-                    .find_map(|index| Some(self.block(index)?.timeline.marks.last()?.monotonic_ns));
-                return mark.ok_or_else(|| {
-                    "it has no mark: `otop mark TEXT` sets one while recording".into()
-                });
+                let advice = "it has no mark: `otop mark TEXT` sets one while recording";
+                return self.find_last_mark().ok_or_else(|| advice.into());
             }
         };
-        found.ok_or_else(|| {
-            let start = last.map(|last| Moment::new(&last, span.start)).unwrap_or_default();
-            let start = start.rfc3339().unwrap_or_else(|| start.clock());
-            format!(
-                "that time is not in it: it covers {} from {start}",
-                duration(span.end - span.start)
-            )
-        })
+        found.ok_or_else(|| format!("that time is not in it: it covers {}", self.describe_span()))
+    }
+
+    fn find_offset(&self, offset: Duration) -> Option<u64> {
+        let offset_ns = nanoseconds(offset);
+        let from_start_ns = self.span().start.saturating_add(offset_ns);
+        if self.includes(from_start_ns) {
+            Some(from_start_ns)
+        } else if self.is_imported() && self.includes(offset_ns) {
+            // People copy times from the lines of a trace.
+            Some(offset_ns)
+        } else {
+            None
+        }
+    }
+
+    fn find_time_of_day(&self, time: Duration) -> Option<u64> {
+        let last = self.last_readable_block()?;
+        let mut candidates = around(last.monotonic_ns, unix_ns(last.time?)?, nanoseconds(time));
+        candidates.find(|&ns| self.includes(ns))
+    }
+
+    fn find_date(&self, date: SystemTime) -> Option<u64> {
+        let last = self.last_readable_block()?;
+        let last_unix_ns = unix_ns(last.time?)?;
+        let time_ns = last.monotonic_ns.saturating_add(unix_ns(date)?).checked_sub(last_unix_ns)?;
+        self.includes(time_ns).then_some(time_ns)
+    }
+
+    fn find_last_mark(&self) -> Option<u64> {
+        for index in (0..self.blocks()).rev() {
+            if self.has_marks(index)
+                && let Some(block) = self.block(index)
+                && let Some(mark) = block.timeline.marks.last()
+            {
+                return Some(mark.monotonic_ns);
+            }
+        }
+        None
+    }
+
+    /// Its length and start, in words.
+    fn describe_span(&self) -> String {
+        let span = self.span();
+        let start = match self.last_readable_block() {
+            Some(last) => Moment::new(&last, span.start),
+            None => Moment::default(),
+        };
+        let start = start.rfc3339().unwrap_or_else(|| start.clock());
+        format!("{} from {start}", text::duration(span.end - span.start))
+    }
+
+    /// Whether a time is in its span, or at the very end.
+    fn includes(&self, time_ns: u64) -> bool {
+        let span = self.span();
+        (span.start..=span.end).contains(&time_ns)
+    }
+
+    /// This is the block by which the wall clock is matched to the monotonic one.
+    fn last_readable_block(&self) -> Option<Arc<Sample>> {
+        (0..self.blocks()).rev().find_map(|index| self.block(index))
     }
 }
