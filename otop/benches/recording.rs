@@ -1,132 +1,164 @@
-//! Writes ten million jobs, and measures their size, summing them, and seeking.
-//! Four processes compete for two rings, and every time has random nanoseconds.
+//! Writes ten million jobs, and measures their size, the time to sum them, and the time to seek.
+//!
+//! Four processes compete for two rings. Every time has random nanoseconds, as real ones do,
+//! so that the jobs do not compress too well.
 
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
 use std::time::{Instant, SystemTime};
 
+use anyhow::{Context, Result, ensure};
 use otop::playback::{Reader, Recording};
 use otop::record::{Destination, Recorder};
-use otop::sample::*;
+use otop::sample::{
+    Coverage, FenceId, Job, Outcome, Owner, ProcessId, ProcessReading, Ring, Sample, Submitter,
+    Timeline,
+};
 
 const JOBS: u64 = 10_000_000;
 const BLOCK_NS: u64 = 1_000_000_000;
-const PROCESSES: u32 = 4;
+const PROCESSES: usize = 4;
+const RINGS: usize = 2;
 
+/// How long a process pauses between the end of one job and the queueing of the next.
+const PAUSE_NS: Range<u64> = 0..1_000_000;
+const HAND_OVER_NS: Range<u64> = 5_000..35_000;
+const EXECUTION_NS: Range<u64> = 50_000..1_050_000;
+
+/// Makes up jobs, the same ones in every run.
 struct Load {
-    random: u64,
+    random_state: u64,
     submitted: u64,
-    ring_free_ns: [u64; 2],
-    last_done_ns: [u64; PROCESSES as usize],
+    /// When each ring's latest job ends.
+    ring_free_ns: [u64; RINGS],
+    /// When each process's latest job ends.
+    process_free_ns: [u64; PROCESSES],
 }
 
 impl Load {
-    fn below(&mut self, limit: u64) -> u64 {
-        self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (self.random >> 33) % limit
+    fn new() -> Self {
+        Self {
+            random_state: 1,
+            submitted: 0,
+            ring_free_ns: [0; RINGS],
+            process_free_ns: [0; PROCESSES],
+        }
     }
 
-    /// From the process that has been idle for longest.
-    fn job(&mut self) -> Job {
-        let owner =
-            (0..PROCESSES).min_by_key(|&owner| self.last_done_ns[owner as usize]).unwrap_or(0);
-        let ring = owner % 2;
-        let queued_ns = self.last_done_ns[owner as usize] + self.below(1_000_000);
-        let run_ns = queued_ns + 5_000 + self.below(30_000);
-        let started_ns = run_ns.max(self.ring_free_ns[ring as usize]);
-        let done_ns = started_ns + 50_000 + self.below(1_000_000);
-        (self.ring_free_ns[ring as usize], self.last_done_ns[owner as usize]) = (done_ns, done_ns);
+    /// This is a linear congruential generator.
+    fn random(&mut self, range: Range<u64>) -> u64 {
+        self.random_state =
+            self.random_state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        range.start + (self.random_state >> 33) % (range.end - range.start)
+    }
+
+    /// The next job comes from the process that has been idle for longest.
+    fn next_job(&mut self) -> Job {
+        let owner = (0..PROCESSES).min_by_key(|&owner| self.process_free_ns[owner]).unwrap_or(0);
+        let ring = owner % RINGS;
+        let queued_ns = self.process_free_ns[owner] + self.random(PAUSE_NS);
+        let run_ns = queued_ns + self.random(HAND_OVER_NS);
+        let started_ns = run_ns.max(self.ring_free_ns[ring]);
+        let done_ns = started_ns + self.random(EXECUTION_NS);
+        self.ring_free_ns[ring] = done_ns;
+        self.process_free_ns[owner] = done_ns;
         self.submitted += 1;
-        let [queued_ns, ready_ns, run_ns, started_ns, done_ns] =
-            [queued_ns, queued_ns, run_ns, started_ns, done_ns].map(Some);
-        let id = FenceId { context: (2 * owner + 2).into(), seqno: self.submitted };
         Job {
-            ring,
-            owner,
-            id,
+            ring: ring as u32,
+            owner: owner as u32,
+            id: FenceId { context: 2 * owner as u64 + 2, seqno: self.submitted },
             outcome: Outcome::Done,
-            queued_ns,
-            ready_ns,
-            run_ns,
-            started_ns,
-            done_ns,
+            queued_ns: Some(queued_ns),
+            ready_ns: Some(queued_ns),
+            run_ns: Some(run_ns),
+            started_ns: Some(started_ns),
+            done_ns: Some(done_ns),
             ..Job::default()
         }
     }
-}
 
-fn block(start_ns: u64, end_ns: u64, jobs: Vec<Job>) -> Sample {
-    let ids = (1..=PROCESSES).map(|pid| ProcessId { pid, ..ProcessId::default() });
-    let owner =
-        |id| Owner { submitter: Submitter::Process { id, marked: true }, tid: None, thread: None };
-    let ring = |id| Ring { device: "0000:03:00.0".into(), name: format!("ring{id}").into(), id };
-    let timeline = Timeline {
-        start_ns,
-        rings: vec![ring(0), ring(1)],
-        owners: ids.clone().map(owner).collect(),
-        jobs,
-        ..Timeline::default()
-    };
-    let processes = ids
-        .map(|id| ProcessReading { id, name: Some("load".into()), ..ProcessReading::default() })
-        .collect();
-    let coverage = Coverage { scheduler: true, ..Coverage::default() };
-    Sample {
-        time: Some(SystemTime::now()),
-        monotonic_ns: end_ns,
-        timeline,
-        processes,
-        coverage,
-        ..Sample::default()
+    fn next_block(&mut self, start_ns: u64) -> Sample {
+        let mut jobs = Vec::new();
+        while self.submitted < JOBS && self.ring_free_ns[0] < start_ns + BLOCK_NS {
+            jobs.push(self.next_job());
+        }
+        let end_ns = self.ring_free_ns.into_iter().max().unwrap_or(0) + 1;
+        block(start_ns..end_ns, jobs)
     }
 }
 
-fn main() -> anyhow::Result<()> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("bench.otop");
-    let mut recorder = Recorder::create(Destination {
-        path: path.clone(),
-        owner: None,
-        replace: false,
-        max_bytes: None,
-        keep: None,
-    })?;
-    let mut load = Load {
-        random: 1,
-        submitted: 0,
-        ring_free_ns: [0; 2],
-        last_done_ns: [0; PROCESSES as usize],
+fn block(span: Range<u64>, jobs: Vec<Job>) -> Sample {
+    let mut sample = Sample {
+        time: Some(SystemTime::now()),
+        monotonic_ns: span.end,
+        timeline: Timeline { start_ns: span.start, jobs, ..Timeline::default() },
+        coverage: Coverage { scheduler: true, ..Coverage::default() },
+        ..Sample::default()
     };
+    for id in 0..RINGS as u64 {
+        let name = format!("ring{id}").into();
+        sample.timeline.rings.push(Ring { device: "0000:03:00.0".into(), name, id });
+    }
+    for pid in 1..=PROCESSES as u32 {
+        let id = ProcessId { pid, ..ProcessId::default() };
+        let submitter = Submitter::Process { id, marked: true };
+        sample.timeline.owners.push(Owner { submitter, tid: None, thread: None });
+        let name = Some("load".into());
+        sample.processes.push(ProcessReading { id, name, ..ProcessReading::default() });
+    }
+    sample
+}
+
+fn measure_size(path: &Path) -> Result<()> {
+    let destination =
+        Destination { path: path.into(), owner: None, replace: false, max_bytes: None, keep: None };
+    let mut recorder = Recorder::create(destination)?;
+    let save = false;
+    recorder.add(block(0..0, Vec::new()), save)?;
+
+    let mut load = Load::new();
     let mut now_ns = 0;
-    recorder.add(block(0, 0, Vec::new()), false)?;
     while load.submitted < JOBS {
-        let mut jobs = Vec::new();
-        while load.submitted < JOBS && load.ring_free_ns[0] < now_ns + BLOCK_NS {
-            jobs.push(load.job());
-        }
-        let end_ns = load.ring_free_ns[0].max(load.ring_free_ns[1]) + 1;
-        recorder.add(block(std::mem::replace(&mut now_ns, end_ns), end_ns, jobs), false)?;
+        let block = load.next_block(now_ns);
+        now_ns = block.monotonic_ns;
+        recorder.add(block, save)?;
     }
     recorder.close()?;
-    println!("{:.1} bytes a job", std::fs::metadata(&path)?.len() as f64 / JOBS as f64);
+    println!("{:.1} bytes a job", fs::metadata(path)?.len() as f64 / JOBS as f64);
+    Ok(())
+}
 
+fn measure_summing(path: &Path) -> Result<()> {
     let started = Instant::now();
-    let whole = Reader::new(Recording::open(&path)?).next(None);
-    let summed: u64 = whole
-        .iter()
-        .flat_map(|whole| &whole.processes)
-        .filter_map(|process| process.jobs.jobs)
-        .sum();
-    anyhow::ensure!(summed == JOBS, "{summed} jobs were summed");
-    println!(
-        "{:.1} million jobs summed a second",
-        JOBS as f64 / started.elapsed().as_secs_f64() / 1e6
-    );
+    let whole = Reader::new(Recording::open(path)?).next(None).context("nothing was read")?;
+    let summed: u64 = whole.processes.iter().filter_map(|process| process.jobs.jobs).sum();
+    ensure!(summed == JOBS, "{summed} jobs were summed");
+    let jobs_a_second = JOBS as f64 / started.elapsed().as_secs_f64();
+    println!("{:.1} million jobs summed a second", jobs_a_second / 1e6);
+    Ok(())
+}
 
+fn measure_seeking(path: &Path) -> Result<()> {
     let started = Instant::now();
-    let mut reader = Reader::new(Recording::open(&path)?);
-    reader.seek(now_ns / 10 * 9);
-    anyhow::ensure!(reader.next(Some(BLOCK_NS)).is_some(), "nothing was found");
+    let mut reader = Reader::new(Recording::open(path)?);
+    reader.seek(reader.recording.span().end / 10 * 9);
+    ensure!(reader.next(Some(BLOCK_NS)).is_some(), "nothing was found");
     println!("{:.1?} to open, seek and read a second", started.elapsed());
-    let status = std::fs::read_to_string("/proc/self/status")?;
+    Ok(())
+}
+
+fn print_peak_memory() -> Result<()> {
+    let status = fs::read_to_string("/proc/self/status")?;
     println!("{}", status.lines().find(|line| line.starts_with("VmHWM")).unwrap_or_default());
     Ok(())
+}
+
+fn main() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("bench.otop");
+    measure_size(&path)?;
+    measure_summing(&path)?;
+    measure_seeking(&path)?;
+    print_peak_memory()
 }
