@@ -181,10 +181,15 @@ impl Recording {
         for index in needed {
             match self.block(index) {
                 Some(block) => analysis.add(block),
-                None => analysis.note("damaged blocks were left out".into()),
+                None => {
+                    analysis.add_damaged(&self.spans[index]);
+                    analysis.note("damaged blocks were left out".into());
+                }
             }
         }
-        analysis.finish()
+        let mut findings = analysis.finish();
+        self.add_losses_of_trace(&mut findings.evidence);
+        findings
     }
 
     /// How many blocks it has.

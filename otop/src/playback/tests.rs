@@ -11,6 +11,7 @@ use proptest::test_runner::RngSeed;
 use super::{Reader, Recording};
 use crate::model::Snapshot;
 use crate::model::timeline::{Evidence, Quality};
+use crate::model::why::Question;
 use crate::record::frame::{BLOCK_HEADER_SIZE, BLOCK_MAGIC, FILE_HEADER_SIZE, FILE_MAGIC};
 use crate::record::{Destination, Recorder, columns};
 use crate::sample::{
@@ -172,6 +173,10 @@ fn a_damaged_block_is_in_the_evidence_and_the_notes() {
     let expected = [(1..2, Quality::Complete), (2..3, Quality::Damaged), (3..4, Quality::Complete)];
     assert_eq!(stretches(&evidence), expected);
     assert!(!evidence.covers(&recording.span()));
+
+    let findings = recording.why(Question::default());
+    assert_eq!(stretches(&findings.evidence), expected);
+    assert_eq!(findings.notes, ["damaged blocks were left out".into()]);
     assert_eq!(notes(&slices(recording, None)), ["1.0 s are missing after 1.0 s: a damaged block"]);
 }
 
@@ -190,6 +195,7 @@ fn a_flight_recorder_leaves_a_gap_between_its_saves() {
     let recording = Recording::open(&path).unwrap();
     let expected = [(3..6, Quality::Complete), (6..10, Quality::Gap), (10..12, Quality::Complete)];
     assert_eq!(stretches(&recording.evidence()), expected);
+    assert_eq!(stretches(&recording.why(Question::default()).evidence), expected);
     for interval_ns in [None, Some(SECOND)] {
         let slices = slices(Recording::open(&path).unwrap(), interval_ns);
         assert_eq!(notes(&slices), ["4.0 s are missing after 3.0 s: a gap in the recording"]);
@@ -226,6 +232,8 @@ fn any_loss_in_a_trace_spoils_all_of_it() {
     for (line, quality) in cases {
         let recording = Recording::from_bytes(format!("{TRACE}{line}").into_bytes()).unwrap();
         assert_eq!(stretches(&recording.evidence()), [(1..3, quality)], "{line}");
+        let findings = recording.why(Question::default());
+        assert_eq!(stretches(&findings.evidence), [(1..3, quality)], "{line}");
     }
 }
 
