@@ -72,7 +72,9 @@ impl Reader {
     pub fn seek(&mut self, time_ns: u64) {
         let time_ns = time_ns.min(self.recording.span().end);
         let index = self.recording.first_block_reaching(time_ns);
-        self.position_ns = time_ns.max(self.recording.spans[index].start);
+        // `Recording::default()` has no blocks.
+        let Some(span) = self.recording.spans.get(index) else { return };
+        self.position_ns = time_ns.max(span.start);
         self.model = Model::default();
         let baseline = self.read_slice(index..index + 1, self.position_ns);
         self.model.update(baseline);

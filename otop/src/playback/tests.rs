@@ -135,6 +135,11 @@ fn a_changed_byte_costs_one_block_at_most_and_is_told() {
     }
 }
 
+#[test]
+fn an_empty_recording_plays_as_nothing() {
+    assert!(slices(Recording::default(), Some(SECOND)).is_empty());
+}
+
 /// Puts a huge number into a header, mends the header's checksum, and returns the error.
 fn refusal_of_huge_field(header: Range<usize>, field_offset: usize) -> String {
     let mut bytes = three_seconds();
