@@ -64,55 +64,31 @@ pub struct TraceEvent {
 /// What an event says has happened.
 pub enum Action {
     /// The scheduler took a job.
-    Queued {
-        job: TracedJob,
-    },
+    Queued { job: TracedJob },
     /// The scheduler handed a job to its ring.
-    HandedOver {
-        job: TracedJob,
-    },
-    Done {
-        job: FenceId,
-    },
+    HandedOver { job: TracedJob },
+    /// The scheduler saw a job end.
+    Done { job: FenceId },
     /// The older form of `Done`.
-    DoneByAddress {
-        address: u64,
-    },
-    Dependency {
-        job: FenceId,
-        on: FenceId,
-    },
+    DoneByAddress { address: u64 },
+    /// A job has to wait for a fence.
+    Dependency { job: FenceId, on: FenceId },
     /// The older form of `Dependency`, which knows its job by ring and number.
-    DependencyByAddress {
-        ring: Option<Text>,
-        job_number: u64,
-        on: FenceId,
-        on_address: u64,
-    },
+    DependencyByAddress { ring: Option<Text>, job_number: u64, on: FenceId, on_address: u64 },
     /// A process asked amdgpu for a job.
-    AmdgpuSubmitted {
-        job: TracedJob,
-    },
-    AmdgpuHandedOver {
-        job: TracedJob,
-    },
-    Signalled {
-        fence: FenceId,
-    },
-    /// The thread began to wait.
-    WaitBegan {
-        fence: FenceId,
-    },
+    AmdgpuSubmitted { job: TracedJob },
+    /// amdgpu's own form of `HandedOver`.
+    AmdgpuHandedOver { job: TracedJob },
+    /// A fence was signalled, which may or may not be a job's.
+    Signalled { fence: FenceId },
+    /// The thread began to wait for a fence.
+    WaitBegan { fence: FenceId },
+    /// The thread's wait is over.
     WaitEnded,
-    Vblank {
-        crtc: u32,
-        count: u32,
-    },
+    /// A display reached the end of a frame.
+    Vblank { crtc: u32, count: u32 },
     /// amdgpu moved a buffer from one kind of memory to another.
-    BufferMoved {
-        old_placement: u32,
-        new_placement: u32,
-    },
+    BufferMoved { old_placement: u32, new_placement: u32 },
 }
 
 /// A job, as the events at its queueing and its hand-over describe it.
