@@ -1,4 +1,4 @@
-//! Calls into CUDA's and HIP's libraries.
+//! The counts that the uprobes keep of calls into CUDA's and HIP's libraries.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -6,14 +6,14 @@ use crate::maps::ProcessKey;
 
 pub const MAX_THREADS: u32 = 8_192;
 
-/// What a probed function does. The first four are places in `Thread::bytes`.
+/// What a probed function does. The first four values are also indexes into [`Thread::bytes`].
 pub mod effect {
     pub const COPY_TO_DEVICE: u8 = 0;
     pub const COPY_TO_HOST: u8 = 1;
     pub const COPY_ON_DEVICE: u8 = 2;
-    /// The pointers alone say which way.
+    /// A copy whose direction follows only from its pointers, so the probes cannot tell it.
     pub const COPY_ANY_WAY: u8 = 3;
-    /// HIP's fourth argument says which way.
+    /// A copy whose direction is its fourth argument, a `hipMemcpyKind`.
     pub const COPY_BY_KIND: u8 = 4;
     pub const SYNC: u8 = 5;
     pub const LAUNCH: u8 = 6;
@@ -21,41 +21,51 @@ pub mod effect {
     pub const ALLOCATE: u8 = 8;
     pub const FREE: u8 = 9;
 
+    /// Whether such a call can make its thread wait for the GPU.
     pub const fn can_block(effect: u8) -> bool {
-        effect <= SYNC
+        matches!(
+            effect,
+            COPY_TO_DEVICE | COPY_TO_HOST | COPY_ON_DEVICE | COPY_ANY_WAY | COPY_BY_KIND | SYNC
+        )
     }
 }
 
-/// Tells the program which probe has fired.
+/// The value that each uprobe is attached with. All of them run the same program, and this
+/// tells it which function was called.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Cookie {
+    /// One of the constants in [`effect`].
     pub effect: u8,
-    /// Non-zero if its return is probed too.
+    /// Non-zero if the function's return is probed too.
     pub is_timed: u8,
+    /// A number for the function's name, which is the same in every library.
     pub symbol: u16,
-    /// From 1. The lowest bit is set for HIP.
+    /// A number for the library's file. It is never 0, and its lowest bit is set for HIP.
     pub library: u32,
 }
 
-/// One thread's running totals, keyed by its process's and its own id.
+/// One thread's running totals. The map's key holds the ids of the process and the thread.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Thread {
     pub process: ProcessKey,
     pub launches: u64,
     pub graph_launches: u64,
+    /// The bytes copied in each direction, indexed by [`effect`].
     pub bytes: [u64; 4],
     pub allocations: u64,
     pub allocated_bytes: u64,
     pub frees: u64,
     pub syncs: u64,
-    /// In calls that have returned.
+    /// The time spent in synchronising calls that have returned.
     pub sync_ns: u64,
+    /// The time spent in copying calls that have returned.
     pub copy_ns: u64,
-    /// When the call began that it is in, or 0.
+    /// When the thread's current timed call began, or 0 if it is in none.
     pub since_ns: u64,
-    /// Of its latest call.
+    /// The cookie of its latest call.
     pub last: Cookie,
+    /// Non-zero once the thread has exited.
     pub exited: u64,
 }

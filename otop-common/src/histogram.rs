@@ -3,11 +3,14 @@
 use bytemuck::{Pod, Zeroable};
 
 pub const BUCKETS: usize = 192;
+/// The last bucket takes every duration that is too long for the others.
+const OVERFLOW_BUCKET: usize = BUCKETS - 1;
+/// Durations are counted in units of 1,024 ns, which is the width of the narrowest buckets.
 const UNIT_BITS: u32 = 10;
-const STEP_BITS: u32 = 3;
-const STEPS: u64 = 1 << STEP_BITS;
+const BUCKETS_A_DOUBLING: u64 = 8;
 
-/// Counts wrap, so that differences stay right for as long as otop runs.
+/// A count for each bucket. The counts wrap, so that the difference between two readings
+/// stays right for as long as otop runs.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 pub struct Histogram(pub [u32; BUCKETS]);
@@ -18,23 +21,31 @@ impl Default for Histogram {
     }
 }
 
-/// The bucket of a duration. The last one takes all that is longer.
+/// Returns the index of the bucket that holds a duration.
 #[inline(always)]
 pub fn bucket(ns: u64) -> usize {
     let mut units = ns >> UNIT_BITS;
     let mut doublings = 0;
-    // BPF has no instruction that counts leading zeros, and its verifier would follow every branch.
+    // This is a binary search for the highest set bit, for which BPF has no instruction.
     for shift in [16, 8, 4, 2, 1] {
-        let is_larger = core::hint::black_box((STEPS - 1).wrapping_sub(units >> shift)) >> 63;
-        units >>= shift * is_larger;
-        doublings += shift * is_larger;
+        let halvings = shift * one_if_at_least(units >> shift, BUCKETS_A_DOUBLING);
+        units >>= halvings;
+        doublings += halvings;
     }
-    (doublings * STEPS + units).min(BUCKETS as u64 - 1) as usize
+    (doublings * BUCKETS_A_DOUBLING + units).min(OVERFLOW_BUCKET as u64) as usize
+}
+
+/// Compares without a branch, because the BPF verifier follows both sides of each one. The
+/// result is the sign bit of a difference, and `black_box` keeps the optimiser from seeing that.
+#[inline(always)]
+fn one_if_at_least(value: u64, limit: u64) -> u64 {
+    core::hint::black_box((limit - 1).wrapping_sub(value)) >> (u64::BITS - 1)
 }
 
 fn lower_bound_ns(bucket: u64) -> u64 {
-    let doublings = (bucket / STEPS).saturating_sub(1);
-    (bucket - doublings * STEPS) << doublings << UNIT_BITS
+    let doublings = (bucket / BUCKETS_A_DOUBLING).saturating_sub(1);
+    let units = (bucket - doublings * BUCKETS_A_DOUBLING) << doublings;
+    units << UNIT_BITS
 }
 
 impl Histogram {
@@ -49,29 +60,32 @@ impl Histogram {
         }
     }
 
+    /// Returns what has been recorded since an earlier reading of the same histogram.
     pub fn since(&self, earlier: &Self) -> Self {
         Self(core::array::from_fn(|index| self.0[index].wrapping_sub(earlier.0[index])))
     }
 
-    /// The least duration of each bucket, and its count.
+    /// Yields the shortest duration of each bucket in nanoseconds, and the bucket's count.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
         (0..).map(lower_bound_ns).zip(self.0.iter().map(|&count| count.into()))
     }
 
-    /// The middle of the bucket that holds a percentile: within 6.25 % of it.
-    /// `None` if the histogram is empty, or the percentile is beyond its range.
+    /// Returns the middle of the bucket that holds a percentile, which is within 6.25 % of it.
+    /// Returns `None` if the histogram is empty, or if the percentile is beyond its range.
     pub fn percentile_ns(&self, percent: u64) -> Option<u64> {
         let total: u64 = self.0.iter().map(|&count| u64::from(count)).sum();
-        let rank = (total * percent).div_ceil(100).max(1);
         if total == 0 {
             return None;
         }
+        let rank = (total * percent).div_ceil(100).max(1);
         let mut seen = 0;
-        let bucket = self.0[..BUCKETS - 1].iter().position(|&count| {
+        for (bucket, &count) in (0..).zip(&self.0[..OVERFLOW_BUCKET]) {
             seen += u64::from(count);
-            seen >= rank
-        })? as u64;
-        Some(lower_bound_ns(bucket).midpoint(lower_bound_ns(bucket + 1)))
+            if seen >= rank {
+                return Some(lower_bound_ns(bucket).midpoint(lower_bound_ns(bucket + 1)));
+            }
+        }
+        None
     }
 }
 
@@ -100,7 +114,9 @@ mod tests {
         ) {
             let mut values: Vec<u64> = shapes.iter().map(|(ns, shift)| ns << shift).collect();
             let mut histogram = Histogram::default();
-            values.iter().for_each(|&ns| histogram.record(ns));
+            for &ns in &values {
+                histogram.record(ns);
+            }
             values.sort();
             let exact = values[(values.len() * percent as usize).div_ceil(100) - 1];
             let found = histogram.percentile_ns(percent).unwrap();

@@ -1,46 +1,52 @@
-//! Who is charged for a ring's time.
+//! Which job is charged for each moment of a ring's time.
 //!
-//! "Run" means that a job was handed to the ring, where it may sit behind
-//! others. It starts at its run or at the previous job's end, whichever is later.
+//! No event says when a job starts to execute. The scheduler's "run" only means that the job
+//! was handed to the ring, where it may sit behind others. A ring executes its jobs in order, so
+//! a job starts at its hand-over or at the previous job's end, whichever is later.
 
 use bytemuck::{Pod, Zeroable};
 
-/// A driver refuses a job at once, and no job is reset for a timeout this soon.
+/// A job that fails this soon after its hand-over was refused by the driver and never executed.
+/// No timeout for a hung job is this short.
 const LONGEST_REFUSAL_NS: u64 = 10_000_000;
 /// A driver takes less than this to hand a job over, unless its worker is held up.
 const LONGEST_HAND_OVER_NS: u64 = 50_000;
 
-/// What is known of the moment at which a job began to execute. The driver gives the job
-/// to the hardware somewhere between the run event and the signal of the "scheduled" fence.
+/// The bounds of the moment at which a job began to execute. The driver gives the job to the
+/// hardware somewhere between the run event and the signal of the "scheduled" fence.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HandOver {
-    /// Each is put off to the end of the job ahead, and the latest is not after the job's own end.
+    /// The run event, or the end of the job ahead if that is later.
     pub earliest_ns: u64,
+    /// The signal, or the end of the job ahead if that is later. It is never after the job's end.
     pub latest_ns: u64,
 }
 
+/// When a job is taken to have started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Start {
     pub started_ns: u64,
-    /// How much of the job's time no event vouches for.
+    /// How much of the job's time, from its start on, is a guess.
     pub guessed_ns: u64,
 }
 
 impl HandOver {
-    /// Drivers ring the doorbell last, so a job normally starts at the latest moment. If
-    /// the worker was held up, nothing says whether that was before the doorbell or after.
-    /// The job then gets the length nearest to its process's usual one that the bounds allow.
+    /// Decides when the job started.
+    ///
+    /// Drivers notify the hardware as their last step, so a job normally starts at the latest
+    /// moment. If the worker was held up, nothing says whether that was before this step or
+    /// after. The job then gets its process's usual length, as far as the bounds allow.
     #[inline(always)]
     pub fn start(self, done_ns: u64, usual_length_ns: impl FnOnce() -> Option<u64>) -> Start {
-        let Self { earliest_ns, latest_ns } = self;
-        let earliest_ns = earliest_ns.min(latest_ns);
-        let ended_first = latest_ns >= done_ns;
-        if !ended_first && latest_ns - earliest_ns <= LONGEST_HAND_OVER_NS {
+        let latest_ns = self.latest_ns;
+        let earliest_ns = self.earliest_ns.min(latest_ns);
+        let ended_during_hand_over = latest_ns >= done_ns;
+        if !ended_during_hand_over && latest_ns - earliest_ns <= LONGEST_HAND_OVER_NS {
             return Start { started_ns: latest_ns, guessed_ns: 0 };
         }
         let started_ns = match usual_length_ns() {
             Some(length_ns) => done_ns.saturating_sub(length_ns).max(earliest_ns).min(latest_ns),
-            None if ended_first => earliest_ns,
+            None if ended_during_hand_over => earliest_ns,
             None => latest_ns,
         };
         Start { started_ns, guessed_ns: latest_ns - started_ns }
@@ -51,7 +57,7 @@ impl HandOver {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct Ticket {
-    /// When it was handed over. Unique on the ring, so it also names the job.
+    /// When it was handed over. No two jobs on a ring have the same, so this also identifies it.
     pub run_ns: u64,
     /// The `run_ns` of the job ahead.
     pub ahead_ns: u64,
@@ -62,29 +68,34 @@ pub struct Ticket {
 pub enum Ending {
     /// The hardware signalled its fence.
     Signalled,
-    /// No hardware fence: a reset took it, or the driver did the work itself.
+    /// It has no hardware fence, because a reset took that or the driver did the work itself.
     Unfenced,
-    /// No hardware fence and an error: cancelled, or reset for hanging.
+    /// It has no hardware fence and an error, because it was cancelled or was reset for hanging.
     Failed,
 }
 
-/// One in-order ring. Hand-overs and endings write different fields, so the
-/// probes can share it between CPUs without a lock.
+/// Follows the line of jobs on one ring. Hand-overs and endings write different fields, so
+/// the probes can share it between CPUs without a lock.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct RingClock {
+    /// The `run_ns` of the last job in the line.
     handed_ns: u64,
+    /// The `run_ns` of the last job that has left the head of the line.
     retired_ns: u64,
+    /// When that job ended.
     free_ns: u64,
+    /// How many jobs at the head of the line were handed over before the ring was watched.
     unseen: u64,
 }
 
 impl RingClock {
-    /// A ring that already holds `unseen` jobs, which are charged from `since_ns`.
+    /// Starts to watch a ring that already holds `unseen` jobs. They are charged from `since_ns`.
     pub const fn new(since_ns: u64, unseen: u64) -> Self {
         Self { handed_ns: 0, retired_ns: 0, free_ns: since_ns, unseen }
     }
 
+    /// Puts a job at the end of the line.
     #[inline(always)]
     pub fn hand_over(&mut self, now_ns: u64) -> Ticket {
         let ahead_ns = self.handed_ns;
@@ -98,7 +109,7 @@ impl RingClock {
     pub fn finish(&mut self, ticket: Ticket, ending: Ending, now_ns: u64) -> Option<u64> {
         let first_in_line = self.unseen == 0 && self.retired_ns >= ticket.ahead_ns;
         if ending != Ending::Signalled && !first_in_line {
-            // It leaves the line, and the job ahead goes on executing.
+            // It was cancelled. It leaves the line, and the job ahead goes on executing.
             if self.handed_ns == ticket.run_ns {
                 self.handed_ns = ticket.ahead_ns;
             }
@@ -110,10 +121,10 @@ impl RingClock {
         self.unseen = 0;
         let refused =
             ending == Ending::Failed && now_ns.saturating_sub(ticket.run_ns) < LONGEST_REFUSAL_NS;
-        (!refused).then_some(started_ns)
+        if refused { None } else { Some(started_ns) }
     }
 
-    /// Ends a job that has no ticket. Returns when it started, if that is known.
+    /// Ends a job whose hand-over was not seen. Returns when it started, if that is known.
     #[inline(always)]
     pub fn finish_unseen(&mut self, now_ns: u64) -> Option<u64> {
         let started_ns = self.unseen_since().map(|since| since.min(now_ns));
@@ -122,16 +133,16 @@ impl RingClock {
         started_ns
     }
 
-    /// Corrects the count of unseen jobs by what the scheduler says is left.
+    /// Lowers the count of unseen jobs to what the scheduler says is left.
     #[inline(always)]
     pub fn limit_unseen(&mut self, at_most: u64) {
         self.unseen = self.unseen.min(at_most);
     }
 
-    /// Since when a job without a ticket has been executing, if one is.
+    /// If an unseen job is executing, returns when it started.
     #[inline(always)]
     pub fn unseen_since(&self) -> Option<u64> {
-        (self.unseen > 0).then_some(self.free_ns)
+        if self.unseen > 0 { Some(self.free_ns) } else { None }
     }
 
     /// Whether a job is still on the ring. The first such job is executing.
@@ -139,13 +150,13 @@ impl RingClock {
         ticket.run_ns > self.retired_ns
     }
 
-    /// When the first job on the ring started.
+    /// Returns when the job at the head of the ring started, given its ticket.
     #[inline(always)]
     pub fn start_of(&self, ticket: Ticket) -> u64 {
         self.free_from(ticket.run_ns)
     }
 
-    /// A time, or the end of the latest job if that came after it.
+    /// Returns `ns`, or the end of the last job to end if that is later.
     #[inline(always)]
     pub fn free_from(&self, ns: u64) -> u64 {
         ns.max(self.free_ns)
@@ -254,34 +265,63 @@ mod tests {
         assert_eq!(hand_over.start(MS + 30_000, || None).started_ns, MS);
     }
 
+    #[derive(Clone, Copy, Debug)]
+    struct PlannedJob {
+        /// The time from the previous job's hand-over to its own.
+        gap_ns: u64,
+        length_ns: u64,
+        is_cancelled: bool,
+    }
+
+    /// A hand-over or an end. These sort by their fields, in this order.
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Step {
+        time_ns: u64,
+        job: usize,
+        is_end: bool,
+    }
+
+    fn planned_job() -> impl Strategy<Value = PlannedJob> {
+        (1..5_000u64, 1..5_000u64, any::<bool>()).prop_map(|(gap_ns, length_ns, is_cancelled)| {
+            PlannedJob { gap_ns, length_ns, is_cancelled }
+        })
+    }
+
+    /// Returns what the scheduler would report of these jobs.
+    fn simulate(jobs: &[PlannedJob]) -> Vec<Step> {
+        let mut steps = Vec::new();
+        let mut now_ns = 0;
+        let mut busy_until_ns = 0;
+        for (index, job) in jobs.iter().enumerate() {
+            now_ns += job.gap_ns;
+            let mut done_ns = now_ns;
+            if !job.is_cancelled {
+                done_ns = now_ns.max(busy_until_ns) + job.length_ns;
+                busy_until_ns = done_ns;
+            }
+            steps.push(Step { time_ns: now_ns, job: index, is_end: false });
+            steps.push(Step { time_ns: done_ns, job: index, is_end: true });
+        }
+        steps.sort();
+        steps
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
-        /// Plays jobs on a simulated ring, and expects their lengths back.
         #[test]
-        fn every_job_is_charged_its_length(
-            jobs in prop::collection::vec((1..5_000u64, 1..5_000u64, any::<bool>()), 1..40),
-        ) {
-            let (mut now, mut busy_until, mut events) = (0, 0, Vec::new());
-            for (index, &(gap, length, cancelled)) in jobs.iter().enumerate() {
-                now += gap;
-                let done = if cancelled { now } else { busy_until.max(now) + length };
-                busy_until = busy_until.max(done);
-                events.extend([(now, index, false), (done, index, true)]);
-            }
-            events.sort();
-
+        fn every_job_is_charged_its_length(jobs in prop::collection::vec(planned_job(), 1..40)) {
             let mut ring = RingClock::default();
             let mut tickets = Vec::new();
-            for (at, index, done) in events {
-                let (_, length, cancelled) = jobs[index];
-                if !done {
-                    tickets.push(ring.hand_over(at));
-                    continue;
+            for Step { time_ns, job, is_end } in simulate(&jobs) {
+                if !is_end {
+                    tickets.push(ring.hand_over(time_ns));
+                } else if jobs[job].is_cancelled {
+                    prop_assert_eq!(ring.finish(tickets[job], Ending::Failed, time_ns), None);
+                } else {
+                    let started_ns = ring.finish(tickets[job], Ending::Signalled, time_ns);
+                    prop_assert_eq!(started_ns, Some(time_ns - jobs[job].length_ns));
                 }
-                let ending = if cancelled { Ending::Failed } else { Ending::Signalled };
-                let charged = ring.finish(tickets[index], ending, at).map(|start| at - start);
-                prop_assert_eq!(charged, (!cancelled).then_some(length));
             }
         }
     }

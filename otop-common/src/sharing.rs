@@ -7,30 +7,33 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// A ring's rank is its priority, and 0 is the highest.
+/// How many priorities are told apart. A ring's rank is its priority, and 0 is the highest.
 pub const RANKS: usize = 4;
 pub const MAX_RULES: usize = 16;
-/// Over all devices. A driver that is loaded again takes new entries.
+/// The limit is for all devices together. A driver that is loaded again takes new entries.
 pub const MAX_SHARED_HARDWARE: u32 = 512;
+/// A rule looks at this many bytes of a ring's name. It compares them as two words.
+pub const PREFIX_BYTES: usize = 16;
 
-/// Says which hardware the rings feed whose names begin in a certain way.
+/// Says that the rings whose names begin with a certain prefix feed one piece of hardware.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct Rule {
-    /// The start of the name, and ones in the bytes that it takes up.
+    /// The bytes of the prefix, padded with zeros.
     prefix: [u64; 2],
+    /// All ones in the bytes that the prefix takes up.
     mask: [u64; 2],
-    /// Tells a device's pieces of hardware apart. 0 marks an unused rule.
+    /// Tells a device's pieces of hardware apart. It is 0 in an unused rule.
     pub hardware: u32,
     pub rank: u32,
 }
 
 impl Rule {
-    /// Only the first 16 bytes of the prefix count.
+    /// Only the first [`PREFIX_BYTES`] of the prefix count.
     pub fn new(prefix: &str, hardware: u32, rank: u32) -> Self {
-        let mut prefix_bytes = [0u8; 16];
-        let mut mask_bytes = [0u8; 16];
-        for (index, byte) in prefix.bytes().take(prefix_bytes.len()).enumerate() {
+        let mut prefix_bytes = [0u8; PREFIX_BYTES];
+        let mut mask_bytes = [0u8; PREFIX_BYTES];
+        for (index, byte) in prefix.bytes().take(PREFIX_BYTES).enumerate() {
             prefix_bytes[index] = byte;
             mask_bytes[index] = u8::MAX;
         }
@@ -38,12 +41,13 @@ impl Rule {
         Self { prefix, mask: bytemuck::cast(mask_bytes), hardware, rank }
     }
 
-    /// `name` is the first 16 bytes of a ring's name, padded with zeros.
+    /// `name` is the start of a ring's name, padded with zeros.
     #[inline(always)]
     pub fn matches(&self, name: [u64; 2]) -> bool {
         let first_differs = (name[0] & self.mask[0]) ^ self.prefix[0];
         let second_differs = (name[1] & self.mask[1]) ^ self.prefix[1];
-        first_differs | second_differs == 0
+        // A single comparison leaves the BPF verifier fewer branches to follow.
+        (first_differs | second_differs) == 0
     }
 }
 
@@ -51,24 +55,27 @@ impl Rule {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct SharedHardware {
-    /// Stands for its device and its number there. 0 marks an unused entry.
+    /// A digest of its device and its [`Rule::hardware`]. It is 0 in an unused entry.
     pub key: u64,
     /// The time up to which `yielded_ns` is complete.
     pub settled_ns: u64,
     /// How many rings of each rank are busy.
     pub busy_rings: [u32; RANKS],
-    /// For each rank, what a ring would have yielded that had been busy all along.
+    /// For each rank, what a ring would have yielded if it had been busy all along.
     /// A job has yielded the rise of this figure between its start and its end.
     pub yielded_ns: [u64; RANKS],
 }
 
 impl SharedHardware {
+    /// Whether more than one ring is busy.
     #[inline(always)]
     pub fn has_overlap(&self) -> bool {
-        self.busy_rings.iter().fold(0u32, |sum, &count| sum.wrapping_add(count)) > 1
+        // The probes change the counts without a lock, so one can be below zero for an instant.
+        let busy_rings = self.busy_rings.into_iter().fold(0, u32::wrapping_add);
+        busy_rings > 1
     }
 
-    /// What each busy ring of each rank yields of a span in which nothing changes.
+    /// Returns, for each rank, how much a busy ring yields of a span in which nothing changes.
     #[inline(always)]
     pub fn yields(&self, span_ns: u64) -> [u64; RANKS] {
         let mut yields = [span_ns; RANKS];
@@ -81,7 +88,7 @@ impl SharedHardware {
         yields
     }
 
-    /// Brings `yielded_ns` up to a time. The probes do the same with atomic steps.
+    /// Brings `yielded_ns` up to date. The probes do the same in atomic steps.
     pub fn settle(&mut self, now_ns: u64) {
         if self.has_overlap() {
             let yields = self.yields(now_ns.saturating_sub(self.settled_ns));
@@ -101,7 +108,8 @@ mod tests {
     fn the_highest_busy_rank_shares_the_time_and_lower_ranks_get_none() {
         let hardware = SharedHardware { busy_rings: [0, 3, 1, 0], ..SharedHardware::default() };
         let [_, of_three, below, _] = hardware.yields(900);
-        assert_eq!((of_three, below), (600, 900));
+        assert_eq!(of_three, 600);
+        assert_eq!(below, 900);
     }
 
     #[test]
