@@ -1,61 +1,170 @@
-//! What the probes send while otop traces single jobs. The two kinds differ in size.
+//! The kinds of events that the probes send while otop traces single jobs.
+//!
+//! A new kind needs a struct here with an unused tag, a probe in `otop-ebpf` that sends it, and
+//! an arm in user space's `Builder::add`. An event's time is in its [`message`](crate::message).
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::maps::{FenceId, Job, Name, ProcessKey};
+use crate::maps::{FenceId, Job, Name, ProcessKey, UsageKey};
+use crate::message::Payload;
+#[cfg(not(test))]
+#[doc(hidden)]
+pub use crate::released::{Event, JobEvent};
+use crate::ring::Ending;
 
-/// A job has ended.
+/// The probes have learnt that a job has ended. That can be well after `done_ns`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct JobEvent {
-    pub job: Job,
-    /// 0 if it never executed.
+pub struct JobEnded {
+    pub job: JobSummary,
+    /// 0 if it never executed, or if its start cannot be seen.
     pub started_ns: u64,
-    /// How much of its time no event vouches for.
+    /// How much of its time is a guess.
     pub guessed_ns: u64,
     pub done_ns: u64,
-    /// When the probes learnt of its end, which can be later than that.
-    pub seen_ns: u64,
-    /// An [`Ending`](crate::ring::Ending), or `VANISHED`.
-    pub ending: u64,
+    pub ending: JobEnding,
 }
 
-impl JobEvent {
-    /// The scheduler dropped it, or the kernel freed it without an event.
-    pub const VANISHED: u64 = u64::MAX;
+impl Payload for JobEnded {
+    const TAG: u64 = 1;
 }
 
+/// The part of the probes' record of a job that a timeline needs.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Event {
-    pub kind: u32,
-    pub tid: u32,
-    pub time_ns: u64,
-    pub process: ProcessKey,
+pub struct JobSummary {
+    pub usage: UsageKey,
+    pub id: FenceId,
+    /// 0 if it was queued before the probes attached.
+    pub queued_ns: u64,
+    /// 0 if it has not been handed to its ring.
+    pub run_ns: u64,
+}
+
+impl JobSummary {
+    #[inline(always)]
+    pub fn of(job: &Job) -> Self {
+        Self { usage: job.usage, id: job.id, queued_ns: job.queued_ns, run_ns: job.ticket.run_ns }
+    }
+}
+
+/// How a job ended. This is not an enum, because any bytes must make a valid payload.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct JobEnding(u64);
+
+impl JobEnding {
+    /// See [`Ending::Signalled`].
+    pub const SIGNALLED: Self = Self(0);
+    /// See [`Ending::Unfenced`].
+    pub const UNFENCED: Self = Self(1);
+    /// See [`Ending::Failed`].
+    pub const FAILED: Self = Self(2);
+    /// The scheduler dropped the job, or the kernel freed it without an event.
+    pub const VANISHED: Self = Self(3);
+
+    /// What it means to the ring's clock, for which a job that vanished has failed.
+    #[inline(always)]
+    pub fn on_ring(self) -> Ending {
+        match self {
+            Self::SIGNALLED => Ending::Signalled,
+            Self::UNFENCED => Ending::Unfenced,
+            _ => Ending::Failed,
+        }
+    }
+}
+
+/// A job cannot run until a fence is signalled. The same dependency may be sent twice.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct DependencyFound {
+    pub job: FenceId,
     pub fence: FenceId,
-    /// What these two mean depends on the kind.
-    pub details: [u64; 2],
+    /// Non-zero if the fence is inside a timeline point or an array. The scheduler cannot
+    /// look into those, so it waits for the other job's end even on the same ring.
+    pub is_wrapped: u64,
 }
 
-impl Event {
-    /// The job whose fence's context and seqno are in `details` needs `fence`.
-    pub const DEPENDENCY: u32 = 0;
-    /// Only for fences that a job depends on.
-    pub const SIGNALLED: u32 = 1;
-    /// A thread's wait has ended. `details` has its start, and whether it was for a syncobj.
-    pub const WAIT: u32 = 2;
-    /// A buffer left the card's memory. `details` has the device's address and the size, or zeros.
-    pub const EVICTION: u32 = 3;
-    /// `details` has the CRTC and its count.
-    pub const VBLANK: u32 = 4;
-    /// `details` has the address of the ring's scheduler, and 1 if it is the driver's own event.
-    pub const TIMEOUT: u32 = 5;
-    /// As `DEPENDENCY`, for a fence inside a timeline point or an array. The scheduler
-    /// cannot look into those, so it waits for the other job's end even on the same ring.
-    pub const WRAPPED_DEPENDENCY: u32 = 6;
+impl Payload for DependencyFound {
+    const TAG: u64 = 2;
 }
 
-/// What the fences of one context call themselves. Zeros until one has been traced.
+/// A fence that a job depends on was signalled. Other fences are not reported.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct FenceSignalled {
+    pub fence: FenceId,
+}
+
+impl Payload for FenceSignalled {
+    const TAG: u64 = 3;
+}
+
+/// A thread's wait for a fence or a syncobj. The probes send it when the wait ends, and
+/// until then keep it in a map, where user space finds the waits that are under way.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ThreadWait {
+    pub process: ProcessKey,
+    /// Zeros if it is not known.
+    pub fence: FenceId,
+    /// The map's copy has 0 here once the wait is over.
+    pub start_ns: u64,
+    /// In the first pid namespace.
+    pub tid: u32,
+    /// Non-zero if the thread waits in a syncobj ioctl.
+    pub is_for_syncobj: u32,
+}
+
+impl Payload for ThreadWait {
+    const TAG: u64 = 4;
+}
+
+/// A buffer was moved out of a card's own memory.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct BufferEvicted {
+    /// The process that needed the room, which need not be the buffer's owner.
+    pub process: ProcessKey,
+    /// The address of the card's `struct device`, or 0 if it is not known.
+    pub device: u64,
+    /// The buffer's size, or 0 if it is not known.
+    pub bytes: u64,
+}
+
+impl Payload for BufferEvicted {
+    const TAG: u64 = 5;
+}
+
+/// A screen has reached a vertical blank.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct VblankSeen {
+    pub crtc: u32,
+    /// The kernel's running count of that CRTC's vblanks.
+    pub count: u32,
+}
+
+impl Payload for VblankSeen {
+    const TAG: u64 = 6;
+}
+
+/// A ring's timeout for a job has run out.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct JobTimedOut {
+    /// The address of the ring's scheduler.
+    pub ring: u64,
+    /// Non-zero if the driver reported it, and 0 if the scheduler did.
+    pub is_from_driver: u64,
+}
+
+impl Payload for JobTimedOut {
+    const TAG: u64 = 7;
+}
+
+/// What the fences of one context call themselves. This is a map's value and not a payload.
+/// It is all zeros until one of those fences has passed a tracepoint.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct FenceName {
@@ -63,8 +172,10 @@ pub struct FenceName {
     pub timeline: Name,
 }
 
-/// amdgpu's `new_placement` and `old_placement`, which are TTM's numbers.
+/// Whether a buffer's move takes it from a card's own memory into the system's. The
+/// arguments are the `old_placement` and `new_placement` of amdgpu's tracepoint.
 pub fn is_eviction(from: u32, to: u32) -> bool {
-    const VRAM: u32 = 2;
-    from == VRAM && to < VRAM
+    const TTM_PL_VRAM: u32 = 2;
+    // The two lower placements, `TTM_PL_SYSTEM` and `TTM_PL_TT`, are both in the system's memory.
+    from == TTM_PL_VRAM && to < TTM_PL_VRAM
 }

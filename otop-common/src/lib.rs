@@ -1,4 +1,13 @@
-//! What the eBPF program and user space must agree on.
+//! What otop's eBPF programs and its user space must agree on.
+//!
+//! - [`maps`], [`api`] and [`histogram`] have the totals that the probes keep in the kernel.
+//! - [`events`] has the single events that they send, and [`message`] how those are framed.
+//! - [`layout`] has the offsets of kernel fields, which user space looks up for the probes.
+//! - [`ring`] and [`sharing`] have the arithmetic that charges a GPU's time to jobs. The probes
+//!   and the readers of traces share it, so that both arrive at the same figures.
+//!
+//! The structures that cross into the kernel are plain data without padding. That is why
+//! they hold flags as integers, and use 0 for a value that is absent.
 #![cfg_attr(not(test), no_std)]
 
 pub mod api;
@@ -6,5 +15,8 @@ pub mod events;
 pub mod histogram;
 pub mod layout;
 pub mod maps;
+pub mod message;
+#[cfg(not(test))]
+mod released;
 pub mod ring;
 pub mod sharing;

@@ -1,60 +1,58 @@
-//! Who opens and calls into the GPUs' files. These are kprobes, which the kernel
-//! sometimes skips: good for finding clients, approximate for counting.
+//! Which processes open the GPUs' files and call into them.
+//!
+//! These are kprobes, which the kernel sometimes skips. They are good for finding clients, but
+//! their counts are approximate.
 
-use aya_ebpf::EbpfContext;
-use aya_ebpf::macros::kprobe;
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::{kprobe, map};
+use aya_ebpf::maps::HashMap;
 use aya_ebpf::programs::ProbeContext;
 use otop_common::layout::Layout;
-use otop_common::maps::{DRM_COMMAND_BASE, FileKey, FileUse};
+use otop_common::maps::{DRM_COMMAND_BASE, FileKey, FileUse, MAX_FILES};
 
-use crate::kernel::Object;
-use crate::maps::{FILES, add, find, insert, layout, zeros};
+use crate::atomic::add;
+use crate::kernel::{Object, argument};
+use crate::maps::{find, insert, layout, zeros};
 use crate::processes;
 
-/// The first arguments' places in `pt_regs`, in words.
-const X86_64_ARGUMENTS: [usize; 4] = [14, 13, 12, 11];
-const ARM64_ARGUMENTS: [usize; 4] = [0, 1, 2, 3];
 const DRM_MINOR_ACCEL: u32 = 32;
-const MINOR_MASK: u32 = 0xf_ffff;
-/// NVIDIA's ioctl for everything that monitors ask.
-const NV_ESC_RM_CONTROL: u64 = 0x2a;
+/// The bits of a `dev_t` that are the minor number.
+const MINORMASK: u32 = 0xf_ffff;
+/// The bits of an ioctl's command that are its number.
+const IOC_NRMASK: u64 = 0xff;
 
-/// One object serves both architectures, and the verifier wants constant
-/// offsets, so this reads both places and keeps one.
+/// By the digest of a `FileKey`. User space empties it at each tick. The values are large and
+/// seldom inserted, so they are allocated on demand.
+#[map]
+static FILES: HashMap<u64, FileUse> = HashMap::with_max_entries(MAX_FILES, BPF_F_NO_PREALLOC);
+
+/// `key` is one of the running process's, and `kind` is as in `FileUse::kind`.
 #[inline(always)]
-pub fn argument<const N: usize>(context: &ProbeContext, layout: &Layout) -> u64 {
-    let registers = context.as_ptr().cast::<u64>();
-    // SAFETY: both places lie within `pt_regs` on both architectures.
-    let (x86_64, arm64) = unsafe {
-        (
-            registers.add(X86_64_ARGUMENTS[N]).read_volatile(),
-            registers.add(ARM64_ARGUMENTS[N]).read_volatile(),
-        )
-    };
-    if layout.arm64 == 0 { x86_64 } else { arm64 }
+pub fn find_or_insert(layout: &Layout, key: &FileKey, kind: u32) -> Option<&'static mut FileUse> {
+    if let Some(entry) = find(&FILES, &key.digest()) {
+        return Some(entry);
+    }
+    processes::introduce_current(layout, &key.process);
+    let entry = insert(&FILES, &key.digest(), zeros()?)?;
+    entry.kind = kind;
+    entry.key = *key;
+    Some(entry)
 }
 
+/// Makes an entry with the names of the device and the driver that a `drm_minor` belongs to.
 #[inline(always)]
-pub fn entry(layout: &Layout, key: &FileKey, kind: u32) -> Option<&'static mut FileUse> {
-    find(&FILES, &key.digest()).or_else(|| {
-        processes::introduce_current(layout, &key.process);
-        let entry = insert(&FILES, &key.digest(), zeros()?)?;
-        (entry.kind, entry.key) = (kind, *key);
-        Some(entry)
-    })
-}
-
-#[inline(always)]
-fn first_use(
+fn note_drm_use(
     layout: &Layout,
     key: &FileKey,
     kind: u32,
     minor: Object,
 ) -> Option<&'static mut FileUse> {
-    let entry = entry(layout, key, kind)?;
+    let entry = find_or_insert(layout, key, kind)?;
     let drm = minor.follow(layout.drm.minor_drm);
-    let (device, driver) = (drm.follow(layout.drm.drm_device), drm.follow(layout.drm.drm_driver));
+    let device = drm.follow(layout.drm.drm_device);
+    let driver = drm.follow(layout.drm.drm_driver);
     device.follow(layout.core.device_name).copy_string(&mut entry.device);
+    // The driver comes last, because user space takes it as the sign of a complete entry.
     driver.follow(layout.drm.driver_name).copy_string(&mut entry.driver);
     Some(entry)
 }
@@ -62,94 +60,61 @@ fn first_use(
 /// `drm_file_alloc(minor)`
 #[kprobe]
 pub fn file_open(context: ProbeContext) -> u32 {
-    if let Some(layout) = layout() {
-        let minor = Object(argument::<0>(&context, layout));
-        let is_accel = minor.read::<u32>(layout.drm.minor_type) == DRM_MINOR_ACCEL;
-        let key = FileKey { process: processes::current(layout), file: minor.0 };
-        first_use(
-            layout,
-            &key,
-            if is_accel { FileUse::ACCEL_OPEN } else { FileUse::DRM_OPEN },
-            minor,
-        );
+    let Some(layout) = layout() else { return 0 };
+    let minor = Object::from_probe::<0>(&context, layout);
+    let is_accel = minor.read::<u32>(layout.drm.minor_type) == DRM_MINOR_ACCEL;
+    let key = FileKey { process: processes::current(layout), file: minor.address };
+    let kind = if is_accel { FileUse::ACCEL_OPEN } else { FileUse::DRM_OPEN };
+    note_drm_use(layout, &key, kind, minor);
+    0
+}
+
+/// `drm_ioctl(file, command, argument)`. Any call shows a client, but only the driver's own
+/// ioctls are counted.
+#[kprobe]
+pub fn file_ioctl(context: ProbeContext) -> u32 {
+    let Some(layout) = layout() else { return 0 };
+    let file = Object::from_probe::<0>(&context, layout);
+    let number = ioctl_number(&context, layout);
+    let key = FileKey { process: processes::current(layout), file: file.address };
+    let Some(entry) = drm_calls(layout, &key, file) else { return 0 };
+    // `black_box` keeps the bounds check on the index itself, where the verifier needs it.
+    let index = core::hint::black_box(number.wrapping_sub(DRM_COMMAND_BASE.into()));
+    if let Some(count) = entry.calls.get_mut(index as usize) {
+        add(count, 1);
     }
     0
 }
 
+/// Returns the entry that counts the calls on an open DRM file.
 #[inline(always)]
-fn visit(layout: &Layout, kind: u32, file: Object, what: usize) -> Option<()> {
-    let minor =
-        file.follow(layout.core.file_inode).read::<u32>(layout.core.inode_device) & MINOR_MASK;
-    let key = FileKey {
-        process: processes::current(layout),
-        file: u64::from(kind) << 32 | u64::from(minor),
-    };
-    let entry = entry(layout, &key, kind)?;
+fn drm_calls(layout: &Layout, key: &FileKey, file: Object) -> Option<&'static mut FileUse> {
+    if let Some(entry) = find(&FILES, &key.digest()) {
+        return Some(entry);
+    }
+    let minor = file.follow(layout.drm.file_private).follow(layout.drm.file_minor);
+    note_drm_use(layout, key, FileUse::DRM_CALLS, minor)
+}
+
+/// For a probe on a function whose arguments are `(file, command, argument)`.
+#[inline(always)]
+pub fn ioctl_number(context: &ProbeContext, layout: &Layout) -> u64 {
+    argument::<1>(context, layout) & IOC_NRMASK
+}
+
+/// Counts a call into a driver that has no DRM file. `kind` names the driver, and `call` is an
+/// index into `FileUse::calls`.
+#[inline(always)]
+pub fn count_compute_call(layout: &Layout, kind: u32, file: Object, call: usize) {
+    let device_number: u32 = file.follow(layout.core.file_inode).read(layout.core.inode_device);
+    let minor = device_number & MINORMASK;
+    let process = processes::current(layout);
+    // All of a process's files on one device node share an entry.
+    let node = (u64::from(kind) << u32::BITS) | u64::from(minor);
+    let key = FileKey { process, file: node };
+    let Some(entry) = find_or_insert(layout, &key, kind) else { return };
     entry.minor = minor;
-    add(entry.calls.get_mut(what)?, 1);
-    Some(())
-}
-
-/// `nvidia_open(inode, file)`, and likewise `nvidia_close`
-#[kprobe]
-pub fn nvidia_open(context: ProbeContext) -> u32 {
-    layout().and_then(|layout| {
-        visit(layout, FileUse::NVIDIA, Object(argument::<1>(&context, layout)), FileUse::OPENS)
-    });
-    0
-}
-
-/// `nvidia_unlocked_ioctl(file, command, argument)`
-#[kprobe]
-pub fn nvidia_ioctl(context: ProbeContext) -> u32 {
-    let Some(layout) = layout() else { return 0 };
-    let is_query = argument::<1>(&context, layout) & 0xff == NV_ESC_RM_CONTROL;
-    visit(
-        layout,
-        FileUse::NVIDIA,
-        Object(argument::<0>(&context, layout)),
-        if is_query { FileUse::QUERIES } else { FileUse::CHANGES },
-    );
-    0
-}
-
-/// `kfd_open(inode, file)`
-#[kprobe]
-pub fn kfd_open(context: ProbeContext) -> u32 {
-    layout().and_then(|layout| {
-        visit(layout, FileUse::KFD, Object(argument::<1>(&context, layout)), FileUse::OPENS)
-    });
-    0
-}
-
-/// `kfd_ioctl(file, command, argument)`
-#[kprobe]
-pub fn kfd_ioctl(context: ProbeContext) -> u32 {
-    layout().and_then(|layout| {
-        visit(layout, FileUse::KFD, Object(argument::<0>(&context, layout)), FileUse::CHANGES)
-    });
-    0
-}
-
-/// `drm_ioctl(file, command, argument)`
-#[kprobe]
-pub fn file_ioctl(context: ProbeContext) -> u32 {
-    count_call(&context);
-    0
-}
-
-#[inline(always)]
-fn count_call(context: &ProbeContext) -> Option<()> {
-    let layout = layout()?;
-    let file = Object(argument::<0>(context, layout));
-    let number = argument::<1>(context, layout) & 0xff;
-    let key = FileKey { process: processes::current(layout), file: file.0 };
-    let entry = find(&FILES, &key.digest()).or_else(|| {
-        let minor = file.follow(layout.drm.file_private).follow(layout.drm.file_minor);
-        first_use(layout, &key, FileUse::DRM_CALLS, minor)
-    })?;
-    // Hidden from the optimiser, so that the check and the index use one register.
-    let index = core::hint::black_box(number.wrapping_sub(DRM_COMMAND_BASE.into()));
-    add(entry.calls.get_mut(index as usize)?, 1);
-    Some(())
+    if let Some(count) = entry.calls.get_mut(call) {
+        add(count, 1);
+    }
 }

@@ -1,13 +1,15 @@
-//! The jobs in flight, by the address of their fence: in a slot if theirs is free, or else in a map.
-
-use core::intrinsics::AtomicOrdering::SeqCst;
-use core::intrinsics::atomic_cxchg;
+//! The records of the jobs in flight, by the address of their fence.
+//!
+//! Each address hashes to one slot in a small array, which is cheap to look into. A job whose
+//! slot is taken goes into a hash map.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
-use otop_common::maps::{JOB_SLOTS, Job, JobSlot, JobSlots, MAX_JOBS};
+use otop_common::maps::{HASH_MULTIPLIER, JOB_SLOTS, Job, JobSlots, MAX_JOBS};
 
+use crate::atomic::{add, claim, compare_exchange, decrement_u64, exchange};
+use crate::kernel::Object;
 use crate::maps;
 
 #[map]
@@ -16,65 +18,77 @@ static SLOTS: Array<JobSlots> = Array::with_max_entries(1, 0);
 #[map]
 static JOBS: HashMap<u64, Job> = HashMap::with_max_entries(MAX_JOBS, 0);
 
-/// With the count of the jobs in the map.
 #[inline(always)]
-fn slot(fence: u64) -> Option<(&'static mut JobSlot, &'static mut u64)> {
-    let index = fence.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - JOB_SLOTS.ilog2());
-    // SAFETY: the pointer is to a live map value, and only who has claimed a slot writes to it.
-    let all = unsafe { &mut *SLOTS.get_ptr_mut(0)? };
-    Some((&mut all.slots[index as usize], &mut all.in_the_map))
+fn table() -> Option<&'static mut JobSlots> {
+    // SAFETY: the pointer is to a live map value, and a slot is filled only after claiming it.
+    SLOTS.get_ptr_mut(0).map(|table| unsafe { &mut *table })
+}
+
+/// Takes the top bits of the hash, which are the best mixed.
+#[inline(always)]
+fn slot_index(fence: Object) -> usize {
+    let hash = fence.address.wrapping_mul(HASH_MULTIPLIER);
+    (hash >> (u64::BITS - JOB_SLOTS.ilog2())) as usize
 }
 
 #[inline(always)]
-pub fn find(fence: u64) -> Option<&'static mut Job> {
-    let (slot, _) = slot(fence)?;
-    if slot.filled_for == fence {
+pub fn find(fence: Object) -> Option<&'static mut Job> {
+    let index = slot_index(fence);
+    let slot = &mut table()?.slots[index];
+    if slot.filled_for == fence.address {
         Some(&mut slot.job)
     } else if slot.displaced != 0 {
-        maps::find(&JOBS, &fence)
+        maps::find(&JOBS, &fence.address)
     } else {
         None
     }
 }
 
-/// For a job that `find` did not find. `None` if there is no room.
+/// Adds a job that [`find`] did not find. Returns whether there was room.
 #[inline(always)]
-pub fn insert(fence: u64, job: &Job) -> Option<()> {
-    let (slot, in_the_map) = slot(fence)?;
-    if maps::claim(&mut slot.claimed_for, fence) {
+pub fn insert(fence: Object, job: &Job) -> bool {
+    let index = slot_index(fence);
+    let Some(table) = table() else { return false };
+    let slot = &mut table.slots[index];
+    if claim(&mut slot.claimed_for, fence.address) {
         slot.job = *job;
-        maps::exchange(&mut slot.filled_for, fence);
-    } else {
-        JOBS.insert(fence, job, BPF_NOEXIST.into()).ok()?;
-        maps::add(&mut slot.displaced, 1);
-        maps::add(in_the_map, 1);
+        exchange(&mut slot.filled_for, fence.address);
+        return true;
     }
-    Some(())
+    if JOBS.insert(fence.address, job, BPF_NOEXIST.into()).is_err() {
+        return false;
+    }
+    add(&mut slot.displaced, 1);
+    add(&mut table.in_the_map, 1);
+    true
 }
 
+/// Adds a job, or overwrites the record of one that vanished and had the same address.
+/// If there is no room, it counts a loss and returns `None`.
 #[inline(always)]
-pub fn remove(fence: u64) -> Option<()> {
-    let (slot, in_the_map) = slot(fence)?;
-    // SAFETY: it is an aligned integer in a live map value.
-    let (_, was_in_slot) =
-        unsafe { atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(&raw mut slot.filled_for, fence, 0) };
-    if was_in_slot {
-        maps::exchange(&mut slot.claimed_for, 0);
-    } else {
-        JOBS.remove(fence).ok()?;
-        maps::add(&mut slot.displaced, 1u64.wrapping_neg());
-        maps::add(in_the_map, 1u64.wrapping_neg());
-    }
-    Some(())
-}
-
-/// In place of any job that vanished with this address.
-#[inline(always)]
-pub fn put(fence: u64, job: &Job) -> Option<&'static mut Job> {
-    if find(fence).is_none() && insert(fence, job).is_none() {
+pub fn insert_or_replace(fence: Object, job: &Job) -> Option<&'static mut Job> {
+    if find(fence).is_none() && !insert(fence, job) {
         maps::count_loss();
     }
-    let entry = find(fence)?;
-    *entry = *job;
-    Some(entry)
+    let record = find(fence)?;
+    *record = *job;
+    Some(record)
+}
+
+/// Returns whether the job was there.
+#[inline(always)]
+pub fn remove(fence: Object) -> bool {
+    let index = slot_index(fence);
+    let Some(table) = table() else { return false };
+    let slot = &mut table.slots[index];
+    if compare_exchange(&mut slot.filled_for, fence.address, 0) {
+        exchange(&mut slot.claimed_for, 0);
+        return true;
+    }
+    if JOBS.remove(fence.address).is_err() {
+        return false;
+    }
+    decrement_u64(&mut slot.displaced);
+    decrement_u64(&mut table.in_the_map);
+    true
 }

@@ -1,50 +1,40 @@
-//! The maps, and the few things that the probes do with them.
-
-use core::intrinsics::AtomicOrdering::{Relaxed, SeqCst};
-use core::intrinsics::{atomic_cxchg, atomic_xadd, atomic_xchg};
+//! The settings and counters that all probes share, and helpers for working with maps.
+//!
+//! Every other map is in the module that uses it. An array of one entry serves as a variable
+//! that user space can read or write.
 
 use aya_ebpf::Global;
-use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
+use bytemuck::Pod;
 use otop_common::layout::Layout;
-use otop_common::maps::*;
+use otop_common::maps::{Mishaps, Relayed, Usage};
 
-/// Whether a task can be preempted inside a probe. It is a constant once loaded,
-/// so other kernels do not even run the check.
+use crate::atomic::add;
+
+/// Whether a task can be preempted inside a probe. It is a constant once loaded, so on other
+/// kernels the verifier removes the code that depends on it.
 #[unsafe(no_mangle)]
 static PREEMPTIBLE: Global<u8> = Global::new(0);
 
 #[map]
 static LAYOUT: Array<Layout> = Array::with_max_entries(1, 0);
 
-/// When user space last read the totals; 0 until all scheduler probes are attached.
+/// When user space last read the totals. It is 0 until all the scheduler's probes are attached.
 #[map]
 static LAST_READ: Array<u64> = Array::with_max_entries(1, 0);
-
-/// A job that was queued after this time has a record, unless the kernel skipped its event.
-#[map]
-static COMPLETE_SINCE: Array<u64> = Array::with_max_entries(1, 0);
 
 #[map]
 static MISHAPS: Array<Mishaps> = Array::with_max_entries(1, 0);
 
-/// How many entries `create` has made. While it stays the same, user space knows every key.
+/// How many entries [`create`] has made. While this stays the same, user space knows every key
+/// and need not search the maps.
 #[map]
 static CREATED: Array<u64> = Array::with_max_entries(1, 0);
 
-// These have large values and few insertions, so they grow on demand.
-#[map]
-pub static PROCESSES: HashMap<ProcessKey, Process> =
-    HashMap::with_max_entries(MAX_PROCESSES, BPF_F_NO_PREALLOC);
-
-#[map]
-static USAGES: HashMap<u64, Usage> = HashMap::with_max_entries(MAX_USAGES, BPF_F_NO_PREALLOC);
-
-#[map]
-pub static FILES: HashMap<u64, FileUse> = HashMap::with_max_entries(MAX_FILES, BPF_F_NO_PREALLOC);
-
-/// Zeros for new entries, which would not fit on BPF's 512-byte stack.
+/// Zeros to make new entries from, since those would not fit on BPF's stack. `Usage` is the
+/// largest of them.
 #[map]
 static ZEROS: Array<Usage> = Array::with_max_entries(1, 0);
 
@@ -53,15 +43,10 @@ pub fn layout() -> Option<&'static Layout> {
     LAYOUT.get(0)
 }
 
+/// Returns `None` until all the scheduler's probes are attached.
 #[inline(always)]
 pub fn last_read_ns() -> Option<u64> {
     LAST_READ.get(0).copied().filter(|&ns| ns != 0)
-}
-
-#[inline(always)]
-pub fn complete_since_ns() -> Option<&'static mut u64> {
-    // SAFETY: the pointer is to a live map value, and any of several writers' times will do.
-    COMPLETE_SINCE.get_ptr_mut(0).map(|time| unsafe { &mut *time })
 }
 
 #[inline(always)]
@@ -70,7 +55,7 @@ pub fn can_be_preempted() -> bool {
 }
 
 #[inline(always)]
-pub fn zeros<V: bytemuck::Pod>() -> Option<&'static V> {
+pub fn zeros<V: Pod>() -> Option<&'static V> {
     const { assert!(size_of::<V>() <= size_of::<Usage>()) };
     // SAFETY: the entry is large enough, never written, and zeros are a valid `Pod`.
     ZEROS.get_ptr(0).map(|zeros| unsafe { &*zeros.cast() })
@@ -83,7 +68,8 @@ pub fn find<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
     map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
 }
 
-/// Inserts an entry unless another CPU was faster, and returns what is there.
+/// Inserts an entry unless another CPU was faster, and returns the entry that is there.
+/// If the map is full, it counts a loss and returns `None`.
 #[inline(always)]
 pub fn insert<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static mut V> {
     let _ = map.insert(key, value, BPF_NOEXIST.into());
@@ -94,25 +80,15 @@ pub fn insert<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static 
     entry
 }
 
-/// As `insert`, for an entry that outlasts the tick.
+/// As [`insert`], for a map whose entries last from tick to tick. It tells user space that
+/// there is a new key.
 #[inline(always)]
 pub fn create<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static mut V> {
     let entry = insert(map, key, value)?;
     // SAFETY: the pointer is to a live map value, which is only changed through `add`.
-    add(unsafe { &mut *CREATED.get_ptr_mut(0)? }, 1);
+    let created = unsafe { &mut *CREATED.get_ptr_mut(0)? };
+    add(created, 1);
     Some(entry)
-}
-
-#[inline(always)]
-pub fn find_usage(key: &UsageKey) -> Option<&'static mut Usage> {
-    find(&USAGES, &key.digest())
-}
-
-#[inline(always)]
-pub fn create_usage(key: &UsageKey) -> Option<&'static mut Usage> {
-    let usage = create(&USAGES, &key.digest(), zeros()?)?;
-    usage.key = *key;
-    Some(usage)
 }
 
 #[inline(always)]
@@ -121,6 +97,7 @@ fn mishaps() -> Option<&'static mut Mishaps> {
     MISHAPS.get_ptr_mut(0).map(|mishaps| unsafe { &mut *mishaps })
 }
 
+/// Tells user space that an event could not be accounted for.
 #[inline(always)]
 pub fn count_loss() {
     if let Some(mishaps) = mishaps() {
@@ -128,29 +105,10 @@ pub fn count_loss() {
     }
 }
 
+/// Tells user space that an event was accounted for although the kernel skipped its probe.
 #[inline(always)]
 pub fn count_rescue(event: Relayed) {
     if let Some(mishaps) = mishaps() {
         add(&mut mishaps.rescued[event as usize], 1);
     }
-}
-
-#[inline(always)]
-pub fn add<T: Copy>(counter: &mut T, amount: T) {
-    // SAFETY: the counter is an aligned integer in a map value.
-    unsafe { atomic_xadd::<T, T, { Relaxed }>(counter, amount) };
-}
-
-/// Stores a value, and returns the one that was there.
-#[inline(always)]
-pub fn exchange(place: &mut u64, value: u64) -> u64 {
-    // SAFETY: the place is an aligned integer in a map value.
-    unsafe { atomic_xchg::<u64, { SeqCst }>(place, value) }
-}
-
-/// Stores a value if the place holds 0, and returns whether it did.
-#[inline(always)]
-pub fn claim(place: &mut u64, value: u64) -> bool {
-    // SAFETY: as in `exchange`.
-    unsafe { atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(place, 0, value).1 }
 }

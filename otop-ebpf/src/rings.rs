@@ -1,100 +1,186 @@
-//! Each ring's clock, and its place on hardware that it shares with other rings.
+//! Each ring's clock, and its part of the hardware that it shares with other rings.
+//!
+//! The arithmetic is in `otop_common::ring` and `otop_common::sharing`.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap};
 use bytemuck::Zeroable;
 use otop_common::layout::Layout;
-use otop_common::maps::{MAX_RINGS, Ring, digest};
+use otop_common::maps::{MAX_RINGS, ProcessKey, Ring, digest};
 use otop_common::ring::RingClock;
-use otop_common::sharing::{MAX_RULES, MAX_SHARED_HARDWARE, RANKS, Rule, SharedHardware};
+use otop_common::sharing::{
+    MAX_RULES, MAX_SHARED_HARDWARE, PREFIX_BYTES, RANKS, Rule, SharedHardware,
+};
 
-use crate::kernel::Object;
-use crate::maps::{add, claim, count_loss, create, exchange, last_read_ns};
+use crate::atomic::{add, claim, exchange};
+use crate::kernel::{Object, now_ns};
+use crate::{maps, usages};
 
-/// How many entries of `HARDWARE` are tried for a new piece of hardware.
-const PROBES: u32 = 4;
+/// The value of `Ring::hardware` for a ring that has its hardware to itself.
+const NOT_SHARED: u32 = 0;
+/// How many entries of [`HARDWARE`] are tried for a new piece of hardware.
+const HARDWARE_ATTEMPTS: u32 = 4;
 
 /// By the address of the ring's scheduler.
 #[map]
 static RINGS: HashMap<u64, Ring> = HashMap::with_max_entries(MAX_RINGS, 0);
 
-/// User space fills it from its table of drivers. The first rule that matches counts.
+/// User space fills this from its table of drivers. The first rule that matches counts.
 #[map]
 static RULES: Array<[Rule; MAX_RULES]> = Array::with_max_entries(1, 0);
 
-/// An array is several times cheaper to look into than a hash map.
+/// A hash table within an array, which is several times cheaper to look into than a hash map.
 #[map]
 static HARDWARE: Array<SharedHardware> = Array::with_max_entries(MAX_SHARED_HARDWARE, 0);
 
-#[inline(always)]
-pub fn find(scheduler: Object) -> Option<&'static mut Ring> {
-    crate::maps::find(&RINGS, &scheduler.0)
+/// The step of a job at which the probes first come across a ring.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    Queueing,
+    HandOver,
+    /// The end of a job that has no record.
+    UnseenEnd,
 }
 
-/// In-order rings spend one of the scheduler's credits on a job.
+/// What has just happened to a ring's clock.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Other,
+    /// The job that was executing has ended.
+    ExecutionEnded,
+}
+
+#[inline(always)]
+pub fn find(scheduler: Object) -> Option<&'static mut Ring> {
+    maps::find(&RINGS, &scheduler.address)
+}
+
+#[inline(always)]
+pub fn find_or_open(
+    layout: &Layout,
+    scheduler: Object,
+    moment: Moment,
+) -> Option<&'static mut Ring> {
+    match find(scheduler) {
+        Some(ring) => Some(ring),
+        None => open(layout, scheduler, moment),
+    }
+}
+
+/// The scheduler counts credits. On the rings that run their jobs in order, a job takes one.
 #[inline(always)]
 pub fn jobs_on_ring(layout: &Layout, scheduler: Object) -> u64 {
     scheduler.read::<i32>(layout.scheduler.credits).max(0) as u64
 }
 
-/// Makes the entry of a ring that already holds `unseen` jobs.
+/// Makes a ring's entry. The jobs that it already holds are charged to the unknown process.
 #[inline(always)]
-pub fn open(layout: &Layout, scheduler: Object, unseen: u64) -> Option<&'static mut Ring> {
-    let clock = RingClock::new(last_read_ns()?, unseen);
-    let ring = create(&RINGS, &scheduler.0, &Ring { clock, ..Ring::zeroed() })?;
-    place(layout, scheduler, ring);
+pub fn open(layout: &Layout, scheduler: Object, moment: Moment) -> Option<&'static mut Ring> {
+    let counted = jobs_on_ring(layout, scheduler);
+    let unseen = match moment {
+        Moment::Queueing => counted,
+        // The scheduler already counts the job that it is handing over, which is not unseen.
+        Moment::HandOver => counted.saturating_sub(1),
+        // The scheduler no longer counts the job that is ending, which has yet to be charged.
+        Moment::UnseenEnd => counted + 1,
+    };
+    let clock = RingClock::new(maps::last_read_ns()?, unseen);
+    let ring = maps::create(&RINGS, &scheduler.address, &Ring { clock, ..Ring::zeroed() })?;
+    assign_hardware(layout, scheduler, ring);
+    if unseen > 0 {
+        // User space needs this entry to show their time before any of them has ended.
+        usages::find_or_create(layout, &usages::key(layout, scheduler, ProcessKey::UNKNOWN));
+        share_time(ring, now_ns(), Change::Other);
+    }
     Some(ring)
 }
 
-/// Looks up by its name which hardware a ring shares.
+/// Looks up, by a ring's name, which hardware it shares.
 #[inline(never)]
-pub fn place(layout: &Layout, scheduler: Object, ring: &mut Ring) {
+pub fn assign_hardware(layout: &Layout, scheduler: Object, ring: &mut Ring) {
+    // If a busy ring were moved, its former hardware would count it as busy for ever.
     if ring.counts_as_busy != 0 {
         return;
     }
     let Some(rules) = RULES.get(0) else { return };
     let mut name = [0u64; 2];
-    let name_bytes: &mut [u8; 16] = bytemuck::cast_mut(&mut name);
+    let name_bytes: &mut [u8; PREFIX_BYTES] = bytemuck::cast_mut(&mut name);
     scheduler.follow(layout.scheduler.name).copy_string(name_bytes);
     match rules.iter().find(|rule| rule.matches(name)) {
         Some(rule) if rule.hardware != 0 => {
             let device: u64 = scheduler.read(layout.scheduler.device);
             ring.rank = rule.rank;
-            ring.hardware = hardware_number(digest([device, rule.hardware.into()]) | 1);
+            // The lowest bit is set because a key of 0 marks an unused entry.
+            let key = digest([device, rule.hardware.into()]) | 1;
+            ring.hardware = hardware_number(key);
         }
-        _ => ring.hardware = 0,
+        _ => ring.hardware = NOT_SHARED,
     }
 }
 
-/// Returns one more than the index of the entry with this key, or 0 if there is no room.
+/// Finds or claims the entry with this key, and returns its index plus one. If there is no
+/// room, it counts a loss and returns [`NOT_SHARED`].
 #[inline(always)]
 fn hardware_number(key: u64) -> u32 {
-    for step in 0..PROBES {
-        let index = ((key >> 32) as u32).wrapping_add(step) % MAX_SHARED_HARDWARE;
-        if let Some(entry) = hardware(index + 1)
+    let hash = (key >> u32::BITS) as u32;
+    for attempt in 0..HARDWARE_ATTEMPTS {
+        let number = hash.wrapping_add(attempt) % MAX_SHARED_HARDWARE + 1;
+        if let Some(entry) = hardware(number)
             && (claim(&mut entry.key, key) || entry.key == key)
         {
-            return index + 1;
+            return number;
         }
     }
-    count_loss();
-    0
+    maps::count_loss();
+    NOT_SHARED
 }
 
 #[inline(always)]
 fn hardware(number: u32) -> Option<&'static mut SharedHardware> {
+    let index = number.checked_sub(1)?;
     // SAFETY: the pointer is to a live map value, which is only changed in atomic steps.
-    HARDWARE.get_ptr_mut(number.checked_sub(1)?).map(|entry| unsafe { &mut *entry })
+    HARDWARE.get_ptr_mut(index).map(|entry| unsafe { &mut *entry })
 }
 
-/// Follows every change of a ring's clock. Returns what the ring has yielded to others
-/// since the previous call that had `job_ended` set, or since it became busy.
+/// Brings the ring's shared hardware up to date. It must follow every change of a ring's clock.
 ///
-/// Probes on several CPUs do this at once, and they may not take a lock. Each span of
-/// time is claimed by one exchange, so a race can only misplace an instant.
+/// After [`Change::ExecutionEnded`], it returns how much of that job's time went to other rings.
+#[inline(always)]
+pub fn share_time(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
+    // Most rings share nothing, and are spared the call.
+    if ring.hardware == NOT_SHARED { 0 } else { update_hardware(ring, now_ns, change) }
+}
+
+/// Probes on several CPUs do this at once, and they may not take a lock.
 #[inline(never)]
-pub fn account(ring: &mut Ring, now_ns: u64, job_ended: bool) -> u64 {
+fn update_hardware(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
     let Some(hardware) = hardware(ring.hardware) else { return 0 };
+    settle(hardware, now_ns);
+
+    let rank = ring.rank as usize % RANKS;
+    let total_ns = hardware.yielded_ns[rank];
+    let was_busy = ring.counts_as_busy != 0;
+    let mut yielded_ns = 0;
+    // In both cases the ring's next job starts here, so its yield is measured from here.
+    if change == Change::ExecutionEnded || !was_busy {
+        let mark_ns = exchange(&mut ring.yield_mark_ns, total_ns);
+        if was_busy {
+            yielded_ns = total_ns.saturating_sub(mark_ns);
+        }
+    }
+    // Another CPU may change the clock between the look and the exchange, so this looks twice.
+    for _ in 0..2 {
+        let new_count = if ring.clock.is_busy() { 1 } else { 0 };
+        let old_count = exchange(&mut ring.counts_as_busy, new_count);
+        add(&mut hardware.busy_rings[rank], new_count.wrapping_sub(old_count) as u32);
+    }
+    yielded_ns
+}
+
+/// As [`SharedHardware::settle`], in atomic steps. One exchange claims each span of time, so a
+/// race can only misplace an instant.
+#[inline(always)]
+fn settle(hardware: &mut SharedHardware, now_ns: u64) {
     let now_ns = now_ns.max(hardware.settled_ns);
     let span_ns = now_ns.saturating_sub(exchange(&mut hardware.settled_ns, now_ns));
     if hardware.has_overlap() {
@@ -103,22 +189,4 @@ pub fn account(ring: &mut Ring, now_ns: u64, job_ended: bool) -> u64 {
             add(total_ns, more_ns);
         }
     }
-
-    let rank = ring.rank as usize % RANKS;
-    let total_ns = hardware.yielded_ns[rank];
-    let was_busy = ring.counts_as_busy != 0;
-    let mut yielded_ns = 0;
-    if job_ended || !was_busy {
-        let before_ns = exchange(&mut ring.yield_mark_ns, total_ns);
-        if was_busy {
-            yielded_ns = total_ns.saturating_sub(before_ns);
-        }
-    }
-    // Another CPU may change the clock between the look and the exchange, so this looks twice.
-    for _ in 0..2 {
-        let is_busy = u64::from(ring.clock.is_busy());
-        let change = is_busy.wrapping_sub(exchange(&mut ring.counts_as_busy, is_busy));
-        add(&mut hardware.busy_rings[rank], change as u32);
-    }
-    yielded_ns
 }

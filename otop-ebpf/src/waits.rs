@@ -1,35 +1,55 @@
 //! Threads that are blocked on a fence or a syncobj.
 
-use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::macros::{kprobe, kretprobe, map};
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::{ProbeContext, RawTracePointContext as Context, RetProbeContext};
-use otop_common::events::Event;
+use aya_ebpf::programs::{ProbeContext, RawTracePointContext, RetProbeContext};
+use otop_common::events::ThreadWait;
 use otop_common::layout::Layout;
 use otop_common::maps::FenceId;
+use otop_common::message::Message;
 
-use crate::events::{event, send};
-use crate::files::argument;
+use crate::events::send;
 use crate::kernel::{Object, now_ns};
 use crate::maps::layout;
-use crate::relay::Turn;
+use crate::relay::Role;
 use crate::{fences, processes};
 
-/// Programs poll by waiting for no time, far more often than they submit.
+/// Shorter waits are not reported. Programs poll by waiting with a timeout of 0, far more often
+/// than they submit jobs.
 const SHORTEST_WAIT_NS: u64 = 20_000;
 
-/// By thread, its latest wait, whose time is 0 once it is over. The loader sets its size.
+/// The latest wait of each thread, by its id. The loader sets its size.
 #[map]
-static WAITS: LruHashMap<u32, Event> = LruHashMap::with_max_entries(1, 0);
+static WAITS: LruHashMap<u32, ThreadWait> = LruHashMap::with_max_entries(1, 0);
+
+/// What a thread begins to wait for.
+enum Target {
+    Fence(FenceId),
+    /// Its fence is not known until [`syncobj_wake`].
+    Syncobj,
+}
 
 #[inline(always)]
-fn start(layout: &Layout, fence: FenceId, for_syncobj: bool) {
-    let (process, tid) = (processes::current(layout), bpf_get_current_pid_tgid() as u32);
-    let mut wait = Event { process, tid, fence, ..event(Event::WAIT) };
-    wait.details = [wait.time_ns, for_syncobj.into()];
-    // SAFETY: the entry outlives the program's run, and is this thread's own.
-    match WAITS.get_ptr_mut(tid).map(|latest| unsafe { &mut *latest }) {
+fn latest_wait(tid: u32) -> Option<&'static mut ThreadWait> {
+    // SAFETY: the entry outlives the program's run. Only its own thread changes it, or another
+    // while that thread is asleep.
+    WAITS.get_ptr_mut(tid).map(|wait| unsafe { &mut *wait })
+}
+
+#[inline(always)]
+fn start_wait(layout: &Layout, target: Target) {
+    let process = processes::current(layout);
+    let tid = processes::current_tid();
+    let start_ns = now_ns();
+    let wait = match target {
+        Target::Fence(fence) => ThreadWait { process, fence, start_ns, tid, is_for_syncobj: 0 },
+        Target::Syncobj => {
+            ThreadWait { process, fence: FenceId::default(), start_ns, tid, is_for_syncobj: 1 }
+        }
+    };
+    match latest_wait(tid) {
         Some(latest) if latest.process == process => *latest = wait,
+        // This is the thread's first wait. Any entry with its id is that of an earlier thread.
         _ => {
             processes::introduce_current(layout, &process);
             let _ = WAITS.insert(tid, wait, 0);
@@ -38,60 +58,67 @@ fn start(layout: &Layout, fence: FenceId, for_syncobj: bool) {
 }
 
 #[inline(always)]
-fn end() -> u32 {
-    // SAFETY: as in `start`.
-    let latest =
-        WAITS.get_ptr_mut(bpf_get_current_pid_tgid() as u32).map(|wait| unsafe { &mut *wait });
-    if let Some(wait) = latest.filter(|wait| wait.time_ns != 0) {
-        let time_ns = now_ns();
-        if time_ns - wait.time_ns >= SHORTEST_WAIT_NS {
-            send(|| Event { time_ns, ..*wait });
-        }
-        wait.time_ns = 0;
+fn end_wait() {
+    let Some(wait) = latest_wait(processes::current_tid()) else { return };
+    if wait.start_ns == 0 {
+        return;
     }
-    0
+    let end_ns = now_ns();
+    let start_ns = wait.start_ns;
+    if end_ns - start_ns >= SHORTEST_WAIT_NS {
+        // A copy of the whole struct would go by way of the stack, but one by fields does not.
+        send(|| Message::new(end_ns, ThreadWait { start_ns, ..*wait }));
+    }
+    wait.start_ns = 0;
 }
 
-/// A spare that does this again only moves the start by an instant.
+/// `dma_fence_wait_start(fence)`. A spare that repeats this only moves the start by an instant.
+///
+/// Skipped waits are not counted as losses, so this never claims to have made up for one.
 #[inline(always)]
-pub fn fence_wait_start(context: &Context, _: Turn) -> Option<()> {
-    let layout = layout()?;
-    let fence = fences::without_chain(&layout.fences, Object(context.arg(0)));
+pub fn on_fence_wait_start(context: &RawTracePointContext, _: Role) -> bool {
+    let Some(layout) = layout() else { return false };
+    let fence = fences::without_chain(&layout.fences, Object::from_tracepoint(context, 0));
     if !fences::is_signalled(&layout.fences, fence) {
-        start(layout, fences::introduce(&layout.fences, fence), false);
+        start_wait(layout, Target::Fence(fences::introduce(&layout.fences, fence)));
     }
-    None
+    false
 }
 
+/// `dma_fence_wait_end(fence)`. It returns `false` for the same reason as the start does.
 #[inline(always)]
-pub fn fence_wait_end(_: &Context, _: Turn) -> Option<()> {
-    end();
-    None
+pub fn on_fence_wait_end(_: &RawTracePointContext, _: Role) -> bool {
+    end_wait();
+    false
 }
 
+/// On `drm_syncobj_wait_ioctl` and `drm_syncobj_timeline_wait_ioctl`.
 #[kprobe]
 pub fn syncobj_wait(_: ProbeContext) -> u32 {
     if let Some(layout) = layout() {
-        start(layout, FenceId::default(), true);
+        start_wait(layout, Target::Syncobj);
     }
     0
 }
 
+/// On the return of the same two functions.
 #[kretprobe]
 pub fn syncobj_return(_: RetProbeContext) -> u32 {
-    end()
+    end_wait();
+    0
 }
 
-/// `syncobj_wait_fence_func(fence, callback)`: only now is it clear what the thread waited for.
+/// `syncobj_wait_fence_func(fence, callback)`, which wakes a thread that waits for a syncobj.
+/// Only here does it become clear which fence the thread waited for.
 #[kprobe]
 pub fn syncobj_wake(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
-    let waiter = argument::<1>(&context, layout).wrapping_sub(layout.drm.waiter_callback.into());
-    let tid: u32 = Object(waiter).follow(layout.drm.waiter_task).read(layout.core.task_tid);
-    if let Some(wait) = WAITS.get_ptr_mut(tid) {
-        let fence = fences::without_chain(&layout.fences, Object(argument::<0>(&context, layout)));
-        // SAFETY: the entry outlives the program's run, and its thread is asleep.
-        unsafe { (*wait).fence = fences::introduce(&layout.fences, fence) };
+    let waiter = Object::from_probe::<1>(&context, layout).container(layout.drm.waiter_callback);
+    let tid: u32 = waiter.follow(layout.drm.waiter_task).read(layout.core.task_tid);
+    if let Some(wait) = latest_wait(tid) {
+        let fence = Object::from_probe::<0>(&context, layout);
+        let fence = fences::without_chain(&layout.fences, fence);
+        wait.fence = fences::introduce(&layout.fences, fence);
     }
     0
 }

@@ -1,0 +1,75 @@
+//! amdgpu's user queues and evictions, and the calls into KFD, its driver for ROCm.
+
+use aya_ebpf::macros::{kprobe, raw_tracepoint};
+use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
+use otop_common::events::{BufferEvicted, is_eviction};
+use otop_common::maps::FileUse;
+use otop_common::message::Message;
+
+use super::{ShortName, short_name, write_short_name};
+use crate::events::send;
+use crate::kernel::{Object, now_ns};
+use crate::maps::layout;
+use crate::relay::Role;
+use crate::requests::{self, Request};
+use crate::{files, processes};
+
+/// Indexed by a queue's `queue_type`. The last name is for all the other types.
+const USER_QUEUES: [ShortName; 4] =
+    [short_name("uq-gfx"), short_name("uq-comp"), short_name("uq-dma"), short_name("uq-misc")];
+
+/// `amdgpu_userq_emit_fence(device, queue, fence)`
+#[inline(always)]
+pub fn on_user_queue_fence(context: &RawTracePointContext, _: Role) -> bool {
+    let Some(layout) = layout() else { return false };
+    let device = Object::from_tracepoint(context, 0);
+    let queue = Object::from_tracepoint(context, 1);
+    let queue_type: u32 = queue.read(layout.requests.user_queue_type);
+    let kind = queue_type.min(USER_QUEUES.len() as u32 - 1) as usize;
+    // All of a device's queues of one kind count as one ring.
+    let ring = device.address + kind as u64;
+    let request = Request { fence: Object::from_tracepoint(context, 2), ring, device };
+    requests::submit(layout, request, move |name| {
+        // The remainder changes nothing, but shows the verifier that the index is in bounds.
+        write_short_name(name, &USER_QUEUES[kind % USER_QUEUES.len()]);
+    })
+}
+
+/// `amdgpu_bo_move(buffer, new_placement, old_placement)`. It runs in the process that needs
+/// the room.
+#[raw_tracepoint]
+pub fn buffer_move(context: RawTracePointContext) -> u32 {
+    let Some(layout) = layout() else { return 0 };
+    if !is_eviction(context.arg(2), context.arg(1)) {
+        return 0;
+    }
+    let buffer = Object::from_tracepoint(&context, 0);
+    let process = processes::current(layout);
+    processes::introduce_current(layout, &process);
+    let mut device = 0;
+    let mut bytes = 0;
+    if layout.moves.drm != 0 {
+        device = buffer.follow(layout.moves.drm).read(layout.drm.drm_device);
+        bytes = buffer.read(layout.moves.size);
+    }
+    send(|| Message::new(now_ns(), BufferEvicted { process, device, bytes }));
+    0
+}
+
+/// `kfd_open(inode, file)`
+#[kprobe]
+pub fn kfd_open(context: ProbeContext) -> u32 {
+    let Some(layout) = layout() else { return 0 };
+    let file = Object::from_probe::<1>(&context, layout);
+    files::count_compute_call(layout, FileUse::KFD, file, FileUse::OPENS);
+    0
+}
+
+/// `kfd_ioctl(file, command, argument)`
+#[kprobe]
+pub fn kfd_ioctl(context: ProbeContext) -> u32 {
+    let Some(layout) = layout() else { return 0 };
+    let file = Object::from_probe::<0>(&context, layout);
+    files::count_compute_call(layout, FileUse::KFD, file, FileUse::CHANGES);
+    0
+}

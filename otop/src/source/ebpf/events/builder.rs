@@ -1,0 +1,179 @@
+//! Builds one interval's timeline from the probes' messages and the jobs in their maps.
+
+use std::collections::HashSet;
+
+use otop_common::events::{
+    BufferEvicted, DependencyFound, FenceSignalled, JobEnded, JobEnding, JobSummary, JobTimedOut,
+    ThreadWait, VblankSeen,
+};
+use otop_common::maps::ProcessKey;
+use otop_common::message::{AnyMessage, Payload};
+
+use super::carryover::Carryover;
+use super::places::{Place, Places};
+use crate::drivers;
+use crate::sample::{Event, EventKind, Eviction, FenceId, Job, Outcome, Timeline, Vblank, Wait};
+use crate::source::ebpf::maps::Contents;
+use crate::source::ebpf::tally;
+use crate::source::ebpf::trace::Roster;
+
+/// Takes the interval's messages in the order of their times, and then what is still under way.
+pub struct Builder<'a> {
+    contents: &'a Contents,
+    carryover: &'a mut Carryover,
+    places: Places<'a>,
+    timeline: Timeline,
+    timeouts: Vec<Event>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(contents: &'a Contents, roster: &'a Roster, carryover: &'a mut Carryover) -> Self {
+        Self {
+            contents,
+            carryover,
+            places: Places::new(contents, roster),
+            timeline: Timeline::default(),
+            timeouts: Vec::new(),
+        }
+    }
+
+    /// Returns `None`, and adds nothing, if the message has an unknown tag or the wrong length.
+    pub fn add(&mut self, message: &AnyMessage) -> Option<()> {
+        let time_ns = message.time_ns();
+        match message.tag() {
+            JobEnded::TAG => self.add_ended_job(&message.payload()?),
+            DependencyFound::TAG => self.carryover.add_dependency(&message.payload()?),
+            FenceSignalled::TAG => self.carryover.add_signal(time_ns, &message.payload()?),
+            ThreadWait::TAG => self.add_ended_wait(time_ns, &message.payload()?),
+            BufferEvicted::TAG => self.add_eviction(time_ns, &message.payload()?),
+            VblankSeen::TAG => self.add_vblank(time_ns, &message.payload()?),
+            JobTimedOut::TAG => self.add_timeout(time_ns, &message.payload()?),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn add_ended_job(&mut self, ended: &JobEnded) {
+        let mut job = self.job(&ended.job);
+        job.started_ns = unless_zero(ended.started_ns);
+        job.guessed_ns = ended.guessed_ns;
+        // The job was on the ring by its start, even if the scheduler said so only later.
+        let on_ring_by_ns = job.started_ns.unwrap_or(ended.done_ns);
+        job.run_ns = job.run_ns.map(|run_ns| run_ns.min(on_ring_by_ns));
+        job.done_ns = Some(ended.done_ns.max(job.first_ns().unwrap_or(0)));
+        job.outcome = match ended.ending {
+            JobEnding::VANISHED => Outcome::Vanished,
+            JobEnding::SIGNALLED => Outcome::Done,
+            _ if job.started_ns.is_none() => Outcome::Cancelled,
+            _ => Outcome::Unsignalled,
+        };
+        self.carryover.finish_job(&mut job, ended.job.usage.ring);
+        self.timeline.jobs.push(job);
+    }
+
+    fn add_ended_wait(&mut self, end_ns: u64, wait: &ThreadWait) {
+        let wait = self.wait(end_ns, wait);
+        self.timeline.waits.push(wait);
+    }
+
+    fn add_eviction(&mut self, time_ns: u64, evicted: &BufferEvicted) {
+        self.timeline.evictions.push(Eviction {
+            time_ns,
+            owner: self.places.of_process(&evicted.process),
+            device: self.places.device_name(evicted.device),
+            bytes: unless_zero(evicted.bytes),
+        });
+    }
+
+    fn add_vblank(&mut self, time_ns: u64, vblank: &VblankSeen) {
+        self.timeline.vblanks.push(Vblank { time_ns, crtc: vblank.crtc, count: vblank.count });
+    }
+
+    fn add_timeout(&mut self, time_ns: u64, timeout: &JobTimedOut) {
+        let Some(ring) = self.places.named_ring(timeout.ring) else { return };
+        // xe also uses the scheduler's timeout for other purposes, so only its own event counts.
+        if timeout.is_from_driver == 0 && drivers::by_ring(&ring.name) == Some("xe") {
+            return;
+        }
+        self.timeouts.push(Event {
+            device: ring.device.clone(),
+            kind: EventKind::Timeout { ring: ring.name.clone(), monotonic_ns: time_ns },
+        });
+    }
+
+    /// Adds the jobs that the maps hold. `ending_later` has the jobs whose ends have arrived
+    /// already but belong to the next timeline.
+    pub fn add_jobs_in_flight(&mut self, ending_later: &HashSet<FenceId>) {
+        let contents = self.contents;
+        let executing = tally::executing(contents);
+        let ended: HashSet<FenceId> = self.timeline.jobs.iter().map(|job| job.id).collect();
+
+        let mut in_flight = HashSet::new();
+        for (_, record) in &contents.jobs {
+            // The maps were read a moment before the clock, so some of their jobs have ended.
+            if ended.contains(&record.id) {
+                continue;
+            }
+            let mut job = self.job(&JobSummary::of(record));
+            if let Some(head) = executing.get(&record.usage.ring)
+                && head.job.is_some_and(|head| head.id == record.id)
+            {
+                job.started_ns = Some(contents.now_ns - head.elapsed_ns);
+            }
+            job.dependencies = self.carryover.dependencies_of(job.id);
+            in_flight.insert(job.id);
+            self.timeline.jobs.push(job);
+        }
+        self.carryover.set_in_flight(in_flight, ending_later);
+
+        // A job from before the probes has no record. Only its ring's clock shows that it executes.
+        for (key, _) in &contents.usages {
+            if key.process == ProcessKey::UNKNOWN
+                && let Some(head) = executing.get(&key.ring)
+                && head.job.is_none()
+            {
+                let Place { ring, owner } = self.places.of_job(key);
+                let started_ns = Some(contents.now_ns - head.elapsed_ns);
+                self.timeline.jobs.push(Job { ring, owner, started_ns, ..Job::default() });
+            }
+        }
+    }
+
+    pub fn add_open_wait(&mut self, wait: &ThreadWait) {
+        let wait = self.wait(self.contents.now_ns, wait);
+        self.timeline.open_waits.push(wait);
+    }
+
+    /// Returns the timeline and the timeouts.
+    pub fn finish(self) -> (Timeline, Vec<Event>) {
+        let mut timeline = self.timeline;
+        self.places.move_into(&mut timeline);
+        let fences = timeline.outside_dependencies();
+        timeline.signals = self.carryover.end_interval(self.contents.now_ns, fences);
+        (timeline, self.timeouts)
+    }
+
+    /// Fills in what is known of a job whether or not it has ended.
+    fn job(&mut self, summary: &JobSummary) -> Job {
+        let Place { ring, owner } = self.places.of_job(&summary.usage);
+        Job {
+            ring,
+            owner,
+            id: summary.id,
+            carried: self.carryover.was_in_flight(summary.id),
+            queued_ns: unless_zero(summary.queued_ns),
+            run_ns: unless_zero(summary.run_ns),
+            ..Job::default()
+        }
+    }
+
+    fn wait(&mut self, end_ns: u64, wait: &ThreadWait) -> Wait {
+        let owner = self.places.of_thread(&wait.process, wait.tid);
+        Wait { owner, fence: wait.fence, start_ns: wait.start_ns, end_ns }
+    }
+}
+
+/// The probes write 0 for a value that they do not have.
+fn unless_zero(value: u64) -> Option<u64> {
+    if value == 0 { None } else { Some(value) }
+}

@@ -1,0 +1,157 @@
+//! Collects the single events that the probes send, and makes a timeline of them at each tick.
+
+mod builder;
+mod carryover;
+mod places;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use aya::Ebpf;
+use aya::maps::{MapData, RingBuf};
+use otop_common::events::{FenceName, JobEnded, ThreadWait};
+use otop_common::message::AnyMessage;
+
+use super::maps::{Contents, table};
+use super::syscall::Table;
+use super::trace::Roster;
+use super::{STALE_OBJECT, is_filled_in, text};
+use crate::sample::{self, FenceId, Timeline};
+use crate::source::files::read_text;
+use crate::source::process::Procfs;
+use builder::Builder;
+use carryover::Carryover;
+
+/// The most messages that one tick takes from the kernel, so that a flood cannot hold it up for
+/// ever. The largest buffer holds fewer, unless it is filled with little but vblanks.
+const MOST_MESSAGES_A_TICK: usize = 420_000;
+/// A wait that has lasted less than this is left to the timeline in which it ends.
+const SHORTEST_OPEN_WAIT_NS: u64 = 100_000_000;
+
+/// The reading end of the probes' single events.
+pub struct Events {
+    buffer: RingBuf<MapData>,
+    /// The latest wait of each thread, by its id.
+    waits: Table<u32, ThreadWait>,
+    /// By the low half of a fence's context.
+    fence_names: Table<u32, FenceName>,
+    /// The messages that have been taken from the buffer and are in no timeline yet.
+    pending: Vec<AnyMessage>,
+    carryover: Carryover,
+}
+
+impl Events {
+    pub fn take(ebpf: &mut Ebpf) -> Result<Self, String> {
+        let buffer = ebpf.take_map("EVENTS").ok_or(STALE_OBJECT)?;
+        Ok(Self {
+            buffer: RingBuf::try_from(buffer)
+                .map_err(|error| format!("cannot map eBPF's buffer: {error}"))?,
+            waits: table(ebpf, "WAITS").ok_or(STALE_OBJECT)?,
+            fence_names: table(ebpf, "FENCE_NAMES").ok_or(STALE_OBJECT)?,
+            pending: Vec::new(),
+            carryover: Carryover::default(),
+        })
+    }
+
+    /// Drops all that is known. Nothing can be carried across a pause in tracing.
+    pub fn forget(&mut self) {
+        while self.buffer.next().is_some() {}
+        let _ = self.waits.drain();
+        self.pending = Vec::new();
+        self.carryover = Carryover::default();
+    }
+
+    /// Makes room in the kernel's buffer, until it is empty or `limit` messages are pending.
+    /// Returns how many are pending.
+    pub fn collect(&mut self, limit: usize) -> usize {
+        while self.pending.len() < limit
+            && let Some(bytes) = self.buffer.next()
+        {
+            match AnyMessage::parse(&bytes) {
+                Some(message) => self.pending.push(message),
+                None => log::warn!("skipped {} bytes from eBPF that are no event", bytes.len()),
+            }
+        }
+        self.pending.len()
+    }
+
+    /// Returns all that happened until the maps were read, and the timeouts in that time.
+    pub fn timeline(
+        &mut self,
+        contents: &Contents,
+        roster: &Roster,
+        procfs: &Procfs,
+    ) -> (Timeline, Vec<sample::Event>) {
+        let now_ns = contents.now_ns;
+        let messages = self.take_messages_before(now_ns);
+        let open_waits = self.open_waits(now_ns, roster, procfs);
+        let ending_later = self.pending_job_ends();
+
+        let mut builder = Builder::new(contents, roster, &mut self.carryover);
+        for message in messages {
+            if builder.add(&message).is_none() {
+                log::warn!("skipped an unreadable event from eBPF, with tag {}", message.tag());
+            }
+        }
+        builder.add_jobs_in_flight(&ending_later);
+        for wait in &open_waits {
+            builder.add_open_wait(wait);
+        }
+        let (mut timeline, timeouts) = builder.finish();
+        timeline.name_fences(|context| self.fence_name(context));
+        (timeline, timeouts)
+    }
+
+    /// Returns them in the order of their times. Later ones stay pending.
+    fn take_messages_before(&mut self, end_ns: u64) -> Vec<AnyMessage> {
+        self.collect(self.pending.len() + MOST_MESSAGES_A_TICK);
+        self.pending.sort_by_key(AnyMessage::time_ns);
+        let earlier = self.pending.partition_point(|message| message.time_ns() < end_ns);
+        let later = self.pending.split_off(earlier);
+        std::mem::replace(&mut self.pending, later)
+    }
+
+    /// Returns the jobs whose ends are left for the next timeline.
+    fn pending_job_ends(&self) -> HashSet<FenceId> {
+        let ends = self.pending.iter().filter_map(AnyMessage::payload::<JobEnded>);
+        ends.map(|end| end.job.id).collect()
+    }
+
+    /// Returns the long waits that are still under way.
+    fn open_waits(&self, now_ns: u64, roster: &Roster, procfs: &Procfs) -> Vec<ThreadWait> {
+        // Each wait is confirmed in /proc, where another namespace has other thread ids.
+        if !roster.in_host_namespace {
+            return Vec::new();
+        }
+        let mut open = Vec::new();
+        for (_, wait) in self.waits.entries().unwrap_or_default() {
+            let is_over = wait.start_ns == 0;
+            let is_long = now_ns.saturating_sub(wait.start_ns) >= SHORTEST_OPEN_WAIT_NS;
+            if !is_over && is_long && is_still_asleep(&wait, procfs) {
+                open.push(wait);
+            }
+        }
+        open
+    }
+
+    fn fence_name(&self, context: u64) -> Option<sample::FenceName> {
+        let name = self.fence_names.get(&(context as u32))?;
+        if !is_filled_in(&name.driver) {
+            return None;
+        }
+        Some(sample::FenceName {
+            context,
+            driver: text(&name.driver),
+            timeline: text(&name.timeline),
+        })
+    }
+}
+
+/// The kernel may skip the probe on a wait's end, so this checks which function the thread
+/// sleeps in.
+fn is_still_asleep(wait: &ThreadWait, procfs: &Procfs) -> bool {
+    let part_of_name = if wait.is_for_syncobj == 0 { "wait" } else { "syncobj" };
+    let path = procfs.path(wait.process.pid as u32, format_args!("task/{}/wchan", wait.tid));
+    read_text(&path).is_ok_and(|function| function.contains(part_of_name))
+}
