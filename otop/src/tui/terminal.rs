@@ -1,70 +1,72 @@
-//! Taking the terminal over, and giving it back however otop ends.
+//! Takes the terminal over, and gives it back however otop ends.
 
 use std::io::{self, Write, stdout};
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
+use std::{panic, ptr};
 
+use crossterm::cursor;
 use crossterm::terminal::{
     EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
 };
 use ratatui::DefaultTerminal;
 use ratatui::backend::CrosstermBackend;
 
-/// Buttons and the wheel only: crossterm's own would report every movement.
+/// This asks for the buttons and the wheel only. crossterm's command would have the
+/// terminal report every movement too.
 const MOUSE_ON: &[u8] = b"\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &[u8] = b"\x1b[?1006l\x1b[?1000l";
+/// The exit status of any Rust program that panics.
+const PANIC_STATUS: i32 = 101;
 
 pub struct Screen {
-    /// Dropping it after a hang-up would panic, in complaining to a terminal that has gone.
+    /// It is never dropped. After a hang-up, ratatui's destructor would fail to show the
+    /// cursor, print the error to the terminal that has gone, and panic.
     pub terminal: ManuallyDrop<DefaultTerminal>,
-    mouse: bool,
-}
-
-fn restore() {
-    let _ = disable_raw_mode();
-    let _ = stdout().write_all(MOUSE_OFF);
-    let _ = crossterm::execute!(stdout(), LeaveAlternateScreen, crossterm::cursor::Show);
+    uses_mouse: bool,
 }
 
 impl Screen {
-    pub fn enter(mouse: bool) -> io::Result<Self> {
-        let report = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            restore();
-            report(panic);
-            // Another thread's panic would leave this one drawing on the shell's screen.
-            // SAFETY: it has no preconditions.
-            unsafe { libc::_exit(101) }
-        }));
-        let terminal = ManuallyDrop::new(DefaultTerminal::new(CrosstermBackend::new(stdout()))?);
-        let mut screen = Self { terminal, mouse };
+    pub fn enter(uses_mouse: bool) -> io::Result<Self> {
+        restore_on_panic();
+        let terminal = DefaultTerminal::new(CrosstermBackend::new(stdout()))?;
+        let mut screen = Self { terminal: ManuallyDrop::new(terminal), uses_mouse };
         screen.reclaim()?;
         Ok(screen)
     }
 
-    /// Also when someone else has had the terminal meanwhile.
+    /// Sets the terminal up from scratch, since another program may have used it meanwhile.
     pub fn reclaim(&mut self) -> io::Result<()> {
-        disable_raw_mode().and_then(|()| enable_raw_mode())?;
-        stdout().write_all(if self.mouse { MOUSE_ON } else { MOUSE_OFF })?;
+        // crossterm does nothing if it believes that raw mode is on already.
+        disable_raw_mode()?;
+        enable_raw_mode()?;
+        stdout().write_all(if self.uses_mouse { MOUSE_ON } else { MOUSE_OFF })?;
         crossterm::execute!(stdout(), EnterAlternateScreen)?;
-        // `clear` would ask the terminal for its cursor, and race the key reader for the answer.
+        // Resizing clears the screen. `clear` would ask the terminal where its cursor is,
+        // and race the key reader for the answer.
         let size = self.terminal.size()?;
         self.terminal.resize(size.into())
     }
 
-    pub fn set_mouse(&mut self, mouse: bool) -> io::Result<()> {
-        if std::mem::replace(&mut self.mouse, mouse) == mouse { Ok(()) } else { self.reclaim() }
+    pub fn set_mouse(&mut self, uses_mouse: bool) -> io::Result<()> {
+        if self.uses_mouse == uses_mouse {
+            return Ok(());
+        }
+        self.uses_mouse = uses_mouse;
+        self.reclaim()
     }
 
-    /// Raw mode turns Ctrl-Z into a key, so otop stops itself.
+    /// Stops otop until the shell resumes it. Raw mode turns Ctrl-Z into an ordinary key,
+    /// so otop has to do this itself.
     pub fn suspend(&mut self) -> io::Result<()> {
         restore();
-        // SAFETY: the handler is set aside for one signal, and put back as it was.
+        // SAFETY: a zeroed `sigaction` is valid and means the default action. otop's handler
+        // is set aside for one signal, and put back as it was.
         unsafe {
-            let (default, mut own): (libc::sigaction, libc::sigaction) =
-                (std::mem::zeroed(), std::mem::zeroed());
-            libc::sigaction(libc::SIGTSTP, &raw const default, &raw mut own);
+            let default_action: libc::sigaction = mem::zeroed();
+            let mut own_action: libc::sigaction = mem::zeroed();
+            libc::sigaction(libc::SIGTSTP, &raw const default_action, &raw mut own_action);
             libc::raise(libc::SIGTSTP);
-            libc::sigaction(libc::SIGTSTP, &raw const own, std::ptr::null_mut());
+            libc::sigaction(libc::SIGTSTP, &raw const own_action, ptr::null_mut());
         }
         self.reclaim()
     }
@@ -74,4 +76,22 @@ impl Drop for Screen {
     fn drop(&mut self) {
         restore();
     }
+}
+
+/// Errors are ignored, because the terminal may have gone.
+fn restore() {
+    let _ = disable_raw_mode();
+    let _ = stdout().write_all(MOUSE_OFF);
+    let _ = crossterm::execute!(stdout(), LeaveAlternateScreen, cursor::Show);
+}
+
+fn restore_on_panic() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        restore();
+        report(panic);
+        // If another thread panicked, the TUI would go on drawing on the shell's screen.
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { libc::_exit(PANIC_STATUS) }
+    }));
 }
