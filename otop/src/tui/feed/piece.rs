@@ -1,128 +1,205 @@
-//! One sample's jobs, indexed so that a timeline costs by its width and not by its jobs.
+//! One sample's part of the timeline view.
+//!
+//! Its jobs are sorted by ring and time, so that the cost of a frame depends on the width
+//! of the screen and not on the number of jobs.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::drivers::{Driver, Scheduling};
+use foldhash::HashMap;
+
+use crate::drivers::Scheduling;
 use crate::model::Filter;
-use crate::sample::{Job, ProcessId, Ring, Sample, Text};
+use crate::model::timeline::{ResolvedJob, ResolvedOwner, ResolvedTimeline};
+use crate::sample::{FenceId, Mark, ProcessId, Ring, Sample, Text};
 
-/// A pid, if there is one, and a name.
-pub type Owner = (Option<u32>, Text);
+/// How a job's owner is shown: its pid, if it has one, and a name.
+pub type OwnerLabel = (Option<u32>, Text);
 
-pub struct Piece {
+pub struct TimelinePiece {
     pub block: Arc<Sample>,
+    /// There is one for each ring that passes the filter and has a scheduler.
     pub tracks: Vec<Track>,
 }
 
-/// The jobs that one ring executed.
+/// The jobs of one ring in one sample.
 pub struct Track {
     pub ring: Ring,
-    /// Otherwise its bars are time in flight, and not engine time.
+    /// Whether the bars are engine time. Otherwise firmware interleaves the rings, and a bar
+    /// only shows that its job was the first in flight.
     pub in_order: bool,
-    /// In order, and never overlapping.
+    /// They are in the order of time, and never overlap.
     pub bars: Vec<Bar>,
-    pub owners: Arc<[Owner]>,
+    pub owners: Arc<[OwnerLabel]>,
+    timeline: Arc<ResolvedTimeline>,
 }
 
+/// The part of a job's turn on its ring that lies within the sample.
 pub struct Bar {
     pub span: Range<u64>,
-    job: u32,
+    /// The index among the timeline's jobs.
+    pub(crate) job: u32,
+    /// The index among the track's owners.
     owner: u32,
-    /// The length of all bars before it.
+    /// The total length of the earlier bars, so that any stretch of bars is summed in one step.
     pub before_ns: u64,
 }
 
-impl Piece {
+/// The bars that touch a span of time.
+pub(crate) struct Overlap<'a> {
+    pub bars: &'a [Bar],
+    /// How much of the span they cover.
+    pub covered_ns: u64,
+}
+
+impl TimelinePiece {
     pub fn new(block: Arc<Sample>, filter: &Filter) -> Self {
-        let timeline = &block.timeline;
-        let mut bars: Vec<Vec<Bar>> = timeline.rings.iter().map(|_| Vec::new()).collect();
-        for (job, &Job { ring, owner, started_ns, done_ns, .. }) in (0..).zip(&timeline.jobs) {
-            let span = started_ns
-                .map(|ns| ns.max(timeline.start_ns)..done_ns.unwrap_or(block.monotonic_ns));
-            bars[ring as usize].extend(span.map(|span| Bar { span, job, owner, before_ns: 0 }));
-        }
-        let names: HashMap<_, _> = block
-            .processes
-            .iter()
-            .filter_map(|process| Some((process.id, process.name.clone()?)))
-            .collect();
-        let owners = [false, true].map(|by_marks| {
-            Arc::from_iter(timeline.owners.iter().map(|owner| {
-                match owner.submitter.account(by_marks) {
-                    None => (None, "[unattributed]".into()),
-                    Some(ProcessId::KERNEL) => (None, "[kernel]".into()),
-                    Some(id) => (
-                        Some(id.pid),
-                        names.get(&id).cloned().unwrap_or_else(|| format!("pid {}", id.pid).into()),
-                    ),
-                }
-            }))
-        });
-        let track = |(ring, mut bars): (&Ring, Vec<Bar>)| {
-            let device = block.devices.iter().find(|device| device.id == ring.device);
-            let name =
-                device.and_then(|device| device.driver.as_deref().or(device.resembles.as_deref()));
-            let is_wanted = filter.wants_device(
-                &ring.device,
-                name,
-                device.and_then(|device| device.sensors.uuid.as_deref()),
-            );
-            bars.sort_by_key(|bar| bar.span.start);
-            let (mut free_ns, mut before_ns, driver) = (0, 0, Driver::named(name));
-            bars.retain_mut(|bar| {
-                (bar.span.start, bar.before_ns) = (bar.span.start.max(free_ns), before_ns);
-                (free_ns, before_ns) = (
-                    free_ns.max(bar.span.end),
-                    before_ns + bar.span.end.saturating_sub(bar.span.start),
-                );
-                !bar.span.is_empty()
-            });
-            let owners = owners[usize::from(driver.marks_jobs && block.coverage.marks)].clone();
-            (is_wanted && driver.scheduling_of(&ring.name) != Scheduling::Bypassed).then(|| Track {
-                ring: ring.clone(),
-                in_order: driver.scheduling == Scheduling::InOrder,
+        Self::of(ResolvedTimeline::new(block, filter))
+    }
+
+    pub(super) fn of(timeline: ResolvedTimeline) -> Self {
+        let timeline = Arc::new(timeline);
+        let mut labels = Labels::default();
+        let bars_by_ring = bars_by_ring(&timeline, &mut labels);
+        let owners: Arc<[OwnerLabel]> = labels.list.into();
+
+        let mut tracks = Vec::new();
+        for (ring, mut bars) in timeline.rings().iter().zip(bars_by_ring) {
+            if !ring.is_wanted || ring.scheduling == Scheduling::Bypassed {
+                continue;
+            }
+            line_up(&mut bars);
+            tracks.push(Track {
+                ring: ring.key.clone(),
+                in_order: ring.is_in_order(),
                 bars,
-                owners,
-            })
-        };
-        Self { tracks: timeline.rings.iter().zip(bars).filter_map(track).collect(), block }
+                owners: owners.clone(),
+                timeline: timeline.clone(),
+            });
+        }
+        Self { block: timeline.sample().clone(), tracks }
     }
 
     pub fn span(&self) -> Range<u64> {
-        self.block.timeline.start_ns..self.block.monotonic_ns
+        self.block.span()
     }
 
     pub fn track(&self, ring: &Ring) -> Option<&Track> {
+        // Comparing the ids first spares most comparisons of names.
         self.tracks.iter().find(|track| track.ring.id == ring.id && track.ring == *ring)
     }
 
-    pub fn job(&self, bar: &Bar) -> &Job {
-        &self.block.timeline.jobs[bar.job as usize]
+    pub(crate) fn marks(&self) -> &[Mark] {
+        &self.block.timeline.marks
+    }
+
+    /// The job that a fence belongs to, on whichever ring.
+    pub(crate) fn job_of(&self, fence: FenceId) -> Option<ResolvedJob<'_>> {
+        // All tracks share one timeline.
+        self.tracks.first()?.timeline.job_of(fence)
     }
 }
 
 impl Track {
-    /// The bars that end after a time.
-    pub fn from(&self, ns: u64) -> &[Bar] {
-        &self.bars[self.bars.partition_point(|bar| bar.span.end <= ns)..]
+    pub(crate) fn timeline(&self) -> &Arc<ResolvedTimeline> {
+        &self.timeline
     }
 
-    /// The bars that touch a span, and how much of it they cover.
-    pub fn within(&self, span: &Range<u64>) -> (&[Bar], u64) {
-        // Both searches are over all bars, so that they and the next column's touch the same memory.
-        let first = self.bars.len() - self.from(span.start).len();
-        let end = self.bars.partition_point(|bar| bar.span.start < span.end);
-        let bars = &self.bars[first..end.max(first)];
-        let covered = bars.first().zip(bars.last()).map(|(first, last)| {
-            last.before_ns - first.before_ns + (last.span.end.min(span.end) - last.span.start)
-                - span.start.saturating_sub(first.span.start)
-        });
-        (bars, covered.unwrap_or(0))
+    pub(crate) fn job(&self, bar: &Bar) -> ResolvedJob<'_> {
+        self.timeline.job(bar.job as usize)
     }
 
-    pub fn owner(&self, bar: &Bar) -> &Owner {
+    pub fn owner(&self, bar: &Bar) -> &OwnerLabel {
         &self.owners[bar.owner as usize]
+    }
+
+    pub(crate) fn owner_name(&self, bar: &Bar) -> &Text {
+        let (_pid, name) = self.owner(bar);
+        name
+    }
+
+    pub(crate) fn bars_ended_by(&self, time_ns: u64) -> &[Bar] {
+        &self.bars[..self.count_ended_by(time_ns)]
+    }
+
+    pub(crate) fn bars_ending_after(&self, time_ns: u64) -> &[Bar] {
+        &self.bars[self.count_ended_by(time_ns)..]
+    }
+
+    fn count_ended_by(&self, time_ns: u64) -> usize {
+        self.bars.partition_point(|bar| bar.span.end <= time_ns)
+    }
+
+    pub(crate) fn overlap(&self, span: &Range<u64>) -> Overlap<'_> {
+        // Both searches run over all bars. That way they visit the same bars as the searches
+        // for the previous column did, and those are in the CPU's cache.
+        let start = self.count_ended_by(span.start);
+        let end = self.bars.partition_point(|bar| bar.span.start < span.end);
+        let bars = &self.bars[start..end.max(start)];
+        let (Some(first), Some(last)) = (bars.first(), bars.last()) else {
+            return Overlap { bars, covered_ns: 0 };
+        };
+        let before_last_ns = last.before_ns - first.before_ns;
+        let of_last_ns = last.span.end.min(span.end) - last.span.start;
+        let too_early_ns = span.start.saturating_sub(first.span.start);
+        Overlap { bars, covered_ns: before_last_ns + of_last_ns - too_early_ns }
+    }
+}
+
+/// Returns a bar for each job that has started, with a list for each of the timeline's rings.
+fn bars_by_ring(timeline: &ResolvedTimeline, labels: &mut Labels) -> Vec<Vec<Bar>> {
+    let sampled = timeline.span();
+    let mut bars: Vec<Vec<Bar>> = timeline.rings().iter().map(|_| Vec::new()).collect();
+    for job in timeline.jobs() {
+        let Some(turn) = job.turn() else { continue };
+        let turn = turn.until(sampled.end);
+        bars[job.ring.index].push(Bar {
+            span: turn.start.max(sampled.start)..turn.end,
+            job: job.index as u32,
+            owner: labels.index_of(job.owner()),
+            before_ns: 0,
+        });
+    }
+    bars
+}
+
+/// Sorts one ring's bars, cuts off their overlaps and fills in `before_ns`.
+fn line_up(bars: &mut Vec<Bar>) {
+    bars.sort_by_key(|bar| bar.span.start);
+    let mut free_from_ns = 0;
+    let mut total_ns = 0;
+    for bar in bars.iter_mut() {
+        bar.span.start = bar.span.start.max(free_from_ns);
+        bar.before_ns = total_ns;
+        free_from_ns = free_from_ns.max(bar.span.end);
+        total_ns += bar.span.end.saturating_sub(bar.span.start);
+    }
+    bars.retain(|bar| !bar.span.is_empty());
+}
+
+pub(crate) fn label_of(owner: &ResolvedOwner) -> OwnerLabel {
+    match owner.process {
+        None => (None, "[unattributed]".into()),
+        Some(ProcessId::KERNEL) => (None, ProcessId::KERNEL_NAME.into()),
+        Some(id) => {
+            let name = owner.name.clone().unwrap_or_else(|| format!("pid {}", id.pid).into());
+            (Some(id.pid), name)
+        }
+    }
+}
+
+/// Makes each process's label once, so that drawing allocates none.
+#[derive(Default)]
+struct Labels {
+    list: Vec<OwnerLabel>,
+    indexes: HashMap<Option<ProcessId>, u32>,
+}
+
+impl Labels {
+    fn index_of(&mut self, owner: &ResolvedOwner) -> u32 {
+        *self.indexes.entry(owner.process).or_insert_with(|| {
+            self.list.push(label_of(owner));
+            self.list.len() as u32 - 1
+        })
     }
 }

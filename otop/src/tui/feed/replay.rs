@@ -1,215 +1,288 @@
-//! Playing a recording to the TUI, which sends back what the user asks for.
+//! Feeds the TUI from a recording, which the user can pause, step through and seek in.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use super::{BLAMED_NS, Control, HELD_NS, MOST_HELD_JOBS, Needs, Piece, Playback, Update};
-use crate::model::why::Question;
+use super::{
+    Control, FINDINGS_SPAN_NS, HELD_SPAN_NS, MOST_HELD_JOBS, Needs, Playback, TimelinePiece, Update,
+};
+use crate::model::timeline::ResolvedTimeline;
+use crate::model::why::{Findings, Question};
 use crate::model::{Filter, Snapshot};
 use crate::playback::Reader;
 use crate::playback::position::{Position, around};
 
-/// After a jump the graphs are filled with what came before, as far as is quick.
-const BACKFILL_SLICES: u64 = 60;
-const BACKFILL_TIME: Duration = Duration::from_millis(50);
-/// Finer slices start in slow motion.
+/// After a jump, the graphs are filled with up to this many of the slices before the target.
+const MOST_BACKFILL_SLICES: u64 = 60;
+/// They get fewer slices if reading them would take longer than this.
+const LONGEST_BACKFILL: Duration = Duration::from_millis(50);
+/// The backfill may move by about this many slices in order to start where a block does.
+const BACKFILL_SNAP_SLICES: u64 = 5;
+/// A replay whose slices are shorter than this starts in slow motion.
 const SHORTEST_FRAME_SECONDS: f64 = 0.25;
-const SPEEDS: (f64, f64) = (1.0 / 1024.0, 1024.0);
+const LOWEST_SPEED: f64 = 1.0 / 1024.0;
+const HIGHEST_SPEED: f64 = 1024.0;
+const NS_PER_SECOND: u64 = 1_000_000_000;
 
-struct Player<S> {
-    reader: Reader,
-    interval_ns: u64,
-    playback: Playback,
-    /// The wall clock at the position, where the recording has one.
-    unix_ns: Option<u64>,
-    slice_cost: Duration,
-    filter: Filter,
-    needs: Needs,
-    /// By block.
-    pieces: BTreeMap<usize, Arc<Piece>>,
-    send: S,
-}
-
-/// Returns when the TUI has gone. `send` says whether it is still there.
+/// Plays a recording in slices of `interval`, until the TUI has gone.
+///
+/// `send` passes an update on, and returns whether the TUI is still there.
 pub fn play(
     reader: Reader,
     interval: Duration,
     title: String,
     filter: Filter,
     controls: &Receiver<Control>,
-    send: impl FnMut(Update) -> bool,
+    mut send: impl FnMut(Update) -> bool,
 ) {
-    let span = reader.recording.span();
-    let speed = (interval.as_secs_f64() / SHORTEST_FRAME_SECONDS).min(1.0).log2().floor().exp2();
-    let playback = Playback {
-        title,
-        position_ns: 0,
-        length_ns: span.end - span.start,
-        speed,
-        paused: false,
-        message: None,
-    };
-    let mut player = Player {
-        reader,
-        interval_ns: interval.as_nanos() as u64,
-        playback,
-        unix_ns: None,
-        slice_cost: Duration::ZERO,
-        filter,
-        needs: Needs::default(),
-        pieces: BTreeMap::new(),
-        send,
-    };
-    let mut due = Instant::now();
+    let mut player = Player::new(reader, interval, title, filter);
+    let mut next_slice_due = Instant::now();
     loop {
-        let patience = if player.playback.paused {
+        let timeout = if player.playback.paused {
             Duration::MAX
         } else {
-            due.saturating_duration_since(Instant::now())
+            next_slice_due.saturating_duration_since(Instant::now())
         };
-        let snapshots = match controls.recv_timeout(patience) {
+        let movement = match controls.recv_timeout(timeout) {
             Ok(control) => player.obey(control),
-            Err(RecvTimeoutError::Timeout) => (Vec::from_iter(player.advance()), false),
+            Err(RecvTimeoutError::Timeout) => player.step(),
             Err(RecvTimeoutError::Disconnected) => return,
         };
-        if !snapshots.0.is_empty() {
-            due = Instant::now() + interval.div_f64(player.playback.speed);
+        // A new slice stays for a whole frame. A higher speed cuts the current frame short.
+        let frame_end = Instant::now() + interval.div_f64(player.playback.speed);
+        if !movement.snapshots.is_empty() || frame_end < next_slice_due {
+            next_slice_due = frame_end;
         }
-        due = due.min(Instant::now() + interval.div_f64(player.playback.speed));
-        if !player.show(snapshots) {
+        if !send(player.update_after(movement)) {
             return;
         }
     }
 }
 
-impl<S: FnMut(Update) -> bool> Player<S> {
-    fn advance(&mut self) -> Option<Snapshot> {
+struct Player {
+    reader: Reader,
+    interval_ns: u64,
+    playback: Playback,
+    /// The wall clock at the current position, if the recording has one.
+    unix_ns: Option<u64>,
+    /// How long it took to read the latest slice.
+    slice_cost: Duration,
+    filter: Filter,
+    needs: Needs,
+    /// The latest update's pieces by the index of their block. The next one reuses most of them.
+    pieces: BTreeMap<usize, CachedPiece>,
+}
+
+struct CachedPiece {
+    piece: Arc<TimelinePiece>,
+    jobs: usize,
+}
+
+/// The slices that the player has just read. The default is to have stayed in place.
+#[derive(Default)]
+struct Movement {
+    snapshots: Vec<Snapshot>,
+    jumped: bool,
+}
+
+/// Real time, or else the highest power of two at which a slice stays long enough to be read.
+fn starting_speed(interval: Duration) -> f64 {
+    let highest = (interval.as_secs_f64() / SHORTEST_FRAME_SECONDS).min(1.0);
+    highest.log2().floor().exp2()
+}
+
+impl Player {
+    fn new(reader: Reader, interval: Duration, title: String, filter: Filter) -> Self {
+        let span = reader.recording.span();
+        let playback = Playback {
+            title,
+            position_ns: 0,
+            length_ns: span.end - span.start,
+            speed: starting_speed(interval),
+            paused: false,
+            message: None,
+        };
+        Self {
+            reader,
+            interval_ns: interval.as_nanos() as u64,
+            playback,
+            unix_ns: None,
+            slice_cost: Duration::ZERO,
+            filter,
+            needs: Needs::default(),
+            pieces: BTreeMap::new(),
+        }
+    }
+
+    fn obey(&mut self, control: Control) -> Movement {
+        if let Control::Need(needs) = control {
+            self.needs = needs;
+            return Movement::default();
+        }
+        self.playback.message = None;
+        if matches!(control, Control::StepBack | Control::StepForward | Control::NextMark) {
+            self.playback.paused = true;
+        }
+        match control {
+            Control::TogglePause => self.toggle_pause(),
+            Control::Speed(factor) => {
+                let speed = self.playback.speed * factor;
+                self.playback.speed = speed.clamp(LOWEST_SPEED, HIGHEST_SPEED);
+                Movement::default()
+            }
+            Control::StepForward => self.step(),
+            Control::StepBack => {
+                self.jump(self.reader.position_ns().saturating_sub(self.interval_ns))
+            }
+            Control::SeekTenths(tenths) => self.seek_tenths(tenths),
+            Control::GoTo(Position::FromStart(offset)) => {
+                let start_ns = self.reader.recording.span().start;
+                self.jump(start_ns.saturating_add(offset.as_nanos() as u64))
+            }
+            Control::GoTo(Position::TimeOfDay(seconds)) => match self.find_time_of_day(seconds) {
+                Some(time_ns) => self.jump(time_ns),
+                None => self.refuse("that time is not in the recording"),
+            },
+            Control::NextMark => match self.reader.next_mark(self.reader.position_ns()) {
+                Some(mark_ns) => self.jump(mark_ns + self.interval_ns / 2),
+                None => self.refuse("no further mark"),
+            },
+            _ => Movement::default(),
+        }
+    }
+
+    fn refuse(&mut self, reason: &'static str) -> Movement {
+        self.playback.message = Some(reason);
+        Movement::default()
+    }
+
+    fn is_at_end(&self) -> bool {
+        self.reader.position_ns() == self.reader.recording.span().end
+    }
+
+    /// At the end of the recording, this starts it again.
+    fn toggle_pause(&mut self) -> Movement {
+        if self.is_at_end() {
+            self.playback.paused = false;
+            return self.jump(self.reader.recording.span().start);
+        }
+        self.playback.paused = !self.playback.paused;
+        Movement::default()
+    }
+
+    fn seek_tenths(&mut self, tenths: i64) -> Movement {
+        let tenth_ns = (self.playback.length_ns / 10).max(self.interval_ns);
+        self.jump(self.reader.position_ns().saturating_add_signed(tenths * tenth_ns as i64))
+    }
+
+    /// When the clock next shows this time of day, or else when it last did.
+    fn find_time_of_day(&self, seconds: u64) -> Option<u64> {
+        let span = self.reader.recording.span();
+        around(self.reader.position_ns(), self.unix_ns?, seconds * NS_PER_SECOND)
+            .find(|time_ns| span.contains(time_ns))
+    }
+
+    fn step(&mut self) -> Movement {
+        Movement { snapshots: self.read_slice().into_iter().collect(), jumped: false }
+    }
+
+    /// The last slice that this reads is the one with the moment just before the target.
+    fn jump(&mut self, target_ns: u64) -> Movement {
+        let span = self.reader.recording.span();
+        let earliest_ns = span.start + 1;
+        let latest_ns = span.end.max(earliest_ns);
+        let target_ns = self.reader.snap(target_ns, self.interval_ns).clamp(earliest_ns, latest_ns);
+
+        let slices_to_target = (target_ns - span.start).div_ceil(self.interval_ns);
+        let skipped_slices = slices_to_target.saturating_sub(self.backfill_slices());
+        let start_ns = span.start + skipped_slices * self.interval_ns;
+        self.reader.seek(self.reader.snap(start_ns, BACKFILL_SNAP_SLICES * self.interval_ns));
+
+        let mut snapshots = Vec::new();
+        while let Some(snapshot) = self.read_slice() {
+            snapshots.push(snapshot);
+            if self.reader.position_ns() >= target_ns {
+                break;
+            }
+        }
+        Movement { snapshots, jumped: true }
+    }
+
+    fn backfill_slices(&self) -> u64 {
+        let affordable = LONGEST_BACKFILL.as_nanos() / self.slice_cost.as_nanos().max(1);
+        (affordable as u64).clamp(1, MOST_BACKFILL_SLICES)
+    }
+
+    fn read_slice(&mut self) -> Option<Snapshot> {
         let started = Instant::now();
         let snapshot = self.reader.next(Some(self.interval_ns));
         self.slice_cost = started.elapsed();
-        if self.reader.position_ns() == self.reader.recording.span().end || snapshot.is_none() {
-            (self.playback.paused, self.playback.message) = (true, Some("the end"));
+        if self.is_at_end() || snapshot.is_none() {
+            self.playback.paused = true;
+            self.playback.message = Some("the end");
         }
         snapshot
     }
 
-    /// Returns the snapshots to show, and whether they follow a jump.
-    fn obey(&mut self, control: Control) -> (Vec<Snapshot>, bool) {
-        let (span, here_ns) = (self.reader.recording.span(), self.reader.position_ns());
-        let back = |ns: u64| here_ns.saturating_sub(ns);
-        if let Control::Need(needs) = control {
-            self.needs = needs;
-            return (Vec::new(), false);
+    fn update_after(&mut self, movement: Movement) -> Update {
+        let Movement { mut snapshots, jumped } = movement;
+        for snapshot in &mut snapshots {
+            self.filter.apply(snapshot);
         }
-        self.playback.message = None;
-        self.playback.paused |=
-            matches!(control, Control::StepBack | Control::StepForward | Control::NextMark);
-        let target_ns = match control {
-            Control::TogglePause if here_ns == span.end => {
-                self.playback.paused = false;
-                Some(span.start)
-            }
-            Control::TogglePause => {
-                self.playback.paused ^= true;
-                None
-            }
-            Control::Speed(factor) => {
-                self.playback.speed = (self.playback.speed * factor).clamp(SPEEDS.0, SPEEDS.1);
-                None
-            }
-            Control::StepForward => return (Vec::from_iter(self.advance()), false),
-            Control::StepBack => Some(back(self.interval_ns)),
-            Control::SeekTenths(tenths) => Some(here_ns.saturating_add_signed(
-                tenths * (self.playback.length_ns / 10).max(self.interval_ns) as i64,
-            )),
-            Control::GoTo(Position::FromStart(offset)) => {
-                Some(span.start.saturating_add(offset.as_nanos() as u64))
-            }
-            Control::GoTo(Position::TimeOfDay(seconds)) => {
-                self.or_say(self.time_of_day(seconds), "that time is not in the recording")
-            }
-            Control::NextMark => {
-                let mark = self.reader.next_mark(here_ns).map(|ns| ns + self.interval_ns / 2);
-                self.or_say(mark, "no further mark")
-            }
-            _ => None,
-        };
-        target_ns.map_or((Vec::new(), false), |target_ns| (self.jump(target_ns), true))
-    }
-
-    fn or_say(&mut self, found: Option<u64>, message: &'static str) -> Option<u64> {
-        self.playback.message = found.is_none().then_some(message);
-        found
-    }
-
-    /// The next such time from the position on, or else the last before it.
-    fn time_of_day(&self, seconds: u64) -> Option<u64> {
-        around(self.reader.position_ns(), self.unix_ns?, seconds * 1_000_000_000)
-            .find(|ns| self.reader.recording.span().contains(ns))
-    }
-
-    /// Ends with the slice that holds the moment just before the target.
-    fn jump(&mut self, target_ns: u64) -> Vec<Snapshot> {
-        let (span, interval_ns) = (self.reader.recording.span(), self.interval_ns);
-        let target_ns = self
-            .reader
-            .snap(target_ns, interval_ns)
-            .clamp(span.start + 1, span.end.max(span.start + 1));
-        let affordable = BACKFILL_TIME.as_nanos() / self.slice_cost.as_nanos().max(1);
-        let slices = (target_ns - span.start)
-            .div_ceil(interval_ns)
-            .saturating_sub(BACKFILL_SLICES.min(affordable as u64).max(1));
-        self.reader.seek(self.reader.snap(span.start + slices * interval_ns, interval_ns * 5));
-        let mut snapshots = Vec::new();
-        while snapshots.is_empty() || self.reader.position_ns() < target_ns {
-            let Some(snapshot) = self.advance() else { break };
-            snapshots.push(snapshot);
-        }
-        snapshots
-    }
-
-    fn show(&mut self, (mut snapshots, jumped): (Vec<Snapshot>, bool)) -> bool {
-        snapshots.iter_mut().for_each(|snapshot| self.filter.apply(snapshot));
         if let Some(last) = snapshots.last() {
-            self.unix_ns = last
-                .time
-                .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
-                .map(|since| since.as_nanos() as u64);
+            self.unix_ns = unix_ns(last);
         }
         self.playback.position_ns = self.reader.position_ns() - self.reader.recording.span().start;
-        let end_ns = self.reader.position_ns();
-        let question = Question {
-            filter: self.filter.clone(),
-            span: end_ns.saturating_sub(BLAMED_NS)..end_ns,
-            ..Question::default()
-        };
-        let findings = self.needs.findings.then(|| Arc::new(self.reader.recording.why(question)));
-        let pieces = self.needs.pieces.then(|| self.pieces(end_ns));
-        (self.send)(Update {
+        Update {
             snapshots,
             jumped,
             playback: Some(self.playback.clone()),
-            findings,
-            pieces,
+            findings: self.needs.findings.then(|| Arc::new(self.findings())),
+            pieces: self.needs.pieces.then(|| self.load_pieces()),
             message: None,
+        }
+    }
+
+    fn findings(&self) -> Findings {
+        let end_ns = self.reader.position_ns();
+        self.reader.recording.why(Question {
+            filter: self.filter.clone(),
+            span: end_ns.saturating_sub(FINDINGS_SPAN_NS)..end_ns,
+            ..Question::default()
         })
     }
 
-    fn pieces(&mut self, end_ns: u64) -> Vec<Arc<Piece>> {
-        let (recording, mut before, mut jobs) =
-            (&self.reader.recording, std::mem::take(&mut self.pieces), 0);
-        for index in recording.blocks_in(&(end_ns.saturating_sub(HELD_NS)..end_ns)).rev() {
-            let read = || Some(Arc::new(Piece::new(recording.block(index)?, &self.filter)));
-            let Some(piece) =
-                (jobs < MOST_HELD_JOBS).then(|| before.remove(&index).or_else(read)).flatten()
-            else {
-                continue;
-            };
-            jobs += piece.block.timeline.jobs.len();
-            self.pieces.insert(index, piece);
+    /// The timeline up to the current position, oldest first.
+    fn load_pieces(&mut self) -> Vec<Arc<TimelinePiece>> {
+        let end_ns = self.reader.position_ns();
+        let span = end_ns.saturating_sub(HELD_SPAN_NS)..end_ns;
+        let mut previous = mem::take(&mut self.pieces);
+        let mut jobs = 0;
+        // The newest blocks come first, since there may be too many jobs to take them all.
+        for index in self.reader.recording.blocks_in(&span).rev() {
+            if jobs >= MOST_HELD_JOBS {
+                break;
+            }
+            if let Some(cached) = previous.remove(&index).or_else(|| self.read_piece(index)) {
+                jobs += cached.jobs;
+                self.pieces.insert(index, cached);
+            }
         }
-        self.pieces.values().cloned().collect()
+        self.pieces.values().map(|cached| cached.piece.clone()).collect()
     }
+
+    /// Returns `None` if the block is damaged.
+    fn read_piece(&self, index: usize) -> Option<CachedPiece> {
+        let timeline = ResolvedTimeline::new(self.reader.recording.block(index)?, &self.filter);
+        let jobs = timeline.jobs().len();
+        Some(CachedPiece { piece: Arc::new(TimelinePiece::of(timeline)), jobs })
+    }
+}
+
+fn unix_ns(snapshot: &Snapshot) -> Option<u64> {
+    let since_epoch = snapshot.time?.duration_since(UNIX_EPOCH).ok()?;
+    Some(since_epoch.as_nanos() as u64)
 }
