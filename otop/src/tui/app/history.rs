@@ -1,242 +1,201 @@
-//! The past that the graphs show, and each process's colour in them.
+//! The past that the graphs show: each device's load and sensors, and each process's load.
+//!
+//! Time is counted in ticks. Each snapshot is one tick.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
+use std::{iter, mem};
 
+use super::colours::{ProcessColours, SHARED_SLOT, SLOTS};
 use crate::model::{Device, Process, Snapshot};
 use crate::sample::{ProcessId, Text};
 
-/// An hour at the usual interval, and ten minutes at any.
-const TICKS_KEPT: usize = 3_600;
+/// This is an hour at the usual interval.
+const DEVICE_TICKS_KEPT: usize = 3_600;
+/// At a short interval, more ticks are kept, so that they cover ten minutes.
 const LEAST_KEPT_NS: u64 = 600_000_000_000;
-const PROCESS_TICKS_KEPT: usize = 600;
-pub const COLOURS: usize = 7;
-/// A colour stays with its name for this many ticks of idleness.
-const COLOUR_KEPT_TICKS: u64 = 60;
-const LINGER_NS: u64 = 5_000_000_000;
-const MOST_LINGERING: usize = 200;
+const PROCESS_RUNS_KEPT: usize = 600;
 
-/// Load by colour; the last is everybody else's.
-pub type Stack = [f32; COLOURS + 1];
+/// A load in percent, split by the colour slots of the processes that cause it.
+pub type Stack = [f32; SLOTS];
 
-/// A load, and for how many ticks it held; newest first. Most processes are mostly idle.
-type Runs = VecDeque<(Option<f32>, u32)>;
-
-#[derive(Clone, Copy, Default)]
+/// A device's figures in one interval.
+#[derive(Clone, Copy)]
 pub struct Tick {
-    pub end_ns: u64,
+    end_ns: u64,
     pub load: Option<Stack>,
     pub memory_bytes: Option<f32>,
     pub watts: Option<f32>,
     pub celsius: Option<f32>,
 }
 
-#[derive(Clone, Default)]
-pub struct History {
-    count: u64,
-    /// Newest first.
-    devices: HashMap<Text, VecDeque<Tick>>,
-    processes: HashMap<(ProcessId, Text), Runs>,
-    /// By name, so that a run of brief processes has one; with the tick of the last use.
-    colours: [Option<(Text, u64)>; COLOURS],
-    ended: VecDeque<(u64, Process)>,
-    /// How many of `ended` are in the latest snapshot anyway.
-    just_ended: usize,
+/// Ticks in a row with the same load. Most processes are mostly idle, so this saves memory.
+#[derive(Clone)]
+struct Run {
+    percent: Option<f32>,
+    ticks: u32,
 }
 
-/// A process that has gone keeps its totals, and has no load.
-pub fn at_rest(process: &Process) -> Process {
-    Process {
-        exited: true,
-        busy_percent: None,
-        memory_bytes: None,
-        memory_regions: BTreeMap::new(),
-        engines: BTreeMap::new(),
-        jobs: Default::default(),
-        estimated_watts: None,
-        cpu_percent: None,
-        cpu_wait_ns: None,
-        api: None,
-        vitals: Default::default(),
-        ..process.clone()
+/// A process has a row, and a history, for each device that it uses.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ProcessKey {
+    id: ProcessId,
+    device: Text,
+}
+
+/// It holds only the devices and processes of the latest snapshot, each with its newest
+/// entry first.
+#[derive(Clone, Default)]
+pub struct GraphHistory {
+    pub colours: ProcessColours,
+    ticks_so_far: u64,
+    devices: HashMap<Text, VecDeque<Tick>>,
+    processes: HashMap<ProcessKey, VecDeque<Run>>,
+}
+
+impl ProcessKey {
+    fn of(process: &Process) -> Self {
+        Self { id: process.id, device: process.device.clone() }
     }
 }
 
-/// The device's own figure, or else the sum over its processes, which is an estimate.
-pub fn memory_used(device: &Device, snapshot: &Snapshot) -> Option<u64> {
-    let own = || snapshot.processes.iter().filter(|process| process.device == device.id);
-    device
-        .sensors
-        .memory_used_bytes
-        .or_else(|| own().filter_map(|process| process.memory_bytes).reduce(u64::saturating_add))
-}
-
-impl History {
+impl GraphHistory {
     pub fn record(&mut self, snapshot: &Snapshot) {
-        self.count += 1;
-        self.hand_out_colours(snapshot);
-        let mut before = std::mem::take(&mut self.devices);
+        self.ticks_so_far += 1;
+        for slot in self.colours.hand_out(snapshot, self.ticks_so_far) {
+            self.vacate(slot);
+        }
+        self.record_devices(snapshot);
+        self.record_processes(snapshot);
+    }
+
+    /// Moves a colour's past load to the shared slot, since its new holder did not cause it.
+    fn vacate(&mut self, slot: usize) {
+        for tick in self.devices.values_mut().flatten() {
+            if let Some(stack) = &mut tick.load {
+                stack[SHARED_SLOT] += stack[slot];
+                stack[slot] = 0.0;
+            }
+        }
+    }
+
+    fn record_devices(&mut self, snapshot: &Snapshot) {
+        let mut previous = mem::take(&mut self.devices);
         for device in &snapshot.devices {
-            let busiest = device
-                .engines
-                .iter()
-                .find(|(_, engine)| engine.load.busy_percent == device.busy_percent);
-            let mut ticks = before.remove(&device.id).unwrap_or_default();
-            ticks.push_front(Tick {
-                end_ns: snapshot.monotonic_ns,
-                load: device.busy_percent.map(|percent| {
-                    self.stack(snapshot, device, busiest.map(|(name, _)| name), percent)
-                }),
-                memory_bytes: memory_used(device, snapshot).map(|bytes| bytes as f32),
-                watts: device
-                    .sensors
-                    .power_watts
-                    .or(device.sensors.socket_power_watts)
-                    .map(|watts| watts as f32),
-                celsius: device.sensors.temperature_celsius.map(|celsius| celsius as f32),
-            });
-            let is_full = ticks.len() > TICKS_KEPT;
-            ticks.pop_back_if(|oldest| {
-                is_full && oldest.end_ns + LEAST_KEPT_NS < snapshot.monotonic_ns
-            });
+            let mut ticks = previous.remove(&device.id).unwrap_or_default();
+            ticks.push_front(self.tick_of(snapshot, device));
+            if ticks.len() > DEVICE_TICKS_KEPT {
+                ticks.pop_back_if(|oldest| oldest.end_ns + LEAST_KEPT_NS < snapshot.monotonic_ns);
+            }
             self.devices.insert(device.id.clone(), ticks);
         }
+    }
 
-        let mut before = std::mem::take(&mut self.processes);
+    fn tick_of(&self, snapshot: &Snapshot, device: &Device) -> Tick {
+        // A device's load is that of its busiest engine.
+        let busiest_engine = device
+            .engines
+            .iter()
+            .find(|(_, engine)| engine.load.busy_percent == device.busy_percent)
+            .map(|(name, _)| name);
+        let stack = |percent| self.split_load(snapshot, device, busiest_engine, percent);
+        let sensors = &device.sensors;
+        Tick {
+            end_ns: snapshot.monotonic_ns,
+            load: device.busy_percent.map(stack),
+            memory_bytes: memory_used(device, snapshot).map(|bytes| bytes as f32),
+            watts: sensors.power_watts.or(sensors.socket_power_watts).map(|watts| watts as f32),
+            celsius: sensors.temperature_celsius.map(|celsius| celsius as f32),
+        }
+    }
+
+    fn record_processes(&mut self, snapshot: &Snapshot) {
+        let mut previous = mem::take(&mut self.processes);
         for process in &snapshot.processes {
-            let (key, load) = (
-                (process.id, process.device.clone()),
-                process.busy_percent.map(|percent| percent as f32),
-            );
-            let mut runs = before.remove(&key).unwrap_or_default();
+            let key = ProcessKey::of(process);
+            let percent = process.busy_percent.map(|percent| percent as f32);
+            let mut runs = previous.remove(&key).unwrap_or_default();
             match runs.front_mut() {
-                Some((last, count)) if *last == load => *count += 1,
-                _ => runs.push_front((load, 1)),
+                Some(newest) if newest.percent == percent => newest.ticks += 1,
+                _ => runs.push_front(Run { percent, ticks: 1 }),
             }
-            runs.truncate(PROCESS_TICKS_KEPT);
+            runs.truncate(PROCESS_RUNS_KEPT);
             self.processes.insert(key, runs);
         }
-
-        // A process's jobs can outlive it, and then it is listed again.
-        self.ended.retain(|(ns, old)| {
-            ns + LINGER_NS > snapshot.monotonic_ns
-                && !self.processes.contains_key(&(old.id, old.device.clone()))
-        });
-        let exited: Vec<_> = snapshot
-            .processes
-            .iter()
-            .filter(|process| process.exited)
-            .take(MOST_LINGERING)
-            .collect();
-        self.just_ended = exited.len();
-        exited
-            .into_iter()
-            .for_each(|process| self.ended.push_front((snapshot.monotonic_ns, at_rest(process))));
-        self.ended.truncate(MOST_LINGERING);
     }
 
-    fn hand_out_colours(&mut self, snapshot: &Snapshot) {
-        let mut loads: HashMap<&Text, f64> = HashMap::new();
-        for process in snapshot
-            .processes
-            .iter()
-            .filter(|process| process.pid != 0 && process.busy_percent > Some(0.0))
-        {
-            process.name.iter().for_each(|name| {
-                *loads.entry(name).or_default() += process.busy_percent.unwrap_or(0.0)
-            });
-        }
-        let mut loads = Vec::from_iter(loads);
-        loads.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
-        for (name, _) in loads.into_iter().take(COLOURS) {
-            let last_use = |slot: &usize| self.colours[*slot].as_ref().map(|(_, tick)| *tick);
-            let free = (0..COLOURS).min_by_key(last_use).filter(|slot| {
-                last_use(slot).is_none_or(|tick| tick + COLOUR_KEPT_TICKS < self.count)
-            });
-            if let Some(slot) = Some(self.colour(name)).filter(|&slot| slot < COLOURS).or(free) {
-                let is_new = self.colour(name) != slot;
-                self.colours[slot] = Some((name.clone(), self.count));
-                // What the graphs have in that colour was somebody else's.
-                for stack in self
-                    .devices
-                    .values_mut()
-                    .filter(|_| is_new)
-                    .flatten()
-                    .filter_map(|tick| tick.load.as_mut())
-                {
-                    stack[COLOURS] += std::mem::take(&mut stack[slot]);
-                }
-            }
-        }
-    }
-
-    /// `COLOURS` for a name that has none.
-    pub fn colour(&self, name: &str) -> usize {
-        self.colours
-            .iter()
-            .position(|slot| slot.as_ref().is_some_and(|(own, _)| **own == *name))
-            .unwrap_or(COLOURS)
-    }
-
-    pub fn legend(&self) -> Vec<(usize, &Text)> {
-        self.colours
-            .iter()
-            .enumerate()
-            .filter_map(|(slot, own)| Some((slot, &own.as_ref()?.0)))
-            .collect()
-    }
-
-    /// An engine's load by colour, adding up to `percent`.
-    pub fn stack(
+    /// Splits the load of an engine, or else of the whole device, by its processes' colours.
+    /// The parts add up to `total_percent`.
+    pub fn split_load(
         &self,
         snapshot: &Snapshot,
         device: &Device,
         engine: Option<&Text>,
-        percent: f64,
+        total_percent: f64,
     ) -> Stack {
         let mut stack = Stack::default();
-        for process in snapshot
-            .processes
-            .iter()
-            .filter(|process| process.busy_percent > Some(0.0) && process.device == device.id)
-        {
-            let load = engine.map_or(process.busy_percent, |engine| {
-                process.engines.get(engine)?.load.busy_percent
-            });
-            stack[self.colour(process.name.as_deref().unwrap_or_default())] +=
-                load.unwrap_or(0.0) as f32;
+        for process in &snapshot.processes {
+            if !has_load(process.busy_percent) || process.device != device.id {
+                continue;
+            }
+            let percent = match engine {
+                Some(name) => process.engines.get(name).and_then(|engine| engine.load.busy_percent),
+                None => process.busy_percent,
+            };
+            stack[self.colours.slot_of_process(process)] += percent.unwrap_or(0.0) as f32;
         }
-        let (sum, percent) = (stack.iter().sum::<f32>(), percent as f32);
-        if sum > percent {
-            stack = stack.map(|part| part * percent / sum);
+
+        let total = total_percent as f32;
+        let explained: f32 = stack.iter().sum();
+        if explained > total {
+            return stack.map(|part| part * total / explained);
         }
-        stack[COLOURS] += (percent - sum).max(0.0);
+        stack[SHARED_SLOT] += total - explained;
         stack
     }
 
-    pub fn lingering(&self) -> impl Iterator<Item = Process> {
-        self.ended.iter().skip(self.just_ended).map(|(_, process)| process.clone())
-    }
-
-    /// Newest first, in groups that stay the same as time passes, so that a graph scrolls and does not shimmer.
+    /// A device's ticks in groups, one for each column of a graph, the newest first.
+    ///
+    /// Ticks stay in the same group as time passes, so that a graph scrolls and does not
+    /// shimmer. The newest group may therefore be incomplete.
     pub fn columns(
         &self,
         device: &Text,
-        ticks_a_column: usize,
-    ) -> impl Iterator<Item = impl Iterator<Item = &Tick> + Clone> {
-        let newest = (self.count as usize + ticks_a_column - 1) % ticks_a_column + 1;
+        ticks_per_column: usize,
+    ) -> impl Iterator<Item = impl Iterator<Item = &Tick>> {
+        let in_newest = match self.ticks_so_far as usize % ticks_per_column {
+            0 => ticks_per_column,
+            rest => rest,
+        };
         self.devices.get(device).into_iter().flat_map(move |ticks| {
-            let ends = (newest..ticks.len() + ticks_a_column).step_by(ticks_a_column);
+            let ends = (in_newest..ticks.len() + ticks_per_column).step_by(ticks_per_column);
             ends.map(move |end| {
-                ticks.range(end.saturating_sub(ticks_a_column)..end.min(ticks.len()))
+                let start = end.saturating_sub(ticks_per_column);
+                ticks.range(start..end.min(ticks.len()))
             })
         })
     }
 
-    /// Newest first.
+    /// A process's load in each tick, the newest first.
     pub fn loads(&self, process: &Process) -> impl Iterator<Item = Option<f32>> {
-        let runs = self.processes.get(&(process.id, process.device.clone()));
-        runs.into_iter()
-            .flatten()
-            .flat_map(|&(load, count)| std::iter::repeat_n(load, count as usize))
+        let runs = self.processes.get(&ProcessKey::of(process)).into_iter().flatten();
+        runs.flat_map(|run| iter::repeat_n(run.percent, run.ticks as usize))
     }
+
+    pub fn is_in_latest_snapshot(&self, process: &Process) -> bool {
+        self.processes.contains_key(&ProcessKey::of(process))
+    }
+}
+
+/// Whether a load is known and above zero.
+pub fn has_load(percent: Option<f64>) -> bool {
+    percent.is_some_and(|percent| percent > 0.0)
+}
+
+/// The device's own figure, or else the sum over its processes, which is an estimate.
+pub fn memory_used(device: &Device, snapshot: &Snapshot) -> Option<u64> {
+    if let Some(bytes) = device.sensors.memory_used_bytes {
+        return Some(bytes);
+    }
+    let processes = snapshot.processes.iter().filter(|process| process.device == device.id);
+    processes.filter_map(|process| process.memory_bytes).reduce(u64::saturating_add)
 }
