@@ -1,0 +1,107 @@
+//! Sets the rows of the process table as a tree of parents and children.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::rows::{Row, RowSource};
+use crate::model::Process;
+use crate::sample::ProcessId;
+
+/// Deeper levels are indented no further.
+const DEEPEST_LEVEL: usize = 16;
+const CHARS_PER_LEVEL: usize = 3;
+
+/// Siblings keep their sorted order in both lists.
+#[derive(Default)]
+struct Family {
+    roots: Vec<RowSource>,
+    children: BTreeMap<RowSource, Vec<RowSource>>,
+}
+
+/// A row that has yet to be listed.
+struct Pending {
+    source: RowSource,
+    /// The lines before its own name.
+    branch: String,
+    /// The lines that run on past it, with which its children's branches begin.
+    stem: String,
+}
+
+impl Pending {
+    fn root(source: RowSource) -> Self {
+        Self { source, branch: String::new(), stem: String::new() }
+    }
+}
+
+/// `order` has the indexes of the processes to list, sorted. Parents that are not among them
+/// get a stand-in, which is added to `made_up`.
+pub fn rows(processes: &[Process], order: &[usize], made_up: &mut Vec<Process>) -> Vec<Row> {
+    let Family { roots, mut children } = find_family(processes, order, made_up);
+    let mut rows = Vec::new();
+    let stack = roots.into_iter().rev().map(Pending::root).collect();
+    list_depth_first(stack, &mut children, &mut rows);
+    // Reused pids can make a circle of parents, which no root leads to.
+    while let Some((_parent, strays)) = children.pop_first() {
+        let stack = strays.into_iter().map(Pending::root).collect();
+        list_depth_first(stack, &mut children, &mut rows);
+    }
+    rows
+}
+
+/// Puts each process below its nearest ancestor that is listed.
+fn find_family(processes: &[Process], order: &[usize], made_up: &mut Vec<Process>) -> Family {
+    let mut by_pid: HashMap<u32, RowSource> = HashMap::new();
+    for &index in order {
+        // A pid from the host's namespace is not comparable with the ancestors' pids.
+        if !processes[index].host_pid {
+            // A process has a row for each of its devices, and the first one gets the children.
+            by_pid.entry(processes[index].pid).or_insert(RowSource::Snapshot(index));
+        }
+    }
+
+    let mut family = Family::default();
+    for &index in order {
+        let source = RowSource::Snapshot(index);
+        let lineage = &processes[index].lineage;
+        if let Some(&ancestor) = lineage.ancestors.iter().find_map(|pid| by_pid.get(pid)) {
+            family.children.entry(ancestor).or_default().push(source);
+        } else if let Some(&pid) = lineage.ancestors.first() {
+            let parent = RowSource::MadeUp(made_up.len());
+            made_up.push(Process {
+                id: ProcessId { pid, ..ProcessId::KERNEL },
+                pid,
+                name: lineage.parent_name.clone(),
+                ..Process::default()
+            });
+            by_pid.insert(pid, parent);
+            family.roots.push(parent);
+            family.children.insert(parent, vec![source]);
+        } else {
+            family.roots.push(source);
+        }
+    }
+    family
+}
+
+/// Lists the rows on the stack, the last one first, each followed by its descendants.
+/// Those are removed from `children`.
+fn list_depth_first(
+    mut stack: Vec<Pending>,
+    children: &mut BTreeMap<RowSource, Vec<RowSource>>,
+    rows: &mut Vec<Row>,
+) {
+    while let Some(Pending { source, branch, stem }) = stack.pop() {
+        rows.push(Row { source, branch, members: None });
+        let Some(own_children) = children.remove(&source) else { continue };
+        let stem: String = stem.chars().take(DEEPEST_LEVEL * CHARS_PER_LEVEL).collect();
+        for (index, &child) in own_children.iter().enumerate().rev() {
+            let is_last = index + 1 == own_children.len();
+            let fork = if is_last { "└─ " } else { "├─ " };
+            let below_fork = if is_last { "   " } else { "│  " };
+            stack.push(Pending {
+                source: child,
+                branch: format!("{stem}{fork}"),
+                stem: format!("{stem}{below_fork}"),
+            });
+        }
+    }
+}
