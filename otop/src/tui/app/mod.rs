@@ -1,32 +1,40 @@
-//! What is on screen, and how updates and actions change it.
+//! The state of the TUI, and how updates and the user's actions change it.
+//!
+//! `keys` turns a key or a click into an [`Action`], and [`App::apply`] carries that out.
 
+mod action;
 pub mod alerts;
+pub mod colours;
+mod columns;
+mod data;
+mod ended;
 pub mod history;
-pub mod keys;
+mod key_bar;
+mod keys;
 pub mod menus;
+pub mod prompt;
 pub mod rows;
+mod table;
 pub mod timeline;
+mod tree;
 
-use std::sync::Arc;
+use std::mem;
 
-use alerts::Alerts;
-use history::History;
-pub use keys::Action;
-use menus::Menu;
-use ratatui::layout::Rect;
+pub use action::{Action, ClickTargets};
+use data::FeedData;
+use menus::{Menu, OpenMenu};
+use prompt::OpenPrompt;
 use rows::Rows;
-use timeline::Timeline;
+pub use table::TableChange;
+use timeline::{Motion, TimelineState};
 
-use super::feed::{Control, Needs, Piece, Playback, Update};
-use super::settings::{GROUPS, Group, Settings};
-use crate::model::why::Findings;
-use crate::model::{Process, Snapshot};
-use crate::playback::position::Position;
+use super::feed::{Control, Needs, Playback, Update};
+use super::settings::Settings;
+use crate::model::Process;
 use crate::source::Tasks;
-use crate::text::columns::{COLUMNS, Column};
 
-/// Intervals in one column of a graph.
-const ZOOMS: [usize; 6] = [1, 2, 5, 10, 20, 60];
+/// How many intervals one column of a graph stands for, at each level of zoom.
+const GRAPH_ZOOMS: [usize; 6] = [1, 2, 5, 10, 20, 60];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum View {
@@ -37,56 +45,77 @@ pub enum View {
     Timeline,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Prompt {
-    Search,
-    Filter,
-    GoTo,
-}
-
-/// All that has come from the feed.
-#[derive(Clone, Default)]
-pub struct Data {
-    /// Its processes include those that linger, the unattributed, and the tasks.
-    pub snapshot: Option<Arc<Snapshot>>,
-    pub history: History,
-    pub alerts: Alerts,
-    pub findings: Option<Arc<Findings>>,
-    pub pieces: Vec<Arc<Piece>>,
-}
-
 #[derive(Default)]
 pub struct App {
     pub settings: Settings,
+    /// It takes the place of the key bar until the next action.
     pub message: Option<String>,
-    pub(super) data: Data,
-    /// Goes on while `data` stands still.
-    pub(super) behind_pause: Option<Data>,
+
+    /// What is on screen.
+    pub(super) data: FeedData,
+    /// While the live view is paused, updates go here and `data` stands still.
+    pub(super) data_behind_pause: Option<FeedData>,
+    /// It is `None` for the live machine.
     pub(super) playback: Option<Playback>,
+
     pub(super) view: View,
+    /// The process whose details are shown in place of the view.
     pub(super) detail: Option<Process>,
-    pub(super) help: bool,
-    pub(super) menu: Option<(Menu, usize)>,
-    pub(super) prompt: Option<(Prompt, String)>,
+    pub(super) shows_help: bool,
+    pub(super) menu: Option<OpenMenu>,
+    pub(super) prompt: Option<OpenPrompt>,
+
     pub(super) rows: Rows,
-    pub(super) timeline: Timeline,
+    pub(super) timeline: TimelineState,
+    /// Which processes or threads the table lists beside those that use a GPU.
     pub(super) tasks: Tasks,
-    zoom: usize,
-    /// Of the stalls, the detail or the help.
+    /// An index into `GRAPH_ZOOMS`.
+    graph_zoom: usize,
+    /// How far the stalls, the details or the help are scrolled down.
     pub(super) scroll: usize,
-    /// From the last frame: what a click does where, and how many lines a page has.
-    pub(super) targets: Vec<(Rect, Action)>,
-    pub(super) page: usize,
+
+    /// Drawing a frame fills this in.
+    pub(super) click_targets: ClickTargets,
+    /// How many steps Page Up and Page Down take. Drawing a frame sets it.
+    pub(super) page_size: usize,
+
+    /// What the feed was last asked to send.
     needs: Needs,
+    /// These wait for [`App::take_controls`].
     controls: Vec<Control>,
 }
 
-pub const VIEWS: [(View, &str); 4] = [
-    (View::Overview, "Overview"),
-    (View::Processes, "Processes"),
-    (View::Stalls, "Stalls"),
-    (View::Timeline, "Timeline"),
-];
+impl View {
+    /// The order of the tabs.
+    pub const ALL: [Self; 4] = [Self::Overview, Self::Processes, Self::Stalls, Self::Timeline];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Overview => "Overview",
+            Self::Processes => "Processes",
+            Self::Stalls => "Stalls",
+            Self::Timeline => "Timeline",
+        }
+    }
+
+    fn next(self) -> Self {
+        match self {
+            Self::Overview => Self::Processes,
+            Self::Processes => Self::Stalls,
+            Self::Stalls => Self::Timeline,
+            Self::Timeline => Self::Overview,
+        }
+    }
+
+    fn previous(self) -> Self {
+        match self {
+            Self::Overview => Self::Timeline,
+            Self::Processes => Self::Overview,
+            Self::Stalls => Self::Processes,
+            Self::Timeline => Self::Stalls,
+        }
+    }
+}
 
 impl App {
     pub fn new(settings: Settings) -> Self {
@@ -94,77 +123,75 @@ impl App {
     }
 
     pub fn update(&mut self, update: Update) {
-        let data = self.behind_pause.as_mut().unwrap_or(&mut self.data);
+        let data = self.data_behind_pause.as_mut().unwrap_or(&mut self.data);
         if update.jumped {
-            (data.history, data.alerts) = Default::default();
+            data.forget_the_past();
             self.timeline.follow();
         }
-        for mut snapshot in update.snapshots {
-            snapshot
-                .processes
-                .extend(snapshot.devices.iter().filter_map(|device| device.unattributed()));
-            data.alerts.look(&snapshot, &data.history);
-            data.history.record(&snapshot);
-            snapshot
-                .processes
-                .extend(data.history.lingering().chain(std::mem::take(&mut snapshot.tasks)));
-            data.snapshot = Some(Arc::new(snapshot));
+        for snapshot in update.snapshots {
+            data.add_snapshot(snapshot);
         }
         if let Some(findings) = update.findings {
-            data.alerts.hear(&findings);
-            data.findings = Some(findings);
+            data.set_findings(findings);
         }
-        data.pieces = update.pieces.unwrap_or(std::mem::take(&mut data.pieces));
-        self.playback = update.playback.or(self.playback.take());
-        self.message = update.message.or(self.message.take());
-        // A view that is opened during a pause has nothing yet.
-        if let Some(behind) = &self.behind_pause {
-            self.data.findings = self.data.findings.take().or(behind.findings.clone());
-            if self.data.pieces.is_empty() {
-                self.data.pieces = behind.pieces.clone();
-            }
+        if let Some(pieces) = update.pieces {
+            data.pieces = pieces;
         }
-        self.arrange();
+        if update.playback.is_some() {
+            self.playback = update.playback;
+        }
+        if update.message.is_some() {
+            self.message = update.message;
+        }
+        // A view that was opened during the pause would otherwise stay empty.
+        if let Some(newer) = &self.data_behind_pause {
+            self.data.fill_gaps_from(newer);
+        }
+        self.refresh_processes();
     }
 
-    /// What the feed and the world outside have been asked for since the last call.
+    /// Returns what the TUI has asked of the world outside since the last call.
     pub fn take_controls(&mut self) -> Vec<Control> {
-        // A key goes from a stall straight to its job.
-        let pieces = matches!(self.view, View::Stalls | View::Timeline);
-        let needs = Needs {
-            findings: self.detail.is_some() || pieces,
-            pieces,
-            tasks: if self.shows_table() { self.tasks } else { Tasks::None },
-        };
-        if std::mem::replace(&mut self.needs, needs) != needs {
+        let needs = self.current_needs();
+        if needs != self.needs {
+            self.needs = needs;
             self.controls.push(Control::Need(needs));
-            self.data.findings.take_if(|_| !needs.findings);
+            if !needs.findings {
+                self.data.findings = None;
+            }
         }
-        std::mem::take(&mut self.controls)
+        mem::take(&mut self.controls)
+    }
+
+    fn current_needs(&self) -> Needs {
+        // These two views have the same needs, because one key leads from a stall to its job.
+        let shows_jobs = matches!(self.view, View::Stalls | View::Timeline);
+        Needs {
+            findings: shows_jobs || self.detail.is_some(),
+            pieces: shows_jobs,
+            tasks: if self.shows_table() { self.tasks } else { Tasks::None },
+        }
     }
 
     pub(super) fn shows_table(&self) -> bool {
         matches!(self.view, View::Overview | View::Processes)
     }
 
-    pub(super) fn ticks_a_column(&self) -> usize {
-        ZOOMS[self.zoom]
+    pub(super) fn is_live(&self) -> bool {
+        self.playback.is_none()
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.data_behind_pause.is_some()
+            || self.playback.as_ref().is_some_and(|playback| playback.paused)
     }
 
     pub(super) fn can_signal(&self) -> bool {
-        !self.settings.readonly && self.playback.is_none()
+        self.is_live() && !self.settings.readonly
     }
 
-    fn arrange(&mut self) {
-        let Some(snapshot) = &self.data.snapshot else { return };
-        self.rows.arrange(snapshot, &self.settings);
-        if let Some(shown) = &mut self.detail {
-            let now = snapshot
-                .processes
-                .iter()
-                .find(|process| (process.id, &process.device) == (shown.id, &shown.device));
-            *shown = now.cloned().unwrap_or_else(|| history::at_rest(shown));
-        }
+    pub(super) fn ticks_per_column(&self) -> usize {
+        GRAPH_ZOOMS[self.graph_zoom]
     }
 
     pub fn apply(&mut self, action: Action) {
@@ -172,163 +199,135 @@ impl App {
             return;
         }
         self.message = None;
-        let keeps_menu = matches!(action, Action::Move(_) | Action::Page(_))
-            || matches!(self.menu, Some((Menu::Setup, _)));
-        let had_menu = self.menu.take_if(|_| !keeps_menu || action == Action::Back).is_some();
+        let closes_menu = self.menu.as_ref().is_some_and(|open| open.is_closed_by(&action));
+        if closes_menu {
+            self.menu = None;
+        }
         match action {
-            Action::Show(view) => {
-                (self.view, self.detail, self.help, self.scroll) = (view, None, false, 0)
+            // These concern the terminal, so the event loop carries them out.
+            Action::Nothing | Action::Quit | Action::Suspend | Action::Redraw => {}
+            Action::Show(view) => self.show(view),
+            Action::Back if closes_menu => {}
+            Action::Back => self.go_back(),
+            Action::Move(steps) => self.move_by(steps),
+            Action::Page(pages) => self.move_by(pages * self.page_size.max(1) as isize),
+            Action::Select(row) if self.rows.selected == Some(row) => self.open(),
+            Action::Select(row) => self.rows.select(row),
+            Action::Open => self.open(),
+            Action::ToggleHelp => {
+                self.shows_help = !self.shows_help;
+                self.scroll = 0;
             }
-            Action::Back if !had_menu => self.back(),
-            Action::Move(step) => self.step(step),
-            Action::Page(pages) => self.step(pages * self.page.max(1) as isize),
-            Action::Select(row) if self.rows.selected != Some(row) => self.rows.select(row),
-            Action::Select(_) | Action::Open => self.open(),
-            Action::Help => (self.help, self.scroll) = (!self.help, 0),
-            Action::Menu(menu) => self.menu = Some((menu, 0)),
-            Action::SignalMenu => self.offer_signals(),
-            Action::Ask(prompt) => {
-                self.prompt = Some((
-                    prompt,
-                    if prompt == Prompt::Filter { self.rows.filter.clone() } else { String::new() },
-                ))
+            Action::OpenMenu(menu) => self.open_menu(menu),
+            Action::OpenSignalMenu => self.open_signal_menu(),
+            Action::OpenPrompt(prompt) => self.open_prompt(prompt),
+            Action::Type(key) => self.type_into_prompt(key),
+            Action::SearchAgain => self.search_again(),
+            Action::TogglePause => self.toggle_pause(),
+            Action::Table(change) => self.change_table(change),
+            Action::ToggleColor => self.settings.color = !self.settings.color,
+            Action::ToggleAscii => self.settings.ascii = !self.settings.ascii,
+            Action::ToggleMouse => self.settings.mouse = !self.settings.mouse,
+            Action::ZoomGraphsIn => self.graph_zoom = self.graph_zoom.saturating_sub(1),
+            Action::ZoomGraphsOut => {
+                self.graph_zoom = (self.graph_zoom + 1).min(GRAPH_ZOOMS.len() - 1);
             }
-            Action::Type(key) => self.type_in(key),
-            Action::SearchAgain => self.search(1),
-            Action::Pause if self.playback.is_some() => self.controls.push(Control::TogglePause),
-            Action::Pause => match self.behind_pause.take() {
-                Some(data) => self.data = data,
-                None => self.behind_pause = Some(self.data.clone()),
-            },
-            Action::ZoomGraphs(step) => {
-                self.zoom = self.zoom.saturating_add_signed(step).min(ZOOMS.len() - 1)
+            Action::CycleGraphZoom => self.graph_zoom = (self.graph_zoom + 1) % GRAPH_ZOOMS.len(),
+            Action::Timeline(motion) => {
+                self.timeline.apply(motion, &self.data);
+                // The table is not affected, and sorting it again can be slow.
+                return;
             }
-            Action::CycleZoom => self.zoom = (self.zoom + 1) % ZOOMS.len(),
-            // It leaves the table as it is.
-            Action::Timeline(motion) => return self.timeline.apply(motion, &self.data),
             Action::SaveSettings => {
-                self.controls.push(Control::SaveSettings(self.settings.clone()))
+                self.controls.push(Control::SaveSettings(self.settings.clone()));
             }
             Action::Control(control) => self.controls.push(control),
-            action => self.change_table(action),
         }
-        self.arrange();
+        self.refresh_processes();
     }
 
-    fn change_table(&mut self, action: Action) {
-        let settings = &mut self.settings;
-        match action {
-            Action::Sort(column) => {
-                (settings.descending, settings.sort) = (column.starts_descending(), column)
-            }
-            Action::SortByNeighbour(step) => {
-                let at = self
-                    .rows
-                    .columns
-                    .iter()
-                    .position(|column| *column == settings.sort)
-                    .unwrap_or(0);
-                let next =
-                    (at as isize + step).checked_rem_euclid(self.rows.columns.len() as isize);
-                next.into_iter().for_each(|next| {
-                    self.change_table(Action::Sort(self.rows.columns[next as usize].clone()))
-                });
-            }
-            Action::Invert => settings.descending ^= true,
-            Action::Tree => (settings.tree, settings.group) = (!settings.tree, Group::None),
-            Action::CycleGroup => {
-                let at = GROUPS.iter().position(|(_, group)| *group == settings.group).unwrap_or(0);
-                (settings.tree, settings.group) = (false, GROUPS[(at + 1) % GROUPS.len()].1);
-            }
-            Action::User(user) => self.rows.user = user,
-            Action::Tasks(tasks) => {
-                self.tasks = if self.tasks == tasks { Tasks::None } else { tasks }
-            }
-            Action::ToggleColumn(column) if settings.columns.contains(&column) => {
-                settings.columns.retain(|shown| *shown != column || column == Column::Name);
-            }
-            Action::ToggleColumn(column) => {
-                let rank = |column: &Column| COLUMNS.iter().position(|entry| entry.0 == *column);
-                let at = settings.columns.iter().position(|shown| rank(shown) > rank(&column));
-                settings.columns.insert(at.unwrap_or(settings.columns.len()), column);
-            }
-            Action::ToggleColor => settings.color ^= true,
-            Action::ToggleAscii => settings.ascii ^= true,
-            Action::ToggleMouse => settings.mouse ^= true,
-            _ => {}
+    /// Brings the table's rows and the open details up to date.
+    fn refresh_processes(&mut self) {
+        let Some(snapshot) = &self.data.snapshot else { return };
+        self.rows.arrange(snapshot, &self.settings);
+        if let Some(shown) = &mut self.detail {
+            let is_shown =
+                |process: &&Process| process.id == shown.id && process.device == shown.device;
+            *shown = match snapshot.processes.iter().find(is_shown) {
+                Some(current) => current.clone(),
+                None => ended::at_rest(shown),
+            };
         }
     }
 
-    /// Undoes the innermost thing that is open.
-    fn back(&mut self) {
+    fn show(&mut self, view: View) {
+        self.view = view;
+        self.detail = None;
+        self.shows_help = false;
         self.scroll = 0;
-        if std::mem::take(&mut self.help) || self.detail.take().is_some() {
+    }
+
+    fn open_menu(&mut self, menu: Menu) {
+        self.menu = Some(OpenMenu { menu, selected: 0 });
+    }
+
+    fn toggle_pause(&mut self) {
+        if !self.is_live() {
+            self.controls.push(Control::TogglePause);
+        } else if let Some(newer) = self.data_behind_pause.take() {
+            self.data = newer;
+        } else {
+            self.data_behind_pause = Some(self.data.clone());
+        }
+    }
+
+    /// Closes or undoes the innermost thing that is open.
+    fn go_back(&mut self) {
+        self.scroll = 0;
+        if self.shows_help {
+            self.shows_help = false;
+        } else if self.detail.is_some() {
+            self.detail = None;
+        } else if self.view == View::Timeline && !self.timeline.is_following() {
+            self.timeline.follow();
+        } else if !self.shows_table() {
+            self.view = View::Overview;
+        } else if self.rows.is_narrowed() {
+            self.rows.widen();
+        } else {
+            self.data.alerts.dismiss();
+        }
+    }
+
+    /// Moves down, or up if `steps` is negative, in whatever lies on top.
+    fn move_by(&mut self, steps: isize) {
+        if self.menu.is_some() {
+            self.move_in_menu(steps);
+        } else if self.shows_help || self.detail.is_some() || self.view == View::Stalls {
+            self.scroll = self.scroll.saturating_add_signed(steps);
+        } else if self.view == View::Timeline {
+            self.timeline.apply(Motion::ChangeLane(steps), &self.data);
+        } else {
+            self.rows.move_selection(steps);
+        }
+    }
+
+    /// Goes to the worst stall's job, into the selected group, or in and out of the details.
+    fn open(&mut self) {
+        if !self.shows_table() {
+            self.view = View::Timeline;
+            self.timeline.apply(Motion::GoToWorst, &self.data);
             return;
         }
-        match self.view {
-            View::Timeline if self.timeline.is_anchored() => self.timeline.follow(),
-            View::Timeline | View::Stalls => self.view = View::Overview,
-            _ if self.rows.is_narrowed() => self.rows.widen(),
-            _ => self.data.alerts.dismiss(),
+        if self.detail.is_some() {
+            self.detail = None;
+            return;
         }
-    }
-
-    fn step(&mut self, step: isize) {
-        let items = self.menu.as_ref().map(|(menu, _)| self.items(menu).len());
-        match (&mut self.menu, self.view) {
-            (Some((_, at)), _) => {
-                *at = at.saturating_add_signed(step).min(items.unwrap_or(1).saturating_sub(1))
-            }
-            (_, view) if self.help || self.detail.is_some() || view == View::Stalls => {
-                self.scroll = self.scroll.saturating_add_signed(step)
-            }
-            (_, View::Timeline) => self.timeline.apply(timeline::Motion::Lane(step), &self.data),
-            _ => self.rows.step(step),
-        }
-    }
-
-    fn open(&mut self) {
-        match self.view {
-            View::Stalls | View::Timeline => {
-                self.view = View::Timeline;
-                self.timeline.apply(timeline::Motion::Worst, &self.data);
-            }
-            _ if self.detail.is_some() => self.detail = None,
-            _ => {
-                self.rows.select(self.rows.selected.unwrap_or(0));
-                if !self.rows.open_group(&self.settings) {
-                    (self.detail, self.scroll) = (self.rows.chosen().cloned(), 0);
-                }
-            }
-        }
-    }
-
-    fn type_in(&mut self, key: crossterm::event::KeyCode) {
-        use crossterm::event::KeyCode::{Backspace, Char, Enter, Esc, F};
-        let Some((prompt, mut typed)) = self.prompt.take() else { return };
-        match key {
-            Char(character) if typed.len() < 200 => typed.push(character),
-            Backspace => _ = typed.pop(),
-            Esc => typed.clear(),
-            _ => {}
-        }
-        let position = Position::parse(&typed).filter(|_| key == Enter);
-        match prompt {
-            Prompt::Filter => self.rows.filter = typed.clone(),
-            Prompt::Search => {
-                self.rows.search = typed.clone();
-                self.search(usize::from(key == F(3)));
-            }
-            Prompt::GoTo => self.controls.extend(position.map(Control::GoTo)),
-        }
-        let is_done =
-            key == Esc || (key == Enter && (prompt != Prompt::GoTo || position.is_some()));
-        self.prompt = (!is_done).then_some((prompt, typed));
-    }
-
-    fn search(&mut self, skip: usize) {
-        if !self.rows.find(skip) {
-            self.message = Some("no process matches".into());
+        self.rows.select(self.rows.selected.unwrap_or(0));
+        let was_group = self.rows.open_selected_group(&self.settings);
+        if !was_group {
+            self.detail = self.rows.selected_process().cloned();
+            self.scroll = 0;
         }
     }
 }

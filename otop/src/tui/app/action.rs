@@ -1,0 +1,80 @@
+//! Everything that the user can do, whether by a key, a click or a menu.
+
+use crossterm::event::KeyCode;
+use ratatui::layout::{Position, Rect};
+
+use super::menus::Menu;
+use super::prompt::Prompt;
+use super::timeline::Motion;
+use super::{TableChange, View};
+use crate::tui::Control;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Changes nothing, but a new frame is drawn.
+    Nothing,
+    Quit,
+    Suspend,
+    Redraw,
+    Show(View),
+    Back,
+    Open,
+    ToggleHelp,
+    TogglePause,
+    /// Moves down by so many lines, or up if the number is negative.
+    Move(isize),
+    /// Does the same by pages.
+    Page(isize),
+    /// Selects a row of the table, or opens it if it is selected already.
+    Select(usize),
+    OpenMenu(Menu),
+    /// Offers to send a signal to the selected process.
+    OpenSignalMenu,
+    OpenPrompt(Prompt),
+    /// Passes a key to the open prompt.
+    Type(KeyCode),
+    SearchAgain,
+    Table(TableChange),
+    ToggleColor,
+    ToggleAscii,
+    ToggleMouse,
+    SaveSettings,
+    ZoomGraphsIn,
+    ZoomGraphsOut,
+    CycleGraphZoom,
+    Timeline(Motion),
+    /// Passes a request on to the world outside the TUI.
+    Control(Control),
+}
+
+/// What a click does in each part of the latest frame.
+#[derive(Default)]
+pub struct ClickTargets {
+    /// A later target lies on top of the earlier ones.
+    targets: Vec<ClickTarget>,
+}
+
+struct ClickTarget {
+    area: Rect,
+    action: Action,
+}
+
+impl ClickTargets {
+    pub fn clear(&mut self) {
+        self.targets.clear();
+    }
+
+    pub fn add(&mut self, area: Rect, action: Action) {
+        self.targets.push(ClickTarget { area, action });
+    }
+
+    pub fn action_at(&self, click: Position) -> Option<Action> {
+        let target = self.targets.iter().rfind(|target| target.area.contains(click))?;
+        let mut action = target.action.clone();
+        // A lane of the timeline is a single target, so the click supplies the column.
+        if let Action::Timeline(Motion::Pick { column, .. }) = &mut action {
+            *column = click.x - target.area.x;
+        }
+        Some(action)
+    }
+}

@@ -1,0 +1,91 @@
+//! Chooses the keys that the bar at the bottom of the screen offers.
+
+use crossterm::event::KeyCode::{self, Char, End, Enter, Esc, F};
+
+use super::{Action, App, View};
+
+/// An entry of the key bar. A click on it does what its key does.
+pub struct KeyHint {
+    pub key: &'static str,
+    pub label: &'static str,
+    pub action: Action,
+}
+
+/// A key that is offered if it does anything in the current state.
+struct Offer {
+    key: &'static str,
+    label: &'static str,
+    code: KeyCode,
+}
+
+const fn offer(key: &'static str, label: &'static str, code: KeyCode) -> Offer {
+    Offer { key, label, code }
+}
+
+const PAUSE: Offer = offer("Space", "Pause", Char(' '));
+const SAVE: Offer = offer("s", "Save", Char('s'));
+const SIGNAL: Offer = offer("F9", "Signal", F(9));
+
+const MENU_KEYS: &[Offer] = &[offer("Enter", "Choose", Enter), offer("Esc", "Close", Esc)];
+const DETAIL_AND_HELP_KEYS: &[Offer] = &[offer("Esc", "Back", Esc), SIGNAL];
+const STALLS_KEYS: &[Offer] = &[offer("Enter", "Worst on timeline", Enter), SAVE];
+const TIMELINE_KEYS: &[Offer] = &[
+    offer("+", "In", Char('+')),
+    offer("-", "Out", Char('-')),
+    offer("<", "Job", Char('<')),
+    offer(">", "Job", Char('>')),
+    offer("w", "Worst", Char('w')),
+    offer("End", "Follow", End),
+    SAVE,
+];
+const TABLE_KEYS: &[Offer] = &[
+    offer("F2", "Setup", F(2)),
+    offer("F3", "Search", F(3)),
+    offer("F4", "Filter", F(4)),
+    offer("F5", "Tree", F(5)),
+    offer("F6", "Sort", F(6)),
+    SIGNAL,
+    offer("Enter", "Detail", Enter),
+    offer("G", "Group", Char('G')),
+    offer("a", "All", Char('a')),
+    offer("z", "Zoom", Char('z')),
+    SAVE,
+];
+const REPLAY_KEYS: &[Offer] = &[
+    PAUSE,
+    offer("[", "Back", Char('[')),
+    offer("]", "Step", Char(']')),
+    offer("g", "Go to", Char('g')),
+    offer("m", "Mark", Char('m')),
+];
+
+impl App {
+    /// Help comes first and Quit last. Between them, the most useful keys come first.
+    pub(crate) fn key_bar(&self) -> Vec<KeyHint> {
+        let mut hints = vec![KeyHint { key: "?", label: "Help", action: Action::ToggleHelp }];
+        for offer in self.offers() {
+            if let Some(action) = self.key_action(offer.code.into()) {
+                hints.push(KeyHint { key: offer.key, label: offer.label, action });
+            }
+        }
+        hints.push(KeyHint { key: "q", label: "Quit", action: Action::Quit });
+        hints
+    }
+
+    fn offers(&self) -> Vec<&'static Offer> {
+        if self.menu.is_some() {
+            return MENU_KEYS.iter().collect();
+        }
+        let of_view = match self.view {
+            _ if self.detail.is_some() || self.shows_help => DETAIL_AND_HELP_KEYS,
+            View::Stalls => STALLS_KEYS,
+            View::Timeline => TIMELINE_KEYS,
+            View::Overview | View::Processes => TABLE_KEYS,
+        };
+        if !self.is_live() && self.shows_table() && self.detail.is_none() {
+            REPLAY_KEYS.iter().chain(of_view).collect()
+        } else {
+            of_view.iter().chain([&PAUSE]).collect()
+        }
+    }
+}
