@@ -1,0 +1,119 @@
+//! Works out what one column of a lane shows.
+//!
+//! A column can stand for thousands of jobs. Only a few of them are looked at, so that the
+//! cost of a frame does not depend on the zoom.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::model::timeline::ResolvedJob;
+use crate::sample::{FenceId, Ring, Text};
+use crate::tui::feed::{Bar, TimelinePiece, Track};
+
+/// In each piece, this many of a column's jobs are looked at to find its main owner.
+const JOBS_LOOKED_AT: usize = 5;
+/// A waiting job is looked for among this many that come next on the ring.
+const QUEUE_LOOKED_AT: usize = 4;
+/// A column with more jobs than this is crowded.
+const MOST_DISTINCT_JOBS: usize = 2;
+
+pub struct LaneColumn<'a> {
+    /// Whether any sample covers its time. Otherwise it is unknown, and not idle.
+    pub is_known: bool,
+    /// For how much of its time the ring had a job.
+    pub covered_ns: u64,
+    /// Whether it has too many jobs to be drawn as one of them.
+    pub is_crowded: bool,
+    /// The job that represents it.
+    running: Option<RunningJob<'a>>,
+    /// The owner of a job that was waiting in the middle of its time.
+    pub waiting_owner: Option<&'a Text>,
+}
+
+#[derive(Clone, Copy)]
+struct RunningJob<'a> {
+    track: &'a Track,
+    bar: &'a Bar,
+    owner: &'a Text,
+    /// How much of the column's time it had.
+    share_ns: u64,
+}
+
+impl<'a> LaneColumn<'a> {
+    pub fn new(pieces: &'a [Arc<TimelinePiece>], ring: &Ring, span: &Range<u64>) -> Self {
+        let from_here = &pieces[pieces.partition_point(|piece| piece.span().end <= span.start)..];
+        let mut is_known = false;
+        let mut covered_ns = 0;
+        let mut job_count = 0;
+        let mut looked_at = Vec::new();
+        for piece in from_here.iter().take_while(|piece| piece.span().start < span.end) {
+            is_known = true;
+            let Some(track) = piece.track(ring) else { continue };
+            let overlap = track.overlap(span);
+            covered_ns += overlap.covered_ns;
+            job_count += overlap.bars.len();
+            let stride = overlap.bars.len().div_ceil(JOBS_LOOKED_AT).max(1);
+            for bar in overlap.bars.iter().step_by(stride) {
+                looked_at.push(RunningJob {
+                    track,
+                    bar,
+                    owner: track.owner_name(bar),
+                    share_ns: bar.span.end.min(span.end) - bar.span.start.max(span.start),
+                });
+            }
+        }
+
+        let running = representative(&looked_at);
+        let middle_ns = span.start.midpoint(span.end);
+        Self {
+            is_known,
+            covered_ns,
+            is_crowded: job_count > MOST_DISTINCT_JOBS,
+            running,
+            waiting_owner: find_waiting(from_here, ring, middle_ns, running.map(|job| job.owner)),
+        }
+    }
+
+    pub fn running_job(&self) -> Option<FenceId> {
+        self.running.map(|job| job.track.job(job.bar).id())
+    }
+
+    pub fn running_owner(&self) -> Option<&'a Text> {
+        self.running.map(|job| job.owner)
+    }
+}
+
+/// The longest job of the owner whose jobs had the most time together.
+fn representative<'a>(jobs: &[RunningJob<'a>]) -> Option<RunningJob<'a>> {
+    let total_ns = |owner: &Text| -> u64 {
+        jobs.iter().filter(|job| job.owner == owner).map(|job| job.share_ns).sum()
+    };
+    jobs.iter().copied().max_by_key(|job| (total_ns(job.owner), job.share_ns))
+}
+
+/// The owner of a job that was waiting at a time. Anybody else is of more interest than
+/// the owner of the running job, who only waits for itself.
+fn find_waiting<'a>(
+    pieces: &'a [Arc<TimelinePiece>],
+    ring: &Ring,
+    time_ns: u64,
+    running_owner: Option<&Text>,
+) -> Option<&'a Text> {
+    let tracks = pieces.iter().take(QUEUE_LOOKED_AT).filter_map(|piece| piece.track(ring));
+    let upcoming = tracks
+        .flat_map(|track| track.bars_ending_after(time_ns).iter().map(move |bar| (track, bar)));
+    let mut found = None;
+    for (track, bar) in upcoming.take(QUEUE_LOOKED_AT) {
+        if is_waiting(track.job(bar), time_ns) {
+            found = Some(track.owner_name(bar));
+            if found != running_owner {
+                break;
+            }
+        }
+    }
+    found
+}
+
+fn is_waiting(job: ResolvedJob, time_ns: u64) -> bool {
+    job.wait().is_some_and(|wait| wait.until(u64::MAX).contains(&time_ns))
+}

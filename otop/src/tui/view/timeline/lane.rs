@@ -1,0 +1,145 @@
+//! Draws one lane of the timeline: the jobs as bars, and below them who waits.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Color, Style};
+
+use super::axis::TimeScale;
+use super::column::LaneColumn;
+use crate::sample::Ring;
+use crate::text::printable;
+use crate::tui::App;
+use crate::tui::app::colours::ProcessColours;
+use crate::tui::app::timeline::SelectedJob;
+use crate::tui::view::theme::{Palette, STEPS_PER_CELL};
+use crate::tui::view::widgets::set_cell;
+
+/// A lane of this height ends with a blank line.
+const HEIGHT_FOR_GAP: u16 = 4;
+// A job must be this many columns wide to have its start marked, and to have its owner's name.
+const WIDTH_FOR_EDGE: usize = 3;
+const WIDTH_FOR_NAME: usize = 5;
+
+pub fn draw(
+    buffer: &mut Buffer,
+    area: Rect,
+    ring: &Ring,
+    columns: &[LaneColumn],
+    scale: &TimeScale,
+    app: &App,
+) {
+    if area.height == 0 {
+        return;
+    }
+    let painter = LanePainter::new(area, scale, app);
+    for (x, column) in (area.x..).zip(columns) {
+        if column.is_known {
+            painter.draw_column(buffer, x, column);
+        }
+    }
+    painter.label_wide_jobs(buffer, columns);
+    if let Some(selected) = &app.timeline.selected
+        && selected.job().ring.key == *ring
+    {
+        painter.mark_selection(buffer, selected);
+    }
+}
+
+struct LanePainter<'a> {
+    /// The lines for the jobs' bars. There is at least one.
+    bars: Rect,
+    /// The line below the bars, if the lane has room for it.
+    waiting_y: Option<u16>,
+    scale: &'a TimeScale,
+    colours: &'a ProcessColours,
+    palette: Palette,
+}
+
+impl<'a> LanePainter<'a> {
+    fn new(area: Rect, scale: &'a TimeScale, app: &'a App) -> Self {
+        let lines_below = match area.height {
+            HEIGHT_FOR_GAP.. => 2,
+            2.. => 1,
+            _ => 0,
+        };
+        let bars = Rect { height: area.height - lines_below, ..area };
+        Self {
+            bars,
+            waiting_y: (lines_below > 0).then_some(bars.bottom()),
+            scale,
+            colours: &app.data.history.colours,
+            palette: Palette::new(&app.settings),
+        }
+    }
+
+    fn baseline_y(&self) -> u16 {
+        self.bars.bottom() - 1
+    }
+
+    fn draw_column(&self, buffer: &mut Buffer, x: u16, column: &LaneColumn) {
+        if let (Some(y), Some(owner)) = (self.waiting_y, column.waiting_owner) {
+            set_cell(buffer, x, y, "╌", self.palette.colour(self.colours.slot_of(owner)));
+        }
+        let Some(owner) = column.running_owner() else {
+            set_cell(buffer, x, self.baseline_y(), ".", Style::new().dim());
+            return;
+        };
+        let slot = self.colours.slot_of(owner);
+        let steps = self.steps(column);
+        let floors = (0..steps).step_by(STEPS_PER_CELL.into());
+        for (y, floor) in (self.bars.top()..self.bars.bottom()).rev().zip(floors) {
+            set_cell(
+                buffer,
+                x,
+                y,
+                self.palette.fill(slot, steps - floor),
+                self.palette.colour(slot),
+            );
+        }
+    }
+
+    /// A single job has the full height. A crowded column is as high as it is busy.
+    fn steps(&self, column: &LaneColumn) -> u16 {
+        let full = self.bars.height * STEPS_PER_CELL;
+        if !column.is_crowded {
+            return full;
+        }
+        let busy = (u64::from(full) * column.covered_ns).div_ceil(self.scale.column_ns());
+        busy.min(full.into()) as u16
+    }
+
+    fn label_wide_jobs(&self, buffer: &mut Buffer, columns: &[LaneColumn]) {
+        let middle_y = self.bars.y + (self.bars.height - 1) / 2;
+        let mut x = self.bars.x;
+        for of_one_job in columns.chunk_by(|left, right| left.running_job() == right.running_job())
+        {
+            let width = of_one_job.len();
+            if width >= WIDTH_FOR_EDGE
+                && let Some(owner) = of_one_job[0].running_owner()
+            {
+                let style = self.palette.text_on(self.colours.slot_of(owner));
+                for y in self.bars.top()..self.bars.bottom() {
+                    set_cell(buffer, x, y, "▏", style);
+                }
+                if width >= WIDTH_FOR_NAME {
+                    buffer.set_stringn(x + 1, middle_y, printable(owner), width - 1, style);
+                }
+            }
+            x += width as u16;
+        }
+    }
+
+    /// Draws a line under the selected job's wait, and arrows under its bar.
+    fn mark_selection(&self, buffer: &mut Buffer, selected: &SelectedJob) {
+        let style = Style::new().fg(Color::Reset).bold();
+        if let (Some(y), Some(wait)) = (self.waiting_y, selected.job().wait()) {
+            for x in self.scale.xs_touching(&wait.until(selected.turn.start)) {
+                set_cell(buffer, x, y, "━", style);
+            }
+        }
+        let y = self.waiting_y.unwrap_or(self.baseline_y());
+        for x in self.scale.xs_touching(&selected.turn) {
+            set_cell(buffer, x, y, "▲", style);
+        }
+    }
+}
