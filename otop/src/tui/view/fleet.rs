@@ -1,38 +1,71 @@
-//! A row for each device, where there are many or there is little room.
+//! A row for each device, in place of cards where there are many devices or little room.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
-use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
-use super::cards::{self, Meter};
+use super::cards::load_or_state;
 use super::graphs::{draw_stacks, mean_load};
-use super::theme::{ACCENT, WARNING, figure};
-use super::{LEAST_TABLE_HEIGHT, take, take_left};
+use super::meters::Meter;
+use super::table;
+use super::theme::{ACCENT, Palette, WARNING, styled_figure};
+use super::widgets::{draw_right_aligned, take_left, take_top};
 use crate::model::{Device, Snapshot};
 use crate::text::{self, or_unknown};
 use crate::tui::App;
 
 const LEAST_ROW_WIDTH: u16 = 20;
 
-/// Takes what it needs off the top of the area.
+// A row must be this wide to have each of its optional parts.
+const WIDTH_FOR_MEMORY: u16 = 38;
+const WIDTH_FOR_PADDED_LOAD: u16 = 40;
+const WIDTH_FOR_POWER: u16 = 56;
+const WIDTH_FOR_TEMPERATURE: u16 = 62;
+const WIDTH_FOR_NAME: u16 = 76;
+const WIDTH_FOR_MEMORY_BAR: u16 = 100;
+
+// The widths of the parts themselves.
+const INDEX_WIDTH: u16 = 4;
+const MOST_NAME_WIDTH: u16 = 28;
+const LEAST_LOAD_BAR_WIDTH: u16 = 8;
+const MOST_LOAD_BAR_WIDTH: u16 = 22;
+const LOAD_WIDTH: u16 = 7;
+const PADDING: u16 = 2;
+const MEMORY_BAR_WIDTH: u16 = 14;
+const MEMORY_WIDTH: u16 = 16;
+const POWER_WIDTH: u16 = 7;
+const TEMPERATURE_WIDTH: u16 = 6;
+const THROTTLE_WIDTH: u16 = 2;
+const LEAST_GRAPH_WIDTH: u16 = 4;
+
+/// Takes the lines that it needs off the top of the area, up to three fifths of them.
+/// If those are too few, the rows are set in several columns.
 pub fn draw(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot, app: &App) {
-    let room = (area.height * 3 / 5).min(area.height.saturating_sub(LEAST_TABLE_HEIGHT)).max(1);
+    let beside_table = area.height.saturating_sub(table::LEAST_HEIGHT);
+    let most_lines = (area.height * 3 / 5).min(beside_table).max(1);
+    let most_columns = (area.width / LEAST_ROW_WIDTH).max(1);
     let count = u16::try_from(snapshot.devices.len()).unwrap_or(u16::MAX);
-    let columns = count.div_ceil(room).clamp(1, (area.width / LEAST_ROW_WIDTH).max(1));
-    let mut own = take(area, count.div_ceil(columns).min(room));
-    let (width, places) = (own.width / columns, usize::from(columns * own.height));
-    let rows = (0..columns).flat_map(|_| take_left(&mut own, width).rows());
-    for ((index, device), row) in snapshot.devices.iter().enumerate().zip(rows) {
-        match snapshot.devices.len() - index {
-            left @ 2.. if index + 1 == places && index > 0 => {
-                format!("  {left} more GPUs").dim().render(row, buffer)
-            }
-            _ => draw_row(buffer, row, index, device, snapshot, app),
+    let columns = count.div_ceil(most_lines).clamp(1, most_columns);
+
+    let mut used = take_top(area, count.div_ceil(columns).min(most_lines));
+    let row_width = used.width / columns;
+    let places = usize::from(columns * used.height);
+    let rows = (0..columns).flat_map(|_| take_left(&mut used, row_width).rows());
+    for (index, (device, row)) in snapshot.devices.iter().zip(rows).enumerate() {
+        let remaining = snapshot.devices.len() - index;
+        let is_last_place = index + 1 == places;
+        if is_last_place && remaining > 1 && index > 0 {
+            format!("  {remaining} more GPUs").dim().render(row, buffer);
+        } else {
+            draw_row(buffer, row, index, device, snapshot, app);
         }
     }
-    take(area, (area.height > 3 * LEAST_TABLE_HEIGHT).into());
+
+    let can_spare_a_blank_line = area.height > 3 * table::LEAST_HEIGHT;
+    if can_spare_a_blank_line {
+        take_top(area, 1);
+    }
 }
 
 fn draw_row(
@@ -43,43 +76,49 @@ fn draw_row(
     snapshot: &Snapshot,
     app: &App,
 ) {
-    let (width, sensors) = (row.width, &device.sensors);
-    let history = |ticks| app.data.history.columns(&device.id, ticks).map(mean_load);
-    let mut part = |least_width: u16, own: u16| {
-        take_left(&mut row, if width >= least_width { own } else { 0 })
-    };
-    format!("{index:>3}").fg(ACCENT).bold().render(part(0, 4), buffer);
-    let name = text::name(device.name.as_deref().or(Some(&device.id)));
-    name.trim_start_matches("NVIDIA ").render(part(76, (width / 6).min(28)), buffer);
-    Meter::of_load("", history(1).next().flatten(), String::new()).draw(
-        buffer,
-        part(0, (width / 5).clamp(8, 22)),
-        0,
-        0,
-        app,
-    );
-    Line::from(cards::load(device))
-        .right_aligned()
-        .render(part(0, if width < 40 { 7 } else { 9 }), buffer);
-    part(0, 2);
-    let memory = part(38, if width >= 100 { 30 } else { 16 });
-    cards::memory(device, snapshot)
-        .into_iter()
-        .for_each(|meter| meter.draw(buffer, memory, 0, 16, app));
-    let is_throttled = sensors.throttle_reasons.as_ref().is_some_and(|reasons| !reasons.is_empty());
-    for (least_width, own, text) in [
-        (56, 7, or_unknown(sensors.power_watts.or(sensors.socket_power_watts), text::watts)),
-        (62, 6, or_unknown(sensors.temperature_celsius, text::celsius)),
-    ] {
-        Line::from(figure(text)).right_aligned().render(part(least_width, own), buffer);
+    let width = row.width;
+    let palette = Palette::new(&app.settings);
+    let history = &app.data.history;
+
+    format!("{index:>3}").fg(ACCENT).bold().render(take_left(&mut row, INDEX_WIDTH), buffer);
+    if width >= WIDTH_FOR_NAME {
+        let name = text::name(Some(device.name.as_deref().unwrap_or(&device.id)));
+        let area = take_left(&mut row, (width / 6).min(MOST_NAME_WIDTH));
+        name.trim_start_matches("NVIDIA ").render(area, buffer);
     }
-    if is_throttled { "!" } else { "" }.fg(WARNING).bold().render(part(62, 2), buffer);
-    if row.width >= 5 {
-        draw_stacks(
-            buffer,
-            Rect { width: row.width - 1, ..row },
-            history(app.ticks_a_column()),
-            app.settings.color,
-        );
+
+    let newest_load = history.columns(&device.id, 1).next().and_then(mean_load);
+    let bar = Meter::load("", newest_load, String::new()).with_figure_width(0);
+    let bar_width = (width / 5).clamp(LEAST_LOAD_BAR_WIDTH, MOST_LOAD_BAR_WIDTH);
+    bar.draw_without_label(buffer, take_left(&mut row, bar_width), palette);
+    let load_width = if width >= WIDTH_FOR_PADDED_LOAD { PADDING + LOAD_WIDTH } else { LOAD_WIDTH };
+    draw_right_aligned(buffer, take_left(&mut row, load_width), load_or_state(device));
+    take_left(&mut row, PADDING);
+
+    if width >= WIDTH_FOR_MEMORY {
+        let bar_width = if width >= WIDTH_FOR_MEMORY_BAR { MEMORY_BAR_WIDTH } else { 0 };
+        let area = take_left(&mut row, bar_width + MEMORY_WIDTH);
+        if let Some(meter) = Meter::memory(device, snapshot) {
+            meter.with_figure_width(MEMORY_WIDTH).draw_without_label(buffer, area, palette);
+        }
+    }
+    let sensors = &device.sensors;
+    if width >= WIDTH_FOR_POWER {
+        let power = or_unknown(sensors.power_watts.or(sensors.socket_power_watts), text::watts);
+        draw_right_aligned(buffer, take_left(&mut row, POWER_WIDTH), styled_figure(power));
+    }
+    if width >= WIDTH_FOR_TEMPERATURE {
+        let celsius = or_unknown(sensors.temperature_celsius, text::celsius);
+        draw_right_aligned(buffer, take_left(&mut row, TEMPERATURE_WIDTH), styled_figure(celsius));
+        let throttle_area = take_left(&mut row, THROTTLE_WIDTH);
+        if sensors.throttle_reasons.as_ref().is_some_and(|reasons| !reasons.is_empty()) {
+            "!".fg(WARNING).bold().render(throttle_area, buffer);
+        }
+    }
+
+    let graph = Rect { width: row.width.saturating_sub(1), ..row };
+    if graph.width >= LEAST_GRAPH_WIDTH {
+        let columns = history.columns(&device.id, app.ticks_per_column());
+        draw_stacks(buffer, graph, columns.map(mean_load), palette);
     }
 }

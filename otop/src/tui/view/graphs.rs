@@ -1,130 +1,158 @@
-//! Graphs and meters. Any load shows, idle is a dotted line, and unknown is a gap.
+//! Draws loads as stacked graphs and as horizontal bars.
+//!
+//! Even the smallest load is visible. Idle time is a dotted line, and unknown time is a gap.
+
+use std::ops::Range;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::{Color, Style};
+use ratatui::style::Style;
 
-use super::theme::{LEVELS, PALETTE, fill, set};
-use crate::tui::app::history::{COLOURS, Stack, Tick};
+use super::theme::{Palette, STEPS_PER_CELL};
+use super::widgets::set_cell;
+use crate::tui::app::colours::{SHARED_SLOT, SLOTS};
+use crate::tui::app::history::{Stack, Tick};
 
+/// The mean of the values that are known.
 pub fn mean(values: impl Iterator<Item = Option<f32>>) -> Option<f32> {
-    let (sum, count) =
-        values.flatten().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    let mut sum = 0.0;
+    let mut count = 0.0;
+    for value in values.flatten() {
+        sum += value;
+        count += 1.0;
+    }
     (count > 0.0).then(|| sum / count)
 }
 
+/// The mean of the loads that are known, slot by slot.
 pub fn mean_load<'a>(ticks: impl Iterator<Item = &'a Tick>) -> Option<Stack> {
-    let (mut sum, mut count) = (Stack::default(), 0.0);
+    let mut sums = Stack::default();
+    let mut count = 0.0;
     for stack in ticks.filter_map(|tick| tick.load) {
-        sum.iter_mut().zip(stack).for_each(|(sum, part)| *sum += part);
+        for (sum, part) in sums.iter_mut().zip(stack) {
+            *sum += part;
+        }
         count += 1.0;
     }
-    (count > 0.0).then(|| sum.map(|sum| sum / count))
+    (count > 0.0).then(|| sums.map(|sum| sum / count))
 }
 
-pub fn only(slot: usize, percent: f32) -> Stack {
-    std::array::from_fn(|own| if own == slot { percent } else { 0.0 })
+pub fn one_colour(slot: usize, percent: f32) -> Stack {
+    let mut stack = Stack::default();
+    stack[slot] = percent;
+    stack
 }
 
-/// Where each colour ends, out of so many steps.
-fn tops(stack: &Stack, steps: u16) -> [u16; COLOURS + 1] {
-    let mut sum = 0.0;
-    stack.map(|part| {
-        sum += part;
-        ((sum / 100.0 * f32::from(steps)).round() as u16).clamp((sum > 0.0).into(), steps.max(1))
-    })
+/// A stack that has been rounded to whole steps of a graph or a bar.
+struct Layers {
+    /// The step at which each slot's layer ends.
+    tops: [u16; SLOTS],
 }
 
-fn colour_at(tops: &[u16], step: u16) -> usize {
-    tops.partition_point(|&top| top <= step).min(COLOURS)
+impl Layers {
+    /// `full_steps` is the number of steps that stand for 100 %.
+    fn new(stack: &Stack, full_steps: u16) -> Self {
+        let mut tops = [0; SLOTS];
+        let mut percent = 0.0;
+        for (top, part) in tops.iter_mut().zip(stack) {
+            percent += part;
+            if percent > 0.0 {
+                let steps = (percent / 100.0 * f32::from(full_steps)).round() as u16;
+                *top = steps.min(full_steps).max(1);
+            }
+        }
+        Self { tops }
+    }
+
+    fn total_steps(&self) -> u16 {
+        self.tops[SLOTS - 1]
+    }
+
+    /// Returns `None` above the last layer.
+    fn slot_at(&self, step: u16) -> Option<usize> {
+        self.tops.iter().position(|&top| step < top)
+    }
+
+    /// How many of some steps belong to a slot's layer.
+    fn thickness(&self, slot: usize, steps: &Range<u16>) -> u16 {
+        let bottom = if slot == 0 { 0 } else { self.tops[slot - 1] };
+        self.tops[slot].min(steps.end).saturating_sub(bottom.max(steps.start))
+    }
+
+    /// The slot that has the most of some steps.
+    fn thickest(&self, steps: &Range<u16>, except: Option<usize>) -> Option<usize> {
+        (0..SLOTS)
+            .filter(|&slot| Some(slot) != except && self.thickness(slot, steps) > 0)
+            .max_by_key(|&slot| self.thickness(slot, steps))
+    }
+
+    /// The glyph and the style of the cell that begins at step `floor`.
+    fn cell(&self, floor: u16, palette: Palette) -> (&'static str, Style) {
+        let filled = (self.total_steps() - floor).min(STEPS_PER_CELL);
+        let steps = floor..floor + filled;
+        let main = self.thickest(&steps, None).unwrap_or(SHARED_SLOT);
+        // A full cell can show a second colour, as the background of a partly filled glyph.
+        if filled == STEPS_PER_CELL
+            && palette.has_colour
+            && let Some(second) = self.thickest(&steps, Some(main))
+        {
+            let lower = main.min(second);
+            let upper = main.max(second);
+            let style = Style::new().fg(palette.colour(lower)).bg(palette.colour(upper));
+            return (palette.fill(lower, self.tops[lower] - floor), style);
+        }
+        (palette.fill(main, filled), palette.colour(main).into())
+    }
 }
 
-/// Percentages, newest first and on the right.
+/// Draws a graph from 0 to 100 %. The newest column comes first, and goes on the right.
 pub fn draw_stacks(
     buffer: &mut Buffer,
     area: Rect,
     columns: impl Iterator<Item = Option<Stack>>,
-    color: bool,
+    palette: Palette,
 ) {
-    draw(buffer, area, columns, color, PALETTE);
-}
-
-/// Values from 0 to `top`, newest first.
-pub fn draw_series(
-    buffer: &mut Buffer,
-    area: Rect,
-    values: impl Iterator<Item = Option<f32>>,
-    top: f32,
-    colour: Color,
-) {
-    let columns =
-        values.map(|value| value.map(|value| only(0, 100.0 * value / top.max(f32::MIN_POSITIVE))));
-    draw(buffer, area, columns, true, [colour; COLOURS + 1]);
-}
-
-fn draw(
-    buffer: &mut Buffer,
-    area: Rect,
-    columns: impl Iterator<Item = Option<Stack>>,
-    color: bool,
-    palette: [Color; COLOURS + 1],
-) {
-    for (x, stack) in (area.left()..area.right()).rev().zip(columns).filter(|_| area.height > 0) {
-        let Some(tops) = stack.map(|stack| tops(&stack, area.height.saturating_mul(8))) else {
-            continue;
-        };
-        let total = tops[COLOURS];
-        if total == 0 {
-            set(buffer, x, area.bottom() - 1, ".", Style::new().dim());
+    if area.height == 0 {
+        return;
+    }
+    for (x, stack) in (area.left()..area.right()).rev().zip(columns) {
+        let Some(stack) = stack else { continue };
+        let layers = Layers::new(&stack, area.height.saturating_mul(STEPS_PER_CELL));
+        if layers.total_steps() == 0 {
+            set_cell(buffer, x, area.bottom() - 1, ".", Style::new().dim());
         }
-        for (y, floor) in (area.top()..area.bottom()).rev().zip((0..total).step_by(8)) {
-            let height = (total - floor).min(8);
-            let share = |slot: usize| {
-                tops[slot]
-                    .min(floor + height)
-                    .saturating_sub(slot.checked_sub(1).map_or(0, |below| tops[below]).max(floor))
-            };
-            let largest = |other: Option<usize>| {
-                (0..=COLOURS)
-                    .filter(|&slot| Some(slot) != other && share(slot) > 0)
-                    .max_by_key(|&slot| share(slot))
-            };
-            let first = largest(None).unwrap_or(COLOURS);
-            let (symbol, style) =
-                match largest(Some(first)).map(|second| (first.min(second), first.max(second))) {
-                    // A cell has room for two colours.
-                    Some((lower, upper)) if color && height == 8 => (
-                        LEVELS[usize::from(tops[lower] - floor)],
-                        Style::new().fg(palette[lower]).bg(palette[upper]),
-                    ),
-                    _ if height == 8 => (fill(first, color), palette[first].into()),
-                    _ => (LEVELS[usize::from(height)], palette[first].into()),
-                };
-            set(buffer, x, y, symbol, style.not_dim());
+        let floors = (0..layers.total_steps()).step_by(STEPS_PER_CELL.into());
+        for (y, floor) in (area.top()..area.bottom()).rev().zip(floors) {
+            let (symbol, style) = layers.cell(floor, palette);
+            set_cell(buffer, x, y, symbol, style.not_dim());
         }
     }
 }
 
-/// One line, filled from the left.
-pub fn draw_meter(
+/// Draws a graph of a sensor's values from 0 to `top`. The newest comes first.
+pub fn draw_series(
     buffer: &mut Buffer,
     area: Rect,
-    stack: &Stack,
-    color: bool,
-    colour: Option<Color>,
+    values: &[Option<f32>],
+    top: f32,
+    palette: Palette,
 ) {
-    let tops = tops(stack, area.width);
-    for (step, x) in (0..).zip(area.left()..area.right()).filter(|_| area.height > 0) {
-        let slot = colour_at(&tops, step);
-        match step < tops[COLOURS] {
-            true => set(
-                buffer,
-                x,
-                area.y,
-                if color { "■" } else { fill(slot, false) },
-                colour.unwrap_or(PALETTE[slot]),
-            ),
-            false => set(buffer, x, area.y, "·", Style::new().dim()),
+    let top = top.max(f32::MIN_POSITIVE);
+    let columns = values.iter().map(|&value| Some(one_colour(0, 100.0 * value? / top)));
+    draw_stacks(buffer, area, columns, palette.neutral());
+}
+
+/// Draws a bar on one line, filled from the left.
+pub fn draw_bar(buffer: &mut Buffer, area: Rect, stack: &Stack, palette: Palette) {
+    if area.height == 0 {
+        return;
+    }
+    let layers = Layers::new(stack, area.width);
+    for step in 0..area.width {
+        let x = area.x + step;
+        match layers.slot_at(step) {
+            Some(slot) => set_cell(buffer, x, area.y, palette.square(slot), palette.colour(slot)),
+            None => set_cell(buffer, x, area.y, "·", Style::new().dim()),
         }
     }
 }

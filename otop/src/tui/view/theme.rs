@@ -1,52 +1,99 @@
-//! Colours and glyphs, and doing without them.
+//! Colours and glyphs, and their substitutes for terminals that lack them.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier, Style, Stylize};
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Widget};
+use ratatui::text::Span;
 
-use crate::text::UNKNOWN;
+use crate::text::{UNKNOWN, printable};
 use crate::tui::Settings;
-use crate::tui::app::history::COLOURS;
+use crate::tui::app::colours::SLOTS;
 
-/// Middle tones after Okabe and Ito: apart for the colour-blind, and legible on
-/// black and on white. The last is for everybody else.
-pub const PALETTE: [Color; COLOURS + 1] = {
-    use Color::Indexed;
-    [
-        Indexed(32),
-        Indexed(172),
-        Indexed(36),
-        Indexed(169),
-        Indexed(142),
-        Indexed(99),
-        Indexed(74),
-        Indexed(244),
-    ]
-};
-/// What stands for each colour where there are none.
-const FILLS: [&str; COLOURS + 1] = ["█", "▒", "#", "▓", "%", "=", "+", "░"];
+/// A colour for each slot. These are middle tones after Okabe and Ito, which colour-blind
+/// people can tell apart and which are legible on black and on white.
+const PROCESS_COLOURS: [Color; SLOTS] = [
+    Color::Indexed(32),  // blue
+    Color::Indexed(172), // orange
+    Color::Indexed(36),  // green
+    Color::Indexed(169), // pink
+    Color::Indexed(142), // olive
+    Color::Indexed(99),  // violet
+    Color::Indexed(74),  // sky blue
+    Color::Indexed(244), // grey, for the shared slot
+];
+/// Without colours, these patterns tell the slots apart.
+const PATTERNS: [&str; SLOTS] = ["█", "▒", "#", "▓", "%", "=", "+", "░"];
+
 pub const ACCENT: Color = Color::Indexed(32);
 pub const WARNING: Color = Color::Indexed(166);
-/// For figures that belong to no process.
-pub const NEUTRAL: Color = Color::Indexed(67);
+/// This is for figures that belong to no process.
+const NEUTRAL: Color = Color::Indexed(67);
+/// Themes redefine the first 16 colours, and leave this black alone.
+const BLACK: Color = Color::Indexed(16);
+/// White on red. It is reversed so that it also stands out without colours.
 pub const ALERT: Style = Style::new()
     .fg(Color::Indexed(124))
     .bg(Color::Indexed(231))
     .add_modifier(Modifier::REVERSED.union(Modifier::BOLD));
-pub const LEVELS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 
-pub fn fill(slot: usize, color: bool) -> &'static str {
-    if color { "█" } else { FILLS[slot] }
+/// A cell can be filled from below in this many steps.
+pub const STEPS_PER_CELL: u16 = 8;
+const LEVELS: [&str; STEPS_PER_CELL as usize + 1] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
+
+/// Says how each colour slot looks.
+#[derive(Clone, Copy)]
+pub struct Palette {
+    colours: &'static [Color; SLOTS],
+    pub has_colour: bool,
 }
 
-pub fn swatch(slot: usize, color: bool) -> Span<'static> {
-    if color { "■" } else { FILLS[slot] }.fg(PALETTE[slot])
+impl Palette {
+    pub fn new(settings: &Settings) -> Self {
+        Self { colours: &PROCESS_COLOURS, has_colour: settings.color }
+    }
+
+    /// A palette for figures that belong to no process, such as the temperature.
+    pub fn neutral(self) -> Self {
+        Self { colours: &[NEUTRAL; SLOTS], ..self }
+    }
+
+    pub fn colour(self, slot: usize) -> Color {
+        self.colours[slot]
+    }
+
+    /// The glyph for a cell of a graph that is filled by so many steps.
+    pub fn fill(self, slot: usize, steps: u16) -> &'static str {
+        if steps >= STEPS_PER_CELL && !self.has_colour {
+            PATTERNS[slot]
+        } else {
+            LEVELS[usize::from(steps.min(STEPS_PER_CELL))]
+        }
+    }
+
+    /// The glyph for a cell of a meter.
+    pub fn square(self, slot: usize) -> &'static str {
+        if self.has_colour { "■" } else { PATTERNS[slot] }
+    }
+
+    pub fn swatch(self, slot: usize) -> Span<'static> {
+        self.square(slot).fg(self.colour(slot))
+    }
+
+    pub fn legend_entry(self, slot: usize, name: &str) -> [Span<'static>; 3] {
+        [" ".into(), self.swatch(slot), format!(" {} ", printable(name)).into()]
+    }
+
+    /// The style of text that is written on a bar.
+    pub fn text_on(self, slot: usize) -> Style {
+        if self.has_colour {
+            Style::new().fg(BLACK).bg(self.colour(slot))
+        } else {
+            Style::new().reversed()
+        }
+    }
 }
 
-/// An estimate is in italics, and unknown is faint.
-pub fn figure(text: String) -> Span<'static> {
+/// Sets an estimate in italics, and makes zero and unknown faint.
+pub fn styled_figure(text: String) -> Span<'static> {
     match text.as_str() {
         UNKNOWN | "0.0" | "0" => text.dim(),
         _ if text.starts_with('~') => text.italic(),
@@ -54,65 +101,40 @@ pub fn figure(text: String) -> Span<'static> {
     }
 }
 
-/// Labelled figures, on as many lines as they need.
-pub fn flow(figures: Vec<(&str, String)>, width: u16) -> Vec<Line<'static>> {
-    let mut lines: Vec<Line> = Vec::new();
-    for (label, value) in figures {
-        let is_trouble = ["throttled by", "uncorrected ECC errors"].contains(&label);
-        let value = if is_trouble { value.fg(WARNING).bold() } else { figure(value) };
-        let spans = [format!(" {label} ").dim(), value, " ".into()];
-        match lines.last_mut().filter(|line| {
-            line.width() + spans.iter().map(Span::width).sum::<usize>() <= width.into()
-        }) {
-            Some(line) => line.extend(spans),
-            None => lines.push(Line::from_iter(spans)),
-        }
-    }
-    lines
-}
-
-/// Returns the area inside.
-pub fn panel<'a>(buffer: &mut Buffer, area: Rect, title: impl Into<Line<'a>>) -> Rect {
-    let block = Block::bordered()
-        .border_type(BorderType::Rounded)
-        .border_style(Style::new().dim())
-        .title_style(Style::new().not_dim())
-        .title(title);
-    let inside = block.inner(area);
-    block.render(area, buffer);
-    inside
-}
-
-pub fn set(buffer: &mut Buffer, x: u16, y: u16, symbol: &str, style: impl Into<Style>) {
-    if let Some(cell) = buffer.cell_mut((x, y)) {
-        cell.set_symbol(symbol).set_style(style);
-    }
-}
-
-/// The last step of a frame, so that no view needs to care.
+/// Removes colours and Unicode from a finished frame if the settings say so.
+/// That way no view needs to care.
 pub fn adapt(buffer: &mut Buffer, settings: &Settings) {
-    for cell in buffer.content.iter_mut().filter(|_| settings.ascii || !settings.color) {
-        if !settings.color {
-            (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+    if !settings.color {
+        for cell in &mut buffer.content {
+            cell.fg = Color::Reset;
+            cell.bg = Color::Reset;
         }
-        if settings.ascii && !cell.symbol().is_ascii() {
-            cell.set_symbol(match cell.symbol() {
-                "─" | "━" | "╌" => "-",
-                "│" | "▏" => "|",
-                "╭" | "╮" | "╰" | "╯" | "├" | "┬" => "+",
-                "└" => "`",
-                "▁" | "▂" => "_",
-                "▃" | "▄" | "▅" => "o",
-                "▆" | "▇" | "█" | "■" => "@",
-                "▒" => "*",
-                "▓" => "&",
-                "░" => ":",
-                "·" => ".",
-                "▼" => "v",
-                "▲" | "▔" => "^",
-                "▶" => ">",
-                _ => "?",
-            });
+    }
+    if settings.ascii {
+        for cell in &mut buffer.content {
+            if !cell.symbol().is_ascii() {
+                cell.set_symbol(ascii_substitute(cell.symbol()));
+            }
         }
+    }
+}
+
+fn ascii_substitute(symbol: &str) -> &'static str {
+    match symbol {
+        "─" | "━" | "╌" => "-",
+        "│" | "▏" => "|",
+        "╭" | "╮" | "╰" | "╯" | "├" | "┬" => "+",
+        "└" => "`",
+        "▁" | "▂" => "_",
+        "▃" | "▄" | "▅" => "o",
+        "▆" | "▇" | "█" | "■" => "@",
+        "▒" => "*",
+        "▓" => "&",
+        "░" => ":",
+        "·" => ".",
+        "▼" => "v",
+        "▲" | "▔" => "^",
+        "▶" => ">",
+        _ => "?",
     }
 }

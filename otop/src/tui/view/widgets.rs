@@ -1,0 +1,120 @@
+//! Small pieces of layout and drawing that several views use.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
+
+use super::theme::{ACCENT, WARNING, styled_figure};
+use crate::text::{self, marked};
+
+/// The figures with these labels are there only when something is wrong.
+const TROUBLE_LABELS: [&str; 2] = ["throttled by", "uncorrected ECC errors"];
+
+/// A label and its value.
+pub type Figure = (&'static str, String);
+
+/// Cuts lines off the top of an area, as many as it has, and returns them.
+pub fn take_top(area: &mut Rect, height: u16) -> Rect {
+    let top = Rect { height: height.min(area.height), ..*area };
+    area.y = top.bottom();
+    area.height -= top.height;
+    top
+}
+
+/// Cuts columns off the left of an area, as many as it has, and returns them.
+pub fn take_left(area: &mut Rect, width: u16) -> Rect {
+    let left = Rect { width: width.min(area.width), ..*area };
+    area.x = left.right();
+    area.width -= left.width;
+    left
+}
+
+/// Draws a line at the left of an area, and cuts off and returns the part that it used.
+pub fn put_left(buffer: &mut Buffer, area: &mut Rect, line: Line) -> Rect {
+    let used = take_left(area, line.width() as u16);
+    line.render(used, buffer);
+    used
+}
+
+pub fn draw_right_aligned(buffer: &mut Buffer, area: Rect, text: Span) {
+    Line::from(text).right_aligned().render(area, buffer);
+}
+
+/// Draws as many of the lines as fit.
+pub fn draw_lines<'a>(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<Item = Line<'a>>) {
+    for (line, row) in lines.into_iter().zip(area.rows()) {
+        line.render(row, buffer);
+    }
+}
+
+/// Draws the lines from `scroll` on. If that is too far down, `scroll` is corrected.
+pub fn draw_scrolled(buffer: &mut Buffer, area: Rect, lines: Vec<Line>, scroll: &mut usize) {
+    let furthest = lines.len().saturating_sub(area.height.into());
+    *scroll = furthest.min(*scroll);
+    draw_lines(buffer, area, lines.into_iter().skip(*scroll));
+    if *scroll < furthest {
+        draw_more_below(buffer, area);
+    }
+}
+
+/// Puts an arrow in the bottom right corner, to show that scrolling would reveal more.
+pub fn draw_more_below(buffer: &mut Buffer, area: Rect) {
+    if let Some(last_row) = area.rows().next_back() {
+        draw_right_aligned(buffer, last_row, " ▼ ".fg(ACCENT).not_dim());
+    }
+}
+
+/// Says why an area has nothing to show.
+pub fn draw_placeholder(buffer: &mut Buffer, mut area: Rect, text: &str) {
+    take_top(&mut area, 1);
+    Paragraph::new(text).dim().centered().wrap(Wrap { trim: true }).render(area, buffer);
+}
+
+/// Draws a border with a title, and returns the area inside.
+pub fn draw_panel<'a>(buffer: &mut Buffer, area: Rect, title: impl Into<Line<'a>>) -> Rect {
+    let block = Block::bordered()
+        .border_type(BorderType::Rounded)
+        .border_style(Style::new().dim())
+        .title_style(Style::new().not_dim())
+        .title(title);
+    let inside = block.inner(area);
+    block.render(area, buffer);
+    inside
+}
+
+/// It does nothing if the cell is off the screen.
+pub fn set_cell(buffer: &mut Buffer, x: u16, y: u16, symbol: &str, style: impl Into<Style>) {
+    if let Some(cell) = buffer.cell_mut((x, y)) {
+        cell.set_symbol(symbol).set_style(style);
+    }
+}
+
+pub fn width_of(spans: &[Span]) -> usize {
+    spans.iter().map(Span::width).sum()
+}
+
+/// Sets figures side by side, on as many lines as they need.
+pub fn figure_lines(figures: Vec<Figure>, width: u16) -> Vec<Line<'static>> {
+    let mut lines: Vec<Line> = Vec::new();
+    for (label, value) in figures {
+        let is_trouble = TROUBLE_LABELS.contains(&label);
+        let value = if is_trouble { value.fg(WARNING).bold() } else { styled_figure(value) };
+        let spans = [format!(" {label} ").dim(), value, " ".into()];
+        match lines.last_mut() {
+            Some(line) if line.width() + width_of(&spans) <= width.into() => line.extend(spans),
+            _ => lines.push(spans.into_iter().collect()),
+        }
+    }
+    lines
+}
+
+/// Sets as many figures as fit on one line. Returns `None` if there are no figures.
+pub fn figure_line(figures: Vec<Figure>, width: u16) -> Option<Line<'static>> {
+    figure_lines(figures, width).into_iter().next()
+}
+
+pub fn percent_text(percent: Option<f64>, is_estimate: bool) -> String {
+    marked(percent, is_estimate, |percent| format!("{}%", text::percent(percent)))
+}
