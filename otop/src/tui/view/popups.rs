@@ -1,86 +1,73 @@
-//! The help and the menus, which lie over a view.
+//! Boxes that lie over a view, and the menus that are drawn in them.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Rect};
+use ratatui::layout::{Constraint, Rect, Size};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Clear, Widget};
 use unicode_width::UnicodeWidthStr;
 
-use super::theme::{ACCENT, panel};
-use super::{draw_scrolled, take_left};
-use crate::tui::app::keys::HELP;
-use crate::tui::app::{Action, App};
+use super::widgets::draw_panel;
+use crate::tui::app::{Action, App, ClickTargets};
 
-const HELP_WIDTH: u16 = 54;
+/// What a popup's border adds to its width and to its height.
+pub const BORDERS: u16 = 2;
+/// A menu's items have a space on either side.
+const MENU_PADDING: u16 = 2;
+// Names and users come from outside, so a menu's size is limited.
+const MOST_MENU_WIDTH: usize = 200;
+const MOST_MENU_HEIGHT: usize = 1_000;
 
-fn popup(
+/// Draws an empty box in the middle of an area, and returns its inside.
+/// That is smaller than `wanted` if the area is too small.
+pub fn draw_popup(
     buffer: &mut Buffer,
     area: Rect,
     title: &str,
-    (width, height): (u16, usize),
-    app: &mut App,
+    wanted: Size,
+    click_targets: &mut ClickTargets,
 ) -> Rect {
-    let own = area
-        .centered(Constraint::Length(width + 2), Constraint::Length(height.min(1_000) as u16 + 2));
-    app.targets.extend([(area, Action::Back), (own, Action::Nothing)]);
-    Clear.render(own, buffer);
-    // Half of a wide character would push the border aside.
-    for y in own.top()..own.bottom() {
-        if let Some(cell) =
-            buffer.cell_mut((own.x.wrapping_sub(1), y)).filter(|cell| cell.symbol().width() > 1)
+    let popup = area.centered(
+        Constraint::Length(wanted.width + BORDERS),
+        Constraint::Length(wanted.height + BORDERS),
+    );
+    // A click beside the box closes it, and no click gets through to the view below.
+    click_targets.add(area, Action::Back);
+    click_targets.add(popup, Action::Nothing);
+    Clear.render(popup, buffer);
+    clear_wide_characters_before(buffer, popup);
+    draw_panel(buffer, popup, format!(" {title} ").bold())
+}
+
+/// A wide character that reaches into the popup would push its border aside.
+fn clear_wide_characters_before(buffer: &mut Buffer, popup: Rect) {
+    let Some(x) = popup.x.checked_sub(1) else { return };
+    for y in popup.top()..popup.bottom() {
+        if let Some(cell) = buffer.cell_mut((x, y))
+            && cell.symbol().width() > 1
         {
             cell.set_symbol(" ");
         }
     }
-    panel(buffer, own, format!(" {title} ").bold())
 }
 
-pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
-    if app.help {
-        draw_help(buffer, area, app);
-    }
-    let Some((menu, selected)) = app.menu.clone() else { return };
-    let (items, title) = (app.items(&menu), menu.title());
-    let width = items
-        .iter()
-        .map(|(label, _)| label.width())
-        .chain([title.width()])
-        .max()
-        .unwrap_or(0)
-        .min(200) as u16;
-    let inside = popup(buffer, area, &title, (width + 2, items.len()), app);
-    let first = (selected + 1).saturating_sub(inside.height.into());
-    for ((index, (label, action)), row) in
-        items.into_iter().enumerate().skip(first).zip(inside.rows())
-    {
-        Line::styled(
-            format!(" {label}"),
-            if index == selected { Style::new().reversed() } else { Style::new() },
-        )
-        .render(row, buffer);
-        app.targets.push((row, action));
-    }
-}
+/// Draws the open menu, if there is one.
+pub fn draw_menu(buffer: &mut Buffer, area: Rect, app: &mut App) {
+    let Some(open) = &app.menu else { return };
+    let items = app.menu_items(&open.menu);
+    let title = open.menu.title();
+    let widest_item = items.iter().map(|item| item.label.width()).max().unwrap_or(0);
+    let size = Size {
+        width: widest_item.max(title.width()).min(MOST_MENU_WIDTH) as u16 + MENU_PADDING,
+        height: items.len().min(MOST_MENU_HEIGHT) as u16,
+    };
+    let inside = draw_popup(buffer, area, &title, size, &mut app.click_targets);
 
-fn draw_help(buffer: &mut Buffer, area: Rect, app: &mut App) {
-    let sections = HELP.chunk_by(|_, (key, _)| !key.is_empty());
-    let sections = sections.filter(|section| section[0].1 != "Replay" || app.playback.is_some());
-    let entry = |&(key, label): &(&'static str, &'static str)| match key {
-        "" => Line::from(format!(" {label}").bold()),
-        _ => Line::from_iter([format!("  {key:<12}").fg(ACCENT).bold(), label.into()]),
-    };
-    let mut lines: Vec<Line> =
-        sections.flatten().filter(|(key, _)| *key != "F9" || app.can_signal()).map(entry).collect();
-    let second = match HELP.iter().position(|(_, label)| *label == "Timeline") {
-        Some(at) if area.width >= 2 * HELP_WIDTH + 2 => {
-            lines.split_off(at - usize::from(!app.can_signal()))
-        }
-        _ => Vec::new(),
-    };
-    let width = if second.is_empty() { HELP_WIDTH } else { 2 * HELP_WIDTH };
-    let mut inside = popup(buffer, area, "Help: Esc closes", (width, lines.len()), app);
-    app.page = inside.height.into();
-    draw_scrolled(buffer, take_left(&mut inside, HELP_WIDTH), lines, &mut app.scroll);
-    draw_scrolled(buffer, inside, second, &mut app.scroll.clone());
+    let first_shown = (open.selected + 1).saturating_sub(inside.height.into());
+    let shown = items.into_iter().enumerate().skip(first_shown);
+    for ((index, item), row) in shown.zip(inside.rows()) {
+        let style = if index == open.selected { Style::new().reversed() } else { Style::new() };
+        Line::styled(format!(" {}", item.label), style).render(row, buffer);
+        app.click_targets.add(row, item.action);
+    }
 }

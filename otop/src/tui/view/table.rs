@@ -1,4 +1,4 @@
-//! The process table. Only the rows in sight cost anything.
+//! Draws the process table. Only the rows on screen cost anything.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Alignment, Rect};
@@ -6,18 +6,21 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::theme::{self, ACCENT, figure};
-use super::{say, take, take_left};
+use super::theme::{ACCENT, Palette, styled_figure};
+use super::widgets::{draw_placeholder, take_left, take_top};
 use crate::model::{Process, Snapshot};
 use crate::source::Tasks;
 use crate::text::columns::Column;
 use crate::text::printable;
-use crate::tui::app::history::COLOURS;
+use crate::tui::app::colours::SHARED_SLOT;
+use crate::tui::app::history::has_load;
 use crate::tui::app::rows::Row;
-use crate::tui::app::{Action, App};
+use crate::tui::app::{Action, App, TableChange};
 use crate::tui::settings::Group;
 
-/// On a narrow screen, columns leave in this order.
+/// The header and a few rows.
+pub const LEAST_HEIGHT: u16 = 4;
+/// On a narrow screen, the columns with these names are dropped, in this order.
 const EXPENDABLE: [&str; 20] = [
     "energy",
     "host_memory",
@@ -40,143 +43,188 @@ const EXPENDABLE: [&str; 20] = [
     "gpu",
     "memory",
 ];
-/// With its colour and a few levels of the tree.
+const COLUMN_GAP: u16 = 1;
+/// This leaves room for the swatch and a few levels of the tree.
 const NAME_WIDTH: u16 = 20;
+/// The width of the name column's title, with its indent and a sort arrow.
+const NAME_TITLE_WIDTH: usize = 8;
+/// On a screen narrower than this, the last column is cut short before another is dropped.
+const NARROW_SCREEN: u16 = 60;
+const OVERHANG_ON_NARROW_SCREEN: u16 = 6;
+const MOST_ARGUMENT_BYTES: usize = 300;
 
-fn width(column: &Column) -> u16 {
+/// A column, and where its title is.
+struct PlacedColumn {
+    column: Column,
+    header: Rect,
+}
+
+pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
+    app.rows.columns.on_screen = fitting_columns(app, area.width);
+    let header = take_top(&mut area, 1);
+    let columns = place_columns(&app.rows.columns.on_screen, header);
+    draw_titles(buffer, &columns, app);
+    buffer.set_style(header, Style::new().bold().underlined());
+    draw_summary(buffer, &mut area, &columns, app);
+
+    app.page_size = area.height.into();
+    app.rows.scroll_to_selection(app.page_size);
+    if app.rows.list.is_empty() {
+        let reason = if app.rows.is_narrowed() {
+            "No process matches. Esc shows all."
+        } else {
+            "No process uses a GPU."
+        };
+        draw_placeholder(buffer, area, reason);
+    }
+    for (index, line) in (app.rows.first_shown..app.rows.list.len()).zip(area.rows()) {
+        draw_row(buffer, line, index, &columns, snapshot, app);
+        app.click_targets.add(line, Action::Select(index));
+    }
+}
+
+fn least_width(column: &Column) -> u16 {
     if *column == Column::Name { NAME_WIDTH } else { column.width() }
 }
 
-fn fitting_columns(app: &App, room: u16) -> Vec<Column> {
-    let mut columns = app.rows.available.clone();
+fn total_width(columns: &[Column]) -> u16 {
+    columns.iter().map(|column| least_width(column) + COLUMN_GAP).sum()
+}
+
+fn fitting_columns(app: &App, screen_width: u16) -> Vec<Column> {
+    let overhang = if screen_width < NARROW_SCREEN { OVERHANG_ON_NARROW_SCREEN } else { 0 };
+    let mut columns = app.rows.columns.available.clone();
     for name in EXPENDABLE {
-        if columns.iter().map(|column| width(column) + 1).sum::<u16>()
-            > room + if room < 60 { 6 } else { 0 }
-        {
-            columns.retain(|column| column.name() != name || *column == app.settings.sort);
+        if total_width(&columns) <= screen_width + overhang {
+            break;
         }
+        columns.retain(|column| column.name() != name || *column == app.settings.sort);
     }
     columns
 }
 
-pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
-    let columns = fitting_columns(app, area.width);
-    let spare = area.width.saturating_sub(columns.iter().map(|column| width(column) + 1).sum());
-    let cells = |mut row: Rect| {
-        let mut cell = move |column: &Column| {
-            let cell = take_left(
-                &mut row,
-                width(column) + if *column == Column::Name { spare + 1 } else { 0 },
-            );
-            take_left(&mut row, 1);
-            cell
-        };
-        columns.iter().map(move |column| (column, cell(column)))
-    };
-    let side = |column: &Column| if column.is_text() { Alignment::Left } else { Alignment::Right };
+/// The name gets whatever room is left over.
+fn place_columns(columns: &[Column], mut header: Rect) -> Vec<PlacedColumn> {
+    // The last column needs no gap after it.
+    let spare = header.width.saturating_sub(total_width(columns)) + COLUMN_GAP;
+    let mut placed = Vec::new();
+    for column in columns {
+        let extra = if *column == Column::Name { spare } else { 0 };
+        let area = take_left(&mut header, least_width(column) + extra);
+        take_left(&mut header, COLUMN_GAP);
+        placed.push(PlacedColumn { column: column.clone(), header: area });
+    }
+    placed
+}
 
-    let header = take(&mut area, 1);
-    for (column, cell) in cells(header) {
+fn alignment(column: &Column) -> Alignment {
+    if column.is_text() { Alignment::Left } else { Alignment::Right }
+}
+
+fn draw_titles(buffer: &mut Buffer, columns: &[PlacedColumn], app: &mut App) {
+    for PlacedColumn { column, header } in columns {
+        // Names have a swatch before them.
         let indent = if *column == Column::Name { "  " } else { "" };
-        let (title, action) = match (*column == app.settings.sort, app.settings.descending) {
-            (false, _) => {
-                (format!("{indent}{}", column.title()).into(), Action::Sort(column.clone()))
-            }
-            (true, descending) => (
-                format!("{indent}{}{}", column.title(), if descending { "▼" } else { "▲" })
-                    .fg(ACCENT),
-                Action::Invert,
-            ),
-        };
-        Line::from(title).alignment(side(column)).render(cell, buffer);
-        app.targets.push((cell, action));
-    }
-    buffer.set_style(header, Style::new().bold().underlined());
-    if let Some((_, cell)) = cells(header).find(|(column, _)| **column == Column::Name) {
-        let note = Line::from(narrowing(app).fg(ACCENT).not_bold()).right_aligned();
-        let is_short = note.width() + 8 > cell.width.into();
-        let place = if is_short && note.width() > 0 { take(&mut area, 1) } else { cell };
-        note.render(place, buffer);
-    }
-
-    let (rows, page) = (&mut app.rows, usize::from(area.height));
-    let in_sight = rows
-        .selected
-        .map_or(rows.offset, |row| rows.offset.clamp((row + 1).saturating_sub(page.max(1)), row));
-    (rows.offset, app.page) = (in_sight.min(rows.list.len().saturating_sub(page)), page);
-    if rows.list.is_empty() {
-        say(
-            buffer,
-            area,
-            if rows.is_narrowed() {
-                "No process matches. Esc shows all."
-            } else {
-                "No process uses a GPU."
-            },
-        );
-    }
-    for ((index, row), line) in
-        app.rows.list.iter().enumerate().skip(app.rows.offset).zip(area.rows())
-    {
-        let process = app.rows.process(row);
-        for (column, cell) in cells(line) {
-            let text = column.cell(process, snapshot);
-            let content = match column {
-                Column::Name => name(text, row, process, app),
-                Column::Gpu => text.into(),
-                _ => figure(text).into(),
-            };
-            content.alignment(side(column)).render(cell, buffer);
+        let mut title = Span::from(format!("{indent}{}", column.title()));
+        let mut on_click = TableChange::SortBy(column.clone());
+        if *column == app.settings.sort {
+            let arrow = if app.settings.descending { "▼" } else { "▲" };
+            title = format!("{title}{arrow}").fg(ACCENT);
+            on_click = TableChange::InvertOrder;
         }
-        if app.rows.selected == Some(index) {
-            buffer.set_style(line, Style::new().reversed().not_dim());
-        } else if process.exited || process.device.is_empty() && app.tasks == Tasks::None {
-            buffer.set_style(line, Style::new().dim());
-        }
-        app.targets.push((line, Action::Select(index)));
+        Line::from(title).alignment(alignment(column)).render(*header, buffer);
+        app.click_targets.add(*header, Action::Table(on_click));
     }
-    app.rows.columns = columns;
 }
 
-fn name(text: String, row: &Row, process: &Process, app: &App) -> Line<'static> {
-    let slot = app.data.history.colour(process.name.as_deref().unwrap_or_default());
-    let has_colour =
-        (slot < COLOURS && !process.device.is_empty()) || process.busy_percent > Some(0.0);
-    let swatch = if has_colour { theme::swatch(slot, app.settings.color) } else { " ".into() };
-    let arguments = process.identity.command.as_deref().and_then(|command| command.split_once(' '));
-    let arguments = arguments.map(|(_, arguments)| {
-        format!(" {}", printable(&arguments[..arguments.floor_char_boundary(300)]))
-    });
-    let count = row.members.filter(|&count| count > 1).map(|count| format!(" x{count}"));
-    let spans = [
-        swatch,
-        " ".into(),
-        row.branch.clone().dim(),
-        Span::from(text),
-        count.or(arguments).unwrap_or_default().dim(),
-    ];
-    Line::from_iter(spans)
+/// Draws the summary beside the name's title. If it does not fit there, it takes a line off
+/// the top of `body`.
+fn draw_summary(buffer: &mut Buffer, body: &mut Rect, columns: &[PlacedColumn], app: &App) {
+    let Some(name) = columns.iter().find(|placed| placed.column == Column::Name) else { return };
+    let summary = summary(app);
+    if summary.is_empty() {
+        return;
+    }
+    let line = Line::from(summary.fg(ACCENT).not_bold()).right_aligned();
+    let fits = NAME_TITLE_WIDTH + line.width() <= name.header.width.into();
+    let area = if fits { name.header } else { take_top(body, 1) };
+    line.render(area, buffer);
 }
 
-/// What makes the table differ from the usual.
-fn narrowing(app: &App) -> String {
+/// Says how the table is filtered, grouped or extended.
+fn summary(app: &App) -> String {
     let rows = &app.rows;
-    let group = Some(app.settings.group).filter(|&group| group != Group::None).map(Group::name);
-    let parts = [
-        (!rows.filter.is_empty()).then(|| format!("filter: {}", printable(&rows.filter))),
-        rows.user.as_deref().map(|user| format!("user: {}", printable(user))),
-        group.map(|group| {
-            rows.inside
-                .as_ref()
-                .map_or(format!("by {group}"), |(_, name)| format!("{group}: {}", printable(name)))
-        }),
-        (app.tasks != Tasks::None).then(|| {
-            format!(
-                "all {} {}",
-                rows.list.len(),
-                if app.tasks == Tasks::Threads { "threads" } else { "processes" }
-            )
-        }),
-    ];
-    parts.into_iter().flatten().map(|part| format!(" {part} ")).collect()
+    let mut parts = Vec::new();
+    if !rows.filter.is_empty() {
+        parts.push(format!(" filter: {} ", printable(&rows.filter)));
+    }
+    if let Some(user) = &rows.user {
+        parts.push(format!(" user: {} ", printable(user)));
+    }
+    if app.settings.group != Group::None {
+        let grouped_by = app.settings.group.name();
+        match &rows.open_group {
+            Some(open) => parts.push(format!(" {grouped_by}: {} ", printable(&open.name))),
+            None => parts.push(format!(" by {grouped_by} ")),
+        }
+    }
+    match app.tasks {
+        Tasks::None => {}
+        Tasks::Processes => parts.push(format!(" all {} processes ", rows.list.len())),
+        Tasks::Threads => parts.push(format!(" all {} threads ", rows.list.len())),
+    }
+    parts.concat()
+}
+
+fn draw_row(
+    buffer: &mut Buffer,
+    line: Rect,
+    index: usize,
+    columns: &[PlacedColumn],
+    snapshot: &Snapshot,
+    app: &App,
+) {
+    let row = &app.rows.list[index];
+    let process = app.rows.process(row);
+    for PlacedColumn { column, header } in columns {
+        let text = column.cell(process, snapshot);
+        let content = match column {
+            Column::Name => name_cell(text, row, process, app),
+            // The first GPU's number must not be faint like a figure of zero.
+            Column::Gpu => text.into(),
+            _ => styled_figure(text).into(),
+        };
+        let cell = Rect { x: header.x, width: header.width, ..line };
+        content.alignment(alignment(column)).render(cell, buffer);
+    }
+
+    let is_only_a_parent = process.device.is_empty() && app.tasks == Tasks::None;
+    if app.rows.selected == Some(index) {
+        buffer.set_style(line, Style::new().reversed().not_dim());
+    } else if process.exited || is_only_a_parent {
+        buffer.set_style(line, Style::new().dim());
+    }
+}
+
+/// A swatch, the tree's lines, the name, and then a group's size or a process's arguments.
+fn name_cell(name: String, row: &Row, process: &Process, app: &App) -> Line<'static> {
+    let slot = app.data.history.colours.slot_of_process(process);
+    let has_own_colour = slot != SHARED_SLOT && !process.device.is_empty();
+    let swatch = if has_own_colour || has_load(process.busy_percent) {
+        Palette::new(&app.settings).swatch(slot)
+    } else {
+        " ".into()
+    };
+    let suffix = match row.members {
+        Some(count) if count > 1 => format!(" x{count}"),
+        _ => arguments(process).unwrap_or_default(),
+    };
+    Line::from(vec![swatch, " ".into(), row.branch.clone().dim(), name.into(), suffix.dim()])
+}
+
+/// The command line without the program, with a space before it.
+fn arguments(process: &Process) -> Option<String> {
+    let (_program, arguments) = process.identity.command.as_deref()?.split_once(' ')?;
+    let end = arguments.floor_char_boundary(MOST_ARGUMENT_BYTES);
+    Some(format!(" {}", printable(&arguments[..end])))
 }

@@ -1,0 +1,110 @@
+//! The help, which lists the keys in a box over the view.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Rect, Size};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+use super::popups::{BORDERS, draw_popup};
+use super::theme::ACCENT;
+use super::widgets::{draw_scrolled, take_left};
+use crate::tui::App;
+
+const COLUMN_WIDTH: u16 = 54;
+const SIGNAL_KEY: &str = "F9";
+
+struct Section {
+    title: &'static str,
+    /// Each has some keys and what they do.
+    entries: &'static [(&'static str, &'static str)],
+}
+
+const EVERYWHERE: Section = Section {
+    title: "Everywhere",
+    entries: &[
+        ("1 2 3 4 Tab", "overview, processes, stalls, timeline"),
+        ("Up Down j k", "move; also PgUp, PgDn, Home, End"),
+        ("Enter Esc", "open; go back"),
+        ("Z Space", "pause"),
+        ("s", "live: save the last 30 s as a recording"),
+        ("F2 c  F12", "columns and settings; save them"),
+        ("q F10", "quit"),
+    ],
+};
+const PROCESSES: Section = Section {
+    title: "Processes",
+    entries: &[
+        ("< > F6", "sort by a neighbouring column; choose"),
+        ("P M N T J W", "by load, memory, pid, time, jobs, wait"),
+        ("I", "invert the order"),
+        ("/ F3  n", "search; the next match"),
+        ("\\ F4  u", "filter by text; by user"),
+        ("t F5  G", "tree; group by user, container, name"),
+        ("a  H", "all processes; all threads"),
+        (SIGNAL_KEY, "send a signal"),
+        ("z + -", "zoom the graphs"),
+    ],
+};
+const TIMELINE: Section = Section {
+    title: "Timeline",
+    entries: &[
+        ("+ -", "zoom"),
+        ("Left Right", "pan; End follows the newest"),
+        ("< >", "select the previous, next job"),
+        ("w", "go to the worst stall"),
+    ],
+};
+const REPLAY: Section = Section {
+    title: "Replay",
+    entries: &[
+        ("[ ]", "step back, forward"),
+        ("Left Right", "seek by a tenth; 0 goes to the start"),
+        ("- +", "halve, double the speed"),
+        ("g  m", "go to 1m30s or 12:04:31 UTC; next mark"),
+    ],
+};
+const FIGURES: Section = Section {
+    title: "Figures",
+    entries: &[
+        ("-  ~", "unknown; an estimate"),
+        ("WAIT P99", "from queued to started, 99th percentile"),
+        ("KIND", "G graphics, C compute"),
+    ],
+};
+
+/// The help has two columns if the screen is wide enough.
+pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
+    let mut left = lines(&[EVERYWHERE, PROCESSES], app);
+    let mut right = if app.is_live() {
+        lines(&[TIMELINE, FIGURES], app)
+    } else {
+        lines(&[TIMELINE, REPLAY, FIGURES], app)
+    };
+    let mut width = 2 * COLUMN_WIDTH;
+    if area.width < width + BORDERS {
+        left.append(&mut right);
+        width = COLUMN_WIDTH;
+    }
+
+    let size = Size { width, height: left.len() as u16 };
+    let mut inside = draw_popup(buffer, area, "Help: Esc closes", size, &mut app.click_targets);
+    app.page_size = inside.height.into();
+    draw_scrolled(buffer, take_left(&mut inside, COLUMN_WIDTH), left, &mut app.scroll);
+    // The right column is the shorter one, and must not limit how far the left one scrolls.
+    let mut right_scroll = app.scroll;
+    draw_scrolled(buffer, inside, right, &mut right_scroll);
+}
+
+fn lines(sections: &[Section], app: &App) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for section in sections {
+        lines.push(Line::from(format!(" {}", section.title).bold()));
+        for &(keys, meaning) in section.entries {
+            if keys == SIGNAL_KEY && !app.can_signal() {
+                continue;
+            }
+            lines.push(Line::from(vec![format!("  {keys:<12}").fg(ACCENT).bold(), meaning.into()]));
+        }
+    }
+    lines
+}

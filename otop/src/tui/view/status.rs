@@ -1,0 +1,96 @@
+//! The status line: lost events, the state of a replay, and the host's and otop's own load.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+use ratatui::widgets::Widget;
+
+use super::theme::{ACCENT, WARNING};
+use super::widgets::{Figure, figure_line, put_left};
+use crate::model::Snapshot;
+use crate::text::{self, duration, printable};
+use crate::tui::{App, Playback};
+
+/// Where the date is in `2026-01-31T12:04:31Z`.
+const DATE: Range<usize> = 0..10;
+
+pub fn draw(buffer: &mut Buffer, mut area: Rect, app: &App) {
+    let snapshot = app.data.snapshot.as_deref();
+    let lost_events = snapshot.map_or(0, |snapshot| snapshot.lost_events);
+    if lost_events > 0 {
+        let warning = format!(" {lost_events} events lost ").fg(WARNING).bold();
+        put_left(buffer, &mut area, warning.into());
+    }
+    if let Some(playback) = &app.playback {
+        put_left(buffer, &mut area, playback_line(playback, snapshot));
+    }
+    // A figure that is cut short would read as another, so it is left out.
+    if let Some(snapshot) = snapshot
+        && let Some(line) = figure_line(figures(snapshot), area.width)
+        && line.width() <= area.width.into()
+    {
+        line.render(area, buffer);
+    }
+}
+
+fn playback_line(playback: &Playback, snapshot: Option<&Snapshot>) -> Line<'static> {
+    let state = if playback.paused { " PAUSED".fg(WARNING).bold() } else { " ▶".fg(ACCENT) };
+    let position = duration(playback.position_ns);
+    let length = duration(playback.length_ns);
+    let speed = if playback.speed < 1.0 {
+        format!("1/{:.0}", playback.speed.recip())
+    } else {
+        format!("{:.0}", playback.speed)
+    };
+
+    let mut spans = vec![state, format!(" {position} of {length} x{speed}").into()];
+    if let Some(message) = playback.message {
+        spans.push(format!(" ({message})").fg(WARNING));
+    }
+    spans.push(format!(" {}", printable(&playback.title)).bold());
+    if let Some(time) = snapshot.and_then(Snapshot::rfc3339_time) {
+        spans.push(format!(" {} ", &time[DATE]).dim());
+    }
+    Line::from(spans)
+}
+
+fn figures(snapshot: &Snapshot) -> Vec<Figure> {
+    let host = snapshot.host.unwrap_or_default();
+    let mut figures = Vec::new();
+    if let Some(percent) = host.cpu_percent {
+        figures.push(("CPU", format!("{percent:.0}%")));
+    }
+    if let Some((used, total)) = host.memory_bytes {
+        let percent = 100.0 * used as f64 / total.max(1) as f64;
+        figures.push(("RAM", format!("{percent:.0}%")));
+    }
+    let sources = source_names(snapshot);
+    if !sources.is_empty() {
+        figures.push(("from", sources.join("+")));
+    }
+    // Any other number of lost events has a warning at the start of the line.
+    if snapshot.coverage.scheduler && snapshot.lost_events == 0 {
+        figures.push(("lost", "0".into()));
+    }
+    if let (Some(percent), Some(bytes)) = (host.own_cpu_percent, host.own_memory_bytes) {
+        figures.push(("otop", format!("{}% {}", text::percent(percent), text::bytes(bytes))));
+    }
+    if snapshot.interval_ns > 0 {
+        figures.push(("over", duration(snapshot.interval_ns)));
+    }
+    figures
+}
+
+/// Where the loads of the devices and their engines come from.
+fn source_names(snapshot: &Snapshot) -> Vec<&'static str> {
+    let mut sources = BTreeSet::new();
+    for device in &snapshot.devices {
+        sources.extend(device.source);
+        sources.extend(device.engines.values().filter_map(|engine| engine.load.source));
+    }
+    sources.into_iter().map(|source| source.name()).collect()
+}
