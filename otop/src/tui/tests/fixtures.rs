@@ -1,0 +1,170 @@
+//! Made-up machines for the tests, and ways to press keys and to read the screen.
+
+use std::sync::Arc;
+
+use crossterm::event::{Event, KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+
+use crate::model::tests::{Bench, MS};
+use crate::model::why::Analysis;
+use crate::model::why::tests::{blocks, chain, play};
+use crate::model::{Filter, Model, Slice};
+use crate::sample::{DeviceReading, Lineage, Sample, Sensors, Submitter};
+use crate::tui::feed::TimelinePiece;
+use crate::tui::{App, Update, draw};
+
+const GIB: u64 = 1 << 30;
+
+pub const COMPOSITOR: u32 = 812;
+pub const GAME: u32 = 4242;
+const THUMBNAILER: u32 = 5000;
+
+/// The game gets busier with every second, and the thumbnailer stops after 18 of them.
+pub fn desktop_second(bench: &mut Bench, second: u64) -> Update {
+    bench.client(COMPOSITOR, "client-id: 1, memory-vram: 3200 MiB");
+    bench.client(GAME, "client-id: 2, memory-vram: 180 MiB");
+    bench.ring(COMPOSITOR, "gfx_0.0.0", 30, 60).jobs.waits.record(8 * MS);
+    bench.ring(GAME, "gfx_0.0.0", 45 * second, 240);
+    bench.ring(1, "gfx_0.0.0", 20, 0).submitter = Submitter::Unknown;
+    bench.ring(1, "sdma0", 10, 5).submitter = Submitter::Kernel;
+    if second < 18 {
+        bench.ring(THUMBNAILER, "comp_1.0.0", 300 * (second % 2), 3);
+    }
+    bench.tick().into()
+}
+
+pub fn desktop_with(bench: &mut Bench) -> App {
+    bench.sample.devices[0].name = Some("Radeon RX 7900 XTX".into());
+    bench.sample.devices[0].sensors = Sensors {
+        memory_used_bytes: Some(4 * GIB),
+        memory_total_bytes: Some(24 * GIB),
+        power_watts: Some(182.0),
+        power_limit_watts: Some(339.0),
+        temperature_celsius: Some(61.0),
+        core_clock_mhz: Some(2371),
+        ..Sensors::default()
+    };
+    bench.process(COMPOSITOR, "compositor").user = Some("ada".into());
+    // The game's name has wide characters and an escape sequence.
+    bench.process(GAME, "游戏\x1b[2J").lineage =
+        Arc::new(Lineage { ancestors: vec![900, COMPOSITOR], parent_name: None });
+    bench.process(THUMBNAILER, "thumbnailer").exited = true;
+
+    let mut app = App::default();
+    for second in 0..20 {
+        app.update(desktop_second(bench, second));
+    }
+    app
+}
+
+pub fn desktop() -> App {
+    desktop_with(&mut Bench::new("amdgpu"))
+}
+
+/// Sixteen cards, of which one has no known load.
+pub fn fleet() -> App {
+    let mut app = App::default();
+    let mut bench = Bench::new("amdgpu");
+    for second in 0..30 {
+        let card = |index: u64| DeviceReading {
+            id: format!("0000:{index:02x}:00.0").into(),
+            name: Some("NVIDIA H100 80GB HBM3".into()),
+            load_percent: (index != 5).then_some(((index * 17 + second * 3) % 101) as f64),
+            sensors: Sensors {
+                memory_used_bytes: Some(index * 5 * GIB),
+                memory_total_bytes: Some(80 * GIB),
+                power_watts: Some(400.0),
+                ..Sensors::default()
+            },
+            ..DeviceReading::default()
+        };
+        bench.sample.devices = (0..16).map(card).collect();
+        app.update(bench.tick().into());
+    }
+    app
+}
+
+/// A player waits for a decoder, which is behind blender.
+pub fn traced() -> App {
+    showing_jobs(blocks(&play(&chain()), 60).remove(0), &Filter::default())
+}
+
+/// The state after a replay of one block.
+pub fn showing_jobs(block: Sample, filter: &Filter) -> App {
+    let block = Arc::new(block);
+    let mut analysis = Analysis::default();
+    analysis.add(block.clone());
+    let mut slice = Slice::new(0..block.monotonic_ns);
+    slice.add(&block);
+    let mut model = Model::default();
+    model.update(Sample::default());
+
+    let mut app = App::default();
+    app.update(Update {
+        snapshots: vec![model.update(slice.finish())],
+        findings: Some(Arc::new(analysis.finish())),
+        pieces: Some(vec![Arc::new(TimelinePiece::new(block, filter))]),
+        ..Update::default()
+    });
+    app
+}
+
+pub fn frame(app: &mut App, width: u16, height: u16) -> TestBackend {
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    terminal.draw(|frame| draw(frame, app)).unwrap();
+    terminal.backend().clone()
+}
+
+pub fn screen(app: &mut App) -> String {
+    frame(app, 120, 30).to_string()
+}
+
+/// Each word is a key such as `Enter` or `F9`, or else it is typed letter by letter.
+pub fn press(mut app: App, words: &str) -> App {
+    for key in words.split_whitespace().flat_map(keys_of) {
+        // Some keys depend on what the previous frame showed.
+        screen(&mut app);
+        if let Some(action) = app.action(&Event::Key(key.into())) {
+            app.apply(action);
+        }
+    }
+    app
+}
+
+fn keys_of(word: &str) -> Vec<KeyCode> {
+    if let Some(Ok(number)) = word.strip_prefix('F').map(str::parse) {
+        return vec![KeyCode::F(number)];
+    }
+    match word {
+        "Enter" => vec![KeyCode::Enter],
+        "Esc" => vec![KeyCode::Esc],
+        _ => word.chars().map(KeyCode::Char).collect(),
+    }
+}
+
+/// Clicks on a text in the last line that has it.
+pub fn click(app: &mut App, text: &str) {
+    let screen = screen(app);
+    let (row, line) =
+        (0..).zip(screen.lines()).filter(|(_, line)| line.contains(text)).last().unwrap();
+    let (before, _) = line.split_once(text).unwrap();
+    let click = MouseEvent {
+        kind: MouseEventKind::Down(MouseButton::Left),
+        column: before.chars().count() as u16,
+        row,
+        modifiers: KeyModifiers::NONE,
+    };
+    app.apply(app.action(&Event::Mouse(click)).unwrap());
+}
+
+/// Each row of the table as its branch of the tree and the first four characters of its name.
+pub fn row_names(app: &App) -> Vec<String> {
+    let mut names = Vec::new();
+    for row in &app.rows.list {
+        let name = app.rows.process(row).name.as_deref().unwrap();
+        let start: String = name.chars().take(4).collect();
+        names.push(format!("{}{start}", row.branch));
+    }
+    names
+}
