@@ -2,147 +2,233 @@
 //!
 //! usage: picture [COLUMNS ROWS [KEYS [light]]]
 
-use std::fmt::Write;
-use std::sync::mpsc::channel;
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::str::Chars;
+use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
+use std::{env, mem};
 
+use anyhow::Result;
 use crossterm::event::{Event, KeyCode};
+use otop::model::Filter;
 use otop::playback::{DEMO, Reader, Recording};
-use otop::tui::{App, Control, draw, feed};
+use otop::tui::{App, Control, Update, draw, feed};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
-use ratatui::buffer::Buffer;
+use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
 
-const CELL: (u16, u16) = (9, 18);
-const LEVELS: &str = "▁▂▃▄▅▆▇█";
+const FAST_FORWARD: f64 = 1024.0;
 
-fn main() -> anyhow::Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let argument = |at: usize, default: &str| arguments.get(at).cloned().unwrap_or(default.into());
-    let mut terminal =
-        Terminal::new(TestBackend::new(argument(0, "124").parse()?, argument(1, "34").parse()?))?;
-    let (keys, (controls, requests), mut app) = (argument(2, ""), channel(), App::default());
-    let mut keys =
-        keys.chars().map(|key| if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) });
-    controls.send(Control::Speed(1024.0))?;
-    let reader = Reader::new(Recording::from_bytes(DEMO)?);
+// These are in pixels.
+const CELL_WIDTH: u16 = 9;
+const CELL_HEIGHT: u16 = 18;
+const BASELINE: u16 = 14;
+const MARGIN: u16 = 8;
+
+/// These are drawn as shapes, because a font's glyphs would leave gaps between the cells.
+const LEVELS: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
+const TEXT_ATTRIBUTES: [(Modifier, &str); 3] = [
+    (Modifier::BOLD, " font-weight='bold'"),
+    (Modifier::ITALIC, " font-style='italic'"),
+    (Modifier::DIM, " opacity='.55'"),
+];
+
+/// The terminal's default colours.
+#[derive(Clone, Copy)]
+struct Theme {
+    ink: &'static str,
+    paper: &'static str,
+}
+
+const LIGHT: Theme = Theme { ink: "#222222", paper: "#ffffff" };
+const DARK: Theme = Theme { ink: "#dcdfe4", paper: "#14161b" };
+
+fn main() -> Result<()> {
+    let argument = |index: usize, default: &str| env::args().nth(index).unwrap_or(default.into());
+    let columns = argument(1, "124").parse()?;
+    let rows = argument(2, "34").parse()?;
+    let keys = argument(3, "");
+    let theme = if argument(4, "") == "light" { LIGHT } else { DARK };
+
+    let (controls, requests) = channel();
+    controls.send(Control::Speed(FAST_FORWARD))?;
+    let mut user = ScriptedUser {
+        app: App::default(),
+        terminal: Terminal::new(TestBackend::new(columns, rows))?,
+        keys: keys.chars(),
+        controls,
+    };
     feed::play(
-        reader,
+        Reader::new(Recording::from_bytes(DEMO)?),
         Duration::from_secs(1),
         "DEMO of a test GPU".into(),
-        Default::default(),
+        Filter::default(),
         &requests,
-        |update| {
-            let is_over = update.playback.as_ref().is_some_and(|playback| playback.paused);
-            let is_fast = update.playback.as_ref().is_some_and(|playback| playback.speed > 1.0);
-            app.update(update);
-            if is_over && is_fast {
-                return controls.send(Control::Speed(1.0 / 1024.0)).is_ok();
-            }
-            // A key that needs something of the feed is followed by another update.
-            if !is_over {
-                return true;
-            }
-            loop {
-                let _ = terminal.draw(|frame| draw(frame, &mut app));
-                let Some(key) = keys.next() else { return false };
-                app.action(&Event::Key(key.into()))
-                    .into_iter()
-                    .for_each(|action| app.apply(action));
-                if app
-                    .take_controls()
-                    .into_iter()
-                    .filter_map(|control| controls.send(control).ok())
-                    .count()
-                    > 0
-                {
-                    return true;
-                }
-            }
-        },
+        |update| user.react(update),
     );
-    let colours =
-        if argument(3, "") == "light" { ("#222222", "#ffffff") } else { ("#dcdfe4", "#14161b") };
-    print!("{}", svg(terminal.backend().buffer(), colours)?);
+    print!("{}", svg(user.terminal.backend().buffer(), theme)?);
     Ok(())
 }
 
-/// xterm's cube and greys.
-fn rgb(colour: Color, default: &str) -> String {
-    let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
-    match colour {
-        Color::Indexed(index @ 16..232) => format!(
-            "#{:02x}{:02x}{:02x}",
-            level((index - 16) / 36),
-            level((index - 16) / 6 % 6),
-            level((index - 16) % 6)
-        ),
-        Color::Indexed(index @ 232..) => format!("#{0:02x}{0:02x}{0:02x}", 8 + 10 * (index - 232)),
-        _ => default.into(),
-    }
+/// Waits for the replay to reach its end, and then presses keys.
+struct ScriptedUser<'a> {
+    app: App,
+    terminal: Terminal<TestBackend>,
+    keys: Chars<'a>,
+    controls: Sender<Control>,
 }
 
-fn svg(buffer: &Buffer, (ink, paper): (&str, &str)) -> Result<String, std::fmt::Error> {
-    let (width, height) = (buffer.area.width * CELL.0 + 16, buffer.area.height * CELL.1 + 16);
-    let (mut shapes, mut texts) =
-        (std::collections::BTreeMap::<(bool, String), String>::new(), String::new());
-    for (row, cells) in (0..).zip(buffer.content.chunks(buffer.area.width.into())) {
-        let (mut x, y) = (8, 8 + row * CELL.1);
-        for run in cells.chunk_by(|a, b| a.style() == b.style()) {
-            let has = |modifier| run[0].modifier.contains(modifier);
-            let (fg, bg) = (rgb(run[0].fg, ink), rgb(run[0].bg, paper));
-            let (fg, bg) = if has(Modifier::REVERSED) { (bg, fg) } else { (fg, bg) };
-            let mut bar = |in_front, colour: &String, x: u16, cells: usize, tall: u16| {
-                let wide = cells as u16 * CELL.0;
-                write!(
-                    shapes.entry((in_front, colour.clone())).or_default(),
-                    "M{x} {}h{wide}v-{tall}h-{wide}z",
-                    y + CELL.1
-                )
+impl ScriptedUser<'_> {
+    /// Returns whether another update is wanted.
+    fn react(&mut self, update: Update) -> bool {
+        let playback = update.playback.clone();
+        self.app.update(update);
+        match playback {
+            // The picture is to show the normal speed.
+            Some(playback) if playback.paused && playback.speed > 1.0 => {
+                self.controls.send(Control::Speed(1.0 / FAST_FORWARD)).is_ok()
+            }
+            Some(playback) if playback.paused => self.press_keys(),
+            _ => true,
+        }
+    }
+
+    /// Stops after a key that asks something of the feed, and returns whether one did.
+    fn press_keys(&mut self) -> bool {
+        loop {
+            let Ok(_) = self.terminal.draw(|frame| draw(frame, &mut self.app));
+            let key = match self.keys.next() {
+                Some('\n') => KeyCode::Enter,
+                Some(character) => KeyCode::Char(character),
+                None => return false,
             };
-            if bg != paper {
-                bar(false, &bg, x, run.len(), CELL.1)?;
+            if let Some(action) = self.app.action(&Event::Key(key.into())) {
+                self.app.apply(action);
             }
-            if has(Modifier::UNDERLINED) {
-                bar(true, &fg, x, run.len(), 1)?;
-            }
-            let looks = [
-                (Modifier::BOLD, " font-weight='bold'"),
-                (Modifier::ITALIC, " font-style='italic'"),
-                (Modifier::DIM, " opacity='.55'"),
-            ];
-            let (mut letters, look) = (
-                String::new(),
-                looks
-                    .iter()
-                    .filter(|(modifier, _)| has(*modifier))
-                    .map(|(_, look)| *look)
-                    .collect::<String>(),
-            );
-            for cell in run {
-                match (LEVELS.find(cell.symbol()), cell.symbol()) {
-                    (Some(at), _) => bar(true, &fg, x, 1, (at as u16 / 3 + 1) * CELL.1 / 8)?,
-                    (_, " ") => {}
-                    (_, symbol) => write!(
-                        letters,
-                        "<tspan x='{x}'>{}</tspan>",
-                        symbol.replace('&', "&amp;").replace('<', "&lt;")
-                    )?,
-                }
-                x += CELL.0;
-            }
-            if !letters.is_empty() {
-                writeln!(texts, "<text y='{}' fill='{fg}'{look}>{letters}</text>", y + 14)?;
+            let controls = self.app.take_controls();
+            if !controls.is_empty() {
+                return controls.into_iter().all(|control| self.controls.send(control).is_ok());
             }
         }
     }
-    let shapes: String = shapes
-        .iter()
-        .map(|((_, colour), path)| format!("<path fill='{colour}' d='{path}'/>\n"))
-        .collect();
-    Ok(format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' width='{width}' font-family='DejaVu Sans Mono,Menlo,monospace' font-size='15'>\n\
-         <rect width='100%' height='100%' rx='8' fill='{paper}'/>\n{shapes}{texts}</svg>\n"
-    ))
+}
+
+fn svg(buffer: &Buffer, theme: Theme) -> Result<String, fmt::Error> {
+    let mut picture = Picture::default();
+    for (row, cells) in (0..).zip(buffer.content.chunks(buffer.area.width.into())) {
+        let y = MARGIN + row * CELL_HEIGHT;
+        let mut x = MARGIN;
+        for run in cells.chunk_by(|left, right| left.style() == right.style()) {
+            picture.add_run(run, x, y, theme)?;
+            x += run.len() as u16 * CELL_WIDTH;
+        }
+    }
+
+    let width = buffer.area.width * CELL_WIDTH + 2 * MARGIN;
+    let height = buffer.area.height * CELL_HEIGHT + 2 * MARGIN;
+    let mut svg = String::new();
+    writeln!(
+        svg,
+        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' width='{width}' \
+         font-family='DejaVu Sans Mono,Menlo,monospace' font-size='15'>"
+    )?;
+    writeln!(svg, "<rect width='100%' height='100%' rx='8' fill='{}'/>", theme.paper)?;
+    for layer in [&picture.backgrounds, &picture.foregrounds] {
+        for (colour, path) in &layer.paths {
+            writeln!(svg, "<path fill='{colour}' d='{path}'/>")?;
+        }
+    }
+    writeln!(svg, "{}</svg>", picture.texts)?;
+    Ok(svg)
+}
+
+#[derive(Default)]
+struct Picture {
+    backgrounds: Rectangles,
+    foregrounds: Rectangles,
+    texts: String,
+}
+
+/// All rectangles of a colour are one path, which keeps the file small.
+#[derive(Default)]
+struct Rectangles {
+    paths: BTreeMap<String, String>,
+}
+
+impl Rectangles {
+    fn add(
+        &mut self,
+        colour: &str,
+        left: u16,
+        bottom: u16,
+        width: u16,
+        height: u16,
+    ) -> fmt::Result {
+        let path = self.paths.entry(colour.into()).or_default();
+        write!(path, "M{left} {bottom}h{width}v-{height}h-{width}z")
+    }
+}
+
+impl Picture {
+    /// Adds neighbouring cells that have the same style.
+    fn add_run(&mut self, run: &[Cell], left: u16, top: u16, theme: Theme) -> fmt::Result {
+        let modifiers = run[0].modifier;
+        let mut ink = css_colour(run[0].fg, theme.ink);
+        let mut paper = css_colour(run[0].bg, theme.paper);
+        if modifiers.contains(Modifier::REVERSED) {
+            mem::swap(&mut ink, &mut paper);
+        }
+
+        let bottom = top + CELL_HEIGHT;
+        let width = run.len() as u16 * CELL_WIDTH;
+        if paper != theme.paper {
+            self.backgrounds.add(&paper, left, bottom, width, CELL_HEIGHT)?;
+        }
+        if modifiers.contains(Modifier::UNDERLINED) {
+            self.foregrounds.add(&ink, left, bottom, width, 1)?;
+        }
+
+        let mut letters = String::new();
+        for (x, cell) in (left..).step_by(CELL_WIDTH.into()).zip(run) {
+            let symbol = cell.symbol();
+            if let Some(level) = LEVELS.iter().position(|level| *level == symbol) {
+                let height = (level as u16 + 1) * CELL_HEIGHT / LEVELS.len() as u16;
+                self.foregrounds.add(&ink, x, bottom, CELL_WIDTH, height)?;
+            } else if symbol != " " {
+                let escaped = symbol.replace('&', "&amp;").replace('<', "&lt;");
+                write!(letters, "<tspan x='{x}'>{escaped}</tspan>")?;
+            }
+        }
+        if letters.is_empty() {
+            return Ok(());
+        }
+        write!(self.texts, "<text y='{}' fill='{ink}'", top + BASELINE)?;
+        for (modifier, attribute) in TEXT_ATTRIBUTES {
+            if modifiers.contains(modifier) {
+                self.texts.push_str(attribute);
+            }
+        }
+        writeln!(self.texts, ">{letters}</text>")
+    }
+}
+
+/// xterm's palette has a colour cube of 6 by 6 by 6 from index 16 on, and greys from 232 on.
+fn css_colour(colour: Color, default: &str) -> String {
+    match colour {
+        Color::Indexed(index @ 16..232) => {
+            let intensity = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
+            let place = index - 16;
+            let red = intensity(place / 36);
+            let green = intensity(place / 6 % 6);
+            let blue = intensity(place % 6);
+            format!("#{red:02x}{green:02x}{blue:02x}")
+        }
+        Color::Indexed(index @ 232..) => {
+            let grey = 8 + 10 * (index - 232);
+            format!("#{grey:02x}{grey:02x}{grey:02x}")
+        }
+        _ => default.into(),
+    }
 }
