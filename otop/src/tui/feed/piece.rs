@@ -136,9 +136,11 @@ impl Track {
         let start = self.count_ended_by(span.start);
         let end = self.bars.partition_point(|bar| bar.span.start < span.end);
         let bars = &self.bars[start..end.max(start)];
-        let (Some(first), Some(last)) = (bars.first(), bars.last()) else {
+        if bars.is_empty() {
             return Overlap { bars, covered_ns: 0 };
-        };
+        }
+        let first = &bars[0];
+        let last = &bars[bars.len() - 1];
         let before_last_ns = last.before_ns - first.before_ns;
         let of_last_ns = last.span.end.min(span.end) - last.span.start;
         let too_early_ns = span.start.saturating_sub(first.span.start);

@@ -146,8 +146,8 @@ fn keys_of(word: &str) -> Vec<KeyCode> {
 /// Clicks on a text in the last line that has it.
 pub fn click(app: &mut App, text: &str) {
     let screen = screen(app);
-    let (row, line) =
-        (0..).zip(screen.lines()).filter(|(_, line)| line.contains(text)).last().unwrap();
+    let matching_lines = (0..).zip(screen.lines()).filter(|(_, line)| line.contains(text));
+    let (row, line) = matching_lines.last().unwrap();
     let (before, _) = line.split_once(text).unwrap();
     let click = MouseEvent {
         kind: MouseEventKind::Down(MouseButton::Left),

@@ -76,7 +76,9 @@ fn figures(snapshot: &Snapshot) -> Vec<Figure> {
     if snapshot.coverage.scheduler && snapshot.lost_events == 0 {
         figures.push(("lost", "0".into()));
     }
-    if let (Some(percent), Some(bytes)) = (host.own_cpu_percent, host.own_memory_bytes) {
+    if let Some(percent) = host.own_cpu_percent
+        && let Some(bytes) = host.own_memory_bytes
+    {
         figures.push(("otop", format!("{}% {}", text::percent(percent), text::bytes(bytes))));
     }
     if snapshot.interval_ns > 0 {

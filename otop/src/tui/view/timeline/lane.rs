@@ -77,7 +77,9 @@ impl<'a> LanePainter<'a> {
     }
 
     fn draw_column(&self, buffer: &mut Buffer, x: u16, column: &LaneColumn) {
-        if let (Some(y), Some(owner)) = (self.waiting_y, column.waiting_owner) {
+        if let Some(y) = self.waiting_y
+            && let Some(owner) = column.waiting_owner
+        {
             set_cell(buffer, x, y, "╌", self.palette.colour(self.colours.slot_of(owner)));
         }
         let Some(owner) = column.running_owner() else {
@@ -132,7 +134,9 @@ impl<'a> LanePainter<'a> {
     /// Draws a line under the selected job's wait, and arrows under its bar.
     fn mark_selection(&self, buffer: &mut Buffer, selected: &SelectedJob) {
         let style = Style::new().fg(Color::Reset).bold();
-        if let (Some(y), Some(wait)) = (self.waiting_y, selected.job().wait()) {
+        if let Some(y) = self.waiting_y
+            && let Some(wait) = selected.job().wait()
+        {
             for x in self.scale.xs_touching(&wait.until(selected.turn.start)) {
                 set_cell(buffer, x, y, "━", style);
             }
