@@ -6,8 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use crate::drivers::Scheduling;
 use crate::model::Filter;
 use crate::model::timeline::{ResolvedJob, ResolvedOwner, ResolvedTimeline};
@@ -59,12 +57,9 @@ impl TimelinePiece {
 
     pub(super) fn of(timeline: ResolvedTimeline) -> Self {
         let timeline = Arc::new(timeline);
-        let mut labels = Labels::default();
-        let bars_by_ring = bars_by_ring(&timeline, &mut labels);
-        let owners: Arc<[OwnerLabel]> = labels.list.into();
-
+        let owners = owner_labels(&timeline);
         let mut tracks = Vec::new();
-        for (ring, mut bars) in timeline.rings().iter().zip(bars_by_ring) {
+        for (ring, mut bars) in timeline.rings().iter().zip(bars_by_ring(&timeline)) {
             if !ring.is_wanted || ring.scheduling == Scheduling::Bypassed {
                 continue;
             }
@@ -149,7 +144,7 @@ impl Track {
 }
 
 /// Returns a bar for each job that has started, with a list for each of the timeline's rings.
-fn bars_by_ring(timeline: &ResolvedTimeline, labels: &mut Labels) -> Vec<Vec<Bar>> {
+fn bars_by_ring(timeline: &ResolvedTimeline) -> Vec<Vec<Bar>> {
     let sampled = timeline.span();
     let mut bars: Vec<Vec<Bar>> = timeline.rings().iter().map(|_| Vec::new()).collect();
     for job in timeline.jobs() {
@@ -158,7 +153,7 @@ fn bars_by_ring(timeline: &ResolvedTimeline, labels: &mut Labels) -> Vec<Vec<Bar
         bars[job.ring.index].push(Bar {
             span: turn.start.max(sampled.start)..turn.end,
             job: job.index as u32,
-            owner: labels.index_of(job.owner()),
+            owner: label_index(timeline, job.owner()) as u32,
             before_ns: 0,
         });
     }
@@ -182,7 +177,7 @@ fn line_up(bars: &mut Vec<Bar>) {
 pub(crate) fn label_of(owner: &ResolvedOwner) -> OwnerLabel {
     match owner.process {
         None => (None, "[unattributed]".into()),
-        Some(ProcessId::KERNEL) => (None, ProcessId::KERNEL_NAME.into()),
+        Some(ProcessId::KERNEL) => kernel_label(),
         Some(id) => {
             let name = owner.name.clone().unwrap_or_else(|| format!("pid {}", id.pid).into());
             (Some(id.pid), name)
@@ -190,18 +185,17 @@ pub(crate) fn label_of(owner: &ResolvedOwner) -> OwnerLabel {
     }
 }
 
-/// Makes each process's label once, so that drawing allocates none.
-#[derive(Default)]
-struct Labels {
-    list: Vec<OwnerLabel>,
-    indexes: HashMap<Option<ProcessId>, u32>,
+fn kernel_label() -> OwnerLabel {
+    (None, ProcessId::KERNEL_NAME.into())
 }
 
-impl Labels {
-    fn index_of(&mut self, owner: &ResolvedOwner) -> u32 {
-        *self.indexes.entry(owner.process).or_insert_with(|| {
-            self.list.push(label_of(owner));
-            self.list.len() as u32 - 1
-        })
-    }
+/// The labels are made once, so that drawing allocates none. Each submitter has one. The
+/// kernel's comes last, since it may own a job that a process submitted.
+fn owner_labels(timeline: &ResolvedTimeline) -> Arc<[OwnerLabel]> {
+    timeline.submitters().iter().map(label_of).chain([kernel_label()]).collect()
+}
+
+/// The place of an owner among the [`owner_labels`].
+fn label_index(timeline: &ResolvedTimeline, owner: &ResolvedOwner) -> usize {
+    if owner.process == Some(ProcessId::KERNEL) { timeline.submitters().len() } else { owner.index }
 }
