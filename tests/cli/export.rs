@@ -116,6 +116,34 @@ fn perfetto_has_only_an_instant_for_a_job_in_a_trace_without_ends() {
     assert_has(&trace, json!({"slices": {}, "instants": {"GPU a/gfx": ["game (5)", "game (5)"]}}));
 }
 
+/// Writes a recording with a block for each sample, and returns its path.
+fn write_recording(tree: &Tree, samples: &[Sample]) -> String {
+    let mut bytes = file_header();
+    for (index, sample) in samples.iter().enumerate() {
+        let is_last = index + 1 == samples.len();
+        bytes.extend(Encoded::new(sample, 0).unwrap().to_bytes(is_last));
+    }
+    tree.write("recording", bytes);
+    path_of(tree, "recording")
+}
+
+#[test]
+fn gaps_and_lost_events_are_reported_and_shown_in_perfetto() {
+    let block = |start_ms: u64, lost_events| Sample {
+        monotonic_ns: (start_ms + 100) * MS,
+        timeline: Timeline { start_ns: start_ms * MS, ..Timeline::default() },
+        lost_events,
+        ..Sample::default()
+    };
+    let tree = Tree::empty();
+    let recording = write_recording(&tree, &[block(0, 0), block(100, 0), block(500, 3)]);
+    let (_, _, said) = otop(&["export", &recording, "-o", "-", "--format", "json"]);
+    assert!(said.contains("has 1 gaps, and lost 3 events"), "{said}");
+
+    let Some(trace) = perfetto(&tree, &recording) else { return };
+    assert_eq!(trace["instants"], json!({"Problems": ["a gap in the recording", "3 events lost"]}));
+}
+
 /// Writes a recording of 100 ms as the probes give it for a ring that bypasses the
 /// scheduler: its jobs have neither a hand-over nor a start. One job lasts from 10 to
 /// 18 ms, and another is in flight from 70 ms on. Returns its path.
@@ -145,10 +173,7 @@ fn record_bypassed_ring(tree: &Tree, driver: &str, ring: &str) -> String {
         },
         ..Sample::default()
     };
-    let is_last = true;
-    let block = Encoded::new(&sample, 0).unwrap().to_bytes(is_last);
-    tree.write("recording", [file_header(), block].concat());
-    path_of(tree, "recording")
+    write_recording(tree, &[sample])
 }
 
 #[test]

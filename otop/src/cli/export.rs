@@ -91,29 +91,24 @@ fn export(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut exporter = Exporter::begin(recording, format, out)?;
-    let mut gaps = 0;
-    let mut lost_events: u64 = 0;
-    let mut previous_end_ns = None;
+    let evidence = recording.evidence();
+    let gaps = evidence.holes();
+    let mut gaps_ahead = gaps.iter().peekable();
     for index in 0..recording.blocks() {
         let Some(block) = recording.block(index) else {
             say("a damaged block is missing from the output");
             continue;
         };
-        let span = block.span();
-        if let Some(end_ns) = previous_end_ns
-            && end_ns != span.start
-        {
-            gaps += 1;
-            exporter.add_gap(end_ns);
+        // A gap is written with the block that follows it.
+        if let Some(gap) = gaps_ahead.next_if(|gap| gap.end <= block.span().start) {
+            exporter.add_gap(gap.start);
         }
-        previous_end_ns = Some(span.end);
-        lost_events = lost_events.saturating_add(block.lost_events);
-
         let timeline = ResolvedTimeline::new(block, filter);
         exporter.write_block(out, &timeline, recording.breaks_after(index))?;
     }
-    if gaps > 0 || lost_events > 0 {
-        say(&format!("the recording has {gaps} gaps, and lost {lost_events} events"));
+    let lost_events = evidence.lost_events();
+    if !gaps.is_empty() || lost_events > 0 {
+        say(&format!("the recording has {} gaps, and lost {lost_events} events", gaps.len()));
     }
     out.flush()
 }
