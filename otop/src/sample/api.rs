@@ -6,50 +6,68 @@ use serde::{Deserialize, Serialize};
 
 use super::ProcessId;
 
+/// One process's calls in one interval.
+#[doc(hidden)]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApiReading {
     pub process: ProcessId,
     pub usage: ApiUse,
 }
 
+/// The library through which a process uses a GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Runtime {
+    /// NVIDIA's CUDA.
     #[default]
     Cuda,
+    /// AMD's HIP.
     Hip,
 }
 
-/// The calls of a thread or a process. The times in calls are `None` on kernels that cannot
-/// probe a function's return safely.
+/// The calls that a process, or one of its threads, made into CUDA or HIP.
+///
+/// The times are spent on the CPU, and not on the GPU. The times in calls are `None` on kernels
+/// that cannot probe a function's return safely.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ApiUse {
+    /// The library that it called.
     pub runtime: Runtime,
+    /// How many kernels it launched.
     pub launches: u64,
+    /// How many graphs it launched.
     pub graph_launches: u64,
+    /// The bytes that it copied from the host to a GPU.
     pub bytes_to_device: u64,
+    /// The bytes that it copied from a GPU to the host.
     pub bytes_to_host: u64,
+    /// The bytes that it copied from GPU memory to GPU memory.
     pub bytes_on_device: u64,
     /// The bytes of the copies whose call does not say which way they go.
     pub bytes_any_way: u64,
+    /// How many times it allocated memory.
     pub allocations: u64,
+    /// The bytes that it asked for in those allocations.
     pub allocated_bytes: u64,
+    /// How many times it freed memory.
     pub frees: u64,
+    /// How many calls it made to wait for the GPU.
     pub syncs: u64,
-    /// The time spent waiting for the GPU, summed over threads.
+    /// The nanoseconds spent waiting for the GPU, summed over threads.
     pub sync_ns: Option<u64>,
-    /// The time spent in copies, summed over threads.
+    /// The nanoseconds spent in copies, summed over threads.
     pub copy_ns: Option<u64>,
-    /// The time in syncs and copies of the most blocked of the threads that launch or copy.
+    /// The nanoseconds in syncs and copies of the most blocked of the threads that launch or copy.
     pub blocked_ns: Option<u64>,
-    /// How long a thread had been in one sync or copy when the interval ended.
+    /// For how many nanoseconds a thread had been in one sync or copy when the interval ended.
     pub in_call_ns: Option<u64>,
-    /// The thread that `in_call_ns` is about.
+    /// The id of the thread that `in_call_ns` is about. `None` if no thread was in such a call.
     pub in_call_tid: Option<u32>,
-    /// When the interval ended, it had neither launched nor copied for at least this long.
+    /// When the interval ended, it had neither launched nor copied for at least this many
+    /// nanoseconds.
     pub idle_ns: u64,
 }
 
@@ -79,6 +97,7 @@ impl ApiUse {
     }
 
     /// Adds what another thread did in the same interval.
+    #[doc(hidden)]
     pub fn add_thread(&mut self, other: &Self) {
         self.add_totals(other);
         self.blocked_ns = self.blocked_ns.max(other.blocked_ns);
@@ -92,6 +111,7 @@ impl ApiUse {
     }
 
     /// Adds what the same process did in a later interval.
+    #[doc(hidden)]
     pub fn add_later(&mut self, later: &Self) {
         self.add_totals(later);
         self.blocked_ns = sum_if_known(self.blocked_ns, later.blocked_ns);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{ProcessId, Text};
 
 /// An open DRM file, as one of the processes that hold it sees it.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClientReading {
@@ -26,6 +27,7 @@ pub struct ClientReading {
 }
 
 /// Whether a client's counters are up to date.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Freshness {
@@ -40,6 +42,7 @@ pub enum Freshness {
 }
 
 /// A DRM client's fdinfo. The counters run from the client's creation.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClientInfo {
@@ -54,6 +57,7 @@ pub struct ClientInfo {
 }
 
 /// A client's use of one engine. Some drivers count nanoseconds, and others cycles.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EngineCounters {
@@ -66,19 +70,27 @@ pub struct EngineCounters {
     pub capacity: Option<u64>,
 }
 
-/// A client's buffers in one region of memory, such as `vram` or `gtt`.
+/// The buffers that a process has in one region of memory, such as `vram` or `gtt`.
+///
+/// The figures are the driver's own. Each is `None` if the driver does not report it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Region {
+    /// The bytes of all the buffers, whether they are resident or not.
     pub total_bytes: Option<u64>,
+    /// The bytes of the buffers that are in the region at present.
     pub resident_bytes: Option<u64>,
+    /// The bytes of the buffers that are shared with another client.
     pub shared_bytes: Option<u64>,
+    /// The bytes of the buffers that an engine is using.
     pub active_bytes: Option<u64>,
+    /// The bytes of the resident buffers that the driver may discard.
     pub purgeable_bytes: Option<u64>,
 }
 
 /// A process that works on a device outside DRM: through CUDA, NVIDIA's
 /// graphics stack or ROCm.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ContextReading {
@@ -103,9 +115,12 @@ pub struct ContextReading {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kind {
+    /// It computes.
     #[default]
     Compute,
+    /// It draws.
     Graphics,
+    /// It computes and draws.
     Both,
     /// It computes through NVIDIA's Multi-Process Service.
     Mps,

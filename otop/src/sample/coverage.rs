@@ -2,41 +2,44 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Which probes were attached for the whole of an interval. Where one was not, a missing
-/// record means unknown, not zero.
+/// What otop watched for the whole of an interval.
+///
+/// Where something was not watched, a missing record means unknown, not zero.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Coverage {
-    /// The jobs of the kernel's DRM scheduler.
+    /// Whether the jobs of the kernel's DRM scheduler were watched.
     pub scheduler: bool,
-    /// AMD's own amdgpu brings a second scheduler, and the probes reach only one of the two.
-    /// Here they watched AMD's.
+    /// Whether only the scheduler of AMD's own amdgpu was watched. That driver brings a second
+    /// scheduler beside the kernel's, and the probes reach only one of the two.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_amdgpu: bool,
-    /// There are two schedulers, and the probes watched the kernel's.
+    /// Whether there were those two schedulers, and only the kernel's was watched.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub without_amdgpu: bool,
-    /// The marks by which a driver tells a process's jobs from its own.
+    /// Whether the events were watched by which a driver tells a process's jobs from its own. They
+    /// have nothing to do with a user's [`Mark`](super::Mark).
     pub marks: bool,
-    /// The calls that processes make into DRM files.
+    /// Whether the calls that processes make into DRM files were watched.
     pub calls: bool,
-    /// No process's descriptors were hidden from otop.
+    /// Whether otop could see the descriptors of every process.
     pub all_processes: bool,
-    /// The sample is from a trace that shows jobs, but not their ends.
+    /// Whether the interval is from a trace that shows jobs, but not their ends.
     pub untimed: bool,
-    /// i915's requests, and the waits for them.
+    /// Whether i915's requests, and the waits for them, were watched.
     pub requests: bool,
-    /// Every call into CUDA and HIP.
+    /// Whether every call into CUDA and HIP was watched.
     pub api: bool,
-    /// The calls that processes make into NVIDIA's driver.
+    /// Whether the calls that processes make into NVIDIA's driver were watched.
     #[serde(skip)]
     pub nvidia_calls: bool,
-    /// The error reports of NVIDIA's driver.
+    /// Whether the error reports of NVIDIA's driver were watched.
     #[serde(skip)]
     pub xids: bool,
+    /// Whether the kernel's log was read.
     #[serde(skip)]
     pub kernel_log: bool,
-    /// The timeline has every job. Only a live sample says so.
+    /// Whether every job was traced singly, and not only counted. Only a live sample says so.
     #[serde(skip)]
     pub jobs: bool,
 }
@@ -44,6 +47,7 @@ pub struct Coverage {
 impl Coverage {
     /// The coverage of two intervals taken as one. Something was watched only if it was in
     /// both, and a limitation of either applies to the whole.
+    #[doc(hidden)]
     pub fn and(self, other: Self) -> Self {
         Self {
             scheduler: self.scheduler && other.scheduler,

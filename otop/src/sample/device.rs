@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::Text;
 
 /// This stands for a device's id where the kernel's events do not say which device it is.
+#[doc(hidden)]
 pub const UNKNOWN_DEVICE: &str = "unknown";
 
 /// One device at one tick.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DeviceReading {
@@ -46,65 +48,98 @@ pub struct DeviceReading {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum State {
+    /// It is awake and answers.
     #[default]
     Active,
     /// It is idle, and otop leaves it unread so that it can suspend.
     Dozing,
+    /// The kernel has put it to sleep.
     Suspended,
-    /// Its driver has stopped answering.
+    /// Its driver has not answered for 3 s.
     Stale,
     /// It fell off the bus.
     Lost,
 }
 
+/// A device's memory, temperatures, power, clocks and other readings.
+///
 /// A figure is `None` if the device does not report it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Sensors {
+    /// Its unique id, which NVIDIA's driver gives.
     pub uuid: Option<Text>,
+    /// The version of its driver, or of the kernel if the driver has none of its own.
     pub driver_version: Option<Text>,
+    /// The newest version of CUDA that its driver supports.
     pub cuda_version: Option<Text>,
+    /// The bytes of its own memory that are in use.
     pub memory_used_bytes: Option<u64>,
+    /// The size of its own memory in bytes.
     pub memory_total_bytes: Option<u64>,
-    /// System memory that is mapped for the GPU.
+    /// The bytes of the system's memory that are mapped for it.
     pub gtt_used_bytes: Option<u64>,
+    /// The most bytes of the system's memory that can be mapped for it.
     pub gtt_total_bytes: Option<u64>,
-    /// The memory controller's load.
+    /// The load of its memory controller, from 0 to 100.
     pub memory_busy_percent: Option<f64>,
+    /// The load of its video encoder, from 0 to 100.
     pub encoder_percent: Option<f64>,
+    /// The load of its video decoder, from 0 to 100.
     pub decoder_percent: Option<f64>,
-    /// The video load of hardware that does not tell encoding from decoding.
+    /// The video load from 0 to 100, on hardware that does not tell encoding from decoding.
     pub video_percent: Option<f64>,
+    /// How active its multiprocessors were from 0 to 100, by NVIDIA's performance monitoring.
     pub sm_active_percent: Option<f64>,
+    /// How active its tensor cores were from 0 to 100, by NVIDIA's performance monitoring.
     pub tensor_active_percent: Option<f64>,
+    /// The temperature at its main sensor, in degrees Celsius.
     pub temperature_celsius: Option<f64>,
-    /// Every temperature, by the name of its sensor.
+    /// Every temperature in degrees Celsius, by the name of its sensor.
     pub temperatures_celsius: BTreeMap<Text, f64>,
+    /// The power that it draws, in watts. Without a sensor, it is worked out from `energy_joules`.
     pub power_watts: Option<f64>,
-    /// The power of an APU's whole chip, CPU included.
+    /// The power of an APU's whole chip in watts, CPU included.
     pub socket_power_watts: Option<f64>,
+    /// The power that it may draw, in watts. On an APU, this is the limit of the whole chip.
     pub power_limit_watts: Option<f64>,
-    /// The energy used since the driver started to count.
+    /// The energy in joules that it has used since the driver started to count.
     pub energy_joules: Option<f64>,
+    /// The speed of its fastest fan, in revolutions per minute.
     pub fan_rpm: Option<u64>,
+    /// The speed of its fan as a percentage of the nominal top speed, which a fan can exceed.
     pub fan_percent: Option<f64>,
+    /// The clock of its shaders, in megahertz.
     pub core_clock_mhz: Option<u64>,
+    /// The highest clock of its shaders, in megahertz.
     pub core_clock_max_mhz: Option<u64>,
+    /// The clock of its memory, in megahertz.
     pub memory_clock_mhz: Option<u64>,
+    /// The highest clock of its memory, in megahertz.
     pub memory_clock_max_mhz: Option<u64>,
+    /// The PCIe generation at which its link runs. That is the link to the slot, past any switch on
+    /// the card.
     pub pcie_generation: Option<u64>,
+    /// The highest PCIe generation at which its link can run.
     pub pcie_max_generation: Option<u64>,
+    /// How many lanes its PCIe link is using.
     pub pcie_width: Option<u64>,
+    /// The most lanes that its PCIe link can use.
     pub pcie_max_width: Option<u64>,
+    /// How many bytes a second it sends over PCIe.
     pub pcie_tx_bytes_per_second: Option<u64>,
+    /// How many bytes a second it receives over PCIe.
     pub pcie_rx_bytes_per_second: Option<u64>,
+    /// NVIDIA's state from `P0`, the fastest, to `P15`, or amdgpu's performance level.
     pub performance_state: Option<Text>,
-    /// The list is empty when nothing holds the clocks down.
+    /// Why its clocks are held down. The list is empty when nothing holds them down.
     pub throttle_reasons: Option<Vec<Throttle>>,
+    /// How many memory errors ECC has corrected since the driver loaded.
     pub ecc_corrected_errors: Option<u64>,
+    /// How many memory errors ECC could not correct since the driver loaded.
     pub ecc_uncorrected_errors: Option<u64>,
-    /// Its MIG instances.
+    /// Its MIG instances. The list is empty if it is not divided.
     pub instances: Vec<Instance>,
 }
 
@@ -113,31 +148,45 @@ pub struct Sensors {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Throttle {
+    /// The device is at its limit of power.
     Power,
+    /// The device is at its limit of electric current.
     Current,
+    /// The device is too hot.
     Thermal,
-    /// A signal from outside the chip, such as a power brake.
+    /// A signal from outside the chip slows it, such as a power brake.
     Hardware,
-    /// Clocks that were set for applications, a display or a group of GPUs.
+    /// The clocks were set for applications, a display or a group of GPUs.
     Setting,
 }
 
 /// A part of an NVIDIA GPU that has been divided with MIG.
+///
+/// A field is `None` if the driver does not report it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Instance {
+    /// The number of its GPU instance, by which a process's `gpu_instance` refers to it.
     pub gpu_instance: Option<u32>,
+    /// The number of its compute instance within that GPU instance.
     pub compute_instance: Option<u32>,
+    /// Its name, as the driver gives it.
     pub name: Option<Text>,
+    /// Its unique id, as the driver gives it.
     pub uuid: Option<Text>,
+    /// The bytes of its memory that are in use.
     pub memory_used_bytes: Option<u64>,
+    /// The size of its memory in bytes.
     pub memory_total_bytes: Option<u64>,
+    /// How active the multiprocessors of its GPU instance were, from 0 to 100.
     pub sm_active_percent: Option<f64>,
+    /// How active the tensor cores of its GPU instance were, from 0 to 100.
     pub tensor_active_percent: Option<f64>,
 }
 
 /// A zone of the CPU's energy counters.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 pub struct RailReading {
     /// For example `package-0`, `package-0/dram` or `psys`.

@@ -8,21 +8,41 @@ use super::Text;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
+    /// The id of the device, or `unknown` if the report does not name one.
     pub device: Text,
+    /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,
 }
 
+/// The kinds of trouble that are reported.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EventKind {
     /// An error report of NVIDIA's driver.
-    Xid { code: Option<u64>, meaning: Option<Text> },
+    Xid {
+        /// NVIDIA's number for the error, if it is known.
+        code: Option<u64>,
+        /// What the number means in plain words, if it is a well-known one.
+        meaning: Option<Text>,
+    },
     /// The scheduler gave up on a job, and asked the driver for a reset.
-    Timeout { ring: Text, monotonic_ns: u64 },
+    Timeout {
+        /// The name of the ring that the job was on.
+        ring: Text,
+        /// When it happened, in nanoseconds on the monotonic clock.
+        monotonic_ns: u64,
+    },
     /// A line about trouble from the kernel's log.
-    Log { topic: Topic, text: Text, monotonic_ns: u64 },
+    Log {
+        /// What the line is about.
+        topic: Topic,
+        /// The text of the line.
+        text: Text,
+        /// When it was logged, in nanoseconds on the monotonic clock.
+        monotonic_ns: u64,
+    },
 }
 
 /// What a line of the kernel's log is about.
@@ -30,19 +50,22 @@ pub enum EventKind {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Topic {
+    /// A job timed out, or the device hung.
     Timeout,
     /// A reset of the device or of a ring begins.
     Reset,
     /// The device needs help to work again.
     Wedged,
+    /// NVIDIA's driver reports an error.
     Xid,
+    /// The device made a bad memory access.
     Fault,
     /// The line adds to an earlier one, for example by naming the process or the outcome.
     Detail,
 }
 
 impl Event {
-    /// When it happened. An Xid comes without a time.
+    /// When it happened, in nanoseconds on the monotonic clock. An Xid comes without a time.
     pub fn monotonic_ns(&self) -> Option<u64> {
         match self.kind {
             EventKind::Timeout { monotonic_ns, .. } | EventKind::Log { monotonic_ns, .. } => {
@@ -55,6 +78,7 @@ impl Event {
 
 impl EventKind {
     /// An Xid, with its meaning in plain words if the code is a well-known one.
+    #[doc(hidden)]
     pub fn xid(code: Option<u64>) -> Self {
         Self::Xid { code, meaning: code.and_then(meaning_of_xid).map(Text::from) }
     }

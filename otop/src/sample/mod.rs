@@ -1,20 +1,18 @@
 //! The plain records that the sources give to the model.
 //!
 //! A [`Sample`] holds everything that was read at one tick. Programs pass it from a source
-//! to the model, and need not look inside.
+//! to the model, and need not look inside. The other types that are shown here reach programs
+//! as parts of a [`Snapshot`](crate::model::Snapshot) or of
+//! [`Findings`](crate::model::why::Findings).
 
 // Recordings store these records under the names of their fields. So a field is never
-// renamed, and a new field needs a default.
+// renamed, and a new field needs a default. A record that the model does not pass on
+// is `#[doc(hidden)]`.
 
-#[doc(hidden)]
 mod api;
-#[doc(hidden)]
 mod client;
-#[doc(hidden)]
 mod coverage;
-#[doc(hidden)]
 mod device;
-#[doc(hidden)]
 mod event;
 #[doc(hidden)]
 mod fences;
@@ -23,7 +21,7 @@ mod indexer;
 #[doc(hidden)]
 mod jobs;
 mod kinds;
-#[doc(hidden)]
+mod mark;
 mod process;
 #[doc(hidden)]
 mod ready;
@@ -39,17 +37,14 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::{api::*, client::*, coverage::*, device::*, event::*, mark::*, process::*};
 #[doc(hidden)]
-pub use self::{
-    api::*, client::*, coverage::*, device::*, event::*, fences::*, indexer::*, jobs::*,
-    process::*, ready::*, timeline::*,
-};
+pub use self::{fences::*, indexer::*, jobs::*, ready::*, timeline::*};
 
 /// A time from a file must be earlier than this, so that sums of times cannot overflow.
 pub(crate) const LATEST_TIME_NS: u64 = 1 << 62;
 
 /// A string that is cheap to clone, for the names that are repeated at every tick.
-#[doc(hidden)]
 pub type Text = Arc<str>;
 
 /// Everything that was read at one tick, and what happened since the tick before.

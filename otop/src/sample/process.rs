@@ -6,16 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-/// Pids are reused, so a process is its pid and its start time.
+/// Identifies a process. Pids are reused, so that takes its start time too.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
 )]
 #[serde(default)]
 pub struct ProcessId {
+    /// Its pid, or 0 for the kernel's own work.
     pub pid: u32,
     /// When it started, in clock ticks since boot, as in `/proc/PID/stat`.
     pub start: u64,
-    /// The process is outside otop's pid namespace, and `pid` is the host's.
+    /// Whether it is outside otop's pid namespace or hidden from /proc. `pid` is then the host's.
     pub outside: bool,
 }
 
@@ -26,6 +27,7 @@ impl ProcessId {
 }
 
 /// One process at one tick.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProcessReading {
@@ -47,45 +49,61 @@ pub struct ProcessReading {
 pub struct Lineage {
     /// The pids of its ancestors, beginning with its parent.
     pub ancestors: Vec<u32>,
+    /// The name of its parent, if that is known.
     pub parent_name: Option<Text>,
 }
 
-/// The facts about a process that do not change, and so are not read at every tick.
+/// A process's command line, and the cgroup, container, pod or batch job that it is in.
+///
+/// These facts do not change, and so are not read at every tick. A field is `None` if it does not
+/// apply to the process, or could not be read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Identity {
-    /// Its arguments, with spaces between them.
+    /// Its arguments with spaces between them, from the first 4,096 bytes of its command line.
     pub command: Option<String>,
     /// Its pid in its own namespace, where that is not otop's.
     pub namespace_pid: Option<u32>,
+    /// The path of its cgroup, such as `/system.slice/backup.service`.
     pub cgroup: Option<String>,
+    /// The name of the program that runs its container, such as `docker` or `lxc`.
     pub container_runtime: Option<String>,
+    /// The id of its container.
     pub container_id: Option<String>,
+    /// The name of its container, which is known for Docker and LXC.
     pub container_name: Option<String>,
+    /// The UID of its Kubernetes pod.
     pub pod_uid: Option<String>,
-    /// The Kubernetes pod, as `namespace/name`.
+    /// The name of its Kubernetes pod, as `namespace/name`.
     pub pod_name: Option<String>,
+    /// The number of its Slurm job.
     pub slurm_job: Option<u64>,
-    /// The systemd unit.
+    /// The name of its systemd unit.
     pub unit: Option<String>,
 }
 
-/// The figures of a process that are read at every tick.
+/// The figures of a process that are read at every tick. Each is `None` if it could not be read.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Vitals {
+    /// The pid of its parent.
     pub parent_pid: Option<u32>,
-    /// It is a fork of a process that has ended.
+    /// Whether it is a fork of a process that has ended.
     pub orphaned: Option<bool>,
+    /// How many threads it has.
     pub threads: Option<u32>,
+    /// How many nanoseconds ago it started.
     pub age_ns: Option<u64>,
+    /// The bytes that it has resident in main memory.
     pub host_memory_bytes: Option<u64>,
+    /// Its share of the machine's main memory, from 0 to 100.
     pub host_memory_percent: Option<f64>,
 }
 
 /// The host's load, and otop's own cost. The times are sums so far.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Footprint {

@@ -5,7 +5,7 @@
 pub use otop_common::maps::FenceId;
 use serde::{Deserialize, Serialize};
 
-use super::{Submitter, Text};
+use super::{Mark, Submitter, Text};
 
 /// The lists that serde skips are long, and a recording stores them as columns instead.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -166,11 +166,4 @@ pub struct Vblank {
     pub crtc: u32,
     /// The controller's running count of vblanks.
     pub count: u32,
-}
-
-/// A note that a user put into a recording with `otop mark`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
-    pub monotonic_ns: u64,
-    pub text: String,
 }
