@@ -9,6 +9,7 @@ use super::{Filter, Model, Snapshot, Source};
 use crate::sample::{ProcessId, Sample, Text};
 
 /// One process's time on one engine, by each of the two sources.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Comparison {

@@ -16,6 +16,7 @@ use readings::Readings;
 use crate::sample::Sample;
 
 /// Merges the blocks that a span of time touches into one sample.
+#[doc(hidden)]
 pub struct Slice {
     span: Range<u64>,
     /// How much of the span the blocks so far cover.

@@ -61,6 +61,7 @@ pub struct Snapshot {
     /// listed once more, and for as long as its last jobs run.
     pub processes: Vec<Process>,
     /// The processes and threads that use no GPU. It is empty unless the source was asked for them.
+    #[doc(hidden)]
     #[serde(skip)]
     pub tasks: Vec<Process>,
     /// The machine's load and otop's own cost. `None` unless the source was asked for them.

@@ -27,10 +27,12 @@ pub const COLLECT_EVERY: Duration = Duration::from_millis(100);
 /// load and other users' processes are hidden.
 ///
 /// ```no_run
+/// use otop::model::Model;
 /// use otop::source::{Machine, Options, Status};
 ///
 /// let mut machine = Machine::open(&Options::default());
-/// for device in machine.sample().devices {
+/// let snapshot = Model::default().update(machine.sample());
+/// for device in snapshot.devices {
 ///     println!("{}: {:?} W", device.id, device.sensors.power_watts);
 /// }
 /// for check in machine.checks() {
@@ -99,6 +101,7 @@ impl Machine {
     /// Chooses whether samples also list the processes or threads that use no GPU.
     ///
     /// They do not at first, because that takes a walk through all of `/proc` for every sample.
+    #[doc(hidden)]
     pub fn list_tasks(&mut self, wanted: Tasks) {
         self.task_lister = TaskLister::new(&self.procfs, wanted);
     }

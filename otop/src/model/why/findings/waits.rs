@@ -140,9 +140,11 @@ pub struct Waits {
     /// The median pause between the end of its jobs and the queueing of its next one.
     pub usual_pause_ns: Option<u64>,
     /// How its jobs' waits are distributed.
+    #[doc(hidden)]
     #[serde(skip)]
     pub waits: Histogram,
     /// How its jobs' times of execution are distributed.
+    #[doc(hidden)]
     #[serde(skip)]
     pub runs: Histogram,
 }
