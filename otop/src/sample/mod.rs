@@ -35,6 +35,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+#[doc(hidden)]
+pub use otop_common::maps::FenceId;
 use serde::{Deserialize, Serialize};
 
 pub use self::{api::*, client::*, coverage::*, device::*, event::*, mark::*, process::*};

@@ -2,10 +2,9 @@
 //!
 //! `model::timeline` works out what it means. `kinds.rs` says how to add a kind of event.
 
-pub use otop_common::maps::FenceId;
 use serde::{Deserialize, Serialize};
 
-use super::{Mark, Submitter, Text};
+use super::{FenceId, Mark, Submitter, Text};
 
 /// The lists that serde skips are long, and a recording stores them as columns instead.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
