@@ -18,7 +18,7 @@ use crate::drivers::sharing_rules;
 use crate::source::{clock_ns, monotonic_ns};
 
 /// Maps that are read further apart than this would move engine time into the wrong tick.
-const HELD_UP_LIMIT_NS: u64 = 500_000;
+pub const HELD_UP_LIMIT_NS: u64 = 500_000;
 const MOST_REREADS: usize = 2;
 /// A job this old may have been freed without an event, so the kernel is asked about it.
 const SWEEP_AFTER_NS: u64 = 100_000_000;

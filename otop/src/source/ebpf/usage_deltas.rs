@@ -1,19 +1,34 @@
 //! Turning the kernel's running totals for each process and ring into what happened in one
 //! interval.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use otop_common::maps::{Usage, UsageKey};
 
 use super::executing::executing;
-use super::maps::Contents;
+use super::maps::{Contents, HELD_UP_LIMIT_NS};
 use super::{is_filled_in, text};
 use crate::sample::{Ages, JobTotals, Text};
+
+/// The maps are read one after another while jobs go on, so each end of an interval can put
+/// some engine time on its wrong side. This is the most that both ends can add.
+const LARGEST_SKEW_NS: u64 = 2 * HELD_UP_LIMIT_NS;
 
 /// Remembers how much of each usage has been reported.
 #[derive(Default)]
 pub struct UsageDeltas {
     reported: HashMap<UsageKey, Reported>,
+    previous_ns: Option<u64>,
+}
+
+/// Hardware that does one thing at a time.
+#[derive(PartialEq, Eq, Hash)]
+enum Unit {
+    /// It has the number by which its rings know it.
+    Shared(u32),
+    /// It has its ring's address.
+    OfOneRing(u64),
 }
 
 /// What one process did on one ring in one interval.
@@ -74,13 +89,65 @@ impl UsageDeltas {
                 changes.push(reported.advance(*key, usage, time, Ages { oldest_ns, executing_ns }));
             }
         }
+        if let Some(previous_ns) = self.previous_ns.replace(contents.now_ns) {
+            let interval_ns = contents.now_ns.saturating_sub(previous_ns);
+            for on_one_unit in group_by_unit(&mut changes, contents).into_values() {
+                self.fit_into_interval(on_one_unit, interval_ns);
+            }
+        }
         changes
+    }
+
+    /// No hardware is busy for longer than an interval lasts. Where skew makes it seem so, the
+    /// excess is held back until a later interval has room, so that the sums stay whole. A larger
+    /// excess is a job that was first seen at its end, and holding that back would invent load.
+    fn fit_into_interval(&mut self, mut changes: Vec<&mut UsageChange>, interval_ns: u64) {
+        let total_ns: u64 = changes.iter().map(|change| change.own_ns()).sum();
+        let mut excess_ns = total_ns.saturating_sub(interval_ns);
+        if excess_ns == 0 || excess_ns > LARGEST_SKEW_NS {
+            return;
+        }
+        // The skew matters least to the process that had the most time.
+        changes.sort_by_key(|change| Reverse(change.own_ns()));
+        for change in changes {
+            let held_back_ns = excess_ns.min(change.own_ns());
+            excess_ns -= held_back_ns;
+            change.busy_ns -= held_back_ns;
+            change.guessed_ns = change.guessed_ns.min(change.busy_ns);
+            if let Some(reported) = self.reported.get_mut(&change.key) {
+                reported.time.busy_ns -= held_back_ns;
+            }
+        }
     }
 
     /// For a usage that has been removed from the kernel's map, where it would start again at zero.
     pub fn forget(&mut self, key: &UsageKey) {
         self.reported.remove(key);
     }
+}
+
+impl UsageChange {
+    /// The time for which it had the hardware.
+    fn own_ns(&self) -> u64 {
+        self.busy_ns - self.yielded_ns
+    }
+}
+
+fn group_by_unit<'a>(
+    changes: &'a mut [UsageChange],
+    contents: &Contents,
+) -> HashMap<Unit, Vec<&'a mut UsageChange>> {
+    let hardware_of_ring: HashMap<u64, u32> =
+        contents.rings.iter().map(|(address, ring)| (*address, ring.hardware)).collect();
+    let mut groups: HashMap<Unit, Vec<_>> = HashMap::new();
+    for change in changes {
+        let unit = match hardware_of_ring.get(&change.key.ring) {
+            Some(&hardware) if hardware != 0 => Unit::Shared(hardware),
+            _ => Unit::OfOneRing(change.key.ring),
+        };
+        groups.entry(unit).or_default().push(change);
+    }
+    groups
 }
 
 impl Reported {
@@ -216,6 +283,53 @@ mod tests {
             ..Contents::default()
         };
         assert_eq!(busy(&mut UsageDeltas::default(), &contents), [(1, 601)]);
+    }
+
+    /// Process 1 has the ring until 900 ns, and process 2 then has it until 3,000 ns.
+    #[test]
+    fn a_job_that_a_tick_missed_never_makes_a_later_interval_overflow() {
+        let mut deltas = UsageDeltas::default();
+        let mut clock = RingClock::default();
+        let first = clock.hand_over(1);
+        clock.finish(first, Ending::Signalled, 900);
+        // The second job was handed over after the jobs were listed, and before the clock was read.
+        let mut contents = Contents {
+            now_ns: 1_000,
+            rings: vec![(RING, Ring { clock, ..Ring::default() })],
+            usages: vec![usage(1, 899, 1), usage(2, 0, 0)],
+            ..Contents::default()
+        };
+        assert_eq!(busy(&mut deltas, &contents), [(1, 899)]);
+
+        let second = clock.hand_over(900);
+        contents.now_ns = 2_000;
+        contents.jobs = vec![job(2, second)];
+        contents.rings = vec![(RING, Ring { clock, ..Ring::default() })];
+        assert_eq!(busy(&mut deltas, &contents), [(2, 1_000)]);
+
+        contents.now_ns = 4_000;
+        contents.jobs.clear();
+        contents.usages[1] = usage(2, 2_100, 900);
+        assert_eq!(busy(&mut deltas, &contents), [(2, 1_100)], "the sum is whole");
+    }
+
+    #[test]
+    fn rings_that_share_hardware_fit_into_an_interval_together() {
+        let times_on = |hardware, second_ring_ns| {
+            let ring = Ring { hardware, ..Ring::default() };
+            let (mut on_second_ring, second_usage) = usage(2, second_ring_ns, 0);
+            on_second_ring.ring += 1;
+            let contents = Contents {
+                now_ns: 1_000,
+                rings: vec![(RING, ring), (RING + 1, ring)],
+                usages: vec![usage(1, 800, 0), (on_second_ring, second_usage)],
+                ..Contents::default()
+            };
+            busy(&mut UsageDeltas { previous_ns: Some(0), ..UsageDeltas::default() }, &contents)
+        };
+        assert_eq!(times_on(1, 300), [(1, 700), (2, 300)]);
+        assert_eq!(times_on(0, 300), [(1, 800), (2, 300)], "separate units");
+        assert_eq!(times_on(1, 5_000_000), [(1, 800), (2, 5_000_000)], "seen only at its end");
     }
 
     #[test]
