@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::ebpf::{Trace, Vendor};
+use super::ebpf::{Observations, Vendor};
 use crate::drivers::AMDGPU;
 use crate::sample::{DeviceReading, ProcessId, Text, UNKNOWN_DEVICE, Visit};
 
@@ -13,13 +13,13 @@ pub fn is_otop(process: ProcessId) -> bool {
 }
 
 /// Returns one visit for each process and each GPU whose compute driver the process called.
-pub fn to_compute_drivers(trace: &Trace, devices: &[DeviceReading]) -> Vec<Visit> {
+pub fn to_compute_drivers(observed: &Observations, devices: &[DeviceReading]) -> Vec<Visit> {
     let mut visits: BTreeSet<(ProcessId, Text)> = BTreeSet::new();
-    for calls in &trace.compute_calls {
+    for calls in &observed.compute_calls {
         if is_otop(calls.process) {
             continue;
         }
-        let opened = opened_devices(trace, calls.process);
+        let opened = opened_devices(observed, calls.process);
         for device in called_devices(calls.vendor, opened, devices) {
             visits.insert((calls.process, device));
         }
@@ -28,9 +28,9 @@ pub fn to_compute_drivers(trace: &Trace, devices: &[DeviceReading]) -> Vec<Visit
 }
 
 /// The devices whose DRM nodes a process opened in this interval.
-fn opened_devices(trace: &Trace, process: ProcessId) -> &[Text] {
-    match trace.files.binary_search_by_key(&process, |activity| activity.process) {
-        Ok(index) => &trace.files[index].opened,
+fn opened_devices(observed: &Observations, process: ProcessId) -> &[Text] {
+    match observed.files.binary_search_by_key(&process, |activity| activity.process) {
+        Ok(index) => &observed.files[index].opened,
         Err(_) => &[],
     }
 }

@@ -31,7 +31,7 @@ mod tracefs;
 mod tracer;
 mod usage_deltas;
 
-pub use observations::{FileActivity, Observations as Trace, Vendor};
+pub use observations::{FileActivity, Observations, Vendor};
 pub use tracer::Tracer;
 // These are the paths by which `events` imports them.
 use {executing as tally, roster as trace};

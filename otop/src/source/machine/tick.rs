@@ -7,7 +7,7 @@ use super::Machine;
 use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
 use crate::source::clients::Context;
 use crate::source::clock::{monotonic_ns, suspended_ns};
-use crate::source::ebpf::{Trace, Tracer};
+use crate::source::ebpf::{Observations, Tracer};
 use crate::source::kernel_log::{self, KernelLog};
 use crate::source::process::Polling;
 use crate::source::{Status, host, visits};
@@ -22,29 +22,29 @@ impl Machine {
         // Slow searches come before the clock is read, and slow sensors come after the counters,
         // so that the counters belong to the sample's time.
         self.discover();
-        let mut trace = self.read_trace();
-        let now_ns = trace.now_ns;
+        let mut observed = self.read_probes();
+        let now_ns = observed.now_ns;
         let mut sample = Sample {
             monotonic_ns: now_ns,
             boottime_offset_ns: suspended_ns(),
             time: Some(SystemTime::now()),
-            coverage: trace.coverage,
+            coverage: observed.coverage,
             rails: self.rapl.read(),
             ..Sample::default()
         };
-        self.share_trace(&trace);
+        self.share_observations(&observed);
 
         // The workers read these two while this thread reads the clients.
         self.sysfs.ask(now_ns);
         self.kfd.ask(&self.sysfs);
-        let with_active_clients = self.read_clients(&mut sample, &mut trace);
-        self.read_devices(&mut sample, &trace);
+        let with_active_clients = self.read_clients(&mut sample, &mut observed);
+        self.read_devices(&mut sample, &observed);
         self.note_active_devices(&sample, &with_active_clients);
 
-        sample.visits = visits::to_compute_drivers(&trace, &sample.devices);
-        self.read_processes(&mut sample, &trace);
+        sample.visits = visits::to_compute_drivers(&observed, &sample.devices);
+        self.read_processes(&mut sample, &observed);
         self.read_kernel_log(&mut sample);
-        move_trace_into(&mut sample, trace, self.previous_ns.unwrap_or(now_ns));
+        move_observations_into(&mut sample, observed, self.previous_ns.unwrap_or(now_ns));
         self.previous_ns = Some(now_ns);
 
         sample.coverage.all_processes = self.fdinfo_check().status == Status::Working;
@@ -71,47 +71,47 @@ impl Machine {
         }
     }
 
-    /// What the probes saw since the previous tick. Without probes, the trace has only a time.
-    fn read_trace(&mut self) -> Trace {
+    /// What the probes saw since the previous tick. Without probes, this has only a time.
+    fn read_probes(&mut self) -> Observations {
         match self.with_tracer(Tracer::read) {
-            Some(trace) => trace,
-            None => Trace { now_ns: monotonic_ns(), ..Trace::default() },
+            Some(observed) => observed,
+            None => Observations { now_ns: monotonic_ns(), ..Observations::default() },
         }
     }
 
     /// Passes on what the probes saw to the sources that act on it.
-    fn share_trace(&mut self, trace: &Trace) {
-        for process in &trace.processes {
+    fn share_observations(&mut self, observed: &Observations) {
+        for process in &observed.processes {
             self.processes.update_traced(process);
         }
-        for activity in &trace.files {
-            self.clients.note_activity(activity, trace.now_ns);
+        for activity in &observed.files {
+            self.clients.note_activity(activity, observed.now_ns);
         }
-        for calls in &trace.calls {
-            self.sysfs.saw_activity(&calls.device, trace.now_ns);
+        for calls in &observed.calls {
+            self.sysfs.saw_activity(&calls.device, observed.now_ns);
         }
-        for ring in &trace.rings {
-            self.sysfs.saw_activity(&ring.device, trace.now_ns);
+        for ring in &observed.rings {
+            self.sysfs.saw_activity(&ring.device, observed.now_ns);
             if let Submitter::Process { id, .. } = ring.submitter {
                 self.clients.note_jobs(id);
             }
         }
-        self.timed_engines.update(trace.coverage, &trace.rings);
+        self.timed_engines.update(observed.coverage, &observed.rings);
     }
 
     /// Returns the devices on which some client's counters moved.
-    fn read_clients(&mut self, sample: &mut Sample, trace: &mut Trace) -> HashSet<Text> {
+    fn read_clients(&mut self, sample: &mut Sample, observed: &mut Observations) -> HashSet<Text> {
         let context = Context {
             procfs: &self.procfs,
             sysfs: &self.sysfs,
-            now_ns: trace.now_ns,
-            calls_are_watched: trace.coverage.calls,
+            now_ns: observed.now_ns,
+            calls_are_watched: observed.coverage.calls,
             timed_engines: &self.timed_engines,
-            cycles_a_second: &trace.cycles_a_second,
+            cycles_a_second: &observed.cycles_a_second,
         };
         let active_devices = self.clients.refresh(context, &mut self.processes);
-        sample.clients = self.clients.finish(trace.now_ns);
-        for (process, info) in trace.closed_clients.drain(..) {
+        sample.clients = self.clients.finish(observed.now_ns);
+        for (process, info) in observed.closed_clients.drain(..) {
             if let Some(reading) = self.clients.closed_reading(process, info) {
                 sample.clients.push(reading);
             }
@@ -120,13 +120,13 @@ impl Machine {
     }
 
     /// Reads the sensors, and the contexts that ROCm and NVIDIA's driver list.
-    fn read_devices(&mut self, sample: &mut Sample, trace: &Trace) {
+    fn read_devices(&mut self, sample: &mut Sample, observed: &Observations) {
         if let Some(nvidia) = &mut self.nvidia {
-            nvidia.ask(&self.sysfs, nvidia_processes_may_have_changed(trace));
+            nvidia.ask(&self.sysfs, nvidia_processes_may_have_changed(observed));
         }
         for context in self.kfd.collect() {
             let mut reading = context.reading;
-            reading.process = match trace.by_host_pid.get(&context.host_pid) {
+            reading.process = match observed.by_host_pid.get(&context.host_pid) {
                 Some(&process) => process,
                 None => {
                     let is_local = || self.procfs.shows_host_pids();
@@ -135,7 +135,7 @@ impl Machine {
             };
             sample.contexts.push(reading);
         }
-        sample.devices = self.sysfs.collect(trace.now_ns);
+        sample.devices = self.sysfs.collect(observed.now_ns);
         if let Some(nvidia) = &mut self.nvidia {
             nvidia.collect(sample, &self.procfs, &mut self.processes);
         }
@@ -161,8 +161,8 @@ impl Machine {
     }
 
     /// Describes the processes that the other sources mentioned, so it must come after them.
-    fn read_processes(&mut self, sample: &mut Sample, trace: &Trace) {
-        for reading in &trace.api {
+    fn read_processes(&mut self, sample: &mut Sample, observed: &Observations) {
+        for reading in &observed.api {
             self.processes.observe(&self.procfs, reading.process);
         }
         self.processes.find_heirs(&self.procfs, &mut sample.contexts);
@@ -190,22 +190,22 @@ impl Machine {
 }
 
 /// Unless the probes watch the calls into NVIDIA's driver, a change is always possible.
-fn nvidia_processes_may_have_changed(trace: &Trace) -> bool {
-    if !trace.coverage.nvidia_calls {
+fn nvidia_processes_may_have_changed(observed: &Observations) -> bool {
+    if !observed.coverage.nvidia_calls {
         return true;
     }
-    trace.compute_calls.iter().any(|calls| calls.changed && !visits::is_otop(calls.process))
+    observed.compute_calls.iter().any(|calls| calls.changed && !visits::is_otop(calls.process))
 }
 
 /// Moves over the records that go from the probes into the sample as they are.
-fn move_trace_into(sample: &mut Sample, trace: Trace, start_ns: u64) {
-    sample.timeline = Timeline { start_ns, ..trace.timeline };
+fn move_observations_into(sample: &mut Sample, observed: Observations, start_ns: u64) {
+    sample.timeline = Timeline { start_ns, ..observed.timeline };
     // The probes' events go in front of those from NVML and the kernel's log.
-    sample.events.splice(..0, trace.events);
-    sample.visits.extend(trace.visits);
-    sample.api = trace.api;
-    sample.rings = trace.rings;
-    sample.ring_doubts = trace.ring_doubts;
-    sample.calls = trace.calls;
-    sample.lost_events = trace.lost_events;
+    sample.events.splice(..0, observed.events);
+    sample.visits.extend(observed.visits);
+    sample.api = observed.api;
+    sample.rings = observed.rings;
+    sample.ring_doubts = observed.ring_doubts;
+    sample.calls = observed.calls;
+    sample.lost_events = observed.lost_events;
 }
