@@ -33,8 +33,6 @@ mod usage_deltas;
 
 pub use observations::{FileActivity, Observations, Vendor};
 pub use tracer::Tracer;
-// These are the paths by which `events` imports them.
-use {executing as tally, roster as trace};
 
 use otop_common::maps::Name;
 

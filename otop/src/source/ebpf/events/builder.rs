@@ -13,9 +13,9 @@ use super::carryover::Carryover;
 use super::places::{Place, Places};
 use crate::drivers;
 use crate::sample::{Event, EventKind, Eviction, FenceId, Job, Outcome, Timeline, Vblank, Wait};
+use crate::source::ebpf::executing::executing;
 use crate::source::ebpf::maps::Contents;
-use crate::source::ebpf::tally;
-use crate::source::ebpf::trace::Roster;
+use crate::source::ebpf::roster::Roster;
 
 /// Takes the interval's messages in the order of their times, and then what is still under way.
 pub struct Builder<'a> {
@@ -105,7 +105,7 @@ impl<'a> Builder<'a> {
     /// already but belong to the next timeline.
     pub fn add_jobs_in_flight(&mut self, ending_later: &HashSet<FenceId>) {
         let contents = self.contents;
-        let executing = tally::executing(contents);
+        let executing = executing(contents);
         let ended: HashSet<FenceId> = self.timeline.jobs.iter().map(|job| job.id).collect();
 
         let mut in_flight = HashSet::new();

@@ -14,8 +14,8 @@ use otop_common::events::{FenceName, JobEnded, ThreadWait};
 use otop_common::message::AnyMessage;
 
 use super::maps::{Contents, table};
+use super::roster::Roster;
 use super::syscall::Table;
-use super::trace::Roster;
 use super::{STALE_OBJECT, is_filled_in, text};
 use crate::sample::{self, FenceId, Timeline};
 use crate::source::files::read_text;

@@ -6,7 +6,7 @@ use otop_common::maps::{ProcessKey, UsageKey};
 
 use crate::sample::{Indexer, Owner, Ring, Text, Timeline, UNKNOWN_DEVICE};
 use crate::source::ebpf::maps::Contents;
-use crate::source::ebpf::trace::Roster;
+use crate::source::ebpf::roster::Roster;
 use crate::source::ebpf::{is_filled_in, text};
 
 /// Collects the rings and owners that one timeline mentions.

@@ -13,7 +13,7 @@ use super::builder::Builder;
 use super::carryover::Carryover;
 use crate::sample::{FenceId, Outcome, Signal, Timeline, Vblank};
 use crate::source::ebpf::maps::Contents;
-use crate::source::ebpf::trace::Roster;
+use crate::source::ebpf::roster::Roster;
 
 const JOB: FenceId = FenceId { context: 2, seqno: 1 };
 const FENCE: FenceId = FenceId { context: 90, seqno: 1 };
