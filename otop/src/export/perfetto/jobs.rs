@@ -8,18 +8,23 @@ use std::ops::Range;
 use super::arrows::Arrows;
 use super::proto::TrackEvent;
 use super::tracks::{Track, Tracks};
-use crate::model::timeline::{ResolvedJob, ResolvedOwner, ResolvedWait};
+use crate::model::timeline::{ResolvedJob, ResolvedOwner, ResolvedTimeline, ResolvedWait};
 use crate::sample::{Outcome, ProcessId};
 use crate::text::printable;
 
 /// Adds a slice for each part of a job's life that is known. A part that still lasts
-/// is drawn up to `now_ns`.
-pub fn add_job(tracks: &mut Tracks, arrows: &mut Arrows, job: ResolvedJob, now_ns: u64) {
+/// is drawn up to the timeline's end.
+pub fn add_job(
+    tracks: &mut Tracks,
+    arrows: &mut Arrows,
+    job: ResolvedJob,
+    timeline: &ResolvedTimeline,
+) {
+    let now_ns = timeline.span().end;
     let device = tracks.device_group(&job.ring.key.device);
     let ring = printable(&job.ring.key.name);
 
     let wait = job.wait().map(|wait| wait.until(now_ns)).filter(|span| !span.is_empty());
-    let has_wait = wait.is_some();
     if let Some(span) = wait {
         add_wait(tracks, device.track(format!("{ring} waits")), job, span);
     }
@@ -33,7 +38,9 @@ pub fn add_job(tracks: &mut Tracks, arrows: &mut Arrows, job: ResolvedJob, now_n
         arrows.attach(job, &mut slice);
         let track = device.track(format!("{ring} (in flight)"));
         tracks.add_slice(track, in_flight.until(now_ns), slice);
-    } else if !has_wait && let Some(time_ns) = job.first_ns() {
+    } else if !timeline.has_job_ends()
+        && let Some(time_ns) = job.first_ns()
+    {
         // The job was there, but a slice of any length would be made up.
         tracks.add_instant(device.track(ring), time_ns, job_event(job));
     }

@@ -53,7 +53,7 @@ impl PerfettoWriter {
         let now_ns = timeline.span().end;
         self.set_clocks(timeline.sample());
         for job in timeline.final_jobs(is_last).filter(|job| job.is_wanted()) {
-            jobs::add_job(&mut self.tracks, &mut self.arrows, job, now_ns);
+            jobs::add_job(&mut self.tracks, &mut self.arrows, job, timeline);
         }
         self.add_blocked_threads(timeline, is_last);
         self.add_instants(timeline);
