@@ -11,12 +11,8 @@ use super::args::{Shared, TableOrJson, interval};
 use crate::export::write_json;
 use crate::model::{Comparison, SCHEMA, compare};
 use crate::source::{Check, Machine, Status};
-use crate::text::grid::grid;
+use crate::text::grid::{Heading, align};
 use crate::text::{self, or_unknown};
-
-// These say how a column is aligned.
-const LEFT: bool = true;
-const RIGHT: bool = false;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,8 +68,8 @@ fn version() -> String {
 }
 
 fn write_checks(out: &mut impl Write, checks: &[Check]) -> io::Result<()> {
-    let columns = [("CHECK", LEFT), ("STATUS", LEFT), ("DETAIL", LEFT)];
-    for line in grid(&columns, checks.iter().map(check_cells)) {
+    let columns = [Heading::left("CHECK"), Heading::left("STATUS"), Heading::left("DETAIL")];
+    for line in align(&columns, checks.iter().map(check_cells)) {
         writeln!(out, "{line}")?;
     }
     Ok(())
@@ -94,15 +90,15 @@ fn write_comparisons(out: &mut impl Write, comparisons: &[Comparison]) -> io::Re
         return writeln!(out, "Nothing used the GPU's scheduler: start some work, and try again.");
     }
     let columns = [
-        ("PID", RIGHT),
-        ("NAME", LEFT),
-        ("DEVICE", LEFT),
-        ("ENGINE", LEFT),
-        ("EBPF", RIGHT),
-        ("FDINFO", RIGHT),
-        ("DIFFERENCE", RIGHT),
+        Heading::right("PID"),
+        Heading::left("NAME"),
+        Heading::left("DEVICE"),
+        Heading::left("ENGINE"),
+        Heading::right("EBPF"),
+        Heading::right("FDINFO"),
+        Heading::right("DIFFERENCE"),
     ];
-    for line in grid(&columns, comparisons.iter().map(comparison_cells)) {
+    for line in align(&columns, comparisons.iter().map(comparison_cells)) {
         writeln!(out, "{line}")?;
     }
 

@@ -7,7 +7,7 @@ use crate::export::{JobWriter, PerfettoWriter};
 use crate::model::Filter;
 use crate::model::timeline::ResolvedTimeline;
 use crate::sample::Sample;
-pub use crate::text::grid::grid;
+use crate::text::grid::{Heading, align};
 
 pub mod api {
     pub use crate::text::api::{figures, line, sentence, word};
@@ -39,6 +39,15 @@ pub mod why {
     pub use crate::text::why::{
         Comparison, Section, Severity, evidence, holder, party, timeline, write_report,
     };
+}
+
+/// Sets rows in columns. Each column is given as its title and whether it is flush left.
+pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let mut headings = Vec::new();
+    for &(title, is_flush_left) in columns {
+        headings.push(if is_flush_left { Heading::left(title) } else { Heading::right(title) });
+    }
+    align(&headings, rows)
 }
 
 impl JobWriter {

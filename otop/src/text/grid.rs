@@ -38,13 +38,6 @@ pub fn align(headings: &[Heading], rows: impl IntoIterator<Item = Vec<String>>) 
     all_rows.iter().map(|row| line(row, headings, &widths)).collect()
 }
 
-/// The same as [`align`], with each column given as its title and whether it is flush left.
-pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    let headings: Vec<Heading> =
-        columns.iter().map(|&(title, is_flush_left)| Heading { title, is_flush_left }).collect();
-    align(&headings, rows)
-}
-
 fn line(row: &[String], headings: &[Heading], widths: &[usize]) -> String {
     let mut line = String::new();
     for (column, heading) in headings.iter().enumerate() {

@@ -7,11 +7,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::tables::{MOST_ROWS, estimated, figures, words};
+use super::tables::{MOST_ROWS, estimated};
 use super::{loss_warning, verdict};
 use crate::model::why::{Findings, Waits};
 use crate::sample::Text;
-use crate::text::grid::grid;
+use crate::text::grid::{Heading, align};
 use crate::text::{duration, name, or_unknown, percent, printable};
 
 /// By chance alone, the lost time of two runs may differ by this factor.
@@ -78,13 +78,13 @@ impl<'a> Comparison<'a> {
         writeln!(out)?;
 
         let columns = [
-            words("PROCESS"),
-            words("ENGINE"),
-            figures("TIME LOST %"),
-            figures("WAIT P99"),
-            figures("WORST STALL"),
+            Heading::left("PROCESS"),
+            Heading::left("ENGINE"),
+            Heading::right("TIME LOST %"),
+            Heading::right("WAIT P99"),
+            Heading::right("WORST STALL"),
         ];
-        for line in grid(&columns, self.changes.iter().take(MOST_ROWS).map(Change::row)) {
+        for line in align(&columns, self.changes.iter().take(MOST_ROWS).map(Change::row)) {
             writeln!(out, "{line}")?;
         }
         Ok(())

@@ -2,24 +2,11 @@
 
 use super::names::{cell, holder};
 use crate::model::why::{Blocked, Findings, Holder, Stall, Waits};
-use crate::text::grid::grid;
+use crate::text::grid::{Heading, align};
 use crate::text::{UNKNOWN, duration, marked, or_unknown, printable};
 
 /// A table or a list shows this many rows. The JSON output has them all.
 pub const MOST_ROWS: usize = 12;
-
-/// A column's title, and whether it is aligned to the left, as [`grid`] takes them.
-type Column = (&'static str, bool);
-
-/// A column of words, which is aligned to the left.
-pub fn words(title: &'static str) -> Column {
-    (title, true)
-}
-
-/// A column of figures, which is aligned to the right.
-pub fn figures(title: &'static str) -> Column {
-    (title, false)
-}
 
 /// A time that is marked as an estimate.
 pub fn estimated(time_ns: Option<u64>) -> String {
@@ -34,12 +21,12 @@ pub fn and_more(count: usize) -> Option<String> {
 
 pub fn stalls(findings: &Findings) -> Vec<String> {
     let columns = [
-        words("VICTIM"),
-        figures("WAIT"),
-        words("CULPRIT"),
-        words("CAUSE"),
-        words("ENGINE"),
-        figures("JOBS"),
+        Heading::left("VICTIM"),
+        Heading::right("WAIT"),
+        Heading::left("CULPRIT"),
+        Heading::left("CAUSE"),
+        Heading::left("ENGINE"),
+        Heading::right("JOBS"),
     ];
     table(&columns, findings.stalls.iter().map(|stall| stall_row(findings, stall)))
 }
@@ -64,10 +51,10 @@ fn stall_row(findings: &Findings, stall: &Stall) -> Vec<String> {
 }
 
 pub fn waits(findings: &Findings) -> Vec<String> {
-    let mut columns = vec![words("PROCESS"), words("ENGINE")];
-    columns.extend(["JOBS", "P50", "P99", "MAX", "OTHERS", "OWN", "UNKNOWN"].map(figures));
+    let mut columns = vec![Heading::left("PROCESS"), Heading::left("ENGINE")];
+    columns.extend(["JOBS", "P50", "P99", "MAX", "OTHERS", "OWN", "UNKNOWN"].map(Heading::right));
     if findings.has_vblanks {
-        columns.push(figures("MISSED VBLANKS"));
+        columns.push(Heading::right("MISSED VBLANKS"));
     }
     table(&columns, findings.processes.iter().map(|waits| waits_row(findings, waits)))
 }
@@ -92,13 +79,13 @@ fn waits_row(findings: &Findings, waits: &Waits) -> Vec<String> {
 
 pub fn blocked_threads(findings: &Findings) -> Vec<String> {
     let columns = [
-        words("PROCESS"),
-        figures("THREAD"),
-        words("WAITS FOR"),
-        figures("TIME"),
-        figures("WAITS"),
-        figures("LONGEST"),
-        words(""),
+        Heading::left("PROCESS"),
+        Heading::right("THREAD"),
+        Heading::left("WAITS FOR"),
+        Heading::right("TIME"),
+        Heading::right("WAITS"),
+        Heading::right("LONGEST"),
+        Heading::left(""),
     ];
     table(&columns, findings.blocked.iter().map(blocked_row))
 }
@@ -119,12 +106,12 @@ fn blocked_row(blocked: &Blocked) -> Vec<String> {
 }
 
 /// A table without rows has no lines at all, not even its titles.
-fn table(columns: &[Column], rows: impl ExactSizeIterator<Item = Vec<String>>) -> Vec<String> {
+fn table(columns: &[Heading], rows: impl ExactSizeIterator<Item = Vec<String>>) -> Vec<String> {
     let count = rows.len();
     if count == 0 {
         return Vec::new();
     }
-    let mut lines = grid(columns, rows.take(MOST_ROWS));
+    let mut lines = align(columns, rows.take(MOST_ROWS));
     lines.extend(and_more(count));
     lines
 }

@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 
 use crate::model::Process;
 use crate::model::why::{Findings, Party, Stall, Waits};
-use crate::text::grid::grid;
+use crate::text::grid::{Heading, align};
 use crate::text::why::{holder, party};
 use crate::text::{duration, marked};
 use crate::tui::App;
@@ -20,9 +20,6 @@ use crate::tui::view::widgets::{figure_line, take_top};
 
 /// A narrower panel has no room for the percentiles beside its title.
 const WIDTH_FOR_PERCENTILES: u16 = 36;
-// How `grid` is told to align a column.
-const RIGHT_ALIGNED: bool = false;
-const LEFT_ALIGNED: bool = true;
 
 /// One line of a histogram.
 struct Bin {
@@ -142,8 +139,8 @@ fn draw_stall_rows(
     process: &Process,
     app: &App,
 ) {
-    let untitled = [("", RIGHT_ALIGNED), ("", LEFT_ALIGNED), ("", LEFT_ALIGNED)];
-    let lines = grid(&untitled, rows.take(area.height.into()));
+    let untitled = [Heading::right(""), Heading::left(""), Heading::left("")];
+    let lines = align(&untitled, rows.take(area.height.into()));
     let below_titles = &lines[1..];
     if below_titles.is_empty() {
         let findings = app.data.findings.as_deref();
