@@ -23,6 +23,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::cli::args::Shared;
+use crate::cli::messages::NotePrinter;
 use crate::cli::say;
 use crate::metrics::{Dialect, Label, Metrics, Page};
 use crate::source::{self, EVENT_BUFFER_BYTES};
@@ -154,15 +155,9 @@ fn start_sampling(shared: &Shared, args: &Args) -> LatestPage {
     let mut metrics = Metrics::new(shared.filter(), args.by.clone(), args.max_series);
     let (sender, latest_page) = watch::channel(None);
     thread::spawn(move || {
-        // Every sample repeats the notes that still hold, and only new ones are printed.
-        let mut previous_notes = Vec::new();
+        let mut notes = NotePrinter::default();
         while let Some(sample) = samples.blocking_recv() {
-            for note in &sample.notes {
-                if !previous_notes.contains(note) {
-                    say(note);
-                }
-            }
-            previous_notes = sample.notes.clone();
+            notes.say_new(&sample.notes);
             let page = metrics.update(sample);
             sender.send_replace(Some(RenderedPage::new(&page)));
         }

@@ -1,12 +1,9 @@
 //! What makes a flight recorder write what it holds.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::Filter;
 use crate::model::timeline::{Period, ResolvedJob, ResolvedTimeline};
-use crate::sample::Sample;
 use crate::text::{self, figures};
 
 /// The limits beyond which a job is worth saving. Trouble on a device and a mark always are.
@@ -19,11 +16,6 @@ pub struct Triggers {
 }
 
 impl Triggers {
-    /// Says why a sample is worth saving, if it is.
-    pub fn reason(&self, sample: &Sample) -> Option<String> {
-        self.reason_in(&ResolvedTimeline::new(Arc::new(sample.clone()), &Filter::default()))
-    }
-
     /// Says why a timeline's sample is worth saving, if it is.
     pub(crate) fn reason_in(&self, timeline: &ResolvedTimeline) -> Option<String> {
         let sample = timeline.sample();
@@ -68,12 +60,19 @@ fn describe(job: ResolvedJob, verb: &str, limit: Duration) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
-    use crate::sample::{DeviceReading, Job, Mark, Owner, Ring, Submitter, Timeline};
+    use crate::model::Filter;
+    use crate::sample::{DeviceReading, Job, Mark, Owner, Ring, Sample, Submitter, Timeline};
 
     const MS: u64 = 1_000_000;
     const ON_WAIT: Triggers = Triggers { wait: Some(Duration::from_millis(50)), run: None };
     const ON_RUN: Triggers = Triggers { wait: None, run: Some(Duration::from_millis(50)) };
+
+    fn reason(triggers: Triggers, sample: &Sample) -> Option<String> {
+        triggers.reason_in(&ResolvedTimeline::new(Arc::new(sample.clone()), &Filter::default()))
+    }
 
     /// The interval from 1 s to 2 s, with one job.
     fn sample(driver: &str, ring: &str, job: Job) -> Sample {
@@ -103,12 +102,12 @@ mod tests {
     #[test]
     fn each_limit_goes_by_its_own_part_of_a_job() {
         let waiting = sample("amdgpu", "gfx", job(1_100, 1_200, 1_210));
-        assert_eq!(ON_WAIT.reason(&waiting).unwrap(), "a job waited for over 50.0 ms on gfx");
-        assert_eq!(ON_RUN.reason(&waiting), None);
+        assert_eq!(reason(ON_WAIT, &waiting).unwrap(), "a job waited for over 50.0 ms on gfx");
+        assert_eq!(reason(ON_RUN, &waiting), None);
 
         let running = sample("amdgpu", "gfx", job(1_100, 1_110, 1_210));
-        assert_eq!(ON_WAIT.reason(&running), None);
-        assert_eq!(ON_RUN.reason(&running).unwrap(), "a job ran for over 50.0 ms on gfx");
+        assert_eq!(reason(ON_WAIT, &running), None);
+        assert_eq!(reason(ON_RUN, &running).unwrap(), "a job ran for over 50.0 ms on gfx");
     }
 
     #[test]
@@ -117,8 +116,8 @@ mod tests {
         let ended = Job { started_ns: None, ..job(1_100, 0, 1_900) };
         let in_flight = Job { done_ns: None, ..ended.clone() };
         for job in [ended, in_flight] {
-            assert_eq!(ON_WAIT.reason(&sample("i915", "rcs0", job.clone())), None);
-            assert!(ON_WAIT.reason(&sample("amdgpu", "gfx", job)).is_some());
+            assert_eq!(reason(ON_WAIT, &sample("i915", "rcs0", job.clone())), None);
+            assert!(reason(ON_WAIT, &sample("amdgpu", "gfx", job)).is_some());
         }
     }
 
@@ -126,15 +125,15 @@ mod tests {
     fn where_firmware_schedules_a_wait_ends_at_the_hand_over() {
         let handed_over_at_once = job(1_100, 1_200, 1_210);
         let held_back = Job { run_ns: Some(1_200 * MS), ..handed_over_at_once.clone() };
-        assert_eq!(ON_WAIT.reason(&sample("xe", "rcs0", handed_over_at_once)), None);
-        assert!(ON_WAIT.reason(&sample("xe", "rcs0", held_back)).is_some());
+        assert_eq!(reason(ON_WAIT, &sample("xe", "rcs0", handed_over_at_once)), None);
+        assert!(reason(ON_WAIT, &sample("xe", "rcs0", held_back)).is_some());
     }
 
     #[test]
     fn a_hung_job_counts_only_in_the_interval_in_which_it_passes_the_limit() {
         let fires = |started_ms| {
             let hung = Job { done_ns: None, ..job(0, started_ms, 0) };
-            ON_RUN.reason(&sample("amdgpu", "gfx", hung)).is_some()
+            reason(ON_RUN, &sample("amdgpu", "gfx", hung)).is_some()
         };
         assert!(!fires(900));
         assert!(fires(960));
@@ -144,8 +143,8 @@ mod tests {
     #[test]
     fn a_mark_needs_no_limit() {
         let mut sample = sample("amdgpu", "gfx", job(1_100, 1_200, 1_210));
-        assert_eq!(Triggers::default().reason(&sample), None);
+        assert_eq!(reason(Triggers::default(), &sample), None);
         sample.timeline.marks.push(Mark { monotonic_ns: 1_500 * MS, text: "here".into() });
-        assert_eq!(Triggers::default().reason(&sample).unwrap(), "a mark");
+        assert_eq!(reason(Triggers::default(), &sample).unwrap(), "a mark");
     }
 }

@@ -3,6 +3,7 @@
 mod args;
 mod disk;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -18,6 +19,8 @@ use super::messages::NotePrinter;
 use super::signals::Signals;
 use super::sudo_user::sudo_user;
 use super::{FAILURE, SUCCESS, say};
+use crate::model::Filter;
+use crate::model::timeline::ResolvedTimeline;
 use crate::playback::triggers::Triggers;
 use crate::sample::Sample;
 use crate::source::{Watch, monotonic_ns};
@@ -154,21 +157,23 @@ impl Session {
         } else {
             self.notes.say_new(&sample.notes);
         }
+        let sample = Arc::new(sample);
         let reason = self.reason_to_save(&sample);
         if let Some(reason) = &reason {
             say(&format!("saving: {reason}"));
         }
-        if !self.disk.send(Entry { sample, save: reason.is_some() }) {
+        let entry = Entry { sample: Arc::unwrap_or_clone(sample), save: reason.is_some() };
+        if !self.disk.send(entry) {
             self.watch.remote.stop();
         }
     }
 
-    fn reason_to_save(&mut self, sample: &Sample) -> Option<String> {
+    fn reason_to_save(&mut self, sample: &Arc<Sample>) -> Option<String> {
         let triggers = self.triggers?;
         if self.save_request_ns.take_if(|time_ns| *time_ns <= sample.monotonic_ns).is_some() {
             return Some("SIGUSR1".into());
         }
-        triggers.reason(sample)
+        triggers.reason_in(&ResolvedTimeline::new(sample.clone(), &Filter::default()))
     }
 }
 
