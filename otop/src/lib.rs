@@ -11,7 +11,7 @@
 //! | read this machine | [`source`]: `Machine`, `Options`, `Check`, `Status` |
 //! | get the figures of devices and processes | [`model`]: `Model`, `Filter`, `Snapshot` and all that it contains |
 //! | find out who held up whom | [`model::why`]: `Question`, `Analysis`, `Findings` and all that they contain |
-//! | read recordings and traces | [`playback`]: `Recording`, `Reader`, `When` |
+//! | read recordings and traces | [`playback`]: `Recording`, `Reader`, `When`, `DEMO` |
 //! | carry readings from a source to a model | [`sample::Sample`], as an opaque value |
 //!
 //! These pages show exactly that. Everything else that is public is hidden from them. It keeps
@@ -88,6 +88,9 @@ pub mod cli;
 pub mod drivers;
 #[doc(hidden)]
 pub mod export;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 #[doc(hidden)]
 pub mod import;
 #[doc(hidden)]

@@ -9,13 +9,15 @@ pub fn lint(sh: &Shell) -> Result<()> {
     let deny = setup::linters(sh)?;
     cmd!(sh, "{deny} --locked check licenses").run()?;
     cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(sh, "cargo clippy --locked --all-targets -- -D warnings").run()?;
+    cmd!(sh, "cargo clippy --locked --workspace --exclude otop-ebpf --all-targets")
+        .args(["--no-default-features", "--", "-D", "warnings"])
+        .run()?;
     ebpf::cargo(sh, "clippy")?.args(["--", "-D", "warnings"]).run()?;
 
     let ruff = setup::python(sh)?.join("ruff");
     cmd!(sh, "{ruff} check --no-cache tests").run()?;
     let scripts = sh.read_dir("tests/vm")?;
-    cmd!(sh, "shellcheck .ci/run packaging/prerm {scripts...}").run()?;
+    cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
         .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml", "tests/cuda"])
         .arg("tests/desktop")

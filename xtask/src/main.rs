@@ -3,6 +3,7 @@
 mod check;
 mod dist;
 mod ebpf;
+mod fuzz;
 mod host;
 mod setup;
 mod vm;
@@ -40,7 +41,9 @@ enum Task {
     Vm(vm::Args),
     /// Measure otop beside gputop and trace-cmd
     Bench(vm::BenchArgs),
-    /// Make a .deb and a tarball
+    /// Fuzz the readers of outside data, guided by coverage
+    Fuzz(fuzz::Args),
+    /// Make a .deb and a tarball, and check the .deb with lintian
     Dist {
         /// Then install the .deb, and the last commit by `cargo install`, and run both in the VM
         #[arg(long = "try")]
@@ -54,7 +57,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Run { arguments } => {
             cmd!(sh, "cargo build --locked --release --package otop").run()?;
-            // By its full path: sudo's PATH has nothing of cargo's.
+            // The path must be a full one, because sudo's PATH lacks cargo's folders.
             let otop = host::target_folder(&sh).join("release/otop");
             host::become_command(host::as_root(&sh, otop).args(arguments))
         }
@@ -68,6 +71,7 @@ fn main() -> Result<()> {
         Task::Lint => check::lint(&sh),
         Task::BuildEbpf { check } => ebpf::build(&sh, check),
         Task::Bench(args) => vm::bench(&sh, &args),
+        Task::Fuzz(args) => fuzz::run(&sh, &args),
         Task::Dist { try_out: true } => dist::try_out(&sh),
         Task::Dist { .. } => dist::build(&sh).map(drop),
         Task::Vm(args) => vm::run(&sh, &args),

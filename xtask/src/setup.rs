@@ -16,7 +16,10 @@ const DESKTOP_TOOLS: &[&str] = &["erofs-utils"];
 
 const PYTHON_PACKAGES: &[&str] = &["perfetto==0.59.1", "ruff==0.12.0"];
 
-/// It must be built for the LLVM of the compiler in `rust-toolchain.toml`.
+const CARGO_DEB_VERSION: &str = "3.8.0";
+const CARGO_FUZZ_VERSION: &str = "0.13.2";
+
+/// bpf-linker must be built for the LLVM of the compiler in `rust-toolchain.toml`.
 const LINKER_VERSION: &str = "0.13.0";
 const LINKER_FEATURE: &str = "llvm-22";
 
@@ -45,18 +48,18 @@ pub fn python(sh: &Shell) -> Result<PathBuf> {
 /// Returns the folder of `prometheus` and `promtool`.
 pub fn prometheus(sh: &Shell) -> Result<PathBuf> {
     let folder = cache(sh)?.join("prometheus");
-    // Newer releases have a package for each.
-    let has_own = cmd!(sh, "apt-cache show promtool")
-        .quiet()
-        .ignore_stderr()
-        .read()
-        .is_ok_and(|text| !text.is_empty());
-    let packages = &["prometheus", "promtool"][..1 + usize::from(has_own)];
-    unpack(sh, packages, &folder, "usr/bin/promtool")?;
+    // Newer releases of Debian have promtool in a package of its own.
+    let mut packages = vec!["prometheus"];
+    let description = cmd!(sh, "apt-cache show promtool").quiet().ignore_stderr().read();
+    if description.is_ok_and(|text| !text.is_empty()) {
+        packages.push("promtool");
+    }
+    unpack(sh, &packages, &folder, "usr/bin/promtool")?;
     Ok(folder.join("usr/bin"))
 }
 
-/// Without installing them, which would start their services.
+/// Unpacks packages into a folder, because installing them would start their services.
+/// If `last_file` is there, this has been done before.
 fn unpack(sh: &Shell, packages: &[&str], folder: &Path, last_file: &str) -> Result<()> {
     if folder.join(last_file).exists() {
         return Ok(());
@@ -65,7 +68,10 @@ fn unpack(sh: &Shell, packages: &[&str], folder: &Path, last_file: &str) -> Resu
     let downloads = sh.create_temp_dir()?;
     let _inside = sh.push_dir(downloads.path());
     cmd!(sh, "apt-get -q download {packages...}").run()?;
-    sh.read_dir(".")?.iter().try_for_each(|file| Ok(cmd!(sh, "dpkg-deb -x {file} {folder}").run()?))
+    for file in sh.read_dir(".")? {
+        cmd!(sh, "dpkg-deb -x {file} {folder}").run()?;
+    }
+    Ok(())
 }
 
 /// Returns cargo-deny.
@@ -82,7 +88,30 @@ pub fn linters(sh: &Shell) -> Result<PathBuf> {
     Ok(program)
 }
 
-/// gputop and trace-cmd, in the kernels' tree, whose Debian has a gputop for any driver.
+/// Installs what makes and checks a .deb. Returns cargo-deb.
+pub fn packaging(sh: &Shell) -> Result<PathBuf> {
+    packages(sh, &["dpkg-dev", "lintian"])?;
+    cargo_tool(sh, "cargo-deb", CARGO_DEB_VERSION)
+}
+
+/// Returns cargo-fuzz.
+pub fn fuzzer(sh: &Shell) -> Result<PathBuf> {
+    packages(sh, &["g++"])?;
+    cargo_tool(sh, "cargo-fuzz", CARGO_FUZZ_VERSION)
+}
+
+/// Builds a tool without optimisation, which saves minutes. Returns its program.
+fn cargo_tool(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+    let root = cache(sh)?.join(format!("{name}-{version}"));
+    let program = root.join("bin").join(name);
+    if !program.exists() {
+        cmd!(sh, "cargo install --quiet --locked --debug --root {root} {name}@{version}").run()?;
+    }
+    Ok(program)
+}
+
+/// Installs gputop and trace-cmd. They go into the kernels' tree, because its Debian is
+/// new enough to have a gputop that works with any driver.
 pub fn peers(sh: &Shell, tree: &Path) -> Result<()> {
     if !tree.join("usr/bin/trace-cmd").exists() {
         let script = "sed -n '1s/-backports//p' /etc/apt/sources.list >/etc/apt/sources.list.d/peers.list
@@ -119,7 +148,7 @@ fn sysroot(sh: &Shell) -> Result<PathBuf> {
     Ok(cmd!(sh, "rustc --print sysroot").read()?.into())
 }
 
-/// The standard library's source, to build it for BPF and arm64.
+/// Installs the standard library's source, which is needed to build it for BPF and arm64.
 pub fn rust_source(sh: &Shell) -> Result<()> {
     let folder = sysroot(sh)?.join("lib/rustlib/src/rust");
     let by_rustup = || cmd!(sh, "rustup component add rust-src").run().is_ok() && folder.exists();
@@ -138,7 +167,7 @@ pub fn rust_source(sh: &Shell) -> Result<()> {
     Ok(sh.remove_path(prefix)?)
 }
 
-/// Links it against the LLVM that rustc brings: the two must match, and few
+/// Builds bpf-linker against the LLVM that comes with rustc. The two must match, and few
 /// distributions ship that version.
 pub fn bpf_linker(sh: &Shell) -> Result<PathBuf> {
     let root = cache(sh)?.join(format!("bpf-linker-{LINKER_VERSION}"));

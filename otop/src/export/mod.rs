@@ -1,8 +1,7 @@
 //! The file formats that other programs read: JSON, CSV and Perfetto's traces.
 
 mod csv;
-#[cfg(test)]
-mod for_fuzzing;
+
 mod jobs;
 pub(crate) mod json;
 mod perfetto;

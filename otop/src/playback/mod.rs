@@ -3,8 +3,6 @@
 //! A [`Recording`] is an open file. A [`Reader`] plays it as snapshots, and
 //! [`Recording::why`] says who held up whom in it. [`When`] names an instant in it.
 
-#[cfg(test)]
-mod fuzz;
 pub(crate) mod position;
 mod reader;
 mod recording;
@@ -18,5 +16,4 @@ pub use recording::Recording;
 pub use when::When;
 
 /// A recording of about a minute on the test GPU.
-#[doc(hidden)]
 pub static DEMO: &[u8] = include_bytes!("demo.otop");

@@ -7,7 +7,6 @@ pub(crate) mod content;
 pub(crate) mod files;
 mod folder;
 pub(crate) mod frame;
-pub mod fuzzing;
 mod recorder;
 
 pub use files::create;

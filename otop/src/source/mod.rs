@@ -28,6 +28,8 @@ pub use check::{Check, Status};
 use clock::clock_ns;
 #[doc(hidden)]
 pub use clock::monotonic_ns;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) use ebpf::btf::Btf;
 #[doc(hidden)]
 pub use fdinfo::parse as parse_fdinfo;
 #[doc(hidden)]

@@ -1,0 +1,107 @@
+//! What a fuzzer calls: one function for each reader of outside data.
+//!
+//! Each function takes any bytes, reads them, and puts the result through the code that would
+//! use it next. None may panic or hang. They return whether the reader accepted the input.
+//! `tests/fuzz` calls them under libFuzzer, and `seeded.rs` calls them in every test run.
+
+#[cfg(test)]
+mod seeded;
+
+use std::io;
+
+use crate::export::json::write_findings;
+use crate::export::{Format, JobWriter, PerfettoWriter, Writer};
+use crate::model::timeline::ResolvedTimeline;
+use crate::model::why::Question;
+use crate::model::{Filter, Model, Snapshot};
+use crate::playback::{Reader, Recording};
+use crate::record::{Encoded, columns, file_header};
+use crate::sample::{DeviceReading, Sample};
+use crate::source::{self, Btf};
+use crate::text::why::write_report;
+
+/// Reads a recording, a trace-cmd file or ftrace text. The first bytes tell them apart.
+pub fn file(bytes: &[u8]) -> bool {
+    let Ok(recording) = Recording::from_bytes(bytes.to_vec()) else { return false };
+    export_jobs(&recording).expect("a sink takes everything");
+    ask_why(&recording).expect("a sink takes everything");
+    play(recording);
+    true
+}
+
+/// Reads the uncompressed payload of a recording's block. As a whole file, nearly every
+/// changed payload would be refused at its checksum.
+pub fn block(payload: &[u8]) -> bool {
+    let Some(sample) = columns::decode(payload) else { return false };
+    let run = 0;
+    let Ok(encoded) = Encoded::new(&sample, run) else { return false };
+    let is_last = true;
+    file(&[file_header(), encoded.to_bytes(is_last)].concat())
+}
+
+/// Reads BTF as the kernel's own, and as a module's on top of that.
+pub fn btf(bytes: &[u8]) -> bool {
+    let Some(kernel) = Btf::parse(bytes, None) else { return false };
+    let module = Btf::parse(bytes, Some(&kernel));
+    for types in [Some(&kernel), module.as_ref()].into_iter().flatten() {
+        // These names are in the seed.
+        types.offset("job.fence.error");
+        types.offset("job.id");
+        types.constant("flags.SIGNALED");
+    }
+    true
+}
+
+/// Reads a descriptor's fdinfo.
+pub fn fdinfo(bytes: &[u8]) -> bool {
+    let read_ns = 1;
+    source::fdinfo::parse_bytes(bytes, read_ns).client.driver.is_some()
+}
+
+/// Reads amdgpu's table of sensors.
+pub fn gpu_metrics(bytes: &[u8]) -> bool {
+    let mut device = DeviceReading::default();
+    source::sysfs::gpu_metrics::decode(bytes, &mut device);
+    let has_figures = device.load_percent.is_some() || device.sensors.power_watts.is_some();
+    show(&Model::default().update(Sample { devices: vec![device], ..Sample::default() }));
+    has_figures
+}
+
+fn export_jobs(recording: &Recording) -> io::Result<()> {
+    let mut perfetto = PerfettoWriter::default();
+    let is_last = true;
+    for block in (0..recording.blocks()).filter_map(|index| recording.block(index)) {
+        let timeline = ResolvedTimeline::new(block, &Filter::default());
+        perfetto.collect_dependencies(&timeline, is_last);
+        perfetto.write_block(&mut io::sink(), &timeline, is_last)?;
+        JobWriter::Csv.write_block(&mut io::sink(), &timeline, is_last)?;
+    }
+    Ok(())
+}
+
+fn ask_why(recording: &Recording) -> io::Result<()> {
+    let findings = recording.why(Question::default());
+    write_report(&mut io::sink(), &findings)?;
+    write_findings(&mut io::sink(), &findings)
+}
+
+/// Plays the first third, and then the rest.
+fn play(recording: Recording) {
+    let span = recording.span();
+    let third_ns = (span.end - span.start) / 3;
+    let mut reader = Reader::new(recording);
+    for interval_ns in [Some(third_ns), None] {
+        let Some(snapshot) = reader.next(interval_ns) else { break };
+        show(&snapshot);
+    }
+}
+
+fn show(snapshot: &Snapshot) {
+    let engines = snapshot.processes.iter().flat_map(|process| process.engines.values());
+    for percent in engines.filter_map(|engine| engine.load.busy_percent) {
+        assert!((0.0..=100.0).contains(&percent), "a load of {percent} %");
+    }
+    for format in [Format::Table, Format::Json] {
+        Writer::new(io::sink(), format).write(snapshot).expect("a sink takes everything");
+    }
+}
