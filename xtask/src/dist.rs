@@ -1,88 +1,83 @@
-//! `cargo xtask dist`: a .deb and a tarball, with the same files.
+//! `cargo xtask dist`: a .deb, and a tarball with the same files.
+//!
+//! What the .deb holds is listed under `package.metadata.deb` in `otop/Cargo.toml`.
 
-use std::path::{Path, PathBuf};
+use std::env::consts::ARCH;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::host::target_folder;
-use crate::vm;
+use crate::{setup, vm};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const COMPLETIONS: [(&str, &str); 3] = [
-    ("bash", "bash-completion/completions/otop"),
-    ("zsh", "zsh/vendor-completions/_otop"),
-    ("fish", "fish/vendor_completions.d/otop.fish"),
-];
 
 /// Returns the .deb.
 pub fn build(sh: &Shell) -> Result<PathBuf> {
+    let cargo_deb = setup::packaging(sh)?;
     cmd!(sh, "cargo build --locked --release --package otop").run()?;
-    let folder = target_folder(sh).join("dist");
-    let (root, name) =
-        (folder.join("root"), format!("otop-{VERSION}-{}-linux", std::env::consts::ARCH));
-    sh.remove_path(&folder)?;
-    lay_out(sh, &root.join("usr"))?;
-    cmd!(sh, "chmod -R u=rwX,go=rX {root}").run()?;
-    cmd!(sh, "tar -C {root} --owner=0 --group=0 --sort=name --transform s,^usr,{name}, -czf {folder}/{name}.tar.gz usr").run()?;
+    let maintainer = maintainer(sh)?;
+    write_assets(sh, &maintainer)?;
 
+    let folder = target_folder(sh).join("dist");
+    sh.remove_path(&folder)?;
+    sh.create_dir(&folder)?;
     let architecture = cmd!(sh, "dpkg --print-architecture").read()?;
-    let libc = cmd!(sh, "getconf GNU_LIBC_VERSION").read()?;
-    let size = cmd!(sh, "du -sk {root}").read()?;
-    let mut control = sh.read_file("packaging/control")?;
-    for (gap, value) in [
-        ("VERSION", Some(VERSION)),
-        ("ARCHITECTURE", Some(&architecture)),
-        ("LIBC", libc.split(' ').nth(1)),
-        ("SIZE", size.split('\t').next()),
-    ] {
-        control = control
-            .replace(&format!("@{gap}@"), value.context("a figure for the package is missing")?);
-    }
-    sh.write_file(root.join("DEBIAN/control"), control)?;
-    cmd!(sh, "install -m 755 packaging/prerm {root}/DEBIAN").run()?;
-    cmd!(sh, "chmod 755 {root}/DEBIAN").run()?;
     let deb = folder.join(format!("otop_{VERSION}_{architecture}.deb"));
-    cmd!(sh, "dpkg-deb --root-owner-group -Zxz --build {root} {deb}").run()?;
-    sh.remove_path(root)?;
+    cmd!(sh, "{cargo_deb} --package otop --no-build --maintainer {maintainer} --output {deb}")
+        .run()?;
+    cmd!(sh, "lintian --allow-root --fail-on error,warning {deb}").run()?;
+
+    let unpacked = sh.create_temp_dir()?;
+    let unpacked = unpacked.path();
+    let name = format!("otop-{VERSION}-{ARCH}-linux");
+    cmd!(sh, "dpkg-deb -x {deb} {unpacked}").run()?;
+    cmd!(sh, "tar -C {unpacked} --owner=0 --group=0 --sort=name --transform s,^usr,{name},")
+        .args(["-czf".into(), folder.join(format!("{name}.tar.gz")), "usr".into()])
+        .run()?;
     Ok(deb)
 }
 
-fn lay_out(sh: &Shell, usr: &Path) -> Result<()> {
-    let otop = target_folder(sh).join("release/otop");
-    let copy = |files: Vec<PathBuf>, to: &str| {
-        files.iter().try_for_each(|file| sh.copy_file(file, sh.create_dir(usr.join(to))?))
-    };
-    let files = |names: &[&str]| Vec::from_iter(names.iter().map(PathBuf::from));
-    copy(vec![otop.clone()], "bin")?;
-    copy(
-        files(&["packaging/otop-record.service", "packaging/otop-serve.service"]),
-        "lib/systemd/system",
-    )?;
-    copy(files(&["packaging/alerts.yml", "packaging/grafana-dashboard.json"]), "share/otop")?;
-    copy(
-        files(&["README.md", "ARCHITECTURE.md", "LICENSE-APACHE", "LICENSE-GPL", "LICENSE-MIT"]),
-        "share/doc/otop",
-    )?;
-    copy(sh.read_dir("docs")?, "share/doc/otop/docs")?;
-    sh.copy_file("LICENSE-MIT", usr.join("share/doc/otop/copyright"))?;
-    for (shell, file) in COMPLETIONS {
-        sh.write_file(
-            usr.join("share").join(file),
-            cmd!(sh, "{otop} completions {shell}").output()?.stdout,
-        )?;
+/// Debian's tools take the packager's name from these variables. Without them, the
+/// package names whoever made the last commit.
+fn maintainer(sh: &Shell) -> Result<String> {
+    if let Ok(name) = sh.var("DEBFULLNAME")
+        && let Ok(address) = sh.var("DEBEMAIL")
+    {
+        return Ok(format!("{name} <{address}>"));
     }
-    let pages = sh.create_dir(usr.join("share/man/man1"))?;
+    Ok(cmd!(sh, "git log -1 '--format=%cn <%ce>'").read()?)
+}
+
+/// Writes the man pages, the completions, and the changelog that Debian's policy asks for.
+fn write_assets(sh: &Shell, maintainer: &str) -> Result<()> {
+    let otop = target_folder(sh).join("release/otop");
+    let assets = target_folder(sh).join("release/assets");
+    sh.remove_path(&assets)?;
+    let pages = sh.create_dir(assets.join("man"))?;
     cmd!(sh, "{otop} man-pages {pages}").run()?;
-    Ok(cmd!(sh, "gzip -9nr {pages}").run()?)
+    for shell in ["bash", "zsh", "fish"] {
+        let script = cmd!(sh, "{otop} completions {shell}").output()?.stdout;
+        sh.write_file(assets.join(format!("otop.{shell}")), script)?;
+    }
+
+    let commit = cmd!(sh, "git log -1 --format=%h").read()?;
+    let date = cmd!(sh, "git log -1 --format=%cD").read()?;
+    let changelog = format!(
+        "otop ({VERSION}) unstable; urgency=medium\n\n  * Built from commit {commit}.\n\n -- {maintainer}  {date}\n"
+    );
+    sh.write_file(assets.join("changelog"), changelog)?;
+    Ok(cmd!(sh, "gzip -9n {assets}/changelog").run()?)
 }
 
 /// Installs otop both ways outside the checkout, and runs each live and with NVML.
 pub fn try_out(sh: &Shell) -> Result<()> {
-    let (deb, checkout, outside) = (build(sh)?, sh.current_dir(), sh.create_temp_dir()?);
-    let outside = outside.path();
+    let deb = build(sh)?;
+    let checkout = sh.current_dir();
+    let outside = sh.create_temp_dir()?;
     {
-        let _elsewhere = sh.push_dir(outside);
+        let _elsewhere = sh.push_dir(outside.path());
         cmd!(sh, "dpkg-deb -x {deb} deb").run()?;
         cmd!(sh, "cargo install --quiet --locked --root cargo --git file://{checkout} otop")
             .env_remove("CARGO_TARGET_DIR")
@@ -90,8 +85,9 @@ pub fn try_out(sh: &Shell) -> Result<()> {
     }
     for otop in ["deb/usr/bin/otop", "cargo/bin/otop"] {
         let mut args = vm::Args::default();
-        args.scenarios = ["live_view", "brief_processes_and_fewer_lists"].map(String::from).into();
-        (args.kernel, args.otop) = (Some("6.12".into()), Some(outside.join(otop)));
+        args.scenarios = vec!["live_view".into(), "brief_processes_and_fewer_lists".into()];
+        args.kernel = Some("6.12".into());
+        args.otop = Some(outside.path().join(otop));
         vm::run(sh, &args)?;
     }
     Ok(())
