@@ -29,7 +29,6 @@ pub mod stat;
 mod sum;
 #[cfg(test)]
 pub(crate) mod tests;
-#[allow(dead_code, unused_imports, reason = "its readers are still being moved over")]
 pub(crate) mod timeline;
 pub mod why;
 

@@ -25,7 +25,6 @@ mod mark;
 mod process;
 #[doc(hidden)]
 mod ready;
-#[allow(dead_code, reason = "its users are still being moved over")]
 pub(crate) mod recent;
 pub(crate) mod release;
 #[doc(hidden)]

@@ -104,7 +104,8 @@ struct Boot {
 }
 
 impl Boot {
-    /// Returns the failures. No verdict is one: the guest crashed or ran out of time.
+    /// Returns the failures. A scenario without a verdict has failed, because the guest
+    /// crashed or ran out of time.
     fn run(&self) -> Result<Vec<String>> {
         let sh = Shell::new()?;
         let console = qemu::run(&self.kernel.series, || {
@@ -154,7 +155,7 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
     for (index, series) in chosen.iter().enumerate() {
         let kernel = Kernel::new(sh, tree, series)?;
         println!("{series} is {}", kernel.release);
-        // The kernels share some out, and so end at about the same time.
+        // Scenarios that need only one kernel are dealt out, so that all boots take about as long.
         let share_of = |names: &[String]| -> Vec<String> {
             if runs_all {
                 return names.to_vec();
@@ -170,7 +171,9 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
             names.retain(|name| args.scenarios.is_empty() || args.scenarios.contains(name));
             if !names.is_empty() {
                 let image = Image::new(sh, &kernel, programs, machine)?;
-                args.otop.iter().try_for_each(|otop| image.add_program(otop, "otop"))?;
+                if let Some(otop) = &args.otop {
+                    image.add_program(otop, "otop")?;
+                }
                 let image = image.pack(&format!("scenarios {}", names.join(" ")))?;
                 boots.push(Boot { kernel: kernel.clone(), machine, image, names });
             }
@@ -191,7 +194,7 @@ fn run_boots(boots: &[&Boot], at_once: usize) -> Vec<String> {
         failures
     };
     std::thread::scope(|scope| {
-        let workers = Vec::from_iter((0..at_once).map(|_| scope.spawn(work)));
+        let workers: Vec<_> = (0..at_once).map(|_| scope.spawn(work)).collect();
         let results = workers.into_iter().map(|worker| worker.join());
         results
             .flat_map(|result| result.unwrap_or_else(|_| vec!["a boot panicked".into()]))
@@ -210,7 +213,8 @@ pub struct BenchArgs {
 pub fn bench(sh: &Shell, args: &BenchArgs) -> Result<()> {
     let (tree, programs) = prepare(sh)?;
     setup::peers(sh, &tree)?;
-    let (kernel, machine) = (Kernel::new(sh, &tree, &args.kernel)?, Machine::Exact);
+    let kernel = Kernel::new(sh, &tree, &args.kernel)?;
+    let machine = Machine::Exact;
     let names =
         if args.parts.is_empty() { list(sh, &programs, "bench")? } else { args.parts.clone() };
     let image = Image::new(sh, &kernel, &programs, machine)?;

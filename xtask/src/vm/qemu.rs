@@ -108,7 +108,11 @@ fn transcribe(label: &str, qemu: Cmd) -> Result<Vec<String>> {
     let console = BufReader::new(guest.stdout.take().context("QEMU has no output")?);
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
-        console.split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
+        for line in console.split(b'\n').map_while(Result::ok) {
+            if sender.send(line).is_err() {
+                break;
+            }
+        }
     });
 
     let mut lines = Vec::new();
