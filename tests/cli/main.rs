@@ -4,6 +4,7 @@ mod busy;
 mod devices;
 mod export;
 mod import;
+mod layers;
 mod list;
 mod nvidia;
 mod record;
