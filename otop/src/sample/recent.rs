@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 /// Holds items in the order of time, and forgets the oldest when they are too old or too many.
 pub struct Recent<T> {
     limits: Limits,
-    entries: VecDeque<Entry<T>>,
+    entries: VecDeque<WeighedItem<T>>,
     total_weight: u64,
 }
 
@@ -17,7 +17,7 @@ pub struct Limits {
     pub weight: u64,
 }
 
-struct Entry<T> {
+struct WeighedItem<T> {
     item: T,
     end_ns: u64,
     weight: u64,
@@ -31,7 +31,7 @@ impl<T> Recent<T> {
     /// Adds the newest item. Nothing is forgotten until [`trim`](Self::trim) is called.
     pub fn push(&mut self, item: T, end_ns: u64, weight: u64) {
         self.total_weight += weight;
-        self.entries.push_back(Entry { item, end_ns, weight });
+        self.entries.push_back(WeighedItem { item, end_ns, weight });
     }
 
     /// Forgets the oldest items until the rest are within the limits.

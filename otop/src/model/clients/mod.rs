@@ -24,12 +24,12 @@ const INIT_PID: u32 = 1;
 const LAST_TOTALS_WITHIN_NS: u64 = 60_000_000_000;
 
 #[derive(Default)]
-pub struct Clients {
-    clients: BTreeMap<ClientKey, Client>,
+pub struct DeviceClients {
+    clients: BTreeMap<ClientIdentity, Client>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum ClientKey {
+enum ClientIdentity {
     Id(u64),
     /// Without an id nothing shows that a client is shared, so each descriptor counts as one.
     Descriptor(ProcessId, u32),
@@ -45,14 +45,14 @@ struct Client {
 
 /// What a sample has of one client.
 #[derive(Default)]
-struct Readings<'a> {
+struct ClientReadings<'a> {
     /// One reading for each descriptor that refers to it.
     open: Vec<&'a ClientReading>,
     /// Its last totals, if it was closed.
     last: Option<&'a ClientReading>,
 }
 
-impl Clients {
+impl DeviceClients {
     /// Returns what the clients did in the interval.
     pub fn update(
         &mut self,
@@ -84,7 +84,11 @@ impl Clients {
     }
 
     /// Keeps the clients that are no longer listed for a while.
-    fn await_last_totals(&mut self, unlisted: BTreeMap<ClientKey, Client>, interval: &Interval) {
+    fn await_last_totals(
+        &mut self,
+        unlisted: BTreeMap<ClientIdentity, Client>,
+        interval: &Interval,
+    ) {
         for (key, mut client) in unlisted {
             let length_ns = interval.length_ns.unwrap_or(0);
             let gone_ns = client.gone_ns.unwrap_or(0).saturating_add(length_ns);
@@ -96,12 +100,12 @@ impl Clients {
     }
 }
 
-fn group_by_client<'a>(records: &Records<'a>) -> BTreeMap<ClientKey, Readings<'a>> {
-    let mut clients: BTreeMap<ClientKey, Readings> = BTreeMap::new();
+fn group_by_client<'a>(records: &Records<'a>) -> BTreeMap<ClientIdentity, ClientReadings<'a>> {
+    let mut clients: BTreeMap<ClientIdentity, ClientReadings> = BTreeMap::new();
     for &reading in &records.clients {
         let key = match reading.info.id {
-            Some(id) => ClientKey::Id(id),
-            None => ClientKey::Descriptor(reading.process, reading.descriptor),
+            Some(id) => ClientIdentity::Id(id),
+            None => ClientIdentity::Descriptor(reading.process, reading.descriptor),
         };
         let readings = clients.entry(key).or_default();
         if reading.closed {

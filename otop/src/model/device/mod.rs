@@ -16,7 +16,7 @@ use device_row::device_row;
 use process_row::process_row;
 use running_total::RunningTotal;
 
-use super::clients::Clients;
+use super::clients::DeviceClients;
 use super::drivers::DriverNames;
 use super::engines::KnownEngines;
 use super::load_sensor::LoadSensor;
@@ -30,7 +30,7 @@ use crate::sample::{DeviceReading, ProcessId, Text};
 #[derive(Default)]
 pub struct DeviceModel {
     driver_name: Option<Text>,
-    clients: Clients,
+    clients: DeviceClients,
     engines: KnownEngines,
     /// Its jobs are known to pass through the kernel's scheduler.
     uses_scheduler: bool,

@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use super::{Part, overlap};
+use super::{BlockPart, overlap};
 use crate::sample::{Ages, Job, JobTotals, Outcome, Ring, RingDoubt, RingUsage, Sample, Submitter};
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl UsageIndex {
 }
 
 impl JobSums {
-    pub fn add(&mut self, block: &Sample, part: &Part) {
+    pub fn add(&mut self, block: &Sample, part: &BlockPart) {
         if part.is_empty() {
             return;
         }
@@ -97,12 +97,12 @@ impl JobSums {
 }
 
 /// A job that is still in flight ends later than any time.
-fn end_ns(job: &Job, part: &Part) -> u64 {
+fn end_ns(job: &Job, part: &BlockPart) -> u64 {
     job.done_ns.map_or(u64::MAX, |done_ns| part.time_in_block(done_ns))
 }
 
 /// Whether the job was in flight at any time in the part.
-fn touches(job: &Job, part: &Part) -> bool {
+fn touches(job: &Job, part: &BlockPart) -> bool {
     end_ns(job, part) >= part.span.start
         && job.first_ns().is_none_or(|first_ns| first_ns < part.span.end)
 }
@@ -116,7 +116,7 @@ impl Usage {
         self.ages.add(other.ages);
     }
 
-    fn add_job(&mut self, job: &Job, part: &Part) {
+    fn add_job(&mut self, job: &Job, part: &BlockPart) {
         let end_ns = end_ns(job, part);
         if let Some(started_ns) = job.started_ns {
             let busy_ns = end_ns.min(part.span.end).saturating_sub(started_ns.max(part.span.start));
@@ -131,7 +131,7 @@ impl Usage {
 
     /// A job counts as submitted in the part in which it was queued. It counts as finished,
     /// with its wait and its latency, in the part in which it ended.
-    fn count_job(&mut self, job: &Job, part: &Part) {
+    fn count_job(&mut self, job: &Job, part: &BlockPart) {
         let Some(queued_ns) = job.queued_ns else { return };
         if !job.carried && part.has_event_at(queued_ns) {
             self.jobs.submitted += 1;

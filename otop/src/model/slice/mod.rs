@@ -28,14 +28,14 @@ pub struct Slice {
 }
 
 /// The part of a block that lies in a slice.
-struct Part {
+struct BlockPart {
     span: Range<u64>,
     block_span: Range<u64>,
     /// No later block adds to the slice.
     ends_slice: bool,
 }
 
-impl Part {
+impl BlockPart {
     fn new(block: &Sample, slice_span: &Range<u64>) -> Self {
         let block_span = block.span();
         let span = block_span.start.max(slice_span.start)..block_span.end.min(slice_span.end);
@@ -90,7 +90,7 @@ impl Slice {
 
     /// Adds the part of a block that lies in the span. Blocks must come in the order of time.
     pub fn add(&mut self, block: &Sample) {
-        let part = Part::new(block, &self.span);
+        let part = BlockPart::new(block, &self.span);
         self.covered_ns += part.length_ns();
         self.jobs.add(block, &part);
         self.readings.add(block, &part);
@@ -113,7 +113,7 @@ impl Slice {
 }
 
 /// The latest block gives the wall clock, the devices and the notes.
-fn merge_state(merged: &mut Sample, block: &Sample, part: &Part) {
+fn merge_state(merged: &mut Sample, block: &Sample, part: &BlockPart) {
     let until_block_end = Duration::from_nanos(part.block_span.end - part.span.end);
     merged.time = block.time.and_then(|time| time.checked_sub(until_block_end));
     merged.devices = block.devices.clone();
@@ -123,7 +123,7 @@ fn merge_state(merged: &mut Sample, block: &Sample, part: &Part) {
     merged.coverage.calls &= part.is_whole_block();
 }
 
-fn merge_events(merged: &mut Sample, block: &Sample, part: &Part) {
+fn merge_events(merged: &mut Sample, block: &Sample, part: &BlockPart) {
     if part.has_last_moment() {
         merged.events.extend_from_slice(&block.events);
         merged.lost_events = merged.lost_events.saturating_add(block.lost_events);

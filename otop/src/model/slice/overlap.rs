@@ -13,7 +13,7 @@ use crate::sample::{Sample, Text};
 
 /// Where a ring stands among the rings that it can overlap with.
 #[derive(Clone, Copy)]
-struct Place {
+struct RingPlace {
     /// Numbers the pieces of hardware, over all devices.
     hardware: usize,
     rank: usize,
@@ -36,7 +36,7 @@ pub fn yields(block: &Sample, span: &Range<u64>) -> Vec<(usize, u64)> {
     let hardware_count = places.iter().flatten().map(|place| place.hardware + 1).max();
     let mut edges_by_hardware = vec![Vec::new(); hardware_count.unwrap_or(0)];
     for (index, job) in block.timeline.jobs.iter().enumerate() {
-        let Some(Place { hardware, rank }) = places[job.ring as usize] else { continue };
+        let Some(RingPlace { hardware, rank }) = places[job.ring as usize] else { continue };
         let Some(started_ns) = job.started_ns else { continue };
         let start_ns = started_ns.max(span.start);
         let end_ns = job.done_ns.unwrap_or(span.end).min(span.end);
@@ -51,7 +51,7 @@ pub fn yields(block: &Sample, span: &Range<u64>) -> Vec<(usize, u64)> {
 
 /// Returns an entry for each of the block's rings. It is `None` for a ring that has its
 /// hardware to itself in this block.
-fn places_of_rings(block: &Sample) -> Vec<Option<Place>> {
+fn places_of_rings(block: &Sample) -> Vec<Option<RingPlace>> {
     let rings = resolve_rings(block, &Filter::default());
     // The index and the rank of each ring, by device and hardware.
     let mut groups: BTreeMap<(&Text, Hardware), Vec<(usize, usize)>> = BTreeMap::new();
@@ -66,7 +66,7 @@ fn places_of_rings(block: &Sample) -> Vec<Option<Place>> {
     let mut places = vec![None; rings.len()];
     for (hardware, group) in groups.values().enumerate() {
         for &(index, rank) in group {
-            places[index] = Some(Place { hardware, rank });
+            places[index] = Some(RingPlace { hardware, rank });
         }
     }
     places

@@ -7,7 +7,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::Part;
+use super::BlockPart;
 use crate::model::mean::WeightedMean;
 use crate::model::numbers::round_to_thousandths;
 use crate::sample::{
@@ -18,7 +18,7 @@ use crate::sample::{
 #[derive(Default)]
 pub struct Readings {
     processes: BTreeMap<ProcessId, ProcessReading>,
-    clients: BTreeMap<ClientKey, ClientReading>,
+    clients: BTreeMap<ClientReadingKey, ClientReading>,
     calls: BTreeMap<FileKey, Calls>,
     /// How long each process waited for i915's requests on each device.
     cpu_waits_ns: BTreeMap<(ProcessId, Text), u64>,
@@ -30,7 +30,7 @@ pub struct Readings {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct ClientKey {
+struct ClientReadingKey {
     process: ProcessId,
     descriptor: u32,
     client_id: Option<u64>,
@@ -58,7 +58,7 @@ struct DeviceLoad {
 }
 
 impl Readings {
-    pub fn add(&mut self, block: &Sample, part: &Part) {
+    pub fn add(&mut self, block: &Sample, part: &BlockPart) {
         self.add_processes(block, part);
         self.add_clients(block, part);
         self.add_contexts(block, part);
@@ -75,7 +75,7 @@ impl Readings {
         }
     }
 
-    fn add_processes(&mut self, block: &Sample, part: &Part) {
+    fn add_processes(&mut self, block: &Sample, part: &BlockPart) {
         for process in &block.processes {
             let mut process = process.clone();
             if !part.reaches_block_end() {
@@ -86,7 +86,7 @@ impl Readings {
         }
     }
 
-    fn add_clients(&mut self, block: &Sample, part: &Part) {
+    fn add_clients(&mut self, block: &Sample, part: &BlockPart) {
         // A client that this block no longer lists keeps its time, and has no memory.
         for client in self.clients.values_mut() {
             if !client.info.memory.is_empty() {
@@ -98,7 +98,7 @@ impl Readings {
             if client.closed && !part.reaches_block_end() {
                 continue;
             }
-            let key = ClientKey {
+            let key = ClientReadingKey {
                 process: client.process,
                 descriptor: client.descriptor,
                 client_id: client.info.id,
@@ -108,7 +108,7 @@ impl Readings {
         }
     }
 
-    fn add_contexts(&mut self, block: &Sample, part: &Part) {
+    fn add_contexts(&mut self, block: &Sample, part: &BlockPart) {
         // A context that this block no longer lists keeps its load, and has no memory.
         for context in self.contexts.values_mut() {
             context.latest.memory_bytes = None;
@@ -123,7 +123,7 @@ impl Readings {
         }
     }
 
-    fn add_device_loads(&mut self, block: &Sample, part: &Part) {
+    fn add_device_loads(&mut self, block: &Sample, part: &BlockPart) {
         for device in &block.devices {
             let load = self.device_loads.entry(device.id.clone()).or_default();
             load.engines.add(&device.sampled_percent, part);
@@ -206,7 +206,7 @@ impl Readings {
 fn freshness_in_slice(
     earlier: Option<&ClientReading>,
     client: &ClientReading,
-    part: &Part,
+    part: &BlockPart,
 ) -> Freshness {
     let began_in_slice = earlier.unwrap_or(client).freshness == Freshness::New;
     if client.freshness == Freshness::Stale || !part.reaches_block_end() {
@@ -225,7 +225,7 @@ struct EngineMeans {
 }
 
 impl EngineMeans {
-    fn add(&mut self, percents: &BTreeMap<Text, f64>, part: &Part) {
+    fn add(&mut self, percents: &BTreeMap<Text, f64>, part: &BlockPart) {
         for (name, &percent) in percents {
             add_percent(self.by_name.entry(name.clone()).or_default(), percent, part);
         }
@@ -243,7 +243,7 @@ impl EngineMeans {
     }
 }
 
-fn add_percent(mean: &mut WeightedMean, percent: f64, part: &Part) {
+fn add_percent(mean: &mut WeightedMean, percent: f64, part: &BlockPart) {
     // An empty part has a little weight, so that a slice of no length still has its reading.
     mean.add(percent.clamp(0.0, 100.0), part.length_ns().max(1));
 }

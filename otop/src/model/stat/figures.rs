@@ -165,7 +165,7 @@ fn is_figure(field: &str) -> bool {
 
 /// The values that one figure had. There is at least one.
 #[derive(Default)]
-struct Series {
+struct FigureValues {
     values: Vec<f64>,
     is_estimate: bool,
 }
@@ -173,12 +173,12 @@ struct Series {
 /// Returns the spread of each figure that is known in any run, in the order of first appearance.
 pub fn summarise(runs: &[Run]) -> Vec<Spread> {
     let mut labels = Indexer::default();
-    let mut all_series: Vec<Series> = Vec::new();
+    let mut all_series: Vec<FigureValues> = Vec::new();
     for figure in runs.iter().flat_map(Run::figures) {
         let Some(value) = figure.value else { continue };
         let index = labels.place(figure.label) as usize;
         if index == all_series.len() {
-            all_series.push(Series::default());
+            all_series.push(FigureValues::default());
         }
         let series = &mut all_series[index];
         series.values.push(value);
@@ -187,7 +187,7 @@ pub fn summarise(runs: &[Run]) -> Vec<Spread> {
     labels.list.into_iter().zip(all_series).map(|(label, series)| series.spread(label)).collect()
 }
 
-impl Series {
+impl FigureValues {
     fn spread(self, label: Label) -> Spread {
         let values = self.values;
         let count = values.len() as f64;

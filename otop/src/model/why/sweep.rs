@@ -50,8 +50,8 @@ pub fn sweep(
     stalled_ns: &mut [u64],
     mut charge: impl FnMut(&SharedWait),
 ) {
-    let mut ready = Group::default();
-    let mut held = Group::default();
+    let mut ready = WaitingGroup::default();
+    let mut held = WaitingGroup::default();
     let mut previous_ns = 0;
     for change in changes(schedule, queue) {
         ready.pass_time(schedule, previous_ns..change.time_ns, &mut charge);
@@ -81,13 +81,13 @@ pub fn sweep(
 
 /// The jobs of a queue that are in the same [`WaitState`], and so wait for the same reason.
 #[derive(Default)]
-struct Group {
+struct WaitingGroup {
     jobs: BTreeSet<QueuedJob>,
     /// It runs while others hold up the group's jobs.
     stall_clock_ns: u64,
 }
 
-impl Group {
+impl WaitingGroup {
     /// Charges a span in which no job joins or leaves. The reason may change in it.
     fn pass_time(
         &mut self,
@@ -109,7 +109,7 @@ impl Group {
 }
 
 /// A job joins or leaves the group of those in some state.
-struct Change {
+struct GroupChange {
     time_ns: u64,
     job: usize,
     state: WaitState,
@@ -130,12 +130,12 @@ enum Step {
 }
 
 /// All of a queue's changes in the time asked about, the earliest first.
-fn changes(schedule: &Schedule, queue: &Queue) -> Vec<Change> {
+fn changes(schedule: &Schedule, queue: &Queue) -> Vec<GroupChange> {
     let mut changes = Vec::with_capacity(2 * queue.jobs.len());
     let mut add = |job, state, span: Range<u64>| {
         if !span.is_empty() {
-            changes.push(Change { time_ns: span.start, job, state, step: Step::Join });
-            changes.push(Change { time_ns: span.end, job, state, step: Step::Leave });
+            changes.push(GroupChange { time_ns: span.start, job, state, step: Step::Join });
+            changes.push(GroupChange { time_ns: span.end, job, state, step: Step::Leave });
         }
     };
     for &job in &queue.jobs {

@@ -12,13 +12,13 @@ use crate::model::why::spans::NOT_YET;
 use crate::sample::FenceId;
 
 /// The parts of a [`Schedule`](super::Schedule) that are worked out from its timeline.
-pub struct Layout {
+pub struct ScheduleLayout {
     pub occupancies: Vec<Occupancy>,
     pub entries: Vec<Entry>,
     pub queues: Vec<Queue>,
 }
 
-impl Layout {
+impl ScheduleLayout {
     pub fn new(timeline: &ResolvedTimeline, parties: &mut Parties, hangs: &Hangs) -> Self {
         let mut parties = CachedParties::new(timeline, parties);
         let mut sorter = Sorter::new(timeline);

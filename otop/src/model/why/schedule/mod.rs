@@ -7,7 +7,7 @@ mod occupancy;
 
 use std::ops::Range;
 
-use layout::Layout;
+use layout::ScheduleLayout;
 pub use occupancy::Occupancy;
 
 use super::Moment;
@@ -69,7 +69,8 @@ impl Schedule {
         parties: &mut Parties,
         hangs: &Hangs,
     ) -> Self {
-        let Layout { occupancies, entries, queues } = Layout::new(&timeline, parties, hangs);
+        let ScheduleLayout { occupancies, entries, queues } =
+            ScheduleLayout::new(&timeline, parties, hangs);
         Self { timeline, span, occupancies, entries, queues }
     }
 
