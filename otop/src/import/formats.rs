@@ -18,16 +18,16 @@ pub struct Field {
 }
 
 /// The fields of one format, by name.
-type Layout = HashMap<String, Field>;
+type FieldsByName = HashMap<String, Field>;
 
 pub struct EventFormat {
     pub tracepoint: Tracepoint,
-    layout: Layout,
+    layout: FieldsByName,
 }
 
 #[derive(Default)]
 pub struct Formats {
-    page: Layout,
+    page: FieldsByName,
     /// The events that otop has a use for, by their ids.
     events: HashMap<u64, EventFormat>,
 }
@@ -76,7 +76,7 @@ impl Formats {
 }
 
 /// Reads the lines that look like `field:u64 id; offset:8; size:8; signed:0;`.
-fn parse_layout(format: &str) -> Layout {
+fn parse_layout(format: &str) -> FieldsByName {
     format.lines().filter_map(parse_field).collect()
 }
 

@@ -71,7 +71,7 @@ struct OpenFile {
 
 /// Whether a block is the one that closes the recording.
 #[derive(PartialEq)]
-enum Place {
+enum BlockPlace {
     Inner,
     Last,
 }
@@ -120,7 +120,7 @@ impl Recorder {
     pub fn close(&mut self) -> io::Result<()> {
         self.write_held()?;
         if let Some(baseline) = self.baseline.take() {
-            self.write(&Encoded::new(&baseline, self.run)?, Place::Last)?;
+            self.write(&Encoded::new(&baseline, self.run)?, BlockPlace::Last)?;
         }
         self.file.handle.sync_data()
     }
@@ -152,9 +152,9 @@ impl Recorder {
             if let Some(baseline) = &block.baseline
                 && !self.file.ends_at(header.start_ns)
             {
-                self.write(baseline, Place::Inner)?;
+                self.write(baseline, BlockPlace::Inner)?;
             }
-            self.write(&block.encoded, Place::Inner)?;
+            self.write(&block.encoded, BlockPlace::Inner)?;
             self.written.duration_ns += header.end_ns - header.start_ns;
             self.written.jobs += block.jobs;
             self.written.lost_events += block.lost_events;
@@ -162,8 +162,8 @@ impl Recorder {
         self.file.handle.sync_data()
     }
 
-    fn write(&mut self, block: &Encoded, place: Place) -> io::Result<()> {
-        self.file.handle.write_all(&block.to_bytes(place == Place::Last))?;
+    fn write(&mut self, block: &Encoded, place: BlockPlace) -> io::Result<()> {
+        self.file.handle.write_all(&block.to_bytes(place == BlockPlace::Last))?;
         self.file.end_ns = Some(block.header.end_ns);
         self.file.bytes += block.size();
         self.written.bytes += block.size();

@@ -32,15 +32,15 @@ pub struct Kfd {
     root: PathBuf,
     /// Reading the files runs the driver's code, which can block, so a worker does it.
     /// A machine without KFD has no worker.
-    worker: Option<Worker<Report>>,
-    last: Report,
+    worker: Option<Worker<KfdReport>>,
+    last: KfdReport,
     /// The generation of sysfs whose devices the worker knows.
     generation: u64,
 }
 
 /// The worker's answer.
 #[derive(Default)]
-struct Report {
+struct KfdReport {
     has_devices: bool,
     contexts: Vec<RocmContext>,
 }
@@ -48,7 +48,7 @@ struct Report {
 impl Kfd {
     pub fn new(sysfs_root: &Path) -> Self {
         let root = sysfs_root.join("class/kfd/kfd");
-        Self { root, worker: None, last: Report::default(), generation: 0 }
+        Self { root, worker: None, last: KfdReport::default(), generation: 0 }
     }
 
     pub fn check(&self) -> Check {
@@ -69,7 +69,7 @@ impl Kfd {
     pub fn ask(&mut self, sysfs: &Sysfs) {
         if self.generation != sysfs.generation {
             self.generation = sysfs.generation;
-            self.last = Report::default();
+            self.last = KfdReport::default();
             self.worker = if self.root.exists() {
                 Some(spawn_worker(self.root.clone(), sysfs.ids_by_node()))
             } else {
@@ -98,7 +98,7 @@ impl Kfd {
     }
 }
 
-fn spawn_worker(root: PathBuf, ids_by_node: BTreeMap<String, Text>) -> Worker<Report> {
+fn spawn_worker(root: PathBuf, ids_by_node: BTreeMap<String, Text>) -> Worker<KfdReport> {
     Worker::spawn("otop-kfd", move |port| {
         let devices = find_devices(&root, &ids_by_node);
         port.serve(|| read_report(&root, &devices));
@@ -141,9 +141,9 @@ fn pci_address(domain: u32, location: u32) -> String {
     format!("{domain:04x}:{bus:02x}:{slot:02x}.{function}")
 }
 
-fn read_report(root: &Path, devices: &BTreeMap<GpuId, Text>) -> Report {
+fn read_report(root: &Path, devices: &BTreeMap<GpuId, Text>) -> KfdReport {
     if devices.is_empty() {
-        return Report::default();
+        return KfdReport::default();
     }
     let mut contexts = Vec::new();
     for host_pid in numbered_entries(&root.join("proc")).unwrap_or_default() {
@@ -151,7 +151,7 @@ fn read_report(root: &Path, devices: &BTreeMap<GpuId, Text>) -> Report {
             contexts.push(RocmContext { host_pid, reading });
         }
     }
-    Report { has_devices: true, contexts }
+    KfdReport { has_devices: true, contexts }
 }
 
 /// Reads one process's folder. It has files for every GPU, but the process uses only those GPUs

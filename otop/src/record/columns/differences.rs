@@ -19,11 +19,11 @@ pub fn after(from: u64, difference: i64) -> u64 {
 
 /// The latest number of a series, which the next one is stored against.
 #[derive(Clone, Copy, Default)]
-pub struct Series {
+pub struct DifferenceSeries {
     latest: u64,
 }
 
-impl Series {
+impl DifferenceSeries {
     pub fn starting_at(first: u64) -> Self {
         Self { latest: first }
     }
@@ -43,8 +43,8 @@ impl Series {
 /// A series of fences. One owner's fences mostly keep their context and count up by one.
 #[derive(Clone, Copy, Default)]
 pub struct FenceSeries {
-    pub context: Series,
-    pub seqno: Series,
+    pub context: DifferenceSeries,
+    pub seqno: DifferenceSeries,
 }
 
 impl FenceSeries {

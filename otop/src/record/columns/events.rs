@@ -1,12 +1,12 @@
 //! The columns of a block's fence waits and vblanks.
 
 use super::Payload;
-use super::differences::{FenceSeries, Series, before, difference};
+use super::differences::{DifferenceSeries, FenceSeries, before, difference};
 use crate::sample::{Timeline, Vblank, Wait};
 
 pub fn encode_waits(timeline: &Timeline, payload: &mut Payload) {
     let mut fences_by_owner = vec![FenceSeries::default(); timeline.owners.len()];
-    let mut ends = Series::starting_at(timeline.start_ns);
+    let mut ends = DifferenceSeries::starting_at(timeline.start_ns);
     for wait in &timeline.waits {
         let fences = &mut fences_by_owner[wait.owner as usize];
         payload.wait_owner.push(wait.owner);
@@ -20,7 +20,7 @@ pub fn encode_waits(timeline: &Timeline, payload: &mut Payload) {
 /// Returns `None` if a column is too short, or an owner is not one of the timeline's.
 pub fn decode_waits(payload: &Payload, timeline: &Timeline) -> Option<Vec<Wait>> {
     let mut fences_by_owner = vec![FenceSeries::default(); timeline.owners.len()];
-    let mut ends = Series::starting_at(timeline.start_ns);
+    let mut ends = DifferenceSeries::starting_at(timeline.start_ns);
     let mut waits = Vec::with_capacity(payload.wait_owner.len());
     for (row, &owner) in payload.wait_owner.iter().enumerate() {
         let fences = fences_by_owner.get_mut(owner as usize)?;
@@ -33,7 +33,7 @@ pub fn decode_waits(payload: &Payload, timeline: &Timeline) -> Option<Vec<Wait>>
 }
 
 pub fn encode_vblanks(timeline: &Timeline, payload: &mut Payload) {
-    let mut times = Series::starting_at(timeline.start_ns);
+    let mut times = DifferenceSeries::starting_at(timeline.start_ns);
     for vblank in &timeline.vblanks {
         payload.vblank_time.push(times.encode(vblank.time_ns));
         payload.vblank_crtc.push(vblank.crtc);
@@ -43,7 +43,7 @@ pub fn encode_vblanks(timeline: &Timeline, payload: &mut Payload) {
 
 /// Returns `None` if a vblank has no time.
 pub fn decode_vblanks(payload: &Payload, timeline: &Timeline) -> Option<Vec<Vblank>> {
-    let mut times = Series::starting_at(timeline.start_ns);
+    let mut times = DifferenceSeries::starting_at(timeline.start_ns);
     let mut vblanks = Vec::new();
     let rows = payload.vblank_crtc.iter().zip(&payload.vblank_count);
     for (row, (&crtc, &count)) in rows.enumerate() {

@@ -12,7 +12,7 @@ use crate::source::process::Candidate;
 use crate::source::reader::Contents;
 
 #[derive(Default)]
-pub struct Holder {
+pub struct GpuHolder {
     pub descriptors: Vec<Descriptor>,
     /// The process may have descriptors that are not known yet.
     pub needs_search: bool,
@@ -24,7 +24,7 @@ pub struct Holder {
     searched_files: HashSet<u64>,
 }
 
-impl Holder {
+impl GpuHolder {
     pub fn unsearched() -> Self {
         Self { needs_search: true, ..Self::default() }
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use self::context::{Context, TimedEngines};
 use self::descriptor::ClientKey;
-use self::holder::Holder;
+use self::holder::GpuHolder;
 use super::clock::NS_PER_SECOND;
 use super::ebpf::FileActivity;
 use super::process::{Candidate, PolledProcess, Processes, Procfs};
@@ -27,7 +27,7 @@ const LAST_TOTALS_WITHIN_NS: u64 = 60 * NS_PER_SECOND;
 const NO_DESCRIPTOR: u32 = u32::MAX;
 
 pub struct Clients {
-    holders: BTreeMap<ProcessId, Holder>,
+    holders: BTreeMap<ProcessId, GpuHolder>,
     reader: Reader,
     /// When each client was last in a sample. This has only clients that report last totals.
     listed_ns: HashMap<ClientKey, u64>,
@@ -86,8 +86,8 @@ impl Clients {
         self.mark_in_use(process);
     }
 
-    fn mark_in_use(&mut self, process: ProcessId) -> &mut Holder {
-        let holder = self.holders.entry(process).or_insert_with(Holder::unsearched);
+    fn mark_in_use(&mut self, process: ProcessId) -> &mut GpuHolder {
+        let holder = self.holders.entry(process).or_insert_with(GpuHolder::unsearched);
         holder.was_seen_in_use = true;
         holder
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use otop_common::maps::{MAX_USAGES, ProcessKey, UsageKey};
 
 use super::is_filled_in;
-use super::maps::{Contents, Maps};
+use super::maps::{MapContents, Maps};
 use super::roster::Roster;
 use super::usage_deltas::{UsageChange, UsageDeltas};
 
@@ -14,7 +14,7 @@ const CROWDED_ABOVE: usize = MAX_USAGES as usize / 2;
 
 /// What one tick has found out, which decides what may go.
 pub struct Cleanup<'a> {
-    pub contents: &'a Contents,
+    pub contents: &'a MapContents,
     pub roster: &'a Roster,
     pub changes: &'a [UsageChange],
     /// The processes that have closed a client whose last totals are still to come.

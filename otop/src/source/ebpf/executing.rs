@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use otop_common::maps::{Job, ProcessKey, Ring, Usage, UsageKey};
 use otop_common::sharing::RANKS;
 
-use super::maps::Contents;
+use super::maps::MapContents;
 
 /// What one ring is executing.
 pub struct Executing<'a> {
@@ -30,7 +30,7 @@ impl Executing<'_> {
 }
 
 /// What each busy ring is executing, by the ring's address.
-pub fn executing(contents: &Contents) -> HashMap<u64, Executing<'_>> {
+pub fn executing(contents: &MapContents) -> HashMap<u64, Executing<'_>> {
     let rings: HashMap<u64, Ring> = contents.rings.iter().copied().collect();
     let first_jobs = first_job_on_each_ring(&contents.jobs, &rings);
     let mut by_ring = HashMap::new();
@@ -68,7 +68,7 @@ fn first_job_on_each_ring<'a>(
 }
 
 /// What a ring has yielded to others since the job that it is executing started.
-fn yielded_so_far_ns(contents: &Contents, ring: &Ring) -> u64 {
+fn yielded_so_far_ns(contents: &MapContents, ring: &Ring) -> u64 {
     let Some(mut hardware) = contents.hardware.get(&ring.hardware).copied() else { return 0 };
     hardware.settle(contents.now_ns);
     hardware.yielded_ns[ring.rank as usize % RANKS].saturating_sub(ring.yield_mark_ns)

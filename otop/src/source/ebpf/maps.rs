@@ -53,7 +53,7 @@ pub struct Maps {
 
 /// What the maps held at one tick.
 #[derive(Default)]
-pub struct Contents {
+pub struct MapContents {
     pub now_ns: u64,
     /// The jobs in flight, each under the address of its fence.
     pub jobs: Vec<(u64, Job)>,
@@ -70,7 +70,7 @@ pub struct Contents {
 /// One reading of the maps from which engine time is worked out.
 struct TimesReading {
     /// It lacks the files, the processes and the mishaps.
-    contents: Contents,
+    contents: MapContents,
     /// For how long sweeping and other threads held the reading up.
     held_up_ns: u64,
 }
@@ -125,7 +125,7 @@ impl Maps {
 
     /// `sweep` is given the fence of each job that may have ended without an event. It returns
     /// true if the job has ended, in which case it has been charged and forgotten.
-    pub fn read(&self, mut sweep: impl FnMut(u64) -> bool) -> io::Result<Contents> {
+    pub fn read(&self, mut sweep: impl FnMut(u64) -> bool) -> io::Result<MapContents> {
         let old_before_ns = monotonic_ns().saturating_sub(SWEEP_AFTER_NS);
         let mut reading = self.read_times(old_before_ns, &mut sweep)?;
         for _ in 0..MOST_REREADS {
@@ -165,7 +165,14 @@ impl Maps {
 
         let preempted_ns = (off_cpu_ns() - off_cpu_before_ns).max(0) as u64;
         Ok(TimesReading {
-            contents: Contents { now_ns, jobs, rings, hardware, usages, ..Contents::default() },
+            contents: MapContents {
+                now_ns,
+                jobs,
+                rings,
+                hardware,
+                usages,
+                ..MapContents::default()
+            },
             held_up_ns: sweeping_ns + preempted_ns,
         })
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use otop_common::maps::FileUse;
 
-use super::maps::Contents;
+use super::maps::MapContents;
 use super::roster::Roster;
 use super::usage_deltas::UsageChange;
 use super::{is_filled_in, text};
@@ -73,7 +73,7 @@ pub struct FileActivity {
 impl Observations {
     /// Fills in the use of rings and files. The other fields do not come from `contents`, and are
     /// left to the caller.
-    pub(super) fn new(contents: &Contents, roster: &Roster, changes: Vec<UsageChange>) -> Self {
+    pub(super) fn new(contents: &MapContents, roster: &Roster, changes: Vec<UsageChange>) -> Self {
         let mut observations =
             Self { now_ns: contents.now_ns, by_host_pid: roster.by_host_pid(), ..Self::default() };
         observations.rings.reserve(changes.len());
@@ -107,7 +107,7 @@ impl Observations {
         });
     }
 
-    fn add_file_uses(&mut self, contents: &Contents, roster: &Roster) {
+    fn add_file_uses(&mut self, contents: &MapContents, roster: &Roster) {
         let mut activities = BTreeMap::new();
         for (key, used) in &contents.files {
             let Some(process) = roster.user_process(&key.process) else { continue };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use otop_common::maps::{Process, ProcessKey};
 
-use super::maps::Contents;
+use super::maps::MapContents;
 use super::text;
 use crate::sample::{Lineage, ProcessId, ProcessReading, Submitter};
 use crate::source::process::Procfs;
@@ -13,12 +13,12 @@ use crate::source::process::Procfs;
 const NS_PER_SECOND: u64 = 1_000_000_000;
 
 pub struct Roster {
-    entries: HashMap<ProcessKey, Entry>,
+    entries: HashMap<ProcessKey, RosterEntry>,
     /// Whether otop sees the same pids and thread ids as the kernel reports.
     pub in_host_namespace: bool,
 }
 
-struct Entry {
+struct RosterEntry {
     reading: ProcessReading,
     is_kernel_thread: bool,
     /// False if it found no room in the map of processes. The probes then miss its exit.
@@ -26,16 +26,18 @@ struct Entry {
 }
 
 impl Roster {
-    pub fn new(contents: &Contents, in_host_namespace: bool) -> Self {
+    pub fn new(contents: &MapContents, in_host_namespace: bool) -> Self {
         let mut entries = HashMap::with_capacity(contents.processes.len());
         for (key, process) in &contents.processes {
-            entries.insert(*key, Entry::tracked(key, process));
+            entries.insert(*key, RosterEntry::tracked(key, process));
         }
         let ring_users = contents.usages.iter().map(|(key, _)| key.process);
         let file_users = contents.files.iter().map(|(key, _)| key.process);
         for key in ring_users.chain(file_users) {
             if key != ProcessKey::UNKNOWN {
-                entries.entry(key).or_insert_with(|| Entry::untracked(&key, in_host_namespace));
+                entries
+                    .entry(key)
+                    .or_insert_with(|| RosterEntry::untracked(&key, in_host_namespace));
             }
         }
         Self { entries, in_host_namespace }
@@ -96,7 +98,7 @@ impl Roster {
     }
 }
 
-impl Entry {
+impl RosterEntry {
     fn tracked(key: &ProcessKey, process: &Process) -> Self {
         let id = match process.visible_pid {
             0 => outside_id(key),

@@ -47,11 +47,11 @@ impl Scheduler {
     fn reached(kallsyms_lines: &[String], proc_modules: &str) -> Self {
         for tracepoint in JOB_QUEUED {
             let places = places_of(&format!("__traceiter_{tracepoint}"), kallsyms_lines);
-            if places.contains(&Place::Kernel) {
+            if places.contains(&SymbolPlace::Kernel) {
                 return Self::InTree;
             }
             let mut modules = proc_modules.lines().filter_map(|line| line.split(' ').next());
-            if let Some(newest) = modules.find(|name| places.contains(&Place::Module(name))) {
+            if let Some(newest) = modules.find(|name| places.contains(&SymbolPlace::Module(name))) {
                 return if newest == Self::Dkms.module() { Self::Dkms } else { Self::InTree };
             }
         }
@@ -61,19 +61,19 @@ impl Scheduler {
 
 /// Where a symbol is defined.
 #[derive(PartialEq)]
-enum Place<'a> {
+enum SymbolPlace<'a> {
     Kernel,
     Module(&'a str),
 }
 
-fn places_of<'a>(symbol: &str, kallsyms_lines: &'a [String]) -> Vec<Place<'a>> {
+fn places_of<'a>(symbol: &str, kallsyms_lines: &'a [String]) -> Vec<SymbolPlace<'a>> {
     let mut places = Vec::new();
     for line in kallsyms_lines {
         let words: Vec<&str> = line.split_whitespace().collect();
         match words[..] {
-            [_address, _kind, name] if name == symbol => places.push(Place::Kernel),
+            [_address, _kind, name] if name == symbol => places.push(SymbolPlace::Kernel),
             [_address, _kind, name, module, ..] if name == symbol => {
-                places.push(Place::Module(module.trim_matches(['[', ']'])));
+                places.push(SymbolPlace::Module(module.trim_matches(['[', ']'])));
             }
             _ => {}
         }

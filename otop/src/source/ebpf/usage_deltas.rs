@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use otop_common::maps::{Usage, UsageKey};
 
 use super::executing::executing;
-use super::maps::{Contents, HELD_UP_LIMIT_NS};
+use super::maps::{HELD_UP_LIMIT_NS, MapContents};
 use super::{is_filled_in, text};
 use crate::sample::{Ages, JobTotals, Text};
 
@@ -65,7 +65,7 @@ struct EngineTime {
 impl UsageDeltas {
     /// Returns a change for each usage that has moved since the previous call, or that has jobs
     /// in flight.
-    pub fn advance(&mut self, contents: &Contents) -> Vec<UsageChange> {
+    pub fn advance(&mut self, contents: &MapContents) -> Vec<UsageChange> {
         let executing = executing(contents);
         let oldest_jobs = age_of_oldest_jobs(contents);
         let mut changes = Vec::new();
@@ -135,7 +135,7 @@ impl UsageChange {
 
 fn group_by_unit<'a>(
     changes: &'a mut [UsageChange],
-    contents: &Contents,
+    contents: &MapContents,
 ) -> HashMap<Unit, Vec<&'a mut UsageChange>> {
     let hardware_of_ring: HashMap<u64, u32> =
         contents.rings.iter().map(|(address, ring)| (*address, ring.hardware)).collect();
@@ -209,7 +209,7 @@ impl Reported {
 }
 
 /// For each usage that has jobs in flight, the age of the oldest in nanoseconds.
-fn age_of_oldest_jobs(contents: &Contents) -> HashMap<UsageKey, u64> {
+fn age_of_oldest_jobs(contents: &MapContents) -> HashMap<UsageKey, u64> {
     let mut ages: HashMap<UsageKey, u64> = HashMap::new();
     for (_, job) in &contents.jobs {
         // A job that was queued before the probes were attached is known only from its hand-over.
@@ -243,7 +243,7 @@ mod tests {
     }
 
     /// Takes a tick. Returns the pid and the busy time of each change.
-    fn busy(deltas: &mut UsageDeltas, contents: &Contents) -> Vec<(u64, u64)> {
+    fn busy(deltas: &mut UsageDeltas, contents: &MapContents) -> Vec<(u64, u64)> {
         let changes = deltas.advance(contents);
         changes.iter().map(|change| (change.key.process.pid, change.busy_ns)).collect()
     }
@@ -254,12 +254,12 @@ mod tests {
         let mut clock = RingClock::default();
         let long = clock.hand_over(400);
         let behind = clock.hand_over(500);
-        let mut contents = Contents {
+        let mut contents = MapContents {
             now_ns: 1_000,
             jobs: vec![job(2, behind), job(1, long)],
             rings: vec![(RING, Ring { clock, ..Ring::default() })],
             usages: vec![usage(1, 0, 0), usage(2, 0, 0)],
-            ..Contents::default()
+            ..MapContents::default()
         };
         assert_eq!(busy(&mut deltas, &contents), [(1, 600), (2, 0)]);
         contents.now_ns = 2_000;
@@ -275,12 +275,12 @@ mod tests {
     #[test]
     fn a_job_that_ends_while_the_maps_are_read_counts_once() {
         let mut clock = RingClock::default();
-        let contents = Contents {
+        let contents = MapContents {
             now_ns: 1_000,
             jobs: vec![job(1, clock.hand_over(400))],
             rings: vec![(RING, Ring { clock, ..Ring::default() })],
             usages: vec![usage(1, 601, 400)],
-            ..Contents::default()
+            ..MapContents::default()
         };
         assert_eq!(busy(&mut UsageDeltas::default(), &contents), [(1, 601)]);
     }
@@ -293,11 +293,11 @@ mod tests {
         let first = clock.hand_over(1);
         clock.finish(first, Ending::Signalled, 900);
         // The second job was handed over after the jobs were listed, and before the clock was read.
-        let mut contents = Contents {
+        let mut contents = MapContents {
             now_ns: 1_000,
             rings: vec![(RING, Ring { clock, ..Ring::default() })],
             usages: vec![usage(1, 899, 1), usage(2, 0, 0)],
-            ..Contents::default()
+            ..MapContents::default()
         };
         assert_eq!(busy(&mut deltas, &contents), [(1, 899)]);
 
@@ -319,11 +319,11 @@ mod tests {
             let ring = Ring { hardware, ..Ring::default() };
             let (mut on_second_ring, second_usage) = usage(2, second_ring_ns, 0);
             on_second_ring.ring += 1;
-            let contents = Contents {
+            let contents = MapContents {
                 now_ns: 1_000,
                 rings: vec![(RING, ring), (RING + 1, ring)],
                 usages: vec![usage(1, 800, 0), (on_second_ring, second_usage)],
-                ..Contents::default()
+                ..MapContents::default()
             };
             busy(&mut UsageDeltas { previous_ns: Some(0), ..UsageDeltas::default() }, &contents)
         };
@@ -335,12 +335,12 @@ mod tests {
     #[test]
     fn a_job_from_before_the_probes_belongs_to_no_process() {
         let mut clock = RingClock::new(100, 1);
-        let contents = Contents {
+        let contents = MapContents {
             now_ns: 1_000,
             jobs: vec![job(1, clock.hand_over(400))],
             rings: vec![(RING, Ring { clock, ..Ring::default() })],
             usages: vec![usage(0, 0, 0), usage(1, 0, 0)],
-            ..Contents::default()
+            ..MapContents::default()
         };
         assert_eq!(busy(&mut UsageDeltas::default(), &contents), [(0, 900), (1, 0)]);
     }

@@ -12,7 +12,7 @@ use super::library::Library;
 use super::mig::Mig;
 use super::process_loads::ProcessLoads;
 use super::processes::{self, Contexts, ListVersion};
-use super::report::{Report, Target};
+use super::report::{GpuReport, Target};
 use super::sensors;
 use super::supported_calls::SupportedCalls;
 use crate::sample::{DeviceReading, Event, EventKind, State, Text};
@@ -26,7 +26,7 @@ pub struct Gpu<'nvml> {
     device: Device<'nvml>,
     calls: SupportedCalls,
     /// The figures that are read once or seldom. Each tick's report starts as a copy of it.
-    base: Report,
+    base: GpuReport,
     last_slow_read: Option<Instant>,
     xids: Option<EventSet<'nvml>>,
     mig: Mig<'nvml>,
@@ -44,7 +44,7 @@ impl<'nvml> Gpu<'nvml> {
         library: &Library,
         in_host_namespace: bool,
     ) -> Self {
-        let mut base = Report::unnamed(target);
+        let mut base = GpuReport::unnamed(target);
         read_identity(&device, library, &mut base.device);
         sensors::read_limits(&device, &mut base.device.sensors);
         Self {
@@ -61,7 +61,7 @@ impl<'nvml> Gpu<'nvml> {
         }
     }
 
-    pub fn read(&mut self, must_list_processes: bool) -> Report {
+    pub fn read(&mut self, must_list_processes: bool) -> GpuReport {
         // A GPU that was lost may have come back.
         self.calls.gpu_lost = false;
         let slow_read_is_due = self.last_slow_read.is_none_or(|last| last.elapsed() >= SLOW_PERIOD);
@@ -90,7 +90,7 @@ impl<'nvml> Gpu<'nvml> {
     }
 
     /// Adds the load of the GPU and of each of its processes.
-    fn read_loads(&mut self, report: &mut Report) {
+    fn read_loads(&mut self, report: &mut GpuReport) {
         sensors::read_loads(&self.device, &mut self.calls, &mut report.device);
         if self.has_gpm {
             let active = self.activity.advance(|| self.calls.ask(|| self.device.gpm_sample()));

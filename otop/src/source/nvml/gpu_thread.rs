@@ -8,22 +8,22 @@ use nvml_wrapper::{Device, Nvml};
 
 use super::gpu::Gpu;
 use super::library::Library;
-use super::report::{Report, Target};
+use super::report::{GpuReport, Target};
 use crate::sample::State;
 use crate::source::worker::{Answer, Worker};
 
 /// Dropping it ends the thread.
 pub struct GpuThread {
-    worker: Worker<Report>,
+    worker: Worker<GpuReport>,
     /// Stands in for an answer that is late.
-    last_report: Report,
+    last_report: GpuReport,
     /// Tells the thread to list the GPU's processes again. The thread clears it.
     must_list_processes: Arc<AtomicBool>,
 }
 
 impl GpuThread {
     pub fn spawn(library: Library, target: Target, in_host_namespace: bool) -> Self {
-        let last_report = Report::unnamed(&target);
+        let last_report = GpuReport::unnamed(&target);
         let must_list_processes = Arc::new(AtomicBool::new(true));
         let must_list = Arc::clone(&must_list_processes);
         let worker = Worker::spawn("otop-nvml-gpu", move |port| {
@@ -54,7 +54,7 @@ impl GpuThread {
     }
 
     /// `None` for a GPU that otop is not allowed to see.
-    pub fn report(&mut self) -> Option<Report> {
+    pub fn report(&mut self) -> Option<GpuReport> {
         match self.worker.answer() {
             Answer::Fresh(report) => self.last_report = report,
             Answer::Late => {}
@@ -75,10 +75,12 @@ fn find_device<'nvml>(nvml: &'nvml Nvml, target: &Target) -> Result<Device<'nvml
 }
 
 /// The report for a GPU that NVML gives no handle for. It is tried again at the next tick.
-fn report_failure(target: &Target, error: &NvmlError) -> Report {
-    let unnamed = Report::unnamed(target);
+fn report_failure(target: &Target, error: &NvmlError) -> GpuReport {
+    let unnamed = GpuReport::unnamed(target);
     match error {
-        NvmlError::NoPermission | NvmlError::NotFound => Report { is_forbidden: true, ..unnamed },
+        NvmlError::NoPermission | NvmlError::NotFound => {
+            GpuReport { is_forbidden: true, ..unnamed }
+        }
         _ => unnamed.without_figures(State::Lost),
     }
 }

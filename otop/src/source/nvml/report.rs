@@ -14,7 +14,7 @@ pub enum Target {
 }
 
 #[derive(Clone, Default)]
-pub struct Report {
+pub struct GpuReport {
     pub device: DeviceReading,
     pub contexts: Contexts,
     pub events: Vec<Event>,
@@ -22,7 +22,7 @@ pub struct Report {
     pub is_forbidden: bool,
 }
 
-impl Report {
+impl GpuReport {
     /// An empty report, for a GPU that has not yet given its address or its name.
     pub fn unnamed(target: &Target) -> Self {
         match target {

@@ -20,7 +20,7 @@ const PANTHOR_DEVICE_PROFILING_CYCLES: u32 = 1 << 0;
 const PANTHOR_DEVICE_PROFILING_TIMESTAMP: u32 = 1 << 1;
 
 /// Where a device's files are.
-pub struct Place<'a> {
+pub struct DeviceLocation<'a> {
     /// The device's own folder in sysfs.
     pub folder: &'a Path,
     /// The folder of its first node, such as `class/drm/card0`, if it has one.
@@ -31,7 +31,7 @@ pub struct Place<'a> {
     pub procfs: &'a Path,
 }
 
-impl Place<'_> {
+impl DeviceLocation<'_> {
     pub fn driver(&self) -> Option<&str> {
         field(self.uevent, "DRIVER", '=')
     }
@@ -60,7 +60,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn new(id: Text, place: &Place) -> Self {
+    pub fn new(id: Text, place: &DeviceLocation) -> Self {
         let nvidia_power = match place.driver() {
             Some("nvidia") => Some(place.procfs.join(format!("driver/nvidia/gpus/{id}/power"))),
             _ => None,
@@ -143,7 +143,7 @@ impl Device {
     }
 }
 
-fn read_identity(id: Text, place: &Place) -> DeviceReading {
+fn read_identity(id: Text, place: &DeviceLocation) -> DeviceReading {
     let mut identity = DeviceReading {
         id,
         driver: place.driver().map(Text::from),
@@ -157,7 +157,7 @@ fn read_identity(id: Text, place: &Place) -> DeviceReading {
 }
 
 /// A module that came with the kernel has no version of its own, and gets the kernel's.
-fn driver_version(place: &Place) -> Option<Text> {
+fn driver_version(place: &DeviceLocation) -> Option<Text> {
     let driver = place.driver()?;
     let version = read_text(&place.sysfs.join(format!("module/{driver}/version")))
         .or_else(|_| read_text(&place.procfs.join("sys/kernel/osrelease")));

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::statfs;
 
 pub use self::device::Device;
-use self::device::Place;
+use self::device::DeviceLocation;
 use self::nodes::Node;
 pub use self::sleep::Access;
 use super::Check;
@@ -64,7 +64,7 @@ impl Sysfs {
             let folder = node.device_folder();
             let uevent = read_text(&folder.join("uevent")).unwrap_or_default();
             let id = node.device_id(&uevent);
-            let place = Place {
+            let place = DeviceLocation {
                 folder: &folder,
                 card: node.card_folder(),
                 uevent: &uevent,

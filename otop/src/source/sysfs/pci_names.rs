@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use super::device::Place;
+use super::device::DeviceLocation;
 use crate::source::files::read_text;
 
 const SYSTEM_LISTS: [&str; 2] = ["/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids"];
@@ -13,7 +13,7 @@ static BUILT_IN_LIST: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci.ids"
 const AMD_PRODUCT_LIST: &str = "/usr/share/libdrm/amdgpu.ids";
 const AMD_VENDOR: u16 = 0x1002;
 
-pub fn name(place: &Place) -> Option<String> {
+pub fn name(place: &DeviceLocation) -> Option<String> {
     let (vendor, device) = place.pci_id()?.split_once(':')?;
     let vendor = parse_hex(vendor)?;
     let device = parse_hex(device)?;

@@ -6,7 +6,7 @@
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
-use super::device::Place;
+use super::device::DeviceLocation;
 use super::sensor_files::SensorFiles;
 use super::{gpu_metrics, values};
 use crate::drivers::AMDGPU;
@@ -30,7 +30,7 @@ const INTEL_THROTTLES: [(&str, Throttle); 8] = [
 ];
 
 /// Whether the GPU is part of an AMD processor. Only those have a northbridge voltage, `in1`.
-pub fn is_apu(place: &Place) -> bool {
+pub fn is_apu(place: &DeviceLocation) -> bool {
     place.driver() == Some(AMDGPU)
         && first_entry(&place.folder.join("hwmon")).join("in1_input").exists()
 }
@@ -56,7 +56,7 @@ pub struct HardwareSensors {
 }
 
 impl HardwareSensors {
-    pub fn find(place: &Place) -> Self {
+    pub fn find(place: &DeviceLocation) -> Self {
         let mut sensors = Self::default();
         sensors.add_amdgpu(place.folder);
         let hwmon = first_entry(&place.folder.join("hwmon"));
@@ -113,7 +113,7 @@ impl HardwareSensors {
         files.add(device.join("pp_dpm_mclk"), values::highest_mhz, |s| &mut s.memory_clock_max_mhz);
     }
 
-    fn add_power(&mut self, place: &Place, hwmon: &Path) {
+    fn add_power(&mut self, place: &DeviceLocation, hwmon: &Path) {
         let files = &mut self.changing;
         let power = [hwmon.join("power1_average"), hwmon.join("power1_input")];
         if is_apu(place) {
@@ -171,7 +171,7 @@ impl HardwareSensors {
     }
 
     /// i915 and xe have the same figures in different places.
-    fn add_intel(&mut self, place: &Place) {
+    fn add_intel(&mut self, place: &DeviceLocation) {
         let i915 = place.card.unwrap_or(place.folder);
         let xe = place.folder.join("tile0/gt0/freq0");
         let clock = [i915.join("gt_act_freq_mhz"), xe.join("act_freq")];
@@ -196,7 +196,7 @@ impl HardwareSensors {
         self.fixed.add(max_clock, values::hertz_as_mhz, |s| &mut s.core_clock_max_mhz);
     }
 
-    fn add_pcie_link(&mut self, place: &Place) {
+    fn add_pcie_link(&mut self, place: &DeviceLocation) {
         let Some(port) = port_to_host(place) else { return };
         let files = &mut self.changing;
         files.add(port.join("current_link_speed"), values::generation, |s| &mut s.pcie_generation);
@@ -226,7 +226,7 @@ fn store_throttle(reading: &mut DeviceReading, reason: Throttle, text: &str) {
 ///
 /// Recent AMD and Intel cards have a PCIe switch inside, and the GPU's own link only leads to that.
 /// Such a switch shows as two ports above the GPU that have the GPU's vendor.
-fn port_to_host(place: &Place) -> Option<PathBuf> {
+fn port_to_host(place: &DeviceLocation) -> Option<PathBuf> {
     let gpu = place.folder;
     let downstream_port = gpu.join("..");
     let upstream_port = gpu.join("../..");

@@ -10,18 +10,18 @@ use otop_common::api::effect;
 const NAME_ENDINGS: [&str; 4] = ["", "_ptsz", "_ptds", "_spt"];
 
 /// Functions that are counted in the same way.
-struct Group {
+struct FunctionGroup {
     effect: u8,
     names: &'static [&'static str],
 }
 
-const FUNCTIONS: &[Group] = &[
-    Group {
+const FUNCTIONS: &[FunctionGroup] = &[
+    FunctionGroup {
         effect: effect::LAUNCH,
         names: &["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"],
     },
-    Group { effect: effect::GRAPH_LAUNCH, names: &["cuGraphLaunch", "hipGraphLaunch"] },
-    Group {
+    FunctionGroup { effect: effect::GRAPH_LAUNCH, names: &["cuGraphLaunch", "hipGraphLaunch"] },
+    FunctionGroup {
         effect: effect::SYNC,
         names: &[
             "cuStreamSynchronize",
@@ -30,7 +30,7 @@ const FUNCTIONS: &[Group] = &[
             "cuCtxSynchronize_v2",
         ],
     },
-    Group {
+    FunctionGroup {
         effect: effect::ALLOCATE,
         names: &[
             "cuMemAlloc_v2",
@@ -40,21 +40,24 @@ const FUNCTIONS: &[Group] = &[
             "cuMemCreate",
         ],
     },
-    Group { effect: effect::FREE, names: &["cuMemFree_v2", "cuMemFreeAsync", "cuMemRelease"] },
-    Group {
+    FunctionGroup {
+        effect: effect::FREE,
+        names: &["cuMemFree_v2", "cuMemFreeAsync", "cuMemRelease"],
+    },
+    FunctionGroup {
         effect: effect::COPY_TO_DEVICE,
         names: &["cuMemcpyHtoD_v2", "cuMemcpyHtoDAsync_v2", "hipMemcpyHtoD", "hipMemcpyHtoDAsync"],
     },
-    Group {
+    FunctionGroup {
         effect: effect::COPY_TO_HOST,
         names: &["cuMemcpyDtoH_v2", "cuMemcpyDtoHAsync_v2", "hipMemcpyDtoH", "hipMemcpyDtoHAsync"],
     },
-    Group {
+    FunctionGroup {
         effect: effect::COPY_ON_DEVICE,
         names: &["cuMemcpyDtoD_v2", "cuMemcpyDtoDAsync_v2", "hipMemcpyDtoD", "hipMemcpyDtoDAsync"],
     },
-    Group { effect: effect::COPY_ANY_WAY, names: &["cuMemcpy", "cuMemcpyAsync"] },
-    Group {
+    FunctionGroup { effect: effect::COPY_ANY_WAY, names: &["cuMemcpy", "cuMemcpyAsync"] },
+    FunctionGroup {
         effect: effect::LAUNCH,
         names: &[
             "hipLaunchKernel",
@@ -64,11 +67,11 @@ const FUNCTIONS: &[Group] = &[
             "hipLaunchCooperativeKernel",
         ],
     },
-    Group {
+    FunctionGroup {
         effect: effect::SYNC,
         names: &["hipStreamSynchronize", "hipEventSynchronize", "hipDeviceSynchronize"],
     },
-    Group {
+    FunctionGroup {
         effect: effect::ALLOCATE,
         names: &[
             "hipMalloc",
@@ -78,8 +81,8 @@ const FUNCTIONS: &[Group] = &[
             "hipMemCreate",
         ],
     },
-    Group { effect: effect::FREE, names: &["hipFree", "hipFreeAsync", "hipMemRelease"] },
-    Group {
+    FunctionGroup { effect: effect::FREE, names: &["hipFree", "hipFreeAsync", "hipMemRelease"] },
+    FunctionGroup {
         effect: effect::COPY_BY_KIND,
         names: &["hipMemcpy", "hipMemcpyAsync", "hipMemcpyWithStream"],
     },

@@ -14,12 +14,12 @@ use super::places::{Place, Places};
 use crate::drivers;
 use crate::sample::{Event, EventKind, Eviction, FenceId, Job, Outcome, Timeline, Vblank, Wait};
 use crate::source::ebpf::executing::executing;
-use crate::source::ebpf::maps::Contents;
+use crate::source::ebpf::maps::MapContents;
 use crate::source::ebpf::roster::Roster;
 
 /// Takes the interval's messages in the order of their times, and then what is still under way.
 pub struct Builder<'a> {
-    contents: &'a Contents,
+    contents: &'a MapContents,
     carryover: &'a mut Carryover,
     places: Places<'a>,
     timeline: Timeline,
@@ -27,7 +27,11 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(contents: &'a Contents, roster: &'a Roster, carryover: &'a mut Carryover) -> Self {
+    pub fn new(
+        contents: &'a MapContents,
+        roster: &'a Roster,
+        carryover: &'a mut Carryover,
+    ) -> Self {
         Self {
             contents,
             carryover,

@@ -13,7 +13,7 @@ use aya::maps::{MapData, RingBuf};
 use otop_common::events::{FenceName, JobEnded, ThreadWait};
 use otop_common::message::AnyMessage;
 
-use super::maps::{Contents, table};
+use super::maps::{MapContents, table};
 use super::roster::Roster;
 use super::syscall::Table;
 use super::{STALE_OBJECT, is_filled_in, text};
@@ -79,7 +79,7 @@ impl Events {
     /// Returns all that happened until the maps were read, and the timeouts in that time.
     pub fn timeline(
         &mut self,
-        contents: &Contents,
+        contents: &MapContents,
         roster: &Roster,
         procfs: &Procfs,
     ) -> (Timeline, Vec<sample::Event>) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use otop_common::maps::{ProcessKey, UsageKey};
 
 use crate::sample::{Indexer, Owner, Ring, Text, Timeline, UNKNOWN_DEVICE};
-use crate::source::ebpf::maps::Contents;
+use crate::source::ebpf::maps::MapContents;
 use crate::source::ebpf::roster::Roster;
 use crate::source::ebpf::{is_filled_in, text};
 
@@ -39,7 +39,7 @@ impl RingAddress {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(contents: &Contents, roster: &'a Roster) -> Self {
+    pub fn new(contents: &MapContents, roster: &'a Roster) -> Self {
         let mut named_rings = HashMap::new();
         for (key, usage) in &contents.usages {
             if is_filled_in(&usage.device) {

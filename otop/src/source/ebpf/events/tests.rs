@@ -12,7 +12,7 @@ use otop_common::message::{AnyMessage, Payload};
 use super::builder::Builder;
 use super::carryover::Carryover;
 use crate::sample::{FenceId, Outcome, Signal, Timeline, Vblank};
-use crate::source::ebpf::maps::Contents;
+use crate::source::ebpf::maps::MapContents;
 use crate::source::ebpf::roster::Roster;
 
 const JOB: FenceId = FenceId { context: 2, seqno: 1 };
@@ -26,7 +26,7 @@ fn message<T: Payload>(time_ns: u64, payload: T) -> AnyMessage {
     tagged(T::TAG, time_ns, payload)
 }
 
-fn build(carryover: &mut Carryover, contents: &Contents, messages: &[AnyMessage]) -> Timeline {
+fn build(carryover: &mut Carryover, contents: &MapContents, messages: &[AnyMessage]) -> Timeline {
     let roster = Roster::new(contents, true);
     let mut builder = Builder::new(contents, &roster, carryover);
     for message in messages {
@@ -46,7 +46,7 @@ fn a_message_with_an_unknown_tag_or_the_wrong_length_is_skipped() {
         tagged(VblankSeen::TAG, 30, FENCE),
         message(40, vblank),
     ];
-    let timeline = build(&mut Carryover::default(), &Contents::default(), &messages);
+    let timeline = build(&mut Carryover::default(), &MapContents::default(), &messages);
     let vblanks = vec![Vblank { time_ns: 40, crtc: 1, count: 7 }];
     assert_eq!(timeline, Timeline { vblanks, ..Timeline::default() });
 }
@@ -55,7 +55,7 @@ fn a_message_with_an_unknown_tag_or_the_wrong_length_is_skipped() {
 fn a_job_keeps_its_dependencies_from_one_timeline_to_the_next() {
     let mut carryover = Carryover::default();
     let record = maps::Job { id: JOB, queued_ns: 10, ..maps::Job::zeroed() };
-    let contents = Contents { now_ns: 100, jobs: vec![(1, record)], ..Contents::default() };
+    let contents = MapContents { now_ns: 100, jobs: vec![(1, record)], ..MapContents::default() };
     let found = DependencyFound { job: JOB, fence: FENCE, is_wrapped: 0 };
     let first = build(&mut carryover, &contents, &[message(10, found)]);
     assert_eq!(first.jobs[0].outcome, Outcome::InFlight);
@@ -69,7 +69,8 @@ fn a_job_keeps_its_dependencies_from_one_timeline_to_the_next() {
         ending: JobEnding::SIGNALLED,
     };
     let messages = [message(120, FenceSignalled { fence: FENCE }), message(150, ended)];
-    let second = build(&mut carryover, &Contents { now_ns: 200, ..Contents::default() }, &messages);
+    let second =
+        build(&mut carryover, &MapContents { now_ns: 200, ..MapContents::default() }, &messages);
     let job = &second.jobs[0];
     assert!(job.carried);
     assert_eq!(job.outcome, Outcome::Done);

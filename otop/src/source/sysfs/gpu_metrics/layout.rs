@@ -4,14 +4,14 @@
 //! `kgd_pp_interface.h`, and the fields have the kernel's names. A field is 16 bits wide unless
 //! its comment says otherwise.
 
-pub enum Layout {
+pub enum TableLayout {
     Card(Card),
     Instinct(Instinct),
     Apu(Apu),
     RecentApu(RecentApu),
 }
 
-impl Layout {
+impl TableLayout {
     /// Any revision can move any field, so one that is not listed here gives nothing.
     pub fn of_revision(format: u8, content: u8) -> Option<Self> {
         let layout = match (format, content) {

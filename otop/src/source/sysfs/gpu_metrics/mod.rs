@@ -5,7 +5,7 @@
 
 mod layout;
 
-use self::layout::{Apu, Card, Instinct, Layout, RecentApu};
+use self::layout::{Apu, Card, Instinct, RecentApu, TableLayout};
 use crate::sample::{DeviceReading, Sensors, Throttle};
 
 // How many steps of a field make one degree, percent, watt or joule.
@@ -42,11 +42,11 @@ pub(crate) fn decode(bytes: &[u8], reading: &mut DeviceReading) {
     let size = usize::from(u16::from_le_bytes([size_low, size_high]));
     let Some(bytes) = bytes.get(..size) else { return };
     let table = Table { bytes };
-    match Layout::of_revision(format_revision, content_revision) {
-        Some(Layout::Card(layout)) => decode_card(&table, &layout, reading),
-        Some(Layout::Instinct(layout)) => decode_instinct(&table, &layout, reading),
-        Some(Layout::Apu(layout)) => decode_apu(&table, &layout, reading),
-        Some(Layout::RecentApu(layout)) => decode_recent_apu(&table, &layout, reading),
+    match TableLayout::of_revision(format_revision, content_revision) {
+        Some(TableLayout::Card(layout)) => decode_card(&table, &layout, reading),
+        Some(TableLayout::Instinct(layout)) => decode_instinct(&table, &layout, reading),
+        Some(TableLayout::Apu(layout)) => decode_apu(&table, &layout, reading),
+        Some(TableLayout::RecentApu(layout)) => decode_recent_apu(&table, &layout, reading),
         None => {}
     }
 }
