@@ -62,19 +62,19 @@ pub enum TableOrJson {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Format {
+pub enum FormatArg {
     #[default]
     Table,
     Json,
     Csv,
 }
 
-impl From<Format> for crate::export::Format {
-    fn from(format: Format) -> Self {
+impl From<FormatArg> for crate::export::Format {
+    fn from(format: FormatArg) -> Self {
         match format {
-            Format::Table => Self::Table,
-            Format::Json => Self::Json,
-            Format::Csv => Self::Csv,
+            FormatArg::Table => Self::Table,
+            FormatArg::Json => Self::Json,
+            FormatArg::Csv => Self::Csv,
         }
     }
 }

@@ -25,14 +25,14 @@ pub struct Args {
     output: PathBuf,
     /// The format to write [default: json or csv if OUT ends in .json, .jsonl or .csv, otherwise perfetto]
     #[arg(long, value_enum, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<FileFormat>,
     /// Replace OUT if it exists
     #[arg(long)]
     force: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum FileFormat {
     /// A trace to open at ui.perfetto.dev
     Perfetto,
     /// A line of JSON for each job
@@ -47,7 +47,7 @@ enum Exporter {
     Jobs(JobWriter),
 }
 
-impl Format {
+impl FileFormat {
     fn of_file(path: &Path) -> Self {
         match path.extension().and_then(OsStr::to_str) {
             Some("json" | "jsonl") => Self::Json,
@@ -59,7 +59,7 @@ impl Format {
 
 pub fn run(shared: &Shared, args: &Args) -> Result<()> {
     let recording = replay::open(&args.file)?;
-    let format = args.format.unwrap_or_else(|| Format::of_file(&args.output));
+    let format = args.format.unwrap_or_else(|| FileFormat::of_file(&args.output));
     let mut out = BufWriter::new(open_output(args)?);
     for note in &recording.notes {
         say(note);
@@ -86,7 +86,7 @@ fn cannot_write(path: &Path) -> String {
 
 fn export(
     recording: &Recording,
-    format: Format,
+    format: FileFormat,
     filter: &Filter,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -115,14 +115,14 @@ fn export(
 
 impl Exporter {
     /// Does what a format needs before its first block.
-    fn begin(recording: &Recording, format: Format, out: &mut impl Write) -> io::Result<Self> {
+    fn begin(recording: &Recording, format: FileFormat, out: &mut impl Write) -> io::Result<Self> {
         match format {
-            Format::Json => Ok(Self::Jobs(JobWriter::Json)),
-            Format::Csv => {
+            FileFormat::Json => Ok(Self::Jobs(JobWriter::Json)),
+            FileFormat::Csv => {
                 JobWriter::header(out)?;
                 Ok(Self::Jobs(JobWriter::Csv))
             }
-            Format::Perfetto => {
+            FileFormat::Perfetto => {
                 let mut writer = PerfettoWriter::default();
                 for index in 0..recording.blocks() {
                     if let Some(block) = recording.block(index) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::args::{Format, Shared};
+use super::args::{FormatArg, Shared};
 use super::live::{self, Snapshots};
 use super::messages::NotePrinter;
 use super::replay;
@@ -19,7 +19,7 @@ const ENDLESS: u64 = u64::MAX;
 pub struct Args {
     /// JSON has one object on each line. CSV has one row for each process and engine
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Format,
+    format: FormatArg,
     /// How many snapshots to print; 0 goes on until stopped [default: 1, or all of a file]
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<u64>,
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub const ONE_TABLE: Self = Self { format: Format::Table, count: None, from: None };
+    pub const ONE_TABLE: Self = Self { format: FormatArg::Table, count: None, from: None };
 
     fn count_or(&self, default: u64) -> u64 {
         match self.count {

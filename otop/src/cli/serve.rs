@@ -76,7 +76,7 @@ type Reply = Response<Full<Bytes>>;
 
 /// The tasks that serve clients, the oldest first.
 #[derive(Default)]
-struct Clients {
+struct ClientTasks {
     tasks: VecDeque<JoinHandle<()>>,
 }
 
@@ -103,7 +103,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
     say(&format!("serving http://{}/metrics", listener.local_addr()?));
 
     let mut latest_page = start_sampling(shared, args);
-    let mut clients = Clients::default();
+    let mut clients = ClientTasks::default();
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -128,7 +128,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
     }
 }
 
-impl Clients {
+impl ClientTasks {
     fn add(&mut self, task: JoinHandle<()>) {
         if self.tasks.len() >= MOST_CLIENTS {
             self.drop_oldest();

@@ -11,7 +11,7 @@ use crate::sample::Outcome;
 
 /// The fields are the columns. Scripts may count them, so new ones go at the end.
 #[derive(Default, Serialize)]
-struct Row {
+struct JobRow {
     device: String,
     ring: String,
     engine: Option<String>,
@@ -42,7 +42,7 @@ pub enum JobWriter {
 impl JobWriter {
     /// Writes the first line of the CSV.
     pub fn header(out: &mut impl Write) -> io::Result<()> {
-        write_header::<Row>(out)
+        write_header::<JobRow>(out)
     }
 
     /// Writes the jobs of one block. Those in flight are written only if the block
@@ -66,7 +66,7 @@ impl JobWriter {
         }
     }
 
-    fn row(self, job: ResolvedJob) -> Row {
+    fn row(self, job: ResolvedJob) -> JobRow {
         let ring = job.ring;
         let owner = job.owner();
         let execution = job.execution();
@@ -74,7 +74,7 @@ impl JobWriter {
         let was_cancelled = job.outcome() == Outcome::Cancelled;
         let dependencies: Vec<String> =
             job.dependencies().iter().map(ToString::to_string).collect();
-        Row {
+        JobRow {
             device: self.cell(&ring.key.device),
             ring: self.cell(&ring.key.name),
             engine: if ring.has_timed_engine { Some(self.cell(&ring.engine)) } else { None },

@@ -9,7 +9,7 @@ use crate::model::{Engine, Process, Snapshot, Source};
 
 /// The fields are the columns. Scripts may count them, so new ones go at the end.
 #[derive(Default, Serialize)]
-struct Row<'a> {
+struct ProcessRow<'a> {
     time: &'a str,
     interval_ns: u64,
     device: String,
@@ -48,7 +48,7 @@ struct Row<'a> {
 
 pub fn write_csv(out: &mut impl Write, snapshot: &Snapshot, with_header: bool) -> io::Result<()> {
     if with_header {
-        write_header::<Row>(out)?;
+        write_header::<ProcessRow>(out)?;
     }
     let time = snapshot.rfc3339_time().unwrap_or_default();
     let mut rows = Vec::new();
@@ -76,8 +76,8 @@ fn row<'a>(
     process: &Process,
     engine_name: Option<&str>,
     engine: &Engine,
-) -> Row<'a> {
-    Row {
+) -> ProcessRow<'a> {
+    ProcessRow {
         time,
         interval_ns: snapshot.interval_ns,
         device: safe_cell(&process.device),

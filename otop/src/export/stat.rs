@@ -12,7 +12,7 @@ use crate::text::stat::table;
 
 /// One figure of one run. The fields are the columns of the CSV.
 #[derive(Default, Serialize)]
-struct Row {
+struct FigureRow {
     /// The first run is 1.
     run: usize,
     phase: Option<String>,
@@ -44,7 +44,7 @@ fn write_csv(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let mut rows = Vec::new();
     for (index, run) in runs.iter().enumerate() {
         for figure in run.figures() {
-            rows.push(Row {
+            rows.push(FigureRow {
                 run: index + 1,
                 phase: figure.label.phase.as_deref().map(safe_cell),
                 subject: safe_cell(&figure.label.subject),
@@ -55,6 +55,6 @@ fn write_csv(out: &mut impl Write, report: &Report) -> io::Result<()> {
             });
         }
     }
-    write_header::<Row>(out)?;
+    write_header::<FigureRow>(out)?;
     write_rows(out, rows)
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use devices::Devices;
 pub use format::{Dialect, Page};
 use health::Health;
-use waits::Waits;
+use waits::WaitHistograms;
 pub use workloads::Label;
 use workloads::Workloads;
 
@@ -29,7 +29,7 @@ pub struct Metrics {
     model: Model,
     devices: Devices,
     workloads: Workloads,
-    waits: Waits,
+    waits: WaitHistograms,
     health: Health,
 }
 
@@ -42,7 +42,7 @@ impl Metrics {
             model: Model::default(),
             devices: Devices::default(),
             workloads: Workloads::new(by, most_series),
-            waits: Waits::default(),
+            waits: WaitHistograms::default(),
             health: Health::default(),
         }
     }

@@ -13,7 +13,7 @@ const BOUNDS_SECONDS: [f64; 12] =
     [0.0001, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.1, 0.5, 2.0, 10.0];
 
 #[derive(Default)]
-pub struct Waits {
+pub struct WaitHistograms {
     histograms: BTreeMap<DeviceEngine, Histogram>,
 }
 
@@ -30,7 +30,7 @@ struct Histogram {
     sum_seconds: f64,
 }
 
-impl Waits {
+impl WaitHistograms {
     pub fn add(&mut self, timeline: &ResolvedTimeline) {
         let mut waits_by_ring = vec![Vec::new(); timeline.rings().len()];
         // A job that is still in flight is counted by the sample in which it ends.

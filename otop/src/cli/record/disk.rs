@@ -20,11 +20,11 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 
 pub struct DiskWriter {
     path: PathBuf,
-    entries: SyncSender<Entry>,
+    entries: SyncSender<QueuedSample>,
     thread: JoinHandle<(Written, io::Result<()>)>,
 }
 
-pub struct Entry {
+pub struct QueuedSample {
     pub sample: Sample,
     /// Whether a flight recorder should write out all that it holds.
     pub save: bool,
@@ -56,7 +56,7 @@ impl DiskWriter {
     }
 
     /// Returns false once writing has failed. [`finish`](Self::finish) then says why.
-    pub fn send(&self, entry: Entry) -> bool {
+    pub fn send(&self, entry: QueuedSample) -> bool {
         self.entries.send(entry).is_ok()
     }
 
@@ -75,7 +75,7 @@ impl DiskWriter {
 
 fn write_all(
     recorder: &mut Recorder,
-    entries: Receiver<Entry>,
+    entries: Receiver<QueuedSample>,
     shows_progress: bool,
 ) -> io::Result<()> {
     for entry in entries {

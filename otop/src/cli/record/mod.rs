@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use args::Args;
-use disk::{DiskWriter, Entry};
+use disk::{DiskWriter, QueuedSample};
 use rustix::process::{Signal, Uid, geteuid};
 
 use super::args::Shared;
@@ -162,7 +162,7 @@ impl Session {
         if let Some(reason) = &reason {
             say(&format!("saving: {reason}"));
         }
-        let entry = Entry { sample: Arc::unwrap_or_clone(sample), save: reason.is_some() };
+        let entry = QueuedSample { sample: Arc::unwrap_or_clone(sample), save: reason.is_some() };
         if !self.disk.send(entry) {
             self.watch.remote.stop();
         }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use regex_lite::Regex;
 
 use super::patterns::{DEFAULT_PHASE, Patterns, parse_number};
-use crate::cli::args::{Format, duration};
+use crate::cli::args::{FormatArg, duration};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    pub format: Format,
+    pub format: FormatArg,
     /// Write the report to this file; - means stdout [default: stderr]
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,

@@ -28,7 +28,7 @@ pub struct Track {
 
 /// A track that has others under it.
 #[derive(Clone, Copy)]
-pub struct Group {
+pub struct TrackGroup {
     uuid: u64,
 }
 
@@ -62,7 +62,7 @@ impl Track {
     }
 }
 
-impl Group {
+impl TrackGroup {
     pub fn track(self, name: impl Into<String>) -> Track {
         Track { parent_uuid: Some(self.uuid), name: name.into() }
     }
@@ -85,12 +85,12 @@ impl Lanes {
 }
 
 impl Tracks {
-    pub fn group(&mut self, name: impl Into<String>) -> Group {
-        Group { uuid: self.uuid_of(Track::at_top(name), FIRST_LANE, None) }
+    pub fn group(&mut self, name: impl Into<String>) -> TrackGroup {
+        TrackGroup { uuid: self.uuid_of(Track::at_top(name), FIRST_LANE, None) }
     }
 
     /// The group that has a device's rings and counters.
-    pub fn device_group(&mut self, id: &str) -> Group {
+    pub fn device_group(&mut self, id: &str) -> TrackGroup {
         self.group(format!("GPU {}", printable(id)))
     }
 

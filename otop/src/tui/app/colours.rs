@@ -18,11 +18,11 @@ const KEPT_TICKS: u64 = 60;
 
 #[derive(Clone, Default)]
 pub struct ProcessColours {
-    holders: [Option<Holder>; OWN_SLOTS],
+    holders: [Option<SlotHolder>; OWN_SLOTS],
 }
 
 #[derive(Clone)]
-struct Holder {
+struct SlotHolder {
     name: Text,
     last_busy_tick: u64,
 }
@@ -38,7 +38,7 @@ impl ProcessColours {
                 slot = free;
                 reassigned.push(slot);
             }
-            self.holders[slot] = Some(Holder { name: name.clone(), last_busy_tick: tick });
+            self.holders[slot] = Some(SlotHolder { name: name.clone(), last_busy_tick: tick });
         }
         reassigned
     }
@@ -52,7 +52,7 @@ impl ProcessColours {
         (idlest.last_busy_tick + KEPT_TICKS < tick).then_some(slot)
     }
 
-    fn held(&self) -> impl Iterator<Item = (usize, &Holder)> {
+    fn held(&self) -> impl Iterator<Item = (usize, &SlotHolder)> {
         let slots = self.holders.iter().enumerate();
         slots.filter_map(|(slot, holder)| Some((slot, holder.as_ref()?)))
     }
