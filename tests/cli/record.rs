@@ -102,6 +102,23 @@ fn a_command_is_recorded_with_its_marks_and_gives_the_exit_code() {
 }
 
 #[test]
+fn the_end_of_a_command_is_noticed_although_sigchld_was_blocked() {
+    for arguments in ["record -o file -- sh -c", "stat -- sh -c"] {
+        let tree = Tree::desktop();
+        let otop = tree.command(arguments);
+        let status = Command::new("timeout")
+            .args(["--signal=KILL", "60", "env", "--block-signal=CHLD", OTOP])
+            .args(otop.get_args())
+            .arg("sleep 0.2; exit 7")
+            .current_dir(tree.path(""))
+            .output()
+            .unwrap()
+            .status;
+        assert_eq!(status.code(), Some(7), "{arguments}");
+    }
+}
+
+#[test]
 fn a_file_is_replaced_only_by_force_and_never_through_a_link() {
     let tree = Tree::desktop();
     tree.write("file", "precious");

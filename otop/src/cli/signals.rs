@@ -18,6 +18,9 @@ impl Signals {
         for &signal in wanted {
             listeners.push((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
         }
+        if wanted.contains(&Signal::CHILD) {
+            unblock_sigchld();
+        }
         Ok(Self { listeners })
     }
 
@@ -32,5 +35,17 @@ impl Signals {
             Poll::Pending
         })
         .await
+    }
+}
+
+/// otop inherits the set of blocked signals from whatever started it. With SIGCHLD in that set,
+/// it would never learn that its command has ended.
+fn unblock_sigchld() {
+    // SAFETY: the set is initialised before it is read, and the old mask is not asked for.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        libc::sigaddset(&raw mut set, libc::SIGCHLD);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const set, std::ptr::null_mut());
     }
 }
