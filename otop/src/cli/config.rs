@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::args::ViewOptions;
 use super::sudo_user;
+use crate::source::decode_text;
 use crate::tui::Settings;
 
 const LARGEST_FILE: u64 = 64 << 10;
@@ -87,8 +88,7 @@ fn read(path: &Path) -> io::Result<String> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(io::Error::other("it is over 64 KiB, so it is not otop's settings"));
     }
-    let (text, _encoding, _had_errors) = encoding_rs::UTF_8.decode(&bytes);
-    Ok(text.into_owned())
+    Ok(decode_text(&bytes).into_owned())
 }
 
 fn is_missing(error: &io::Error) -> bool {

@@ -6,7 +6,7 @@ mod disk;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 pub use args::Args;
 use disk::{DiskWriter, QueuedSample};
 use rustix::process::{Signal, Uid, geteuid};
@@ -37,6 +37,9 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
     let mut signals = Signals::listen(&SIGNALS)?;
     let session = Session::start(shared, args).await?;
     if args.command.is_empty() {
+        if let Some(duration) = args.duration {
+            session.watch.remote.stop_after(duration);
+        }
         session.record(&mut signals, None).await?;
         return Ok(SUCCESS);
     }
@@ -50,6 +53,11 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
             return Ok(cannot_run.exit_code);
         }
     };
+    if let Some(duration) = args.duration {
+        // The first sample can take seconds, and those must not come out of the command's time.
+        let start_up = Duration::from_nanos(monotonic_ns().saturating_sub(session.start_ns));
+        session.watch.remote.stop_after(start_up + duration);
+    }
     let recorded = session.record(&mut signals, Some(&mut child)).await;
     if let Err(error) = &recorded {
         say(&format!("{error:#}"));
@@ -77,6 +85,8 @@ async fn wait_for(child: &mut Child, signals: &mut Signals) -> i32 {
 /// A recording under way.
 struct Session {
     watch: Watch,
+    /// The time of the first sample.
+    start_ns: u64,
     disk: DiskWriter,
     marks: Option<Inbox>,
     notes: NotePrinter,
@@ -93,19 +103,22 @@ impl Session {
         let marks = listen_for_marks(args);
         let mut options = shared.options();
         options.event_buffer_bytes = Some(args.buffer as u32);
-        let watch = Watch::start(options, shared.interval().min(LONGEST_BLOCK));
-        if let Some(duration) = args.duration {
-            watch.remote.stop_after(duration);
-        }
+        let mut watch = Watch::start(options, shared.interval().min(LONGEST_BLOCK));
+        let first = watch.next().await?.context("sampling stopped")?;
         let mut triggers = None;
         if args.keep.is_some() {
             triggers = Some(Triggers { wait: args.on_wait, run: args.on_run });
         }
-        let notes = NotePrinter::default();
-        let mut session = Self { watch, disk, marks, notes, triggers, save_request_ns: None };
-        if let Some(first) = session.watch.next().await? {
-            session.add(first);
-        }
+        let mut session = Self {
+            watch,
+            start_ns: first.monotonic_ns,
+            disk,
+            marks,
+            notes: NotePrinter::default(),
+            triggers,
+            save_request_ns: None,
+        };
+        session.add(first);
         Ok(session)
     }
 
@@ -121,6 +134,8 @@ impl Session {
                 signal = signals.next() => self.obey(signal, child.as_deref_mut()),
             }
         };
+        // A mark that comes from now on would be in no file, so its sender must get an error.
+        drop(self.marks);
         self.disk.finish()?;
         sampled
     }
