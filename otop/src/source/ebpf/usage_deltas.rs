@@ -113,9 +113,11 @@ impl UsageDeltas {
             let held_back_ns = excess_ns.min(change.own_ns());
             excess_ns -= held_back_ns;
             change.busy_ns -= held_back_ns;
-            change.guessed_ns = change.guessed_ns.min(change.busy_ns);
+            let held_back_guess_ns = change.guessed_ns.saturating_sub(change.busy_ns);
+            change.guessed_ns -= held_back_guess_ns;
             if let Some(reported) = self.reported.get_mut(&change.key) {
                 reported.time.busy_ns -= held_back_ns;
+                reported.guessed_ns -= held_back_guess_ns;
             }
         }
     }
