@@ -21,7 +21,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub shared: Shared,
+    pub shared: SharedArgs,
 }
 
 #[derive(Subcommand)]
@@ -80,7 +80,7 @@ impl From<FormatArg> for crate::export::Format {
 }
 
 #[derive(Args)]
-pub struct Shared {
+pub struct SharedArgs {
     /// The time between snapshots, such as 500ms, 2s or 1m; a bare number means seconds [default: 1s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = interval)]
     pub interval: Option<Duration>,
@@ -130,7 +130,7 @@ pub struct ViewOptions {
     pub config: Option<PathBuf>,
 }
 
-impl Shared {
+impl SharedArgs {
     pub fn interval(&self) -> Duration {
         self.interval.unwrap_or(DEFAULT_INTERVAL)
     }

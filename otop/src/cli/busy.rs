@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::args::{Shared, TableOrJson, duration, user};
+use super::args::{SharedArgs, TableOrJson, duration, user};
 use super::live::{NO_GPU, Snapshots};
 use super::{CONDITION_NOT_MET, SUCCESS, say};
 use crate::export::write_json;
@@ -103,7 +103,7 @@ fn cgroup(text: &str) -> Result<String, &'static str> {
 }
 
 /// Returns the exit code.
-pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
+pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let mine = args.mine();
     let deadline = Instant::now() + args.timeout.unwrap_or(FOREVER);
     let mut snapshots = Snapshots::start(shared);

@@ -27,7 +27,7 @@ impl Config {
         let path = options.config.clone().or_else(default_path);
         let mut settings = Settings::default();
         if let Some(path) = &path {
-            let text = match sudo_user::with_own_rights(|| read(path)) {
+            let text = match sudo_user::with_users_rights(|| read(path)) {
                 // Only a file that the user named has to exist.
                 Err(error) if options.config.is_none() && is_missing(&error) => String::new(),
                 result => result.with_context(|| format!("cannot read {}", path.display()))?,
@@ -51,7 +51,7 @@ impl Config {
     pub fn save(&self, settings: &Settings) -> Result<String> {
         let path =
             self.path.as_ref().context("cannot save: neither HOME nor XDG_CONFIG_HOME is set")?;
-        sudo_user::with_own_rights(|| self.write(path, settings))
+        sudo_user::with_users_rights(|| self.write(path, settings))
             .with_context(|| format!("cannot save {}", path.display()))?;
         Ok(format!("saved {}", path.display()))
     }
@@ -63,7 +63,9 @@ impl Config {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             result => result?,
         };
-        let new_text = settings.write_into(&old_text, &self.settings).map_err(io::Error::other)?;
+        // Only what the user changed since the start is saved, so options such as --ascii are not.
+        let at_start = &self.settings;
+        let new_text = settings.write_into(&old_text, at_start).map_err(io::Error::other)?;
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder)?;
         }

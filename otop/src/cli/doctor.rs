@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::args::{Shared, TableOrJson, interval};
+use super::args::{SharedArgs, TableOrJson, interval};
 use crate::export::write_json;
 use crate::model::{Comparison, SCHEMA, compare};
 use crate::source::{Check, Machine, Status};
@@ -23,7 +23,7 @@ pub struct Args {
     compare: Option<Duration>,
 }
 
-pub fn run(shared: &Shared, args: &Args) -> Result<()> {
+pub fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let mut machine = Machine::open(&shared.options());
     let before = machine.sample();
     let has_job_probes = before.coverage.scheduler;

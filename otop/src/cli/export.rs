@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use crate::cli::args::Shared;
+use crate::cli::args::SharedArgs;
 use crate::cli::sudo_user::sudo_user;
 use crate::cli::{replay, say};
 use crate::export::{JobWriter, PerfettoWriter};
@@ -57,7 +57,7 @@ impl FileFormat {
     }
 }
 
-pub fn run(shared: &Shared, args: &Args) -> Result<()> {
+pub fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let recording = replay::open(&args.file)?;
     let format = args.format.unwrap_or_else(|| FileFormat::of_file(&args.output));
     let mut out = BufWriter::new(open_output(args)?);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::args::{FormatArg, Shared};
+use super::args::{FormatArg, SharedArgs};
 use super::live::{self, Snapshots};
 use super::messages::NotePrinter;
 use super::replay;
@@ -40,7 +40,7 @@ impl Args {
     }
 }
 
-pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
+pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let writer = Writer::new(stdout(), args.format.into());
     let mut printer = Printer { writer, notes: NotePrinter::default() };
     if let Some(path) = &args.from {
@@ -53,7 +53,7 @@ pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn list_file(path: &Path, shared: &Shared, count: u64, printer: &mut Printer) -> Result<()> {
+fn list_file(path: &Path, shared: &SharedArgs, count: u64, printer: &mut Printer) -> Result<()> {
     let mut reader = Reader::new(replay::open(path)?);
     let filter = shared.filter();
     let interval_ns = shared.interval.map(|interval| interval.as_nanos() as u64);
@@ -61,7 +61,7 @@ fn list_file(path: &Path, shared: &Shared, count: u64, printer: &mut Printer) ->
     while printed < count
         && let Some(snapshot) = reader.next(interval_ns)
     {
-        printer.print(&live::filtered(snapshot, &filter))?;
+        printer.print(&live::apply_filter(snapshot, &filter))?;
         printed += 1;
     }
     ensure!(printed > 0, "{} was cut short before its first interval", path.display());

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::args::Shared;
+use super::args::SharedArgs;
 use crate::model::{Filter, Model, Snapshot};
 use crate::sample::Sample;
 use crate::source::Watch;
@@ -18,7 +18,7 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn start(shared: &Shared) -> Self {
+    pub fn start(shared: &SharedArgs) -> Self {
         Self {
             watch: Watch::start(shared.options(), shared.interval()),
             model: Model::default(),
@@ -35,7 +35,7 @@ impl Snapshots {
             self.has_baseline = true;
         }
         let snapshot = self.update().await?;
-        Ok(narrow(snapshot, &self.filter))
+        Ok(filter_live(snapshot, &self.filter))
     }
 
     async fn update(&mut self) -> Result<Snapshot> {
@@ -44,21 +44,23 @@ impl Snapshots {
     }
 }
 
+/// Where sysfs is hidden, a GPU shows only through its clients. The model makes a device for
+/// those, so a snapshot needs no such second check.
 pub fn has_no_gpu(sample: &Sample) -> bool {
     sample.devices.is_empty() && sample.clients.is_empty()
 }
 
-/// Does what [`filtered`] does for a live snapshot, and says so if the machine has no GPU.
-pub fn narrow(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
+/// Applies the filter to a snapshot of the live machine. If there is no GPU, a note says so.
+pub fn filter_live(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
     if snapshot.devices.is_empty() {
         // Without a GPU, the other notes do not matter.
         snapshot.notes = vec![NO_GPU.into()];
     }
-    filtered(snapshot, filter)
+    apply_filter(snapshot, filter)
 }
 
 /// Applies the filter, with a note if it names a device that is not there.
-pub fn filtered(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
+pub fn apply_filter(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
     if !snapshot.devices.is_empty()
         && let Some(wanted) = filter.missing_device(&snapshot)
     {

@@ -22,7 +22,7 @@ mod why;
 use std::io::{self, ErrorKind, Write, stdout};
 
 use anyhow::Result;
-use args::{Cli, Command, Shared};
+use args::{Cli, Command, SharedArgs};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 use messages::say;
@@ -86,7 +86,7 @@ fn run(cli: Cli) -> Result<i32> {
     result
 }
 
-async fn run_command(command: Option<Command>, shared: &Shared) -> Result<i32> {
+async fn run_command(command: Option<Command>, shared: &SharedArgs) -> Result<i32> {
     match command {
         // These four have exit codes of their own.
         Some(Command::Why(args)) => return why::run(shared, &args).await,

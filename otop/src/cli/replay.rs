@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::args::Shared;
+use super::args::SharedArgs;
 use super::config::Config;
 use super::top;
 use crate::playback::{DEMO, Reader, Recording};
@@ -30,7 +30,7 @@ pub fn open(path: &Path) -> Result<Recording> {
     Recording::open(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub async fn run(shared: &Shared, args: Args) -> Result<()> {
+pub async fn run(shared: &SharedArgs, args: Args) -> Result<()> {
     let config = Config::load(&shared.view)?;
     let (recording, title) = match &args.file {
         Some(path) => {

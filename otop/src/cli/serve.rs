@@ -22,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::cli::args::Shared;
+use crate::cli::args::SharedArgs;
 use crate::cli::messages::NotePrinter;
 use crate::cli::say;
 use crate::metrics::{Dialect, Label, Metrics, Page};
@@ -94,7 +94,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     Err("expected an address and a port, such as 127.0.0.1:9489")
 }
 
-pub async fn run(shared: &Shared, args: &Args) -> Result<()> {
+pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let listener = TcpListener::bind(args.listen).await.with_context(|| {
@@ -147,7 +147,7 @@ impl ClientTasks {
     }
 }
 
-fn start_sampling(shared: &Shared, args: &Args) -> LatestPage {
+fn start_sampling(shared: &SharedArgs, args: &Args) -> LatestPage {
     let mut options = shared.options();
     options.event_buffer_bytes = if args.no_stalls { None } else { Some(EVENT_BUFFER_BYTES) };
     options.footprint = true;

@@ -34,8 +34,8 @@ pub fn home() -> Option<PathBuf> {
     }
 }
 
-/// Does some work on files with that user's rights, on a thread that gives up root.
-pub fn with_own_rights<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+/// Does some work on files with the rights of the user behind sudo, on a thread that gives up root.
+pub fn with_users_rights<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     let Some(FileOwner { uid, gid }) = sudo_user() else { return work() };
     let work_as_user = || {
         let mut groups = Vec::new();
@@ -53,7 +53,7 @@ pub fn with_own_rights<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> 
     }
 }
 
-/// Makes a command run as that user, with the user's groups and home.
+/// Makes a command run as the user behind sudo, with the user's groups and home.
 pub fn hand_over(command: &mut Command) {
     let Some(FileOwner { uid, gid }) = sudo_user() else { return };
     let mut groups = vec![gid];

@@ -5,14 +5,14 @@ use std::io::{IsTerminal, stdout};
 use anyhow::{Context, Result};
 use tokio::sync::mpsc::{Receiver, channel, unbounded_channel};
 
-use super::args::Shared;
+use super::args::SharedArgs;
 use super::config::Config;
 use super::sudo_user::sudo_user;
 use super::{list, live};
 use crate::source::send_signal;
 use crate::tui::{self, App, Control, Update, feed};
 
-pub async fn run(shared: &Shared) -> Result<()> {
+pub async fn run(shared: &SharedArgs) -> Result<()> {
     let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
     if is_dumb || !stdout().is_terminal() {
         return list::run(shared, &list::Args::ONE_TABLE).await;
@@ -24,7 +24,7 @@ pub async fn run(shared: &Shared) -> Result<()> {
     let feed = feed::follow(
         shared.options(),
         interval,
-        (shared.filter(), live::narrow),
+        (shared.filter(), live::filter_live),
         sudo_user(),
         controls,
         update_sender,
@@ -37,7 +37,7 @@ pub async fn run(shared: &Shared) -> Result<()> {
 
 /// Runs the view until the user quits. What the user asks of the feed goes to `tell_feed`.
 pub async fn show(
-    shared: &Shared,
+    shared: &SharedArgs,
     config: &Config,
     updates: Receiver<Update>,
     tell_feed: impl Fn(Control),

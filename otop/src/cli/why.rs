@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::Signal;
 
-use super::args::{Shared, TableOrJson, duration};
+use super::args::{SharedArgs, TableOrJson, duration};
 use super::live::{NO_GPU, has_no_gpu};
 use super::signals::Signals;
 use super::{CONDITION_NOT_MET, SUCCESS, replay, say};
@@ -65,7 +65,7 @@ fn when(text: &str) -> Result<When, &'static str> {
 }
 
 /// Returns the exit code.
-pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
+pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let question = Question {
         filter: shared.filter(),
         names: args.name.iter().map(|name| name.trim().to_owned()).collect(),
@@ -124,7 +124,7 @@ fn analyse_file(path: &Path, mut question: Question, args: &Args) -> Result<Find
     Ok(findings)
 }
 
-async fn analyse_live(shared: &Shared, question: Question, args: &Args) -> Result<Findings> {
+async fn analyse_live(shared: &SharedArgs, question: Question, args: &Args) -> Result<Findings> {
     let mut signals = Signals::listen(&[Signal::INT])?;
     let mut options = shared.options();
     options.event_buffer_bytes = Some(EVENT_BUFFER_BYTES);

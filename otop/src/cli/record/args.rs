@@ -20,8 +20,8 @@ pub struct Args {
     /// Stop after this long
     #[arg(long, value_parser = duration)]
     pub duration: Option<Duration>,
-    /// Hold this much of the past in memory. Write it only on SIGUSR1, a mark, a GPU
-    /// timeout, an Xid, --on-wait or --on-run, and at the end
+    /// Hold the last DURATION in memory. Write it only on SIGUSR1, `otop mark`, a GPU
+    /// timeout or error report, --on-wait or --on-run, and at the end
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub keep: Option<Duration>,
     /// With --keep: write when a job waits for longer than this
@@ -36,7 +36,7 @@ pub struct Args {
     /// The size of the kernel's buffer for events, from 4K to 16M
     #[arg(long, value_name = "SIZE", default_value = "4M", value_parser = buffer_size)]
     pub buffer: u64,
-    /// Let these users set marks too
+    /// Let these users set marks, besides root and whoever started the recording
     #[arg(long, value_name = "USER", value_delimiter = ',', value_parser = user)]
     pub marks_from: Vec<u32>,
     /// Run this command, and record until it ends

@@ -11,7 +11,7 @@ pub use args::Args;
 use disk::{DiskWriter, QueuedSample};
 use rustix::process::{Signal, Uid, geteuid};
 
-use super::args::Shared;
+use super::args::SharedArgs;
 use super::child::{self, Child};
 use super::live::{NO_GPU, has_no_gpu};
 use super::mark::Inbox;
@@ -32,7 +32,7 @@ const SIGNALS: [Signal; 6] =
     [Signal::USR1, Signal::CHILD, Signal::INT, Signal::TERM, Signal::HUP, Signal::XFSZ];
 
 /// Returns the exit code, which is the command's if there is one.
-pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
+pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     // This comes before anything slow, so that an early signal still closes the file.
     let mut signals = Signals::listen(&SIGNALS)?;
     let session = Session::start(shared, args).await?;
@@ -98,7 +98,7 @@ struct Session {
 
 impl Session {
     /// Returns once the probes are attached, so that a command is recorded from its start.
-    async fn start(shared: &Shared, args: &Args) -> Result<Self> {
+    async fn start(shared: &SharedArgs, args: &Args) -> Result<Self> {
         let disk = DiskWriter::start(args)?;
         let marks = listen_for_marks(args);
         let mut options = shared.options();

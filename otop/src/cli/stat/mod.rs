@@ -12,13 +12,13 @@ pub use args::Args;
 use rustix::process::{getpid, set_child_subreaper};
 use session::Session;
 
-use super::args::Shared;
+use super::args::SharedArgs;
 use super::sudo_user::sudo_user;
 use super::{SUCCESS, child, say};
 use crate::{export, record};
 
 /// Returns the exit code of the command's last run.
-pub async fn run(shared: &Shared, args: &Args) -> Result<i32> {
+pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     // The command's orphans become otop's children, so their work still counts as the command's.
     set_child_subreaper(Some(getpid()))?;
     let mut session = Session::start(shared, args).await?;

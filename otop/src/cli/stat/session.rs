@@ -14,7 +14,7 @@ use super::patterns::Patterns;
 use super::tap::Tap;
 use crate::Mine;
 use crate::cli::SUCCESS;
-use crate::cli::args::Shared;
+use crate::cli::args::SharedArgs;
 use crate::cli::child::{self, CannotRun, Child};
 use crate::cli::live::NO_GPU;
 use crate::cli::signals::Signals;
@@ -81,7 +81,7 @@ impl Reporter {
 }
 
 impl Session {
-    pub async fn start(shared: &Shared, args: &Args) -> Result<Self> {
+    pub async fn start(shared: &SharedArgs, args: &Args) -> Result<Self> {
         let signals = Signals::listen(&SIGNALS)?;
         let interval = shared.interval.unwrap_or(DEFAULT_INTERVAL);
         let plan = Plan {
