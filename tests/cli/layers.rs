@@ -50,7 +50,9 @@ fn no_folder_imports_from_its_own_layer_or_a_later_one() {
             for forbidden in LAYERS[layer..].concat().iter().filter(|other| *other != folder) {
                 let import = format!("crate::{forbidden}");
                 for (file, line) in &code {
-                    assert!(!line.contains(&import), "{}: {line}", file.display());
+                    // An import of several folders at once would hide their names from this check.
+                    let is_grouped = line.contains("crate::{") && *folder != "cli";
+                    assert!(!line.contains(&import) && !is_grouped, "{}: {line}", file.display());
                 }
             }
         }
