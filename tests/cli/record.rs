@@ -103,13 +103,13 @@ fn a_command_is_recorded_with_its_marks_and_gives_the_exit_code() {
 
 #[test]
 fn the_end_of_a_command_is_noticed_although_sigchld_was_blocked() {
-    for arguments in ["record -o file -- sh -c", "stat -- sh -c"] {
+    for arguments in ["record -o file", "stat"] {
         let tree = Tree::desktop();
         let otop = tree.command(arguments);
         let status = Command::new("timeout")
             .args(["--signal=KILL", "60", "env", "--block-signal=CHLD", OTOP])
             .args(otop.get_args())
-            .arg("sleep 0.2; exit 7")
+            .args(["--", "sh", "-c", "sleep 0.2; exit 7"])
             .current_dir(tree.path(""))
             .output()
             .unwrap()
