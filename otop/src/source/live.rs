@@ -111,6 +111,7 @@ fn sample_until_stopped(
 ) {
     let mut machine = Machine::open(options);
     let first = machine.sample();
+    log::info!("sampling has started");
     let age = Duration::from_nanos(monotonic_ns().saturating_sub(first.monotonic_ns));
     let mut schedule = Schedule::new(Instant::now() - age, interval);
     if samples.blocking_send(first).is_err() {

@@ -186,9 +186,7 @@ pub fn cuda_verdicts() -> Result<()> {
         ("fed", "9999 1000 2000 90000 0", None),
     ];
     guest::shell("echo 95 0 >/tmp/nvml/0/utilization")?;
-    let recorder = otop::ready(
-        otop("record --cuda --force -o /tmp/recording").stderr(Stdio::null()).spawn()?,
-    )?;
+    let recorder = otop::start_command(&mut otop("record --cuda --force -o /tmp/recording"))?;
     let mut live = Otop::start_with(otop("--cuda"), "1s")?;
     for (name, work, _) in loads {
         let load = shell(&format!("cp /bin/cuda-load /tmp/{name}; exec /tmp/{name} dlopen {work}"))

@@ -105,24 +105,22 @@ pub fn stderr() -> String {
 
 /// Returns once its probes are attached and its first sample is taken.
 pub fn start(arguments: &str) -> Result<Child> {
-    let mut otop = Command::new("otop");
-    ready(
-        otop.args(arguments.split_whitespace())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?,
-    )
+    start_command(Command::new("otop").args(arguments.split_whitespace()).stdout(Stdio::piped()))
 }
 
-pub fn ready(child: Child) -> Result<Child> {
-    let is_waiting = || -> Result<bool> {
-        let place = std::fs::read_to_string(format!("/proc/{}/wchan", child.id()))?;
-        Ok(place.contains("ep_poll") || place.contains("epoll"))
-    };
-    while !is_waiting()? {
+/// Does the same as [`start`] for a command that is already put together.
+pub fn start_command(otop: &mut Command) -> Result<Child> {
+    let log = format!("/tmp/otop-{}.log", super::now_ns());
+    let mut child = otop.env("OTOP_LOG", "otop=info").stderr(File::create(&log)?).spawn()?;
+    loop {
+        let said = std::fs::read_to_string(&log)?;
+        if said.contains("sampling has started") {
+            std::fs::remove_file(log)?;
+            return Ok(child);
+        }
+        ensure!(child.try_wait()?.is_none(), "otop ended: {said}");
         std::thread::sleep(ms(20));
     }
-    Ok(child)
 }
 
 /// Interrupts it, and returns the one object that it prints.
