@@ -1,5 +1,7 @@
-//! How active a GPU's SMs and tensor cores are. This needs GPU performance monitoring (GPM), which
-//! only newer GPUs have.
+//! Measures how active a GPU's SMs and tensor cores are. This needs GPU performance monitoring
+//! (GPM), which only newer GPUs have.
+//!
+//! In this file, a "sample" is NVML's copy of the GPU's performance counters at one moment.
 
 use std::time::{Duration, Instant};
 
@@ -10,9 +12,11 @@ use nvml_wrapper::gpm::gpm_metrics_get;
 /// NVML works the activity out from two samples, which must be more than 100 ms apart.
 const SHORTEST_SPAN: Duration = Duration::from_millis(110);
 
+/// Keeps the previous sample of one GPU or MIG instance, to compare the next one with.
 #[derive(Default)]
 pub struct Activity<'nvml> {
     previous: Option<TimedSample<'nvml>>,
+    /// The result that `advance` returned last.
     latest: ActivePercents,
 }
 

@@ -1,4 +1,7 @@
-//! Reading one GPU: what is asked once, what every few seconds, and what at every tick.
+//! Reads one GPU, on that GPU's own thread.
+//!
+//! The GPU's identity and limits are read once, by [`Gpu::open`]. [`Gpu::read`] then runs at every
+//! tick, and repeats the slow calls only every few seconds.
 
 use std::time::{Duration, Instant};
 
@@ -17,8 +20,8 @@ use super::sensors;
 use super::supported_calls::SupportedCalls;
 use crate::sample::{DeviceReading, Event, EventKind, State, Text};
 
-/// Some calls take tens of milliseconds, under a lock that applications need too. They are made
-/// only this often.
+/// The slow calls are made only this often. They take tens of milliseconds, and hold a lock that
+/// applications need too.
 const SLOW_PERIOD: Duration = Duration::from_secs(5);
 const MOST_EVENTS_PER_TICK: usize = 64;
 
@@ -28,9 +31,10 @@ pub struct Gpu<'nvml> {
     /// The figures that are read once or seldom. Each tick's report starts as a copy of it.
     base: GpuReport,
     last_slow_read: Option<Instant>,
+    /// The queue in which NVML delivers this GPU's Xids, or `None` if it could not be set up.
     xids: Option<EventSet<'nvml>>,
     mig: Mig<'nvml>,
-    /// Whether it has GPU performance monitoring, which gives the activity of its cores.
+    /// Whether the GPU has GPU performance monitoring (GPM), which `activity` needs.
     has_gpm: bool,
     activity: Activity<'nvml>,
     process_loads: ProcessLoads,
@@ -77,7 +81,7 @@ impl<'nvml> Gpu<'nvml> {
         let mut report = self.base.clone();
         sensors::read_fast(&self.device, &mut self.calls, &mut report.device);
         if self.mig.is_enabled {
-            // A GPU that is split has no load as a whole, and NVML samples none of its processes.
+            // A GPU that MIG has split has no overall load, and NVML samples none of its processes.
             report.device.sensors.instances = self.mig.read_instances(&self.device, self.has_gpm);
         } else {
             self.read_loads(&mut report);
@@ -93,7 +97,7 @@ impl<'nvml> Gpu<'nvml> {
     fn read_loads(&mut self, report: &mut GpuReport) {
         sensors::read_loads(&self.device, &mut self.calls, &mut report.device);
         if self.has_gpm {
-            let active = self.activity.advance(|| self.calls.ask(|| self.device.gpm_sample()));
+            let active = self.activity.advance(|| self.calls.attempt(|| self.device.gpm_sample()));
             report.device.sensors.sm_active_percent = active.sm_percent;
             report.device.sensors.tensor_active_percent = active.tensor_percent;
         }
@@ -105,7 +109,8 @@ impl<'nvml> Gpu<'nvml> {
     fn list_contexts(&mut self) -> Contexts {
         let mut contexts = match processes::list(&self.device, &mut self.calls, self.list_version) {
             Some(contexts) => contexts,
-            // Without privileges, a GPU that is split lists its processes only by instance.
+            // If MIG has split the GPU, an unprivileged user cannot list the whole GPU's processes,
+            // but can ask each instance.
             None => self.mig.list_processes(self.list_version),
         };
         for context in contexts.values_mut() {
@@ -149,7 +154,8 @@ fn sysfs_address(pci: &PciInfo) -> Text {
     format!("{:04x}:{}", pci.domain, rest.to_ascii_lowercase()).into()
 }
 
-/// Each GPU has an event set of its own, because a failed registration destroys the whole set.
+/// Subscribes to the GPU's Xids. Each GPU gets an event set of its own, because a failed
+/// registration destroys the whole set.
 fn watch_xids<'nvml>(device: &Device<'nvml>) -> Option<EventSet<'nvml>> {
     if !device.supported_event_types().ok()?.contains(EventTypes::CRITICAL_XID_ERROR) {
         return None;

@@ -1,4 +1,7 @@
-//! The thread that makes all calls about one GPU, and what a tick gets when it is slow to answer.
+//! The thread that makes all calls about one GPU.
+//!
+//! If the thread is slow to answer, a tick gets the previous report again. If the thread is stuck,
+//! the tick gets a report without figures.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,10 +15,10 @@ use super::report::{GpuReport, Target};
 use crate::sample::State;
 use crate::source::worker::{Answer, Worker};
 
-/// Dropping it ends the thread.
+/// A handle on one GPU's thread. Dropping the handle ends the thread.
 pub struct GpuThread {
     worker: Worker<GpuReport>,
-    /// Stands in for an answer that is late.
+    /// The latest report, which is repeated when an answer is late.
     last_report: GpuReport,
     /// Tells the thread to list the GPU's processes again. The thread clears it.
     must_list_processes: Arc<AtomicBool>,
@@ -27,6 +30,7 @@ impl GpuThread {
         let must_list_processes = Arc::new(AtomicBool::new(true));
         let must_list = Arc::clone(&must_list_processes);
         let worker = Worker::spawn("otop-nvml-gpu", move |port| {
+            // The upgrade fails if NVML has been closed since this thread was spawned.
             let Some(nvml) = library.nvml.upgrade() else { return };
             let mut opened = None;
             port.serve(|| {
@@ -53,7 +57,8 @@ impl GpuThread {
         self.worker.ask();
     }
 
-    /// `None` for a GPU that otop is not allowed to see.
+    /// Waits a limited time for this tick's report. Returns `None` for a GPU that otop is not
+    /// allowed to see.
     pub fn report(&mut self) -> Option<GpuReport> {
         match self.worker.answer() {
             Answer::Fresh(report) => self.last_report = report,
@@ -74,7 +79,8 @@ fn find_device<'nvml>(nvml: &'nvml Nvml, target: &Target) -> Result<Device<'nvml
     }
 }
 
-/// The report for a GPU that NVML gives no handle for. It is tried again at the next tick.
+/// Makes the report for a GPU for which NVML gave no handle. The thread asks for a handle again at
+/// the next tick.
 fn report_failure(target: &Target, error: &NvmlError) -> GpuReport {
     let unnamed = GpuReport::unnamed(target);
     match error {

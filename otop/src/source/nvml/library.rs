@@ -22,15 +22,15 @@ const PCI_BASE_CLASS_DISPLAY: &str = "0x03";
 /// An open NVML.
 #[derive(Clone)]
 pub struct Library {
-    /// The last strong reference shuts NVML down, which can hang like any other call. This one is
-    /// weak so that the shutdown never falls to the thread that takes the samples.
+    /// Dropping the last strong reference shuts NVML down, which can hang like any other call. This
+    /// reference is weak, so that the shutdown never runs on the thread that takes the samples.
     pub nvml: Weak<Nvml>,
     pub gpu_count: u32,
     pub driver_version: Option<Text>,
     pub cuda_version: Option<Text>,
 }
 
-/// The thread that opens NVML. It keeps NVML open until this is dropped.
+/// A handle on the thread that opens NVML. The thread keeps NVML open until the handle is dropped.
 pub struct LibraryThread {
     worker: Worker<Result<Library, Check>>,
     /// `None` until the thread has answered.
@@ -53,7 +53,8 @@ impl LibraryThread {
         Self { worker, result: None }
     }
 
-    /// The error says why NVML is not open, or not yet.
+    /// Returns the open library, after a limited wait if the thread has not answered yet. The error
+    /// says why NVML failed to open, or that it is still not answering.
     pub fn library(&mut self) -> Result<Library, Check> {
         if let Answer::Fresh(result) = self.worker.answer() {
             self.result = Some(result);
@@ -67,7 +68,8 @@ impl LibraryThread {
         }
     }
 
-    /// Whether NVML has answered with an error. One that has not answered may still open.
+    /// Whether opening NVML has failed. This is false while the thread has not answered, because
+    /// NVML may still open.
     pub fn has_failed(&self) -> bool {
         matches!(self.result, Some(Err(_)))
     }
@@ -124,8 +126,8 @@ fn cause_and_fix(error: &NvmlError) -> String {
     }
 }
 
-/// If root starts NVML on a machine that has one of NVIDIA's GPUs, NVML loads the driver. otop only
-/// watches, and must not cause that.
+/// Whether the machine has one of NVIDIA's GPUs, but the driver is not loaded. If root starts NVML
+/// on such a machine, NVML loads the driver. otop only watches, and must not cause that.
 fn would_load_driver(sysfs: &Path) -> bool {
     let is_loaded = sysfs.join("module/nvidia").exists() || Path::new("/dev/nvidiactl").exists();
     if is_loaded {

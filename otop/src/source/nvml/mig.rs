@@ -1,4 +1,7 @@
 //! The instances of a GPU that is split by MIG, NVIDIA's Multi-Instance GPU.
+//!
+//! MIG splits a GPU into "GPU instances", each with its own memory. It splits each of those into
+//! "compute instances", which share that memory. otop lists the compute instances.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +19,8 @@ const NVML_DEVICE_MIG_ENABLE: u32 = 1;
 pub struct Mig<'nvml> {
     pub is_enabled: bool,
     devices: Vec<MigDevice<'nvml>>,
-    /// By GPU instance. The compute instances in one GPU instance share its figures.
+    /// The activity of each GPU instance, by its id. The compute instances in one GPU instance all
+    /// show the same figures.
     activity: BTreeMap<u32, Activity<'nvml>>,
 }
 
@@ -28,16 +32,18 @@ struct MigDevice<'nvml> {
 }
 
 impl<'nvml> Mig<'nvml> {
-    /// This has to be repeated, because instances are made and destroyed while the GPU runs.
+    /// Finds out whether MIG is on, and lists the instances. This has to be repeated from time to
+    /// time, because instances are made and destroyed while the GPU runs.
     pub fn find_instances(&mut self, gpu: &Device<'nvml>, calls: &mut SupportedCalls) {
-        let mode = calls.ask(|| gpu.mig_mode());
+        let mode = calls.attempt(|| gpu.mig_mode());
         let is_enabled = mode.is_some_and(|mode| mode.current == NVML_DEVICE_MIG_ENABLE);
         if is_enabled != self.is_enabled {
             self.is_enabled = is_enabled;
-            // What the GPU supports depends on the mode.
+            // What the GPU supports depends on the mode, so every call gets a new chance.
             *calls = SupportedCalls::default();
         }
-        let slots = if is_enabled { calls.ask(|| gpu.mig_device_count()).unwrap_or(0) } else { 0 };
+        let slots =
+            if is_enabled { calls.attempt(|| gpu.mig_device_count()).unwrap_or(0) } else { 0 };
         // NVML answers with an error for a slot that is empty.
         let devices = (0..slots).filter_map(|slot| gpu.mig_device_by_index(slot).ok());
         self.devices = devices.map(MigDevice::identify).collect();

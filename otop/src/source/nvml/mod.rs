@@ -1,8 +1,11 @@
-//! NVIDIA's GPUs, through NVML.
+//! Reads NVIDIA's GPUs and their processes through NVML.
 //!
 //! Any call into NVML can hang, so none is made on the thread that takes the samples. One thread
-//! opens the library, and each GPU has a thread of its own. A tick first asks all GPUs, and later
-//! collects the answers.
+//! opens the library (`library`), and each GPU has a thread of its own (`gpu_thread`, which runs
+//! `gpu`). At each tick, [`Nvidia::ask`] starts all GPUs' threads on a reading, and
+//! [`Nvidia::collect`] takes their answers.
+//!
+//! An open NVML keeps a GPU awake, so NVML is closed while all of NVIDIA's GPUs are left to sleep.
 
 mod activity;
 mod gpu;
@@ -28,33 +31,37 @@ use report::Target;
 
 const DRIVER: &str = "nvidia";
 
-/// The names of the engines whose load NVML samples.
+/// The names of the engines whose load NVML samples. The SMs, or streaming multiprocessors, are the
+/// cores that draw and compute.
 const SM_ENGINE: &str = "sm";
 const ENCODER_ENGINE: &str = "enc";
 const DECODER_ENGINE: &str = "dec";
 
 pub struct Nvidia {
     /// `None` while NVML is closed so that the GPUs can sleep, and after it has failed to open.
-    library: Option<LibraryThread>,
+    library_thread: Option<LibraryThread>,
     gpus: BTreeMap<Target, GpuThread>,
+    /// The outcome of the latest attempt to open NVML.
     check: Check,
-    /// The generation of sysfs in which NVML failed to open. It is tried again in the next one.
+    /// The value of [`Sysfs::generation`] when NVML last failed to open. NVML is not tried again
+    /// until that value changes, which means that a device has come or gone.
     failed_in_generation: Option<u64>,
+    /// Whether /proc shows the host's pids, and not a container's.
     in_host_namespace: bool,
 }
 
 /// The GPUs that may be asked at this tick.
 enum Selection {
-    /// All that NVML has, since none can sleep.
+    /// Every GPU that NVML lists, because none of them can sleep.
     All,
-    /// Only these. Asking another would wake it, or keep it awake.
+    /// Only these GPUs. Asking any other would wake it, or keep it awake.
     Only(Vec<Target>),
 }
 
 impl Nvidia {
     pub fn new(procfs: &Procfs) -> Self {
         Self {
-            library: None,
+            library_thread: None,
             gpus: BTreeMap::new(),
             check: Check::off("nvml", "not started, so that the GPU can sleep"),
             failed_in_generation: None,
@@ -72,7 +79,7 @@ impl Nvidia {
         let selection = select_gpus(sysfs);
         if matches!(&selection, Selection::Only(targets) if targets.is_empty()) {
             // An open NVML keeps a GPU awake.
-            self.library = None;
+            self.library_thread = None;
             self.gpus.clear();
             return;
         }
@@ -90,14 +97,16 @@ impl Nvidia {
         }
     }
 
-    /// Opens NVML if it is closed, and updates the check.
+    /// Opens NVML if it is closed, and updates `check`. Returns `None` if NVML has failed to open,
+    /// or has not answered yet.
     fn open(&mut self, sysfs: &Sysfs) -> Option<Library> {
         if self.failed_in_generation == Some(sysfs.generation) {
             return None;
         }
         let has_nvidia_gpu = nvidia_devices(sysfs).next().is_some();
-        let thread =
-            self.library.get_or_insert_with(|| LibraryThread::spawn(&sysfs.root, has_nvidia_gpu));
+        let thread = self
+            .library_thread
+            .get_or_insert_with(|| LibraryThread::spawn(&sysfs.root, has_nvidia_gpu));
         match thread.library() {
             Ok(library) => {
                 self.check = library.check();
@@ -106,7 +115,7 @@ impl Nvidia {
             Err(check) => {
                 self.check = check;
                 if thread.has_failed() {
-                    self.library = None;
+                    self.library_thread = None;
                     self.failed_in_generation = Some(sysfs.generation);
                 }
                 None
@@ -114,23 +123,26 @@ impl Nvidia {
         }
     }
 
-    /// Replaces what sysfs knows of each GPU by NVML's answer, and adds the GPU's processes.
+    /// Puts NVML's answers into `sample`. Each GPU's reading replaces the one from sysfs, and the
+    /// GPU's processes are added as contexts.
     pub fn collect(&mut self, sample: &mut Sample, procfs: &Procfs, processes: &mut Processes) {
         if self.check.status == Status::Working {
-            // In a container, sysfs shows all of the host's GPUs. One that is awake and that NVML
-            // does not report belongs to somebody else.
+            // In a container, sysfs shows all of the host's GPUs, but NVML reports only the
+            // container's own. So all of NVIDIA's GPUs that are awake are removed here, and the
+            // loop below puts back those that NVML reports.
             sample.devices.retain(|device| !is_awake_nvidia_gpu(device));
         }
         for report in self.gpus.values_mut().filter_map(GpuThread::report) {
             sample.devices.retain(|device| device.id != report.device.id);
             sample.devices.push(report.device);
-            // Where a probe watches for Xids, it has reported these already.
+            // If a probe watches for Xids, it has already reported the same events.
             if !sample.coverage.xids {
                 sample.events.extend(report.events);
             }
             for (pid, mut context) in report.contexts {
-                // In a container, some drivers give the container's pids and others the host's.
-                // A pid is taken to be the container's if that process has the driver open.
+                // In a container, some versions of the driver give the container's pids, and others
+                // give the host's. A pid is taken to be the container's if the container's process
+                // with that pid has the driver open.
                 let is_local = || self.in_host_namespace || procfs.has_open(pid, is_driver_file);
                 context.process = processes.resolve(procfs, pid, is_local);
                 sample.contexts.push(context);
@@ -151,6 +163,7 @@ fn select_gpus(sysfs: &Sysfs) -> Selection {
     Selection::Only(allowed.map(|device| Target::Address(device.identity.id.clone())).collect())
 }
 
+/// Whether a GPU is asleep, is being left alone to fall asleep, or would suspend if it were idle.
 fn can_sleep(device: &Device) -> bool {
     device.access != Access::Allowed || device.guard.suspend_delay_ns().is_some()
 }

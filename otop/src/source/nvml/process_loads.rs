@@ -1,4 +1,9 @@
-//! Each process's load on a GPU, from the samples that the driver takes.
+//! Works out each process's load on a GPU.
+//!
+//! NVIDIA's driver measures the load of each process now and then, and keeps the results in a
+//! buffer. In this file, a "sample" is one such result, and not one of otop's samples. At each
+//! tick, otop fetches the new samples and averages them for each process. The first fetch returns
+//! the backlog from before otop started, which is thrown away.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +17,11 @@ use super::{DECODER_ENGINE, ENCODER_ENGINE, SM_ENGINE};
 use crate::sample::{Kind, Text};
 
 pub struct ProcessLoads {
-    /// The time of the newest sample that has been used. It is `None` until the backlog has been
-    /// skipped, which the driver has kept from before otop started.
+    /// Only samples newer than this timestamp are fetched. It is `None` until the backlog has been
+    /// skipped, and 0 if there was nothing to skip.
     cursor: Option<u64>,
-    /// In a container, the samples may have the host's pids while the lists have the container's.
+    /// Whether otop is in a container. There, the samples may have the host's pids while NVML's
+    /// lists of processes have the container's.
     pids_may_differ: bool,
 }
 
@@ -24,7 +30,8 @@ impl ProcessLoads {
         Self { cursor: None, pids_may_differ: !in_host_namespace }
     }
 
-    /// Gives each context its mean load since the previous call, where that is known.
+    /// Gives each context its mean load since the previous call. A context whose load cannot be
+    /// known gets none. `gpu_is_idle` says that all of the GPU's engines report no load.
     pub fn add_to(
         &mut self,
         contexts: &mut Contexts,
@@ -38,7 +45,7 @@ impl ProcessLoads {
             return;
         }
         let since = self.cursor;
-        let Some(samples) = calls.ask(|| samples_since(device, since)) else { return };
+        let Some(samples) = calls.attempt(|| samples_since(device, since)) else { return };
         let newest = newest_usable_time(&samples, contexts);
         self.cursor = Some(newest.or(since).unwrap_or(0));
         let is_backlog = since.is_none();
@@ -46,8 +53,9 @@ impl ProcessLoads {
             return;
         }
 
-        // A process without a sample had no load, unless the GPU was busy and the samples do not
-        // account for that.
+        // A process without a sample usually had no load. On a busy GPU, there are two cases in
+        // which that cannot be assumed: the driver gave no samples at all, or the process's samples
+        // may be there under another pid.
         let has_unlisted_pids = samples.iter().any(|sample| !contexts.contains_key(&sample.pid));
         let may_lack_samples = samples.is_empty() || (self.pids_may_differ && has_unlisted_pids);
         let unsampled_means_idle = gpu_is_idle || !may_lack_samples;
@@ -55,7 +63,9 @@ impl ProcessLoads {
         for (&pid, context) in contexts {
             let own_samples = samples.iter().filter(|sample| sample.pid == pid);
             let sum = LoadSum::of(own_samples.clone().filter(|sample| is_plausible(sample)));
-            // The load of an MPS client is put down to the MPS server, so it never has samples.
+            // Under NVIDIA's Multi-Process Service (MPS), a server submits the work of other
+            // processes and is charged their load. Those processes have no samples even when they
+            // are busy.
             let is_idle =
                 unsampled_means_idle && own_samples.count() == 0 && context.kind != Kind::Mps;
             if sum.samples > 0 || is_idle {
@@ -75,7 +85,8 @@ fn samples_since(device: &Device, since: Option<u64>) -> Result<Vec<LoadSample>,
     Ok(samples)
 }
 
-/// The time of the newest plausible sample of a listed process.
+/// The time of the newest plausible sample whose process is in `contexts`. The cursor moves only
+/// this far, so any later samples are fetched again at the next tick.
 fn newest_usable_time(samples: &[LoadSample], contexts: &Contexts) -> Option<u64> {
     samples
         .iter()

@@ -1,4 +1,5 @@
-//! The processes that have a context on a GPU, and their memory.
+//! Lists the processes that have a context on a GPU, with their memory. NVML has three such lists:
+//! for compute, for graphics, and for the users of NVIDIA's Multi-Process Service (MPS).
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -11,6 +12,7 @@ use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 use super::supported_calls::{SupportedCalls, is_missing_function};
 use crate::sample::{ContextReading, Kind};
 
+/// How many times [`retry_if_outgrown`] makes a call at most.
 const LIST_ATTEMPTS: usize = 3;
 
 /// Drivers 535.43 to 535.86 write longer entries than version 3 of the list calls promises, and so
@@ -18,7 +20,7 @@ const LIST_ATTEMPTS: usize = 3;
 const OVERRUNNING_MAJOR: u32 = 535;
 const OVERRUNNING_MINORS: RangeInclusive<u32> = 43..=86;
 
-/// By the pid that NVML gives.
+/// The contexts on one GPU, by the pid that NVML gives.
 pub type Contexts = BTreeMap<u32, ContextReading>;
 type ListResult = Result<Vec<ProcessInfo>, NvmlError>;
 
@@ -42,7 +44,8 @@ impl ListVersion {
         }
     }
 
-    /// Makes the call of this version, or the older one if the driver lacks it.
+    /// Calls `v3` or `v2`, whichever this version is. If the driver is too old to have `v3`, this
+    /// falls back to `v2`.
     fn call(self, v3: impl Fn() -> ListResult, v2: impl Fn() -> ListResult) -> ListResult {
         if self == Self::V2 {
             return retry_if_outgrown(v2);
@@ -54,21 +57,21 @@ impl ListVersion {
     }
 }
 
-/// Merges NVML's lists of compute, graphics and MPS processes. `None` if it gives neither of the
-/// first two.
+/// Merges NVML's lists of compute, graphics and MPS processes. Returns `None` if NVML gives neither
+/// the compute list nor the graphics list.
 pub fn list(device: &Device, calls: &mut SupportedCalls, version: ListVersion) -> Option<Contexts> {
-    let compute = calls.ask(|| {
+    let compute = calls.attempt(|| {
         version
             .call(|| device.running_compute_processes(), || device.running_compute_processes_v2())
     });
-    let graphics = calls.ask(|| {
+    let graphics = calls.attempt(|| {
         version
             .call(|| device.running_graphics_processes(), || device.running_graphics_processes_v2())
     });
     let mps = match version {
         ListVersion::V2 => None,
         ListVersion::V3 => {
-            calls.ask(|| retry_if_outgrown(|| device.mps_running_compute_processes()))
+            calls.attempt(|| retry_if_outgrown(|| device.mps_running_compute_processes()))
         }
     };
     if compute.is_none() && graphics.is_none() {
@@ -84,7 +87,8 @@ pub fn list(device: &Device, calls: &mut SupportedCalls, version: ListVersion) -
     Some(contexts)
 }
 
-/// `kind` is that of the list. The compute list must be added before the graphics list.
+/// Adds one entry of a list, where `kind` says which list. The compute list must be added before
+/// the graphics list, or a process that is in both would not be recognised.
 fn add_process(contexts: &mut Contexts, process: &ProcessInfo, kind: Kind) {
     let context = contexts
         .entry(process.pid)
@@ -98,7 +102,8 @@ fn add_process(contexts: &mut Contexts, process: &ProcessInfo, kind: Kind) {
     }
 }
 
-/// A list can outgrow its buffer between the call that asks for its size and the one that fills it.
+/// Repeats a call that failed because its buffer was too small. That happens when a list grows
+/// after NVML has given its size, and before NVML fills the buffer.
 pub fn retry_if_outgrown<T>(call: impl Fn() -> Result<T, NvmlError>) -> Result<T, NvmlError> {
     for _ in 1..LIST_ATTEMPTS {
         match call() {

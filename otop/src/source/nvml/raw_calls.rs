@@ -10,8 +10,9 @@ pub struct Memory {
     pub total_bytes: u64,
 }
 
-/// A device's memory, as the same driver's nvidia-smi gives it. From driver 510 on, there is a
-/// newer call in which the driver's own reserve does not count as used.
+/// Reads a device's memory, with the same figures as the installed nvidia-smi shows. Drivers from
+/// 510 on have a newer call, which does not count the driver's own reserve as used. Older drivers
+/// have only the call that does count it.
 pub fn memory(device: &Device) -> Result<Memory, NvmlError> {
     match device.memory_info() {
         Ok(memory) => Ok(Memory { used_bytes: memory.used, total_bytes: memory.total }),

@@ -1,4 +1,5 @@
-//! How a GPU is named to NVML, and what its thread answers at each tick.
+//! The two types that pass between the sampling thread and a GPU's thread. A [`Target`] says which
+//! GPU to read, and a [`GpuReport`] is the result.
 
 use super::DRIVER;
 use super::processes::Contexts;
@@ -9,7 +10,7 @@ use crate::sample::{DeviceReading, Event, State, Text};
 pub enum Target {
     /// By its place in NVML's own list.
     Index(u32),
-    /// By its PCI address, which leaves the other GPUs untouched.
+    /// By its PCI address. Looking a GPU up in this way does not wake the other GPUs.
     Address(Text),
 }
 
@@ -18,12 +19,13 @@ pub struct GpuReport {
     pub device: DeviceReading,
     pub contexts: Contexts,
     pub events: Vec<Event>,
-    /// otop may not see this GPU, so it is left out of the sample.
+    /// otop is not allowed to see this GPU, so it is left out of the sample.
     pub is_forbidden: bool,
 }
 
 impl GpuReport {
-    /// An empty report, for a GPU that has not yet given its address or its name.
+    /// An empty report, for a GPU that NVML has not described yet. A GPU that is known only by its
+    /// index gets a stand-in id, such as `nvidia-0`.
     pub fn unnamed(target: &Target) -> Self {
         match target {
             Target::Index(index) => Self::empty(format!("nvidia-{index}").into()),

@@ -48,52 +48,53 @@ pub fn read_limits(device: &Device, sensors: &mut Sensors) {
 /// Reads the figures that take too long, or change too seldom, to be read at every tick.
 pub fn read_slow(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sensors) {
     sensors.pcie_tx_bytes_per_second =
-        calls.ask(|| device.pcie_throughput(PcieUtilCounter::Send)).map(kib_to_bytes);
+        calls.attempt(|| device.pcie_throughput(PcieUtilCounter::Send)).map(kib_to_bytes);
     sensors.pcie_rx_bytes_per_second =
-        calls.ask(|| device.pcie_throughput(PcieUtilCounter::Receive)).map(kib_to_bytes);
+        calls.attempt(|| device.pcie_throughput(PcieUtilCounter::Receive)).map(kib_to_bytes);
     sensors.power_limit_watts =
-        calls.ask(|| device.enforced_power_limit()).map(milliwatts_to_watts);
+        calls.attempt(|| device.enforced_power_limit()).map(milliwatts_to_watts);
     // A fan can run above its nominal top speed, so more than 100 % is no error here.
-    sensors.fan_percent = calls.ask(|| device.fan_speed(FIRST_FAN)).map(f64::from);
+    sensors.fan_percent = calls.attempt(|| device.fan_speed(FIRST_FAN)).map(f64::from);
     sensors.ecc_corrected_errors =
-        calls.ask(|| device.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile));
+        calls.attempt(|| device.total_ecc_errors(MemoryError::Corrected, EccCounter::Volatile));
     sensors.ecc_uncorrected_errors =
-        calls.ask(|| device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile));
+        calls.attempt(|| device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile));
 }
 
 /// Reads the figures of every tick, apart from the loads.
 pub fn read_fast(device: &Device, calls: &mut SupportedCalls, reading: &mut DeviceReading) {
     let sensors = &mut reading.sensors;
-    if let Some(memory) = calls.ask(|| raw_calls::memory(device)) {
+    if let Some(memory) = calls.attempt(|| raw_calls::memory(device)) {
         sensors.memory_used_bytes = Some(memory.used_bytes);
         sensors.memory_total_bytes = Some(memory.total_bytes);
     }
-    sensors.power_watts = calls.ask(|| device.power_usage()).map(milliwatts_to_watts);
-    let energy = calls.ask(|| device.total_energy_consumption());
+    sensors.power_watts = calls.attempt(|| device.power_usage()).map(milliwatts_to_watts);
+    let energy = calls.attempt(|| device.total_energy_consumption());
     sensors.energy_joules = energy.map(|millijoules| millijoules as f64 / 1e3);
-    // The energy is a running total, so the time of the reading is taken right after it.
+    // The power is worked out from the energy and the time between two readings, so the clock is
+    // read right after the energy.
     reading.read_ns = monotonic_ns();
 
-    sensors.core_clock_mhz = nonzero(calls.ask(|| device.clock_info(Clock::Graphics)));
-    sensors.memory_clock_mhz = nonzero(calls.ask(|| device.clock_info(Clock::Memory)));
-    sensors.pcie_generation = nonzero(calls.ask(|| device.current_pcie_link_gen()));
-    sensors.pcie_width = nonzero(calls.ask(|| device.current_pcie_link_width()));
-    sensors.performance_state = calls.ask(|| device.performance_state()).and_then(state_name);
-    sensors.throttle_reasons = calls.ask(|| device.current_throttle_reasons()).map(throttles);
+    sensors.core_clock_mhz = nonzero(calls.attempt(|| device.clock_info(Clock::Graphics)));
+    sensors.memory_clock_mhz = nonzero(calls.attempt(|| device.clock_info(Clock::Memory)));
+    sensors.pcie_generation = nonzero(calls.attempt(|| device.current_pcie_link_gen()));
+    sensors.pcie_width = nonzero(calls.attempt(|| device.current_pcie_link_width()));
+    sensors.performance_state = calls.attempt(|| device.performance_state()).and_then(state_name);
+    sensors.throttle_reasons = calls.attempt(|| device.current_throttle_reasons()).map(throttles);
     read_temperatures(device, calls, sensors);
 }
 
 /// Reads how busy the GPU is as a whole.
 pub fn read_loads(device: &Device, calls: &mut SupportedCalls, reading: &mut DeviceReading) {
     let sensors = &mut reading.sensors;
-    if let Some(rates) = calls.ask(|| device.utilization_rates()) {
+    if let Some(rates) = calls.attempt(|| device.utilization_rates()) {
         reading.load_percent = percent(rates.gpu);
         sensors.memory_busy_percent = percent(rates.memory);
     }
     sensors.encoder_percent =
-        calls.ask(|| device.encoder_utilization()).and_then(|load| percent(load.utilization));
+        calls.attempt(|| device.encoder_utilization()).and_then(|load| percent(load.utilization));
     sensors.decoder_percent =
-        calls.ask(|| device.decoder_utilization()).and_then(|load| percent(load.utilization));
+        calls.attempt(|| device.decoder_utilization()).and_then(|load| percent(load.utilization));
 
     for (engine, load) in [
         (SM_ENGINE, reading.load_percent),
@@ -107,16 +108,16 @@ pub fn read_loads(device: &Device, calls: &mut SupportedCalls, reading: &mut Dev
 }
 
 fn read_temperatures(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sensors) {
-    if let Some(celsius) = nonzero(calls.ask(|| device.temperature(TemperatureSensor::Gpu))) {
+    if let Some(celsius) = nonzero(calls.attempt(|| device.temperature(TemperatureSensor::Gpu))) {
         sensors.temperature_celsius = Some(celsius as f64);
         sensors.temperatures_celsius.insert("gpu".into(), celsius as f64);
     }
-    if let Some(celsius) = nonzero(calls.ask(|| memory_temperature(device))) {
+    if let Some(celsius) = nonzero(calls.attempt(|| memory_temperature(device))) {
         sensors.temperatures_celsius.insert("mem".into(), celsius as f64);
     }
 }
 
-/// This sensor has no call of its own, and is read as a field.
+/// NVML has no call for this sensor. It is read through the general call that takes a field's id.
 fn memory_temperature(device: &Device) -> Result<u32, NvmlError> {
     let mut fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)])?;
     let Some(field) = fields.pop() else { return Err(NvmlError::NoData) };
@@ -126,7 +127,7 @@ fn memory_temperature(device: &Device) -> Result<u32, NvmlError> {
     }
 }
 
-/// From `P0` for the fastest state to `P15` for the slowest.
+/// Names a performance state, from `P0` for the fastest to `P15` for the slowest.
 fn state_name(state: PerformanceState) -> Option<Text> {
     match state {
         PerformanceState::Unknown => None,
@@ -139,7 +140,8 @@ fn throttles(reasons: ThrottleReasons) -> Vec<Throttle> {
     in_force.map(|(throttle, _)| throttle).collect()
 }
 
-/// A virtual GPU gives 0 for a temperature or a top clock that it does not know.
+/// Treats 0 as unknown. A virtual GPU gives 0 for a temperature or a top clock that it does not
+/// know.
 fn nonzero(value: Option<u32>) -> Option<u64> {
     value.filter(|&value| value != 0).map(u64::from)
 }

@@ -11,20 +11,23 @@ use nvml_wrapper::error::NvmlError;
 /// Remembers which calls one GPU has turned down.
 #[derive(Default)]
 pub struct SupportedCalls {
-    /// A call is identified by the place in the code from which it is asked for.
+    /// The calls that were turned down. Each is identified by the source location of its
+    /// [`attempt`](Self::attempt), which `#[track_caller]` provides.
     unsupported: HashSet<&'static Location<'static>>,
     /// Set when a call finds that the GPU is gone. No call is made until it is cleared.
     pub gpu_lost: bool,
 }
 
 impl SupportedCalls {
-    /// Makes a call, unless the GPU has turned it down before. A call that fails for a passing
-    /// reason is made again the next time.
+    /// Makes a call, unless the GPU is lost or has turned this call down before. Returns `None` if
+    /// the call is skipped or fails. A call that fails for a temporary reason is made again next
+    /// time.
     ///
-    /// Each different call needs an `ask` of its own in the code. If two were made from one loop or
-    /// helper, the failure of one would stop both.
+    /// Write a separate `attempt` for each NVML call. Two calls that went through the same
+    /// `attempt`, in a loop or a helper, would share a location. If the GPU turned one down, both
+    /// would stop.
     #[track_caller]
-    pub fn ask<T>(&mut self, call: impl FnOnce() -> Result<T, NvmlError>) -> Option<T> {
+    pub fn attempt<T>(&mut self, call: impl FnOnce() -> Result<T, NvmlError>) -> Option<T> {
         let place = Location::caller();
         if self.gpu_lost || self.unsupported.contains(place) {
             return None;
