@@ -1,4 +1,8 @@
-//! One device of sysfs, from tick to tick.
+//! One device that sysfs lists, and what otop keeps of it from tick to tick.
+//!
+//! Its sensors are of two kinds. The memory counts wake nothing, so the sampling thread reads them
+//! at every tick. The others ask the hardware, so a worker thread reads them, and only at the ticks
+//! at which the device's [`SleepGuard`] allows it.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -52,30 +56,31 @@ pub struct Device {
     pub access: Access,
     folder: PathBuf,
     /// The memory counts, which can be read even while the device sleeps.
-    memory: SensorFiles,
-    /// The worker for the sensors that ask the hardware, if there are any.
+    memory_files: SensorFiles,
+    /// The worker for the sensors that ask the hardware, or `None` if the device has no such
+    /// sensors.
     hardware: Option<Worker<DeviceReading>>,
-    /// The worker's latest answer, for as long as the device stays active.
-    last: Option<DeviceReading>,
+    /// The worker's latest answer. It is dropped whenever the device is not active.
+    last_reading: Option<DeviceReading>,
 }
 
 impl Device {
-    pub fn new(id: Text, place: &DeviceLocation) -> Self {
-        let nvidia_power = match place.driver() {
-            Some("nvidia") => Some(place.procfs.join(format!("driver/nvidia/gpus/{id}/power"))),
+    pub fn new(id: Text, location: &DeviceLocation) -> Self {
+        let nvidia_power = match location.driver() {
+            Some("nvidia") => Some(location.procfs.join(format!("driver/nvidia/gpus/{id}/power"))),
             _ => None,
         };
-        let identity = read_identity(id, place);
-        let hardware = spawn_worker(HardwareSensors::find(place), identity.clone());
+        let identity = read_identity(id, location);
+        let hardware = spawn_worker(HardwareSensors::find(location), identity.clone());
         Self {
             identity,
             nodes: BTreeSet::new(),
-            guard: SleepGuard::new(place.folder, place.card, nvidia_power),
+            guard: SleepGuard::new(location.folder, location.card, nvidia_power),
             access: Access::default(),
-            folder: place.folder.to_owned(),
-            memory: sensors::find_memory_files(place.folder),
+            folder: location.folder.to_owned(),
+            memory_files: sensors::find_memory_files(location.folder),
             hardware,
-            last: None,
+            last_reading: None,
         }
     }
 
@@ -83,6 +88,7 @@ impl Device {
         self.identity.driver.as_deref() == Some(name)
     }
 
+    /// This is false for a device that only drives a display.
     pub fn is_gpu(&self) -> bool {
         !self.identity.driver.as_deref().is_some_and(drivers::is_display_only)
     }
@@ -100,8 +106,8 @@ impl Device {
 
     /// Returns this tick's reading. It has the hardware's sensors only if the device is active.
     pub fn collect(&mut self, reader: &mut Reader, now_ns: u64) -> DeviceReading {
-        // A late answer is taken even from a sleeping device, or it would pass for a fresh one
-        // when the device wakes.
+        // The worker's answer is fetched even if the device sleeps. Otherwise a late answer would
+        // stay in the channel, and be taken for a fresh one when the device wakes.
         let answer = self.hardware.as_mut().map(Worker::answer);
         let state = match self.access {
             Access::Suspended => State::Suspended,
@@ -110,21 +116,22 @@ impl Device {
             Access::Allowed => State::Active,
         };
         if state != State::Active {
-            self.last = None;
+            self.last_reading = None;
         } else if let Some(Answer::Fresh(reading)) = answer {
             if reading.load_percent.is_some_and(|load| load > 0.0) {
                 self.guard.saw_activity(now_ns);
             }
-            self.last = Some(reading);
+            self.last_reading = Some(reading);
         }
 
-        let mut reading = self.last.as_ref().unwrap_or(&self.identity).clone();
+        let mut reading = self.last_reading.as_ref().unwrap_or(&self.identity).clone();
         reading.state = state;
-        self.memory.read_without_blocking(reader, &mut reading);
+        self.memory_files.read_without_blocking(reader, &mut reading);
         reading
     }
 
-    /// Some drivers count engine time only while their `profiling` file switches that on.
+    /// Checks that the device's fdinfo will have engine time. Some drivers count that time only
+    /// while their `profiling` file is switched on.
     pub fn check(&self) -> Check {
         let name = format!("device {}", self.identity.id);
         let driver = self.identity.driver.as_deref().unwrap_or("its driver");
@@ -143,24 +150,24 @@ impl Device {
     }
 }
 
-fn read_identity(id: Text, place: &DeviceLocation) -> DeviceReading {
+fn read_identity(id: Text, location: &DeviceLocation) -> DeviceReading {
     let mut identity = DeviceReading {
         id,
-        driver: place.driver().map(Text::from),
-        name: pci_names::name(place).map(Text::from),
-        integrated: sensors::is_apu(place),
-        engine_units: units::count(place.folder),
+        driver: location.driver().map(Text::from),
+        name: pci_names::name(location).map(Text::from),
+        integrated: sensors::is_apu(location),
+        engine_units: units::count(location.folder),
         ..DeviceReading::default()
     };
-    identity.sensors.driver_version = driver_version(place);
+    identity.sensors.driver_version = driver_version(location);
     identity
 }
 
-/// A module that came with the kernel has no version of its own, and gets the kernel's.
-fn driver_version(place: &DeviceLocation) -> Option<Text> {
-    let driver = place.driver()?;
-    let version = read_text(&place.sysfs.join(format!("module/{driver}/version")))
-        .or_else(|_| read_text(&place.procfs.join("sys/kernel/osrelease")));
+/// A driver that came with the kernel has no version of its own, so the kernel's version is given.
+fn driver_version(location: &DeviceLocation) -> Option<Text> {
+    let driver = location.driver()?;
+    let version = read_text(&location.sysfs.join(format!("module/{driver}/version")))
+        .or_else(|_| read_text(&location.procfs.join("sys/kernel/osrelease")));
     version.ok().map(Text::from)
 }
 
@@ -172,7 +179,8 @@ fn spawn_worker(
         return None;
     }
     Some(Worker::spawn("otop-sensors", move |port| {
-        // The fixed figures wait for the first request, which shows that the device is awake.
+        // Reading the fixed figures would wake the device too. So they are read at the first
+        // request, which comes only when the device may be touched.
         let fixed = LazyCell::new(|| sensors.read_fixed(identity));
         port.serve(|| sensors.read_changing(fixed.clone()));
     }))

@@ -2,6 +2,9 @@
 //!
 //! At each tick, [`Sysfs::refresh`] notices new devices, [`Sysfs::ask`] starts reading the sensors
 //! on worker threads, and [`Sysfs::collect`] gathers the results.
+//!
+//! To "touch" a device is to read anything that wakes it or keeps it awake. `sleep` decides when
+//! that is allowed.
 
 mod device;
 pub(crate) mod gpu_metrics;
@@ -30,13 +33,14 @@ use crate::sample::{DeviceReading, Text};
 
 pub struct Sysfs {
     pub root: PathBuf,
-    /// This goes up whenever a device comes or goes.
+    /// A counter that goes up whenever a device comes or goes. Other sources compare it with the
+    /// value that they last saw, to learn when to start afresh.
     pub generation: u64,
     procfs: PathBuf,
     nodes: Vec<Node>,
     /// Every device by its id, including those that only drive a display.
     devices: BTreeMap<Text, Device>,
-    /// This reads the files that wake no device, but can block in a driver.
+    /// The sampling thread uses this for files that wake no device, but can block in a driver.
     reader: Reader,
 }
 
@@ -64,7 +68,7 @@ impl Sysfs {
             let folder = node.device_folder();
             let uevent = read_text(&folder.join("uevent")).unwrap_or_default();
             let id = node.device_id(&uevent);
-            let place = DeviceLocation {
+            let location = DeviceLocation {
                 folder: &folder,
                 card: node.card_folder(),
                 uevent: &uevent,
@@ -72,10 +76,12 @@ impl Sysfs {
                 procfs: &self.procfs,
             };
             let device = self.devices.entry(id.clone()).or_insert_with(|| {
-                // A device that was bound to its driver again has a new node, and starts afresh.
+                // A device is set up from its first node. It keeps its old state only if that node
+                // is unchanged. A device that was bound to its driver again has a new node, and so
+                // starts afresh.
                 match old_devices.remove(&id) {
                     Some(device) if self.nodes.contains(node) => device,
-                    _ => Device::new(id, &place),
+                    _ => Device::new(id, &location),
                 }
             });
             device.nodes.insert(node.name.clone());
@@ -84,7 +90,7 @@ impl Sysfs {
         self.generation += 1;
     }
 
-    /// Notes that a device is at work, so that reading it does not keep it from sleeping.
+    /// Notes that a device is at work. It would not sleep anyway, so otop may go on reading it.
     pub fn saw_activity(&mut self, id: &str, now_ns: u64) {
         if let Some(device) = self.devices.get_mut(id) {
             device.guard.saw_activity(now_ns);
@@ -115,7 +121,8 @@ impl Sysfs {
         self.devices.values().filter(|device| device.is_gpu())
     }
 
-    /// Whether a device may be touched at this tick. One that sysfs does not list always may.
+    /// Whether a device may be touched at this tick. A device that sysfs does not list may always
+    /// be touched.
     pub fn access(&self, id: &str) -> Access {
         match self.devices.get(id) {
             Some(device) => device.access,

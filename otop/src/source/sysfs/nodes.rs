@@ -1,4 +1,5 @@
-//! The entries of sysfs that lead to a GPU. One GPU usually has several.
+//! Lists the nodes, which are the entries of sysfs that lead to a GPU. One GPU usually has several,
+//! such as `card0` and `renderD128`.
 
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
@@ -6,7 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::sample::Text;
 use crate::source::files::{entries, field};
 
-/// A class lists connectors and other things too. A node has one of these names and a number.
+/// A node's name is one of these prefixes and a number. The class folders also have other entries,
+/// such as the connector `card0-DP-1`.
 const NODE_PREFIXES: [&str; 3] = ["card", "renderD", "accel"];
 
 #[derive(PartialEq)]
@@ -23,7 +25,8 @@ pub struct Node {
 enum NodeKind {
     /// An entry of the `drm` or `accel` class, which has a link to its device.
     Class,
-    /// The PCI device itself. NVIDIA's GPUs may have no DRM node, and only this.
+    /// The PCI device itself, in the folder of NVIDIA's driver. A GPU with that driver may have no
+    /// DRM node, so that this is the only way to find it.
     Bus,
 }
 
@@ -80,8 +83,9 @@ impl Node {
         }
     }
 
-    /// The kernel's name for the device, which its fdinfo and the probes also give.
-    /// Where that cannot be found, the node's own name stands in.
+    /// Returns the kernel's name for the device, which is the same name that fdinfo and the probes
+    /// give. If that name cannot be found, the node's own name is used. `uevent` is the text of the
+    /// device's `uevent` file.
     pub fn device_id(&self, uevent: &str) -> Text {
         if let Some(address) = field(uevent, "PCI_SLOT_NAME", '=') {
             return address.to_ascii_lowercase().into();

@@ -13,11 +13,11 @@ static BUILT_IN_LIST: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci.ids"
 const AMD_PRODUCT_LIST: &str = "/usr/share/libdrm/amdgpu.ids";
 const AMD_VENDOR: u16 = 0x1002;
 
-pub fn name(place: &DeviceLocation) -> Option<String> {
-    let (vendor, device) = place.pci_id()?.split_once(':')?;
+pub fn name(location: &DeviceLocation) -> Option<String> {
+    let (vendor, device) = location.pci_id()?.split_once(':')?;
     let vendor = parse_hex(vendor)?;
     let device = parse_hex(device)?;
-    let revision = read_text(&place.folder.join("revision")).ok();
+    let revision = read_text(&location.folder.join("revision")).ok();
     if vendor == AMD_VENDOR
         && let Some(revision) = revision.as_deref().and_then(parse_hex)
         && let Some(name) = amd_product(device, revision)

@@ -1,7 +1,7 @@
 //! A list of sensor files, each with the code that puts its value into a device's reading.
 //!
-//! Which files there are is in `sensors`. They are read in the order in which they were added, so
-//! where two give the same figure, the later one counts.
+//! The `sensors` module fills these lists. Files are read in the order in which they were added. If
+//! two files give the same figure, the later one overwrites the earlier.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use crate::sample::{DeviceReading, Sensors};
 use crate::source::files::{read_text, text_of};
 use crate::source::reader::{Contents, Reader};
 
-/// Puts the value in a file's text into a reading.
+/// A function that parses a file's text, and puts the value into a reading.
 type Store = Box<dyn Fn(&mut DeviceReading, &str) + Send>;
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl SensorFiles {
         self.add_first_of([path], parse, figure);
     }
 
-    /// Like [`add`](Self::add), for the first of several files that exists.
+    /// Like [`add`](Self::add), but adds only the first of `paths` that exists.
     pub fn add_first_of<T: 'static>(
         &mut self,
         paths: impl IntoIterator<Item = PathBuf>,
@@ -50,7 +50,8 @@ impl SensorFiles {
         self.files.push(SensorFile { path, store: Box::new(store) });
     }
 
-    /// Adds a file if it exists, and leaves it to `store` what becomes of its text.
+    /// Adds a file if it exists. `store` gets the file's text, and may change any part of the
+    /// reading.
     pub fn add_with(
         &mut self,
         path: PathBuf,

@@ -1,7 +1,8 @@
 //! Which file of sysfs gives which figure.
 //!
-//! Every file is optional. otop looks for all of them once, whatever the device's driver is, and
-//! then reads those that it found.
+//! Every file is optional. When a device appears, otop looks once for all of the files, whatever
+//! the device's driver is. From then on it reads those that it found. Many are in the device's
+//! `hwmon` folder, which is the kernel's common interface for sensors.
 
 use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
@@ -15,9 +16,11 @@ use crate::source::clock::monotonic_ns;
 use crate::source::files::{entries, read_bytes, read_text};
 
 const INTEL_PCI_VENDOR: &str = "8086";
-/// How many fans and thermometers are looked for.
+/// hwmon numbers its fans and thermometers from 1, and calls each number a channel. otop looks for
+/// channels up to this one.
 const HWMON_CHANNELS: u32 = 8;
-/// Intel's drivers have a file for each reason to throttle, whose name ends in one of these.
+/// Intel's drivers have one file for each reason to throttle. These are the endings of the files'
+/// names.
 const INTEL_THROTTLES: [(&str, Throttle); 8] = [
     ("pl1", Throttle::Power),
     ("pl2", Throttle::Power),
@@ -29,10 +32,11 @@ const INTEL_THROTTLES: [(&str, Throttle); 8] = [
     ("prochot", Throttle::Thermal),
 ];
 
-/// Whether the GPU is part of an AMD processor. Only those have a northbridge voltage, `in1`.
-pub fn is_apu(place: &DeviceLocation) -> bool {
-    place.driver() == Some(AMDGPU)
-        && first_entry(&place.folder.join("hwmon")).join("in1_input").exists()
+/// Whether the GPU is part of an AMD processor, which AMD calls an APU. amdgpu reports a
+/// northbridge voltage, `in1`, only for those.
+pub fn is_apu(location: &DeviceLocation) -> bool {
+    location.driver() == Some(AMDGPU)
+        && first_entry(&location.folder.join("hwmon")).join("in1_input").exists()
 }
 
 /// Finds the memory counts, which the driver keeps itself and need not ask the hardware for.
@@ -56,17 +60,17 @@ pub struct HardwareSensors {
 }
 
 impl HardwareSensors {
-    pub fn find(place: &DeviceLocation) -> Self {
+    pub fn find(location: &DeviceLocation) -> Self {
         let mut sensors = Self::default();
-        sensors.add_amdgpu(place.folder);
-        let hwmon = first_entry(&place.folder.join("hwmon"));
-        sensors.add_power(place, &hwmon);
+        sensors.add_amdgpu(location.folder);
+        let hwmon = first_entry(&location.folder.join("hwmon"));
+        sensors.add_power(location, &hwmon);
         sensors.add_clocks(&hwmon);
         sensors.add_fans(&hwmon);
         sensors.add_temperatures(&hwmon);
-        sensors.add_intel(place);
-        sensors.add_devfreq(&first_entry(&place.folder.join("devfreq")));
-        sensors.add_pcie_link(place);
+        sensors.add_intel(location);
+        sensors.add_devfreq(&first_entry(&location.folder.join("devfreq")));
+        sensors.add_pcie_link(location);
         sensors
     }
 
@@ -80,7 +84,7 @@ impl HardwareSensors {
     }
 
     pub fn read_changing(&self, mut reading: DeviceReading) -> DeviceReading {
-        // The table comes first, so that the plain files have the last word.
+        // The table is read first, so that a plain file with the same figure overwrites it.
         if let Some(path) = &self.gpu_metrics
             && let Ok(table) = read_bytes(path)
         {
@@ -113,10 +117,10 @@ impl HardwareSensors {
         files.add(device.join("pp_dpm_mclk"), values::highest_mhz, |s| &mut s.memory_clock_max_mhz);
     }
 
-    fn add_power(&mut self, place: &DeviceLocation, hwmon: &Path) {
+    fn add_power(&mut self, location: &DeviceLocation, hwmon: &Path) {
         let files = &mut self.changing;
         let power = [hwmon.join("power1_average"), hwmon.join("power1_input")];
-        if is_apu(place) {
+        if is_apu(location) {
             // An APU reports the power of the whole chip, with its CPU cores.
             files.add_first_of(power, values::millionths, |s| &mut s.socket_power_watts);
         } else {
@@ -132,8 +136,9 @@ impl HardwareSensors {
             }
         });
 
-        // xe counts the package in the second channel and, where it can, the whole card in the
-        // first. The whole card is preferred, so it comes last.
+        // xe gives the energy of the GPU's package in channel 2 and, on some cards, that of the
+        // whole card in channel 1. The whole card is preferred, so it is added last and overwrites
+        // the other.
         for name in ["energy2_input", "energy1_input"] {
             files.add(hwmon.join(name), values::millionths_if_set, |s| &mut s.energy_joules);
         }
@@ -153,9 +158,11 @@ impl HardwareSensors {
     }
 
     fn add_temperatures(&mut self, hwmon: &Path) {
-        // The lowest channel gives the main temperature, so it comes last.
+        // Each channel overwrites the main temperature. The lowest channel should win, so it is
+        // added last.
         for channel in (1..=HWMON_CHANNELS).rev() {
-            // Reading the label enters the driver too, so it waits for the first temperature.
+            // Reading the label calls into the driver too, so it is put off until the worker thread
+            // has the first temperature.
             let label_path = hwmon.join(format!("temp{channel}_label"));
             let label = LazyCell::new(move || -> Text {
                 read_text(&label_path).unwrap_or_else(|_| format!("temp{channel}")).into()
@@ -171,9 +178,9 @@ impl HardwareSensors {
     }
 
     /// i915 and xe have the same figures in different places.
-    fn add_intel(&mut self, place: &DeviceLocation) {
-        let i915 = place.card.unwrap_or(place.folder);
-        let xe = place.folder.join("tile0/gt0/freq0");
+    fn add_intel(&mut self, location: &DeviceLocation) {
+        let i915 = location.card.unwrap_or(location.folder);
+        let xe = location.folder.join("tile0/gt0/freq0");
         let clock = [i915.join("gt_act_freq_mhz"), xe.join("act_freq")];
         self.changing.add_first_of(clock, values::number, |s| &mut s.core_clock_mhz);
         let max_clock = [i915.join("gt_RP0_freq_mhz"), xe.join("rp0_freq")];
@@ -196,8 +203,8 @@ impl HardwareSensors {
         self.fixed.add(max_clock, values::hertz_as_mhz, |s| &mut s.core_clock_max_mhz);
     }
 
-    fn add_pcie_link(&mut self, place: &DeviceLocation) {
-        let Some(port) = port_to_host(place) else { return };
+    fn add_pcie_link(&mut self, location: &DeviceLocation) {
+        let Some(port) = port_to_host(location) else { return };
         let files = &mut self.changing;
         files.add(port.join("current_link_speed"), values::generation, |s| &mut s.pcie_generation);
         files.add(port.join("current_link_width"), values::lanes, |s| &mut s.pcie_width);
@@ -213,7 +220,8 @@ fn store_fastest_fan(reading: &mut DeviceReading, text: &str) {
     reading.sensors.fan_rpm = Some(rpm.max(fastest_so_far));
 }
 
-/// A file that reads 0 still makes the list, because an empty list says that nothing throttles.
+/// Adds `reason` to the list if its file does not read 0. A file that reads 0 still creates the
+/// list, because an empty list means "not throttled" while no list means "unknown".
 fn store_throttle(reading: &mut DeviceReading, reason: Throttle, text: &str) {
     let Some(flag) = values::number(text) else { return };
     let reasons = reading.sensors.throttle_reasons.get_or_insert_default();
@@ -224,10 +232,11 @@ fn store_throttle(reading: &mut DeviceReading, reason: Throttle, text: &str) {
 
 /// The folder of the PCI device whose link connects the card to the host.
 ///
-/// Recent AMD and Intel cards have a PCIe switch inside, and the GPU's own link only leads to that.
-/// Such a switch shows as two ports above the GPU that have the GPU's vendor.
-fn port_to_host(place: &DeviceLocation) -> Option<PathBuf> {
-    let gpu = place.folder;
+/// Recent AMD and Intel cards have a PCIe switch inside, and the GPU's own link leads only to that
+/// switch. In sysfs, the switch's two ports are the GPU's parent and grandparent folders, and they
+/// have the same vendor as the GPU.
+fn port_to_host(location: &DeviceLocation) -> Option<PathBuf> {
+    let gpu = location.folder;
     let downstream_port = gpu.join("..");
     let upstream_port = gpu.join("../..");
     let vendor = |folder: &Path| read_text(&folder.join("vendor")).ok();
@@ -237,13 +246,13 @@ fn port_to_host(place: &DeviceLocation) -> Option<PathBuf> {
     if has_switch {
         return Some(upstream_port);
     }
-    // The own link of an Intel GPU says nothing true: it claims to be one slow lane.
-    let is_intel = place.pci_id().is_some_and(|id| id.starts_with(INTEL_PCI_VENDOR));
+    // An Intel GPU always describes its own link as one slow lane, whatever the real link is.
+    let is_intel = location.pci_id().is_some_and(|id| id.starts_with(INTEL_PCI_VENDOR));
     if is_intel { None } else { Some(gpu.to_owned()) }
 }
 
-/// Finds an entry whose name is not known, such as `hwmon3` in `hwmon`. If the folder has no
-/// entries, this returns the folder itself, in which no sensor will be found.
+/// Returns the first entry of a folder, for entries whose names vary, such as `hwmon/hwmon3`. If
+/// there is no entry, this returns the folder itself, in which no sensor will be found.
 fn first_entry(folder: &Path) -> PathBuf {
     let first = entries(folder).map(|entry| entry.path()).min();
     first.unwrap_or_else(|| folder.to_owned())

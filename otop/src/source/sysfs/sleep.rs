@@ -1,7 +1,12 @@
 //! Decides when a GPU may be touched, so that otop does not keep it from sleeping.
 //!
-//! Reading a GPU's sensors wakes it, or restarts the timer that would suspend it. So after each
-//! reading, an idle GPU is left alone for longer than that timer runs.
+//! The kernel suspends a GPU that has been idle for some delay. To "touch" a GPU is to read
+//! something, such as a sensor, that wakes the GPU or restarts that delay. So otop follows three
+//! rules:
+//!
+//! - A suspended GPU is never touched.
+//! - A GPU that is at work, or that would never suspend, is touched at every tick.
+//! - An idle GPU is left alone after each touch, for longer than its delay. It is then "dozing".
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -10,9 +15,11 @@ use crate::source::clock::{NS_PER_MILLISECOND, NS_PER_SECOND};
 use crate::source::files::{entries, field, read_text, text_of};
 use crate::source::reader::{Contents, Reader};
 
-/// This gives the driver time to notice that its delay is over, and to suspend the device.
+/// A pause lasts this much longer than the device's delay. That gives the driver time to notice
+/// that the delay is over, and to suspend the device.
 const MARGIN_NS: u64 = 2 * NS_PER_SECOND;
-/// NVIDIA's driver has an idle timer of its own, whose delay it does not publish.
+/// The delay that is assumed for NVIDIA's driver, which has an idle timer of its own and does not
+/// publish its length.
 const NVIDIA_DELAY_NS: u64 = 30 * NS_PER_SECOND;
 
 /// Whether a device may be touched at a tick.
@@ -25,16 +32,20 @@ pub enum Access {
     Suspended,
 }
 
-/// Makes that decision for one device. It reads only files that wake nothing.
+/// Decides the [`Access`] to one device at each tick. The files that it reads do not wake the
+/// device.
 pub struct SleepGuard {
     device_folder: PathBuf,
     /// The folder of the device's DRM card, which lists its connectors.
     card_folder: Option<PathBuf>,
-    /// The file in which NVIDIA's driver says whether it ever suspends this device.
+    /// The file in which NVIDIA's driver says whether it ever suspends this device. This is `None`
+    /// for a device with another driver.
     nvidia_power: Option<PathBuf>,
-    /// What that file said last. Until it has answered, otop assumes that the device can sleep.
+    /// What `nvidia_power` said last. Until that file has been read, otop assumes that the device
+    /// can sleep.
     nvidia_suspends: bool,
-    /// When otop last touched the device, unless it has been suspended since.
+    /// When otop last touched the device. This is `None` before the first touch, and is reset to
+    /// `None` when the device is seen suspended.
     touched_ns: Option<u64>,
     /// When the device was last seen at work.
     active_ns: u64,
@@ -57,7 +68,7 @@ impl SleepGuard {
     }
 
     /// Asks NVIDIA's driver whether it suspends this device. The driver takes its global lock to
-    /// answer, so the file goes through the `reader`.
+    /// answer, which can block, so the file is read through `reader`.
     pub fn ask_nvidia(&mut self, reader: &mut Reader) {
         if let Some(path) = &self.nvidia_power
             && self.has_runtime_power_management()
@@ -77,8 +88,8 @@ impl SleepGuard {
             return Access::Suspended;
         }
         match self.touched_ns {
-            // It takes two readings in a row to tell that a device is idle, so at the first one
-            // it counts as active.
+            // Idleness shows only as a counter that did not move between two readings. So the
+            // device counts as active at the first reading, which allows the second.
             None => self.active_ns = now_ns,
             Some(touched_ns) if self.needs_pause(touched_ns, now_ns) => return Access::Dozing,
             Some(_) => {}
@@ -87,8 +98,8 @@ impl SleepGuard {
         Access::Allowed
     }
 
-    /// Whether the device has been idle since it was touched, and has yet to get its chance to
-    /// suspend.
+    /// Whether the device must be left alone at this tick. That is so if it has done no work since
+    /// the last touch, and has not yet had enough time to suspend.
     fn needs_pause(&self, touched_ns: u64, now_ns: u64) -> bool {
         if self.active_ns >= touched_ns {
             return false;
@@ -107,15 +118,17 @@ impl SleepGuard {
             return self.nvidia_suspends.then_some(NVIDIA_DELAY_NS);
         }
         let text = self.read_power_file("autosuspend_delay_ms");
+        // A delay that is missing or does not parse counts as 0.
         let delay_ms: u32 = text.and_then(|text| text.parse().ok()).unwrap_or(0);
         Some(u64::from(delay_ms) * NS_PER_MILLISECOND)
     }
 
-    /// This includes a device that is still `suspending`.
+    /// Whether the device's status is `suspended` or `suspending`.
     fn is_suspended(&self) -> bool {
         self.read_power_file("runtime_status").is_some_and(|status| status.starts_with("suspend"))
     }
 
+    /// Whether the kernel is allowed to suspend the device while the machine runs.
     fn has_runtime_power_management(&self) -> bool {
         self.read_power_file("control").is_some_and(|control| control == "auto")
     }
@@ -143,7 +156,8 @@ mod tests {
     use super::*;
 
     /// Ticks once a second for 16 seconds, and returns the seconds at which access was allowed.
-    /// A file with a bare name goes into the device's `power` folder, and others into the card's.
+    /// `files` has the name and text of each file to create. A name without a slash is created in
+    /// the device's `power` folder, and any other in the card's folder.
     fn seconds_touched(files: &[(&str, &str)], is_active: impl Fn(u64) -> bool) -> Vec<u64> {
         let card = tempfile::tempdir().unwrap();
         for (name, text) in files {

@@ -8,7 +8,7 @@ use crate::sample::Text;
 use crate::source::files::field;
 
 const BELIEVABLE_CELSIUS: Range<f64> = -60.0..200.0;
-/// A device without a link says that it has 0, 63 or 255 lanes.
+/// A device without a PCIe link reports 0, 63 or 255 lanes, which are all outside this range.
 const BELIEVABLE_LANES: RangeInclusive<u64> = 1..=32;
 /// A fan's duty cycle runs from 0 to 255.
 const PWM_STEPS_PER_PERCENT: f64 = 2.55;
@@ -17,6 +17,7 @@ pub fn number(text: &str) -> Option<u64> {
     text.parse().ok()
 }
 
+/// Takes any text that is not empty.
 pub fn word(text: &str) -> Option<Text> {
     if text.is_empty() { None } else { Some(text.into()) }
 }
@@ -41,6 +42,7 @@ pub fn hertz_as_mhz(text: &str) -> Option<u64> {
     Some(megahertz.round() as u64)
 }
 
+/// Parses a temperature in thousandths of a degree.
 pub fn celsius(text: &str) -> Option<f64> {
     let millidegrees: i32 = text.parse().ok()?;
     let celsius = f64::from(millidegrees) / 1e3;
@@ -52,7 +54,7 @@ pub fn pwm_percent(text: &str) -> Option<f64> {
     Some((f64::from(steps) / PWM_STEPS_PER_PERCENT).round())
 }
 
-/// The highest of amdgpu's clock levels, which it lists one to a line.
+/// Parses amdgpu's list of clock levels, which has one level on each line, and returns the highest.
 pub fn highest_mhz(text: &str) -> Option<u64> {
     text.lines().filter_map(level_mhz).max()
 }

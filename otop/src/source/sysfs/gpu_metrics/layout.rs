@@ -1,8 +1,12 @@
 //! Where each revision of `gpu_metrics` has the fields that otop reads.
 //!
-//! The numbers are byte offsets into the structs `gpu_metrics_vF_C` of the kernel's
-//! `kgd_pp_interface.h`, and the fields have the kernel's names. A field is 16 bits wide unless
-//! its comment says otherwise.
+//! A revision is a pair of numbers, the format and the content. The kernel's `kgd_pp_interface.h`
+//! has a struct for each revision, such as `gpu_metrics_v1_3`. The constants here are byte offsets
+//! into those structs, and the fields have the kernel's names. In those names, `gfx` is the
+//! graphics core, `umc` and `uclk` are the memory's controller and clock, and `mm` and `vcn` are
+//! the video engines.
+//!
+//! A field of the table is 16 bits wide unless its comment says otherwise.
 
 pub enum TableLayout {
     Card(Card),
@@ -12,7 +16,8 @@ pub enum TableLayout {
 }
 
 impl TableLayout {
-    /// Any revision can move any field, so one that is not listed here gives nothing.
+    /// Returns `None` for a revision that is not listed here. Any revision can move any field, so
+    /// the layout cannot be guessed.
     pub fn of_revision(format: u8, content: u8) -> Option<Self> {
         let layout = match (format, content) {
             (1, 0) => Self::Card(V1_0),

@@ -8,7 +8,8 @@ mod layout;
 use self::layout::{Apu, Card, Instinct, RecentApu, TableLayout};
 use crate::sample::{DeviceReading, Sensors, Throttle};
 
-// How many steps of a field make one degree, percent, watt or joule.
+// A field is an integer that counts in steps. These say how many steps make one degree, percent,
+// watt or joule.
 const WHOLE: f64 = 1.0;
 const HUNDREDTHS: f64 = 100.0;
 const THOUSANDTHS: f64 = 1_000.0;
@@ -20,9 +21,11 @@ const HOT_SPOT: &str = "junction";
 const MEMORY: &str = "mem";
 
 const HIGHEST_BELIEVABLE_CELSIUS: f64 = 200.0;
-/// Some Renoir firmware gives watts for milliwatts. That shows, because no APU draws this little.
+/// Some firmware of Renoir APUs gives the socket's power in watts instead of milliwatts. No APU
+/// draws fewer milliwatts than this, so a smaller value must be in watts.
 const FEWEST_MILLIWATTS: u16 = 200;
-/// Cezanne has a small number that is no clock in the place of its memory clock.
+/// A memory clock below this is dropped. Cezanne APUs fill that field with a small number that is
+/// not a clock.
 const SLOWEST_MEMORY_MHZ: u64 = 50;
 
 /// The throttle status has 16 bits for each kind of reason.
@@ -31,7 +34,8 @@ const THROTTLE_MASKS: [(u64, Throttle); 3] = [
     (0xffff << 16, Throttle::Current),
     (0xffff << 32, Throttle::Thermal),
 ];
-/// RDNA 3 sets this bit even when it is cold, so the bit counts only from [`HOT_CELSIUS`] up.
+/// This bit says that the hot spot's temperature throttles the GPU. RDNA 3 cards set it even when
+/// they are cold, so it is believed only from [`HOT_CELSIUS`] up.
 const SMU_THROTTLER_TEMP_HOTSPOT_BIT: u32 = 36;
 const HOT_CELSIUS: f64 = 90.0;
 
@@ -113,9 +117,9 @@ fn apu_socket_watts(value: u16) -> f64 {
     f64::from(value) / steps_per_watt
 }
 
-/// The first temperature that is added also becomes the main one.
+/// Adds a temperature if it is believable. The first one that is added also becomes the main one.
 fn add_temperature(sensors: &mut Sensors, label: &str, celsius: Option<f64>) {
-    // A thermometer that is absent may read 0 as well as all ones.
+    // An absent thermometer may read 0, and not the all ones that `Table` filters out.
     if let Some(celsius) = celsius
         && celsius > 0.0
         && celsius < HIGHEST_BELIEVABLE_CELSIUS
@@ -125,7 +129,7 @@ fn add_temperature(sensors: &mut Sensors, label: &str, celsius: Option<f64>) {
     }
 }
 
-/// `sensors` must already have the table's temperatures.
+/// Decodes the bits of the throttle status. `sensors` must already have the table's temperatures.
 fn throttle_reasons(mut bits: u64, sensors: &Sensors) -> Vec<Throttle> {
     let hot_spot = sensors.temperatures_celsius.get(HOT_SPOT);
     let is_hot = hot_spot.is_some_and(|&celsius| celsius >= HOT_CELSIUS);
@@ -141,8 +145,9 @@ fn throttle_reasons(mut bits: u64, sensors: &Sensors) -> Vec<Throttle> {
     reasons
 }
 
-/// The bytes of one table. Its methods return `None` for a field that lies beyond the end, and for
-/// one that is all ones, which is how the firmware leaves a field that it does not fill.
+/// The bytes of one table. Its methods return `None` for a field that lies beyond the end. They
+/// also return `None` for a field with every bit set, which is how the firmware marks a field that
+/// it does not fill.
 struct Table<'a> {
     bytes: &'a [u8],
 }
