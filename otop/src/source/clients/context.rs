@@ -1,4 +1,5 @@
-//! What the other sources know that decides whether and how a client's fdinfo is read.
+//! Facts from the other sources that are needed to read clients. Above all, they decide whether a
+//! client's fdinfo is read at a tick.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -7,13 +8,14 @@ use crate::sample::{Coverage, DeviceReading, RingUsage, Submitter, Text};
 use crate::source::process::{Candidate, Procfs};
 use crate::source::sysfs::Sysfs;
 
-/// The state of the other sources at one tick.
+/// The state of the other sources at one tick. It has nothing to do with a GPU's compute contexts.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub procfs: &'a Procfs,
     pub sysfs: &'a Sysfs,
     pub now_ns: u64,
-    /// The probes watch calls into DRM, so they would have seen any use of an idle device.
+    /// Whether the probes watch calls into DRM. If they do, no use of an idle device goes
+    /// unnoticed.
     pub calls_are_watched: bool,
     pub timed_engines: &'a TimedEngines,
     /// The rate of each device's cycle counter, where the probes have seen it.
@@ -31,13 +33,15 @@ impl Context<'_> {
     }
 }
 
-/// The engines whose time the probes measure, so that fdinfo is not needed for it.
+/// The engines whose busy time the probes measure. A client that uses only these engines does not
+/// need its fdinfo read at every tick.
 ///
-/// This covers amdgpu alone, because only there does reading fdinfo hold up the client.
+/// This covers only amdgpu, the one driver where reading fdinfo holds up the client.
 #[derive(Default)]
 pub struct TimedEngines {
+    /// Whether the probes watched amdgpu's jobs in this interval.
     is_amdgpu_watched: bool,
-    /// The engines of each device whose rings the probes have ever seen at work.
+    /// For each device, the engines on which the probes have ever seen a job.
     engines: HashMap<Text, BTreeSet<&'static str>>,
     /// The devices that ran jobs of unknown owners in this interval.
     with_unknown_owners: HashSet<Text>,
@@ -60,8 +64,8 @@ impl TimedEngines {
         }
     }
 
-    /// Whether the probes know the owner of each of a device's jobs in this interval. If they do
-    /// not, only fdinfo can say whose time it was.
+    /// Whether the probes know the owner of every job that `device` ran in this interval. If they
+    /// do not, only fdinfo can say which process used the time.
     pub(super) fn knows_all_owners(&self, device: &Text) -> bool {
         self.is_amdgpu_watched && !self.with_unknown_owners.contains(device)
     }

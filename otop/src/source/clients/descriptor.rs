@@ -1,8 +1,12 @@
 //! One descriptor of a DRM client, and its fdinfo from tick to tick.
 //!
-//! There are two reasons to leave an fdinfo unread at a tick. With some drivers, reading it wakes
-//! a sleeping GPU. With amdgpu, reading it holds up the client's submissions, so the descriptor
-//! "rests" for some seconds at a time while the probes measure its engine time.
+//! At each tick, [`Descriptor::plan_tick`] decides whether the fdinfo is "due", which means that it
+//! is to be read. If so, [`Descriptor::update`] or [`Descriptor::note_blocked`] takes the outcome.
+//! There are two reasons to leave an fdinfo unread:
+//!
+//! - With some drivers, reading it wakes a sleeping GPU.
+//! - With amdgpu, reading it holds up the client's submissions. So while the probes measure the
+//!   client's engine time, the descriptor "rests": it is read only once in several seconds.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -19,35 +23,42 @@ use crate::source::sysfs::Access;
 
 /// A resting descriptor is read once in this time.
 const REST_NS: u64 = 5 * NS_PER_SECOND;
-/// A new descriptor does not rest for this long, because its client is setting up its memory.
+/// A new descriptor may rest only after this time, because its client is still setting up its
+/// memory.
 const SETTLING_NS: u64 = REST_NS;
 /// When an fdinfo stops answering, its last memory figures are believed for this long.
 const MEMORY_EXPIRES_AFTER_NS: u64 = REST_NS;
-/// An fdinfo that is blocked for less than this may only mean that the machine is busy.
+/// An fdinfo counts as stuck once it has been blocked for this long. A shorter delay may only mean
+/// that the machine is busy.
 const STUCK_AFTER_NS: u64 = NS_PER_SECOND;
 
 /// Identifies a client. All descriptors of one open file have the same key.
 #[derive(PartialEq, Eq, Hash)]
 pub struct ClientKey {
     pub device: Text,
+    /// The `drm-client-id` of the fdinfo.
     pub id: u64,
 }
 
+/// One open descriptor that leads to a GPU, with the latest reading of its fdinfo.
 pub struct Descriptor {
     candidate: Candidate,
     device: Text,
     driver: &'static Driver,
-    /// The inode of the device node. It shows when the number is reused for another file.
+    /// The inode of the device node. If it changes, the descriptor's number has been reused for
+    /// another file.
     inode: Option<u64>,
     /// The latest reading, which is empty until the fdinfo has been read.
     info: Arc<ClientInfo>,
     freshness: Freshness,
+    /// When a search found the descriptor.
     found_ns: u64,
-    /// All the new work in the latest reading was on engines that the probes time.
+    /// Between the last two readings, the client worked only on engines that the probes measure.
     is_timed_by_probes: bool,
     is_resting: bool,
     /// The fdinfo is read at this tick.
     is_due: bool,
+    /// When the fdinfo stopped answering, or `None` while it answers.
     blocked_since_ns: Option<u64>,
 }
 
@@ -59,16 +70,16 @@ impl Descriptor {
             && context.sysfs.access(&device.id) == Access::Suspended
     }
 
-    /// Makes a descriptor without its fdinfo, so that nothing is known of it but its device.
-    /// Returns `None` if its node is not a GPU's.
+    /// Makes a descriptor without reading its fdinfo, so that only its device is known. Returns
+    /// `None` if the candidate's node belongs to no GPU that sysfs lists.
     pub fn unread(context: Context, candidate: Candidate) -> Option<Self> {
         let device = context.device_of(&candidate)?;
         let driver = Driver::named(device.driver.as_deref());
         Some(Self::new(context, candidate, device.id.clone(), driver))
     }
 
-    /// Makes a descriptor from the first attempt to read its fdinfo. Returns `None` if it is not
-    /// a DRM client.
+    /// Makes a descriptor from the first attempt to read its fdinfo. Returns `None` if the read
+    /// failed, or the candidate is not a DRM client.
     pub fn from_contents(
         context: Context,
         candidate: Candidate,
@@ -144,10 +155,11 @@ impl Descriptor {
         }
     }
 
-    /// Decides whether the fdinfo is read at this tick, which [`is_due`](Self::is_due) then tells.
+    /// Decides whether the fdinfo is to be read at this tick. [`is_due`](Self::is_due) returns the
+    /// decision.
     ///
-    /// `may_be_replaced` means that the process has opened a file, which may have taken this
-    /// descriptor's number.
+    /// `may_be_replaced` means that the process may have opened a file, which could have taken over
+    /// this descriptor's number. Only a reading can tell, so the descriptor must not rest.
     pub fn plan_tick(&mut self, context: Context, may_be_replaced: bool) {
         let access = context.sysfs.access(&self.device);
         let would_disturb_sleep = self.driver.fdinfo_wakes_device && access != Access::Allowed;
@@ -157,12 +169,15 @@ impl Descriptor {
             return;
         }
 
-        // A suspended device does no work, but a dozing one may, and only the probes would see it.
+        // The fdinfo stays unread, so the previous reading is repeated. It is stale if work may
+        // have gone unseen. A suspended device does no work. A dozing device is awake and may work,
+        // which only the probes would notice.
         let may_miss_work =
             would_disturb_sleep && access == Access::Dozing && !context.calls_are_watched;
         if may_miss_work {
             self.freshness = Freshness::Stale;
         } else if self.freshness == Freshness::New {
+            // A client is new in only one sample.
             self.freshness = Freshness::Current;
         }
     }
@@ -209,7 +224,8 @@ impl Descriptor {
     }
 
     fn is_same_client(&self, context: Context, fdinfo: &Fdinfo) -> bool {
-        // An fdinfo without DRM keys counts as a client's for as long as its device is there.
+        // Some drivers write no DRM keys. Such a descriptor counts as a client for as long as sysfs
+        // lists its device.
         let is_client =
             fdinfo.client.driver.is_some() || context.device_of(&self.candidate).is_some();
         is_client && fdinfo.inode == self.inode && fdinfo.client.id == self.info.id
@@ -225,9 +241,11 @@ impl Descriptor {
         }
     }
 
+    /// Makes `info` the latest reading.
     fn store(&mut self, context: Context, mut info: ClientInfo) {
-        // A new client has no earlier reading of the GPU's clock to compare its cycles with.
-        // The clock's rate lets the model turn them into time all the same.
+        // The model turns a client's cycles into time by comparing two readings of the GPU's cycle
+        // counter. A new client has only one reading, so the model needs the counter's rate
+        // instead.
         if let Some(&rate) = context.cycles_a_second.get(&self.device) {
             for engine in info.engines.values_mut() {
                 engine.max_hertz = Some(rate);

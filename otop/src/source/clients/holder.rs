@@ -1,4 +1,7 @@
 //! One process that holds a GPU open, and its DRM descriptors.
+//!
+//! A search for new descriptors has two halves, so that the fdinfo of all processes can be read in
+//! one batch between them: [`GpuHolder::choose_to_read`] and [`GpuHolder::add_descriptors`].
 
 use std::collections::HashSet;
 use std::mem;
@@ -16,11 +19,13 @@ pub struct GpuHolder {
     pub descriptors: Vec<Descriptor>,
     /// The process may have descriptors that are not known yet.
     pub needs_search: bool,
-    /// Whatever the next search finds was opened since the previous tick.
-    pub finds_are_new: bool,
+    /// The clients that the next search finds were opened since the previous tick, so their
+    /// counters started from 0 in this interval.
+    pub next_finds_are_new: bool,
     /// The probes saw the process use a GPU in this interval.
     pub was_seen_in_use: bool,
-    /// The kernel's addresses of the files that the last search accounts for.
+    /// The DRM files that the probes have seen the process use, by their addresses in the kernel.
+    /// Each has already caused a search, so using it again causes none.
     searched_files: HashSet<u64>,
 }
 
@@ -29,7 +34,8 @@ impl GpuHolder {
         Self { needs_search: true, ..Self::default() }
     }
 
-    /// Asks for a search if the probes saw the process open a file, or use one that is not known.
+    /// Asks for a search if the probes saw the process open a DRM file, or use a file that is not
+    /// in `searched_files`.
     pub fn note_activity(&mut self, activity: &FileActivity) {
         let has_opened = !activity.opened.is_empty();
         if has_opened {
@@ -40,13 +46,15 @@ impl GpuHolder {
         self.searched_files.extend(&activity.files);
         if has_opened || self.searched_files.len() > count_before {
             self.needs_search = true;
-            self.finds_are_new = true;
+            self.next_finds_are_new = true;
         }
     }
 
-    /// Gives each descriptor that is due the next of `answers`, and drops the descriptors that
-    /// are gone. Devices on which a counter has moved are added to `active_devices`.
-    pub fn update(
+    /// Updates the descriptors, and drops those that are gone. Devices on which a counter has moved
+    /// are added to `active_devices`.
+    ///
+    /// Each descriptor that is due takes its fdinfo from the front of `answers`.
+    pub fn update_descriptors(
         &mut self,
         context: Context,
         pid: u32,
@@ -60,6 +68,7 @@ impl GpuHolder {
                 Some(Contents::Read { bytes, read_ns }) => {
                     descriptor.update(context, fdinfo::parse_bytes(&bytes, read_ns), active_devices)
                 }
+                // false, => The descriptor was closed, or the process has exited.
                 Some(Contents::Failed) => false,
                 Some(Contents::Blocked) => {
                     descriptor.note_blocked(context);
@@ -69,15 +78,17 @@ impl GpuHolder {
             }
         });
         if self.descriptors.len() < count_before {
-            // The file may have been moved to another number. If it was closed instead, the kernel
-            // may give its address to a new one.
+            // A dropped descriptor's file may live on under another number, which a search will
+            // find. If the file was closed instead, the kernel may give its address to a new file,
+            // so the known addresses cannot be trusted.
             self.needs_search = true;
             self.searched_files.clear();
         }
     }
 
-    /// Returns the new candidates whose fdinfo is to be read. Those whose device would be woken
-    /// by that are added unread.
+    /// Returns those of `found` that are not known yet, so that the caller reads their fdinfo. If
+    /// reading a candidate would wake its device, the candidate is not returned. It is added as an
+    /// unread descriptor instead.
     pub fn choose_to_read(&mut self, context: Context, found: Vec<Candidate>) -> Vec<Candidate> {
         let known: HashSet<u32> = self.descriptors.iter().map(Descriptor::number).collect();
         let mut to_read = Vec::new();
@@ -94,15 +105,16 @@ impl GpuHolder {
         to_read
     }
 
-    /// Gives each candidate the next of `answers`, and keeps those that are DRM clients. A client
-    /// that the process has open under several numbers is kept only once.
-    pub fn add(
+    /// Adds the candidates that turn out to be DRM clients. Each candidate takes its fdinfo from
+    /// the front of `answers`. A client that the process has open under several numbers is added
+    /// only once.
+    pub fn add_descriptors(
         &mut self,
         context: Context,
         candidates: Vec<Candidate>,
         answers: &mut impl Iterator<Item = Contents>,
     ) {
-        let are_new = mem::take(&mut self.finds_are_new);
+        let are_new = mem::take(&mut self.next_finds_are_new);
         let freshness = if are_new { Freshness::New } else { Freshness::Current };
         let mut clients: HashSet<ClientKey> =
             self.descriptors.iter().filter_map(Descriptor::client_key).collect();

@@ -1,7 +1,17 @@
-//! The DRM clients of every process. A client is one open file of a GPU's device node.
+//! Finds the DRM clients of every process, and reads their fdinfo. A client is one open file of a
+//! GPU's device node. A process that has clients is called a holder.
 //!
-//! Searching all of a process's descriptors is slow, so it is done only when the probes or polling
-//! suggest that there is a new one. An ordinary tick reads just the fdinfo of the known ones.
+//! A search, which goes through all of a process's descriptors, is slow. So a process is searched
+//! only when it may have a new client, and an ordinary tick reads just the known descriptors. Each
+//! tick has three steps:
+//!
+//! 1. Polling ([`Clients::look_at`]) or the probes ([`Clients::note_activity`]) say which processes
+//!    need a search.
+//! 2. [`Clients::refresh`] reads the known descriptors, and makes those searches.
+//! 3. [`Clients::finish`] returns the readings for the sample.
+//!
+//! A client's fdinfo vanishes when the client is closed. For some drivers, the probes then report
+//! the final values of its counters, which are called its "last totals".
 
 mod context;
 mod descriptor;
@@ -21,7 +31,8 @@ use super::process::{Candidate, PolledProcess, Processes, Procfs};
 use super::reader::Reader;
 use crate::sample::{ClientInfo, ClientReading, Freshness, ProcessId, Text};
 
-/// A closed client's last totals come within this time of its last reading, or of its opening.
+/// How long a client is remembered in case its last totals arrive. The time counts from the
+/// client's latest reading or, if it has none, from when its process opened the device.
 const LAST_TOTALS_WITHIN_NS: u64 = 60 * NS_PER_SECOND;
 /// The descriptor number in the reading of a closed client.
 const NO_DESCRIPTOR: u32 = u32::MAX;
@@ -29,9 +40,10 @@ const NO_DESCRIPTOR: u32 = u32::MAX;
 pub struct Clients {
     holders: BTreeMap<ProcessId, GpuHolder>,
     reader: Reader,
-    /// When each client was last in a sample. This has only clients that report last totals.
+    /// When each client was last listed in a sample. Only clients whose driver reports last totals
+    /// are kept here.
     listed_ns: HashMap<ClientKey, u64>,
-    /// When each process last opened a device whose clients report last totals.
+    /// When each process last opened a device whose driver reports last totals.
     opened_ns: HashMap<ProcessId, u64>,
     some_are_hidden: bool,
 }
@@ -52,7 +64,7 @@ impl Clients {
         self.some_are_hidden
     }
 
-    /// A process that has an fdinfo which has not answered for a while.
+    /// Returns the first process with an fdinfo file that has not answered for a while.
     pub fn first_stuck(&self, now_ns: u64) -> Option<ProcessId> {
         for (&id, holder) in &self.holders {
             if holder.descriptors.iter().any(|descriptor| descriptor.is_stuck(now_ns)) {
@@ -62,7 +74,8 @@ impl Clients {
         None
     }
 
-    /// Has the next [`refresh`](Self::refresh) search a process, if it seems to have a GPU open.
+    /// Looks at a process that polling has chosen. If the process seems to have a GPU open, the
+    /// next [`refresh`](Self::refresh) will search it.
     pub fn look_at(&mut self, procfs: &Procfs, process: &PolledProcess) {
         if list_candidates(procfs, process.pid, &mut self.some_are_hidden).is_empty() {
             return;
@@ -70,7 +83,7 @@ impl Clients {
         let Some(id) = procfs.identify(process.pid) else { return };
         let holder = self.holders.entry(id).or_default();
         holder.needs_search = true;
-        holder.finds_are_new |= process.newborn;
+        holder.next_finds_are_new |= process.newborn;
     }
 
     /// Takes in what the probes saw a process do with DRM files.
@@ -81,7 +94,8 @@ impl Clients {
         self.mark_in_use(activity.process).note_activity(activity);
     }
 
-    /// Notes that a process ran jobs. That reveals a client even if its calls went unreported.
+    /// Notes that a process ran jobs. If the process is not yet a holder, it will be searched, so
+    /// its clients are found even if the probes missed its calls.
     pub fn note_jobs(&mut self, process: ProcessId) {
         self.mark_in_use(process);
     }
@@ -94,6 +108,8 @@ impl Clients {
 
     /// Brings every client up to date. Returns the devices on which a counter has moved.
     pub fn refresh(&mut self, context: Context, processes: &mut Processes) -> HashSet<Text> {
+        // A process that is outside this /proc, or has exited, has no descriptors to read.
+        // Observing the others also puts them into the sample.
         self.holders.retain(|&id, _| !id.outside && !processes.observe(context.procfs, id).exited);
         let active_devices = self.read_known_descriptors(context);
         self.search_for_new_descriptors(context);
@@ -112,9 +128,10 @@ impl Clients {
             }
         }
         let mut answers = self.reader.read_all(&paths).into_iter();
+        // The answers are in the order of `paths`, so each holder takes its own from the front.
         let mut active_devices = HashSet::new();
         for (id, holder) in &mut self.holders {
-            holder.update(context, id.pid, &mut answers, &mut active_devices);
+            holder.update_descriptors(context, id.pid, &mut answers, &mut active_devices);
         }
         active_devices
     }
@@ -136,8 +153,8 @@ impl Clients {
         }
         let mut answers = self.reader.read_all(&paths).into_iter();
         for (id, holder, candidates) in searches {
-            holder.add(context, candidates, &mut answers);
-            // If the pid was reused during the search, the finds may be another process's.
+            holder.add_descriptors(context, candidates, &mut answers);
+            // If the pid was reused during the search, the descriptors may be another process's.
             // Only a check after the search can rule that out.
             if !context.procfs.is_alive(id) {
                 holder.descriptors.clear();
@@ -163,8 +180,8 @@ impl Clients {
     }
 
     fn forget_unused(&mut self, now_ns: u64) {
-        // A process that uses a GPU is kept even without descriptors, or it would be searched
-        // again at every tick.
+        // A process that uses a GPU is kept even if no descriptor of it was found. Otherwise it
+        // would come back as a new holder at every tick, and be searched each time.
         self.holders.retain(|_, holder| {
             let was_seen_in_use = mem::take(&mut holder.was_seen_in_use);
             was_seen_in_use || !holder.descriptors.is_empty()
@@ -174,8 +191,9 @@ impl Clients {
         self.opened_ns.retain(|_, opened_ns| is_recent(*opened_ns));
     }
 
-    /// Makes a reading of the last totals of a client that `process` has closed. More totals of
-    /// the same client may follow, if its jobs run on.
+    /// Makes a reading from the last totals of a client that `process` has closed. If the client
+    /// still has jobs running, further totals for it may follow. Returns `None` if the totals do
+    /// not identify the device and the client.
     pub fn closed_reading(
         &mut self,
         process: ProcessId,
@@ -184,8 +202,9 @@ impl Clients {
         let device = info.address.clone()?;
         let key = ClientKey { device: device.clone(), id: info.id? };
         let was_listed = self.listed_ns.insert(key, info.read_ns).is_some();
-        // A client that was never listed is new only if its process has opened a device lately.
-        // Otherwise it may be an old one that otop could not read, whose totals hold all its past.
+        // All the work in a new client's totals counts as recent. A client that was never listed is
+        // taken as new only if its process has opened a device lately. Otherwise it may be an old
+        // client that otop could not read, and its totals would cover its whole life.
         let is_new = !was_listed && self.opened_ns.contains_key(&process);
         Some(ClientReading {
             process,

@@ -6,8 +6,10 @@ const CONTAINER_ID_DIGITS: usize = 64;
 /// A pod's uid has this many hexadecimal digits, and usually dashes too.
 const POD_UID_DIGITS: usize = 32;
 
+/// A container runtime.
 struct Runtime {
-    /// What it puts into the name of a container's cgroup, or at the start of the parent's name.
+    /// The text that gives the runtime away. It is either in the name of the container's cgroup, or
+    /// at the start of the name of the parent cgroup.
     sign: &'static str,
     name: &'static str,
 }
@@ -27,7 +29,8 @@ pub fn parse(text: &str) -> Identity {
     paths.map(parse_path).max_by_key(informativeness).unwrap_or_default()
 }
 
-/// A container or a job tells most. A unit decides between paths that are equal in that.
+/// Ranks the paths of one process. A path that names a container or a Slurm job ranks highest.
+/// Among paths that tie on that, one that names a systemd unit wins.
 fn informativeness(identity: &Identity) -> (bool, bool) {
     let has_workload = identity.container_id.is_some()
         || identity.container_name.is_some()
@@ -35,7 +38,8 @@ fn informativeness(identity: &Identity) -> (bool, bool) {
     (has_workload, identity.unit.is_some())
 }
 
-/// Where cgroups of one kind are nested, the innermost counts.
+/// Parses one cgroup path. If the path names several containers, or several units, the innermost
+/// one counts.
 fn parse_path(path: &str) -> Identity {
     let mut identity = Identity { cgroup: Some(path.to_owned()), ..Identity::default() };
     let is_kubernetes = path.contains("kubepods");
@@ -71,7 +75,8 @@ fn split_container_id(name: &str) -> Option<(&str, &str)> {
     let name = name.strip_suffix(".scope").unwrap_or(name);
     let (prefix, id) = name.rsplit_once(['-', ':']).unwrap_or(("", name));
     let is_id = id.len() == CONTAINER_ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    // conmon's cgroup has a container's id too, but conmon only watches it from outside.
+    // conmon is the process that watches a container for Podman and CRI-O. Its cgroup is named
+    // after the container's id too, but conmon runs outside the container.
     if !is_id || prefix.ends_with("conmon") {
         return None;
     }
@@ -85,7 +90,8 @@ fn runtime_name(prefix: &str, parent: &str) -> Option<String> {
     Some(runtime.name.to_owned())
 }
 
-/// Finds the uid in `podUID` or `kubepods-podUID.slice`. systemd writes its dashes as underscores.
+/// Finds the uid in `podUID` or `kubepods-podUID.slice`. In a slice's name, the uid has underscores
+/// in place of its dashes.
 fn pod_uid(name: &str) -> Option<String> {
     let stem = name.split('.').next()?;
     let (_, uid) = stem.rsplit_once("pod")?;

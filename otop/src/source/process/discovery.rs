@@ -1,13 +1,14 @@
-//! Finds new clients by polling, for when the probes cannot report them.
+//! Chooses the processes in which to look for new clients, when the probes cannot report those.
 //!
 //! Looking at the descriptors of every process at every tick would cost too much, so each tick
 //! looks at the new processes and at a small share of the others.
 
 use std::collections::HashMap;
 
-/// Programs open the GPU soon after they start, so a new one is chosen at this many ticks in a row.
+/// A new process is chosen at this many ticks in a row, because programs usually open the GPU soon
+/// after they start.
 const LOOKS_AT_A_NEW_PID: u32 = 4;
-/// Every other process has its turn once in this many ticks.
+/// Each older process is chosen once in this many ticks.
 const TICKS_PER_RESCAN: u32 = 16;
 
 /// Chooses the few processes whose descriptors are worth a look at each tick.
@@ -15,14 +16,14 @@ const TICKS_PER_RESCAN: u32 = 16;
 pub struct Polling {
     /// How many ticks ago each pid appeared, counted up to [`LOOKS_AT_A_NEW_PID`].
     ages: HashMap<u32, u32>,
-    /// It is the turn of the pids that leave this remainder when divided by [`TICKS_PER_RESCAN`].
+    /// At this tick, an older process is chosen if `pid % TICKS_PER_RESCAN` equals this.
     turn: u32,
 }
 
 /// A process that is due for a look.
 pub struct PolledProcess {
     pub pid: u32,
-    /// It started since the previous tick.
+    /// The process started since the previous tick.
     pub newborn: bool,
 }
 

@@ -1,4 +1,5 @@
-//! A process's ancestors, and the forks that outlive their parents.
+//! Finds a process's ancestors, and finds orphans. An orphan here is a fork that has outlived its
+//! parent, and has not started another program.
 
 use std::iter::successors;
 use std::path::PathBuf;
@@ -11,8 +12,9 @@ use crate::sample::{Lineage, ProcessId};
 
 /// What /proc gives as the parent of a process that has none in this namespace.
 pub const NO_PARENT: u32 = 0;
-const INIT_PID: u32 = 1;
+pub const INIT_PID: u32 = 1;
 
+/// Lists the pids of a process's ancestors, starting with its parent.
 pub fn lineage(procfs: &Procfs, stat: &Stat) -> Lineage {
     let ancestors = successors(stat.parent, |&pid| procfs.stat(pid)?.parent)
         .take_while(|&pid| pid != NO_PARENT)
@@ -23,8 +25,8 @@ pub fn lineage(procfs: &Procfs, stat: &Stat) -> Lineage {
 
 /// Whether a process is a fork whose parent has died, or `None` if that cannot be told.
 ///
-/// A fork runs the same program as its parent. So if its present parent runs another program,
-/// that parent has adopted it.
+/// A fork that has not called `exec` runs the same program as the parent that forked it. If its
+/// present parent runs another program, the first parent must have died and this one adopted it.
 pub fn is_orphaned(procfs: &Procfs, pid: u32, stat: &Stat) -> Option<bool> {
     if !stat.only_forked? {
         return Some(false);
@@ -33,7 +35,8 @@ pub fn is_orphaned(procfs: &Procfs, pid: u32, stat: &Stat) -> Option<bool> {
     let parent = stat.parent?;
     match program(procfs, parent) {
         Some(parents_program) => Some(parents_program != own_program),
-        // Init's program may be hidden from this user, but init is who adopts orphans.
+        // Init's program may be hidden from this user. Init adopts orphans, so a fork whose parent
+        // is init is taken to be one.
         None if parent == INIT_PID => Some(true),
         None => None,
     }

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use super::family::INIT_PID;
 use super::{Procfs, cgroup};
 use crate::sample::Identity;
 use crate::source::files::{entries, field, read_bytes, read_text};
@@ -17,11 +18,13 @@ pub fn read(procfs: &Procfs, pid: u32) -> (Option<u32>, Identity) {
     let real_uid = status_numbers(&status, "Uid").next();
 
     let mut identity = cgroup::parse(&cgroups);
-    // The line starts with the pid in this namespace, and ends with that in the innermost one.
+    // The line has the process's pid in each nested namespace, from this /proc's to the innermost.
+    // The first is skipped, so a process that is in no inner namespace gets `None`.
     identity.namespace_pid = status_numbers(&status, "NSpid").skip(1).last();
 
-    // Init's root is the host's, even when otop is in a container that was given the host's /proc.
-    let host_root = procfs.path(1, "root");
+    // The names are in files of the host. Init's root folder leads to those files, even when otop
+    // is in a container that was given the host's /proc.
+    let host_root = procfs.path(INIT_PID, "root");
     if let Some(id) = &identity.container_id {
         identity.container_name = docker_name(&host_root, id);
     }

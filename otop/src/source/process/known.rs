@@ -11,8 +11,9 @@ use crate::source::clock::{clock_ns, clock_ticks_to_ns};
 use crate::source::host::pages_to_bytes;
 use crate::source::reader::Contents;
 
-/// An identity is read at this many ticks, because launchers move a process to its cgroup just
-/// after it starts.
+/// A new process's identity, which is its command line, container and so on, is read at this many
+/// ticks in a row. Once is not enough, because a launcher moves the process to its cgroup just
+/// after the start.
 const IDENTITY_READS: u8 = 2;
 
 #[derive(Default)]
@@ -21,15 +22,18 @@ pub struct KnownProcess {
     /// Some source has named the process in this tick.
     pub is_mentioned: bool,
     /// The process has been looked up in /proc in this tick.
-    pub is_observed: bool,
-    /// Its command line is to be read at the end of the tick.
+    pub is_read: bool,
+    /// The command line is to be read at the end of the tick.
     pub wants_command: bool,
     /// The probes know the process, and will report its exit.
     is_traced: bool,
+    /// Counts up to [`IDENTITY_READS`], where reading stops. It is 0 if /proc has never shown the
+    /// process.
     identity_reads: u8,
 }
 
 impl KnownProcess {
+    /// Takes in what the probes say of the process.
     pub fn update_traced(&mut self, traced: &ProcessReading) {
         self.is_traced = true;
         self.reading.exited |= traced.exited;
@@ -40,13 +44,13 @@ impl KnownProcess {
         }
     }
 
-    /// Reads the process from /proc, unless this tick has done so.
-    pub fn observe(&mut self, procfs: &Procfs, memory_total_bytes: Option<u64>) {
+    /// Reads the process from /proc, unless it has already been read in this tick.
+    pub fn read_once_a_tick(&mut self, procfs: &Procfs, memory_total_bytes: Option<u64>) {
         let id = self.reading.id;
-        if self.is_observed || id.outside {
+        if self.is_read || id.outside {
             return;
         }
-        self.is_observed = true;
+        self.is_read = true;
         let Some(stat) = self.read_stat(procfs) else {
             self.note_missing();
             return;
@@ -72,17 +76,21 @@ impl KnownProcess {
         };
     }
 
-    /// Returns `None` if the process has exited or is hidden, or its pid is another's by now.
+    /// Returns `None` if the process has exited or is hidden, or if another process has its pid by
+    /// now.
     fn read_stat(&self, procfs: &Procfs) -> Option<Stat> {
         if self.reading.exited {
             return None;
         }
         let id = self.reading.id;
+        // An unknown start time is 0 in a `ProcessId`.
         procfs.stat(id.pid).filter(|stat| stat.start_ticks.unwrap_or(0) == id.start)
     }
 
+    /// Notes that /proc does not show the process, which usually means that it has exited.
     fn note_missing(&mut self) {
-        // If /proc has never shown a process that the probes know, it may only be hiding it.
+        // If only the probes have ever seen the process, /proc may be hiding it. The probes will
+        // then report its exit.
         let may_be_hidden = self.is_traced && self.identity_reads == 0;
         if !may_be_hidden {
             self.reading.exited = true;
@@ -113,7 +121,8 @@ impl KnownProcess {
         self.wants_command = true;
     }
 
-    /// Takes in an attempt to read `cmdline`. One that blocked is repeated at the next tick.
+    /// Takes the outcome of reading `cmdline`. If the read blocked, it is repeated at the next
+    /// tick.
     pub fn update_command(&mut self, procfs: &Procfs, cmdline: Contents) {
         self.wants_command = matches!(cmdline, Contents::Blocked);
         if let Contents::Read { bytes, .. } = cmdline
@@ -123,7 +132,8 @@ impl KnownProcess {
         }
     }
 
-    /// The previous answer holds for as long as a fork keeps its parent and its program.
+    /// Whether the process is a fork whose parent has died. The previous answer is reused while the
+    /// process has the same parent and has started no other program.
     fn is_orphaned(&self, procfs: &Procfs, stat: &Stat) -> Option<bool> {
         let previous = &self.reading.vitals;
         let is_unchanged = previous.parent_pid == stat.parent && stat.only_forked == Some(true);
@@ -143,7 +153,8 @@ fn age_ns(procfs: &Procfs, stat: &Stat) -> Option<u64> {
     clock_ns(ClockId::Boottime).checked_sub(start_ns)
 }
 
-/// Rounds to three decimals. A part that is larger than the whole gives `None`.
+/// Returns `part` as a percentage of `whole`, rounded to three decimals. A part that is larger than
+/// the whole gives `None`.
 fn percent_of(part: Option<u64>, whole: Option<u64>) -> Option<f64> {
     let share = part? as f64 / whole? as f64;
     if share > 1.0 {

@@ -1,7 +1,9 @@
-//! The processes that other sources mention: who they are and how they are doing.
+//! Describes the processes that the other sources mention: their names, owners, CPU time and so on.
 //!
-//! During a tick, the sources name processes through [`Processes::observe`] and its relatives.
-//! [`Processes::finish`] then describes all of them for the sample.
+//! During a tick, a source mentions a process by calling [`Processes::observe`],
+//! [`Processes::resolve`] or [`Processes::update_traced`]. At the end of the tick,
+//! [`Processes::finish`] describes the mentioned processes for the sample. A process that is no
+//! longer mentioned is reported once more, and then forgotten.
 
 mod cgroup;
 mod discovery;
@@ -26,17 +28,20 @@ use super::host::Meminfo;
 use super::reader::Reader;
 use crate::sample::{ContextReading, ProcessId, ProcessReading, Text};
 
+/// The processes that were mentioned in this tick or the previous one.
 pub struct Processes {
     known: BTreeMap<ProcessId, KnownProcess>,
-    /// The name of each uid that has been looked up.
+    /// The name of each uid that has been looked up, or `None` if the uid has no name.
     user_names: HashMap<u32, Option<Text>>,
+    /// This reads the command lines, which can block.
     reader: Reader,
     memory_total_bytes: Option<u64>,
-    /// The pids of the dead processes that a driver still lists.
+    /// The dead processes that a driver still lists, by pid.
     dead: HashMap<u32, HeirSearch>,
 }
 
-/// The search for a dead process's heirs, which is made only once because it walks /proc.
+/// The state of the search for a dead process's heirs, which [`Processes::find_heirs`] explains.
+/// The search walks all of /proc, so it is made only once for each dead process.
 #[derive(Clone)]
 enum HeirSearch {
     /// A driver may list a process for a moment after its end, so the search waits for one tick.
@@ -61,11 +66,12 @@ impl Processes {
         self.mention(traced.id).update_traced(traced);
     }
 
-    /// Puts a process into this tick's sample, and reads it unless this tick has done so.
+    /// Puts a process into this tick's sample, and returns its reading. The process is read from
+    /// /proc only at the first call in a tick.
     pub fn observe(&mut self, procfs: &Procfs, id: ProcessId) -> &ProcessReading {
         let memory_total_bytes = self.memory_total_bytes;
         let process = self.mention(id);
-        process.observe(procfs, memory_total_bytes);
+        process.read_once_a_tick(procfs, memory_total_bytes);
         &process.reading
     }
 
@@ -78,8 +84,9 @@ impl Processes {
 
     /// Finds the process behind a pid that a driver gave, and observes it.
     ///
-    /// `is_local` says whether the pid means the same in `procfs`. If it does not, the process
-    /// counts as outside, and never borrows the identity of whatever has that number here.
+    /// `is_local` says whether the driver's pid names the same process in `procfs`. If it does not,
+    /// the process is marked as `outside`, so that it is not confused with an unrelated process
+    /// that has the same pid in `procfs`.
     pub fn resolve(
         &mut self,
         procfs: &Procfs,
@@ -100,8 +107,9 @@ impl Processes {
         id
     }
 
-    /// Of the known processes that have had a pid in this namespace, the one that started last.
+    /// Finds the newest known process that has, or once had, `pid` in this namespace.
     fn latest_with_pid(&self, pid: u32) -> Option<ProcessId> {
+        // Ids sort by pid, and then by start time.
         let first = ProcessId { pid, start: 0, outside: false };
         let last = ProcessId { pid, start: u64::MAX, outside: false };
         self.known.range(first..=last).map(|(&id, _)| id).rfind(|id| !id.outside)
@@ -110,7 +118,8 @@ impl Processes {
     /// Names the heirs in each context whose process is dead.
     ///
     /// A driver keeps a dead process's memory for as long as a fork of that process has the device
-    /// open. Such a fork is called an heir.
+    /// open. Such a fork is called an heir. /proc does not say whose fork an orphan was, so every
+    /// orphan that has a compute driver open is named.
     pub fn find_heirs(&mut self, procfs: &Procfs, contexts: &mut [ContextReading]) {
         let mut previous_tick = mem::take(&mut self.dead);
         for context in contexts {
@@ -133,7 +142,8 @@ impl Processes {
         }
     }
 
-    /// A missing pid proves a death only if /proc shows all of the host's processes.
+    /// Whether a process has exited for certain. A pid that is missing from /proc proves that only
+    /// if /proc shows all of the host's processes.
     fn is_certainly_dead(&mut self, procfs: &Procfs, id: ProcessId) -> bool {
         let may_be_dead = id.outside || self.observe(procfs, id).exited;
         may_be_dead
@@ -148,7 +158,7 @@ impl Processes {
     /// is seen, and is then forgotten.
     pub fn finish(&mut self, procfs: &Procfs) -> Vec<ProcessReading> {
         for process in self.known.values_mut() {
-            process.observe(procfs, self.memory_total_bytes);
+            process.read_once_a_tick(procfs, self.memory_total_bytes);
         }
         self.read_commands(procfs);
 
@@ -163,13 +173,14 @@ impl Processes {
         self.known.retain(|_, process| process.is_mentioned);
         for process in self.known.values_mut() {
             process.is_mentioned = false;
-            process.is_observed = false;
+            process.is_read = false;
         }
         readings
     }
 
-    /// Reading a command line can block. It needs the lock on the process's memory, which the
-    /// process may hold while it waits for a GPU that hangs.
+    /// Reads the command lines that are wanted. They go through the `reader`, because such a read
+    /// needs the lock on the process's memory. A process may hold that lock while it waits for a
+    /// hung GPU.
     fn read_commands(&mut self, procfs: &Procfs) {
         let wanting: Vec<&mut KnownProcess> =
             self.known.values_mut().filter(|process| process.wants_command).collect();

@@ -13,15 +13,16 @@ use crate::source::files::{entries, numbered_entries, read_bytes, read_text};
 /// The inode that the kernel gives to the first pid namespace, which is the host's.
 const PROC_PID_INIT_INO: u32 = 0xEFFF_FFFC;
 
+/// The tree of processes that otop reads, which is usually `/proc`.
 pub struct Procfs {
     pub root: PathBuf,
-    /// This is the kernel's own file system, and not a copy.
+    /// Whether the tree is the kernel's own file system, and not a copy.
     pub is_live: bool,
     /// The inode of the namespace whose process ids this tree shows.
     pub pid_namespace: u32,
 }
 
-/// A descriptor that may be a GPU's.
+/// A descriptor that may be a DRM client. Its fdinfo, or else its node, decides whether it is one.
 pub struct Candidate {
     pub descriptor: u32,
     /// The device node that it was opened from, such as `renderD128`. A copied tree may not say.
@@ -31,6 +32,8 @@ pub struct Candidate {
 impl Procfs {
     pub fn new(root: &Path) -> Self {
         let is_live = statfs(root).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC);
+        // Reading init's link takes privileges, so otop's own namespace is the second choice. A
+        // tree that has neither link counts as the host's.
         let pid_namespace = namespace_inode(&root.join("1/ns/pid"))
             .or_else(|| namespace_inode(&root.join("self/ns/pid")))
             .unwrap_or(PROC_PID_INIT_INO);
@@ -42,7 +45,8 @@ impl Procfs {
         self.pid_namespace == PROC_PID_INIT_INO
     }
 
-    /// Whether it leaves out other users' processes, as it does when mounted with `hidepid`.
+    /// Whether the tree leaves out other users' processes, as /proc does when it is mounted with
+    /// `hidepid`. Init always exists, so the sign is that init is missing.
     pub fn hides_processes(&self) -> bool {
         self.is_live && !self.root.join("1/stat").exists()
     }
@@ -65,7 +69,7 @@ impl Procfs {
         match read_stat(&self.path(pid, "stat")) {
             Some(stat) if stat.is_exiting => None,
             Some(stat) => Some(stat),
-            // In a copied tree, a folder is enough to make a process.
+            // In a copied tree, a process exists if its folder does, even without a `stat` file.
             None if !self.is_live && self.path(pid, "").exists() => Some(Stat::default()),
             None => None,
         }
@@ -75,7 +79,8 @@ impl Procfs {
         read_stat(&self.path(pid, format_args!("task/{tid}/stat")))
     }
 
-    /// The process that has this pid at the moment.
+    /// Identifies the process that has this pid at the moment. If a copied tree gives no start
+    /// time, the id has 0 for it.
     pub fn identify(&self, pid: u32) -> Option<ProcessId> {
         let start = self.stat(pid)?.start_ticks.unwrap_or(0);
         Some(ProcessId { pid, start, outside: false })
@@ -107,8 +112,8 @@ impl Procfs {
         false
     }
 
-    /// Lists the descriptors that lead to a GPU's node. A copied tree may lack the links that tell,
-    /// so there every descriptor with an fdinfo is a candidate.
+    /// Lists the descriptors that lead to a GPU's node. A copied tree may lack the links in `fd`,
+    /// so in a copy every descriptor that has an fdinfo file is a candidate.
     pub fn candidates(&self, pid: u32) -> io::Result<Vec<Candidate>> {
         let folder = if self.is_live { "fd" } else { "fdinfo" };
         let mut candidates = Vec::new();
@@ -121,14 +126,16 @@ impl Procfs {
         Ok(candidates)
     }
 
-    /// Whether a descriptor is still a candidate. This does not enter the driver.
+    /// Whether a descriptor still leads to a GPU's node. This reads only the link, so no driver can
+    /// block it. In a copied tree, the answer is always yes.
     pub fn has_gpu_descriptor(&self, pid: u32, descriptor: u32) -> bool {
         !self.is_live || self.gpu_node(pid, descriptor).is_some()
     }
 
     /// The name of the GPU node that a descriptor has open.
     ///
-    /// This goes by the link's text alone, because a `stat` would hang on a dead network mount.
+    /// This goes by the link's text alone. Calling `stat` on the target would hang if the
+    /// descriptor were a file on a dead network mount.
     fn gpu_node(&self, pid: u32, descriptor: u32) -> Option<Text> {
         let target = self.path(pid, format_args!("fd/{descriptor}")).read_link().ok()?;
         let (folder, name) = target.to_str()?.rsplit_once('/')?;
@@ -139,7 +146,7 @@ impl Procfs {
     }
 }
 
-/// Reads a link whose target is `pid:[4026531836]`.
+/// Returns the number from a link whose target reads like `pid:[4026531836]`.
 fn namespace_inode(link: &Path) -> Option<u32> {
     let target = link.read_link().ok()?;
     target.to_str()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()

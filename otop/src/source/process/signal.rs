@@ -17,8 +17,9 @@ pub fn send_signal(procfs: &Path, id: ProcessId, signal: Signal) -> Result<(), S
     let Some(pid) = pid_in_own_namespace(id, &shown, &own) else {
         return Err("it is not in otop's pid namespace".to_owned());
     };
-    // A pidfd stays with the process that had the pid when it was opened. If the right process
-    // still has the pid afterwards, the pidfd must be that process's.
+    // A pidfd refers for good to the process that had the pid when the pidfd was opened. So the
+    // identity is checked after opening. If the wanted process still has the pid then, the pidfd
+    // refers to it.
     let pidfd = pidfd_open(pid, PidfdFlags::empty()).map_err(explain)?;
     if !own.is_alive(id) {
         return Err(explain(Errno::SRCH));
@@ -26,7 +27,9 @@ pub fn send_signal(procfs: &Path, id: ProcessId, signal: Signal) -> Result<(), S
     pidfd_send_signal(pidfd, signal).map_err(explain)
 }
 
-/// A pid from a copied tree or from another namespace would name an unrelated process here.
+/// Returns the pid, if it is valid in otop's own namespace. `shown` is the tree that `id` came
+/// from, and `own` is otop's `/proc`. A pid from a copied tree or from another namespace would name
+/// an unrelated process.
 fn pid_in_own_namespace(id: ProcessId, shown: &Procfs, own: &Procfs) -> Option<Pid> {
     if id.outside || !shown.is_live || shown.pid_namespace != own.pid_namespace {
         return None;

@@ -19,6 +19,7 @@ const PF_FORKNOEXEC: u64 = 0x40;
 /// The fields that otop uses. A copied tree may lack the file, and then all of them are unknown.
 #[derive(Default)]
 pub struct Stat {
+    /// The process is on its way out, or is a zombie.
     pub is_exiting: bool,
     /// The process has not started another program since it was forked.
     pub only_forked: Option<bool>,
@@ -37,12 +38,14 @@ impl Stat {
         // The name may hold spaces and brackets, but the fields after it cannot.
         let (_pid, rest) = text.split_once('(')?;
         let (name, rest) = rest.rsplit_once(')')?;
+        // These are the fields from `STATE` to `RSS`, so the field numbered `STATE` has index 0.
         let from_state: Vec<&str> = rest.split_ascii_whitespace().take(RSS - STATE + 1).collect();
         let field = |number: usize| from_state.get(number - STATE)?.parse::<u64>().ok();
 
         let flags = field(FLAGS)?;
         let threads = u32::try_from(field(NUM_THREADS)?).ok();
-        // The flags are the main thread's, and a process goes on when only that has ended.
+        // The flags describe only the main thread. A process lives on after that thread has ended,
+        // for as long as it has other threads.
         let has_other_threads = threads.is_some_and(|threads| threads > 1);
         Some(Self {
             is_exiting: flags & PF_EXITING != 0 && !has_other_threads,

@@ -23,7 +23,8 @@ pub enum Tasks {
 
 pub struct TaskLister {
     lists_threads: bool,
-    /// This keeps what is read only once for each process, such as its identity.
+    /// This remembers each process between ticks, so that its identity is not read again every
+    /// time. It is separate from the machine's own `Processes`, which has only the users of GPUs.
     processes: Processes,
 }
 
@@ -53,7 +54,8 @@ impl TaskLister {
     }
 }
 
-/// Describes each thread of a process but the main one, as if it were a child of the process.
+/// Describes the threads of a process, except the main thread. Each is described as if it were a
+/// child process, with its thread id as its pid.
 fn other_threads(procfs: &Procfs, process: &ProcessReading) -> Vec<ProcessReading> {
     if process.vitals.threads.is_none_or(|count| count <= 1) {
         return Vec::new();
