@@ -1,4 +1,4 @@
-//! Whether a source or probe works, and why not.
+//! The record that says whether a source, probe or device works, and if not, why.
 
 use serde::Serialize;
 

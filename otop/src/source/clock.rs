@@ -22,7 +22,8 @@ pub fn suspended_ns() -> u64 {
     clock_ns(ClockId::Boottime).saturating_sub(monotonic_ns())
 }
 
-/// Converts from the clock ticks in which `/proc` gives times.
+/// Converts a time from `/proc`, which counts in clock ticks, usually of 10 ms. These have nothing
+/// to do with otop's ticks.
 pub fn clock_ticks_to_ns(ticks: u64) -> Option<u64> {
     ticks.checked_mul(NS_PER_SECOND / rustix::param::clock_ticks_per_second())
 }

@@ -1,8 +1,8 @@
 //! Parses the DRM usage keys of `/proc/PID/fdinfo/N`, as the kernel's `drm-usage-stats.rst`
 //! specifies them.
 //!
-//! Most lines have a counter, the name of an engine or memory region, a number and a unit:
-//! `drm-engine-gfx: 1234 ns` or `drm-resident-vram: 56 KiB`.
+//! Most lines read `drm-COUNTER-NAME: NUMBER UNIT`, where `NAME` is an engine or a memory region.
+//! Examples are `drm-engine-gfx: 1234 ns` and `drm-resident-vram: 56 KiB`.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,12 +18,12 @@ const NANOSECONDS: Units = &[("ns", 1)];
 const HERTZ: Units = &[("Hz", 1), ("KHz", 1_000), ("MHz", 1_000_000)];
 const BYTES: Units = &[("KiB", 1 << 10), ("kB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)];
 
-/// One counter of an engine or a memory region.
+/// Describes one kind of line. `T` holds the counters of one engine or of one memory region.
 struct Counter<T> {
-    /// What its keys have between `drm-` and the name of the engine or region.
+    /// The part of the key between `drm-` and the name of the engine or region.
     prefix: &'static str,
     units: Units,
-    /// Where its value goes.
+    /// Chooses the field of `T` that gets the value.
     slot: fn(&mut T) -> &mut Option<u64>,
 }
 
@@ -39,6 +39,7 @@ const ENGINE_COUNTERS: &[Counter<EngineCounters>] = &[
 const MEMORY_COUNTERS: &[Counter<Region>] = &[
     Counter { prefix: "total-", units: BYTES, slot: |region| &mut region.total_bytes },
     Counter { prefix: "resident-", units: BYTES, slot: |region| &mut region.resident_bytes },
+    // This is amdgpu's older name for `resident-`.
     Counter { prefix: "memory-", units: BYTES, slot: |region| &mut region.resident_bytes },
     Counter { prefix: "shared-", units: BYTES, slot: |region| &mut region.shared_bytes },
     Counter { prefix: "active-", units: BYTES, slot: |region| &mut region.active_bytes },
@@ -72,7 +73,7 @@ pub fn parse(text: &str, read_ns: u64) -> ClientInfo {
         if let Some(key) = key.strip_prefix("drm-")
             && !value.is_empty()
         {
-            store(&mut info, key, value);
+            store_line(&mut info, key, value);
         }
     }
     // A capacity or a frequency alone says nothing about the client's use of an engine.
@@ -80,8 +81,8 @@ pub fn parse(text: &str, read_ns: u64) -> ClientInfo {
     info
 }
 
-/// Stores the value of one line, whose `key` has lost its `drm-`.
-fn store(info: &mut ClientInfo, key: &str, value: &str) {
+/// Stores the value of one line. `key` comes without its `drm-` prefix.
+fn store_line(info: &mut ClientInfo, key: &str, value: &str) {
     match key {
         "driver" => {
             info.driver.get_or_insert_with(|| lowercase(value).into());
@@ -115,6 +116,7 @@ fn find_counter<'a, T>(
 }
 
 impl<T: Default> Counter<T> {
+    /// Stores `value` for the engine or region called `name`, unless an earlier line has set it.
     fn store(&self, by_name: &mut BTreeMap<Text, T>, name: &str, value: &str) {
         let Some(number) = parse_quantity(value, self.units) else { return };
         let counters = by_name.entry(name.into()).or_default();
@@ -122,7 +124,8 @@ impl<T: Default> Counter<T> {
     }
 }
 
-/// Converts a value to its base unit. A value in an unknown unit gives `None`.
+/// Converts a value such as `56 KiB` to its base unit. A bare number is in the base unit already. A
+/// value in an unknown unit gives `None`.
 fn parse_quantity(value: &str, units: Units) -> Option<u64> {
     let digits_end = value.find(|c: char| !c.is_ascii_digit()).unwrap_or(value.len());
     let (digits, unit) = value.split_at(digits_end);

@@ -10,13 +10,14 @@ use encoding_rs::{Encoding, UTF_8};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{Mode, OFlags};
 
-/// This is far more than any file that is read here has a reason to hold.
+/// Reading stops at this many bytes, which is far more than any of these files should hold.
 const LARGEST_FILE: usize = 64 * 1024;
 /// Each read has room for at least this many bytes.
 const SMALLEST_READ: usize = 2048;
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// Reads up to [`LARGEST_FILE`] bytes. It does not block on a pipe in a copied tree.
+/// Reads up to [`LARGEST_FILE`] bytes. The file is opened as non-blocking, so that a named pipe in
+/// a copied tree cannot hang otop. A driver can still block the read.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
     let file = rustix::fs::open(path, flags, Mode::empty())?;
@@ -41,8 +42,8 @@ pub fn read_value<T: FromStr>(path: &Path) -> Option<T> {
     read_text(path).ok()?.parse().ok()
 }
 
-/// Decodes a file's bytes. It trims white space, and the padding and byte order mark that copying
-/// the file may have added.
+/// Decodes a file's bytes and trims white space. It also trims NULs and a byte order mark, which a
+/// file in a copied tree may have gained on its way.
 pub fn text_of(bytes: &[u8]) -> String {
     let is_padding = |c: char| c.is_whitespace() || c == '\0' || c == BYTE_ORDER_MARK;
     decode(bytes).trim_matches(is_padding).to_owned()
@@ -63,8 +64,8 @@ pub fn decode(mut bytes: &[u8]) -> Cow<'_, str> {
     text
 }
 
-/// Finds the first line that has `key` before its `separator`, and returns what comes after.
-/// Case and surrounding white space do not matter.
+/// Finds the first line that consists of `key`, `separator` and a value, and returns the value. The
+/// key's case and any surrounding white space do not matter.
 pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
     for line in text.lines() {
         if let Some((name, value)) = line.split_once(separator)
@@ -81,7 +82,7 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     folder.read_dir().into_iter().flatten().filter_map(Result::ok)
 }
 
-/// Those names in a folder that are numbers, in ascending order.
+/// Lists the entries of a folder whose names are numbers, such as pids, in ascending order.
 pub fn numbered_entries(folder: &Path) -> io::Result<Vec<u32>> {
     let mut numbers = Vec::new();
     for entry in folder.read_dir()?.filter_map(Result::ok) {

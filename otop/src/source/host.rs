@@ -1,4 +1,5 @@
-//! The host's load, and otop's own cost.
+//! Reads the CPU and memory use of the whole host, and of otop itself. A sample calls these figures
+//! its footprint.
 
 use std::path::Path;
 
@@ -8,8 +9,9 @@ use super::clock::clock_ns;
 use super::files::{field, read_text};
 use crate::sample::Footprint;
 
-/// The `cpu` line of `/proc/stat` has user, nice, system, idle, iowait, irq, softirq and steal
-/// time. It goes on with guests' time, which the first two columns already include.
+/// How many columns of the `cpu` line of `/proc/stat` add up to the total. They are user, nice,
+/// system, idle, iowait, irq, softirq and steal time. The later columns have the time of virtual
+/// machines, which the first two already include.
 const CPU_COLUMNS: usize = 8;
 const IDLE_COLUMN: usize = 3;
 const IOWAIT_COLUMN: usize = 4;

@@ -1,4 +1,7 @@
-//! What the GPU drivers write into the kernel's log when something goes wrong.
+//! Finds reports of GPU trouble, such as hangs and resets, in the kernel's log.
+//!
+//! Each read of `/dev/kmsg` gives one record, which is a line of text with a header. At each tick,
+//! otop reads the new records, and makes an event of each line that matches one of [`TOPICS`].
 
 use std::ops::RangeInclusive;
 use std::os::fd::OwnedFd;
@@ -10,13 +13,15 @@ use super::Check;
 use super::clock::NS_PER_MICROSECOND;
 use crate::sample::{Event, EventKind, Text, Topic, UNKNOWN_DEVICE};
 
-/// A faulting GPU can write thousands of lines a second.
+/// A sample keeps only this many lines, because a faulting GPU can write thousands a second.
 const MOST_LINES_A_TICK: usize = 32;
 const LONGEST_RECORD: usize = 8192;
-/// A record's priority includes its facility. From this value up, a process wrote the record.
+/// A record's priority has the level in its low three bits, and the syslog facility above them. The
+/// kernel's facility is 0, so from this value up, a process wrote the record.
 const LOG_USER: u64 = 1 << 3;
 
-/// A line has the topic of the first entry whose phrases it all contains.
+/// An entry matches a line that contains all of the entry's phrases. The first match gives the
+/// topic.
 const TOPICS: &[(&[&str], Topic)] = &[
     (&["NVRM: Xid"], Topic::Xid),
     (&["ring ", " timeout, "], Topic::Timeout),
@@ -41,7 +46,7 @@ const TOPICS: &[(&[&str], Topic)] = &[
     (&["VRAM is lost"], Topic::Detail),
 ];
 
-/// A line that names no known device is kept only if it has one of these.
+/// A line that names no known device is kept only if it contains one of these strings.
 const GPU_DRIVER_SIGNS: [&str; 3] = ["[drm", "amdgpu", "NVRM"];
 
 /// Where in the log the first read starts.
@@ -53,6 +58,7 @@ pub enum Start {
 }
 
 pub struct KernelLog {
+    /// The open `/dev/kmsg`, or the reason why it could not be opened.
     kmsg: Result<OwnedFd, Errno>,
 }
 
@@ -77,7 +83,8 @@ impl KernelLog {
 
     /// Returns the lines on GPU trouble that were logged since the previous call.
     ///
-    /// The log's clock drifts from the monotonic one, so their times are moved into `span`.
+    /// `devices` has the ids of the known GPUs. `span` is the sample's interval. The log's clock
+    /// drifts from the monotonic clock, so each line's time is clamped to `span`.
     pub fn read(&self, devices: &[Text], span: RangeInclusive<u64>) -> Vec<Event> {
         let Ok(kmsg) = &self.kmsg else { return Vec::new() };
         let mut events = Vec::new();
@@ -107,8 +114,8 @@ fn open_kmsg(start: Start) -> Result<OwnedFd, Errno> {
     Ok(kmsg)
 }
 
-/// Keeps [`MOST_LINES_A_TICK`] lines. The oldest faults and details go first, and then the oldest
-/// of the rest.
+/// Cuts the list down to [`MOST_LINES_A_TICK`] lines. Faults and details are dropped first, oldest
+/// first. If that is not enough, the oldest of the other lines are dropped too.
 fn drop_excess(mut events: Vec<Event>) -> Vec<Event> {
     let mut excess = events.len().saturating_sub(MOST_LINES_A_TICK);
     events.retain(|event| {
@@ -146,6 +153,7 @@ fn parse(record: &str, devices: &[Text], span: &RangeInclusive<u64>) -> Option<E
 
     let text = body.lines().next()?.trim();
     let topic = topic_of(text)?;
+    // The device may be named only in the properties, so the whole body is searched.
     let device = match devices.iter().find(|id| body.contains(without_pci_function(id))) {
         Some(device) => device.clone(),
         None if GPU_DRIVER_SIGNS.iter().any(|sign| text.contains(sign)) => UNKNOWN_DEVICE.into(),

@@ -1,7 +1,10 @@
 //! ROCm's processes, from the sysfs files of KFD, which is AMD's compute driver.
 //!
-//! Reading these files wakes no GPU. Unlike opening `/dev/kfd`, it also does not turn otop into
-//! one of the processes that they list.
+//! Reading these files wakes no GPU. otop never opens `/dev/kfd`, because KFD would then list otop
+//! as one of its processes.
+//!
+//! At each tick, [`Kfd::ask`] starts the reading on a worker thread, and [`Kfd::collect`] takes the
+//! result.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,7 +19,7 @@ use crate::sample::{ContextReading, Text};
 /// KFD's own number for a GPU.
 type GpuId = u64;
 
-/// KFD's topology lists the CPUs too, under this id.
+/// KFD's topology, which is its list of processors, includes the CPUs. They all have this id.
 const NOT_A_GPU: GpuId = 0;
 
 /// One process's use of one GPU.
@@ -24,7 +27,7 @@ const NOT_A_GPU: GpuId = 0;
 pub struct RocmContext {
     /// KFD names a process by its pid on the host, even inside a container.
     pub host_pid: u32,
-    /// Its `process` is left for the caller to fill in.
+    /// The caller fills in `reading.process`, which it finds from `host_pid`.
     pub reading: ContextReading,
 }
 
@@ -33,14 +36,16 @@ pub struct Kfd {
     /// Reading the files runs the driver's code, which can block, so a worker does it.
     /// A machine without KFD has no worker.
     worker: Option<Worker<KfdReport>>,
-    last: KfdReport,
-    /// The generation of sysfs whose devices the worker knows.
-    generation: u64,
+    last_report: KfdReport,
+    /// The value of [`Sysfs::generation`] when the worker was started. The worker looks for GPUs
+    /// only once, so it is replaced when that value changes.
+    sysfs_generation: u64,
 }
 
 /// The worker's answer.
 #[derive(Default)]
 struct KfdReport {
+    /// Whether KFD's topology has any GPU.
     has_devices: bool,
     contexts: Vec<RocmContext>,
 }
@@ -48,7 +53,7 @@ struct KfdReport {
 impl Kfd {
     pub fn new(sysfs_root: &Path) -> Self {
         let root = sysfs_root.join("class/kfd/kfd");
-        Self { root, worker: None, last: KfdReport::default(), generation: 0 }
+        Self { root, worker: None, last_report: KfdReport::default(), sysfs_generation: 0 }
     }
 
     pub fn check(&self) -> Check {
@@ -57,7 +62,7 @@ impl Kfd {
                 let detail = "ROCm's processes and their memory; their load stays unattributed";
                 Check::working("kfd", detail)
             }
-            Err(_) if !self.last.has_devices => Check::off("kfd", "no GPU here runs ROCm"),
+            Err(_) if !self.last_report.has_devices => Check::off("kfd", "no GPU here runs ROCm"),
             Err(error) => {
                 let detail = format!("ROCm's processes are missing ({error}): run otop with sudo");
                 Check::failed("kfd", detail)
@@ -67,9 +72,9 @@ impl Kfd {
 
     /// Starts this tick's reading, with a new worker if a device has come or gone.
     pub fn ask(&mut self, sysfs: &Sysfs) {
-        if self.generation != sysfs.generation {
-            self.generation = sysfs.generation;
-            self.last = KfdReport::default();
+        if self.sysfs_generation != sysfs.generation {
+            self.sysfs_generation = sysfs.generation;
+            self.last_report = KfdReport::default();
             self.worker = if self.root.exists() {
                 Some(spawn_worker(self.root.clone(), sysfs.ids_by_node()))
             } else {
@@ -81,20 +86,21 @@ impl Kfd {
         }
     }
 
-    /// Returns the latest contexts. While the driver is stuck, they lack the figures that age.
+    /// Returns the latest contexts. While the driver is stuck, they are still listed, but without
+    /// their memory and eviction time, which would be out of date.
     pub fn collect(&mut self) -> Vec<RocmContext> {
         let Some(worker) = &mut self.worker else { return Vec::new() };
         match worker.answer() {
-            Answer::Fresh(report) => self.last = report,
+            Answer::Fresh(report) => self.last_report = report,
             Answer::Late => {}
             Answer::Stuck => {
-                for context in &mut self.last.contexts {
+                for context in &mut self.last_report.contexts {
                     context.reading.memory_bytes = None;
                     context.reading.evicted_ns = None;
                 }
             }
         }
-        self.last.contexts.clone()
+        self.last_report.contexts.clone()
     }
 }
 
@@ -133,7 +139,8 @@ fn device_id(properties: &str, ids_by_node: &BTreeMap<String, Text>) -> Option<T
     Some(pci_address(domain, property("location_id")?).into())
 }
 
-/// `location` has the bus, five bits of slot and three bits of function, from high to low.
+/// Formats an address as sysfs does. From its high bits to its low bits, `location` has the bus,
+/// five bits of slot and three bits of function.
 fn pci_address(domain: u32, location: u32) -> String {
     let bus = location >> 8;
     let slot = (location >> 3) & 0b1_1111;
@@ -154,8 +161,8 @@ fn read_report(root: &Path, devices: &BTreeMap<GpuId, Text>) -> KfdReport {
     KfdReport { has_devices: true, contexts }
 }
 
-/// Reads one process's folder. It has files for every GPU, but the process uses only those GPUs
-/// on which it has queues or memory.
+/// Reads one process's folder. The folder has files for every GPU, so a GPU counts as used only if
+/// the process has queues or memory on it.
 fn read_process(folder: &Path, devices: &BTreeMap<GpuId, Text>) -> Vec<ContextReading> {
     let queue_gpus = gpu_of_each_queue(folder);
     let mut readings = Vec::new();

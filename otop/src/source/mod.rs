@@ -1,8 +1,12 @@
 //! Everything that reads the machine.
 //!
-//! A [`Machine`] reads the eBPF probes, `/proc`, `/sys`, NVIDIA's library and the kernel's log,
-//! and puts what they say into one [`Sample`](crate::sample::Sample). Taking one sample is called
-//! a tick. The sources know nothing of what becomes of the samples.
+//! A [`Machine`] reads the eBPF probes, `/proc`, `/sys`, NVIDIA's library and the kernel's log, and
+//! puts what they say into one [`Sample`](crate::sample::Sample). Taking one sample is called a
+//! tick. The sources know nothing of what becomes of the samples.
+//!
+//! Start reading at `machine/tick.rs`, which calls the sources in turn. `/proc` and `/sys` may be
+//! replaced by folders of plain files, as the tests do. The comments here call such a folder a
+//! "copied tree", and the kernel's own file system "live".
 
 mod check;
 mod clients;

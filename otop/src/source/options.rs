@@ -1,4 +1,4 @@
-//! The choice of what a machine reads.
+//! The options that choose which sources a `Machine` reads.
 
 use std::path::PathBuf;
 
@@ -31,8 +31,8 @@ pub struct Options {
     /// Whether to leave single jobs out until [`Machine::trace_jobs`](super::Machine::trace_jobs)
     /// asks for them. This has no effect without a buffer.
     pub jobs_on_demand: bool,
-    /// Whether the first sample includes the last lines on GPU trouble that the kernel logged
-    /// before the machine was opened.
+    /// Whether the first sample includes GPU trouble that the kernel logged before the machine was
+    /// opened. Only the most recent lines are included.
     pub past_events: bool,
     /// Whether to read the CPU's energy counters.
     pub rapl: bool,

@@ -1,7 +1,8 @@
 //! The CPU's energy counters, from the RAPL zones in `/sys/class/powercap`.
 //!
-//! A zone's folder is named `intel-rapl:0`, and that of a part of the zone `intel-rapl:0:1`.
-//! What follows the prefix is called the zone's id here.
+//! RAPL is the CPU's interface for power limits. A zone is a part of the machine that has an energy
+//! counter, such as a CPU package. Zones can be nested: the folder `intel-rapl:0:1` is a zone
+//! inside `intel-rapl:0`. What follows the prefix, such as `0:1`, is called the zone's id here.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,8 @@ use super::clock::monotonic_ns;
 use super::files::{entries, read_text, read_value};
 use crate::sample::{RailReading, Text};
 
-/// AMD's zones have this prefix too. It leaves out `intel-rapl-mmio`, which repeats the package.
+/// AMD's zones have this prefix too. The colon keeps out the `intel-rapl-mmio` zones, which would
+/// count the package a second time.
 const ZONE_PREFIX: &str = "intel-rapl:";
 const MICROJOULES_PER_JOULE: f64 = 1e6;
 
@@ -83,7 +85,7 @@ fn zones_in(folder: &Path) -> Vec<(String, PathBuf)> {
     zones
 }
 
-/// A zone's name, after that of its parent if it has one.
+/// A zone's name, with its parent's name in front if it has a parent: `package-0/core`.
 fn full_name(id: &str, folders: &BTreeMap<String, PathBuf>) -> Option<String> {
     let parent_folder = id.split_once(':').and_then(|(parent_id, _)| folders.get(parent_id));
     let parent_name = parent_folder.and_then(|folder| read_name(folder));

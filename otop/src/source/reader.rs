@@ -1,8 +1,9 @@
 //! Reading files that can block, without blocking the sampling thread.
 //!
-//! A driver writes a client's fdinfo under locks that a hung submission can hold for ever.
-//! A helper thread therefore reads such files. When it gets stuck in one, it is abandoned there,
-//! and a new helper reads the other files.
+//! To produce a client's fdinfo, a driver takes locks that a hung submission can hold for ever. A
+//! helper thread therefore reads such files, while the sampling thread waits with a time limit.
+//! When the helper gets stuck in a file, the [`Reader`] abandons that helper and starts a new one
+//! for the other files. The blocked file is not tried again until the stuck read has returned.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -17,9 +18,10 @@ use super::files::read_bytes;
 
 /// A file that takes longer than this counts as blocked.
 const PATIENCE: Duration = Duration::from_millis(100);
-/// After this many newly blocked files, the rest are left for the next tick.
-const MOST_BLOCKED_AT_ONCE: usize = 2;
-/// Each blocked file keeps a thread, so nothing more is read while this many are blocked.
+/// One call of [`Reader::read_all`] gives up after this many files have newly blocked, because each
+/// of them costs a wait.
+const MOST_BLOCKED_PER_CALL: usize = 2;
+/// Each blocked file ties up a thread, so nothing more is read while this many are blocked.
 const MOST_BLOCKED: usize = 64;
 
 /// The function that reads one file. Tests put in one that hangs.
@@ -29,17 +31,21 @@ type ReadFn = fn(&Path) -> io::Result<Vec<u8>>;
 pub enum Contents {
     Read {
         bytes: Vec<u8>,
+        /// When the read returned.
         read_ns: u64,
     },
+    /// The read gave an error, as it does when the process or the descriptor is gone.
     Failed,
     /// The file's driver does not answer, or other blocked files kept it from being tried.
     Blocked,
 }
 
+/// Reads files, and waits only a limited time for each.
 pub struct Reader {
     read: ReadFn,
-    /// The files of a copied tree cannot block, so the calling thread reads them itself.
+    /// This is false for a copied tree. Its files cannot block, so the calling thread reads them.
     can_block: bool,
+    /// The helper that is ready for the next batch. It is started when it is first needed.
     helper: Option<Helper>,
     /// The threads of abandoned helpers, by the file that each is stuck in.
     blocked: HashMap<PathBuf, JoinHandle<()>>,
@@ -59,31 +65,34 @@ impl Reader {
         if !self.can_block {
             return paths.iter().map(|path| read_now(self.read, path)).collect();
         }
-        // A thread that has ended got its answer after all, so its file may be tried again.
+        // An abandoned thread ends when its read returns, so its file may then be tried again.
         self.blocked.retain(|_, thread| !thread.is_finished());
 
+        // A file that none of the batches below reaches is reported as blocked.
         let mut results: Vec<Contents> = paths.iter().map(|_| Contents::Blocked).collect();
-        let mut unread: Vec<usize> = (0..paths.len()).collect();
-        for _ in 0..MOST_BLOCKED_AT_ONCE {
-            unread.retain(|&index| !self.blocked.contains_key(&paths[index]));
-            if unread.is_empty() || self.blocked.len() >= MOST_BLOCKED {
+        let mut unread_indices: Vec<usize> = (0..paths.len()).collect();
+        for _ in 0..MOST_BLOCKED_PER_CALL {
+            unread_indices.retain(|&index| !self.blocked.contains_key(&paths[index]));
+            if unread_indices.is_empty() || self.blocked.len() >= MOST_BLOCKED {
                 break;
             }
-            let batch: Vec<PathBuf> = unread.iter().map(|&index| paths[index].clone()).collect();
+            let batch: Vec<PathBuf> =
+                unread_indices.iter().map(|&index| paths[index].clone()).collect();
             let answers = self.read_batch(&batch);
-            for (index, contents) in unread.drain(..answers.len()).zip(answers) {
+            for (index, contents) in unread_indices.drain(..answers.len()).zip(answers) {
                 results[index] = contents;
             }
         }
         results
     }
 
-    /// Returns the contents of the files that come before the first one that blocks.
+    /// Reads `paths` in order, and returns the contents of those before the first one that blocks.
+    /// That file is added to `blocked`.
     fn read_batch(&mut self, paths: &[PathBuf]) -> Vec<Contents> {
         let Some(helper) = self.helper.take().or_else(|| Helper::spawn(self.read)) else {
             return Vec::new();
         };
-        match helper.read(paths) {
+        match helper.read_until_stuck(paths) {
             Batch::Complete(contents) => {
                 self.helper = Some(helper);
                 contents
@@ -98,7 +107,8 @@ impl Reader {
     }
 }
 
-/// A thread that reads batches of files. It ends once this is dropped and its read has returned.
+/// A handle on a thread that reads batches of files. After the handle is dropped, the thread ends
+/// as soon as it is not inside a read.
 struct Helper {
     thread: JoinHandle<()>,
     batches: Sender<Vec<PathBuf>>,
@@ -107,6 +117,7 @@ struct Helper {
     progress: Arc<Mutex<Progress>>,
 }
 
+/// The state that a helper's thread shares with the sampling thread.
 #[derive(Default)]
 struct Progress {
     /// What the thread has read of the current batch.
@@ -134,8 +145,9 @@ impl Helper {
         Some(Self { thread, batches, finished, progress })
     }
 
-    /// Waits for as long as the thread finishes at least one file in each [`PATIENCE`].
-    fn read(&self, paths: &[PathBuf]) -> Batch {
+    /// Hands `paths` to the thread and waits. It abandons the thread if a whole [`PATIENCE`] passes
+    /// in which the thread finishes no file.
+    fn read_until_stuck(&self, paths: &[PathBuf]) -> Batch {
         let _ = self.batches.send(paths.to_vec());
         let mut count_before = 0;
         while self.finished.recv_timeout(PATIENCE).is_err() {
@@ -199,7 +211,8 @@ mod tests {
         Ok(path.as_os_str().as_encoded_bytes().to_vec())
     }
 
-    /// A starved helper looks blocked for a moment, so this asks until it gets the answer.
+    /// Reads the three files until their contents are as `expected`. One attempt is not enough,
+    /// because on a busy machine a helper that gets no CPU looks blocked.
     fn expect(reader: &mut Reader, expected: [&str; 3]) {
         let paths = ["before", "hung", "after"].map(PathBuf::from);
         let text = |contents| match contents {

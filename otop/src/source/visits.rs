@@ -1,6 +1,8 @@
-//! Works out which GPU a call into NVIDIA's driver or ROCm's was about.
+//! Turns calls into NVIDIA's driver and ROCm's into visits. A visit records that a process used a
+//! GPU, even if the process left no job and no client there.
 //!
-//! These drivers are not called through a DRM file, so the probes cannot name the device.
+//! These drivers are not called through a DRM file, so the probes cannot name the GPU. This file
+//! works out which GPU a call was about.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +10,7 @@ use super::ebpf::{Observations, Vendor};
 use crate::drivers::AMDGPU;
 use crate::sample::{DeviceReading, ProcessId, Text, UNKNOWN_DEVICE, Visit};
 
+/// Whether `process` is otop itself, which calls NVIDIA's driver whenever it reads NVML.
 pub fn is_otop(process: ProcessId) -> bool {
     process.pid == std::process::id() && !process.outside
 }
@@ -29,13 +32,15 @@ pub fn to_compute_drivers(observed: &Observations, devices: &[DeviceReading]) ->
 
 /// The devices whose DRM nodes a process opened in this interval.
 fn opened_devices(observed: &Observations, process: ProcessId) -> &[Text] {
+    // The list is sorted by process.
     match observed.files.binary_search_by_key(&process, |activity| activity.process) {
         Ok(index) => &observed.files[index].opened,
         Err(_) => &[],
     }
 }
 
-/// The devices that a call into a vendor's driver was about, or else the unknown device.
+/// Returns the GPUs that a call into a vendor's driver was about. `opened` has the devices whose
+/// DRM nodes the caller opened. If no GPU fits, the result is [`UNKNOWN_DEVICE`] alone.
 fn called_devices(vendor: Vendor, opened: &[Text], devices: &[DeviceReading]) -> Vec<Text> {
     let driver = match vendor {
         Vendor::Rocm => AMDGPU,
@@ -49,8 +54,9 @@ fn called_devices(vendor: Vendor, opened: &[Text], devices: &[DeviceReading]) ->
 
     let mut called = Vec::new();
     for device in candidates {
-        // NVIDIA's driver has a node for each GPU. ROCm has one for all, but it also opens the
-        // render node of each GPU that it uses.
+        // NVIDIA's driver has a device node for each GPU, so the node's minor number tells. ROCm
+        // has one node for all GPUs, but a ROCm program also opens the render node of each GPU that
+        // it uses.
         let is_called_node = matches!(vendor, Vendor::Nvidia(minor) if device.minor == Some(minor));
         if is_called_node || opened.contains(&device.id) {
             called.push(device.id.clone());

@@ -1,14 +1,17 @@
 //! A thread for calls into a driver, which may be slow or never return.
 //!
-//! The sampling thread calls [`Worker::ask`] early in a tick and [`Worker::answer`] late in it,
-//! so that all workers run at the same time.
+//! The sampling thread calls [`Worker::ask`] early in a tick and [`Worker::answer`] late in the
+//! tick, so that all workers run at the same time. A request stays open until its answer is taken,
+//! which may be several ticks later. A worker has at most one open request.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How long a tick waits for an answer. An answer that takes longer goes to a later tick.
+/// A tick waits for an answer until this long after the request. A later tick takes an answer that
+/// comes after that.
 const PATIENCE: Duration = Duration::from_millis(200);
+/// A worker counts as stuck once its request has been open for this long.
 const STUCK_AFTER: Duration = Duration::from_secs(3);
 
 /// A handle on a thread that gives answers of type `A`. Dropping the handle makes the thread end,
@@ -16,8 +19,9 @@ const STUCK_AFTER: Duration = Duration::from_secs(3);
 pub struct Worker<A> {
     requests: Sender<()>,
     answers: Receiver<A>,
-    /// When the request that is still open was made.
+    /// When the open request was made, or `None` if no request is open.
     asked_at: Option<Instant>,
+    /// Whether the thread has ever answered.
     has_answered: bool,
 }
 
@@ -27,6 +31,7 @@ pub struct Port<A> {
     answers: Sender<A>,
 }
 
+/// The outcome of waiting for a worker.
 pub enum Answer<A> {
     Fresh(A),
     /// There is no answer yet, or nothing was asked. The previous answer is still good enough.
@@ -70,7 +75,8 @@ impl<A: Send + 'static> Worker<A> {
         }
     }
 
-    /// Waits for the answer to the open request, for a limited time from when it was made.
+    /// Waits for the answer to the open request. The time limit counts from the request, so waiting
+    /// for several workers in a row takes no longer than waiting for the slowest.
     pub fn answer(&mut self) -> Answer<A> {
         let Some(asked_at) = self.asked_at else { return Answer::Late };
         // The first answer gets more time, because there is nothing to show without it.

@@ -1,4 +1,5 @@
-//! Which of a machine's sources work: in full as checks, and in short as a sample's notes.
+//! Reports which sources work. The checks are the full list, which `otop doctor` prints. The notes
+//! are a few lines in each sample that explain why figures are missing.
 
 use super::Machine;
 use crate::sample::Text;
@@ -47,8 +48,11 @@ impl Machine {
         }
     }
 
-    /// Explains missing figures, in at most one line each for what is hidden from this user,
-    /// for NVML, and for an fdinfo that is stuck.
+    /// Explains why figures are missing, in at most three lines:
+    ///
+    /// 1. A failure of eBPF, or else that some processes are hidden.
+    /// 2. A failure of NVML.
+    /// 3. An fdinfo file that does not answer.
     pub(super) fn notes(&self, now_ns: u64) -> Vec<Text> {
         let mut notes = Vec::new();
         if let Some(failure) = self.tracer_failure().or_else(|| if_failed(&self.fdinfo_check())) {

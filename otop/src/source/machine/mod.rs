@@ -1,4 +1,4 @@
-//! The live machine, which owns every source.
+//! [`Machine`], which owns every source.
 //!
 //! This file opens and steers the sources. `tick` reads them, and `health` reports which work.
 
@@ -46,11 +46,14 @@ pub struct Machine {
     sysfs: Sysfs,
     /// The eBPF probes, or the reason why there are none.
     tracer: Result<Tracer, Check>,
+    /// `None` if the options switch NVML off.
     nvidia: Option<Nvidia>,
     kfd: Kfd,
     rapl: Rapl,
+    /// `None` if procfs is a copied tree, which has nothing to do with this kernel's log.
     kernel_log: Option<KernelLog>,
     processes: Processes,
+    /// `None` unless [`list_tasks`](Self::list_tasks) has asked for the processes that use no GPU.
     task_lister: Option<TaskLister>,
     clients: Clients,
     timed_engines: TimedEngines,
@@ -58,7 +61,7 @@ pub struct Machine {
     /// Whether procfs left out other users' processes when the machine was opened.
     hides_processes: bool,
     reads_footprint: bool,
-    /// The time of the previous sample.
+    /// The time of the previous sample, or `None` before the first.
     previous_ns: Option<u64>,
 }
 
@@ -92,15 +95,16 @@ impl Machine {
 
     /// Starts or stops tracing single jobs.
     ///
-    /// The next sample covers an interval that has already begun, so the one after it is the first
-    /// to carry every job. This does nothing without eBPF and [`Options::event_buffer_bytes`].
+    /// After a start, the next sample is incomplete, because its interval has already begun. The
+    /// sample after that is the first to carry every job. This method does nothing unless eBPF
+    /// works and [`Options::event_buffer_bytes`] is set.
     pub fn trace_jobs(&mut self, wanted: bool) {
         self.with_tracer(|tracer, _| tracer.trace_jobs(wanted));
     }
 
     /// Chooses whether samples also list the processes or threads that use no GPU.
     ///
-    /// They do not at first, because that takes a walk through all of `/proc` for every sample.
+    /// This is off at first, because it takes a walk through all of `/proc` for every sample.
     #[doc(hidden)]
     pub fn list_tasks(&mut self, wanted: Tasks) {
         self.task_lister = TaskLister::new(&self.procfs, wanted);
@@ -113,8 +117,8 @@ impl Machine {
         self.tracer.as_ref().is_ok_and(Tracer::needs_tending)
     }
 
-    /// Empties the kernel's buffer of events, and probes CUDA and HIP libraries that were loaded
-    /// since the previous call.
+    /// Empties the kernel's buffer of events. It also attaches probes to the CUDA and HIP libraries
+    /// that were loaded since the previous call.
     ///
     /// Call this ten times a second while [`needs_tending`](Self::needs_tending) is true, or events
     /// may be lost. It returns true when so many events are held that a sample should be taken
@@ -126,7 +130,8 @@ impl Machine {
         }
     }
 
-    /// Runs `work` if there is a tracer. If `work` fails, its error replaces the tracer for good.
+    /// Runs `work` if there is a tracer. If `work` fails, the tracer is dropped for good, and the
+    /// error is kept as the reason. Returns `None` if there was no tracer or `work` failed.
     fn with_tracer<T>(
         &mut self,
         work: impl FnOnce(&mut Tracer, &Procfs) -> Result<T, Check>,

@@ -15,12 +15,13 @@ use crate::source::{Status, host, visits};
 impl Machine {
     /// Reads every source once.
     ///
-    /// The sample has the counters and sensors as they are, and what happened since the previous
-    /// call. A driver that does not answer holds the call up for a limited time only, and its
-    /// figures are then absent.
+    /// The sample has the present values of the counters and sensors, and the events since the
+    /// previous call. If a driver does not answer, the call waits only for a limited time, and that
+    /// driver's figures are absent.
     pub fn sample(&mut self) -> Sample {
-        // Slow searches come before the clock is read, and slow sensors come after the counters,
-        // so that the counters belong to the sample's time.
+        // The counters should be read as close to the sample's time as possible. So the slow search
+        // for devices and clients comes before the clock is read, and the slow sensors are
+        // collected after the counters.
         self.discover();
         let mut observed = self.read_probes();
         let now_ns = observed.now_ns;
@@ -34,12 +35,12 @@ impl Machine {
         };
         self.share_observations(&observed);
 
-        // The workers read these two while this thread reads the clients.
+        // Worker threads read the sensors and KFD while this thread reads the clients.
         self.sysfs.ask(now_ns);
         self.kfd.ask(&self.sysfs);
-        let with_active_clients = self.read_clients(&mut sample, &mut observed);
+        let devices_with_active_clients = self.read_clients(&mut sample, &mut observed);
         self.read_devices(&mut sample, &observed);
-        self.note_active_devices(&sample, &with_active_clients);
+        self.note_active_devices(&sample, &devices_with_active_clients);
 
         sample.visits = visits::to_compute_drivers(&observed, &sample.devices);
         self.read_processes(&mut sample, &observed);
@@ -56,7 +57,7 @@ impl Machine {
         sample
     }
 
-    /// Looks for new devices, and for new clients unless the probes will report them.
+    /// Looks for new devices. It also polls for new clients, unless the probes will report those.
     fn discover(&mut self) {
         self.sysfs.refresh();
         let probes_find_clients = self.with_tracer(|tracer, _| tracer.refresh()).unwrap_or(false);
@@ -65,13 +66,15 @@ impl Machine {
             self.polling = Polling::default();
             return;
         }
+        // A copied tree is searched in full at every tick.
         let choose_all = !self.procfs.is_live;
         for process in self.polling.choose(&self.procfs.pids(), choose_all) {
             self.clients.look_at(&self.procfs, &process);
         }
     }
 
-    /// What the probes saw since the previous tick. Without probes, this has only a time.
+    /// Returns what the probes saw since the previous tick. Without probes, the result is empty but
+    /// for the present time.
     fn read_probes(&mut self) -> Observations {
         match self.with_tracer(Tracer::read) {
             Some(observed) => observed,
@@ -99,7 +102,8 @@ impl Machine {
         self.timed_engines.update(observed.coverage, &observed.rings);
     }
 
-    /// Returns the devices on which some client's counters moved.
+    /// Puts the open and the just closed DRM clients into `sample`. Returns the devices on which
+    /// some client's counters moved.
     fn read_clients(&mut self, sample: &mut Sample, observed: &mut Observations) -> HashSet<Text> {
         let context = Context {
             procfs: &self.procfs,
@@ -129,6 +133,7 @@ impl Machine {
             reading.process = match observed.by_host_pid.get(&context.host_pid) {
                 Some(&process) => process,
                 None => {
+                    // KFD gives the host's pids, which mean nothing in a container's /proc.
                     let is_local = || self.procfs.shows_host_pids();
                     self.processes.resolve(&self.procfs, context.host_pid, is_local)
                 }
@@ -141,10 +146,15 @@ impl Machine {
         }
     }
 
-    /// Tells sysfs which devices are in use. It leaves the others alone, so that they can sleep.
-    fn note_active_devices(&mut self, sample: &Sample, with_active_clients: &HashSet<Text>) {
+    /// Tells `Sysfs` which devices are in use. `Sysfs` pauses its reading of the other devices, so
+    /// that they can sleep.
+    fn note_active_devices(
+        &mut self,
+        sample: &Sample,
+        devices_with_active_clients: &HashSet<Text>,
+    ) {
         let now_ns = sample.monotonic_ns;
-        for device in with_active_clients {
+        for device in devices_with_active_clients {
             self.sysfs.saw_activity(device, now_ns);
         }
         for context in &sample.contexts {
@@ -160,7 +170,7 @@ impl Machine {
         }
     }
 
-    /// Describes the processes that the other sources mentioned, so it must come after them.
+    /// Describes the processes that the other sources mentioned. It must run after those sources.
     fn read_processes(&mut self, sample: &mut Sample, observed: &Observations) {
         for reading in &observed.api {
             self.processes.observe(&self.procfs, reading.process);
@@ -177,8 +187,10 @@ impl Machine {
         let devices: Vec<Text> = sample.devices.iter().map(|device| device.id.clone()).collect();
         let lines = log.read(&devices, self.previous_ns.unwrap_or(0)..=sample.monotonic_ns);
 
-        // The log is the last resort for NVIDIA's Xid errors, so that none is counted twice.
-        // The lines of the first sample are from before the start, and are not counted either.
+        // An Xid can reach otop through a probe, through NVML and through the log. So that none is
+        // counted twice, a log line becomes an Xid event only if the other two ways are missing.
+        // The first sample's lines may date from before otop started, so they never become Xid
+        // events.
         let xids_are_reported =
             sample.coverage.xids || sample.devices.iter().any(|device| device.from_nvml);
         let is_first_sample = self.previous_ns.is_none();
@@ -189,7 +201,8 @@ impl Machine {
     }
 }
 
-/// Unless the probes watch the calls into NVIDIA's driver, a change is always possible.
+/// Whether NVML's lists of processes may be out of date. Only the probes can rule that out, and
+/// only if they watch the calls into NVIDIA's driver.
 fn nvidia_processes_may_have_changed(observed: &Observations) -> bool {
     if !observed.coverage.nvidia_calls {
         return true;
@@ -197,7 +210,8 @@ fn nvidia_processes_may_have_changed(observed: &Observations) -> bool {
     observed.compute_calls.iter().any(|calls| calls.changed && !visits::is_otop(calls.process))
 }
 
-/// Moves over the records that go from the probes into the sample as they are.
+/// Moves the records that need no further work from `observed` into the sample. `start_ns` is the
+/// start of the sample's interval.
 fn move_observations_into(sample: &mut Sample, observed: Observations, start_ns: u64) {
     sample.timeline = Timeline { start_ns, ..observed.timeline };
     // The probes' events go in front of those from NVML and the kernel's log.
