@@ -14,8 +14,8 @@ pub struct Library {
     pub file: File,
 }
 
-/// The libraries that a process has mapped. They are found whatever its mounts are, and even if
-/// they have been deleted.
+/// The libraries that a process has mapped. They are found even if the process has mounts of its
+/// own, and even if the files have been deleted.
 pub fn mapped(procfs: &Procfs, pid: u32) -> Vec<Library> {
     let Ok(maps) = File::open(procfs.path(pid, "maps")) else { return Vec::new() };
     // A path need not be UTF-8, so the lines are read as bytes.
@@ -37,7 +37,7 @@ fn open_mapping(procfs: &Procfs, pid: u32, line: &str) -> Option<Library> {
     let (start, end) = range.split_once('-')?;
     let start = start.trim_start_matches('0');
     let end = end.trim_start_matches('0');
-    // Opening those needs CAP_SYS_ADMIN. Without it, the path is followed from the process's root.
+    // `map_files` needs CAP_SYS_ADMIN. Without that, the path is followed from the process's root.
     let file = open_regular_file(&procfs.path(pid, format_args!("map_files/{start}-{end}")))
         .or_else(|| open_regular_file(&procfs.path(pid, format_args!("root{path}"))))?;
     Some(Library { runtime, file })
@@ -86,7 +86,8 @@ fn runtime_by_name(path: &str) -> Option<Runtime> {
     }
 }
 
-/// Refuses anything else, because opening a device could wake it, and opening a pipe could block.
+/// Opens a path only if it is a regular file. Opening a device could wake it, and opening a pipe
+/// could block.
 fn open_regular_file(path: &Path) -> Option<File> {
     if !path.is_file() {
         return None;

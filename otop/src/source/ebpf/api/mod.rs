@@ -43,6 +43,7 @@ pub struct ApiTracer {
     deltas: ThreadDeltas,
 }
 
+/// A process that uses CUDA or HIP. It gets a reading in every interval until it exits.
 struct Watched {
     runtime: Runtime,
     /// `None` for a process that was seen to make calls, but whose mappings were not read.
@@ -108,8 +109,9 @@ impl ApiTracer {
         Check::working("cuda", format!("{gives}; libraries: {libraries}"))
     }
 
-    /// Searches the processes whose turn it is. This finds those that were running before otop,
-    /// and all others where no probe reports who opens the driver.
+    /// Searches some of the processes for libraries, taking them in turn. The first call searches
+    /// them all, and so finds those that started before otop. Later calls are needed only if no
+    /// probe reports who opens the driver.
     pub fn poll(&mut self, ebpf: &mut Ebpf, procfs: &Procfs) {
         let all_at_once = false;
         for visit in self.polling.choose(&procfs.pids(), all_at_once) {
@@ -117,7 +119,8 @@ impl ApiTracer {
         }
     }
 
-    /// Probes the libraries that a process has mapped. It looks only once in an interval.
+    /// Probes the libraries that a process has mapped. Each pid is searched at most once an
+    /// interval.
     pub fn search(&mut self, ebpf: &mut Ebpf, procfs: &Procfs, pid: u32) {
         // NVML may load CUDA's library into otop itself.
         if pid == std::process::id() || !self.searched.insert(pid) {
@@ -144,7 +147,7 @@ impl ApiTracer {
         Ok(ThreadTotals { read_ns: monotonic_ns(), threads })
     }
 
-    /// Ends the interval at the moment at which `totals` were read.
+    /// Returns the calls of the interval that ended when `totals` were read, and starts the next.
     pub fn advance(
         &mut self,
         totals: &ThreadTotals,
@@ -170,15 +173,16 @@ impl ApiTracer {
             }
         }
 
-        // A forked process uses its parent's library without opening the driver, so nothing says
-        // which library that is. While there is such a process, every library stays.
+        // A forked process uses its parent's library without opening the driver, so otop does not
+        // learn which library that is. While such a process lives, every library keeps its probes.
         if self.watched.values().all(|watched| watched.library.is_some()) {
             self.uprobes.detach_unused(now_ns);
         }
         ApiInterval { readings, is_complete: self.uprobes.end_interval() }
     }
 
-    /// Adds up what each process's threads did in the interval, and forgets those that have exited.
+    /// Adds up what each process's threads did in the interval. It also removes the threads that
+    /// have exited from the kernel's map.
     fn sum_by_process(
         &mut self,
         totals: &ThreadTotals,

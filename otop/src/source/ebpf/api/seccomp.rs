@@ -1,19 +1,20 @@
-//! Whether a return probe can kill a process that runs under seccomp.
+//! Finds out whether a return probe can kill a process that runs under seccomp.
 //!
-//! On x86-64, newer kernels end such a probe with a system call, which the process's filter may
-//! forbid. Still newer kernels let that call past every filter.
+//! On x86-64, newer kernels make the probed process call `uretprobe`, a system call, when the
+//! probed function returns. The process's seccomp filter may forbid that call. Still newer kernels
+//! let the call past every filter. So otop tests the kernel with a filter of its own.
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter, sock_fprog};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
 use crate::source::ebpf::kallsyms;
 
-/// The number of that system call on x86-64.
+/// The number of the `uretprobe` system call on x86-64.
 const NR_URETPROBE: u32 = 335;
 /// The error with which the test's filter refuses a call. The call itself never gives it.
 const REFUSED: i32 = libc::EDOM;
 
-/// The exit codes of the child that makes the test.
+/// The exit codes of the child that makes the test. They say whether the call got past the filter.
 const EXIT_PASSED: i32 = 0;
 const EXIT_NOT_PASSED: i32 = 1;
 

@@ -6,7 +6,8 @@ use std::fs::File;
 use object::{Object, ObjectSegment, ObjectSymbol, ReadCache, SymbolKind};
 use otop_common::api::effect;
 
-/// A function may also exist with one of these endings, for per-thread default streams.
+/// The endings that are tried on each name. All but the first are for the variants of a function
+/// that use per-thread default streams.
 const NAME_ENDINGS: [&str; 4] = ["", "_ptsz", "_ptds", "_spt"];
 
 /// Functions that are counted in the same way.
@@ -97,8 +98,8 @@ pub struct Function {
     pub name_number: u16,
 }
 
-/// The functions that a library has, by their offsets in its file. Two names of one function have
-/// one offset, so it is probed only once. `None` if the file is not a 64-bit library.
+/// The functions to probe in a library, by their offsets in its file. If a function has two names,
+/// they share an offset, so it is probed only once. `None` if the file is not a 64-bit library.
 pub fn find(library: &File) -> Option<BTreeMap<u64, Function>> {
     let cache = ReadCache::new(library);
     let file = object::File::parse(&cache).ok()?;

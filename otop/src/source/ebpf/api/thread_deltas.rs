@@ -28,14 +28,16 @@ impl ThreadDeltas {
         let is_in_call = thread.since_ns != 0;
         let in_call_ns = if is_in_call { now_ns.saturating_sub(thread.since_ns) } else { 0 };
 
+        // The probes add a call's time only when it returns, so the call under way is added here. A
+        // timed call either synchronises or copies.
         let mut after = *thread;
         if thread.last.effect == SYNC {
             after.sync_ns += in_call_ns;
         } else {
             after.copy_ns += in_call_ns;
         }
-        // A call that returned while its entry was being read can make a total seem to go back.
-        // The total then stands still, and a later interval makes up for that.
+        // If a call returns while its entry is being read, a total can seem to go back. The total
+        // is then kept at its previous value, and a later interval makes up the difference.
         after.sync_ns = after.sync_ns.max(before.sync_ns);
         after.copy_ns = after.copy_ns.max(before.copy_ns);
 
@@ -51,7 +53,8 @@ impl ThreadDeltas {
             let copy_ns = after.copy_ns - before.copy_ns;
             delta.sync_ns = Some(sync_ns);
             delta.copy_ns = Some(copy_ns);
-            // A thread that does nothing but wait for events says nothing about how the work goes.
+            // A thread that never gives the GPU work may wait all the time without holding anything
+            // up, so its waits do not count as blocked time.
             delta.blocked_ns = Some(if has_given_work(thread) { sync_ns + copy_ns } else { 0 });
             delta.in_call_ns = Some(in_call_ns);
         }

@@ -17,8 +17,8 @@ use crate::sample::Runtime;
 use crate::source::ebpf::programs::{self, Link, root_cause};
 
 const MOST_LIBRARIES: usize = 32;
-/// Probes keep their file from being freed, and with it a container's mount. So a library that no
-/// process uses loses its probes after this long.
+/// A library that no process uses loses its probes after this long. Probes keep the library's file
+/// from being freed, and that keeps a container's mount from being freed too.
 const UNUSED_LIBRARY_KEPT_NS: u64 = 60_000_000_000;
 /// This bit of [`Cookie::library`] is set for HIP. The bits above it count the libraries.
 const HIP_BIT: u32 = 1;
@@ -41,14 +41,15 @@ pub enum Retention {
 
 #[derive(Default)]
 pub struct Uprobes {
-    /// Whether the functions that can block get a probe on their return too.
-    probes_returns: bool,
+    /// Whether the functions that can block also get a probe on their return, which times them.
+    times_calls: bool,
     libraries: HashMap<FileId, ProbedLibrary>,
     /// How many libraries have ever been probed, so that no two get the same number.
     ever_probed: u32,
-    /// A library was added in this interval, so that its earlier calls were not counted.
-    was_added_to: bool,
-    /// Why a library has no probes, for the latest such library.
+    /// Whether a library was first probed in this interval. Its earlier calls were then not
+    /// counted.
+    has_new_library: bool,
+    /// The latest reason why a library could not be probed.
     failure: Option<String>,
 }
 
@@ -59,8 +60,8 @@ struct ProbedLibrary {
 }
 
 impl Uprobes {
-    pub fn new(probes_returns: bool) -> Self {
-        Self { probes_returns, ..Self::default() }
+    pub fn new(times_calls: bool) -> Self {
+        Self { times_calls, ..Self::default() }
     }
 
     pub fn failure(&self) -> Option<&str> {
@@ -95,7 +96,7 @@ impl Uprobes {
 
     fn probe_new_library(&mut self, ebpf: &mut Ebpf, library: &Library) -> Vec<Link> {
         self.ever_probed += 1;
-        self.was_added_to = true;
+        self.has_new_library = true;
         let number = library_number(self.ever_probed, library.runtime);
         match self.probe_functions(ebpf, &library.file, number) {
             Ok(links) => links,
@@ -113,11 +114,12 @@ impl Uprobes {
         file: &File,
         library_number: u32,
     ) -> Result<Vec<Link>, ProgramError> {
-        // This path leads to the file even if it has been deleted, or is in another's mounts.
+        // This path leads to the file even if it has been deleted, or is in another mount
+        // namespace.
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
         let mut links = Vec::new();
         for (offset, function) in symbols::find(file).unwrap_or_default() {
-            let is_timed = self.probes_returns && can_block(function.effect);
+            let is_timed = self.times_calls && can_block(function.effect);
             let cookie = Cookie {
                 effect: function.effect,
                 is_timed: is_timed.into(),
@@ -150,8 +152,8 @@ impl Uprobes {
 
     /// Returns whether every known library was probed for the whole of the interval.
     pub fn end_interval(&mut self) -> bool {
-        let was_added_to = std::mem::take(&mut self.was_added_to);
-        !was_added_to && self.failure.is_none()
+        let has_new_library = std::mem::take(&mut self.has_new_library);
+        !has_new_library && self.failure.is_none()
     }
 }
 
