@@ -17,7 +17,8 @@ use crate::source::ebpf::executing::executing;
 use crate::source::ebpf::maps::MapContents;
 use crate::source::ebpf::roster::Roster;
 
-/// Takes the interval's messages in the order of their times, and then what is still under way.
+/// Builds one timeline. The caller adds the interval's messages in the order of their times, then
+/// the jobs and waits that are still under way, and then calls [`finish`](Self::finish).
 pub struct Builder<'a> {
     contents: &'a MapContents,
     carryover: &'a mut Carryover,
@@ -58,16 +59,18 @@ impl<'a> Builder<'a> {
     }
 
     fn add_ended_job(&mut self, ended: &JobEnded) {
-        let mut job = self.job(&ended.job);
+        let mut job = self.new_job(&ended.job);
         job.started_ns = unless_zero(ended.started_ns);
         job.guessed_ns = ended.guessed_ns;
-        // The job was on the ring by its start, even if the scheduler said so only later.
+        // The hand-over can be reported late, but it cannot really come after the job's start.
         let on_ring_by_ns = job.started_ns.unwrap_or(ended.done_ns);
         job.run_ns = job.run_ns.map(|run_ns| run_ns.min(on_ring_by_ns));
+        // This keeps the end from coming before the first of the job's other times.
         job.done_ns = Some(ended.done_ns.max(job.first_ns().unwrap_or(0)));
         job.outcome = match ended.ending {
             JobEnding::VANISHED => Outcome::Vanished,
             JobEnding::SIGNALLED => Outcome::Done,
+            // The remaining endings mean that the job has no hardware fence.
             _ if job.started_ns.is_none() => Outcome::Cancelled,
             _ => Outcome::Unsignalled,
         };
@@ -76,7 +79,7 @@ impl<'a> Builder<'a> {
     }
 
     fn add_ended_wait(&mut self, end_ns: u64, wait: &ThreadWait) {
-        let wait = self.wait(end_ns, wait);
+        let wait = self.new_wait(end_ns, wait);
         self.timeline.waits.push(wait);
     }
 
@@ -95,7 +98,7 @@ impl<'a> Builder<'a> {
 
     fn add_timeout(&mut self, time_ns: u64, timeout: &JobTimedOut) {
         let Some(ring) = self.places.named_ring(timeout.ring) else { return };
-        // xe also uses the scheduler's timeout for other purposes, so only its own event counts.
+        // xe also uses the scheduler's timeout for other purposes, so only xe's own event counts.
         if timeout.is_from_driver == 0 && drivers::by_ring(&ring.name) == Some("xe") {
             return;
         }
@@ -105,8 +108,8 @@ impl<'a> Builder<'a> {
         });
     }
 
-    /// Adds the jobs that the maps hold. `ending_later` has the jobs whose ends have arrived
-    /// already but belong to the next timeline.
+    /// Adds the jobs that have not ended. `ending_later` names the jobs that ended just after this
+    /// interval, whose messages are kept for the next timeline.
     pub fn add_jobs_in_flight(&mut self, ending_later: &HashSet<FenceId>) {
         let contents = self.contents;
         let executing = executing(contents);
@@ -114,11 +117,11 @@ impl<'a> Builder<'a> {
 
         let mut in_flight = HashSet::new();
         for (_, record) in &contents.jobs {
-            // The maps were read a moment before the clock, so some of their jobs have ended.
+            // The jobs were read just before the interval's end, so some have ended in between.
             if ended.contains(&record.id) {
                 continue;
             }
-            let mut job = self.job(&JobSummary::of(record));
+            let mut job = self.new_job(&JobSummary::of(record));
             if let Some(head) = executing.get(&record.usage.ring)
                 && head.job.is_some_and(|head| head.id == record.id)
             {
@@ -130,7 +133,8 @@ impl<'a> Builder<'a> {
         }
         self.carryover.set_in_flight(in_flight, ending_later);
 
-        // A job from before the probes has no record. Only its ring's clock shows that it executes.
+        // A job that was handed over before the probes were attached has no record. Only its ring's
+        // clock shows that it is executing.
         for (key, _) in &contents.usages {
             if key.process == ProcessKey::UNKNOWN
                 && let Some(head) = executing.get(&key.ring)
@@ -143,8 +147,9 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Adds a wait that is still under way. The interval's end stands in for the wait's end.
     pub fn add_open_wait(&mut self, wait: &ThreadWait) {
-        let wait = self.wait(self.contents.now_ns, wait);
+        let wait = self.new_wait(self.contents.now_ns, wait);
         self.timeline.open_waits.push(wait);
     }
 
@@ -157,8 +162,8 @@ impl<'a> Builder<'a> {
         (timeline, self.timeouts)
     }
 
-    /// Fills in what is known of a job whether or not it has ended.
-    fn job(&mut self, summary: &JobSummary) -> Job {
+    /// Makes a job with the fields that are known both before and after its end.
+    fn new_job(&mut self, summary: &JobSummary) -> Job {
         let Place { ring, owner } = self.places.of_job(&summary.usage);
         Job {
             ring,
@@ -171,7 +176,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn wait(&mut self, end_ns: u64, wait: &ThreadWait) -> Wait {
+    fn new_wait(&mut self, end_ns: u64, wait: &ThreadWait) -> Wait {
         let owner = self.places.of_thread(&wait.process, wait.tid);
         Wait { owner, fence: wait.fence, start_ns: wait.start_ns, end_ns }
     }

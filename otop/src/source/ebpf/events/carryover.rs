@@ -1,7 +1,8 @@
-//! What one timeline leaves to the next.
+//! What one timeline has to remember for the next.
 //!
-//! A job's dependencies arrive when it is queued, their signals later, and the job itself only
-//! when it ends. Any number of ticks can lie between these.
+//! The messages about a job arrive at different times. Its dependencies arrive when it is queued,
+//! their signals later, and the job itself only when it ends. Any number of ticks can lie in
+//! between.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,7 +13,7 @@ use crate::sample::{FenceId, Job, Readiness, Signal, depend_on};
 #[derive(Default)]
 pub struct Carryover {
     readiness: Readiness,
-    /// For each job that has not ended.
+    /// The dependencies of each job that has not ended, by the job's id.
     dependencies: HashMap<FenceId, Dependencies>,
     /// When each of those dependencies was signalled, if it has been.
     signal_times_ns: HashMap<FenceId, u64>,
@@ -25,7 +26,8 @@ pub struct Carryover {
 #[derive(Default)]
 struct Dependencies {
     all: Vec<FenceId>,
-    /// Those of them that are inside a timeline point or an array.
+    /// The fences in `all` that are wrapped in another fence, which is a timeline point or an
+    /// array.
     wrapped: Vec<FenceId>,
 }
 
@@ -43,7 +45,7 @@ impl Carryover {
         self.signal_times_ns.insert(signalled.fence, time_ns);
     }
 
-    /// Gives a job that has ended its dependencies, and the time at which it became ready.
+    /// Fills in an ended job's dependencies, and the time at which it became ready.
     pub fn finish_job(&mut self, job: &mut Job, ring: u64) {
         let Dependencies { all, wrapped } = self.dependencies.remove(&job.id).unwrap_or_default();
         job.dependencies = all;
@@ -61,16 +63,18 @@ impl Carryover {
         self.in_flight.contains(&job)
     }
 
-    /// Forgets the dependencies of jobs that are in neither set, since no end will come for them.
+    /// Remembers which jobs are in flight, and forgets the dependencies of jobs whose end will
+    /// never be reported. Those are the jobs that are neither `in_flight` nor `ending_later`.
     pub fn set_in_flight(&mut self, in_flight: HashSet<FenceId>, ending_later: &HashSet<FenceId>) {
         self.dependencies.retain(|job, _| in_flight.contains(job) || ending_later.contains(job));
         self.in_flight = in_flight;
     }
 
-    /// Returns the signals of those `fences` that were not signalled before this interval.
+    /// Ends the interval, and returns a [`Signal`] for each of `fences`. A fence that was signalled
+    /// in an earlier interval is left out.
     ///
-    /// The probes report a dependency only if it holds its job up. So a fence of which no
-    /// signal is known has yet to be signalled.
+    /// The probes report a dependency only if it holds its job up. So if no signal is known for a
+    /// fence, it has yet to be signalled, and its `Signal` has no time.
     pub fn end_interval(&mut self, end_ns: u64, fences: Vec<FenceId>) -> Vec<Signal> {
         let start_ns = std::mem::replace(&mut self.previous_end_ns, end_ns);
         let mut signals = Vec::new();

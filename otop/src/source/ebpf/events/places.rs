@@ -1,4 +1,7 @@
-//! Turns the kernel's addresses and process keys into a timeline's rings and owners.
+//! Builds a timeline's lists of rings and owners.
+//!
+//! The probes identify rings by kernel addresses, and processes by keys. A timeline lists each ring
+//! and each owner once, and its events refer to them by their places in those lists.
 
 use std::collections::HashMap;
 
@@ -13,7 +16,7 @@ use crate::source::ebpf::{is_filled_in, text};
 pub struct Places<'a> {
     roster: &'a Roster,
     named_rings: HashMap<RingAddress, Ring>,
-    /// Most jobs have the same key as an earlier one, so its place is worked out only once.
+    /// A cache for [`Self::of_job`], because most jobs have the same key as an earlier job.
     of_jobs: HashMap<UsageKey, Place>,
     rings: Indexer<Ring>,
     owners: Indexer<Owner>,
@@ -87,7 +90,8 @@ impl<'a> Places<'a> {
     }
 
     fn of_owner(&mut self, process: &ProcessKey, tid: Option<u32>) -> u32 {
-        // Only a job can be the driver's work in a process's name.
+        // A driver can submit a job on a process's behalf. Waits and evictions have no such
+        // distinction, so they always count as the process's own.
         let is_its_own_work = true;
         let submitter = self.roster.submitter(process, is_its_own_work);
         self.owners.place(Owner { submitter, tid, thread: None })
