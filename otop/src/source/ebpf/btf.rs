@@ -37,9 +37,11 @@ const NO_NAME: u32 = 0;
 
 /// The size of `struct btf_type`, with which every type's record begins.
 const COMMON_WORDS: usize = 3;
-/// No real type comes near these limits, but a damaged one might refer to itself. The second is for
-/// one search as a whole, since a limit on depth would still allow billions of steps.
+/// The most aliases that are followed in a row. No real type comes near this, but a damaged one
+/// might refer to itself.
 const LONGEST_ALIAS_CHAIN: usize = 16;
+/// The most anonymous members that the search for one name looks into, for the same reason. It is a
+/// total, because a limit on the depth would still allow billions of steps.
 const MOST_ANONYMOUS_MEMBERS: usize = 255;
 
 /// BTF is made of 32-bit numbers in the machine's own byte order.
@@ -54,17 +56,17 @@ pub struct Btf<'a> {
     strings: &'a [u8],
     /// Where each type's record starts in `types`, in the order of their ids.
     starts: Vec<u32>,
-    /// The same for the structs and enums alone, since only they are searched for by name.
+    /// Where the records of the structs and enums start. Only these types are searched for by name.
     searchable_starts: Vec<u32>,
 }
 
 /// One type's record.
 #[derive(Clone, Copy)]
 struct Type<'a> {
-    /// An offset in the strings.
+    /// The offset of its name in the string section.
     name: u32,
     kind: u32,
-    /// For an alias, the id of the type that it stands for. Other kinds use the word otherwise.
+    /// For an alias, the id of the type that it stands for. It is not used for other kinds.
     aliased_id: u32,
     /// What follows the common part, such as a struct's members or an enum's constants.
     items: &'a [Word],
@@ -134,7 +136,7 @@ impl<'a> Btf<'a> {
         Some(constants.find(|constant| self.is_named(constant.name, constant_name))?.value)
     }
 
-    /// Several types can have one name. A module's own types hide those of vmlinux.
+    /// All types of this kind and name. Those of vmlinux are searched only if the module has none.
     fn types_named(&self, kind: u32, name: &str) -> Vec<Type<'a>> {
         let searchable = self.searchable_starts.iter().filter_map(|&start| self.type_at(start));
         let own: Vec<Type> =
@@ -145,7 +147,8 @@ impl<'a> Btf<'a> {
         }
     }
 
-    /// The offset in bits of `members`, which are names joined by dots.
+    /// The offset in bits from the start of `root` to the member at a path such as
+    /// `finished.error`.
     fn follow(&self, root: Type<'a>, members: &str) -> Option<u32> {
         let mut outer = root;
         let mut offset_bits: u32 = 0;
@@ -158,7 +161,8 @@ impl<'a> Btf<'a> {
         Some(offset_bits)
     }
 
-    /// Looks inside anonymous structs and unions too, as C does.
+    /// Finds a member of `outer` by its name. It looks inside anonymous structs and unions too, as
+    /// C does. `anonymous_left` is how many more of those the search may look into.
     fn find_field(
         &self,
         outer: Type<'a>,
@@ -183,7 +187,7 @@ impl<'a> Btf<'a> {
         None
     }
 
-    /// The type with this id, or the one behind it if that is an alias.
+    /// The type with this id. If that type is an alias, the result is the type that it stands for.
     fn resolve(&self, mut id: u32) -> Option<Type<'a>> {
         for _ in 0..LONGEST_ALIAS_CHAIN {
             let found = self.type_by_id(id)?;
@@ -250,7 +254,7 @@ impl<'a> Type<'a> {
         )
     }
 
-    /// Only structs and unions have any.
+    /// The members of a struct or a union. Other kinds of type have none.
     fn members(self) -> impl Iterator<Item = Member> + 'a {
         let has_members = matches!(self.kind, BTF_KIND_STRUCT | BTF_KIND_UNION);
         let items = if has_members { self.items } else { &[] };
@@ -261,7 +265,7 @@ impl<'a> Type<'a> {
         })
     }
 
-    /// The type must be an enum.
+    /// The constants of an enum. The type must be one.
     fn constants(self) -> impl Iterator<Item = Constant> + 'a {
         let (constants, _) = self.items.as_chunks();
         constants.iter().map(|words| {
@@ -271,7 +275,7 @@ impl<'a> Type<'a> {
     }
 }
 
-// With an explicit path, this is also found where the VM tests include the file.
+// The explicit path lets the VM tests find this module too, when they include this file.
 #[cfg(test)]
 #[path = "btf/tests.rs"]
 mod tests;

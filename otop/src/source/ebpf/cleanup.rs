@@ -1,4 +1,5 @@
-//! Removing the entries that are finished with from the kernel's maps, so that they do not fill up.
+//! Removes the entries that are no longer needed from the kernel's maps, so that the maps do not
+//! fill up. This runs once a tick, after the maps have been read.
 
 use std::collections::HashSet;
 
@@ -9,10 +10,10 @@ use super::maps::{MapContents, Maps};
 use super::roster::Roster;
 use super::usage_deltas::{UsageChange, UsageDeltas};
 
-/// With more usages than this, those of living processes are removed too.
+/// When the map has more usages than this, the idle usages of living processes are removed too.
 const CROWDED_ABOVE: usize = MAX_USAGES as usize / 2;
 
-/// What one tick has found out, which decides what may go.
+/// The findings of one tick, which decide what can be removed.
 pub struct Cleanup<'a> {
     pub contents: &'a MapContents,
     pub roster: &'a Roster,
@@ -28,8 +29,8 @@ impl Cleanup<'_> {
         self.remove_rings(maps, &kept_usages);
     }
 
-    /// The jobs of a process run on after it exits, so its usage stays until it has been quiet
-    /// for a whole interval. Returns the usages that stay.
+    /// Removes the usages that are no longer needed, and returns the others. A process's jobs can
+    /// run on after it exits, so its usage stays until it has been idle for a whole interval.
     fn remove_usages(&self, maps: &Maps, deltas: &mut UsageDeltas) -> Vec<UsageKey> {
         let active: HashSet<UsageKey> = self.changes.iter().map(|change| change.key).collect();
         let is_crowded = self.contents.usages.len() > CROWDED_ABOVE;
@@ -37,8 +38,8 @@ impl Cleanup<'_> {
         for (key, usage) in &self.contents.usages {
             let has_no_owner =
                 key.process == ProcessKey::UNKNOWN || self.roster.has_exited(&key.process);
-            let is_quiet = !active.contains(key) && is_filled_in(&usage.device);
-            if is_quiet && (has_no_owner || is_crowded) {
+            let is_idle = !active.contains(key) && is_filled_in(&usage.device);
+            if is_idle && (has_no_owner || is_crowded) {
                 maps.usages.remove(&key.digest());
                 deltas.forget(key);
             } else {
@@ -48,7 +49,8 @@ impl Cleanup<'_> {
         kept
     }
 
-    /// A process that has exited stays for as long as anything else refers to it.
+    /// Removes the processes that have exited, unless a usage, a file or a closed client needs
+    /// them.
     fn remove_processes(&self, maps: &Maps, kept_usages: &[UsageKey]) {
         let mut needed: HashSet<ProcessKey> = kept_usages.iter().map(|key| key.process).collect();
         needed.extend(self.contents.files.iter().map(|(key, _)| key.process));
@@ -63,8 +65,8 @@ impl Cleanup<'_> {
     fn remove_rings(&self, maps: &Maps, kept_usages: &[UsageKey]) {
         let needed: HashSet<u64> = kept_usages.iter().map(|key| key.ring).collect();
         for (address, ring) in &self.contents.rings {
-            // A ring that shares hardware always stays. If it became busy just as it was removed,
-            // that hardware would count it as busy for ever.
+            // A ring that shares hardware is never removed. If the ring became busy just as it was
+            // removed, the hardware would count it as busy for ever.
             let shares_hardware = ring.hardware != 0;
             if !needed.contains(address) && !shares_hardware {
                 maps.rings.remove(address);

@@ -1,7 +1,12 @@
 //! The last totals of i915's and xe's clients.
 //!
-//! A client's fdinfo goes away when its file is closed, so the engine time since the previous tick
-//! would be lost. The probes copy the totals when the driver frees the client.
+//! A client's fdinfo goes away when its file is closed, so the engine time that it used after the
+//! previous tick would be lost. The probes save that time:
+//!
+//! 1. A process closes the file, and a probe puts the client into the map `closing`.
+//! 2. The driver frees the client a moment later. A probe copies the client's totals into the map
+//!    `closed`, and removes it from `closing`. On xe, earlier totals may be copied too.
+//! 3. The next tick takes the newest totals out of `closed`, and treats them as a last fdinfo.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -21,30 +26,31 @@ use crate::source::monotonic_ns;
 const I915_ENGINES: &[&str] = &["render", "copy", "video", "video-enhance", "compute"];
 const XE_ENGINES: &[&str] = &["rcs", "vcs", "vecs", "bcs", "other", "ccs"];
 
-/// The driver frees a client a moment after its file is closed. A tick waits this long
-/// for that, so that a process's last engine time comes together with its exit.
+/// A tick waits until this long after a close for the driver to free the client. A process's last
+/// engine time then comes in the same sample as its exit.
 const FREED_WITHIN_NS: u64 = 100_000_000;
 const POLL_EVERY: Duration = Duration::from_millis(5);
-/// If a client still seems not to have been freed after this long, the probes have missed it.
+/// If a client is still in `closing` after this long, the probes have missed that it was freed.
 const GIVE_UP_AFTER_NS: u64 = 60_000_000_000;
 
 pub struct ClosedClients {
     /// The clients that have been closed and not yet freed, by their addresses.
     closing: Table<u64, ClosedClient>,
-    /// The totals that the probes have copied. One client can be in here several times.
+    /// The totals that the probes have copied, by the time of the copy and the client's id. One
+    /// client can be in here several times.
     closed: Table<[u64; 2], ClosedClient>,
-    /// The rates of cycles that the probes have seen since the previous tick, by device.
+    /// The rates that the probes have seen after the previous tick, by device.
     new_rates: Table<Name, u32>,
-    /// All rates of cycles that have been seen so far, by device.
+    /// The rate of each xe device's clock. xe counts engine time in cycles of that clock.
     pub cycles_a_second: HashMap<Text, u64>,
 }
 
 /// What one tick finds out about closed clients.
 #[derive(Default)]
-pub struct Closures {
+pub struct ClosedReport {
     /// The newest totals of each client that has some.
-    pub reported: Vec<ClosedClient>,
-    /// The processes whose clients the driver has yet to free.
+    pub newest_totals: Vec<ClosedClient>,
+    /// The processes with a client that was closed, but not yet freed, when the tick began.
     pub awaited: Vec<ProcessKey>,
 }
 
@@ -58,11 +64,11 @@ impl ClosedClients {
         })
     }
 
-    pub fn read(&mut self) -> io::Result<Closures> {
+    pub fn read(&mut self) -> io::Result<ClosedReport> {
         let awaited = self.wait_for_closing()?;
-        let reported = self.take_newest_totals()?;
+        let newest_totals = self.take_newest_totals()?;
         self.take_new_rates()?;
-        Ok(Closures { reported, awaited })
+        Ok(ClosedReport { newest_totals, awaited })
     }
 
     /// Gives the driver a moment to free the clients that have just been closed. Returns the
@@ -89,6 +95,7 @@ impl ClosedClients {
             self.closed.remove(&key);
             clients.push(client);
         }
+        // Each client's newest totals sort first, and `dedup_by_key` keeps the first.
         clients.sort_by_key(|client| (client.device, client.id, Reverse(client.time_ns)));
         clients.dedup_by_key(|client| (client.device, client.id));
         Ok(clients)

@@ -20,7 +20,8 @@ pub struct Executing<'a> {
 }
 
 impl Executing<'_> {
-    /// Whether its time belongs to this usage, and has not been charged to it yet.
+    /// Whether the executing job belongs to this usage, and is not in the usage's totals yet. A job
+    /// can be in the totals already if it ended while the maps were being read.
     pub fn is_owed_to(&self, key: &UsageKey, usage: &Usage) -> bool {
         match self.job {
             Some(job) => job.usage == *key && job.ticket.run_ns > usage.charged_run_ns,
@@ -35,6 +36,7 @@ pub fn executing(contents: &MapContents) -> HashMap<u64, Executing<'_>> {
     let first_jobs = first_job_on_each_ring(&contents.jobs, &rings);
     let mut by_ring = HashMap::new();
     for (address, ring) in rings {
+        // An "unseen" job was on the ring before the probes watched it, so it has no record.
         let (job, started_ns) = if let Some(since_ns) = ring.clock.unseen_since() {
             (None, since_ns)
         } else if let Some(&job) = first_jobs.get(&address) {
@@ -49,7 +51,7 @@ pub fn executing(contents: &MapContents) -> HashMap<u64, Executing<'_>> {
     by_ring
 }
 
-/// Of the jobs that each ring still holds, the one that it was handed first.
+/// For each ring, the job that was handed over first among those that are still on the ring.
 fn first_job_on_each_ring<'a>(
     jobs: &'a [(u64, Job)],
     rings: &HashMap<u64, Ring>,
@@ -67,9 +69,10 @@ fn first_job_on_each_ring<'a>(
     first_jobs
 }
 
-/// What a ring has yielded to others since the job that it is executing started.
+/// How much of the executing job's time has gone to other rings on the same hardware.
 fn yielded_so_far_ns(contents: &MapContents, ring: &Ring) -> u64 {
     let Some(mut hardware) = contents.hardware.get(&ring.hardware).copied() else { return 0 };
+    // The probes update these totals only at events, so this copy is brought up to the tick.
     hardware.settle(contents.now_ns);
     hardware.yielded_ns[ring.rank as usize % RANKS].saturating_sub(ring.yield_mark_ns)
 }

@@ -5,10 +5,10 @@ use std::io::{BufRead, BufReader};
 
 const PATH: &str = "/proc/kallsyms";
 
-/// The low halves of the addresses of symbols in the kernel itself, found in one pass.
+/// Finds the low 32 bits of each symbol's address, in one pass. Symbols of modules are not found.
 ///
-/// An address is `None` if the kernel has no such symbol, and 0 if the kernel hides the address or
-/// the whole list.
+/// An address is `None` if the kernel has no such symbol. It is `Some(0)` if the kernel hides the
+/// address, or if the list cannot be opened.
 pub fn low_addresses<const N: usize>(symbols: [&str; N]) -> [Option<u32>; N] {
     let Ok(file) = File::open(PATH) else { return [Some(0); N] };
     let mut reader = BufReader::new(file);
@@ -26,7 +26,7 @@ pub fn low_addresses<const N: usize>(symbols: [&str; N]) -> [Option<u32>; N] {
     found
 }
 
-/// Whether the kernel certainly has no such symbol.
+/// Whether the kernel certainly has no such symbol. It is false if the list cannot be opened.
 pub fn lacks(symbol: &str) -> bool {
     low_addresses([symbol]) == [None]
 }

@@ -17,8 +17,8 @@ pub struct KernelTypes {
 }
 
 impl KernelTypes {
-    /// Calls `find` with a module's types. A module that has no file of its own may be built into
-    /// the kernel, so it gets the kernel's.
+    /// Calls `find` with a module's types. If the module has no BTF file, `find` gets the kernel's
+    /// types, because the module may be built into the kernel.
     pub fn look_in<T>(
         &self,
         module: &str,
@@ -37,7 +37,7 @@ impl KernelTypes {
         find(Fields { btf: &base })
     }
 
-    /// Gives the memory back to the system. The kernel's BTF takes more than all the rest of otop.
+    /// Frees the kernel's BTF, which takes more memory than all the rest of otop.
     pub fn release(&mut self) {
         if let Some(bytes) = self.vmlinux.take() {
             drop(bytes);
@@ -86,7 +86,8 @@ impl Fields<'_> {
         self.btf.offset(path).is_some()
     }
 
-    /// For a member whose address the probes take to be that of its struct.
+    /// Fails unless the member is at the start of its struct. The probes rely on that wherever they
+    /// use one address for both the member and the struct.
     pub fn require_first(self, path: &str) -> Result<(), String> {
         if self.at(path)? == 0 {
             Ok(())

@@ -14,8 +14,8 @@ use crate::source::files::read_text;
 /// `cargo xtask build-ebpf` makes this file.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
 
-/// The size of each map that only tracing uses: the fences that jobs wait for, the names of
-/// fences, and the threads that are waiting.
+/// The number of entries in each of the three maps that only tracing uses. They hold the fences
+/// that jobs wait for, the names of fences, and the threads that are waiting.
 const TRACING_ENTRIES: u32 = 4_096;
 /// Every map is created, even one that will not be used, and none can have a size of zero.
 const UNUSED_MAP_SIZE: u32 = 1;
@@ -47,6 +47,7 @@ pub fn load(options: &Options, preemption: Preemption) -> Result<Ebpf, String> {
     let tracing_entries = if can_trace { TRACING_ENTRIES } else { UNUSED_MAP_SIZE };
     let thread_entries = if options.cuda { MAX_THREADS } else { UNUSED_MAP_SIZE };
     EbpfLoader::new()
+        // The object has no relocations that need the kernel's BTF. It uses the layout instead.
         .btf(None)
         .override_global(aya_log::LEVEL, &log_level, MUST_EXIST)
         .override_global("CAN_TRACE", &u8::from(can_trace), MUST_EXIST)
@@ -72,6 +73,7 @@ fn is_locked_down() -> bool {
     modes.is_ok_and(|modes| modes.contains("[confidentiality]"))
 }
 
+/// Whether otop's clocks differ from the host's, which are the ones that the probes read.
 fn in_shifted_time_namespace() -> bool {
     // Each line has the name of a clock, and its offset in seconds and nanoseconds.
     let offsets = read_text(Path::new("/proc/self/timens_offsets")).unwrap_or_default();

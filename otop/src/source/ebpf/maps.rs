@@ -1,4 +1,9 @@
-//! The kernel program's maps, and how they are read while the probes go on changing them.
+//! The maps that otop shares with the probes, and how otop reads them while the probes go on
+//! changing them.
+//!
+//! At each tick, [`Maps::read`] copies the maps into a [`MapContents`]. On the way it *sweeps*: it
+//! asks the kernel about the jobs that may have ended without an event, and has those charged. To
+//! *charge* a job is to add its time to its usage.
 
 use std::collections::HashMap;
 use std::io;
@@ -17,23 +22,27 @@ use super::syscall::Table;
 use crate::drivers::sharing_rules;
 use crate::source::{clock_ns, monotonic_ns};
 
-/// Maps that are read further apart than this would move engine time into the wrong tick.
+/// If a reading of the maps is delayed for longer than this, it is repeated. The maps would
+/// otherwise show different moments, which moves engine time into the wrong tick.
 pub const HELD_UP_LIMIT_NS: u64 = 500_000;
 const MOST_REREADS: usize = 2;
 /// A job this old may have been freed without an event, so the kernel is asked about it.
 const SWEEP_AFTER_NS: u64 = 100_000_000;
+/// A cut-off time that is earlier than every job, so that no job is swept for its age.
+const NO_JOB_IS_OLD: u64 = 0;
 /// The flags of a plain lookup or update.
 const NO_FLAGS: u64 = 0;
 
-/// aya has a `Pod` trait of its own, which the structs of `otop-common` lack, so an array of
-/// them is accessed as bytes.
+/// An array whose entries are accessed as bytes. aya wants its own `Pod` trait for entries, and the
+/// structs of `otop-common` do not implement it.
 type BytesArray<const SIZE: usize> = Array<MapData, [u8; SIZE]>;
 
 pub struct Maps {
     layout: BytesArray<{ size_of::<Layout>() }>,
-    /// When the totals were last read. The scheduler's probes do nothing while it is 0.
+    /// When the totals were last read. It doubles as a switch: while it is 0, the scheduler's
+    /// probes record no jobs.
     last_read: Array<MapData, u64>,
-    /// A job that was queued after this time has a record, unless its event was skipped.
+    /// Every job that was queued after this time has a record, unless the kernel skipped its event.
     complete_since: Array<MapData, u64>,
     /// Which rings share hardware.
     rules: BytesArray<{ size_of::<[Rule; MAX_RULES]>() }>,
@@ -41,8 +50,9 @@ pub struct Maps {
     /// How many entries the probes have added to `rings`, `usages`, `processes` and a few others.
     created: Array<MapData, u64>,
     mishaps: BytesArray<{ size_of::<Mishaps>() }>,
-    /// The jobs in flight that found their place in `slots` taken.
+    /// The jobs in flight that did not fit into `slots`, because another job had their slot.
     jobs: Table<u64, Job>,
+    /// The first choice for the record of a job in flight, because an array is cheaper than `jobs`.
     slots: BytesArray<{ size_of::<JobSlots>() }>,
     files: Table<u64, FileUse>,
     pub xids: Table<u64, Xid>,
@@ -54,12 +64,13 @@ pub struct Maps {
 /// What the maps held at one tick.
 #[derive(Default)]
 pub struct MapContents {
+    /// When the maps were read, which is the end of the interval.
     pub now_ns: u64,
     /// The jobs in flight, each under the address of its fence.
     pub jobs: Vec<(u64, Job)>,
-    /// Each under the address of its scheduler.
+    /// The rings, each under the address of its scheduler.
     pub rings: Vec<(u64, Ring)>,
-    /// The shared hardware that is busy, by the value of its rings' `hardware`.
+    /// The shared hardware that has a busy ring, by the number in [`Ring::hardware`].
     pub hardware: HashMap<u32, SharedHardware>,
     pub usages: Vec<(UsageKey, Usage)>,
     pub files: Vec<(FileKey, FileUse)>,
@@ -67,11 +78,11 @@ pub struct MapContents {
     pub mishaps: Mishaps,
 }
 
-/// One reading of the maps from which engine time is worked out.
+/// One reading of just those maps that engine time is worked out from.
 struct TimesReading {
-    /// It lacks the files, the processes and the mishaps.
+    /// The files, the processes and the mishaps are still empty.
     contents: MapContents,
-    /// For how long sweeping and other threads held the reading up.
+    /// How long the reading was delayed, by sweeping or because this thread was not running.
     held_up_ns: u64,
 }
 
@@ -100,15 +111,16 @@ impl Maps {
         store(&mut self.layout, bytemuck::cast(layout))
     }
 
-    /// The scheduler's probes do nothing until this is called, so that they all begin at once.
-    pub fn start_scheduler_probes(&mut self) -> io::Result<()> {
+    /// Lets the scheduler's probes record jobs. They are attached one by one, but stay idle until
+    /// `last_read` is set here. That way they all begin at the same moment.
+    pub fn enable_scheduler_probes(&mut self) -> io::Result<()> {
         let mut rules = [Rule::default(); MAX_RULES];
         for (place, rule) in rules.iter_mut().zip(sharing_rules()) {
             *place = rule;
         }
         store(&mut self.rules, bytemuck::cast(rules))?;
-        // The second step starts the probes. A job that is queued between these steps counts as
-        // one from before the start, and not as a lost event.
+        // `complete_since` stays in the future until the probes are enabled. A job that is queued
+        // just before then counts as one from before the start, and not as a lost event.
         store(&mut self.complete_since, u64::MAX)?;
         self.set_last_read(monotonic_ns())?;
         store(&mut self.complete_since, monotonic_ns())
@@ -118,13 +130,16 @@ impl Maps {
         store(&mut self.last_read, now_ns)
     }
 
-    /// The uses of files since the last [`read`](Self::read). They stay in the map for the next.
+    /// The uses of files after the last [`read`](Self::read). They stay in the map, so the next
+    /// `read` returns them too.
     pub fn files_so_far(&self) -> Vec<(FileKey, FileUse)> {
         keyed_files(self.files.entries().unwrap_or_default())
     }
 
-    /// `sweep` is given the fence of each job that may have ended without an event. It returns
-    /// true if the job has ended, in which case it has been charged and forgotten.
+    /// Copies the maps, and empties the map of files.
+    ///
+    /// `sweep` is called with the fence of each job that may have ended without an event. If the
+    /// job has ended, `sweep` must charge it, remove its record and return true.
     pub fn read(&self, mut sweep: impl FnMut(u64) -> bool) -> io::Result<MapContents> {
         let old_before_ns = monotonic_ns().saturating_sub(SWEEP_AFTER_NS);
         let mut reading = self.read_times(old_before_ns, &mut sweep)?;
@@ -132,8 +147,8 @@ impl Maps {
             if reading.held_up_ns <= HELD_UP_LIMIT_NS {
                 break;
             }
-            // The old jobs have just been swept, so this time no job counts as old.
-            reading = self.read_times(0, &mut sweep)?;
+            // The first reading has just swept the old jobs.
+            reading = self.read_times(NO_JOB_IS_OLD, &mut sweep)?;
         }
         let mut contents = reading.contents;
         contents.files = keyed_files(self.files.drain()?);
@@ -143,9 +158,11 @@ impl Maps {
         Ok(contents)
     }
 
-    /// The probes go on meanwhile, so the order matters. A job that ends is charged to its usage,
-    /// then leaves its ring, and then is forgotten. Reading in the opposite order finds it in at
-    /// least one place, and `charged_run_ns` tells if it is in two.
+    /// Reads the jobs, the rings and the usages. The jobs that were queued before `old_before_ns`
+    /// are swept.
+    ///
+    /// The probes go on meanwhile, so the usages are read last. A job that ends during the reading
+    /// is then found executing, or charged, or both. `Usage::charged_run_ns` shows when it is both.
     fn read_times(
         &self,
         old_before_ns: u64,
@@ -181,7 +198,7 @@ impl Maps {
         let JobSlots { in_the_map, slots } = bytemuck::pod_read_unaligned(&fetch(&self.slots)?);
         let mut jobs = if in_the_map == 0 { Vec::new() } else { self.jobs.entries()? };
         for slot in &slots {
-            // The two addresses differ if the slot was changing while it was copied.
+            // A free slot has 0. The two addresses differ if the slot changed while it was copied.
             if slot.filled_for != 0 && slot.filled_for == slot.claimed_for {
                 jobs.push((slot.filled_for, slot.job));
             }
@@ -211,7 +228,7 @@ impl Maps {
     }
 }
 
-/// Has `sweep` look at the jobs that may have ended without an event, and drops those that have.
+/// Sweeps the old jobs and each ring's newest job. Removes those that have ended from `jobs`.
 fn drop_ended_jobs(
     jobs: &mut Vec<(u64, Job)>,
     old_before_ns: u64,
@@ -219,7 +236,8 @@ fn drop_ended_jobs(
 ) {
     let latest_runs = latest_run_on_each_ring(jobs);
     jobs.retain(|(fence, job)| {
-        // A ring's newest job may have ended while the scheduler's worker is preempted.
+        // If the scheduler's worker is preempted just after a hand-over, it is late to report the
+        // end of that job, which is the newest on its ring.
         let is_newest = latest_runs.get(&job.usage.ring) == Some(&job.ticket.run_ns);
         let is_old = job.queued_ns < old_before_ns;
         let has_ended = (is_newest || is_old) && sweep(*fence);
@@ -231,6 +249,7 @@ fn drop_ended_jobs(
 fn latest_run_on_each_ring(jobs: &[(u64, Job)]) -> HashMap<u64, u64> {
     let mut latest_runs: HashMap<u64, u64> = HashMap::new();
     for (_, job) in jobs {
+        // It is 0 until the job is handed over.
         if job.ticket.run_ns != 0 {
             let latest_ns = latest_runs.entry(job.usage.ring).or_default();
             *latest_ns = job.ticket.run_ns.max(*latest_ns);
@@ -239,8 +258,8 @@ fn latest_run_on_each_ring(jobs: &[(u64, Job)]) -> HashMap<u64, u64> {
     latest_runs
 }
 
-/// Replaces each entry's digest by its full key. An entry whose key does not match its digest is
-/// still being made, and is left out.
+/// Gives each entry its full key. The map's own key is only a digest, which is a hash of the full
+/// key. If the two do not match, a probe is still filling the entry in, so it is left out.
 fn keyed_files(entries: Vec<(u64, FileUse)>) -> Vec<(FileKey, FileUse)> {
     entries
         .into_iter()
@@ -263,7 +282,8 @@ fn off_cpu_ns() -> i64 {
     monotonic_ns() as i64 - clock_ns(ClockId::ThreadCPUTime) as i64
 }
 
-/// Takes a hash map out of the object. `None` if it has none of that name and those sizes.
+/// Takes a hash map out of the object. `None` if the object has no such map, or if the map's keys
+/// and values do not have the sizes of `K` and `V`.
 pub fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> Option<Table<K, V>> {
     match ebpf.take_map(name)? {
         Map::HashMap(map) | Map::LruHashMap(map) => Table::new(map),

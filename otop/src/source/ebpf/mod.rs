@@ -3,10 +3,16 @@
 //!
 //! - Starting: `loader` loads the object, `offsets` finds where this kernel keeps the fields that
 //!   the programs read, and `probes` attaches what `catalogue` lists.
-//! - At each tick: `maps` copies the kernel's running totals, `usage_deltas` subtracts those of
-//!   the previous tick, `roster` says whose they are, and `observations` is the result. `cleanup`
-//!   then removes the entries that are finished with.
+//! - At each tick: `maps` copies the kernel's running totals, and `usage_deltas` subtracts those of
+//!   the previous tick. `roster` identifies the processes, and `observations` is the result.
+//!   `cleanup` removes the entries that are no longer needed.
 //! - On request: `events` makes a timeline of single jobs, and `api` counts CUDA's and HIP's calls.
+//!
+//! Three words have a narrow meaning in this folder:
+//!
+//! - A *usage* is the map entry with the running totals of one process on one ring.
+//! - The *layout* is the map entry that gives the programs their offsets and a few settings.
+//! - *Tracing* means reporting single events as well as keeping totals.
 
 mod api;
 pub(crate) mod btf;
@@ -38,7 +44,7 @@ use otop_common::maps::Name;
 
 use crate::sample::Text;
 
-/// The error for an object that lacks a map, or has it with entries of another size.
+/// The error if the eBPF object lacks a map, or if a map's entries have an unexpected size.
 const STALE_OBJECT: &str = "this build's eBPF object is out of date";
 
 /// Converts a NUL-terminated name from the kernel.
@@ -47,8 +53,8 @@ fn text(bytes: &[u8]) -> Text {
     String::from_utf8_lossy(name).into()
 }
 
-/// Whether a name in a map's entry has been written. The probes create an entry and then fill it
-/// in, so one whose name is empty is still being made.
+/// Whether a name in a map's entry has been written. The probes first create an entry and then fill
+/// it in, so an empty name means that the entry is not ready.
 fn is_filled_in(name: &Name) -> bool {
     name[0] != 0
 }

@@ -1,4 +1,5 @@
-//! What the probes saw in one interval, in the terms of a sample.
+//! [`Observations`] is what the tracer returns at each tick: all that the probes saw in the
+//! interval, converted to the records that a sample is made of.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -23,6 +24,7 @@ pub struct Observations {
     /// The living processes, by the pids that they have on the host.
     pub by_host_pid: HashMap<u32, ProcessId>,
     pub rings: Vec<RingUsage>,
+    /// The parts of the times in `rings` that are guessed, or that go to other rings.
     pub ring_doubts: Vec<RingDoubt>,
     /// The last totals of closed clients, each with the process that closed it.
     pub closed_clients: Vec<(ProcessId, ClientInfo)>,
@@ -31,6 +33,7 @@ pub struct Observations {
     /// The calls of DRM drivers' own ioctls.
     pub calls: Vec<Calls>,
     pub files: Vec<FileActivity>,
+    /// The processes that opened an accelerator, or that waited for a device.
     pub visits: Vec<Visit>,
     pub compute_calls: Vec<ComputeCalls>,
     pub coverage: Coverage,
@@ -46,7 +49,7 @@ pub struct Observations {
 /// A compute driver that processes use through a file of its own, and not through DRM.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Vendor {
-    /// With the minor number of the device node.
+    /// The number is the minor number of the device node.
     Nvidia(u32),
     Rocm,
 }
@@ -64,15 +67,15 @@ pub struct FileActivity {
     pub process: ProcessId,
     /// The devices that it opened.
     pub opened: Vec<Text>,
-    /// Whether one of those has a driver that reports the last totals of a closed client.
+    /// Whether it opened a device for which otop gets the last totals of closed clients. See
+    /// `closed.rs`.
     pub opened_with_last_totals: bool,
     /// The kernel's addresses of the DRM files that it called into.
     pub files: Vec<u64>,
 }
 
 impl Observations {
-    /// Fills in the use of rings and files. The other fields do not come from `contents`, and are
-    /// left to the caller.
+    /// Fills in the time, the pids, and the use of rings and files. The caller fills in the rest.
     pub(super) fn new(contents: &MapContents, roster: &Roster, changes: Vec<UsageChange>) -> Self {
         let mut observations =
             Self { now_ns: contents.now_ns, by_host_pid: roster.by_host_pid(), ..Self::default() };

@@ -1,7 +1,8 @@
 //! Where this kernel keeps the fields that the probes read.
 //!
 //! The programs are compiled once for all kernels, so they are given each offset at run time. Each
-//! function here fills in one group of the layout, or says what the kernel's BTF lacks.
+//! public function here fills in one section of the layout, or says what the kernel's BTF lacks. A
+//! field that the probes can do without gets the offset 0 if it is missing.
 
 use otop_common::layout::{
     ClientLayout, CoreLayout, DrmLayout, FenceLayout, MoveLayout, RequestLayout, SchedulerLayout,
@@ -22,8 +23,9 @@ pub enum Preemption {
     Anywhere,
 }
 
-/// The kernel does not say this outright, but its types give it away. Preemptible tracepoints use
-/// a kind of SRCU that came with `struct srcu_ctr`, and PREEMPT_RT builds its spinlocks on mutexes.
+/// Infers the kind of preemption from the kernel's types, because the kernel does not state it.
+/// Preemptible tracepoints use a kind of SRCU that came with `struct srcu_ctr`. PREEMPT_RT builds
+/// its spinlocks on mutexes, which have a `wait_lock`.
 fn preemption(fields: Fields) -> Preemption {
     if !fields.has("srcu_ctr.srcu_locks") {
         Preemption::Never
@@ -34,7 +36,8 @@ fn preemption(fields: Fields) -> Preemption {
     }
 }
 
-/// What must be known before the object is loaded.
+/// The offsets in tasks, devices and files, and the kind of preemption. They are looked up before
+/// the object is loaded.
 pub fn core(types: &KernelTypes) -> Result<(CoreLayout, Preemption), String> {
     types.look_in(VMLINUX, |fields| {
         let layout = CoreLayout {
@@ -83,8 +86,8 @@ pub fn scheduler(
     preemption: Preemption,
 ) -> Result<SchedulerLayout, String> {
     let module = scheduler.module();
-    // The kernel's own types are no substitute here. If its scheduler is built in, they have other
-    // offsets under the same names.
+    // Without the module's BTF, `look_in` would fall back on the kernel's. That could describe a
+    // built-in scheduler, whose structs have the same names but other offsets.
     if scheduler == Scheduler::Dkms && !has_own_types(module) {
         return Err(format!(
             "AMD's DKMS driver was built without BTF ({module}), so rebuild it with pahole and \
@@ -120,8 +123,8 @@ pub fn scheduler(
     })
 }
 
-/// With these the probes make up for events that the kernel skipped, at a small cost for every
-/// job. Those that this kernel lacks stay 0.
+/// Adds the offsets with which the probes make up for events that the kernel skipped. Using them
+/// costs a little for every job. An offset stays 0 if this kernel lacks the field.
 fn add_rescue_offsets(fields: Fields, layout: &mut SchedulerLayout) {
     if let Ok(job_queued) = fields.at("drm_sched_job.submit_ts")
         && let Ok(entity_user) = fields.at("drm_sched_entity.last_user")
@@ -134,7 +137,8 @@ fn add_rescue_offsets(fields: Fields, layout: &mut SchedulerLayout) {
 }
 
 pub fn fences(types: &KernelTypes) -> Result<FenceLayout, String> {
-    // The probes recognise a chain or an array of fences by the address of its operations.
+    // The probes recognise a chain or an array of fences by the address of its table of operations.
+    // They take the address 0 to mean that it is not known.
     let [chain_operations, array_operations] =
         kallsyms::low_addresses(["dma_fence_chain_ops", "dma_fence_array_ops"]);
     let record = tracefs::fence_record().unwrap_or_default();
@@ -158,7 +162,8 @@ pub fn fences(types: &KernelTypes) -> Result<FenceLayout, String> {
     })
 }
 
-/// Three drivers share one `RequestLayout`. This adds i915's offsets to those that are `known`.
+/// Returns `known` with i915's offsets added. i915, xe and amdgpu share one `RequestLayout`, so
+/// `known` may already hold the offsets of the other two.
 pub fn i915_requests(types: &KernelTypes, known: RequestLayout) -> Result<RequestLayout, String> {
     types.look_in("i915", |fields| {
         let known = with_fence_offsets(fields, known)?;
@@ -209,7 +214,8 @@ fn with_fence_offsets(fields: Fields, known: RequestLayout) -> Result<RequestLay
 
 pub fn i915_clients(types: &KernelTypes) -> Result<ClientLayout, String> {
     types.look_in("i915", |fields| {
-        // In older kernels DRM gives its clients no ids, and i915 numbers them itself.
+        // In older kernels DRM gives its clients no ids, and i915 numbers them itself. So only one
+        // of `own_id` and `file_id` is used, and the other is 0.
         let own_id = fields.at("i915_drm_client.id").ok();
         Ok(ClientLayout {
             file_private: fields.at("drm_file.driver_priv")?,
@@ -231,6 +237,7 @@ pub fn xe_clients(types: &KernelTypes) -> Result<ClientLayout, String> {
             file_id: fields.at("drm_file.client_id")?,
             references: fields.at("xe_file.refcount")?,
             totals: fields.at("xe_file.run_ticks")?,
+            // `tiles` is an array inside the device, so this is the field of the first tile.
             device_gt: fields.at("xe_device.tiles")? + fields.at("xe_tile.primary_gt")?,
             gt_clock: fields.at("xe_gt.info.reference_clock")?,
             ..ClientLayout::default()
@@ -238,7 +245,7 @@ pub fn xe_clients(types: &KernelTypes) -> Result<ClientLayout, String> {
     })
 }
 
-/// The device and size of a buffer that amdgpu moves.
+/// The offsets of the device and the size in a buffer that amdgpu moves.
 pub fn moves(types: &KernelTypes) -> Result<MoveLayout, String> {
     types.look_in("amdgpu", |fields| {
         Ok(MoveLayout {

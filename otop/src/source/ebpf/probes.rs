@@ -1,4 +1,8 @@
-//! Which probes are attached, and why the others are not.
+//! Attaches the probes that the catalogue lists, and remembers how each attempt went.
+//!
+//! [`Probes::take_pending`] says which groups are due for an attempt. The tracer looks up a group's
+//! offsets, and then calls [`Probes::attach_permanent`]. Each attempt leaves a [`Check`], which
+//! tells the user that the probe works, or why it does not.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -6,10 +10,10 @@ use std::path::Path;
 use aya::Ebpf;
 
 use super::catalogue::{
-    ATTACH_ORDER, FENCE_NAME_PROGRAM, Incarnation, MARK_PROGRAM, Part, Probe, TIMEOUT_PROGRAM,
-    TRACING_PROBES, Targets, all_probes, permanent_probes, tracing_probes,
+    ATTACH_ORDER, FENCE_NAME_PROGRAM, Incarnation, MARK_PROGRAM, Probe, ProbeGroup,
+    TIMEOUT_PROGRAM, TRACING_PROBES, Targets, all_probes, permanent_probes, tracing_probes,
 };
-use super::losses::{Misses, Skipped};
+use super::losses::{AllSkips, ProbeSkips};
 use super::offsets::Preemption;
 use super::programs::{self, Link, skipped_runs};
 use super::schedulers::Scheduler;
@@ -23,14 +27,15 @@ const PARANOIA_THAT_ALLOWS_PERFMON: i32 = 2;
 
 #[derive(Default)]
 pub struct Probes {
-    /// The incarnation that each part's module had when the part was last tried.
-    tried: HashMap<Part, Incarnation>,
-    /// By the probe's name. A probe that is not in here has no check.
+    /// The incarnation that each group's module had when the group was last tried.
+    tried: HashMap<ProbeGroup, Incarnation>,
+    /// The latest attempt for each probe, by the probe's name. A probe without one has no check.
     attempts: BTreeMap<&'static str, Attempt>,
     preemption: Preemption,
-    /// The scheduler that the probes of [`Part::Scheduler`] reach.
+    /// The scheduler that the probes of [`ProbeGroup::Scheduler`] reach.
     pub scheduler: Scheduler,
-    /// If a job's fence tells whose job it is, nothing is lost when the job's mark is skipped.
+    /// Whether the probes read a job's client from its fence. They then do not need
+    /// [`MARK_PROGRAM`], so nothing is lost when the kernel skips that program.
     pub fences_name_their_client: bool,
 }
 
@@ -45,51 +50,57 @@ impl Probes {
         Self { preemption, ..Self::default() }
     }
 
-    /// Returns the parts that are to be attached: those that were never tried, and those whose
-    /// module has changed since. From here on they count as tried.
-    pub fn take_pending(&mut self) -> Vec<Part> {
+    /// Returns the groups that are due for an attempt, and notes them as tried. A group is due if
+    /// it was never tried, or if its module has been loaded or unloaded after the last attempt.
+    pub fn take_pending(&mut self) -> Vec<ProbeGroup> {
         let mut pending = Vec::new();
-        for part in ATTACH_ORDER {
-            if !part.can_vanish() && self.works(part) {
+        for group in ATTACH_ORDER {
+            if !group.can_be_unloaded() && self.works(group) {
                 continue;
             }
-            let incarnation = part.incarnation();
-            if self.tried.get(&part) == Some(&incarnation) {
+            let incarnation = group.incarnation();
+            if self.tried.get(&group) == Some(&incarnation) {
                 continue;
             }
-            if part.is_hidden_without_module() && incarnation == Incarnation::Unlisted {
-                self.tried.insert(part, incarnation);
-                for probe in permanent_probes(part) {
+            if group.is_hidden_without_module() && incarnation == Incarnation::Unlisted {
+                self.tried.insert(group, incarnation);
+                for probe in permanent_probes(group) {
                     self.detach(probe);
                 }
-            } else if part.is_starting() {
-                for probe in permanent_probes(part) {
+            } else if group.is_starting() {
+                // The group is not noted as tried, so the next call looks at it again.
+                for probe in permanent_probes(group) {
                     self.switch_off(probe, "its module is still starting");
                 }
             } else {
-                self.tried.insert(part, incarnation);
-                pending.push(part);
+                self.tried.insert(group, incarnation);
+                pending.push(group);
             }
         }
         pending
     }
 
-    /// Attaches a part's permanent probes. If their offsets were not found, each fails with that
-    /// error.
-    pub fn attach(&mut self, ebpf: &mut Ebpf, part: Part, offsets_found: &Result<(), String>) {
-        for probe in permanent_probes(part) {
-            self.attach_one(ebpf, probe, offsets_found, &fallback(probe));
+    /// Attaches a group's permanent probes. `offset_lookup` is the outcome of looking up their
+    /// offsets. If it is an error, nothing is attached, and each probe fails with that error.
+    pub fn attach_permanent(
+        &mut self,
+        ebpf: &mut Ebpf,
+        group: ProbeGroup,
+        offset_lookup: &Result<(), String>,
+    ) {
+        for probe in permanent_probes(group) {
+            self.attach_one(ebpf, probe, offset_lookup, &fallback(probe));
         }
     }
 
-    /// Like [`attach`](Self::attach), for the part's tracing probes.
-    pub fn start_tracing(
+    /// Like [`attach_permanent`](Self::attach_permanent), for the group's tracing probes.
+    pub fn attach_tracing(
         &mut self,
         ebpf: &mut Ebpf,
-        part: Part,
-        offsets_found: &Result<(), String>,
+        group: ProbeGroup,
+        offset_lookup: &Result<(), String>,
     ) {
-        for probe in tracing_probes(part) {
+        for probe in tracing_probes(group) {
             if probe.program == FENCE_NAME_PROGRAM && tracefs::fence_record().is_none() {
                 let fix = "fences have no names until tracefs is mounted on /sys/kernel/tracing";
                 self.switch_off(probe, fix);
@@ -103,11 +114,12 @@ impl Probes {
                     Scheduler::InTree => &["gpu_sched:drm_sched_job_timedout"],
                 });
             }
-            self.attach_one(ebpf, &probe, offsets_found, &going_without(&probe));
+            self.attach_one(ebpf, &probe, offset_lookup, &going_without(&probe));
         }
     }
 
-    pub fn stop_tracing(&mut self) {
+    /// Detaches the tracing probes of all groups.
+    pub fn detach_tracing(&mut self) {
         for probe in TRACING_PROBES {
             self.detach(probe);
         }
@@ -124,17 +136,18 @@ impl Probes {
         self.attempts.insert(probe.name, Attempt { check, _links: Vec::new() });
     }
 
-    /// `fallback` tells the user what otop does if this fails.
+    /// Attaches a probe, and records its check. If the probe fails, the check quotes `fallback`,
+    /// which tells the user what otop does without the probe.
     fn attach_one(
         &mut self,
         ebpf: &mut Ebpf,
         probe: &Probe,
-        offsets_found: &Result<(), String>,
+        offset_lookup: &Result<(), String>,
         fallback: &str,
     ) {
         self.detach(probe);
         let mut links = Vec::new();
-        let attached = match offsets_found {
+        let attached = match offset_lookup {
             Ok(()) => self.attach_programs(ebpf, probe, &mut links),
             Err(cause) => Err(cause.clone()),
         };
@@ -145,8 +158,8 @@ impl Probes {
         self.attempts.insert(probe.name, Attempt { check, _links: links });
     }
 
-    /// Returns the names of the targets. Programs run in the order in which they were attached,
-    /// so the spares run after the program that they stand in for.
+    /// Attaches a probe's program and then its spares, and returns the names of the targets. The
+    /// kernel runs programs in the order in which they were attached, so the spares run last.
     fn attach_programs(
         &self,
         ebpf: &mut Ebpf,
@@ -161,13 +174,14 @@ impl Probes {
         Ok(targets)
     }
 
-    /// A probe that this machine has no use for is off, and has not failed.
+    /// Makes the check for a probe that could not be attached. The check says "off" and not
+    /// "failed" if the module is not loaded, or if the driver need not have the target.
     fn explain_failure(&self, probe: &Probe, cause: &str, fallback: &str) -> Check {
-        if let Some(module) = probe.part.module()
-            && self.tried.get(&probe.part) == Some(&Incarnation::Unlisted)
+        if let Some(module) = probe.group.module()
+            && self.tried.get(&probe.group) == Some(&Incarnation::Unlisted)
         {
             Check::off(probe.name, format!("{module} is not loaded"))
-        } else if probe.part.is_optional() {
+        } else if probe.group.is_optional() {
             Check::off(probe.name, format!("this driver has no event for {}", probe.gives))
         } else {
             Check::failed(probe.name, format!("{cause}; {fallback}"))
@@ -189,14 +203,16 @@ impl Probes {
         }
     }
 
-    /// Whether all of a part's permanent probes are attached.
-    pub fn works(&self, part: Part) -> bool {
-        permanent_probes(part).all(|probe| self.status(probe) == Some(Status::Working))
+    /// Whether all of a group's permanent probes are attached.
+    pub fn works(&self, group: ProbeGroup) -> bool {
+        permanent_probes(group).all(|probe| self.status(probe) == Some(Status::Working))
     }
 
-    /// Whether all of a part's permanent probes are off, as they are without their module.
-    pub fn is_off(&self, part: Part) -> bool {
-        permanent_probes(part).all(|probe| self.status(probe) == Some(Status::Off))
+    /// Whether the checks of all the group's permanent probes say "off". That means that the kernel
+    /// does not have their targets, or that their module is still starting. It is false for a group
+    /// that is hidden, because such a group has no checks.
+    pub fn is_absent(&self, group: ProbeGroup) -> bool {
+        permanent_probes(group).all(|probe| self.status(probe) == Some(Status::Off))
     }
 
     fn status(&self, probe: &Probe) -> Option<Status> {
@@ -207,29 +223,30 @@ impl Probes {
         self.attempts.get(probe.name).map(|attempt| &attempt.check)
     }
 
-    /// In the order of the catalogue.
+    /// The probes' checks, in the order of the catalogue.
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
         all_probes().filter_map(|probe| self.check(probe))
     }
 
-    /// Asks the kernel how often it has skipped the programs whose skipped runs matter.
-    pub fn skipped(&self, ebpf: &Ebpf) -> Skipped {
-        let mut skipped = Skipped::default();
+    /// Asks the kernel how often it has skipped each program whose skipped runs lose information.
+    pub fn skipped(&self, ebpf: &Ebpf) -> AllSkips {
+        let mut skipped = AllSkips::default();
         for probe in all_probes() {
-            if probe.part == Part::Core {
+            if probe.group == ProbeGroup::Core {
                 skipped.process_events += skipped_runs(ebpf, probe.program).unwrap_or(0);
-            } else if self.skips_are_losses(probe)
-                && let Some(misses) = self.misses(ebpf, probe)
+            } else if self.counts_skips_as_losses(probe)
+                && let Some(skips) = self.skips_of(ebpf, probe)
             {
-                skipped.by_program.insert(probe.program, misses);
+                skipped.by_program.insert(probe.program, skips);
             }
         }
         skipped
     }
 
-    fn skips_are_losses(&self, probe: &Probe) -> bool {
-        let has_module = matches!(self.tried.get(&probe.part), Some(Incarnation::Listed { .. }));
-        if probe.part.is_hidden_without_module() && !has_module {
+    /// Applies the exceptions for this machine to [`Probe::skips_are_losses`].
+    fn counts_skips_as_losses(&self, probe: &Probe) -> bool {
+        let has_module = matches!(self.tried.get(&probe.group), Some(Incarnation::Listed { .. }));
+        if probe.group.is_hidden_without_module() && !has_module {
             return false;
         }
         if probe.program == MARK_PROGRAM && self.fences_name_their_client {
@@ -239,26 +256,26 @@ impl Probes {
     }
 
     /// `None` if the probe's program has never been skipped.
-    fn misses(&self, ebpf: &Ebpf, probe: &Probe) -> Option<Misses> {
-        let by_first = skipped_runs(ebpf, probe.program)?;
-        if by_first == 0 {
+    fn skips_of(&self, ebpf: &Ebpf, probe: &Probe) -> Option<ProbeSkips> {
+        let of_first = skipped_runs(ebpf, probe.program)?;
+        if of_first == 0 {
             return None;
         }
         let last_program = self.program_names(probe).pop()?;
-        let by_last = skipped_runs(ebpf, &last_program).unwrap_or(by_first);
-        Some(Misses { relayed: probe.relayed, by_first, by_last })
+        let of_last = skipped_runs(ebpf, &last_program).unwrap_or(of_first);
+        Some(ProbeSkips { relayed: probe.relayed, of_first, of_last })
     }
 }
 
 /// What otop does if a permanent probe fails, in words for the user.
 fn fallback(probe: &Probe) -> String {
-    match probe.part {
-        Part::Scheduler => "engine time comes from fdinfo, without waits".into(),
-        Part::Drm if kprobes_need_root() => {
+    match probe.group {
+        ProbeGroup::Scheduler => "engine time comes from fdinfo, without waits".into(),
+        ProbeGroup::Drm if kprobes_need_root() => {
             "new clients are found by polling /proc until kernel.perf_event_paranoid is set to 2"
                 .into()
         }
-        Part::Drm => "new clients are found by polling /proc".into(),
+        ProbeGroup::Drm => "new clients are found by polling /proc".into(),
         _ => going_without(probe),
     }
 }
@@ -267,7 +284,7 @@ fn going_without(probe: &Probe) -> String {
     format!("otop goes without {}", probe.gives)
 }
 
-/// Whether kprobes are refused only because otop has capabilities and is not root.
+/// Whether `kernel.perf_event_paranoid` reserves kprobes for root, and otop is not root.
 fn kprobes_need_root() -> bool {
     let level: Option<i32> = read_value(Path::new("/proc/sys/kernel/perf_event_paranoid"));
     level.is_some_and(|level| level > PARANOIA_THAT_ALLOWS_PERFMON)

@@ -48,7 +48,7 @@ pub fn attach(
     }
 }
 
-/// Does nothing if the program is loaded already.
+/// Loads a program into the kernel, unless it is loaded already.
 pub fn load(program: &mut Program) -> Result<(), ProgramError> {
     if program.fd().is_ok() {
         return Ok(());
@@ -84,17 +84,18 @@ pub fn link(program: &mut Program, target: &str) -> Result<Link, ProgramError> {
     }
 }
 
-/// How often the kernel has skipped a program because that CPU was already in it. `None` if the
-/// program is not loaded.
+/// How often the kernel has skipped a program because the same CPU was already running it. `None`
+/// if the program is not loaded.
 pub fn skipped_runs(ebpf: &Ebpf, name: &str) -> Option<u64> {
     let descriptor = ebpf.program(name)?.fd().ok()?;
     syscall::recursion_misses(descriptor.as_fd()).ok()
 }
 
-/// Asks the kernel whether the job with this fence has ended without an event. If it has, the job
-/// is charged and forgotten, and the result is true.
+/// Asks the kernel whether the job with this fence has ended without an event. If so, the job's
+/// time is added to its usage, its record is removed, and the result is true.
 pub fn sweep_job(ebpf: &mut Ebpf, fence: u64) -> bool {
-    // The second program takes far longer to load, and is seldom needed.
+    // Each program returns 1 for yes. `job_sweep` takes far longer to load and is seldom needed, so
+    // `job_is_over` is asked first.
     run(ebpf, "job_is_over", fence) == Some(1) && run(ebpf, "job_sweep", fence) == Some(1)
 }
 

@@ -1,4 +1,8 @@
-//! The processes that the kernel's maps mention at one tick, under the ids that samples use.
+//! The roster lists the processes that the kernel's maps mention at one tick.
+//!
+//! The maps identify a process by a [`ProcessKey`], which has its pid on the host. Samples use a
+//! [`ProcessId`], which has its pid in otop's namespace if there is one. The roster translates from
+//! the first to the second, and knows which processes have exited.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +25,8 @@ pub struct Roster {
 struct RosterEntry {
     reading: ProcessReading,
     is_kernel_thread: bool,
-    /// False if it found no room in the map of processes. The probes then miss its exit.
+    /// Whether the process has an entry in the map of processes, which can be full. The probes miss
+    /// the exit of a process that has none.
     is_tracked: bool,
 }
 
@@ -43,8 +48,9 @@ impl Roster {
         Self { entries, in_host_namespace }
     }
 
-    /// Asks /proc about each process whose exit the probes may have missed. That is every process
-    /// if `may_have_missed_any`, and otherwise only those that they do not track.
+    /// Asks /proc about each process whose exit the probes may have missed. If
+    /// `may_have_missed_any` is set, it asks about all processes. Otherwise it asks only about the
+    /// untracked ones.
     pub fn find_unseen_exits(&mut self, procfs: &Procfs, may_have_missed_any: bool) {
         for entry in self.entries.values_mut() {
             let process = &mut entry.reading;
@@ -76,7 +82,8 @@ impl Roster {
         }
     }
 
-    /// `marked` says whether the driver marked the work as the process's own.
+    /// Who submitted a piece of work. `marked` says whether the driver marked the work as the
+    /// process's own, as opposed to work that the driver does on the process's behalf.
     pub fn submitter(&self, key: &ProcessKey, marked: bool) -> Submitter {
         match self.entries.get(key) {
             None => Submitter::Unknown,
@@ -91,7 +98,7 @@ impl Roster {
         alive.map(|(key, entry)| (key.pid as u32, entry.reading.id)).collect()
     }
 
-    /// All but the kernel's threads.
+    /// All processes except kernel threads.
     pub fn into_user_processes(self) -> Vec<ProcessReading> {
         let entries = self.entries.into_values();
         entries.filter(|entry| !entry.is_kernel_thread).map(|entry| entry.reading).collect()
@@ -100,6 +107,7 @@ impl Roster {
 
 impl RosterEntry {
     fn tracked(key: &ProcessKey, process: &Process) -> Self {
+        // The probes write 0 for a process that is outside otop's pid namespace.
         let id = match process.visible_pid {
             0 => outside_id(key),
             pid => visible_id(key, pid),
@@ -126,23 +134,24 @@ impl RosterEntry {
     }
 }
 
-/// A key has only the pid on the host, which is of no use inside another namespace.
+/// The id of a process of which only the key is known. The key has the pid on the host, so otop can
+/// find the process in /proc only if otop runs in the host's namespace too.
 fn untracked_id(key: &ProcessKey, in_host_namespace: bool) -> ProcessId {
     if in_host_namespace { visible_id(key, key.pid as u32) } else { outside_id(key) }
 }
 
 /// The id of a process that has `pid` in otop's namespace.
 fn visible_id(key: &ProcessKey, pid: u32) -> ProcessId {
-    ProcessId { pid, start: start_in_ticks(key), outside: false }
+    ProcessId { pid, start: start_in_clock_ticks(key), outside: false }
 }
 
 /// The id of a process that is known only by its pid on the host.
 fn outside_id(key: &ProcessKey) -> ProcessId {
-    ProcessId { pid: key.pid as u32, start: start_in_ticks(key), outside: true }
+    ProcessId { pid: key.pid as u32, start: start_in_clock_ticks(key), outside: true }
 }
 
-/// A process's start time, in the unit that /proc uses.
-fn start_in_ticks(key: &ProcessKey) -> u64 {
-    let ns_per_tick = NS_PER_SECOND / rustix::param::clock_ticks_per_second();
-    key.start_ns / ns_per_tick
+/// A process's start time in the kernel's clock ticks, as /proc gives it.
+fn start_in_clock_ticks(key: &ProcessKey) -> u64 {
+    let ns_per_clock_tick = NS_PER_SECOND / rustix::param::clock_ticks_per_second();
+    key.start_ns / ns_per_clock_tick
 }

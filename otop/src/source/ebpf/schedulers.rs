@@ -1,8 +1,8 @@
 //! Which of the kernel's GPU schedulers the probes reach.
 //!
-//! AMD's own DKMS driver brings a copy of the scheduler, whose tracepoints have the same
-//! names as the kernel's. A probe names only its tracepoint, so where both are loaded it
-//! reaches just one of them, and the other one's GPUs go unwatched.
+//! AMD's own DKMS driver brings a copy of the scheduler, whose tracepoints have the same names as
+//! the kernel's. A probe is attached by the tracepoint's name alone. So if both schedulers are
+//! loaded, the probes reach only one of them, and the other one's GPUs go unwatched.
 
 use std::path::Path;
 
@@ -30,7 +30,7 @@ impl Scheduler {
         Path::new("/sys/module").join(self.module()).exists()
     }
 
-    /// The one that a probe would reach if it were attached now.
+    /// The scheduler that a probe would reach if it were attached now.
     pub fn reachable() -> Self {
         if !Self::Dkms.is_loaded() {
             return Self::InTree;
@@ -41,9 +41,9 @@ impl Scheduler {
         Self::reached(&symbols, &modules)
     }
 
-    /// The probes try a tracepoint's names in order. For each name, the kernel looks into itself
-    /// first, and then into its modules from the newest to the oldest, which is the order of
-    /// `/proc/modules`.
+    /// Predicts which scheduler the kernel picks. otop tries the names in [`JOB_QUEUED`] in order.
+    /// For each name, the kernel searches its built-in tracepoints first. It then searches the
+    /// modules from the newest to the oldest, which is the order of `/proc/modules`.
     fn reached(kallsyms_lines: &[String], proc_modules: &str) -> Self {
         for tracepoint in JOB_QUEUED {
             let places = places_of(&format!("__traceiter_{tracepoint}"), kallsyms_lines);
@@ -55,6 +55,7 @@ impl Scheduler {
                 return if newest == Self::Dkms.module() { Self::Dkms } else { Self::InTree };
             }
         }
+        // The symbols do not tell, and the DKMS scheduler is the one that is known to be loaded.
         Self::Dkms
     }
 }
@@ -91,24 +92,24 @@ mod tests {
         Scheduler::reached(&lines, modules)
     }
 
-    const AMD_LAST: &str = "amd_sched 61440 1 amdgpu, Live\ngpu_sched 65536 1 xe, Live\n";
-    const AMD_FIRST: &str = "gpu_sched 65536 1 xe, Live\namd_sched 61440 1 amdgpu, Live\n";
+    const AMD_LOADED_LAST: &str = "amd_sched 61440 1 amdgpu, Live\ngpu_sched 65536 1 xe, Live\n";
+    const AMD_LOADED_FIRST: &str = "gpu_sched 65536 1 xe, Live\namd_sched 61440 1 amdgpu, Live\n";
 
     #[test]
     fn of_two_modules_with_the_same_names_the_newer_is_reached() {
         let both = ["job\t[gpu_sched]", "job\t[amd_sched]"];
-        assert_eq!(reached(&both, AMD_LAST), Scheduler::Dkms);
-        assert_eq!(reached(&both, AMD_FIRST), Scheduler::InTree);
+        assert_eq!(reached(&both, AMD_LOADED_LAST), Scheduler::Dkms);
+        assert_eq!(reached(&both, AMD_LOADED_FIRST), Scheduler::InTree);
     }
 
     #[test]
     fn the_newer_name_comes_before_the_order_of_loading() {
         let both = ["job\t[gpu_sched]", "job_queue\t[amd_sched]"];
-        assert_eq!(reached(&both, AMD_FIRST), Scheduler::Dkms);
+        assert_eq!(reached(&both, AMD_LOADED_FIRST), Scheduler::Dkms);
     }
 
     #[test]
     fn a_scheduler_that_is_built_in_comes_before_any_module() {
-        assert_eq!(reached(&["job", "job\t[amd_sched]"], AMD_LAST), Scheduler::InTree);
+        assert_eq!(reached(&["job", "job\t[amd_sched]"], AMD_LOADED_LAST), Scheduler::InTree);
     }
 }

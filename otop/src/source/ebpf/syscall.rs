@@ -10,7 +10,8 @@ use aya::maps::MapData;
 use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_prog_info};
 use bytemuck::{Pod, bytes_of};
 
-/// With fewer entries, going from key to key is cheaper than a batch, which locks every bucket.
+/// A map with fewer entries than this is read key by key. That is cheaper than a batch, which locks
+/// every bucket.
 const FEW_ENTRIES: usize = 24;
 
 fn empty_request() -> bpf_attr {
@@ -18,7 +19,7 @@ fn empty_request() -> bpf_attr {
     unsafe { std::mem::zeroed() }
 }
 
-/// Makes the call. The kernel may write its reply into `request`, even if the call fails.
+/// Calls bpf(2). The kernel may write its reply into `request`, even if the call fails.
 ///
 /// # Safety
 /// The pointers in `request` must be valid for what `command` does with them.
@@ -46,7 +47,7 @@ pub fn recursion_misses(program: BorrowedFd) -> io::Result<u64> {
 /// A hash map that the probes change while it is read.
 pub struct Table<K, V> {
     map: MapData,
-    /// The keys that the last search found.
+    /// The keys that the last call of [`Self::entries`] found.
     last_keys: RefCell<Vec<K>>,
     /// The count that was last given to [`Self::entries_as_of`].
     last_created: Cell<Option<u64>>,
@@ -70,7 +71,8 @@ impl<K: Pod, V: Pod> Table<K, V> {
         })
     }
 
-    /// Searches the map for all its entries, in the way that suits its size at the last search.
+    /// Returns all entries. The map is read key by key if it had few entries last time, and
+    /// otherwise in batches.
     pub fn entries(&self) -> io::Result<Vec<(K, V)>> {
         let entries = if self.had_few_entries()
             && let Some(keys) = self.walk_keys()
@@ -83,9 +85,10 @@ impl<K: Pod, V: Pod> Table<K, V> {
         Ok(entries)
     }
 
-    /// Like [`entries`](Self::entries), given how many entries the probes have `created` so far.
-    /// A search visits every bucket. While that count stays the same it would find no new key,
-    /// so the known keys are looked up instead.
+    /// Like [`entries`](Self::entries), but cheaper for a small map that has no new keys.
+    ///
+    /// `created` is the probes' running count of the entries that they have added. If the count has
+    /// not changed, the known keys are looked up, which saves a visit to every bucket.
     pub fn entries_as_of(&self, created: u64) -> io::Result<Vec<(K, V)>> {
         let created_before = self.last_created.replace(Some(created));
         if created_before == Some(created) && self.had_few_entries() {
@@ -122,7 +125,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
         keys.iter().filter_map(|key| Some((*key, self.get(key)?))).collect()
     }
 
-    /// Lists the keys one by one. `None` if that fails, or if they are too many for it.
+    /// Lists the keys one by one. `None` if that fails, or if there are more than [`FEW_ENTRIES`].
     fn walk_keys(&self) -> Option<Vec<K>> {
         let mut keys = Vec::new();
         while let Some(next) = self.key_after(keys.last()).ok()? {
@@ -136,7 +139,8 @@ impl<K: Pod, V: Pod> Table<K, V> {
         Some(keys)
     }
 
-    /// Without a `previous` key, this gives the first. After the last, it gives `None`.
+    /// The key that follows `previous`, or the first key if `previous` is `None`. The result is
+    /// `None` after the last key.
     fn key_after(&self, previous: Option<&K>) -> io::Result<Option<K>> {
         let mut next = K::zeroed();
         let mut request = self.element_request(previous);
@@ -152,7 +156,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
     /// Repeats a batch command until it has been through the whole map.
     fn read_in_batches(&self, command: bpf_cmd) -> io::Result<Vec<(K, V)>> {
         let mut entries = Vec::new();
-        // The kernel reads from here where to go on, and writes back how far it got.
+        // The kernel starts each batch at this bucket, and writes back where the next one starts.
         let mut bucket: u32 = 0;
         let mut room = FEW_ENTRIES;
         loop {

@@ -1,4 +1,5 @@
-//! The layout of the records that the fence tracepoints write, as tracefs describes it.
+//! Where a fence tracepoint's record has its fields, as tracefs describes it. The probe that learns
+//! the names of fences reads that record.
 
 use std::path::Path;
 

@@ -5,7 +5,7 @@ use super::*;
 const KERNEL_STRINGS: &[u8] = b"\0fence\0flags\0error\0";
 const MODULE_STRINGS: &[u8] = b"job\0done\0";
 
-// The offsets of those strings.
+// The offsets of those strings. The module's offsets continue where the kernel's end.
 const FENCE: u32 = 1;
 const FLAGS: u32 = 7;
 const ERROR: u32 = 13;
@@ -28,6 +28,8 @@ fn file(records: &[Vec<u32>], strings: &[u8]) -> Vec<u8> {
     [bytemuck::cast_slice(&header), types, strings].concat()
 }
 
+/// One type's record. A member's item is `[name, type id, offset in bits]`, and a constant's item
+/// is `[name, value]`.
 fn record(name: u32, kind: u32, size_or_type: u32, items: &[&[u32]]) -> Vec<u32> {
     let info = (kind << INFO_KIND_SHIFT) | items.len() as u32;
     [vec![name, info, size_or_type], items.concat()].concat()
@@ -35,7 +37,9 @@ fn record(name: u32, kind: u32, size_or_type: u32, items: &[&[u32]]) -> Vec<u32>
 
 /// `int; struct fence { int flags; int error; }; typedef struct fence fence_t;`
 fn kernel() -> Vec<u8> {
-    let int = vec![NO_NAME, BTF_KIND_INT << INFO_KIND_SHIFT, 4, 32];
+    let size_bytes = 4;
+    let width_bits = 32;
+    let int = vec![NO_NAME, BTF_KIND_INT << INFO_KIND_SHIFT, size_bytes, width_bits];
     let fence = record(FENCE, BTF_KIND_STRUCT, 8, &[&[FLAGS, INT_ID, 0], &[ERROR, INT_ID, 32]]);
     let typedef = record(NO_NAME, BTF_KIND_TYPEDEF, FENCE_ID, &[]);
     file(&[int, fence, typedef], KERNEL_STRINGS)

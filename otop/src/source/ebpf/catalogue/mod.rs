@@ -1,12 +1,15 @@
 //! The list of all probes: where each one is attached, and what it is for.
+//!
+//! The `permanent` probes keep the totals, and stay attached. The `tracing` probes are attached
+//! only while single events are wanted. Every probe belongs to a [`ProbeGroup`].
 
-mod part;
+mod group;
 mod permanent;
 mod tracing;
 
 use otop_common::maps::Relayed;
 
-pub use part::{ATTACH_ORDER, Incarnation, Part};
+pub use group::{ATTACH_ORDER, Incarnation, ProbeGroup};
 use permanent::PERMANENT_PROBES;
 pub use tracing::TRACING_PROBES;
 
@@ -26,16 +29,18 @@ pub const TIMEOUT_PROGRAM: &str = "job_timeout";
 pub struct Probe {
     /// The name of its check, as the user sees it. No two probes share one.
     pub name: &'static str,
-    /// What the user gains by it. This is quoted in its check.
+    /// What the user gains from the probe. Its check quotes these words.
     pub gives: &'static str,
-    pub part: Part,
+    pub group: ProbeGroup,
     /// The name of its function in `otop-ebpf`. Several probes may share a program.
     pub program: &'static str,
     pub targets: Targets,
-    /// Set if the program has two spares, which handle this event when the kernel skips the
-    /// program itself. See `relay.rs` in `otop-ebpf`.
+    /// The probe's kind of event, if the program has spares. Spares are two more programs on the
+    /// same target, which handle an event if the kernel skips the first. See `relay.rs` in
+    /// `otop-ebpf`.
     pub relayed: Option<Relayed>,
-    /// Whether each run that the kernel skips counts as a lost event.
+    /// Whether a run that the kernel skips counts as a lost event, unless it is rescued. See
+    /// `losses.rs`.
     pub skips_are_losses: bool,
 }
 
@@ -49,7 +54,8 @@ pub enum Targets {
 }
 
 impl Probe {
-    /// Only the probes on a fence's signal do, since a fence is signalled with its lock held.
+    /// This is true only of the probes on a fence's signal. The kernel holds the fence's lock while
+    /// it signals the fence.
     pub fn runs_under_a_spinlock(&self) -> bool {
         matches!(self.targets, Targets::FirstOf(names) if names == FENCE_SIGNALLED)
     }
@@ -59,10 +65,10 @@ pub fn all_probes() -> impl Iterator<Item = &'static Probe> {
     PERMANENT_PROBES.iter().chain(TRACING_PROBES)
 }
 
-pub fn permanent_probes(part: Part) -> impl Iterator<Item = &'static Probe> {
-    PERMANENT_PROBES.iter().filter(move |probe| probe.part == part)
+pub fn permanent_probes(group: ProbeGroup) -> impl Iterator<Item = &'static Probe> {
+    PERMANENT_PROBES.iter().filter(move |probe| probe.group == group)
 }
 
-pub fn tracing_probes(part: Part) -> impl Iterator<Item = &'static Probe> {
-    TRACING_PROBES.iter().filter(move |probe| probe.part == part)
+pub fn tracing_probes(group: ProbeGroup) -> impl Iterator<Item = &'static Probe> {
+    TRACING_PROBES.iter().filter(move |probe| probe.group == group)
 }

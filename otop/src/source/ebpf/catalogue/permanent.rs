@@ -2,14 +2,14 @@
 
 use otop_common::maps::Relayed;
 
-use super::{FENCE_SIGNALLED, JOB_QUEUED, MARK_PROGRAM, Part, Probe, Targets};
+use super::{FENCE_SIGNALLED, JOB_QUEUED, MARK_PROGRAM, Probe, ProbeGroup, Targets};
 
-/// The probes of one part are attached in this order.
+/// The probes of one group are attached in this order.
 pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "process-exec",
         gives: "names after exec",
-        part: Part::Core,
+        group: ProbeGroup::Core,
         program: "process_exec",
         targets: Targets::FirstOf(&["sched_process_exec"]),
         relayed: None,
@@ -18,7 +18,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "process-rename",
         gives: "changed names",
-        part: Part::Core,
+        group: ProbeGroup::Core,
         program: "process_rename",
         targets: Targets::FirstOf(&["task_rename"]),
         relayed: None,
@@ -27,7 +27,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "process-exit",
         gives: "exits",
-        part: Part::Core,
+        group: ProbeGroup::Core,
         program: "process_exit",
         targets: Targets::FirstOf(&["sched_process_exit"]),
         relayed: None,
@@ -36,7 +36,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "drm-open",
         gives: "new clients",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "file_open",
         targets: Targets::FirstOf(&["drm_file_alloc"]),
         relayed: None,
@@ -45,7 +45,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "drm-ioctl",
         gives: "new clients and submit calls",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "file_ioctl",
         targets: Targets::FirstOf(&["drm_ioctl"]),
         relayed: None,
@@ -54,7 +54,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "job-queue",
         gives: "job counts and owners",
-        part: Part::Scheduler,
+        group: ProbeGroup::Scheduler,
         program: "job_queue",
         targets: Targets::FirstOf(JOB_QUEUED),
         relayed: Some(Relayed::Queue),
@@ -63,7 +63,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "job-run",
         gives: "the earliest start of each job",
-        part: Part::Scheduler,
+        group: ProbeGroup::Scheduler,
         program: "job_run",
         targets: Targets::FirstOf(&["drm_sched_job_run", "drm_run_job"]),
         relayed: Some(Relayed::Run),
@@ -72,7 +72,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "job-signal",
         gives: "exact engine times and waits",
-        part: Part::Scheduler,
+        group: ProbeGroup::Scheduler,
         program: "job_signal",
         targets: Targets::FirstOf(FENCE_SIGNALLED),
         relayed: Some(Relayed::JobSignal),
@@ -81,7 +81,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "job-done",
         gives: "the ends of jobs from before otop",
-        part: Part::Scheduler,
+        group: ProbeGroup::Scheduler,
         program: "job_done",
         targets: Targets::FirstOf(&["drm_sched_job_done", "drm_sched_process_job"]),
         relayed: None,
@@ -90,7 +90,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "amdgpu-submit",
         gives: "amdgpu's [kernel] row",
-        part: Part::Amdgpu,
+        group: ProbeGroup::Amdgpu,
         program: MARK_PROGRAM,
         targets: Targets::FirstOf(&["amdgpu_cs_ioctl"]),
         relayed: None,
@@ -99,7 +99,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "kfd-open",
         gives: "ROCm's brief processes",
-        part: Part::Kfd,
+        group: ProbeGroup::Kfd,
         program: "kfd_open",
         targets: Targets::FirstOf(&["kfd_open"]),
         relayed: None,
@@ -108,7 +108,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "kfd-ioctl",
         gives: "ROCm's brief processes",
-        part: Part::Kfd,
+        group: ProbeGroup::Kfd,
         program: "kfd_ioctl",
         targets: Targets::FirstOf(&["kfd_ioctl"]),
         relayed: None,
@@ -117,7 +117,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "user-queue-signal",
         gives: "the latency of user queues",
-        part: Part::UserQueues,
+        group: ProbeGroup::UserQueues,
         program: "request_signalled",
         targets: Targets::FirstOf(FENCE_SIGNALLED),
         relayed: None,
@@ -126,7 +126,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "user-queue-fence",
         gives: "the jobs of user queues",
-        part: Part::UserQueues,
+        group: ProbeGroup::UserQueues,
         program: "user_queue",
         targets: Targets::FirstOf(&["amdgpu_userq_emit_fence"]),
         relayed: Some(Relayed::UserQueue),
@@ -135,7 +135,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "i915-signal",
         gives: "i915's latency",
-        part: Part::I915,
+        group: ProbeGroup::I915,
         program: "request_signalled",
         targets: Targets::FirstOf(FENCE_SIGNALLED),
         relayed: None,
@@ -144,7 +144,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "i915-retire",
         gives: "i915's latency",
-        part: Part::I915,
+        group: ProbeGroup::I915,
         program: "i915_retire",
         targets: Targets::FirstOf(&["i915_request_retire"]),
         relayed: None,
@@ -153,7 +153,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "i915-submit",
         gives: "i915's job counts",
-        part: Part::I915,
+        group: ProbeGroup::I915,
         program: "i915_add",
         targets: Targets::FirstOf(&["i915_request_add"]),
         relayed: Some(Relayed::I915Request),
@@ -162,7 +162,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "i915-wait-end",
         gives: "CPU waits on i915",
-        part: Part::I915,
+        group: ProbeGroup::I915,
         program: "i915_wait_end",
         targets: Targets::FirstOf(&["i915_request_wait_end"]),
         relayed: None,
@@ -171,7 +171,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "i915-wait",
         gives: "CPU waits on i915",
-        part: Part::I915,
+        group: ProbeGroup::I915,
         program: "i915_wait_begin",
         targets: Targets::FirstOf(&["i915_request_wait_begin"]),
         relayed: None,
@@ -180,7 +180,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "i915-client-free",
         gives: "the engine time of i915's brief processes",
-        part: Part::I915Totals,
+        group: ProbeGroup::I915Totals,
         program: "i915_free",
         targets: Targets::FirstOf(&["__i915_drm_client_free"]),
         relayed: None,
@@ -189,7 +189,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "i915-client-close",
         gives: "the engine time of i915's brief processes",
-        part: Part::I915Totals,
+        group: ProbeGroup::I915Totals,
         program: "i915_close",
         targets: Targets::FirstOf(&["i915_gem_context_close"]),
         relayed: None,
@@ -198,7 +198,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "xe-client-get",
         gives: "the engine time of xe's brief processes",
-        part: Part::XeTotals,
+        group: ProbeGroup::XeTotals,
         program: "xe_get",
         targets: Targets::FirstOf(&["xe_file_get"]),
         relayed: None,
@@ -207,7 +207,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "xe-client-put",
         gives: "the engine time of xe's brief processes",
-        part: Part::XeTotals,
+        group: ProbeGroup::XeTotals,
         program: "xe_put",
         targets: Targets::FirstOf(&["xe_file_put"]),
         relayed: None,
@@ -216,7 +216,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "xe-client-close",
         gives: "the engine time of xe's brief processes",
-        part: Part::XeTotals,
+        group: ProbeGroup::XeTotals,
         program: "xe_close",
         targets: Targets::FirstOf(&["xe_file_close"]),
         relayed: None,
@@ -225,7 +225,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "xe-client-open",
         gives: "the first engine time of xe's new processes",
-        part: Part::XeTotals,
+        group: ProbeGroup::XeTotals,
         program: "xe_open",
         targets: Targets::FirstOf(&["xe_file_open"]),
         relayed: None,
@@ -234,7 +234,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "xe-submit",
         gives: "the engines of xe's jobs",
-        part: Part::Xe,
+        group: ProbeGroup::Xe,
         program: "xe_exec",
         targets: Targets::FirstOf(&["xe_sched_job_exec"]),
         relayed: None,
@@ -243,7 +243,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "nvidia-open",
         gives: "NVIDIA's brief processes",
-        part: Part::Nvidia,
+        group: ProbeGroup::Nvidia,
         program: "nvidia_open",
         targets: Targets::AllOf(&["nvidia_open", "nvidia_close"]),
         relayed: None,
@@ -252,7 +252,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "nvidia-ioctl",
         gives: "fewer calls of NVML's process list",
-        part: Part::Nvidia,
+        group: ProbeGroup::Nvidia,
         program: "nvidia_ioctl",
         targets: Targets::FirstOf(&["nvidia_unlocked_ioctl", "nvidia_frontend_unlocked_ioctl"]),
         relayed: None,
@@ -261,7 +261,7 @@ pub const PERMANENT_PROBES: &[Probe] = &[
     Probe {
         name: "nvidia-xid",
         gives: "Xids without NVML",
-        part: Part::Xids,
+        group: ProbeGroup::Xids,
         program: "nvidia_xid",
         targets: Targets::FirstOf(&["nvidia_dev_xid"]),
         relayed: None,

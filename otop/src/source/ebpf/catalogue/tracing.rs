@@ -3,18 +3,18 @@
 use otop_common::maps::Relayed;
 
 use super::{
-    FENCE_NAME_PROGRAM, FENCE_SIGNALLED, JOB_QUEUED, Part, Probe, TIMEOUT_PROGRAM, Targets,
+    FENCE_NAME_PROGRAM, FENCE_SIGNALLED, JOB_QUEUED, Probe, ProbeGroup, TIMEOUT_PROGRAM, Targets,
 };
 
 const SYNCOBJ_WAITS: &[&str] = &["drm_syncobj_wait_ioctl", "drm_syncobj_timeline_wait_ioctl"];
 
-/// The probes of one part are attached in this order. The end of a wait comes before its start,
-/// so that no wait is seen to start and never to end.
+/// The probes of one group are attached in this order. The probe on a wait's end is attached before
+/// the probe on its start. Otherwise a wait could be seen to start and never to end.
 pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "fence-signal",
         gives: "the ends of dependencies",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "fence_signal",
         targets: Targets::FirstOf(FENCE_SIGNALLED),
         relayed: Some(Relayed::FenceSignal),
@@ -23,7 +23,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "fence-name",
         gives: "the names of fences",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: FENCE_NAME_PROGRAM,
         targets: Targets::AllOf(&[
             "dma_fence/dma_fence_enable_signal",
@@ -35,7 +35,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "fence-wait-end",
         gives: "fence waits",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "wait_end",
         targets: Targets::FirstOf(&["dma_fence_wait_end"]),
         relayed: Some(Relayed::WaitEnd),
@@ -44,7 +44,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "fence-wait",
         gives: "fence waits",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "wait_start",
         targets: Targets::FirstOf(&["dma_fence_wait_start"]),
         relayed: Some(Relayed::WaitStart),
@@ -53,7 +53,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "syncobj-wait-end",
         gives: "syncobj waits",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "syncobj_return",
         targets: Targets::AllOf(SYNCOBJ_WAITS),
         relayed: None,
@@ -62,7 +62,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "syncobj-wait",
         gives: "syncobj waits",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "syncobj_wait",
         targets: Targets::AllOf(SYNCOBJ_WAITS),
         relayed: None,
@@ -71,7 +71,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "syncobj-wake",
         gives: "what syncobj waits were for",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "syncobj_wake",
         targets: Targets::FirstOf(&["syncobj_wait_fence_func"]),
         relayed: None,
@@ -80,7 +80,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "vblank",
         gives: "vblanks",
-        part: Part::Drm,
+        group: ProbeGroup::Drm,
         program: "vblank",
         targets: Targets::FirstOf(&["drm_vblank_event"]),
         relayed: None,
@@ -89,7 +89,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "job-dependency",
         gives: "dependencies",
-        part: Part::Scheduler,
+        group: ProbeGroup::Scheduler,
         program: "job_dependencies",
         targets: Targets::FirstOf(JOB_QUEUED),
         relayed: None,
@@ -98,7 +98,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "job-blocked",
         gives: "drivers' own dependencies",
-        part: Part::Scheduler,
+        group: ProbeGroup::Scheduler,
         program: "job_blocked",
         targets: Targets::FirstOf(&["drm_sched_job_unschedulable", "drm_sched_job_wait_dep"]),
         relayed: Some(Relayed::Blocked),
@@ -107,7 +107,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "job-timeout",
         gives: "timeouts",
-        part: Part::Scheduler,
+        group: ProbeGroup::Scheduler,
         program: TIMEOUT_PROGRAM,
         targets: Targets::FirstOf(&["drm_sched_job_timedout"]),
         relayed: None,
@@ -116,7 +116,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "amdgpu-move",
         gives: "evictions",
-        part: Part::Amdgpu,
+        group: ProbeGroup::Amdgpu,
         program: "buffer_move",
         targets: Targets::FirstOf(&["amdgpu_bo_move"]),
         relayed: None,
@@ -125,7 +125,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "i915-thread-wait-end",
         gives: "fence waits",
-        part: Part::I915,
+        group: ProbeGroup::I915,
         program: "wait_end",
         targets: Targets::FirstOf(&["i915_request_wait_end"]),
         relayed: Some(Relayed::WaitEnd),
@@ -134,7 +134,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "i915-thread-wait",
         gives: "fence waits",
-        part: Part::I915,
+        group: ProbeGroup::I915,
         program: "wait_start",
         targets: Targets::FirstOf(&["i915_request_wait_begin"]),
         relayed: Some(Relayed::WaitStart),
@@ -143,7 +143,7 @@ pub const TRACING_PROBES: &[Probe] = &[
     Probe {
         name: "xe-timeout",
         gives: "timeouts",
-        part: Part::Xe,
+        group: ProbeGroup::Xe,
         program: "xe_timeout",
         targets: Targets::FirstOf(&["xe_sched_job_timedout"]),
         relayed: None,

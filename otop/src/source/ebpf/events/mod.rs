@@ -1,4 +1,8 @@
 //! Collects the single events that the probes send, and makes a timeline of them at each tick.
+//!
+//! 1. Between ticks, [`Events::collect`] moves messages from the kernel's buffer to a pending list.
+//! 2. At a tick, [`Events::timeline`] gives the interval's messages to a [`Builder`].
+//! 3. The [`Carryover`] keeps what the next timeline needs to know about unfinished jobs.
 
 mod builder;
 mod carryover;
@@ -23,10 +27,11 @@ use crate::source::process::Procfs;
 use builder::Builder;
 use carryover::Carryover;
 
-/// The most messages that one tick takes from the kernel, so that a flood cannot hold it up for
-/// ever. The largest buffer holds fewer, unless it is filled with little but vblanks.
+/// The most messages that one tick takes from the kernel, so that a flood cannot hold the tick up
+/// for ever. Even the largest buffer holds fewer, unless nearly all are vblanks, which are short.
 const MOST_MESSAGES_A_TICK: usize = 420_000;
-/// A wait that has lasted less than this is left to the timeline in which it ends.
+/// An open wait is one that is still under way at a tick. It is reported only if it has lasted this
+/// long. A shorter one appears only in the timeline in which it ends.
 const SHORTEST_OPEN_WAIT_NS: u64 = 100_000_000;
 
 /// The reading end of the probes' single events.
@@ -34,7 +39,7 @@ pub struct Events {
     buffer: RingBuf<MapData>,
     /// The latest wait of each thread, by its id.
     waits: Table<u32, ThreadWait>,
-    /// By the low half of a fence's context.
+    /// The names of fences, by the low 32 bits of their context.
     fence_names: Table<u32, FenceName>,
     /// The messages that have been taken from the buffer and are in no timeline yet.
     pending: Vec<AnyMessage>,
@@ -54,16 +59,16 @@ impl Events {
         })
     }
 
-    /// Drops all that is known. Nothing can be carried across a pause in tracing.
-    pub fn forget(&mut self) {
+    /// Discards the unread messages, the waits, and what is known about unfinished jobs.
+    pub fn reset(&mut self) {
         while self.buffer.next().is_some() {}
         let _ = self.waits.drain();
         self.pending = Vec::new();
         self.carryover = Carryover::default();
     }
 
-    /// Makes room in the kernel's buffer, until it is empty or `limit` messages are pending.
-    /// Returns how many are pending.
+    /// Moves messages from the kernel's buffer to `pending`, until the buffer is empty or `limit`
+    /// messages are pending. Returns how many are pending.
     pub fn collect(&mut self, limit: usize) -> usize {
         while self.pending.len() < limit
             && let Some(bytes) = self.buffer.next()
@@ -76,7 +81,7 @@ impl Events {
         self.pending.len()
     }
 
-    /// Returns all that happened until the maps were read, and the timeouts in that time.
+    /// Returns the timeline of the interval that ended when the maps were read, and its timeouts.
     pub fn timeline(
         &mut self,
         contents: &MapContents,
@@ -103,7 +108,7 @@ impl Events {
         (timeline, timeouts)
     }
 
-    /// Returns them in the order of their times. Later ones stay pending.
+    /// Returns the messages from before `end_ns`, sorted by time. Later messages stay pending.
     fn take_messages_before(&mut self, end_ns: u64) -> Vec<AnyMessage> {
         self.collect(self.pending.len() + MOST_MESSAGES_A_TICK);
         self.pending.sort_by_key(AnyMessage::time_ns);
@@ -120,7 +125,8 @@ impl Events {
 
     /// Returns the long waits that are still under way.
     fn open_waits(&self, now_ns: u64, roster: &Roster, procfs: &Procfs) -> Vec<ThreadWait> {
-        // Each wait is confirmed in /proc, where another namespace has other thread ids.
+        // Each wait has to be confirmed in /proc. The probes give the host's thread ids, which do
+        // not match /proc in another pid namespace.
         if !roster.in_host_namespace {
             return Vec::new();
         }
@@ -148,8 +154,8 @@ impl Events {
     }
 }
 
-/// The kernel may skip the probe on a wait's end, so this checks which function the thread
-/// sleeps in.
+/// Whether the thread is really still waiting, judged by the kernel function in which it sleeps.
+/// The map alone cannot be trusted, because the kernel may skip the probe on a wait's end.
 fn is_still_asleep(wait: &ThreadWait, procfs: &Procfs) -> bool {
     let part_of_name = if wait.is_for_syncobj == 0 { "wait" } else { "syncobj" };
     let path = procfs.path(wait.process.pid as u32, format_args!("task/{}/wchan", wait.tid));

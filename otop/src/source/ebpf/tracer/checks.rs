@@ -13,8 +13,8 @@ impl Tracer {
         checks
     }
 
-    /// The one failure to show where there is no room for all. That of `--cuda` comes first,
-    /// because the user asked for it.
+    /// The most important failure, for places that have room for only one. A failure of `--cuda`
+    /// comes first, because the user asked for that option.
     pub fn first_failure(&self) -> Option<Check> {
         if let Some(check) = self.api_check()
             && check.status == Status::Failed
@@ -27,6 +27,7 @@ impl Tracer {
         self.second_scheduler_check()
     }
 
+    /// A failure if two GPU schedulers are loaded. `schedulers.rs` explains why that matters.
     fn second_scheduler_check(&self) -> Option<Check> {
         let detail = if self.coverage.without_amdgpu {
             "amdgpu's jobs are not traced, because AMD's DKMS driver has a scheduler of its own \

@@ -1,4 +1,10 @@
-//! The tracer's state, its start, and the attaching of probes as their modules appear.
+//! [`Tracer`] owns the eBPF object, its probes and its maps. This file starts the tracer and
+//! attaches the probes.
+//!
+//! 1. `start` loads the object, and attaches the probes for the modules that are already loaded.
+//! 2. At each tick, `refresh` attaches the probes for any new module, and `read` returns what the
+//!    probes saw. `read` is in `reading.rs`.
+//! 3. Between ticks, `trace_jobs` can switch the single events on or off.
 
 mod checks;
 mod reading;
@@ -10,11 +16,11 @@ use aya_log::EbpfLogger;
 use otop_common::layout::Layout;
 
 use super::api::ApiTracer;
-use super::catalogue::{ATTACH_ORDER, Part, tracing_probes};
+use super::catalogue::{ATTACH_ORDER, ProbeGroup, tracing_probes};
 use super::closed::ClosedClients;
 use super::events::Events;
 use super::kernel_types::KernelTypes;
-use super::losses::Losses;
+use super::losses::LossCounter;
 use super::maps::Maps;
 use super::offsets::{self, Preemption};
 use super::probes::Probes;
@@ -26,6 +32,7 @@ use crate::source::process::Procfs;
 use crate::source::{Check, Options};
 use checks::failure;
 
+/// How long [`Tracer::settle`] sleeps before each look at the rings.
 const SETTLE_STEP: Duration = Duration::from_millis(50);
 const MOST_SETTLE_STEPS: usize = 10;
 
@@ -34,7 +41,7 @@ pub struct Tracer {
     ebpf: Ebpf,
     logger: Option<EbpfLogger<&'static dyn log::Log>>,
     maps: Maps,
-    /// The programs see a change to this only after [`Self::publish_layout`].
+    /// A copy of the layout. The programs see a change only after [`Self::publish_layout`].
     layout: Layout,
     types: KernelTypes,
     preemption: Preemption,
@@ -45,11 +52,12 @@ pub struct Tracer {
     events: Option<Events>,
     /// `None` unless `--cuda` was given. An error says why its probes did not start.
     api: Option<Result<ApiTracer, String>>,
-    losses: Losses,
-    /// What has been watched for the whole time since the previous tick.
+    losses: LossCounter,
+    /// What has been watched without a break from the previous tick until now.
     coverage: Coverage,
-    /// Whether the probes that find new clients have been attached since the previous tick.
-    finds_clients: bool,
+    /// Whether the probes have seen every DRM client that was opened after the last
+    /// [`Self::refresh`]. It is also true if the kernel has no DRM, and so no clients.
+    sees_new_clients: bool,
 }
 
 impl Tracer {
@@ -75,8 +83,8 @@ impl Tracer {
             ..Layout::default()
         };
         let mut ebpf = loader::load(options, preemption)?;
-        // The programs refer to the maps for events even when they do not use them. Without a
-        // buffer, those maps are therefore left in `ebpf`, which keeps them open.
+        // The programs refer to the maps for events even when they do not use them. So if no buffer
+        // is wanted, those maps stay in `ebpf`, which keeps them open.
         let events = match options.event_buffer_bytes {
             Some(_) => Some(Events::take(&mut ebpf)?),
             None => None,
@@ -93,16 +101,16 @@ impl Tracer {
             preemption,
             probes: Probes::new(preemption),
             usage_deltas: UsageDeltas::default(),
-            losses: Losses::default(),
+            losses: LossCounter::default(),
             coverage: Coverage::default(),
-            finds_clients: false,
+            sees_new_clients: false,
         })
     }
 
-    /// Gives the jobs that were queued before the probes a moment to end, since nothing can tell
-    /// whose they are.
+    /// Waits briefly for the jobs that were queued before the probes were attached. Their owners
+    /// are unknown, so it is better that they end before the first sample.
     fn settle(&mut self, procfs: &Procfs) -> Result<(), Check> {
-        if !self.probes.works(Part::Scheduler) {
+        if !self.probes.works(ProbeGroup::Scheduler) {
             return Ok(());
         }
         for _ in 0..MOST_SETTLE_STEPS {
@@ -115,57 +123,71 @@ impl Tracer {
         Ok(())
     }
 
-    /// Attaches to the modules that have been loaded since the previous call. Returns whether
-    /// every client that is new since then will be in the next [`read`](Self::read).
+    /// Attaches probes to the modules that were loaded after the previous call.
+    ///
+    /// Returns true if the next [`read`](Self::read) will show every DRM client that was opened
+    /// after the previous call. Otherwise the caller has to search /proc for new clients.
     pub fn refresh(&mut self) -> Result<bool, Check> {
         self.attach_pending().map_err(failure)?;
-        let found_all_clients = self.finds_clients;
+        let saw_all_new_clients = self.sees_new_clients;
         // Without DRM there are no clients to miss.
-        self.finds_clients = self.probes.works(Part::Drm) || self.probes.is_off(Part::Drm);
-        Ok(found_all_clients)
+        self.sees_new_clients =
+            self.probes.works(ProbeGroup::Drm) || self.probes.is_absent(ProbeGroup::Drm);
+        Ok(saw_all_new_clients)
     }
 
+    /// Attaches each group of probes that is due for an attempt. A probe that fails only gets a
+    /// failed check. An error means that a map could not be written.
     fn attach_pending(&mut self) -> Result<(), String> {
-        for part in self.probes.take_pending() {
-            let offsets_found = self.find_offsets(part);
+        for group in self.probes.take_pending() {
+            // A failed lookup is not returned. It becomes the reason in each probe's check.
+            let offset_lookup = self.find_offsets(group);
             self.publish_layout()?;
-            self.probes.attach(&mut self.ebpf, part, &offsets_found);
+            self.probes.attach_permanent(&mut self.ebpf, group, &offset_lookup);
             if self.is_tracing() {
-                self.start_tracing(part)?;
+                self.start_tracing_group(group)?;
             }
-            if part == Part::Drm {
+            if group == ProbeGroup::Drm {
                 // A client may have been opened before these probes were attached.
-                self.finds_clients = false;
+                self.sees_new_clients = false;
             }
-            if part == Part::Scheduler && self.probes.works(part) {
-                self.maps.start_scheduler_probes().map_err(|error| error.to_string())?;
+            if group == ProbeGroup::Scheduler && self.probes.works(group) {
+                self.maps.enable_scheduler_probes().map_err(|error| error.to_string())?;
             }
         }
         Ok(())
     }
 
-    /// Adds the offsets that a part's permanent probes need to the layout.
-    fn find_offsets(&mut self, part: Part) -> Result<(), String> {
+    /// Looks up the offsets that a group's permanent probes need, and stores them in the layout.
+    fn find_offsets(&mut self, group: ProbeGroup) -> Result<(), String> {
         let types = &self.types;
         let layout = &mut self.layout;
-        match part {
-            Part::Drm => layout.drm = offsets::drm(types)?,
-            Part::Scheduler => {
+        match group {
+            ProbeGroup::Drm => layout.drm = offsets::drm(types)?,
+            ProbeGroup::Scheduler => {
                 let scheduler = Scheduler::reachable();
                 self.probes.scheduler = scheduler;
                 layout.scheduler = offsets::scheduler(types, scheduler, self.preemption)?;
+                // This offset is 0 if the probes do not read a client's id from the fence.
                 self.probes.fences_name_their_client = layout.scheduler.fence_client != 0;
             }
-            Part::UserQueues => layout.requests = offsets::user_queues(types, layout.requests)?,
-            Part::I915 => layout.requests = offsets::i915_requests(types, layout.requests)?,
-            Part::I915Totals => layout.i915_clients = offsets::i915_clients(types)?,
-            Part::Xe => layout.requests = offsets::xe_jobs(types, layout.requests)?,
-            Part::XeTotals => layout.xe_clients = offsets::xe_clients(types)?,
-            Part::Core | Part::Amdgpu | Part::Kfd | Part::Nvidia | Part::Xids => {}
+            ProbeGroup::UserQueues => {
+                layout.requests = offsets::user_queues(types, layout.requests)?;
+            }
+            ProbeGroup::I915 => layout.requests = offsets::i915_requests(types, layout.requests)?,
+            ProbeGroup::I915Totals => layout.i915_clients = offsets::i915_clients(types)?,
+            ProbeGroup::Xe => layout.requests = offsets::xe_jobs(types, layout.requests)?,
+            ProbeGroup::XeTotals => layout.xe_clients = offsets::xe_clients(types)?,
+            ProbeGroup::Core
+            | ProbeGroup::Amdgpu
+            | ProbeGroup::Kfd
+            | ProbeGroup::Nvidia
+            | ProbeGroup::Xids => {}
         }
         Ok(())
     }
 
+    /// Copies the layout into the map from which the programs read it.
     fn publish_layout(&mut self) -> Result<(), String> {
         self.maps.set_layout(self.layout).map_err(|error| error.to_string())
     }
@@ -181,36 +203,42 @@ impl Tracer {
             return Ok(());
         }
         let Some(events) = &mut self.events else { return Ok(()) };
-        events.forget();
+        // Events are missed while tracing is off, so the old state would never be completed.
+        events.reset();
+        // The current interval is traced only in part, whichever way the switch goes.
         self.coverage.jobs = false;
         self.layout.tracing = wanted.into();
-        self.probes.stop_tracing();
         if wanted {
-            for part in ATTACH_ORDER {
-                self.start_tracing(part).map_err(failure)?;
+            for group in ATTACH_ORDER {
+                self.start_tracing_group(group).map_err(failure)?;
             }
+        } else {
+            self.probes.detach_tracing();
         }
         self.publish_layout().map_err(failure)
     }
 
-    /// Attaches a part's tracing probes, provided that its permanent ones work.
-    fn start_tracing(&mut self, part: Part) -> Result<(), String> {
-        if tracing_probes(part).next().is_none() || !self.probes.works(part) {
+    /// Looks up the offsets for a group's tracing probes, and attaches those probes. It does
+    /// nothing unless the group's permanent probes work.
+    fn start_tracing_group(&mut self, group: ProbeGroup) -> Result<(), String> {
+        if tracing_probes(group).next().is_none() || !self.probes.works(group) {
             return Ok(());
         }
-        let offsets_found = self.find_fence_offsets();
+        let offset_lookup = self.find_fence_offsets();
+        // Both offsets are 0 until a lookup has succeeded.
         let has_move_offsets = self.layout.moves.drm != 0;
-        if part == Part::Amdgpu && !has_move_offsets {
+        if group == ProbeGroup::Amdgpu && !has_move_offsets {
             // Without these offsets an eviction is still seen, but not its device or its size.
             self.layout.moves = offsets::moves(&self.types).unwrap_or_default();
         }
         self.publish_layout()?;
-        self.probes.start_tracing(&mut self.ebpf, part, &offsets_found);
+        self.probes.attach_tracing(&mut self.ebpf, group, &offset_lookup);
         Ok(())
     }
 
-    /// Adds the offsets in a fence to the layout, unless they are there already.
+    /// Looks up the offsets of a fence's fields, unless the layout has them already.
     fn find_fence_offsets(&mut self) -> Result<(), String> {
+        // A fence's id is not its first field, so 0 means that no lookup has succeeded yet.
         if self.layout.fences.id == 0 {
             self.layout.fences = offsets::fences(&self.types)?;
         }

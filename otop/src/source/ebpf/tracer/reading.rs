@@ -1,4 +1,6 @@
-//! What the tracer does at each tick, and between ticks.
+//! Reading the probes' results. At each tick, [`Tracer::read`] turns the maps into
+//! [`Observations`]. Between ticks, [`Tracer::collect_events`] empties the kernel's buffer of
+//! events.
 
 use std::io;
 
@@ -9,16 +11,17 @@ use super::checks::failure;
 use crate::sample::{Coverage, Event, EventKind};
 use crate::source::Check;
 use crate::source::ebpf::api::{ApiInterval, ThreadTotals};
-use crate::source::ebpf::catalogue::Part;
+use crate::source::ebpf::catalogue::ProbeGroup;
 use crate::source::ebpf::cleanup::Cleanup;
-use crate::source::ebpf::closed::{self, Closures};
+use crate::source::ebpf::closed::{self, ClosedReport};
 use crate::source::ebpf::observations::Observations;
 use crate::source::ebpf::roster::Roster;
 use crate::source::ebpf::schedulers::Scheduler;
 use crate::source::ebpf::{programs, text};
 use crate::source::process::Procfs;
 
-/// Even with a full buffer on top, this many events fit into one block of a recording.
+/// When this many events are waiting, a sample is taken early. The sample also takes what is still
+/// in the kernel's buffer, and the two together must fit into one block of a recording.
 const EVENTS_PER_SAMPLE: usize = 100_000;
 
 impl Tracer {
@@ -41,6 +44,7 @@ impl Tracer {
 
     /// Returns what the probes have seen since the previous call.
     pub fn read(&mut self, procfs: &Procfs) -> Result<Observations, Check> {
+        // The BTF is needed only while probes are being attached, and it is large.
         self.types.release();
         let observations = self
             .read_maps(procfs)
@@ -52,9 +56,9 @@ impl Tracer {
     }
 
     fn read_maps(&mut self, procfs: &Procfs) -> io::Result<Observations> {
-        let closures = self.read_closures()?;
-        // The skipped runs are counted before the maps are read, so that the maps already count
-        // the rescue of each.
+        let closed_report = self.read_closed_clients()?;
+        // The skipped runs are counted before the maps are read. In the other order, a run could be
+        // counted as skipped while its rescue was not counted yet. See `losses.rs`.
         let skipped = self.probes.skipped(&self.ebpf);
         let threads = match &self.api {
             Some(Ok(api)) => api.read_threads()?,
@@ -62,20 +66,21 @@ impl Tracer {
         };
         let contents = self.maps.read(|fence| programs::sweep_job(&mut self.ebpf, fence))?;
         self.find_libraries(&contents.files, procfs);
-        if self.probes.works(Part::Scheduler) {
+        if self.probes.works(ProbeGroup::Scheduler) {
+            // This write enables the scheduler's probes too, so all of them must be attached.
             self.maps.set_last_read(contents.now_ns)?;
         }
         let loss = self.losses.advance(&skipped, contents.mishaps);
 
         let mut roster = Roster::new(&contents, procfs.shows_host_pids());
-        let may_have_missed_exits = loss.may_include_exits || !self.probes.works(Part::Core);
+        let may_have_missed_exits = loss.may_include_exits || !self.probes.works(ProbeGroup::Core);
         roster.find_unseen_exits(procfs, may_have_missed_exits);
         let changes = self.usage_deltas.advance(&contents);
         let cleanup = Cleanup {
             contents: &contents,
             roster: &roster,
             changes: &changes,
-            awaited: &closures.awaited,
+            awaited: &closed_report.awaited,
         };
         cleanup.run(&self.maps, &mut self.usage_deltas);
 
@@ -90,7 +95,7 @@ impl Tracer {
             observations.events = timeouts;
         }
         observations.events.extend(xids);
-        for client in &closures.reported {
+        for client in &closed_report.newest_totals {
             let process = roster.id_of(&client.process);
             observations.closed_clients.push((process, closed::last_fdinfo(client)));
         }
@@ -102,16 +107,16 @@ impl Tracer {
         Ok(observations)
     }
 
-    fn read_closures(&mut self) -> io::Result<Closures> {
-        if self.probes.works(Part::I915Totals) || self.probes.works(Part::XeTotals) {
+    fn read_closed_clients(&mut self) -> io::Result<ClosedReport> {
+        if self.probes.works(ProbeGroup::I915Totals) || self.probes.works(ProbeGroup::XeTotals) {
             self.closed_clients.read()
         } else {
-            Ok(Closures::default())
+            Ok(ClosedReport::default())
         }
     }
 
-    /// Probes the libraries of each process that has opened a compute driver. CUDA opens its
-    /// driver well before its first launch, which leaves time for that.
+    /// Probes the libraries of each process that has opened NVIDIA's or ROCm's device file. CUDA
+    /// opens that file well before its first launch, which leaves time to attach the probes.
     fn find_libraries(&mut self, files: &[(FileKey, FileUse)], procfs: &Procfs) {
         let Some(Ok(api)) = &mut self.api else { return };
         for (key, used) in files {
@@ -132,8 +137,10 @@ impl Tracer {
         procfs: &Procfs,
     ) -> ApiInterval {
         let Some(Ok(api)) = &mut self.api else { return ApiInterval::default() };
-        let sees_opens = self.probes.works(Part::Nvidia) || self.probes.works(Part::Kfd);
+        let sees_opens =
+            self.probes.works(ProbeGroup::Nvidia) || self.probes.works(ProbeGroup::Kfd);
         if !sees_opens {
+            // No probe reports who opens a compute driver, so processes are searched in turn.
             api.poll(&mut self.ebpf, procfs);
         }
         api.advance(threads, roster, procfs)
@@ -141,7 +148,7 @@ impl Tracer {
 
     fn read_xids(&self) -> io::Result<Vec<Event>> {
         let mut events = Vec::new();
-        if self.probes.works(Part::Xids) {
+        if self.probes.works(ProbeGroup::Xids) {
             for (_, xid) in self.maps.xids.drain()? {
                 let kind = EventKind::xid(Some(xid.code));
                 events.push(Event { device: text(&xid.device), kind });
@@ -150,11 +157,11 @@ impl Tracer {
         Ok(events)
     }
 
-    /// Returns what was watched during the interval that has just ended, and starts the next.
+    /// Returns what was watched throughout the interval that has just ended, and starts the next.
     fn advance_coverage(&mut self) -> Coverage {
         let current = self.current_coverage();
         let mut ended = std::mem::replace(&mut self.coverage, current);
-        // A second scheduler that has appeared was there for a part of that interval.
+        // If a second scheduler was loaded during that interval, its jobs were already missed.
         ended.only_amdgpu |= current.only_amdgpu;
         ended.without_amdgpu |= current.without_amdgpu;
         ended
@@ -162,12 +169,12 @@ impl Tracer {
 
     fn current_coverage(&self) -> Coverage {
         let mut coverage = Coverage {
-            scheduler: self.probes.works(Part::Scheduler),
-            marks: self.probes.works(Part::Amdgpu),
-            calls: self.probes.works(Part::Drm),
-            requests: self.probes.works(Part::I915),
-            nvidia_calls: self.probes.works(Part::Nvidia),
-            xids: self.probes.works(Part::Xids),
+            scheduler: self.probes.works(ProbeGroup::Scheduler),
+            marks: self.probes.works(ProbeGroup::Amdgpu),
+            calls: self.probes.works(ProbeGroup::Drm),
+            requests: self.probes.works(ProbeGroup::I915),
+            nvidia_calls: self.probes.works(ProbeGroup::Nvidia),
+            xids: self.probes.works(ProbeGroup::Xids),
             jobs: self.is_tracing(),
             ..Coverage::default()
         };

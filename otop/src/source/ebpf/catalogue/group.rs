@@ -1,4 +1,4 @@
-//! The parts of the kernel that probes depend on, and the modules that those parts are in.
+//! The groups in which probes are attached, and the kernel module that each group needs.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use crate::source::ebpf::schedulers::Scheduler;
 use crate::source::files::read_text;
 
-/// A part of the kernel. Its probes are attached together, and it works only if all of them do.
+/// The probes on one feature of the kernel or of a driver. They are attached together, and the
+/// group works only if all of its permanent probes do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Part {
+pub enum ProbeGroup {
     /// The lives of processes: exec, rename and exit.
     Core,
     /// The files and ioctls that all DRM drivers have in common.
@@ -35,33 +36,33 @@ pub enum Part {
     Xids,
 }
 
-/// Every part, in the order in which their probes are attached.
-pub const ATTACH_ORDER: [Part; 12] = [
-    Part::Core,
-    Part::Drm,
-    Part::Scheduler,
-    Part::Amdgpu,
-    Part::Kfd,
-    Part::UserQueues,
-    Part::I915,
-    Part::I915Totals,
-    Part::Xe,
-    Part::XeTotals,
-    Part::Nvidia,
-    Part::Xids,
+/// Every group, in the order in which their probes are attached.
+pub const ATTACH_ORDER: [ProbeGroup; 12] = [
+    ProbeGroup::Core,
+    ProbeGroup::Drm,
+    ProbeGroup::Scheduler,
+    ProbeGroup::Amdgpu,
+    ProbeGroup::Kfd,
+    ProbeGroup::UserQueues,
+    ProbeGroup::I915,
+    ProbeGroup::I915Totals,
+    ProbeGroup::Xe,
+    ProbeGroup::XeTotals,
+    ProbeGroup::Nvidia,
+    ProbeGroup::Xids,
 ];
 
-/// Tells one loading of a module from the next.
+/// Identifies one load of a module, so that otop notices when the module is loaded again.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Incarnation {
-    /// `/sys/module` does not list it. Either it is not loaded, or it is built into the kernel.
+    /// `/sys/module` does not list the module. It is not loaded, or it is built into the kernel.
     Unlisted,
-    /// Its folder in `/sys/module` gets a new inode each time that it is loaded.
+    /// The module's folder in `/sys/module` gets a new inode each time that the module is loaded.
     Listed { inode: u64 },
 }
 
-impl Part {
-    /// The module that has this part, unless the part is always in the kernel itself.
+impl ProbeGroup {
+    /// The module that the group's probes attach to. `None` if their targets are always built in.
     pub fn module(self) -> Option<&'static str> {
         match self {
             Self::Core => None,
@@ -75,7 +76,8 @@ impl Part {
         }
     }
 
-    /// Whether the part is neither tried nor shown among the checks while its module is unlisted.
+    /// Whether otop ignores the group while its module is unlisted. An ignored group is not
+    /// attached, and has no checks.
     pub fn is_hidden_without_module(self) -> bool {
         match self {
             Self::Core | Self::Drm | Self::Scheduler | Self::Amdgpu => false,
@@ -90,14 +92,16 @@ impl Part {
         }
     }
 
-    /// Whether only some builds of its driver have the part, so that its absence is no failure.
+    /// Whether only some builds of the driver have the group's targets. If such a group cannot be
+    /// attached, its checks say "off" and not "failed".
     pub fn is_optional(self) -> bool {
         matches!(self, Self::Kfd | Self::UserQueues | Self::Xids)
     }
 
-    /// Whether its module can be unloaded while its probes are attached. A probe on a tracepoint
-    /// prevents that, but the permanent probes of these parts are all kprobes.
-    pub fn can_vanish(self) -> bool {
+    /// Whether the module can be unloaded while the group is attached. A probe on a tracepoint
+    /// keeps its module loaded, but a kprobe does not. These groups' permanent probes are all
+    /// kprobes.
+    pub fn can_be_unloaded(self) -> bool {
         matches!(self, Self::Drm | Self::Kfd | Self::I915Totals | Self::XeTotals | Self::Nvidia)
     }
 
@@ -111,7 +115,7 @@ impl Part {
         }
     }
 
-    /// Whether its module is listed, but is not live yet.
+    /// Whether the group's module is listed, but is not live yet.
     pub fn is_starting(self) -> bool {
         let Some(folder) = self.module_folder() else { return false };
         read_text(&folder.join("initstate")).is_ok_and(|state| state != "live")
