@@ -14,16 +14,20 @@ pub enum Action {
     /// Changes nothing, but a new frame is drawn.
     Nothing,
     Quit,
+    /// Stops otop until the shell resumes it, as Ctrl-Z does.
     Suspend,
+    /// Sets the terminal up again, and draws the whole screen.
     Redraw,
     Show(View),
+    /// Closes or undoes the innermost thing that is open, as Esc does.
     Back,
+    /// Opens the selected row or the worst stall, as Enter does.
     Open,
     ToggleHelp,
     TogglePause,
-    /// Moves down by so many lines, or up if the number is negative.
+    /// Moves down by this many lines, or up if the number is negative.
     Move(isize),
-    /// Does the same by pages.
+    /// Moves down by this many pages, or up if the number is negative.
     Page(isize),
     /// Selects a row of the table, or opens it if it is selected already.
     Select(usize),
@@ -43,7 +47,7 @@ pub enum Action {
     ZoomGraphsOut,
     CycleGraphZoom,
     Timeline(Motion),
-    /// Passes a request on to the world outside the TUI.
+    /// Passes a request to the feed, or to the program that runs the TUI.
     Control(Control),
 }
 
@@ -71,7 +75,8 @@ impl ClickTargets {
     pub fn action_at(&self, click: Position) -> Option<Action> {
         let target = self.targets.iter().rfind(|target| target.area.contains(click))?;
         let mut action = target.action.clone();
-        // A lane of the timeline is a single target, so the click supplies the column.
+        // A whole lane of the timeline is one target. Its action has a placeholder for the column,
+        // which is filled in here.
         if let Action::Timeline(Motion::Pick { column, .. }) = &mut action {
             *column = click.x - target.area.x;
         }

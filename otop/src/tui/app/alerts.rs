@@ -1,6 +1,7 @@
 //! Decides when a banner warns of a hang, a stall or a device's error.
 //!
-//! It goes by the totals in the snapshots, so it works while single jobs are not traced.
+//! The decision uses the totals in the snapshots, so it also works while single jobs are not
+//! traced. If there are findings, they can replace the banner's text.
 
 use super::history::GraphHistory;
 use crate::model::why::{Findings, HANG_AFTER_NS};
@@ -8,26 +9,30 @@ use crate::model::{Bound, Process, Snapshot};
 use crate::text::why::{Severity, verdict};
 use crate::text::{api, duration, figures, label, printable};
 
+/// A shorter wait gets no banner from the totals.
 const SERIOUS_WAIT_NS: u64 = 100_000_000;
-/// A process that is this busy waits for its own jobs, however long the wait is.
+/// If a process's loads in the last two intervals add up to this, any wait is put down to its own
+/// jobs.
 const SATURATED_PERCENT: f64 = 90.0;
 /// A wait must be this many times as long as the process's own work to count as a stall.
 const STALL_MARGIN: f64 = 1.5;
-/// A stall's banner stays for this long after it was last true.
+/// A stall's banner stays for this long after the stall was last seen.
 const STALL_SHOWN_NS: u64 = 10_000_000_000;
 
 #[derive(Clone, Default)]
 pub struct Alerts {
     /// The latest error that a device reported. It stays until it is dismissed.
     event: Option<String>,
+    /// The latest hang, stuck call or long wait.
     stall: Option<StallAlert>,
+    /// The time of the latest snapshot.
     now_ns: u64,
 }
 
 #[derive(Clone)]
 struct StallAlert {
     text: String,
-    last_true_ns: u64,
+    last_seen_ns: u64,
 }
 
 impl Alerts {
@@ -39,30 +44,32 @@ impl Alerts {
         self.stall.as_ref().map(|stall| stall.text.as_str())
     }
 
-    /// The history must end with the snapshot before this one.
+    /// Looks for trouble in a snapshot. `history` must not have recorded this snapshot yet.
     pub fn check_snapshot(&mut self, snapshot: &Snapshot, history: &GraphHistory) {
         self.now_ns = snapshot.monotonic_ns;
         if let Some(event) = snapshot.events.last() {
             self.event = Some(format!("{} at {}", figures::event(event), snapshot.moment()));
         }
-        self.stall.take_if(|stall| stall.last_true_ns + STALL_SHOWN_NS < self.now_ns);
+        self.stall.take_if(|stall| stall.last_seen_ns + STALL_SHOWN_NS < self.now_ns);
         let trouble = hung_job(snapshot)
             .or_else(|| stuck_call(snapshot))
             .or_else(|| long_wait(snapshot, history));
         if let Some(text) = trouble {
-            self.stall = Some(StallAlert { text, last_true_ns: self.now_ns });
+            self.stall = Some(StallAlert { text, last_seen_ns: self.now_ns });
         }
     }
 
-    /// A serious verdict replaces what the totals suggested, because it rests on single jobs.
+    /// A serious verdict replaces the banner that the totals gave. The verdict is more reliable,
+    /// because it is based on single jobs.
     pub fn check_findings(&mut self, findings: &Findings) {
         let verdict = verdict(findings);
         if verdict.severity == Severity::Serious
             && let Some(text) = verdict.sentences.into_iter().next()
         {
-            // Findings look back over several seconds, so their banner gets less time.
-            let last_true_ns = self.now_ns.saturating_sub(STALL_SHOWN_NS / 2);
-            self.stall = Some(StallAlert { text, last_true_ns });
+            // A stall stays in the findings for several seconds after it ends. Backdating it halves
+            // the time for which the banner stays after that.
+            let last_seen_ns = self.now_ns.saturating_sub(STALL_SHOWN_NS / 2);
+            self.stall = Some(StallAlert { text, last_seen_ns });
         }
     }
 
@@ -109,8 +116,8 @@ fn long_wait(snapshot: &Snapshot, history: &GraphHistory) -> Option<String> {
     Some(format!("A job of {} waited ~{wait} for the GPU.", label(victim)))
 }
 
-/// Whether a process waited for longer than its own work in the last two intervals explains.
-/// Somebody else must then have been in its way.
+/// Whether a process waited for longer than its own work in the last two intervals can explain.
+/// Another process must then have been in its way.
 fn is_stalled(process: &Process, snapshot: &Snapshot, history: &GraphHistory) -> bool {
     let Some(wait_ns) = process.jobs.wait_p99_ns else { return false };
     if wait_ns < SERIOUS_WAIT_NS {

@@ -1,7 +1,8 @@
-//! Gives the busiest processes a colour each, which they have in every view.
+//! Gives each of the busiest processes a colour, which is the same in every view.
 //!
-//! A colour belongs to a name and not to a pid, so a series of brief processes has just one.
-//! Colours are numbered slots here, and `view::theme` says what each looks like.
+//! A colour belongs to a name and not to a pid, so short-lived processes of one name share a
+//! colour. Here a colour is only a number, called a slot. `view::theme` says what each slot looks
+//! like.
 
 use std::collections::HashMap;
 
@@ -18,21 +19,24 @@ const KEPT_TICKS: u64 = 60;
 
 #[derive(Clone, Default)]
 pub struct ProcessColours {
+    /// The name that has each slot, or `None` if the slot has never been used.
     holders: [Option<SlotHolder>; OWN_SLOTS],
 }
 
 #[derive(Clone)]
 struct SlotHolder {
     name: Text,
+    /// The latest tick in which the name was among the busiest.
     last_busy_tick: u64,
 }
 
 impl ProcessColours {
-    /// Finds colours for the busiest names, and returns the slots that have a new holder.
+    /// Gives a slot to each of the busiest names that has none, as far as slots are free. Returns
+    /// the slots that have a new holder.
     pub fn hand_out(&mut self, snapshot: &Snapshot, tick: u64) -> Vec<usize> {
         let mut reassigned = Vec::new();
         for name in names_by_load(snapshot).into_iter().take(OWN_SLOTS) {
-            let mut slot = self.slot_of(name);
+            let mut slot = self.slot_of_name(name);
             if slot == SHARED_SLOT {
                 let Some(free) = self.free_slot(tick) else { continue };
                 slot = free;
@@ -43,7 +47,8 @@ impl ProcessColours {
         reassigned
     }
 
-    /// A slot that was never used, or else the one whose holder has been idle longest.
+    /// Finds a slot that was never used, or else the one whose holder has been idle longest.
+    /// Returns `None` if even that holder was busy within the last `KEPT_TICKS`.
     fn free_slot(&self, tick: u64) -> Option<usize> {
         if let Some(unused) = self.holders.iter().position(Option::is_none) {
             return Some(unused);
@@ -62,7 +67,8 @@ impl ProcessColours {
         self.held().map(|(slot, holder)| (slot, &holder.name))
     }
 
-    pub fn slot_of(&self, name: &str) -> usize {
+    /// The slot of a name, or the shared slot if the name has none of its own.
+    pub fn slot_of_name(&self, name: &str) -> usize {
         match self.held().find(|(_, holder)| *holder.name == *name) {
             Some((slot, _)) => slot,
             None => SHARED_SLOT,
@@ -70,7 +76,7 @@ impl ProcessColours {
     }
 
     pub fn slot_of_process(&self, process: &Process) -> usize {
-        self.slot_of(process.name.as_deref().unwrap_or_default())
+        self.slot_of_name(process.name.as_deref().unwrap_or_default())
     }
 }
 

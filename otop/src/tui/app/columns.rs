@@ -1,6 +1,7 @@
-//! Decides which of the chosen columns are worth their room in the process table.
+//! Decides which of the user's chosen columns the process table shows.
 //!
-//! A column that has once had something to show stays, so that the table keeps still.
+//! A column is hidden until it has something to show. From then on it stays, so that the table's
+//! layout does not keep changing.
 
 use super::history::has_load;
 use crate::model::Snapshot;
@@ -15,8 +16,9 @@ const MOST_ENGINES: usize = 8;
 pub struct TableColumns {
     /// The columns to show if the screen is wide enough.
     pub available: Vec<Column>,
-    /// Those that fitted into the latest frame.
+    /// The available columns that fitted into the latest frame.
     pub on_screen: Vec<Column>,
+    /// The columns that have had something to show at any time.
     ever_filled: Vec<Column>,
     /// The engines that have ever been busy, the main one first.
     engines: Vec<Text>,
@@ -33,13 +35,15 @@ impl TableColumns {
             if !self.is_worth_showing(column, snapshot, settings) {
                 continue;
             }
+            // `Engines` stands for a column for each engine.
             if *column == Column::Engines {
                 self.available.extend(self.engines.iter().cloned().map(Column::Load));
             } else {
                 self.available.push(column.clone());
             }
         }
-        // The sort column is always shown. It goes before the last one, usually the name.
+        // The sort column is always shown. If it is missing, it is inserted before the last column,
+        // which is usually the name.
         if !self.available.contains(&settings.sort) {
             self.available.insert(self.available.len().saturating_sub(1), settings.sort.clone());
         }
@@ -47,7 +51,7 @@ impl TableColumns {
 
     fn is_worth_showing(&self, column: &Column, snapshot: &Snapshot, settings: &Settings) -> bool {
         match column {
-            // A single engine's column would only repeat the column of the busiest engine.
+            // With only one engine, that engine's column would repeat the `Busy` column.
             Column::Engines => self.engines.len() > 1 || !settings.columns.contains(&Column::Busy),
             _ if *column == settings.sort => true,
             Column::Gpu => snapshot.devices.len() > 1,

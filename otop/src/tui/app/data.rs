@@ -11,13 +11,13 @@ use crate::tui::feed::TimelinePiece;
 
 #[derive(Clone, Default)]
 pub struct FeedData {
-    /// The latest snapshot. Its processes have been extended to all that the table lists:
-    /// the unattributed load, the processes that have just ended, and the tasks.
+    /// The latest snapshot. Its `processes` have been extended with the other rows of the table:
+    /// the unattributed load, the processes that have just ended, and those that use no GPU.
     pub snapshot: Option<Arc<Snapshot>>,
     pub history: GraphHistory,
     pub alerts: Alerts,
     pub findings: Option<Arc<Findings>>,
-    /// The oldest comes first.
+    /// The timeline, oldest piece first.
     pub pieces: Vec<Arc<TimelinePiece>>,
     ended: EndedProcesses,
 }
@@ -25,7 +25,8 @@ pub struct FeedData {
 impl FeedData {
     pub fn add_snapshot(&mut self, mut snapshot: Snapshot) {
         snapshot.processes.extend(snapshot.devices.iter().filter_map(Device::unattributed));
-        // The alerts compare this interval with the previous one, so they precede the history.
+        // The order matters. The alerts need the history without this snapshot, and the ended
+        // processes need the history with it.
         self.alerts.check_snapshot(&snapshot, &self.history);
         self.history.record(&snapshot);
         self.ended.record(&snapshot, &self.history);
@@ -40,14 +41,14 @@ impl FeedData {
         self.findings = Some(findings);
     }
 
-    /// After a seek, the earlier snapshots no longer lead up to the next one.
+    /// Forgets what earlier snapshots built up. After a seek, they do not lead up to the next one.
     pub fn forget_the_past(&mut self) {
         self.history = GraphHistory::default();
         self.alerts = Alerts::default();
         self.ended = EndedProcesses::default();
     }
 
-    /// Takes the findings and the timeline from `other` if there are none here.
+    /// Copies the findings and the timeline from `other`, each only if it is missing here.
     pub fn fill_gaps_from(&mut self, other: &Self) {
         if self.findings.is_none() {
             self.findings = other.findings.clone();

@@ -1,4 +1,5 @@
-//! Keeps a process in the table for a few seconds after it ends, so that brief ones can be seen.
+//! Keeps a process in the table for a few seconds after it ends, so that the user can see
+//! short-lived processes too.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,9 +11,10 @@ const MOST_LINGERING: usize = 200;
 
 #[derive(Clone, Default)]
 pub struct EndedProcesses {
-    /// The newest comes first.
+    /// The processes that ended recently, newest first.
     processes: VecDeque<EndedProcess>,
-    /// This many of the first are in the latest snapshot anyway.
+    /// How many entries at the front of `processes` come from the latest snapshot. That snapshot
+    /// lists them itself, so they must not be added to the table again.
     just_ended: usize,
 }
 
@@ -23,10 +25,11 @@ struct EndedProcess {
 }
 
 impl EndedProcesses {
-    /// The history must have recorded this snapshot already.
+    /// Notes the processes that have ended. `history` must have recorded this snapshot already.
     pub fn record(&mut self, snapshot: &Snapshot, history: &GraphHistory) {
         let now_ns = snapshot.monotonic_ns;
-        // A process's jobs can outlive it. The snapshot then lists it again.
+        // A process's jobs can outlive it, and the snapshot then lists the process again. Its old
+        // entry is dropped, so that it does not appear twice.
         self.processes.retain(|ended| {
             now_ns < ended.ended_ns + LINGER_NS && !history.is_in_latest_snapshot(&ended.process)
         });
@@ -46,7 +49,7 @@ impl EndedProcesses {
     }
 }
 
-/// How a process is shown once it has gone: with its totals, and without load or memory.
+/// Copies a process as it is shown after it has ended: with its totals, but without load or memory.
 pub fn at_rest(process: &Process) -> Process {
     Process {
         exited: true,

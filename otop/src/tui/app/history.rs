@@ -1,6 +1,6 @@
-//! The past that the graphs show: each device's load and sensors, and each process's load.
+//! The history that the graphs show: each device's load and sensors, and each process's load.
 //!
-//! Time is counted in ticks. Each snapshot is one tick.
+//! Time is counted in ticks. Each snapshot is one tick, also in a replay.
 
 use std::collections::{HashMap, VecDeque};
 use std::{iter, mem};
@@ -9,16 +9,17 @@ use super::colours::{ProcessColours, SHARED_SLOT, SLOTS};
 use crate::model::{Device, Process, Snapshot};
 use crate::sample::{ProcessId, Text};
 
-/// This is an hour at the usual interval.
+/// How many ticks are kept for each device. This is an hour at the usual interval.
 const DEVICE_TICKS_KEPT: usize = 3_600;
-/// At a short interval, more ticks are kept, so that they cover ten minutes.
+/// Ticks of the last ten minutes are always kept, even if a short interval makes them too many.
 const LEAST_KEPT_NS: u64 = 600_000_000_000;
+/// How many [`Run`]s are kept for each process.
 const PROCESS_RUNS_KEPT: usize = 600;
 
-/// A load in percent, split by the colour slots of the processes that cause it.
+/// A load in percent, split into a part for each colour slot. A graph stacks these parts.
 pub type Stack = [f32; SLOTS];
 
-/// A device's figures in one interval.
+/// A device's figures in one tick.
 #[derive(Clone, Copy)]
 pub struct Tick {
     end_ns: u64,
@@ -28,22 +29,23 @@ pub struct Tick {
     pub celsius: Option<f32>,
 }
 
-/// Ticks in a row with the same load. Most processes are mostly idle, so this saves memory.
+/// Consecutive ticks in which a process had the same load. Most processes are idle most of the
+/// time, so storing runs saves memory.
 #[derive(Clone)]
 struct Run {
     percent: Option<f32>,
     ticks: u32,
 }
 
-/// A process has a row, and a history, for each device that it uses.
+/// A process has a separate row and history for each device that it uses.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct ProcessKey {
     id: ProcessId,
     device: Text,
 }
 
-/// It holds only the devices and processes of the latest snapshot, each with its newest
-/// entry first.
+/// The history of each device and process, newest entry first. A device or process that is missing
+/// from the latest snapshot is forgotten.
 #[derive(Clone, Default)]
 pub struct GraphHistory {
     pub colours: ProcessColours,
@@ -68,7 +70,8 @@ impl GraphHistory {
         self.record_processes(snapshot);
     }
 
-    /// Moves a colour's past load to the shared slot, since its new holder did not cause it.
+    /// Moves a slot's past load to the shared slot. The slot has gone to another name, which would
+    /// otherwise seem to have caused that load.
     fn vacate(&mut self, slot: usize) {
         for tick in self.devices.values_mut().flatten() {
             if let Some(stack) = &mut tick.load {
@@ -123,8 +126,11 @@ impl GraphHistory {
         }
     }
 
-    /// Splits the load of an engine, or else of the whole device, by its processes' colours.
-    /// The parts add up to `total_percent`.
+    /// Splits the load of an engine by the colour slots of its processes. Without an engine, it
+    /// splits the load of the whole device.
+    ///
+    /// The parts add up to `total_percent`. They are scaled down if the processes claim more than
+    /// that, and any load that no process explains goes to the shared slot.
     pub fn split_load(
         &self,
         snapshot: &Snapshot,
@@ -153,10 +159,10 @@ impl GraphHistory {
         stack
     }
 
-    /// A device's ticks in groups, one for each column of a graph, the newest first.
+    /// Groups a device's ticks into the columns of a graph, newest first.
     ///
-    /// Ticks stay in the same group as time passes, so that a graph scrolls and does not
-    /// shimmer. The newest group may therefore be incomplete.
+    /// A tick stays in the same group as time passes. Otherwise every column's mean would change
+    /// with each tick, and the graph would flicker. The newest group may therefore be incomplete.
     pub fn columns(
         &self,
         device: &Text,
@@ -191,7 +197,8 @@ pub fn has_load(percent: Option<f64>) -> bool {
     percent.is_some_and(|percent| percent > 0.0)
 }
 
-/// The device's own figure, or else the sum over its processes, which is an estimate.
+/// The memory in use, as the device reports it. If the device does not, the sum over its processes
+/// serves as an estimate.
 pub fn memory_used(device: &Device, snapshot: &Snapshot) -> Option<u64> {
     if let Some(bytes) = device.sensors.memory_used_bytes {
         return Some(bytes);

@@ -11,8 +11,9 @@ pub struct KeyHint {
     pub action: Action,
 }
 
-/// A key that is offered if it does anything in the current state.
+/// A candidate for the key bar. It is shown only if its key does something in the current state.
 struct Offer {
+    /// The key's name, as the bar shows it.
     key: &'static str,
     label: &'static str,
     code: KeyCode,
@@ -76,16 +77,16 @@ impl App {
         if self.menu.is_some() {
             return MENU_KEYS.iter().collect();
         }
-        let of_view = match self.view {
+        let view_keys = match self.view {
             _ if self.detail.is_some() || self.shows_help => DETAIL_AND_HELP_KEYS,
             View::Stalls => STALLS_KEYS,
             View::Timeline => TIMELINE_KEYS,
             View::Overview | View::Processes => TABLE_KEYS,
         };
         if !self.is_live() && self.shows_table() && self.detail.is_none() {
-            REPLAY_KEYS.iter().chain(of_view).collect()
+            REPLAY_KEYS.iter().chain(view_keys).collect()
         } else {
-            of_view.iter().chain([&PAUSE]).collect()
+            view_keys.iter().chain([&PAUSE]).collect()
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::tui::Control;
 const WHEEL_LINES: isize = 3;
 
 impl App {
-    /// Returns `None` if the event means nothing in the current state.
+    /// The action for a key or a click, or `None` if the event means nothing in the current state.
     pub fn action(&self, event: &Event) -> Option<Action> {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key_action(*key),
@@ -49,11 +49,12 @@ impl App {
         }
     }
 
-    /// Some keys have several meanings. The first one that applies here wins.
+    /// Some keys have several meanings. They are tried in the order below, and the first one that
+    /// applies in the current state wins.
     pub(super) fn key_action(&self, event: KeyEvent) -> Option<Action> {
         let key = event.code;
         if event.modifiers.contains(KeyModifiers::CONTROL) {
-            return control_key(key);
+            return ctrl_key(key);
         }
         if self.prompt.is_some() {
             return Some(Action::Type(key));
@@ -120,6 +121,7 @@ impl App {
             Char('z') => Action::CycleGraphZoom,
             Char('+' | '=') => Action::ZoomGraphsIn,
             Char('-') => Action::ZoomGraphsOut,
+            // The keys below this line work only in the table.
             _ if self.detail.is_some() => return None,
             F(6) => Action::OpenMenu(Menu::Sort),
             Char('u') => Action::OpenMenu(Menu::User),
@@ -152,8 +154,8 @@ impl App {
     }
 }
 
-/// Raw mode turns the terminal's own shortcuts into ordinary keys.
-fn control_key(key: KeyCode) -> Option<Action> {
+/// The keys that are pressed with Ctrl. In raw mode the terminal does not act on them itself.
+fn ctrl_key(key: KeyCode) -> Option<Action> {
     match key {
         Char('c') => Some(Action::Quit),
         Char('z') => Some(Action::Suspend),
@@ -184,6 +186,7 @@ fn timeline_key(key: KeyCode) -> Option<Motion> {
         Right => Motion::Pan { quarters: 1 },
         PageUp => Motion::Pan { quarters: -4 },
         PageDown => Motion::Pan { quarters: 4 },
+        // Panning stops at the oldest piece.
         Home => Motion::Pan { quarters: i64::MIN },
         End => Motion::Follow,
         Char('<' | ',') => Motion::SelectJob(Direction::Earlier),

@@ -46,6 +46,7 @@ pub struct SignalChoice {
     effect: &'static str,
 }
 
+/// The menu that is on screen.
 pub struct OpenMenu {
     pub menu: Menu,
     /// The index of the highlighted item.
@@ -88,8 +89,8 @@ impl MenuItem {
     }
 
     fn checkbox(label: &str, is_on: bool, action: Action) -> Self {
-        let tick = if is_on { 'x' } else { ' ' };
-        Self::new(format!("[{tick}] {label}"), action)
+        let check = if is_on { 'x' } else { ' ' };
+        Self::new(format!("[{check}] {label}"), action)
     }
 }
 

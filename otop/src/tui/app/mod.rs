@@ -1,6 +1,8 @@
 //! The state of the TUI, and how updates and the user's actions change it.
 //!
-//! `keys` turns a key or a click into an [`Action`], and [`App::apply`] carries that out.
+//! [`App::update`] takes in new data from the feed. `keys` turns a key or a click into an
+//! [`Action`], and [`App::apply`] carries that out. A request that reaches outside the TUI is
+//! queued as a [`Control`], which the event loop collects with [`App::take_controls`].
 
 mod action;
 pub mod alerts;
@@ -48,14 +50,14 @@ pub enum View {
 #[derive(Default)]
 pub struct App {
     pub settings: Settings,
-    /// It takes the place of the key bar until the next action.
+    /// A line for the user. It replaces the key bar until the next action.
     pub message: Option<String>,
 
-    /// What is on screen.
+    /// The data that is on screen.
     pub(super) data: FeedData,
-    /// While the live view is paused, updates go here and `data` stands still.
+    /// While the live view is paused, updates go into this copy, and `data` stays as it was.
     pub(super) data_behind_pause: Option<FeedData>,
-    /// It is `None` for the live machine.
+    /// The state of the replay, or `None` for the live machine.
     pub(super) playback: Option<Playback>,
 
     pub(super) view: View,
@@ -67,21 +69,21 @@ pub struct App {
 
     pub(super) rows: Rows,
     pub(super) timeline: TimelineState,
-    /// Which processes or threads the table lists beside those that use a GPU.
+    /// Which processes or threads the table lists besides those that use a GPU.
     pub(super) tasks: Tasks,
     /// An index into `GRAPH_ZOOMS`.
     graph_zoom: usize,
     /// How far the stalls, the details or the help are scrolled down.
     pub(super) scroll: usize,
 
-    /// Drawing a frame fills this in.
+    /// What a click would hit. Drawing a frame fills this in.
     pub(super) click_targets: ClickTargets,
     /// How many steps Page Up and Page Down take. Drawing a frame sets it.
     pub(super) page_size: usize,
 
     /// What the feed was last asked to send.
     needs: Needs,
-    /// These wait for [`App::take_controls`].
+    /// The requests that [`App::take_controls`] has not collected yet.
     controls: Vec<Control>,
 }
 
@@ -150,7 +152,8 @@ impl App {
         self.refresh_processes();
     }
 
-    /// Returns what the TUI has asked of the world outside since the last call.
+    /// Returns the requests that were made since the last call. If the open view needs other data
+    /// from the feed than before, the last request says so.
     pub fn take_controls(&mut self) -> Vec<Control> {
         let needs = self.current_needs();
         if needs != self.needs {
@@ -164,7 +167,8 @@ impl App {
     }
 
     fn current_needs(&self) -> Needs {
-        // These two views have the same needs, because one key leads from a stall to its job.
+        // Both views ask for both the findings and the timeline, because one key leads from a stall
+        // to its job on the timeline.
         let shows_jobs = matches!(self.view, View::Stalls | View::Timeline);
         Needs {
             findings: shows_jobs || self.detail.is_some(),
@@ -204,9 +208,10 @@ impl App {
             self.menu = None;
         }
         match action {
-            // These concern the terminal, so the event loop carries them out.
+            // The event loop carries these out, because they concern the terminal.
             Action::Nothing | Action::Quit | Action::Suspend | Action::Redraw => {}
             Action::Show(view) => self.show(view),
+            // One step back closes only the menu.
             Action::Back if closes_menu => {}
             Action::Back => self.go_back(),
             Action::Move(steps) => self.move_by(steps),
@@ -235,7 +240,7 @@ impl App {
             Action::CycleGraphZoom => self.graph_zoom = (self.graph_zoom + 1) % GRAPH_ZOOMS.len(),
             Action::Timeline(motion) => {
                 self.timeline.apply(motion, &self.data);
-                // The table is not affected, and sorting it again can be slow.
+                // Skip the refresh below. The table has not changed, and sorting it can be slow.
                 return;
             }
             Action::SaveSettings => {
@@ -271,6 +276,7 @@ impl App {
         self.menu = Some(OpenMenu { menu, selected: 0 });
     }
 
+    /// A replay is paused by its feed. The live feed keeps running, so only the screen is frozen.
     fn toggle_pause(&mut self) {
         if !self.is_live() {
             self.controls.push(Control::TogglePause);
@@ -299,7 +305,8 @@ impl App {
         }
     }
 
-    /// Moves down, or up if `steps` is negative, in whatever lies on top.
+    /// Moves down, or up if `steps` is negative. An open menu, help or details take the movement in
+    /// place of the view.
     fn move_by(&mut self, steps: isize) {
         if self.menu.is_some() {
             self.move_in_menu(steps);
@@ -312,7 +319,9 @@ impl App {
         }
     }
 
-    /// Goes to the worst stall's job, into the selected group, or in and out of the details.
+    /// Does what Enter means here. In the stalls and the timeline, it goes to the job with the
+    /// worst stall. In the table, it opens the selected group or process. In the details, it closes
+    /// them.
     fn open(&mut self) {
         if !self.shows_table() {
             self.view = View::Timeline;

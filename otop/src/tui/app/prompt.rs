@@ -15,6 +15,7 @@ pub enum Prompt {
     GoTo,
 }
 
+/// The prompt that is on screen, and what the user has typed into it.
 pub struct OpenPrompt {
     pub prompt: Prompt,
     pub typed: String,
@@ -44,7 +45,8 @@ impl App {
         self.prompt = Some(OpenPrompt { prompt, typed });
     }
 
-    /// A filter and a search take effect with every key. A time waits for Enter.
+    /// Handles a key in the open prompt. A filter or a search takes effect with every key, but a
+    /// time to go to takes effect only with Enter.
     pub(super) fn type_into_prompt(&mut self, key: KeyCode) {
         let Some(mut open) = self.prompt.take() else { return };
         open.edit(key);

@@ -1,4 +1,7 @@
-//! The rows of the process table: filtered, sorted, and perhaps grouped or set as a tree.
+//! The rows of the process table, and which of them is selected.
+//!
+//! [`Rows::arrange`] makes the rows again after an update or an action. It sorts and filters the
+//! snapshot's processes, and then may group them or arrange them as a tree.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,10 +31,12 @@ pub struct Rows {
     pub columns: TableColumns,
     /// The snapshot that `list` was made from.
     snapshot: Option<Arc<Snapshot>>,
-    /// Stand-ins for the rows that the snapshot lacks: groups, and parents that use no GPU.
-    made_up: Vec<Process>,
+    /// Made-up processes for the rows that the snapshot lacks: groups, and the tree's parents that
+    /// are not listed themselves.
+    stand_ins: Vec<Process>,
 }
 
+/// A group that the user has opened, so that the table lists its members.
 pub struct OpenGroup {
     grouped_by: Group,
     pub name: String,
@@ -49,7 +54,7 @@ pub struct Row {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum RowSource {
     Snapshot(usize),
-    MadeUp(usize),
+    StandIn(usize),
 }
 
 /// Identifies a row from one snapshot to the next.
@@ -57,7 +62,7 @@ pub(super) enum RowSource {
 struct RowKey {
     id: ProcessId,
     device: Text,
-    /// Rows without a pid, such as groups, differ only in their names.
+    /// This is set only for rows with pid 0, such as groups, whose ids cannot tell them apart.
     name: Option<Text>,
 }
 
@@ -73,7 +78,7 @@ impl Rows {
             RowSource::Snapshot(index) => {
                 &self.snapshot.as_ref().expect("rows come from a snapshot").processes[index]
             }
-            RowSource::MadeUp(index) => &self.made_up[index],
+            RowSource::StandIn(index) => &self.stand_ins[index],
         }
     }
 
@@ -81,7 +86,8 @@ impl Rows {
         self.list.get(self.selected?)
     }
 
-    /// Returns `None` unless the selected row is one real process.
+    /// Returns `None` unless the selected row is one real process. The rows of the kernel and of
+    /// the unattributed load have pid 0, and do not count.
     pub fn selected_process(&self) -> Option<&Process> {
         let row = self.selected_row()?;
         let process = self.process(row);
@@ -89,7 +95,7 @@ impl Rows {
         is_real.then_some(process)
     }
 
-    /// Whether there is anything for [`widen`](Self::widen) to undo.
+    /// Whether there is a filter, a chosen user, an open group or a selection.
     pub fn is_narrowed(&self) -> bool {
         !self.filter.is_empty()
             || self.user.is_some()
@@ -97,6 +103,7 @@ impl Rows {
             || self.selected.is_some()
     }
 
+    /// Lists all processes again, and clears the selection.
     pub fn widen(&mut self) {
         self.filter.clear();
         self.user = None;
@@ -115,7 +122,8 @@ impl Rows {
         self.select(from.saturating_add(steps).max(0) as usize);
     }
 
-    /// Scrolls as little as it takes to have the selected row on screen, and the screen full.
+    /// Scrolls just far enough to show the selected row. It also scrolls back if that fills empty
+    /// lines at the bottom.
     pub fn scroll_to_selection(&mut self, rows_on_screen: usize) {
         if let Some(selected) = self.selected {
             let earliest = (selected + 1).saturating_sub(rows_on_screen.max(1));
@@ -124,7 +132,7 @@ impl Rows {
         self.first_shown = self.first_shown.min(self.list.len().saturating_sub(rows_on_screen));
     }
 
-    /// Returns whether the selected row was a group.
+    /// Lists the members of the selected group. Returns `false` if the selected row is not a group.
     pub fn open_selected_group(&mut self, settings: &Settings) -> bool {
         if let Some(row) = self.selected_row()
             && row.members.is_some()
@@ -151,7 +159,7 @@ impl Rows {
     pub fn arrange(&mut self, snapshot: &Arc<Snapshot>, settings: &Settings) {
         let selected_key = self.selected_row().map(|row| self.key(row));
         self.snapshot = Some(snapshot.clone());
-        self.made_up.clear();
+        self.stand_ins.clear();
         self.columns.update(snapshot, settings);
         self.open_group.take_if(|open| open.grouped_by != settings.group);
 
@@ -161,15 +169,15 @@ impl Rows {
         order.retain(|&index| self.is_listed(&processes[index], &filter));
 
         self.list = if settings.group == Group::None && settings.tree {
-            tree::rows(processes, &order, &mut self.made_up)
+            tree::rows(processes, &order, &mut self.stand_ins)
         } else if settings.group != Group::None && self.open_group.is_none() {
             self.group_rows(processes, &order, settings)
         } else {
             order.into_iter().map(Row::plain).collect()
         };
 
-        // The selection stays with its process. It must never slide to another, which could
-        // then get a signal by mistake.
+        // The selection follows its process to the new row. If it kept its row number instead,
+        // the user could send a signal to the wrong process.
         self.selected =
             selected_key.and_then(|key| self.list.iter().position(|row| self.key(row) == key));
     }
@@ -192,7 +200,7 @@ impl Rows {
         matches_text(process, lowercase_filter)
     }
 
-    /// A group has a row for each device, as a process does.
+    /// Makes a row for each group and device. The row shows the sum of the group's members.
     fn group_rows(
         &mut self,
         processes: &[Process],
@@ -208,14 +216,14 @@ impl Rows {
 
         let mut sizes = Vec::new();
         for ((name, _device), members) in groups {
-            self.made_up.push(Process::sum(name.into(), &members));
+            self.stand_ins.push(Process::sum(name.into(), &members));
             sizes.push(members.len());
         }
 
         let mut rows = Vec::new();
-        for index in settings.sort.order(&self.made_up, settings.descending) {
+        for index in settings.sort.order(&self.stand_ins, settings.descending) {
             let members = Some(sizes[index]);
-            rows.push(Row { source: RowSource::MadeUp(index), branch: String::new(), members });
+            rows.push(Row { source: RowSource::StandIn(index), branch: String::new(), members });
         }
         rows
     }
@@ -232,6 +240,7 @@ fn group_name(grouped_by: Group, process: &Process) -> String {
     name.unwrap_or_else(|| "[unknown]".into())
 }
 
+/// Whether a process's name, command, user or workload contains `wanted`, or its pid equals it.
 /// `wanted` must be in lower case.
 fn matches_text(process: &Process, wanted: &str) -> bool {
     let has = |text: Option<&str>| text.is_some_and(|text| text.to_lowercase().contains(wanted));

@@ -8,13 +8,15 @@ use crate::tui::settings::Group;
 #[derive(Clone, Debug, PartialEq)]
 pub enum TableChange {
     SortBy(Column),
-    /// Sorts by the column that lies this far to the right of the current one.
+    /// Sorts by the column that is this many places to the right of the current sort column. A
+    /// negative number goes to the left.
     SortByNeighbour(isize),
     InvertOrder,
     ToggleTree,
     CycleGroup,
     /// `None` shows every user's processes.
     ShowUser(Option<String>),
+    /// Also lists all processes or all threads, or stops doing so.
     ToggleTasks(Tasks),
     ToggleColumn(Column),
 }
@@ -46,7 +48,7 @@ impl App {
         self.settings.sort = column;
     }
 
-    /// It wraps around at either edge of the table.
+    /// Only columns that are on screen count, and the choice wraps around at either edge.
     fn sort_by_neighbour(&mut self, offset: isize) {
         let columns = &self.rows.columns.on_screen;
         if columns.is_empty() {
@@ -58,7 +60,7 @@ impl App {
     }
 }
 
-/// The name cannot be hidden. A column that is added goes to its usual place.
+/// Shows or hides a column. A new column goes to its usual place. The name cannot be hidden.
 fn toggle_column(shown: &mut Vec<Column>, column: Column) {
     if !shown.contains(&column) {
         let place = shown.iter().position(|other| usual_place(other) > usual_place(&column));

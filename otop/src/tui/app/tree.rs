@@ -1,4 +1,4 @@
-//! Sets the rows of the process table as a tree of parents and children.
+//! Arranges the rows of the process table as a tree of parents and children.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,9 +10,9 @@ use crate::sample::ProcessId;
 const DEEPEST_LEVEL: usize = 16;
 const CHARS_PER_LEVEL: usize = 3;
 
-/// Siblings keep their sorted order in both lists.
+/// Which row goes below which. The roots, and the children of each row, keep their sorted order.
 #[derive(Default)]
-struct Family {
+struct Hierarchy {
     roots: Vec<RowSource>,
     children: BTreeMap<RowSource, Vec<RowSource>>,
 }
@@ -20,9 +20,9 @@ struct Family {
 /// A row that has yet to be listed.
 struct Pending {
     source: RowSource,
-    /// The lines before its own name.
+    /// The tree's lines in front of this row's name, such as `│  ├─ `.
     branch: String,
-    /// The lines that run on past it, with which its children's branches begin.
+    /// What the branches of this row's children begin with, such as `│  │  `.
     stem: String,
 }
 
@@ -32,14 +32,16 @@ impl Pending {
     }
 }
 
-/// `order` has the indexes of the processes to list, sorted. Parents that are not among them
-/// get a stand-in, which is added to `made_up`.
-pub fn rows(processes: &[Process], order: &[usize], made_up: &mut Vec<Process>) -> Vec<Row> {
-    let Family { roots, mut children } = find_family(processes, order, made_up);
+/// Makes the rows of the tree. `order` has the indexes of the processes to list, sorted.
+///
+/// If none of a process's ancestors is listed, a stand-in for its parent is added to `stand_ins`.
+pub fn rows(processes: &[Process], order: &[usize], stand_ins: &mut Vec<Process>) -> Vec<Row> {
+    let Hierarchy { roots, mut children } = find_hierarchy(processes, order, stand_ins);
     let mut rows = Vec::new();
     let stack = roots.into_iter().rev().map(Pending::root).collect();
     list_depth_first(stack, &mut children, &mut rows);
-    // Reused pids can make a circle of parents, which no root leads to.
+    // Reused pids can make processes seem to be each other's ancestors. No root leads to such a
+    // cycle, so its rows are still in `children`.
     while let Some((_parent, strays)) = children.pop_first() {
         let stack = strays.into_iter().map(Pending::root).collect();
         list_depth_first(stack, &mut children, &mut rows);
@@ -48,7 +50,11 @@ pub fn rows(processes: &[Process], order: &[usize], made_up: &mut Vec<Process>) 
 }
 
 /// Puts each process below its nearest ancestor that is listed.
-fn find_family(processes: &[Process], order: &[usize], made_up: &mut Vec<Process>) -> Family {
+fn find_hierarchy(
+    processes: &[Process],
+    order: &[usize],
+    stand_ins: &mut Vec<Process>,
+) -> Hierarchy {
     let mut by_pid: HashMap<u32, RowSource> = HashMap::new();
     for &index in order {
         // A pid from the host's namespace is not comparable with the ancestors' pids.
@@ -58,32 +64,32 @@ fn find_family(processes: &[Process], order: &[usize], made_up: &mut Vec<Process
         }
     }
 
-    let mut family = Family::default();
+    let mut hierarchy = Hierarchy::default();
     for &index in order {
         let source = RowSource::Snapshot(index);
         let lineage = &processes[index].lineage;
         if let Some(&ancestor) = lineage.ancestors.iter().find_map(|pid| by_pid.get(pid)) {
-            family.children.entry(ancestor).or_default().push(source);
+            hierarchy.children.entry(ancestor).or_default().push(source);
         } else if let Some(&pid) = lineage.ancestors.first() {
-            let parent = RowSource::MadeUp(made_up.len());
-            made_up.push(Process {
+            let parent = RowSource::StandIn(stand_ins.len());
+            stand_ins.push(Process {
                 id: ProcessId { pid, ..ProcessId::KERNEL },
                 pid,
                 name: lineage.parent_name.clone(),
                 ..Process::default()
             });
             by_pid.insert(pid, parent);
-            family.roots.push(parent);
-            family.children.insert(parent, vec![source]);
+            hierarchy.roots.push(parent);
+            hierarchy.children.insert(parent, vec![source]);
         } else {
-            family.roots.push(source);
+            hierarchy.roots.push(source);
         }
     }
-    family
+    hierarchy
 }
 
-/// Lists the rows on the stack, the last one first, each followed by its descendants.
-/// Those are removed from `children`.
+/// Adds the rows on the stack to `rows`, from the top of the stack down. Each row is followed by
+/// its descendants, which are removed from `children`.
 fn list_depth_first(
     mut stack: Vec<Pending>,
     children: &mut BTreeMap<RowSource, Vec<RowSource>>,

@@ -17,6 +17,7 @@ use crate::tui::app::{Action, App, View};
 
 /// On a narrower screen, only the open tab has its name.
 const WIDTH_FOR_TAB_NAMES: u16 = 72;
+/// The clock is shown only if the tabs leave this many columns.
 const WIDTH_FOR_CLOCK: u16 = 14;
 const HEIGHT_FOR_TWO_BANNERS: u16 = 12;
 /// Where the time of day is in `2026-01-31T12:04:31Z`.
@@ -41,7 +42,8 @@ pub fn draw_tabs(buffer: &mut Buffer, mut area: Rect, app: &mut App, has_status_
     }
 }
 
-/// The top right corner has the clock, unless there is a warning that no status line shows.
+/// The text for the top right corner. It is usually the clock. A pause or lost events replace the
+/// clock if the status line does not show them.
 fn corner(app: &App, width: u16, has_status_line: bool) -> Option<Span<'static>> {
     let status_line_shows_pause = has_status_line && !app.is_live();
     if app.is_paused() && !status_line_shows_pause {
@@ -62,7 +64,7 @@ fn clock(snapshot: &Snapshot) -> String {
     }
 }
 
-/// Takes the banners' lines off the top of the area.
+/// Draws the banners, and takes their lines off the top of the area.
 pub fn draw_banners(buffer: &mut Buffer, area: &mut Rect, app: &mut App) {
     let mut banners = Vec::new();
     if let Some(stall) = app.data.alerts.stall() {
@@ -112,7 +114,8 @@ fn draw_key_bar(buffer: &mut Buffer, mut area: Rect, app: &mut App) {
         let label = format!(" {} ", hint.label).into();
         entries.push((Line::from(vec![key, label]), hint.action));
     }
-    // Help at the start and Quit at the end always stay. The keys before Quit matter least.
+    // Entries are dropped until the rest fit. Help at the start and Quit at the end always stay,
+    // and the entry just before Quit is the least useful one.
     let mut width: usize = entries.iter().map(|(line, _)| line.width()).sum();
     while width > area.width.into() && entries.len() > 2 {
         let (dropped, _) = entries.remove(entries.len() - 2);

@@ -1,4 +1,5 @@
-//! The right side of a device's card: a graph of its load, and a strip for each sensor below.
+//! The right side of a device's card: a graph of its load, and below that a strip for each sensor.
+//! A strip is a graph that is one or two lines tall.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -14,19 +15,21 @@ use crate::tui::App;
 use crate::tui::app::history::Tick;
 
 const AXIS_WIDTH: u16 = 8;
-/// The strips leave this many lines for the graph of the load.
+/// The graph of the load keeps at least this many lines. Strips that would take them are left out.
 const LEAST_LOAD_HEIGHT: u16 = 5;
 const LEAST_HEIGHT_FOR_MIDDLE_LINE: u16 = 6;
 const LEAST_HEIGHT_FOR_TALL_STRIPS: u16 = 18;
-/// The marks of a grid line are this far apart, so that they are not taken for idle time.
+/// The dashes of a grid line are this far apart, so that they do not look like the dotted line of
+/// idle time.
 const GRID_MARK_SPACING: usize = 4;
-/// A strip without a known limit reaches up to its peak times this.
+/// If a sensor has no known limit, the top of its strip is its peak value times this.
 const HEADROOM: f32 = 1.3;
 
 /// A sensor that can have a strip.
 struct Sensor {
     label: &'static str,
     read: fn(&Tick) -> Option<f32>,
+    /// The value at the top of the strip, unless a reading exceeds it.
     limit: Option<f64>,
 }
 

@@ -1,4 +1,5 @@
-//! A card for each device. It has meters and a legend on the left, and graphs on the right.
+//! Draws a card for each device. A card is a box with meters and a legend on the left, and graphs
+//! on the right.
 
 use std::mem;
 
@@ -22,7 +23,7 @@ use crate::text::{figures, printable};
 use crate::tui::App;
 use crate::tui::app::history::{GraphHistory, has_load};
 
-/// More devices than this get a row each instead.
+/// With more devices than this, `fleet` draws a row for each instead.
 const MOST_CARDS: usize = 7;
 const LEAST_CARD_WIDTH: u16 = 58;
 const LEAST_CARD_HEIGHT: u16 = 5;
@@ -30,11 +31,13 @@ const COMFORTABLE_CARD_HEIGHT: u16 = 9;
 const MOST_CARD_HEIGHT: u16 = 24;
 const LEAST_METERS_WIDTH: u16 = 30;
 const MOST_METERS_WIDTH: u16 = 46;
-/// The lesser figures leave this many lines for the meters and the graphs.
+/// The meters and the graphs keep at least this many lines. Figures below them that would take
+/// those lines are left out.
 const LEAST_METERS_HEIGHT: u16 = 5;
 /// The figures with these labels have meters, and are not repeated as text.
 const METERED_FIGURES: [&str; 4] = ["memory", "power", "socket", "temp"];
 
+/// How the cards are laid out in rows and columns.
 #[derive(Clone, Copy)]
 pub struct CardGrid {
     columns: u16,
@@ -50,7 +53,7 @@ impl CardGrid {
         }
         let cards = devices as u16;
         let most_columns = (width / LEAST_CARD_WIDTH).min(cards);
-        // Wide cards show more of the past, so a column is added only if they get too low.
+        // Wide cards show more history, so a column is added only if the cards would be too short.
         let mut grid = Self::with_columns(1, cards, height);
         while grid.card_height < COMFORTABLE_CARD_HEIGHT && grid.columns < most_columns {
             grid = Self::with_columns(grid.columns + 1, cards, height);
@@ -76,7 +79,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, grid: CardGrid, snapshot: &Snap
     }
     for (index, (device, place)) in snapshot.devices.iter().zip(places).enumerate() {
         let mut inside = draw_panel(buffer, place, title(index, device));
-        draw_lesser_figures(buffer, &mut inside, device);
+        draw_unmetered_figures(buffer, &mut inside, device);
 
         let width = (inside.width * 2 / 5).clamp(LEAST_METERS_WIDTH, MOST_METERS_WIDTH);
         let mut left = take_left(&mut inside, width);
@@ -111,13 +114,13 @@ fn title(index: usize, device: &Device) -> Line<'static> {
     Line::from(spans)
 }
 
-/// Draws the figures that have no meter. Their last line lies on the card's bottom border.
-/// A tall card has more lines above that one, and those are cut off `inside`.
-fn draw_lesser_figures(buffer: &mut Buffer, inside: &mut Rect, device: &Device) {
-    let mut lesser = figures::main(device);
-    lesser.retain(|(label, _)| !METERED_FIGURES.contains(label));
-    lesser.extend(figures::others(device));
-    let mut lines = figure_lines(lesser, inside.width);
+/// Draws the figures that have no meter. Their last line is drawn on the card's bottom border. If
+/// the card is tall enough, more lines go above the border, and `inside` shrinks by those lines.
+fn draw_unmetered_figures(buffer: &mut Buffer, inside: &mut Rect, device: &Device) {
+    let mut unmetered = figures::main(device);
+    unmetered.retain(|(label, _)| !METERED_FIGURES.contains(label));
+    unmetered.extend(figures::others(device));
+    let mut lines = figure_lines(unmetered, inside.width);
     for instance in &device.sensors.instances {
         lines.extend(figure_lines(figures::instance(instance), inside.width));
     }
@@ -130,13 +133,14 @@ fn draw_lesser_figures(buffer: &mut Buffer, inside: &mut Rect, device: &Device) 
     draw_lines(buffer, area, lines.into_iter().map(Line::not_dim));
 }
 
-/// A meter for each engine that there is room for, and then those of the sensors.
+/// Makes a meter for each engine that there is room for, and then one for each sensor. `room` is
+/// the number of lines.
 fn meters(device: &Device, snapshot: &Snapshot, history: &GraphHistory, room: usize) -> Vec<Meter> {
     let sensors =
         [Meter::memory(device, snapshot), Meter::power(device), Meter::temperature(device)];
     let sensors: Vec<Meter> = sensors.into_iter().flatten().collect();
 
-    // The main engine always stays. Of the others, the idle ones make way first.
+    // If not all engines fit, the idle ones are dropped first. The main engine always stays.
     let mut engines: Vec<_> = device.engines.iter().collect();
     engines.sort_by_key(|(name, engine)| {
         let (is_minor, _) = figures::engine_rank(name);
@@ -156,7 +160,8 @@ fn meters(device: &Device, snapshot: &Snapshot, history: &GraphHistory, room: us
     meters
 }
 
-/// Says whose the graph's colours are. Each name has a line if there is room for that.
+/// Says which process each colour of the graph stands for. Each name gets a line of its own if
+/// there is room for that.
 fn draw_legend(buffer: &mut Buffer, area: Rect, device: &Device, snapshot: &Snapshot, app: &App) {
     let uses_device = |name: &Text| {
         let mut processes = snapshot.processes.iter();

@@ -1,4 +1,5 @@
-//! A row for each device, in place of cards where there are many devices or little room.
+//! Draws each device as a single row. The overview uses this in place of cards if there are many
+//! devices or there is little room.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -17,7 +18,7 @@ use crate::tui::App;
 
 const LEAST_ROW_WIDTH: u16 = 20;
 
-// A row must be this wide to have each of its optional parts.
+// Each optional part is drawn only in a row that is at least this wide.
 const WIDTH_FOR_MEMORY: u16 = 38;
 const WIDTH_FOR_PADDED_LOAD: u16 = 40;
 const WIDTH_FOR_POWER: u16 = 56;
@@ -39,11 +40,11 @@ const TEMPERATURE_WIDTH: u16 = 6;
 const THROTTLE_WIDTH: u16 = 2;
 const LEAST_GRAPH_WIDTH: u16 = 4;
 
-/// Takes the lines that it needs off the top of the area, up to three fifths of them.
-/// If those are too few, the rows are set in several columns.
+/// Draws the rows, and takes their lines off the top of the area. They get at most three fifths of
+/// its lines. If that is too few, the rows are laid out in several columns.
 pub fn draw(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot, app: &App) {
-    let beside_table = area.height.saturating_sub(table::LEAST_HEIGHT);
-    let most_lines = (area.height * 3 / 5).min(beside_table).max(1);
+    let left_by_table = area.height.saturating_sub(table::LEAST_HEIGHT);
+    let most_lines = (area.height * 3 / 5).min(left_by_table).max(1);
     let most_columns = (area.width / LEAST_ROW_WIDTH).max(1);
     let count = u16::try_from(snapshot.devices.len()).unwrap_or(u16::MAX);
     let columns = count.div_ceil(most_lines).clamp(1, most_columns);
@@ -55,6 +56,7 @@ pub fn draw(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot, app: &App
     for (index, (device, row)) in snapshot.devices.iter().zip(rows).enumerate() {
         let remaining = snapshot.devices.len() - index;
         let is_last_place = index + 1 == places;
+        // The last place says how many devices do not fit, unless it is the only place.
         if is_last_place && remaining > 1 && index > 0 {
             format!("  {remaining} more GPUs").dim().render(row, buffer);
         } else {

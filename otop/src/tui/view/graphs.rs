@@ -1,5 +1,8 @@
 //! Draws loads as stacked graphs and as horizontal bars.
 //!
+//! Sizes are counted in steps. A step is an eighth of a cell's height in a graph, and a whole cell
+//! in a bar. Each colour slot has a layer, and slot 0 is at the bottom or on the left.
+//!
 //! Even the smallest load is visible. Idle time is a dotted line, and unknown time is a gap.
 
 use std::ops::Range;
@@ -37,6 +40,7 @@ pub fn mean_load<'a>(ticks: impl Iterator<Item = &'a Tick>) -> Option<Stack> {
     (count > 0.0).then(|| sums.map(|sum| sum / count))
 }
 
+/// A stack whose whole load is in one slot.
 pub fn one_colour(slot: usize, percent: f32) -> Stack {
     let mut stack = Stack::default();
     stack[slot] = percent;
@@ -58,6 +62,7 @@ impl Layers {
             percent += part;
             if percent > 0.0 {
                 let steps = (percent / 100.0 * f32::from(full_steps)).round() as u16;
+                // Any load at all gets at least one step.
                 *top = steps.min(full_steps).max(1);
             }
         }
@@ -68,28 +73,28 @@ impl Layers {
         self.tops[SLOTS - 1]
     }
 
-    /// Returns `None` above the last layer.
+    /// The slot whose layer has a step, or `None` above the last layer.
     fn slot_at(&self, step: u16) -> Option<usize> {
         self.tops.iter().position(|&top| step < top)
     }
 
-    /// How many of some steps belong to a slot's layer.
+    /// How many steps of a range belong to a slot's layer.
     fn thickness(&self, slot: usize, steps: &Range<u16>) -> u16 {
         let bottom = if slot == 0 { 0 } else { self.tops[slot - 1] };
         self.tops[slot].min(steps.end).saturating_sub(bottom.max(steps.start))
     }
 
-    /// The slot that has the most of some steps.
+    /// The slot that has the most steps of a range, leaving out the slot `except`.
     fn thickest(&self, steps: &Range<u16>, except: Option<usize>) -> Option<usize> {
         (0..SLOTS)
             .filter(|&slot| Some(slot) != except && self.thickness(slot, steps) > 0)
             .max_by_key(|&slot| self.thickness(slot, steps))
     }
 
-    /// The glyph and the style of the cell that begins at step `floor`.
-    fn cell(&self, floor: u16, palette: Palette) -> (&'static str, Style) {
-        let filled = (self.total_steps() - floor).min(STEPS_PER_CELL);
-        let steps = floor..floor + filled;
+    /// The glyph and the style of the cell whose lowest step is `cell_bottom`.
+    fn cell(&self, cell_bottom: u16, palette: Palette) -> (&'static str, Style) {
+        let filled = (self.total_steps() - cell_bottom).min(STEPS_PER_CELL);
+        let steps = cell_bottom..cell_bottom + filled;
         let main = self.thickest(&steps, None).unwrap_or(SHARED_SLOT);
         // A full cell can show a second colour, as the background of a partly filled glyph.
         if filled == STEPS_PER_CELL
@@ -99,13 +104,14 @@ impl Layers {
             let lower = main.min(second);
             let upper = main.max(second);
             let style = Style::new().fg(palette.colour(lower)).bg(palette.colour(upper));
-            return (palette.fill(lower, self.tops[lower] - floor), style);
+            return (palette.fill(lower, self.tops[lower] - cell_bottom), style);
         }
         (palette.fill(main, filled), palette.colour(main).into())
     }
 }
 
-/// Draws a graph from 0 to 100 %. The newest column comes first, and goes on the right.
+/// Draws a graph from 0 to 100 %. `columns` gives the newest column first, which is drawn on the
+/// right.
 pub fn draw_stacks(
     buffer: &mut Buffer,
     area: Rect,
@@ -121,15 +127,15 @@ pub fn draw_stacks(
         if layers.total_steps() == 0 {
             set_cell(buffer, x, area.bottom() - 1, ".", Style::new().dim());
         }
-        let floors = (0..layers.total_steps()).step_by(STEPS_PER_CELL.into());
-        for (y, floor) in (area.top()..area.bottom()).rev().zip(floors) {
-            let (symbol, style) = layers.cell(floor, palette);
+        let cell_bottoms = (0..layers.total_steps()).step_by(STEPS_PER_CELL.into());
+        for (y, cell_bottom) in (area.top()..area.bottom()).rev().zip(cell_bottoms) {
+            let (symbol, style) = layers.cell(cell_bottom, palette);
             set_cell(buffer, x, y, symbol, style.not_dim());
         }
     }
 }
 
-/// Draws a graph of a sensor's values from 0 to `top`. The newest comes first.
+/// Draws a graph of a sensor from 0 to `top`. `values` has the newest value first.
 pub fn draw_series(
     buffer: &mut Buffer,
     area: Rect,
@@ -137,6 +143,7 @@ pub fn draw_series(
     top: f32,
     palette: Palette,
 ) {
+    // This avoids a division by zero if all values are zero.
     let top = top.max(f32::MIN_POSITIVE);
     let columns = values.iter().map(|&value| Some(one_colour(0, 100.0 * value? / top)));
     draw_stacks(buffer, area, columns, palette.neutral());

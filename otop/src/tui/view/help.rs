@@ -11,11 +11,12 @@ use super::widgets::{draw_scrolled, take_left};
 use crate::tui::App;
 
 const COLUMN_WIDTH: u16 = 54;
+/// This key's entry is left out where signals cannot be sent.
 const SIGNAL_KEY: &str = "F9";
 
 struct Section {
     title: &'static str,
-    /// Each has some keys and what they do.
+    /// Each entry is a list of keys, and what those keys do.
     entries: &'static [(&'static str, &'static str)],
 }
 
@@ -90,7 +91,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
     let mut inside = draw_popup(buffer, area, "Help: Esc closes", size, &mut app.click_targets);
     app.page_size = inside.height.into();
     draw_scrolled(buffer, take_left(&mut inside, COLUMN_WIDTH), left, &mut app.scroll);
-    // The right column is the shorter one, and must not limit how far the left one scrolls.
+    // `draw_scrolled` limits the scroll position to the lines that it is given. The right column is
+    // the shorter one, so it gets a copy and cannot hold the left one back.
     let mut right_scroll = app.scroll;
     draw_scrolled(buffer, inside, right, &mut right_scroll);
 }

@@ -1,4 +1,5 @@
-//! Meters, which are lines with a label, a bar and a figure. The sensors' meters are made here.
+//! Draws meters, and makes those of the sensors. A meter is one line with a label, a bar and a
+//! figure.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -22,12 +23,13 @@ pub const FULL_SCALE_CELSIUS: f64 = 100.0;
 
 pub struct Meter {
     label: String,
-    /// It is `None` if the figure is unknown, or there is nothing to measure it against.
+    /// What fills the bar. It is `None` if the figure is unknown, or has no limit to be compared
+    /// with.
     bar: Option<Stack>,
     figure: String,
-    /// The bar gives way to a figure that needs more than this.
+    /// The columns that are reserved for the figure. A longer figure makes the bar shorter.
     figure_width: u16,
-    /// A load has its processes' colours, and a sensor has a neutral one.
+    /// A sensor's bar has a neutral colour. A load's bar has the colours of its processes.
     is_sensor: bool,
 }
 
@@ -37,7 +39,7 @@ impl Meter {
         Self { label, bar, figure, figure_width: LOAD_FIGURE_WIDTH, is_sensor: false }
     }
 
-    /// `share` goes from 0 to 1.
+    /// `share` is how much of the bar is filled, from 0 to 1.
     fn sensor(label: &str, share: Option<f64>, figure: String) -> Self {
         let bar = share.map(|share| one_colour(0, 100.0 * share as f32));
         Self {
@@ -49,7 +51,8 @@ impl Meter {
         }
     }
 
-    /// Its figure reads `3.2/24.0 GiB`, or `512 MiB/24.0 GiB` if the units differ.
+    /// The meter of a device's memory. Its figure reads `3.2/24.0 GiB`, or `512 MiB/24.0 GiB` if
+    /// the units differ.
     pub fn memory(device: &Device, snapshot: &Snapshot) -> Option<Self> {
         let used = memory_used(device, snapshot)?;
         let is_estimate = device.sensors.memory_used_bytes.is_none();
@@ -69,7 +72,8 @@ impl Meter {
         let watts = sensors.power_watts.or(sensors.socket_power_watts)?;
         let is_socket = sensors.power_watts.is_none();
         let label = if is_socket { "socket" } else { "power" };
-        // An integrated GPU's limit is the socket's, and a card's limit is its own.
+        // An integrated GPU reports the limit of the whole socket, and a discrete card reports its
+        // own. The limit is shown only with a reading of the same thing.
         let limit_applies = device.integrated == is_socket;
         let meter = match sensors.power_limit_watts {
             Some(limit) if limit_applies => {

@@ -1,5 +1,8 @@
 //! Draws a frame from the state in [`App`].
 //!
+//! From top to bottom, a frame has the tabs, the status line, any banners, the open view and the
+//! key bar. The help and the menus are drawn over the view.
+//!
 //! Ordinary text keeps the terminal's own colours, so light and dark themes both work.
 
 mod bars;
@@ -25,7 +28,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::app::{App, View};
 
-/// A lower screen has no status line.
+/// A screen with fewer lines than this has no status line.
 const LEAST_HEIGHT_FOR_STATUS: u16 = 14;
 
 /// Draws a frame. It also notes in `app` what a click would hit, and how much fits on a page.

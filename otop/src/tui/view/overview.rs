@@ -15,7 +15,7 @@ use crate::model::Snapshot;
 use crate::text::printable;
 use crate::tui::app::{App, View};
 
-/// The table grows by this many rows at a time, so that the layout seldom jumps.
+/// The room for the table grows by this many rows at a time, so that the layout seldom jumps.
 const TABLE_GROWTH: usize = 4;
 const LEAST_WANTED_TABLE_HEIGHT: usize = 9;
 const MOST_WANTED_TABLE_HEIGHT: usize = 100;
@@ -30,7 +30,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
     }
 }
 
-/// Takes the lines for the marks and notes off the top of the area.
+/// Draws the marks and notes, and takes their lines off the top of the area.
 fn draw_notes(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot) {
     let mut notes: Vec<Line> = Vec::new();
     for mark in &snapshot.marks {
@@ -41,8 +41,8 @@ fn draw_notes(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot) {
     }
     let width = usize::from(area.width.max(1));
     let wrapped_lines: usize = notes.iter().map(|note| note.width().div_ceil(width)).sum();
-    // Without devices, the notes say why and are all there is to read. Otherwise they get
-    // at most a fifth of the screen.
+    // If there are no devices, the notes explain why, and get all the room that they need.
+    // Otherwise they get at most a fifth of the area.
     let height = if snapshot.devices.is_empty() {
         wrapped_lines + 1
     } else {
@@ -51,8 +51,8 @@ fn draw_notes(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot) {
     Paragraph::new(notes).wrap(Wrap { trim: true }).render(take_top(area, height as u16), buffer);
 }
 
-/// Takes the devices' lines off the top of the area. They may have whatever a short table
-/// leaves, and half of the area beside a long one.
+/// Draws the devices, and takes their lines off the top of the area. The table keeps the lines that
+/// it needs, up to half of the area, and cards may use the rest.
 fn draw_devices(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot, app: &App) {
     let rows_and_header = app.rows.list.len().next_multiple_of(TABLE_GROWTH) + 1;
     let wanted = rows_and_header.clamp(LEAST_WANTED_TABLE_HEIGHT, MOST_WANTED_TABLE_HEIGHT) as u16;

@@ -14,12 +14,12 @@ use crate::tui::app::{Action, App, ClickTargets};
 pub const BORDERS: u16 = 2;
 /// A menu's items have a space on either side.
 const MENU_PADDING: u16 = 2;
-// Names and users come from outside, so a menu's size is limited.
+// A menu can list names of any length and any number of users, so its size is limited.
 const MOST_MENU_WIDTH: usize = 200;
 const MOST_MENU_HEIGHT: usize = 1_000;
 
-/// Draws an empty box in the middle of an area, and returns its inside.
-/// That is smaller than `wanted` if the area is too small.
+/// Draws an empty box in the middle of an area, and returns the area inside the box. `wanted` is
+/// the size of that inside, which is reduced if the box would not fit.
 pub fn draw_popup(
     buffer: &mut Buffer,
     area: Rect,
@@ -39,7 +39,8 @@ pub fn draw_popup(
     draw_panel(buffer, popup, format!(" {title} ").bold())
 }
 
-/// A wide character that reaches into the popup would push its border aside.
+/// Blanks each double-width character just left of the popup. Its second half would reach into the
+/// popup and push the border aside.
 fn clear_wide_characters_before(buffer: &mut Buffer, popup: Rect) {
     let Some(x) = popup.x.checked_sub(1) else { return };
     for y in popup.top()..popup.bottom() {

@@ -13,7 +13,7 @@ use crate::text::why::{Section, Severity, evidence, verdict};
 use crate::text::{duration, printable};
 use crate::tui::App;
 
-/// A lower view has no blank line at its top.
+/// A view with fewer lines than this has no blank line at its top.
 const HEIGHT_FOR_MARGIN: u16 = 17;
 /// What a section's lines begin with.
 const INDENT: &str = "  ";
@@ -46,8 +46,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
     draw_scrolled(buffer, area, lines, &mut app.scroll);
 }
 
-/// On the live machine, jobs are traced only from when this view opens. Findings from before
-/// that would say that the jobs cannot be seen.
+/// Returns the findings once they are worth showing. On the live machine, tracing starts only when
+/// a view needs it. Until it has started, the findings would wrongly say that jobs cannot be seen.
 fn ready_findings(app: &App) -> Option<&Findings> {
     let coverage = app.data.snapshot.as_ref()?.coverage;
     let is_starting_to_trace = app.is_live() && coverage.scheduler && !coverage.jobs;
@@ -73,6 +73,7 @@ fn verdict_lines(findings: &Findings, width: u16) -> Vec<Line<'static>> {
     lines
 }
 
+/// A table is cut to the width of the screen and has faint titles. Prose is wrapped.
 fn section_lines(section: &Section, width: u16, app: &App) -> Vec<Line<'static>> {
     let kept_width = if section.is_table {
         width_of_whole_columns(&section.lines, usize::from(width).saturating_sub(INDENT.len()))
@@ -99,7 +100,7 @@ fn section_lines(section: &Section, width: u16, app: &App) -> Vec<Line<'static>>
 /// its culprit. Any other line stays as it is.
 pub fn colour_wait_line(line: &str, app: &App) -> Line<'static> {
     let Some(parts) = WaitLine::parse(line) else { return line.to_owned().into() };
-    let slot = app.data.history.colours.slot_of(parts.culprit().unwrap_or_default());
+    let slot = app.data.history.colours.slot_of_name(parts.culprit().unwrap_or_default());
     let palette = Palette::new(&app.settings);
     let mut spans = vec![Span::from(parts.indent.to_owned())];
     for cell in parts.bar.chars() {
@@ -109,6 +110,8 @@ pub fn colour_wait_line(line: &str, app: &App) -> Line<'static> {
     Line::from(spans)
 }
 
+/// The parts of a line such as `  |..##..| 3 ms  contention: blender (7)`. The bar is between the
+/// two `|`, and the caption follows it.
 struct WaitLine<'a> {
     indent: &'a str,
     bar: &'a str,
@@ -129,7 +132,7 @@ impl<'a> WaitLine<'a> {
     }
 }
 
-/// The start of a line that fits into so many cells.
+/// The longest start of a line that fits into `width` cells.
 fn cut(line: &str, width: usize) -> &str {
     let mut used = 0;
     for (offset, character) in line.char_indices() {
@@ -141,14 +144,15 @@ fn cut(line: &str, width: usize) -> &str {
     line
 }
 
-/// The greatest width at which a table can be cut between two of its columns.
-/// A cut within a column could turn one figure into another.
+/// The greatest width up to `room` at which a table can be cut between two of its columns. A cut
+/// within a column could make a figure look like a different number.
 fn width_of_whole_columns(lines: &[String], room: usize) -> usize {
     let can_cut = |width: &usize| lines.iter().all(|line| has_gap_at(line, *width));
     (0..=room).rev().find(can_cut).unwrap_or(room)
 }
 
-/// Two spaces separate a table's columns.
+/// Whether a cut after `width` cells falls between two columns, or after the end of the line.
+/// Columns are separated by two spaces.
 fn has_gap_at(line: &str, width: usize) -> bool {
     // A last line such as "and 3 more" has no columns.
     if line.starts_with("and ") {

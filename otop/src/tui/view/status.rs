@@ -1,4 +1,4 @@
-//! The status line: lost events, the state of a replay, and the host's and otop's own load.
+//! The status line: lost events, the state of a replay, the host's load, and otop's own cost.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -28,7 +28,8 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, app: &App) {
     if let Some(playback) = &app.playback {
         put_left(buffer, &mut area, playback_line(playback, snapshot));
     }
-    // A figure that is cut short would read as another, so it is left out.
+    // The figures are left out if even the first does not fit. Cut short, it would look like a
+    // different number.
     if let Some(snapshot) = snapshot
         && let Some(line) = figure_line(figures(snapshot), area.width)
         && line.width() <= area.width.into()
@@ -72,7 +73,7 @@ fn figures(snapshot: &Snapshot) -> Vec<Figure> {
     if !sources.is_empty() {
         figures.push(("from", sources.join("+")));
     }
-    // Any other number of lost events has a warning at the start of the line.
+    // Only a zero is shown here. If events were lost, the line starts with a warning instead.
     if snapshot.coverage.scheduler && snapshot.lost_events == 0 {
         figures.push(("lost", "0".into()));
     }

@@ -1,4 +1,4 @@
-//! Draws the process table. Only the rows on screen cost anything.
+//! Draws the process table. Only the rows that are on screen are formatted.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Alignment, Rect};
@@ -18,9 +18,10 @@ use crate::tui::app::rows::Row;
 use crate::tui::app::{Action, App, TableChange};
 use crate::tui::settings::Group;
 
-/// The header and a few rows.
+/// The table needs this many lines for its header and a few rows.
 pub const LEAST_HEIGHT: u16 = 4;
-/// On a narrow screen, the columns with these names are dropped, in this order.
+/// If the table is too wide, the columns with these names are dropped in this order until it fits.
+/// The sort column is never dropped.
 const EXPENDABLE: [&str; 20] = [
     "energy",
     "host_memory",
@@ -44,13 +45,16 @@ const EXPENDABLE: [&str; 20] = [
     "memory",
 ];
 const COLUMN_GAP: u16 = 1;
-/// This leaves room for the swatch and a few levels of the tree.
+/// The least width of the name column. It includes room for the swatch and a few levels of the
+/// tree.
 const NAME_WIDTH: u16 = 20;
 /// The width of the name column's title, with its indent and a sort arrow.
 const NAME_TITLE_WIDTH: usize = 8;
-/// On a screen narrower than this, the last column is cut short before another is dropped.
+/// On a screen narrower than this, the table may overhang the right edge. That cuts its last column
+/// short, which is better than dropping a whole column.
 const NARROW_SCREEN: u16 = 60;
 const OVERHANG_ON_NARROW_SCREEN: u16 = 6;
+/// A process's arguments are cut to this length before they are drawn.
 const MOST_ARGUMENT_BYTES: usize = 300;
 
 /// A column, and where its title is.
@@ -103,7 +107,7 @@ fn fitting_columns(app: &App, screen_width: u16) -> Vec<Column> {
     columns
 }
 
-/// The name gets whatever room is left over.
+/// Gives each column its part of the header line. The name gets whatever room is left over.
 fn place_columns(columns: &[Column], mut header: Rect) -> Vec<PlacedColumn> {
     // The last column needs no gap after it.
     let spare = header.width.saturating_sub(total_width(columns)) + COLUMN_GAP;
@@ -137,8 +141,8 @@ fn draw_titles(buffer: &mut Buffer, columns: &[PlacedColumn], app: &mut App) {
     }
 }
 
-/// Draws the summary beside the name's title. If it does not fit there, it takes a line off
-/// the top of `body`.
+/// Draws the [`summary`] beside the title of the name column. If it does not fit there, it takes a
+/// line off the top of `body`.
 fn draw_summary(buffer: &mut Buffer, body: &mut Rect, columns: &[PlacedColumn], app: &App) {
     let Some(name) = columns.iter().find(|placed| placed.column == Column::Name) else { return };
     let summary = summary(app);
@@ -190,7 +194,7 @@ fn draw_row(
         let text = column.cell(process, snapshot);
         let content = match column {
             Column::Name => name_cell(text, row, process, app),
-            // The first GPU's number must not be faint like a figure of zero.
+            // `styled_figure` would make the number of GPU 0 faint, as it does with any zero.
             Column::Gpu => text.into(),
             _ => styled_figure(text).into(),
         };
@@ -198,6 +202,7 @@ fn draw_row(
         content.alignment(alignment(column)).render(cell, buffer);
     }
 
+    // Unless all processes are listed, a row without a device is the tree's stand-in for a parent.
     let is_only_a_parent = process.device.is_empty() && app.tasks == Tasks::None;
     if app.rows.selected == Some(index) {
         buffer.set_style(line, Style::new().reversed().not_dim());

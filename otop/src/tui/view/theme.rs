@@ -8,8 +8,8 @@ use crate::text::{UNKNOWN, printable};
 use crate::tui::Settings;
 use crate::tui::app::colours::SLOTS;
 
-/// A colour for each slot. These are middle tones after Okabe and Ito, which colour-blind
-/// people can tell apart and which are legible on black and on white.
+/// A colour for each slot. They are medium tones based on Okabe and Ito's palette. Colour-blind
+/// people can tell them apart, and they are legible on black and on white.
 const PROCESS_COLOURS: [Color; SLOTS] = [
     Color::Indexed(32),  // blue
     Color::Indexed(172), // orange
@@ -27,9 +27,10 @@ pub const ACCENT: Color = Color::Indexed(32);
 pub const WARNING: Color = Color::Indexed(166);
 /// This is for figures that belong to no process.
 const NEUTRAL: Color = Color::Indexed(67);
-/// Themes redefine the first 16 colours, and leave this black alone.
+/// Terminal themes redefine the first 16 colours, so this uses the black that comes after them.
 const BLACK: Color = Color::Indexed(16);
-/// White on red. It is reversed so that it also stands out without colours.
+/// White on red. It is defined as red on white and reversed, so that it also stands out without
+/// colours.
 pub const ALERT: Style = Style::new()
     .fg(Color::Indexed(124))
     .bg(Color::Indexed(231))
@@ -60,7 +61,8 @@ impl Palette {
         self.colours[slot]
     }
 
-    /// The glyph for a cell of a graph that is filled by so many steps.
+    /// The glyph for a cell of a graph that is filled from below by `steps`. Without colours, a
+    /// full cell has the slot's pattern.
     pub fn fill(self, slot: usize, steps: u16) -> &'static str {
         if steps >= STEPS_PER_CELL && !self.has_colour {
             PATTERNS[slot]
@@ -74,6 +76,7 @@ impl Palette {
         if self.has_colour { "■" } else { PATTERNS[slot] }
     }
 
+    /// One cell in a slot's colour, to put in front of a name.
     pub fn swatch(self, slot: usize) -> Span<'static> {
         self.square(slot).fg(self.colour(slot))
     }
@@ -92,7 +95,7 @@ impl Palette {
     }
 }
 
-/// Sets an estimate in italics, and makes zero and unknown faint.
+/// Makes an estimate italic, and makes a zero or an unknown figure faint.
 pub fn styled_figure(text: String) -> Span<'static> {
     match text.as_str() {
         UNKNOWN | "0.0" | "0" => text.dim(),
@@ -101,8 +104,8 @@ pub fn styled_figure(text: String) -> Span<'static> {
     }
 }
 
-/// Removes colours and Unicode from a finished frame if the settings say so.
-/// That way no view needs to care.
+/// Removes colours and Unicode from a finished frame if the settings say so. The views can
+/// therefore use both freely.
 pub fn adapt(buffer: &mut Buffer, settings: &Settings) {
     if !settings.color {
         for cell in &mut buffer.content {

@@ -9,13 +9,15 @@ use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
 use super::theme::{ACCENT, WARNING, styled_figure};
 use crate::text::{self, marked};
 
-/// The figures with these labels are there only when something is wrong.
+/// The figures with these labels appear only when something is wrong, so they are drawn as
+/// warnings.
 const TROUBLE_LABELS: [&str; 2] = ["throttled by", "uncorrected ECC errors"];
 
 /// A label and its value.
 pub type Figure = (&'static str, String);
 
-/// Cuts lines off the top of an area, as many as it has, and returns them.
+/// Cuts `height` lines off the top of an area, and returns them. It cuts fewer if the area runs
+/// out.
 pub fn take_top(area: &mut Rect, height: u16) -> Rect {
     let top = Rect { height: height.min(area.height), ..*area };
     area.y = top.bottom();
@@ -23,7 +25,8 @@ pub fn take_top(area: &mut Rect, height: u16) -> Rect {
     top
 }
 
-/// Cuts columns off the left of an area, as many as it has, and returns them.
+/// Cuts `width` columns off the left of an area, and returns them. It cuts fewer if the area runs
+/// out.
 pub fn take_left(area: &mut Rect, width: u16) -> Rect {
     let left = Rect { width: width.min(area.width), ..*area };
     area.x = left.right();
@@ -31,7 +34,7 @@ pub fn take_left(area: &mut Rect, width: u16) -> Rect {
     left
 }
 
-/// Draws a line at the left of an area, and cuts off and returns the part that it used.
+/// Draws text at the left of an area. The columns that it used are cut off the area and returned.
 pub fn put_left(buffer: &mut Buffer, area: &mut Rect, line: Line) -> Rect {
     let used = take_left(area, line.width() as u16);
     line.render(used, buffer);
@@ -66,7 +69,7 @@ pub fn draw_more_below(buffer: &mut Buffer, area: Rect) {
     }
 }
 
-/// Says why an area has nothing to show.
+/// Draws a faint, centred text that says why an area has nothing to show.
 pub fn draw_placeholder(buffer: &mut Buffer, mut area: Rect, text: &str) {
     take_top(&mut area, 1);
     Paragraph::new(text).dim().centered().wrap(Wrap { trim: true }).render(area, buffer);
@@ -84,7 +87,7 @@ pub fn draw_panel<'a>(buffer: &mut Buffer, area: Rect, title: impl Into<Line<'a>
     inside
 }
 
-/// It does nothing if the cell is off the screen.
+/// Sets one cell. A cell that is off the screen is ignored.
 pub fn set_cell(buffer: &mut Buffer, x: u16, y: u16, symbol: &str, style: impl Into<Style>) {
     if let Some(cell) = buffer.cell_mut((x, y)) {
         cell.set_symbol(symbol).set_style(style);
@@ -95,7 +98,7 @@ pub fn width_of(spans: &[Span]) -> usize {
     spans.iter().map(Span::width).sum()
 }
 
-/// Sets figures side by side, on as many lines as they need.
+/// Lays figures out side by side, on as many lines as they need.
 pub fn figure_lines(figures: Vec<Figure>, width: u16) -> Vec<Line<'static>> {
     let mut lines: Vec<Line> = Vec::new();
     for (label, value) in figures {
@@ -110,7 +113,7 @@ pub fn figure_lines(figures: Vec<Figure>, width: u16) -> Vec<Line<'static>> {
     lines
 }
 
-/// Sets as many figures as fit on one line. Returns `None` if there are no figures.
+/// Makes one line of as many figures as fit. Returns `None` if there are no figures.
 pub fn figure_line(figures: Vec<Figure>, width: u16) -> Option<Line<'static>> {
     figure_lines(figures, width).into_iter().next()
 }

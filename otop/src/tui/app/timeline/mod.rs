@@ -1,4 +1,8 @@
 //! The state of the timeline view: which span of time it shows, and which job is selected.
+//!
+//! The view has a lane for each ring. At first it follows, which means that its right edge is
+//! always the newest snapshot. Panning or selecting a job fixes the span, until the user asks to
+//! follow again.
 
 mod selection;
 
@@ -14,9 +18,10 @@ use crate::tui::feed::TimelinePiece;
 const SHORTEST_SPAN_NS: u64 = 50_000;
 const STARTING_SPAN_NS: u64 = 500_000_000;
 const LONGEST_SPAN_NS: u64 = 30_000_000_000;
-/// The worst wait is shown in a span that is this many times as long.
+/// Going to the worst wait zooms the view to this many times the length of that wait.
 const SPAN_PER_WORST_WAIT: u64 = 3;
 
+/// A change to the timeline's span, current lane or selection.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Motion {
     ZoomIn,
@@ -25,7 +30,7 @@ pub enum Motion {
     Pan {
         quarters: i64,
     },
-    /// Moves down by so many lanes, or up if the number is negative.
+    /// Moves down by this many lanes, or up if the number is negative.
     ChangeLane(isize),
     SelectJob(Direction),
     /// Selects the job at a click. The column is counted from the start of the lane.
@@ -33,13 +38,16 @@ pub enum Motion {
         lane: usize,
         column: u16,
     },
+    /// Shows the worst wait of the findings, and selects its job.
     GoToWorst,
+    /// Clears the selection, and follows the newest snapshot again.
     Follow,
 }
 
 pub struct TimelineState {
+    /// How much time the view shows.
     length_ns: u64,
-    /// While it is `None`, the view follows the newest snapshot.
+    /// The time at the right edge, or `None` while the view follows the newest snapshot.
     end_ns: Option<u64>,
     /// The index of the current lane.
     pub lane: usize,
@@ -48,7 +56,7 @@ pub struct TimelineState {
     pub lane_width: u16,
 }
 
-/// A ring, as a strip across the screen.
+/// The horizontal strip of the screen that shows one ring's jobs.
 #[derive(PartialEq)]
 pub struct Lane<'a> {
     pub ring: &'a Ring,
@@ -56,7 +64,8 @@ pub struct Lane<'a> {
     pub in_order: bool,
 }
 
-/// A lane for each ring that has had jobs, by device, with the graphics rings first.
+/// Returns a lane for each ring that has had jobs. They are sorted by device, and a device's
+/// graphics rings come first.
 pub fn lanes(pieces: &[Arc<TimelinePiece>]) -> Vec<Lane<'_>> {
     let tracks = pieces.iter().flat_map(|piece| &piece.tracks);
     let mut lanes: Vec<Lane> =
@@ -105,7 +114,8 @@ impl TimelineState {
         }
     }
 
-    /// The start of the selected job if that is on screen, or else the middle of the screen.
+    /// The time on which zooming centres. It is the start of the selected job if that is on screen,
+    /// or else the middle of the screen.
     fn focus_ns(&self, data: &FeedData) -> u64 {
         let span = self.span(data);
         match &self.selected {
@@ -132,17 +142,19 @@ impl TimelineState {
 
     fn pan(&mut self, quarters: i64, data: &FeedData) {
         let shown = self.span(data);
-        let held = match (data.pieces.first(), data.pieces.last()) {
+        let covered = match (data.pieces.first(), data.pieces.last()) {
             (Some(oldest), Some(newest)) => oldest.span().start..newest.span().end,
             _ => shown.clone(),
         };
         let distance_ns = quarters.saturating_mul(self.length_ns as i64 / 4);
         let end_ns = shown.end.saturating_add_signed(distance_ns);
-        // If less is held than the screen shows, the newest end stays at the right edge.
-        self.end_ns = Some(end_ns.max(held.start + self.length_ns).min(held.end));
+        // The view stays within the time that the pieces cover. If they cover less than a screen,
+        // their end stays at the right edge.
+        self.end_ns = Some(end_ns.max(covered.start + self.length_ns).min(covered.end));
     }
 
-    /// A selection moves along, to the job at the same time in the new lane.
+    /// If a job is selected, the selection moves to the new lane's job at the same time, or to the
+    /// next one after that time.
     fn change_lane(&mut self, steps: isize, data: &FeedData) {
         let last = lanes(&data.pieces).len().saturating_sub(1);
         self.lane = self.lane.saturating_add_signed(steps).min(last);
@@ -176,7 +188,8 @@ impl TimelineState {
         self.set_length(worst.wait.length_ns.saturating_mul(SPAN_PER_WORST_WAIT));
         self.centre_on(queued_ns.midpoint(started_ns));
 
-        // The job is recognised by its times, on one of its device's rings.
+        // The lane is found by the job's times. It is the device's ring on which the job at
+        // `started_ns` was queued at `queued_ns`.
         let has_the_job = |lane: &Lane| {
             lane.ring.device == worst.device
                 && selection::find_job(&data.pieces, lane.ring, started_ns, Direction::Later)
@@ -188,8 +201,8 @@ impl TimelineState {
         }
     }
 
-    /// Selects the current lane's nearest job in a direction, if there is one. The view then
-    /// stands still, with that job on screen.
+    /// Selects the nearest job in a direction on the current lane, if there is one. The view stops
+    /// following, and moves only if that job is off screen.
     fn select(&mut self, from_ns: u64, direction: Direction, data: &FeedData) {
         let lanes = lanes(&data.pieces);
         let Some(lane) = lanes.get(self.lane) else { return };

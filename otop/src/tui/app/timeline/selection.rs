@@ -18,21 +18,24 @@ pub enum Direction {
     Later,
 }
 
-/// It keeps its own sample, so it stays valid when the timeline has moved on.
+/// The job that the user has selected. It keeps its sample alive, so it stays valid after the feed
+/// has dropped that sample.
 pub struct SelectedJob {
     timeline: Arc<ResolvedTimeline>,
-    /// The index among the timeline's jobs.
+    /// An index into the jobs of `timeline`.
     index: usize,
-    /// The time for which it was the first on its ring, as far as the samples reach.
+    /// The time for which the job was the first on its ring. If the job has not ended, this ends
+    /// with the last sample that has the job.
     pub turn: Range<u64>,
-    /// What it waited for.
+    /// What the job waited for.
     pub explanation: Option<SingleWait>,
     pub dependencies: Vec<Dependency>,
 }
 
+/// A fence that the selected job depends on.
 pub struct Dependency {
     pub fence: FenceId,
-    /// It is `None` if the fence belongs to no job of the samples at hand.
+    /// The job that the fence belongs to, or `None` if the searched samples have no such job.
     pub job: Option<OtherJob>,
 }
 
@@ -41,7 +44,8 @@ pub struct OtherJob {
     pub owner: OwnerLabel,
 }
 
-/// The first job on a ring that ends after a time, or the last one that has ended by then.
+/// Finds a job on a ring. `Later` gives the first job that ends after `time_ns`, and `Earlier`
+/// gives the last job that has ended by then.
 pub fn find_job<'a>(
     pieces: &'a [Arc<TimelinePiece>],
     ring: &Ring,
@@ -78,13 +82,13 @@ impl SelectedJob {
             let is_same_job = job.id() == found.id()
                 && job.turn().is_some_and(|turn| turn.start_ns == started_ns);
             if is_same_job {
-                let lifetime = since_queued(&pieces[..=piece_index], job);
+                let recent_pieces = since_queued(&pieces[..=piece_index], job);
                 return Some(Self {
                     timeline: track.timeline().clone(),
                     index: job.index,
                     turn: started_ns..bar.span.end,
-                    explanation: explain_wait(job, lifetime),
-                    dependencies: describe_dependencies(job, lifetime),
+                    explanation: explain_wait(job, recent_pieces),
+                    dependencies: describe_dependencies(job, recent_pieces),
                 });
             }
         }
@@ -100,7 +104,8 @@ impl SelectedJob {
     }
 }
 
-/// The last few pieces, going back no further than to the one in which a job was queued.
+/// The pieces from the one in which a job was queued to the end of `pieces`. If those are more than
+/// `MOST_SAMPLES_EXPLAINED`, the oldest are left out.
 fn since_queued<'a>(
     pieces: &'a [Arc<TimelinePiece>],
     job: ResolvedJob,

@@ -21,7 +21,7 @@ use crate::tui::view::widgets::{figure_line, take_top};
 /// A narrower panel has no room for the percentiles beside its title.
 const WIDTH_FOR_PERCENTILES: u16 = 36;
 
-/// One line of a histogram.
+/// One line of a drawn histogram. It counts the times from `least_ns` up to the next bin.
 struct Bin {
     least_ns: u64,
     count: u64,
@@ -37,7 +37,7 @@ pub fn draw_waits(buffer: &mut Buffer, area: Rect, process: &Process, app: &App)
     draw_histogram(buffer, area, &histogram, process, app);
 }
 
-/// Lists who has held the process up.
+/// Lists those who have delayed the process.
 pub fn draw_culprits(buffer: &mut Buffer, area: Rect, process: &Process, app: &App) {
     let rows = stalls(app)
         .filter(|stall| stands_for(&stall.victim, process))
@@ -45,7 +45,7 @@ pub fn draw_culprits(buffer: &mut Buffer, area: Rect, process: &Process, app: &A
     draw_stall_rows(buffer, area, rows, process, app);
 }
 
-/// Lists whom the process has held up.
+/// Lists those whom the process has delayed.
 pub fn draw_victims(buffer: &mut Buffer, area: Rect, process: &Process, app: &App) {
     let is_its_fault = |stall: &&Stall| {
         stall.holder.culprit.as_ref().is_some_and(|culprit| stands_for(culprit, process))
@@ -54,13 +54,15 @@ pub fn draw_victims(buffer: &mut Buffer, area: Rect, process: &Process, app: &Ap
     draw_stall_rows(buffer, area, rows, process, app);
 }
 
-/// The findings merge brief processes of one name into a family, which has no single pid.
+/// Whether a party in the findings is this process. The findings merge short-lived processes of one
+/// name into a family, which has no single pid. An ended process therefore also matches by name.
 fn stands_for(party: &Party, process: &Process) -> bool {
     let is_its_family = party.family.is_some() && process.exited && party.name == process.name;
     party.pid == Some(process.pid) || is_its_family
 }
 
-/// The findings can have several entries for one process and device.
+/// Adds up the histogram that `pick` chooses, over all entries for the process and its device. The
+/// findings can have several such entries.
 fn sum_histograms(process: &Process, app: &App, pick: fn(&Waits) -> &Histogram) -> Histogram {
     let mut sum = Histogram::default();
     for times in app.data.findings.iter().flat_map(|findings| &findings.processes) {
@@ -78,6 +80,7 @@ fn draw_histogram(
     process: &Process,
     app: &App,
 ) {
+    // Only an empty histogram has no median.
     if histogram.percentile_ns(50).is_none() {
         " No job of it has been timed.".dim().render(area, buffer);
         return;
@@ -108,7 +111,7 @@ fn draw_percentiles(buffer: &mut Buffer, border: Rect, histogram: &Histogram) {
     }
 }
 
-/// Drops the empty buckets at both ends, and merges neighbours until the rest fit.
+/// Drops the empty buckets at both ends, and merges neighbouring buckets into at most `most_bins`.
 fn bins(histogram: &Histogram, most_bins: usize) -> Vec<Bin> {
     let buckets = histogram.buckets().map(|(least_ns, count)| Bin { least_ns, count });
     let mut buckets: Vec<Bin> = buckets.skip_while(|bucket| bucket.count == 0).collect();
@@ -139,6 +142,7 @@ fn draw_stall_rows(
     process: &Process,
     app: &App,
 ) {
+    // `align` always makes a line of titles, which is not wanted here.
     let untitled = [Heading::right(""), Heading::left(""), Heading::left("")];
     let lines = align(&untitled, rows.take(area.height.into()));
     let below_titles = &lines[1..];

@@ -80,7 +80,7 @@ fn heading(process: &Process, snapshot: &Snapshot, app: &App) -> Line<'static> {
     ])
 }
 
-/// What is unknown is left out.
+/// The labelled figures below the heading. Unknown figures are left out.
 fn facts(process: &Process, snapshot: &Snapshot) -> Vec<Figure> {
     let mut facts = Vec::new();
     for (label, column) in COLUMN_FACTS {
@@ -103,7 +103,8 @@ fn facts(process: &Process, snapshot: &Snapshot) -> Vec<Figure> {
     facts
 }
 
-/// If the panels do not all fit, they scroll by whole rows.
+/// Draws the grid of panels. If they do not all fit, each step of scrolling moves by a row of
+/// panels.
 fn draw_panels(buffer: &mut Buffer, area: Rect, process: &Process, app: &mut App) {
     let columns = if area.width >= WIDTH_FOR_TWO_PANELS { 2 } else { 1 };
     let all_rows = PANELS.len() / columns;

@@ -18,7 +18,8 @@ use crate::tui::view::widgets::{
 };
 
 const AXIS_WIDTH: u16 = 6;
-/// The graph of a light load reaches only up to the first of these percentages that holds it.
+/// The top of the load's graph is the first of these percentages that the peak does not exceed, or
+/// else 100 %. A light load is then still readable.
 const SMALL_SCALES: [f32; 4] = [5.0, 10.0, 25.0, 50.0];
 
 /// What a process has in one region of memory.

@@ -13,16 +13,18 @@ use crate::text::{duration, printable};
 use crate::tui::feed::TimelinePiece;
 use crate::tui::view::theme::WARNING;
 
-const COLUMNS_PER_TICK: u16 = 16;
-/// A tick is left out if its label would not have this many columns.
+/// The axis has a label with the time at every so many columns.
+const COLUMNS_PER_LABEL: u16 = 16;
+/// The last label is left out if fewer columns than this remain for it.
 const LEAST_LABEL_WIDTH: u16 = 15;
-/// The clock is too coarse for ticks that are closer than this. They show an offset instead.
-const FINEST_CLOCK_TICK_NS: u64 = 2_000_000;
+/// A time of day is shown only to the millisecond. If the labels are closer than this, all but the
+/// first show their offset from the first instead.
+const LEAST_CLOCK_STEP_NS: u64 = 2_000_000;
 
 /// Spreads a span of time over the columns of a lane.
 pub struct TimeScale {
     span: Range<u64>,
-    /// Where the first column is on the screen.
+    /// The screen's x coordinate of the first column.
     left: u16,
     columns: u16,
 }
@@ -36,12 +38,12 @@ impl TimeScale {
         self.span.end - self.span.start
     }
 
-    /// How long after the first column another one begins.
+    /// The time from the start of the span to the start of a column.
     fn offset_ns(&self, column: u16) -> u64 {
         self.length_ns() * u64::from(column) / u64::from(self.columns.max(1))
     }
 
-    /// The length of a column, which is never zero.
+    /// The time that one column stands for. It is never zero.
     pub fn column_ns(&self) -> u64 {
         self.offset_ns(1).max(1)
     }
@@ -55,7 +57,7 @@ impl TimeScale {
         (0..self.columns).map(|column| self.start_ns(column)..self.start_ns(column + 1))
     }
 
-    /// The places on the screen of the columns that a span of time touches.
+    /// The screen's x coordinates of the columns that overlap a span of time.
     pub fn xs_touching(&self, span: &Range<u64>) -> impl Iterator<Item = u16> {
         (self.left..)
             .zip(self.column_spans())
@@ -64,7 +66,7 @@ impl TimeScale {
     }
 }
 
-/// Draws the ticks, and the user's marks over them.
+/// Draws the labels with the times, and the user's marks on top of them.
 pub fn draw(
     buffer: &mut Buffer,
     row: Rect,
@@ -77,16 +79,16 @@ pub fn draw(
         return;
     }
 
-    let shows_offsets = scale.offset_ns(COLUMNS_PER_TICK) < FINEST_CLOCK_TICK_NS;
-    let ticks = (0..row.width).step_by(COLUMNS_PER_TICK.into());
-    for column in ticks.take_while(|column| row.width - column >= LEAST_LABEL_WIDTH) {
+    let shows_offsets = scale.offset_ns(COLUMNS_PER_LABEL) < LEAST_CLOCK_STEP_NS;
+    let labelled_columns = (0..row.width).step_by(COLUMNS_PER_LABEL.into());
+    for column in labelled_columns.take_while(|column| row.width - column >= LEAST_LABEL_WIDTH) {
         let label = if shows_offsets && column > 0 {
             format!("▏+{}", duration(scale.offset_ns(column)))
         } else {
             format!("▏{}", Moment::new(&newest.block, scale.start_ns(column)).clock())
         };
         let style = Style::new().dim();
-        buffer.set_stringn(row.x + column, row.y, label, COLUMNS_PER_TICK.into(), style);
+        buffer.set_stringn(row.x + column, row.y, label, COLUMNS_PER_LABEL.into(), style);
     }
 
     for mark in pieces.iter().flat_map(|piece| piece.marks()) {

@@ -10,23 +10,26 @@ use crate::model::timeline::ResolvedJob;
 use crate::sample::{FenceId, Ring, Text};
 use crate::tui::feed::{Bar, TimelinePiece, Track};
 
-/// In each piece, this many of a column's jobs are looked at to find its main owner.
+/// To find a column's main owner, up to this many of its jobs in each piece are looked at. They are
+/// spread evenly over the jobs.
 const JOBS_LOOKED_AT: usize = 5;
-/// A waiting job is looked for among this many that come next on the ring.
+/// The search for a waiting job looks at no more than this many jobs, and this many pieces.
 const QUEUE_LOOKED_AT: usize = 4;
 /// A column with more jobs than this is crowded.
 const MOST_DISTINCT_JOBS: usize = 2;
 
+/// What happened on one ring during the time that one column of the screen stands for.
 pub struct LaneColumn<'a> {
-    /// Whether any sample covers its time. Otherwise it is unknown, and not idle.
+    /// Whether any sample covers the column's time. If not, the ring's state is unknown and must
+    /// not be drawn as idle.
     pub is_known: bool,
-    /// For how much of its time the ring had a job.
+    /// How much of the column's time the ring had a job.
     pub covered_ns: u64,
-    /// Whether it has too many jobs to be drawn as one of them.
+    /// Whether the column has too many jobs to be drawn as a single job.
     pub is_crowded: bool,
-    /// The job that represents it.
+    /// The job that is chosen to stand for all of the column's jobs.
     running: Option<RunningJob<'a>>,
-    /// The owner of a job that was waiting in the middle of its time.
+    /// The owner of a job that was waiting at the middle of the column's time.
     pub waiting_owner: Option<&'a Text>,
 }
 
@@ -35,7 +38,7 @@ struct RunningJob<'a> {
     track: &'a Track,
     bar: &'a Bar,
     owner: &'a Text,
-    /// How much of the column's time it had.
+    /// How much of the column's time the job had.
     share_ns: u64,
 }
 
@@ -83,7 +86,7 @@ impl<'a> LaneColumn<'a> {
     }
 }
 
-/// The longest job of the owner whose jobs had the most time together.
+/// Finds the owner whose jobs had the most time in total, and returns that owner's longest job.
 fn representative<'a>(jobs: &[RunningJob<'a>]) -> Option<RunningJob<'a>> {
     let total_ns = |owner: &Text| -> u64 {
         jobs.iter().filter(|job| job.owner == owner).map(|job| job.share_ns).sum()
@@ -91,8 +94,8 @@ fn representative<'a>(jobs: &[RunningJob<'a>]) -> Option<RunningJob<'a>> {
     jobs.iter().copied().max_by_key(|job| (total_ns(job.owner), job.share_ns))
 }
 
-/// The owner of a job that was waiting at a time. Anybody else is of more interest than
-/// the owner of the running job, who only waits for itself.
+/// The owner of a job that was waiting at a time. Any other owner is preferred to `running_owner`,
+/// because a process that waits behind its own job is less interesting.
 fn find_waiting<'a>(
     pieces: &'a [Arc<TimelinePiece>],
     ring: &Ring,
@@ -115,5 +118,6 @@ fn find_waiting<'a>(
 }
 
 fn is_waiting(job: ResolvedJob, time_ns: u64) -> bool {
+    // A wait that has not ended counts as lasting for ever.
     job.wait().is_some_and(|wait| wait.until(u64::MAX).contains(&time_ns))
 }

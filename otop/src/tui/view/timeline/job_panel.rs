@@ -18,8 +18,8 @@ use crate::tui::view::widgets::{Figure, draw_lines, draw_panel, figure_lines};
 const BORDER_LINES: u16 = 2;
 /// In a narrower panel, the figures take two lines.
 const WIDTH_FOR_ONE_LINE: u16 = 70;
-/// Room is kept for this many dependencies and parts of a wait, so that the lanes do not
-/// change their height with every job.
+/// The panel always has at least this many lines for dependencies and the parts of a wait. The
+/// lanes would otherwise change their height with every job that is selected.
 const LEAST_DETAIL_LINES: usize = 3;
 const MOST_WAIT_PARTS: usize = 4;
 
@@ -55,7 +55,8 @@ fn figures(selected: &SelectedJob) -> Vec<Figure> {
         let span = period.map(|period| period.until(sample.monotonic_ns));
         or_unknown(span, |span| duration(span.end.saturating_sub(span.start)))
     };
-    // Where firmware schedules the ring, nothing says how long the job really ran.
+    // If firmware schedules the ring, the job's real run time is unknown. Only its time in flight
+    // can be shown.
     let after_wait = if !job.ring.is_in_order() {
         ("in flight", length(job.in_flight()))
     } else if job.done_ns().is_some() {

@@ -14,10 +14,11 @@ use crate::tui::app::timeline::SelectedJob;
 use crate::tui::view::theme::{Palette, STEPS_PER_CELL};
 use crate::tui::view::widgets::set_cell;
 
-/// A lane of this height ends with a blank line.
+/// A lane with at least this many lines ends with a blank one.
 const HEIGHT_FOR_GAP: u16 = 4;
-// A job must be this many columns wide to have its start marked, and to have its owner's name.
+/// A job must be this many columns wide for a thin line to be drawn at its start.
 const WIDTH_FOR_EDGE: usize = 3;
+/// A job must be this many columns wide for its owner's name to be written on it.
 const WIDTH_FOR_NAME: usize = 5;
 
 pub fn draw(
@@ -48,7 +49,7 @@ pub fn draw(
 struct LanePainter<'a> {
     /// The lines for the jobs' bars. There is at least one.
     bars: Rect,
-    /// The line below the bars, if the lane has room for it.
+    /// The line below the bars that shows who waits, if the lane has room for it.
     waiting_y: Option<u16>,
     scale: &'a TimeScale,
     colours: &'a ProcessColours,
@@ -57,6 +58,7 @@ struct LanePainter<'a> {
 
 impl<'a> LanePainter<'a> {
     fn new(area: Rect, scale: &'a TimeScale, app: &'a App) -> Self {
+        // Below the bars come the line that shows who waits, and then the blank line.
         let lines_below = match area.height {
             HEIGHT_FOR_GAP.. => 2,
             2.. => 1,
@@ -80,28 +82,29 @@ impl<'a> LanePainter<'a> {
         if let Some(y) = self.waiting_y
             && let Some(owner) = column.waiting_owner
         {
-            set_cell(buffer, x, y, "╌", self.palette.colour(self.colours.slot_of(owner)));
+            set_cell(buffer, x, y, "╌", self.palette.colour(self.colours.slot_of_name(owner)));
         }
         let Some(owner) = column.running_owner() else {
             set_cell(buffer, x, self.baseline_y(), ".", Style::new().dim());
             return;
         };
-        let slot = self.colours.slot_of(owner);
-        let steps = self.steps(column);
-        let floors = (0..steps).step_by(STEPS_PER_CELL.into());
-        for (y, floor) in (self.bars.top()..self.bars.bottom()).rev().zip(floors) {
+        let slot = self.colours.slot_of_name(owner);
+        let steps = self.height_in_steps(column);
+        let cell_bottoms = (0..steps).step_by(STEPS_PER_CELL.into());
+        for (y, cell_bottom) in (self.bars.top()..self.bars.bottom()).rev().zip(cell_bottoms) {
             set_cell(
                 buffer,
                 x,
                 y,
-                self.palette.fill(slot, steps - floor),
+                self.palette.fill(slot, steps - cell_bottom),
                 self.palette.colour(slot),
             );
         }
     }
 
-    /// A single job has the full height. A crowded column is as high as it is busy.
-    fn steps(&self, column: &LaneColumn) -> u16 {
+    /// The height of a column's bar, in eighths of a cell. A bar has the full height unless its
+    /// column is crowded. The height then shows for how much of the time the ring was busy.
+    fn height_in_steps(&self, column: &LaneColumn) -> u16 {
         let full = self.bars.height * STEPS_PER_CELL;
         if !column.is_crowded {
             return full;
@@ -119,7 +122,7 @@ impl<'a> LanePainter<'a> {
             if width >= WIDTH_FOR_EDGE
                 && let Some(owner) = of_one_job[0].running_owner()
             {
-                let style = self.palette.text_on(self.colours.slot_of(owner));
+                let style = self.palette.text_on(self.colours.slot_of_name(owner));
                 for y in self.bars.top()..self.bars.bottom() {
                     set_cell(buffer, x, y, "▏", style);
                 }

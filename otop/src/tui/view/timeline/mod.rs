@@ -70,6 +70,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
             scale.column_spans().map(|span| LaneColumn::new(pieces, lane.ring, &span)).collect();
         owners_shown.extend(columns.iter().filter_map(LaneColumn::running_owner));
         lane::draw(buffer, lane_area, lane.ring, &columns, &scale, app);
+        // The column is a placeholder. `ClickTargets` fills it in from the click.
         let pick = Motion::Pick { lane: index, column: 0 };
         app.click_targets.add(lane_area, Action::Timeline(pick));
     }
@@ -96,7 +97,7 @@ fn ring_name(lane: &Lane, snapshot: &Snapshot) -> String {
     format!("{} {}", or_unknown(number, |number| number.to_string()), printable(&lane.ring.name))
 }
 
-/// A `~` says that the lane's bars are not engine time.
+/// The text to the left of a lane. A `~` warns that the lane's bars are not engine time.
 fn label(lane: &Lane, is_current: bool, snapshot: &Snapshot) -> Span<'static> {
     let doubt = if lane.in_order { "" } else { "~" };
     let text = format!(" {doubt}{}", ring_name(lane, snapshot));
@@ -112,7 +113,7 @@ fn legend(
     let palette = Palette::new(&app.settings);
     let mut line = Line::from(format!(" {} shown ", duration(scale.length_ns())).dim());
     for name in owners {
-        line.extend(palette.legend_entry(app.data.history.colours.slot_of(name), name));
+        line.extend(palette.legend_entry(app.data.history.colours.slot_of_name(name), name));
     }
     // A lane of one line has no room to show who waits.
     if lane_height > 1 {
