@@ -12,10 +12,10 @@ use super::feed::{Control, Update};
 use super::terminal::Screen;
 use super::view::draw;
 
-/// Takes over the terminal until the user quits or the updates end.
+/// Takes over the terminal until the user quits. It is an error if the feed stops first.
 ///
-/// `obey` carries out what the user asks of the world outside the TUI, such as seeking or
-/// sending a signal. It may return a message for the user.
+/// `obey` carries out the requests that reach outside the TUI, such as seeking or sending a signal.
+/// It may return a message for the user.
 pub async fn run(
     mut app: App,
     mut updates: Receiver<Update>,
@@ -41,7 +41,8 @@ pub async fn run(
     }
 }
 
-/// Waits for something that calls for a new frame. A key that means nothing does not.
+/// Waits until a new frame is needed. Keys that mean nothing are skipped. An update from the feed
+/// is applied to `app` here, and the result is then [`Action::Nothing`].
 async fn next_action(
     app: &mut App,
     signals: &mut Signals,
@@ -73,7 +74,8 @@ async fn next_action(
     }
 }
 
-/// The signals that would otherwise leave the terminal in a bad state.
+/// The signals that otop handles itself. Their default actions would leave the terminal in a bad
+/// state.
 struct Signals {
     terminate: Signal,
     interrupt: Signal,

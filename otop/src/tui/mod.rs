@@ -1,7 +1,7 @@
 //! The terminal interface, for the live machine and for recordings alike.
 //!
-//! A `feed` makes [`Update`]s on a thread of its own. `app` holds the state that the updates
-//! and the user's keys have led to, and `view` draws that state. `event_loop` joins the three.
+//! A `feed` makes [`Update`]s on a thread of its own. `app` holds the state, which those updates
+//! and the user's keys change, and `view` draws that state. `event_loop` joins the three.
 
 pub(crate) mod app;
 mod event_loop;

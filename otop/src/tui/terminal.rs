@@ -1,4 +1,4 @@
-//! Takes the terminal over, and gives it back however otop ends.
+//! Takes the terminal over, and restores it no matter how otop ends.
 
 use std::io::{self, Write, stdout};
 use std::mem::{self, ManuallyDrop};
@@ -11,16 +11,17 @@ use crossterm::terminal::{
 use ratatui::DefaultTerminal;
 use ratatui::backend::CrosstermBackend;
 
-/// This asks for the buttons and the wheel only. crossterm's command would have the
-/// terminal report every movement too.
+/// Asks the terminal to report the mouse's buttons and wheel. crossterm's own command would make it
+/// report every movement too.
 const MOUSE_ON: &[u8] = b"\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &[u8] = b"\x1b[?1006l\x1b[?1000l";
 /// The exit status of any Rust program that panics.
 const PANIC_STATUS: i32 = 101;
 
+/// The terminal in raw mode, on its alternate screen. Dropping this restores the terminal.
 pub struct Screen {
-    /// It is never dropped. After a hang-up, ratatui's destructor would fail to show the
-    /// cursor, print the error to the terminal that has gone, and panic.
+    /// The terminal is never dropped. After a hang-up, ratatui's destructor would fail to show the
+    /// cursor. It would then try to print that error to the closed terminal, and panic.
     pub terminal: ManuallyDrop<DefaultTerminal>,
     uses_mouse: bool,
 }
@@ -41,8 +42,8 @@ impl Screen {
         enable_raw_mode()?;
         stdout().write_all(if self.uses_mouse { MOUSE_ON } else { MOUSE_OFF })?;
         crossterm::execute!(stdout(), EnterAlternateScreen)?;
-        // Resizing clears the screen. `clear` would ask the terminal where its cursor is,
-        // and race the key reader for the answer.
+        // Resizing is used here to clear the screen. `clear` would ask the terminal where its
+        // cursor is, and the key reader could take the answer first.
         let size = self.terminal.size()?;
         self.terminal.resize(size.into())
     }
@@ -78,7 +79,8 @@ impl Drop for Screen {
     }
 }
 
-/// Errors are ignored, because the terminal may have gone.
+/// Puts the terminal back as the shell expects it. Errors are ignored, because the terminal may
+/// have closed.
 fn restore() {
     let _ = disable_raw_mode();
     let _ = stdout().write_all(MOUSE_OFF);
@@ -86,11 +88,12 @@ fn restore() {
 }
 
 fn restore_on_panic() {
-    let report = panic::take_hook();
+    let previous_hook = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         restore();
-        report(panic);
-        // If another thread panicked, the TUI would go on drawing on the shell's screen.
+        previous_hook(panic);
+        // Exit at once. After a panic in another thread, the main thread would otherwise go on
+        // drawing over the shell's screen.
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(PANIC_STATUS) }
     }));

@@ -1,4 +1,7 @@
 //! Feeds the TUI from the live machine.
+//!
+//! Each sample goes through the model and becomes a snapshot. The feed also holds the latest
+//! samples, from which it makes the findings, the timeline and a saved recording.
 
 use std::io;
 use std::path::PathBuf;
@@ -20,9 +23,11 @@ use crate::sample::recent::{Limits, Recent};
 use crate::source::{EVENT_BUFFER_BYTES, Options, Remote, watch_steered};
 use crate::text::duration;
 
-/// Samples the machine and sends updates, until the TUI or the sampling thread has gone.
+/// Samples the machine and sends updates, until the TUI or the sampling thread ends. The result is
+/// always `None`.
 ///
-/// `narrow` applies the filter to a snapshot. A saved recording belongs to `owner`.
+/// `narrow` applies `filter` to a snapshot. If the user saves a recording, its file belongs to
+/// `owner`.
 pub async fn follow(
     mut options: Options,
     interval: Duration,
@@ -61,7 +66,7 @@ struct LiveFeed {
     sampler: Remote,
     needs: Needs,
     model: Model,
-    /// The latest samples, each weighed by its number of jobs.
+    /// The latest samples, oldest first. The weight of each is its number of jobs.
     held: Recent<Arc<TimelinePiece>>,
 }
 
@@ -72,8 +77,8 @@ impl LiveFeed {
     }
 
     fn set_needs(&mut self, needs: Needs) {
-        if needs.jobs() != self.needs.jobs() {
-            self.sampler.trace_jobs(needs.jobs());
+        if needs.requires_tracing() != self.needs.requires_tracing() {
+            self.sampler.trace_jobs(needs.requires_tracing());
         }
         if needs.tasks != self.needs.tasks {
             self.sampler.list_tasks(needs.tasks);
@@ -81,6 +86,7 @@ impl LiveFeed {
         self.needs = needs;
     }
 
+    /// Holds a copy of the sample, and returns the sample's snapshot.
     fn add(&mut self, sample: Sample) -> Snapshot {
         let timeline = ResolvedTimeline::new(Arc::new(as_block(&sample)), &self.filter);
         let jobs = timeline.jobs().len() as u64;
@@ -89,7 +95,7 @@ impl LiveFeed {
         self.model.update(sample)
     }
 
-    /// Adds whatever else the open view needs to the snapshots.
+    /// Makes an update of the snapshots and of whatever else the open view needs.
     fn update_with(&self, snapshots: Vec<Snapshot>) -> Update {
         let mut update = Update { snapshots, ..Update::default() };
         if self.needs.findings {
@@ -108,7 +114,8 @@ impl LiveFeed {
         let is_tracing = newest.is_some_and(|block| block.coverage.jobs);
         let start_ns = now_ns.saturating_sub(FINDINGS_SPAN_NS);
 
-        // The analysis goes back no further than to where tracing was switched on or off.
+        // The analysis must not mix traced and untraced samples, so it stops at the point where
+        // tracing was last switched on or off.
         let mut newest_first = Vec::new();
         for piece in self.held.iter().rev() {
             if piece.block.coverage.jobs != is_tracing || piece.span().end < start_ns {
@@ -147,7 +154,7 @@ impl LiveFeed {
             max_bytes: None,
             keep: None,
         })?;
-        // Only a flight recorder heeds a trigger.
+        // Triggers matter only to a flight recorder, and this is a plain one.
         let is_triggered = false;
         for piece in self.held.iter() {
             recorder.add(Sample::clone(&piece.block), is_triggered)?;
@@ -163,11 +170,11 @@ impl LiveFeed {
     }
 }
 
-/// A copy of a live sample as a recording would hold it.
+/// Copies a live sample in the form of a block, which is a sample as a recording stores it.
 fn as_block(sample: &Sample) -> Sample {
     let mut block = Sample { rings: Vec::new(), tasks: Vec::new(), ..sample.clone() };
-    // A recording has no totals for the rings. Its engine time comes from its jobs, and where
-    // those were not traced, it must come from the drivers' counters.
+    // A recording has no totals for the rings, so a replay sums the jobs to get engine time. If the
+    // jobs were not traced, clearing this flag makes it use the drivers' counters instead.
     if !block.coverage.jobs {
         block.coverage.scheduler = false;
     }

@@ -1,7 +1,7 @@
-//! The feeds, which supply the TUI, and the messages that pass between the two.
+//! The feeds, which supply the TUI with data, and the messages between a feed and the TUI.
 //!
-//! [`follow`] feeds it from the live machine, and [`play`] from a recording. A feed sends
-//! [`Update`]s, and the TUI sends [`Control`]s back.
+//! [`follow`] is the feed for the live machine, and [`play`] is the one for a recording. A feed
+//! sends [`Update`]s, and the TUI sends [`Control`]s back.
 
 mod live;
 mod piece;
@@ -24,26 +24,27 @@ pub use crate::released::tui::feed::*;
 use crate::sample::ProcessId;
 use crate::source::Tasks;
 
-/// The findings are about this much of the past.
+/// How far back the analysis of stalls looks.
 const FINDINGS_SPAN_NS: u64 = 10_000_000_000;
-/// This much of the past is on the timeline, and can be saved.
+/// How much of the past a feed holds in memory, for the timeline and for saving a live recording.
 const HELD_SPAN_NS: u64 = 30_000_000_000;
-/// Less of the past is held if it has more jobs than this.
+/// A feed drops its oldest samples early, so as to hold no more than about this many jobs.
 const MOST_HELD_JOBS: usize = 1_500_000;
 
-/// News from a feed. What an update leaves out stays as it was.
+/// New data from a feed. If a field is `None` or has no snapshots, the TUI keeps what it had.
 #[derive(Default)]
 pub struct Update {
-    /// The oldest comes first. The last is shown, and the others fill the graphs.
+    /// The new snapshots, oldest first. The last one is shown, and the others fill the graphs.
     pub snapshots: Vec<Snapshot>,
     /// Whether the snapshots come after a seek, and so do not continue the previous update.
     pub jumped: bool,
-    /// It is `None` for the live machine.
+    /// The state of the replay, or `None` for the live machine.
     pub playback: Option<Playback>,
-    /// These are sent only while [`Needs::findings`] is set.
+    /// The analysis of recent stalls. It is sent only while [`Needs::findings`] is set.
     pub findings: Option<Arc<Findings>>,
     /// The whole timeline, oldest first. It is sent only while [`Needs::pieces`] is set.
     pub pieces: Option<Vec<Arc<TimelinePiece>>>,
+    /// A line for the user, such as the name of a saved recording.
     pub message: Option<String>,
 }
 
@@ -51,19 +52,25 @@ pub struct Update {
 #[derive(Clone, Debug)]
 pub struct Playback {
     pub title: String,
-    /// It is counted from the start of the recording.
+    /// The time since the start of the recording.
     pub position_ns: u64,
     pub length_ns: u64,
+    /// How fast it plays, where 1 is real time.
     pub speed: f64,
     pub paused: bool,
+    /// A short remark, such as "the end".
     pub message: Option<&'static str>,
 }
 
-/// What the open view needs beyond snapshots. Each of these has a cost.
+/// What the open view needs besides snapshots. These are costly, so a feed makes them only on
+/// request.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Needs {
+    /// Whether to send [`Update::findings`].
     pub findings: bool,
+    /// Whether to send [`Update::pieces`].
     pub pieces: bool,
+    /// Which processes or threads to list besides those that use a GPU.
     pub tasks: Tasks,
 }
 
@@ -71,6 +78,7 @@ pub struct Needs {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Control {
+    /// Replaces the needs that were sent before.
     Need(Needs),
     SaveRecording,
     SaveSettings(Settings),
@@ -80,7 +88,7 @@ pub enum Control {
     StepBack,
     /// Multiplies the speed by a factor.
     Speed(f64),
-    /// Moves by so many tenths of the recording.
+    /// Moves forward by this many tenths of the recording, or back if the number is negative.
     SeekTenths(i64),
     GoTo(Position),
     NextMark,
@@ -88,7 +96,7 @@ pub enum Control {
 
 impl Needs {
     /// Whether single jobs have to be traced.
-    fn jobs(self) -> bool {
+    fn requires_tracing(self) -> bool {
         self.findings || self.pieces
     }
 }

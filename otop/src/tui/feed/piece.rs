@@ -1,7 +1,10 @@
-//! One sample's part of the timeline view.
+//! The data behind the timeline view, prepared for fast drawing.
 //!
-//! Its jobs are sorted by ring and time, so that the cost of a frame depends on the width
-//! of the screen and not on the number of jobs.
+//! Each sample becomes a [`TimelinePiece`]. A piece has a [`Track`] for each ring, and a track has
+//! a [`Bar`] for each job. The bars are sorted by time, so that the cost of a frame depends on the
+//! width of the screen and not on the number of jobs.
+//!
+//! A job's turn is the time for which it was the first on its ring.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,20 +17,23 @@ use crate::sample::{FenceId, Mark, ProcessId, Ring, Sample, Text};
 /// How a job's owner is shown: its pid, if it has one, and a name.
 pub type OwnerLabel = (Option<u32>, Text);
 
+/// One sample's part of the timeline.
 pub struct TimelinePiece {
+    /// The sample, in the form that a recording stores.
     pub block: Arc<Sample>,
-    /// There is one for each ring that passes the filter and has a scheduler.
+    /// A track for each ring that passes the filter and has a scheduler.
     pub tracks: Vec<Track>,
 }
 
 /// The jobs of one ring in one sample.
 pub struct Track {
     pub ring: Ring,
-    /// Whether the bars are engine time. Otherwise firmware interleaves the rings, and a bar
-    /// only shows that its job was the first in flight.
+    /// Whether the ring runs one job after another, so that its bars are engine time. Otherwise
+    /// firmware interleaves the rings, and a bar only shows which job was the oldest in flight.
     pub in_order: bool,
-    /// They are in the order of time, and never overlap.
+    /// The bars are sorted by time, and never overlap.
     pub bars: Vec<Bar>,
+    /// The labels that [`Bar`]s refer to. All tracks of a piece share them.
     pub owners: Arc<[OwnerLabel]>,
     timeline: Arc<ResolvedTimeline>,
 }
@@ -35,18 +41,19 @@ pub struct Track {
 /// The part of a job's turn on its ring that lies within the sample.
 pub struct Bar {
     pub span: Range<u64>,
-    /// The index among the timeline's jobs.
+    /// An index into the jobs of the sample's timeline.
     pub(crate) job: u32,
-    /// The index among the track's owners.
+    /// An index into [`Track::owners`].
     owner: u32,
-    /// The total length of the earlier bars, so that any stretch of bars is summed in one step.
+    /// The total length of the track's earlier bars. With it, one subtraction gives the total
+    /// length of any range of bars.
     pub before_ns: u64,
 }
 
 /// The bars that touch a span of time.
 pub(crate) struct Overlap<'a> {
     pub bars: &'a [Bar],
-    /// How much of the span they cover.
+    /// How much of the span the bars cover.
     pub covered_ns: u64,
 }
 
@@ -80,7 +87,7 @@ impl TimelinePiece {
     }
 
     pub fn track(&self, ring: &Ring) -> Option<&Track> {
-        // Comparing the ids first spares most comparisons of names.
+        // The ids are compared first, because that is cheaper than comparing the names.
         self.tracks.iter().find(|track| track.ring.id == ring.id && track.ring == *ring)
     }
 
@@ -126,8 +133,9 @@ impl Track {
     }
 
     pub(crate) fn overlap(&self, span: &Range<u64>) -> Overlap<'_> {
-        // Both searches run over all bars. That way they visit the same bars as the searches
-        // for the previous column did, and those are in the CPU's cache.
+        // The second search could begin at `start`, but it runs over all bars on purpose. It then
+        // visits mostly the same bars as it did for the previous column of the screen, and those
+        // are in the CPU's cache.
         let start = self.count_ended_by(span.start);
         let end = self.bars.partition_point(|bar| bar.span.start < span.end);
         let bars = &self.bars[start..end.max(start)];
@@ -136,14 +144,15 @@ impl Track {
         }
         let first = &bars[0];
         let last = &bars[bars.len() - 1];
+        // Only the first and the last bar can stick out of the span.
         let before_last_ns = last.before_ns - first.before_ns;
-        let of_last_ns = last.span.end.min(span.end) - last.span.start;
-        let too_early_ns = span.start.saturating_sub(first.span.start);
-        Overlap { bars, covered_ns: before_last_ns + of_last_ns - too_early_ns }
+        let last_until_span_end_ns = last.span.end.min(span.end) - last.span.start;
+        let first_before_span_ns = span.start.saturating_sub(first.span.start);
+        Overlap { bars, covered_ns: before_last_ns + last_until_span_end_ns - first_before_span_ns }
     }
 }
 
-/// Returns a bar for each job that has started, with a list for each of the timeline's rings.
+/// Returns a list of bars for each of the timeline's rings. A job that has not started has no bar.
 fn bars_by_ring(timeline: &ResolvedTimeline) -> Vec<Vec<Bar>> {
     let sampled = timeline.span();
     let mut bars: Vec<Vec<Bar>> = timeline.rings().iter().map(|_| Vec::new()).collect();
@@ -160,7 +169,8 @@ fn bars_by_ring(timeline: &ResolvedTimeline) -> Vec<Vec<Bar>> {
     bars
 }
 
-/// Sorts one ring's bars, cuts off their overlaps and fills in `before_ns`.
+/// Sorts one ring's bars and fills in `before_ns`. Where two bars overlap, the later one is
+/// shortened, or dropped if nothing is left of it.
 fn line_up(bars: &mut Vec<Bar>) {
     bars.sort_by_key(|bar| bar.span.start);
     let mut free_from_ns = 0;
@@ -189,13 +199,13 @@ fn kernel_label() -> OwnerLabel {
     (None, ProcessId::KERNEL_NAME.into())
 }
 
-/// The labels are made once, so that drawing allocates none. Each submitter has one. The
-/// kernel's comes last, since it may own a job that a process submitted.
+/// Makes a label for each submitter in advance, so that drawing allocates none. A label for the
+/// kernel is added at the end, because the kernel may own a job that a process submitted.
 fn owner_labels(timeline: &ResolvedTimeline) -> Arc<[OwnerLabel]> {
     timeline.submitters().iter().map(label_of).chain([kernel_label()]).collect()
 }
 
-/// The place of an owner among the [`owner_labels`].
+/// The index of an owner's label among the [`owner_labels`].
 fn label_index(timeline: &ResolvedTimeline, owner: &ResolvedOwner) -> usize {
     if owner.process == Some(ProcessId::KERNEL) { timeline.submitters().len() } else { owner.index }
 }

@@ -1,4 +1,8 @@
 //! Feeds the TUI from a recording, which the user can pause, step through and seek in.
+//!
+//! The recording is played in slices. A slice is one interval long, and becomes one snapshot. After
+//! a jump the graphs would be empty, so the player also reads some slices before the target. Those
+//! slices are called the backfill.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -15,21 +19,23 @@ use crate::model::{Filter, Snapshot};
 use crate::playback::Reader;
 use crate::playback::position::{Position, around};
 
-/// After a jump, the graphs are filled with up to this many of the slices before the target.
+/// A jump reads about this many slices at most.
 const MOST_BACKFILL_SLICES: u64 = 60;
-/// They get fewer slices if reading them would take longer than this.
+/// A jump reads fewer slices if reading them would take longer than this.
 const LONGEST_BACKFILL: Duration = Duration::from_millis(50);
-/// The backfill may move by about this many slices in order to start where a block does.
+/// [`Reader::snap`] moves a time by up to a tenth of the length that it is given. With this many
+/// slices as that length, the backfill may move by half a slice to start where a block does.
 const BACKFILL_SNAP_SLICES: u64 = 5;
-/// A replay whose slices are shorter than this starts in slow motion.
-const SHORTEST_FRAME_SECONDS: f64 = 0.25;
+/// A slice must stay on screen for this long to be readable. A replay of shorter slices starts in
+/// slow motion.
+const LEAST_SECONDS_ON_SCREEN: f64 = 0.25;
 const LOWEST_SPEED: f64 = 1.0 / 1024.0;
 const HIGHEST_SPEED: f64 = 1024.0;
 const NS_PER_SECOND: u64 = 1_000_000_000;
 
-/// Plays a recording in slices of `interval`, until the TUI has gone.
+/// Plays a recording in slices of `interval`, until the TUI ends.
 ///
-/// `send` passes an update on, and returns whether the TUI is still there.
+/// `send` passes an update to the TUI, and returns whether the TUI is still running.
 pub fn play(
     reader: Reader,
     interval: Duration,
@@ -51,10 +57,11 @@ pub fn play(
             Err(RecvTimeoutError::Timeout) => player.step(),
             Err(RecvTimeoutError::Disconnected) => return,
         };
-        // A new slice stays for a whole frame. A higher speed cuts the current frame short.
-        let frame_end = Instant::now() + interval.div_f64(player.playback.speed);
-        if !movement.snapshots.is_empty() || frame_end < next_slice_due {
-            next_slice_due = frame_end;
+        // A new slice stays on screen for its full time. Without a new slice, the deadline can only
+        // move closer, as it does when the user raises the speed.
+        let due_from_now = Instant::now() + interval.div_f64(player.playback.speed);
+        if !movement.snapshots.is_empty() || due_from_now < next_slice_due {
+            next_slice_due = due_from_now;
         }
         if !send(player.update_after(movement)) {
             return;
@@ -72,25 +79,27 @@ struct Player {
     slice_cost: Duration,
     filter: Filter,
     needs: Needs,
-    /// The latest update's pieces by the index of their block. The next one reuses most of them.
+    /// The pieces of the latest update, by the index of their block. The next update reuses most of
+    /// them.
     pieces: BTreeMap<usize, CachedPiece>,
 }
 
 struct CachedPiece {
     piece: Arc<TimelinePiece>,
-    jobs: usize,
+    job_count: usize,
 }
 
-/// The slices that the player has just read. The default is to have stayed in place.
+/// The slices that the player has just read. The default value means that it did not move.
 #[derive(Default)]
 struct Movement {
     snapshots: Vec<Snapshot>,
     jumped: bool,
 }
 
-/// Real time, or else the highest power of two at which a slice stays long enough to be read.
+/// Returns 1 for real time, unless slices would then pass too fast to be read. In that case the
+/// speed is halved as often as needed.
 fn starting_speed(interval: Duration) -> f64 {
-    let highest = (interval.as_secs_f64() / SHORTEST_FRAME_SECONDS).min(1.0);
+    let highest = (interval.as_secs_f64() / LEAST_SECONDS_ON_SCREEN).min(1.0);
     highest.log2().floor().exp2()
 }
 
@@ -147,6 +156,7 @@ impl Player {
                 None => self.refuse("that time is not in the recording"),
             },
             Control::NextMark => match self.reader.next_mark(self.reader.position_ns()) {
+                // The target lies past the mark, so that the next search does not find it again.
                 Some(mark_ns) => self.jump(mark_ns + self.interval_ns / 2),
                 None => self.refuse("no further mark"),
             },
@@ -154,6 +164,7 @@ impl Player {
         }
     }
 
+    /// Stays in place, and tells the user why.
     fn refuse(&mut self, reason: &'static str) -> Movement {
         self.playback.message = Some(reason);
         Movement::default()
@@ -163,7 +174,7 @@ impl Player {
         self.reader.position_ns() == self.reader.recording.span().end
     }
 
-    /// At the end of the recording, this starts it again.
+    /// Pauses or resumes. At the end of the recording, it plays again from the start.
     fn toggle_pause(&mut self) -> Movement {
         if self.is_at_end() {
             self.playback.paused = false;
@@ -178,7 +189,8 @@ impl Player {
         self.jump(self.reader.position_ns().saturating_add_signed(tenths * tenth_ns as i64))
     }
 
-    /// When the clock next shows this time of day, or else when it last did.
+    /// Finds the moment of the recording at which the wall clock shows a time of day, given in
+    /// seconds since midnight. A moment after the current position is preferred to one before it.
     fn find_time_of_day(&self, seconds: u64) -> Option<u64> {
         let span = self.reader.recording.span();
         around(self.reader.position_ns(), self.unix_ns?, seconds * NS_PER_SECOND)
@@ -189,9 +201,10 @@ impl Player {
         Movement { snapshots: self.read_slice().into_iter().collect(), jumped: false }
     }
 
-    /// The last slice that this reads is the one with the moment just before the target.
+    /// Reads the backfill, and stops after the first slice that reaches the target.
     fn jump(&mut self, target_ns: u64) -> Movement {
         let span = self.reader.recording.span();
+        // A jump to the very start must still read one slice.
         let earliest_ns = span.start + 1;
         let latest_ns = span.end.max(earliest_ns);
         let target_ns = self.reader.snap(target_ns, self.interval_ns).clamp(earliest_ns, latest_ns);
@@ -211,6 +224,7 @@ impl Player {
         Movement { snapshots, jumped: true }
     }
 
+    /// How many slices a jump can afford to read, judging by the cost of the latest one.
     fn backfill_slices(&self) -> u64 {
         let affordable = LONGEST_BACKFILL.as_nanos() / self.slice_cost.as_nanos().max(1);
         (affordable as u64).clamp(1, MOST_BACKFILL_SLICES)
@@ -261,13 +275,14 @@ impl Player {
         let span = end_ns.saturating_sub(HELD_SPAN_NS)..end_ns;
         let mut previous = mem::take(&mut self.pieces);
         let mut jobs = 0;
-        // The newest blocks come first, since there may be too many jobs to take them all.
+        // The newest blocks are loaded first, so that the oldest are left out if there are too many
+        // jobs.
         for index in self.reader.recording.blocks_in(&span).rev() {
             if jobs >= MOST_HELD_JOBS {
                 break;
             }
             if let Some(cached) = previous.remove(&index).or_else(|| self.read_piece(index)) {
-                jobs += cached.jobs;
+                jobs += cached.job_count;
                 self.pieces.insert(index, cached);
             }
         }
@@ -277,8 +292,8 @@ impl Player {
     /// Returns `None` if the block is damaged.
     fn read_piece(&self, index: usize) -> Option<CachedPiece> {
         let timeline = ResolvedTimeline::new(self.reader.recording.block(index)?, &self.filter);
-        let jobs = timeline.jobs().len();
-        Some(CachedPiece { piece: Arc::new(TimelinePiece::of(timeline)), jobs })
+        let job_count = timeline.jobs().len();
+        Some(CachedPiece { piece: Arc::new(TimelinePiece::of(timeline)), job_count })
     }
 }
 

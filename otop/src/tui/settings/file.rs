@@ -1,7 +1,7 @@
 //! Reads the settings from a TOML file, and writes changes back into it.
 //!
-//! People edit this file by hand. So spelling is lenient, an error suggests what was meant,
-//! and saving keeps their comments.
+//! People edit this file by hand. The spelling of names is therefore lenient, an error suggests
+//! what was meant, and saving keeps the file's comments.
 
 use std::ops::Range;
 
@@ -72,8 +72,10 @@ impl Settings {
         Ok(())
     }
 
-    /// Returns the text of a settings file with the changes that were made since `start`.
-    /// Everything else stays as it is, so an option such as `--ascii` is not saved by accident.
+    /// Takes the text of a settings file, and returns it with the user's changes.
+    ///
+    /// `start` is the settings as they were before those changes. Only values that differ from
+    /// `start` are written, so that an option such as `--ascii` is not saved by accident.
     pub fn write_into(&self, text: &str, start: &Self) -> Result<String, String> {
         // A file with a mistake in it is left alone.
         Self::parse(text)?;
@@ -82,7 +84,8 @@ impl Settings {
         for ((key, value), (_, before)) in self.saved_values().into_iter().zip(start.saved_values())
         {
             let has_changed = value.to_string() != before.to_string();
-            // Without this key, a new sort column would bring its own direction.
+            // A new sort column is always saved with its direction. Otherwise the next start could
+            // use that column's default direction.
             let goes_with_sort = key == "descending" && self.sort != start.sort;
             if has_changed || goes_with_sort {
                 replace_value(&mut document, key, value);
@@ -106,7 +109,7 @@ impl Settings {
     }
 }
 
-/// Keeps the user's spelling of the key, and the comment after the value.
+/// Sets a value. It keeps the user's spelling of the key, and the comment after the old value.
 fn replace_value(document: &mut DocumentMut, key: &str, mut value: Value) {
     let in_file = document.iter().map(|(word, _)| word).find(|word| normalised(word) == key);
     let spelling = in_file.unwrap_or(key).to_owned();
@@ -122,7 +125,7 @@ fn syntax_error(text: &str, error: &TomlError) -> String {
     with_line(text, error.span(), &format!("{cause}; {advice}"))
 }
 
-/// Puts the number of the line on which `span` starts before a message.
+/// Prefixes a message with the number of the line on which `span` starts.
 fn with_line(text: &str, span: Option<Range<usize>>, message: &str) -> String {
     let offset = span.map_or(0, |span| span.start);
     let lines_before = text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
@@ -160,7 +163,8 @@ fn parse_columns(value: &Value) -> Result<Vec<Column>, String> {
     }
 }
 
-/// Finds the choice that a word names. Otherwise the error suggests the nearest one.
+/// Finds the choice that a word names. If there is none, the error suggests the nearest name.
+/// `what` is the kind of choice, such as "column", for that error.
 fn choose<T: Clone>(
     what: &str,
     word: &str,
@@ -189,7 +193,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_mistake_is_told_with_its_line_and_the_nearest_word() {
+    fn an_error_names_its_line_and_the_nearest_word() {
         for (text, error) in [
             (
                 "tree = true\n\ncolums = []",

@@ -1,4 +1,4 @@
-//! What the user has chosen for the TUI. `file` reads and writes it as TOML.
+//! The user's settings for the TUI. The `file` module reads and writes them as TOML.
 
 mod file;
 
@@ -9,7 +9,9 @@ use crate::text::columns::Column;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Settings {
+    /// The time between samples, or `None` if the settings leave that open.
     pub interval: Option<Duration>,
+    /// The column that the process table is sorted by.
     pub sort: Column,
     pub descending: bool,
     pub columns: Vec<Column>,
@@ -80,7 +82,7 @@ impl Group {
         }
     }
 
-    /// The grouping that one more press of the key leads to.
+    /// The grouping that the `G` key switches to from this one.
     pub(super) fn next(self) -> Self {
         match self {
             Self::None => Self::User,

@@ -20,7 +20,8 @@ pub const COMPOSITOR: u32 = 812;
 pub const GAME: u32 = 4242;
 const THUMBNAILER: u32 = 5000;
 
-/// The game gets busier with every second, and the thumbnailer stops after 18 of them.
+/// Makes the update for one second of a desktop. The game gets busier with every second, and the
+/// thumbnailer stops after 18 seconds.
 pub fn desktop_second(bench: &mut Bench, second: u64) -> Update {
     bench.client(COMPOSITOR, "client-id: 1, memory-vram: 3200 MiB");
     bench.client(GAME, "client-id: 2, memory-vram: 180 MiB");
@@ -34,6 +35,7 @@ pub fn desktop_second(bench: &mut Bench, second: u64) -> Update {
     bench.tick().into()
 }
 
+/// An app that has seen 20 seconds of the desktop. The caller can use `bench` to add more.
 pub fn desktop_with(bench: &mut Bench) -> App {
     bench.sample.devices[0].name = Some("Radeon RX 7900 XTX".into());
     bench.sample.devices[0].sensors = Sensors {
@@ -62,7 +64,7 @@ pub fn desktop() -> App {
     desktop_with(&mut Bench::new("amdgpu"))
 }
 
-/// Sixteen cards, of which one has no known load.
+/// Sixteen GPUs, of which one has no known load.
 pub fn fleet() -> App {
     let mut app = App::default();
     let mut bench = Bench::new("amdgpu");
@@ -85,7 +87,8 @@ pub fn fleet() -> App {
     app
 }
 
-/// A player waits for a decoder, which is behind blender.
+/// An app with single jobs. A video player waits for a decoder, whose job is queued behind
+/// blender's.
 pub fn traced() -> App {
     showing_jobs(blocks(&play(&chain()), 60).remove(0), &Filter::default())
 }
@@ -116,11 +119,13 @@ pub fn frame(app: &mut App, width: u16, height: u16) -> TestBackend {
     terminal.backend().clone()
 }
 
+/// The text of a frame of an ordinary size.
 pub fn screen(app: &mut App) -> String {
     frame(app, 120, 30).to_string()
 }
 
-/// Each word is a key such as `Enter` or `F9`, or else it is typed letter by letter.
+/// Presses keys. Each word is the name of a key, such as `Enter` or `F9`. Any other word is typed
+/// letter by letter.
 pub fn press(mut app: App, words: &str) -> App {
     for key in words.split_whitespace().flat_map(keys_of) {
         // Some keys depend on what the previous frame showed.
