@@ -37,7 +37,7 @@ pub mod effect {
 pub struct Cookie {
     /// One of the constants in [`effect`].
     pub effect: u8,
-    /// Non-zero if the function's return is probed too.
+    /// Non-zero if the function's return is probed too, so that its calls can be timed.
     pub is_timed: u8,
     /// A number for the function's name, which is the same in every library.
     pub symbol: u16,
@@ -52,7 +52,7 @@ pub struct Thread {
     pub process: ProcessKey,
     pub launches: u64,
     pub graph_launches: u64,
-    /// The bytes copied in each direction, indexed by [`effect`].
+    /// The bytes copied in each direction, indexed by the first four values of [`effect`].
     pub bytes: [u64; 4],
     pub allocations: u64,
     pub allocated_bytes: u64,

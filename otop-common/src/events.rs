@@ -35,7 +35,7 @@ impl Payload for JobEnded {
 pub struct JobSummary {
     pub usage: UsageKey,
     pub id: FenceId,
-    /// 0 if it was queued before the probes attached.
+    /// 0 if it is not known, as for a job that was queued before the probes attached.
     pub queued_ns: u64,
     /// 0 if it has not been handed to its ring.
     pub run_ns: u64,
@@ -63,7 +63,8 @@ impl JobEnding {
     /// The scheduler dropped the job, or the kernel freed it without an event.
     pub const VANISHED: Self = Self(3);
 
-    /// What it means to the ring's clock, for which a job that vanished has failed.
+    /// Returns the ending as the ring's clock sees it. To the clock, a job that vanished has
+    /// failed.
     #[inline(always)]
     pub fn on_ring(self) -> Ending {
         match self {
@@ -80,8 +81,9 @@ impl JobEnding {
 pub struct DependencyFound {
     pub job: FenceId,
     pub fence: FenceId,
-    /// Non-zero if the fence is inside a timeline point or an array. The scheduler cannot
-    /// look into those, so it waits for the other job's end even on the same ring.
+    /// Non-zero if the fence is inside a timeline point or an array. If a job depends directly on
+    /// another job of its ring, the scheduler waits only for that job's hand-over. It cannot look
+    /// into these wrappers, so here it waits for the other job's end.
     pub is_wrapped: u64,
 }
 
@@ -110,7 +112,7 @@ pub struct ThreadWait {
     pub fence: FenceId,
     /// The map's copy has 0 here once the wait is over.
     pub start_ns: u64,
-    /// In the first pid namespace.
+    /// The thread's id in the initial pid namespace, which is the host's.
     pub tid: u32,
     /// Non-zero if the thread waits in a syncobj ioctl.
     pub is_for_syncobj: u32,
@@ -163,7 +165,7 @@ impl Payload for JobTimedOut {
     const TAG: u64 = 7;
 }
 
-/// What the fences of one context call themselves. This is a map's value and not a payload.
+/// The names that the fences of one context share. This is a map's value and not a payload.
 /// It is all zeros until one of those fences has passed a tracepoint.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -1,4 +1,5 @@
-//! Durations in log-linear buckets: eight for each doubling, from 8 µs to 69 s.
+//! A histogram of durations. From 8 µs to 64 s it has eight buckets for each doubling, and below
+//! that the buckets are about 1 µs wide.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -26,7 +27,9 @@ impl Default for Histogram {
 pub fn bucket(ns: u64) -> usize {
     let mut units = ns >> UNIT_BITS;
     let mut doublings = 0;
-    // This is a binary search for the highest set bit, for which BPF has no instruction.
+    // This halves `units` until it is below 16, and counts the halvings. BPF has no instruction for
+    // finding the highest set bit, so it is a binary search. What is left of `units` then picks one
+    // of the eight buckets of that doubling.
     for shift in [16, 8, 4, 2, 1] {
         let halvings = shift * one_if_at_least(units >> shift, BUCKETS_A_DOUBLING);
         units >>= halvings;
@@ -35,13 +38,15 @@ pub fn bucket(ns: u64) -> usize {
     (doublings * BUCKETS_A_DOUBLING + units).min(OVERFLOW_BUCKET as u64) as usize
 }
 
-/// Compares without a branch, because the BPF verifier follows both sides of each one. The
-/// result is the sign bit of a difference, and `black_box` keeps the optimiser from seeing that.
+/// Compares without a branch, because the BPF verifier follows both sides of each one. The result
+/// is the sign bit of a difference. `black_box` keeps the optimiser from turning that back into a
+/// comparison.
 #[inline(always)]
 fn one_if_at_least(value: u64, limit: u64) -> u64 {
     core::hint::black_box((limit - 1).wrapping_sub(value)) >> (u64::BITS - 1)
 }
 
+/// Returns the shortest duration that falls into a bucket.
 fn lower_bound_ns(bucket: u64) -> u64 {
     let doublings = (bucket / BUCKETS_A_DOUBLING).saturating_sub(1);
     let units = (bucket - doublings * BUCKETS_A_DOUBLING) << doublings;
@@ -70,8 +75,9 @@ impl Histogram {
         (0..).map(lower_bound_ns).zip(self.0.iter().map(|&count| count.into()))
     }
 
-    /// Returns the middle of the bucket that holds a percentile, which is within 6.25 % of it.
-    /// Returns `None` if the histogram is empty, or if the percentile is beyond its range.
+    /// Returns the middle of the bucket that holds a percentile. From 8 µs up, that is within 6.25
+    /// % of the exact value. Returns `None` if the histogram is empty, or if the percentile is
+    /// beyond its range.
     pub fn percentile_ns(&self, percent: u64) -> Option<u64> {
         let total: u64 = self.0.iter().map(|&count| u64::from(count)).sum();
         if total == 0 {

@@ -103,10 +103,11 @@ pub struct SchedulerLayout {
     pub node_slots: u32,
     /// `drm_sched_job.submit_ts`. It is valid only if `entity_user` is not 0.
     pub job_queued: u32,
-    /// `drm_sched_entity.last_user`, which serves to make up for a skipped queue event. It is
-    /// 0 where the kernel cannot skip that event, or lacks this field or the previous one.
+    /// `drm_sched_entity.last_user`, which tells a job's owner if its queue event was skipped. It
+    /// is 0 where the kernel cannot skip that event, or lacks either `last_user` or `submit_ts`.
     pub entity_user: u32,
-    /// `drm_sched_fence.drm_client_id`, or 0 where the driver's mark is used in its place.
+    /// `drm_sched_fence.drm_client_id`, which tells a process's own jobs from the driver's. It is 0
+    /// where the kernel lacks it or cannot skip a probe. A tracepoint of the driver is used there.
     pub fence_client: u32,
     /// `drm_sched_fence.finished`
     pub fence_finished: u32,
@@ -208,17 +209,18 @@ pub struct RequestLayout {
 pub struct ClientLayout {
     /// `drm_file.driver_priv`
     pub file_private: u32,
-    /// `drm_file.client_id`. It is not used where there is an `own_id`.
+    /// `drm_file.client_id`. It is used only if `own_id` is 0.
     pub file_id: u32,
     /// `drm_i915_file_private.client`. xe has no such step.
     pub private_client: u32,
-    /// `i915_drm_client.kref` or `xe_file.refcount`
+    /// `i915_drm_client.kref` or `xe_file.refcount`, the count of references to the client.
     pub references: u32,
     /// `i915_drm_client.past_runtime` or `xe_file.run_ticks`
     pub totals: u32,
-    /// `i915_drm_client.id`, which only old kernels have. It is 0 on the others.
+    /// `i915_drm_client.id`. Only old kernels have it, where i915 numbers its clients itself. It is
+    /// 0 on the others, and for xe.
     pub own_id: u32,
-    /// `primary_gt` in the first of `xe_device.tiles`
+    /// `primary_gt` in the first of `xe_device.tiles`. Only xe uses this offset and the next.
     pub device_gt: u32,
     /// `xe_gt.info.reference_clock`, the rate of xe's cycles.
     pub gt_clock: u32,

@@ -4,7 +4,7 @@
 //! - [`events`] has the single events that they send, and [`message`] how those are framed.
 //! - [`layout`] has the offsets of kernel fields, which user space looks up for the probes.
 //! - [`ring`] and [`sharing`] have the arithmetic that charges a GPU's time to jobs. The probes
-//!   and the readers of traces share it, so that both arrive at the same figures.
+//!   and the importer of trace files both use it, so that they arrive at the same figures.
 //!
 //! The structures that cross into the kernel are plain data without padding. That is why
 //! they hold flags as integers, and use 0 for a value that is absent.

@@ -11,8 +11,8 @@ use crate::histogram::Histogram;
 use crate::ring::{RingClock, Ticket};
 
 pub const MAX_JOBS: u32 = 16_384;
-/// The first few jobs in flight get a slot in an array, which is several times cheaper than an
-/// entry in a hash map.
+/// The length of the array in [`JobSlots`]. A job's record goes there if its slot is free, because
+/// a slot is several times cheaper than an entry in a hash map.
 pub const JOB_SLOTS: usize = 64;
 pub const MAX_USAGES: u32 = 8_192;
 pub const MAX_PROCESSES: u32 = 8_192;
@@ -36,14 +36,14 @@ pub type Name = [u8; 48];
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct ProcessKey {
-    /// Its pid in the first pid namespace.
+    /// Its pid in the initial pid namespace, which is the host's.
     pub pid: u64,
     /// Its start time since boot, including any time in suspend.
     pub start_ns: u64,
 }
 
 impl ProcessKey {
-    /// The owner of jobs that were queued before the probes attached.
+    /// Stands for an owner that is not known, as for jobs queued before the probes attached.
     pub const UNKNOWN: Self = Self { pid: 0, start_ns: 0 };
 }
 
@@ -71,12 +71,13 @@ pub struct Process {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct UsageKey {
     pub process: ProcessKey,
-    /// The address of the ring's scheduler.
+    /// The address of the ring's scheduler. A ring without one has another address of its own here.
     pub ring: u64,
     /// The address of the ring's device. It is needed because the address of a scheduler that
     /// was freed can be reused on another card.
     pub device: u64,
-    /// Non-zero for jobs that the driver marked as the process's own.
+    /// Non-zero for jobs that are known to be the process's own work. A driver can also queue jobs
+    /// for itself while it runs in a process, such as page-table updates.
     pub marked: u64,
 }
 
@@ -109,14 +110,14 @@ pub struct Usage {
     pub yielded_ns: u64,
     /// The part of `busy_ns` that is a guess, because no event showed when a job started.
     pub guessed_ns: u64,
-    /// The `Ticket::run_ns` of the newest job in `busy_ns`. With it, user space avoids counting
-    /// a job twice that ends while the maps are being read.
+    /// The `Ticket::run_ns` of the newest job in `busy_ns`. A job can end while user space reads
+    /// the maps, and so appear both here and in flight. This lets user space count it only once.
     pub charged_run_ns: u64,
     pub submitted: u64,
     /// The jobs that were seen from queueing to end. `wait_ns` and the histograms cover these.
     pub finished: u64,
     pub wait_ns: u64,
-    /// It is written last, so it is empty while the probe is still filling the entry.
+    /// The device's name. It is written last, so it is empty while the probe fills the entry.
     pub device: Name,
     pub ring: Name,
     /// The times from queueing to end.
@@ -163,17 +164,18 @@ pub struct Job {
     /// The address of the scheduler's job, or 0 for a request that bypasses the scheduler.
     pub address: u64,
     pub id: FenceId,
-    /// 0 if it was queued before the probes attached.
+    /// 0 if it is not known, as for a job that was queued before the probes attached.
     pub queued_ns: u64,
     /// When the scheduler's worker took it, which is just before the hand-over. 0 until then.
     pub taken_ns: u64,
     /// All zeros until it is handed to the ring.
     pub ticket: Ticket,
-    /// Non-zero between the driver's mark and the scheduler's queue event.
+    /// Non-zero from the driver's tracepoint that marks the job as a process's own, until the
+    /// scheduler's queue event that follows.
     pub announced: u32,
     /// Non-zero once the fences that it depends on have been sent to user space.
     pub dependencies_sent: u32,
-    /// Non-zero once a probe has begun to charge it.
+    /// Non-zero once a probe has begun to charge it, so that no other probe charges it again.
     pub closing: u64,
 }
 
@@ -209,7 +211,7 @@ pub struct JobSlot {
     pub job: Job,
     /// The address of the fence whose job may use the slot, or 0 if the slot is free.
     pub claimed_for: u64,
-    /// How many of the jobs in the hash map belong in this slot.
+    /// How many jobs are in the hash map because this slot was taken.
     pub displaced: u64,
 }
 
@@ -283,7 +285,8 @@ pub struct Xid {
     pub code: u64,
 }
 
-/// A client of i915 or xe that has been closed, with the totals that its fdinfo would show.
+/// A client of i915 or xe that has been closed, with the totals that its fdinfo would show. See
+/// `drivers/closing.rs` in `otop-ebpf`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ClosedClient {
@@ -296,7 +299,7 @@ pub struct ClosedClient {
     pub device: Name,
     /// `I915` or `XE`.
     pub driver: u32,
-    /// The rate of xe's cycles. It is 0 on i915.
+    /// How many cycles xe's device counts in a second. It is 0 on i915.
     pub cycles_a_second: u32,
     /// The engine time of each of the driver's classes: nanoseconds on i915, and cycles on xe.
     /// i915 has only five classes, so its last figure means nothing.
@@ -339,7 +342,8 @@ pub const RELAYED_EVENTS: usize = 9;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Mishaps {
-    /// Events that found a map or the buffer full, or whose job's owner cannot be told.
+    /// Events that were lost because a map or the buffer was full. Despite its name, it also counts
+    /// the jobs whose queue event was skipped and whose owner could not be found later.
     pub no_room: u64,
     /// For each [`Relayed`] event, how often the kernel skipped it and a probe made up for that.
     pub rescued: [u64; RELAYED_EVENTS],

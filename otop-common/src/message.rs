@@ -9,7 +9,7 @@ pub const MAX_PAYLOAD_BYTES: usize = 104;
 
 /// One kind of event.
 pub trait Payload: Pod {
-    /// Each kind has a number of its own. Recordings do not store it.
+    /// The number that tells this kind from all others. It may change, since no recording has it.
     const TAG: u64;
 }
 

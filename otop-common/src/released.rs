@@ -1,6 +1,6 @@
 //! Types that a release made public, and that otop has no use for.
 //!
-//! Programs may name them, so they stay at their paths in `events`. The probes send neither.
+//! Other crates may name them, so they stay at their paths in `events`. The probes send neither.
 
 use bytemuck::{Pod, Zeroable};
 

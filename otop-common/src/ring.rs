@@ -3,13 +3,21 @@
 //! No event says when a job starts to execute. The scheduler's "run" only means that the job
 //! was handed to the ring, where it may sit behind others. A ring executes its jobs in order, so
 //! a job starts at its hand-over or at the previous job's end, whichever is later.
+//!
+//! A [`RingClock`] follows the jobs that are on one ring, which are called its line:
+//!
+//! 1. [`RingClock::hand_over`] puts a job at the end of the line, and gives it a [`Ticket`].
+//! 2. [`RingClock::finish`] takes the ticket back at the job's end, and says when the job started.
+//! 3. The hand-over itself can be slow. [`HandOver::start`] then guesses an earlier start.
+//!
+//! A job is "unseen" if it was handed over before the clock began to watch, and so has no ticket.
 
 use bytemuck::{Pod, Zeroable};
 
 /// A job that fails this soon after its hand-over was refused by the driver and never executed.
 /// No timeout for a hung job is this short.
 const LONGEST_REFUSAL_NS: u64 = 10_000_000;
-/// A driver takes less than this to hand a job over, unless its worker is held up.
+/// A driver takes less than this to hand a job over, unless the scheduler's worker is held up.
 const LONGEST_HAND_OVER_NS: u64 = 50_000;
 
 /// The bounds of the moment at which a job began to execute. The driver gives the job to the
@@ -33,9 +41,10 @@ pub struct Start {
 impl HandOver {
     /// Decides when the job started.
     ///
-    /// Drivers notify the hardware as their last step, so a job normally starts at the latest
-    /// moment. If the worker was held up, nothing says whether that was before this step or
-    /// after. The job then gets its process's usual length, as far as the bounds allow.
+    /// Drivers notify the hardware as their last step, so a job normally starts at `latest_ns`. If
+    /// the scheduler's worker was held up, nothing says whether that was before or after it
+    /// notified the hardware. The job then gets its process's usual length, as far as the bounds
+    /// allow. `usual_length_ns` returns `None` if the process has no usual length yet.
     #[inline(always)]
     pub fn start(self, done_ns: u64, usual_length_ns: impl FnOnce() -> Option<u64>) -> Start {
         let latest_ns = self.latest_ns;
@@ -57,9 +66,10 @@ impl HandOver {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct Ticket {
-    /// When it was handed over. No two jobs on a ring have the same, so this also identifies it.
+    /// When it was handed over. No two jobs on a ring have the same time, so this also identifies
+    /// the job.
     pub run_ns: u64,
-    /// The `run_ns` of the job ahead.
+    /// The `run_ns` of the job ahead, which may have ended already. It is 0 for a ring's first job.
     pub ahead_ns: u64,
 }
 
@@ -83,7 +93,7 @@ pub struct RingClock {
     handed_ns: u64,
     /// The `run_ns` of the last job that has left the head of the line.
     retired_ns: u64,
-    /// When that job ended.
+    /// When the ring was last free to start a job: the latest end, or when the watching began.
     free_ns: u64,
     /// How many jobs at the head of the line were handed over before the ring was watched.
     unseen: u64,
@@ -99,6 +109,7 @@ impl RingClock {
     #[inline(always)]
     pub fn hand_over(&mut self, now_ns: u64) -> Ticket {
         let ahead_ns = self.handed_ns;
+        // The time identifies the job, so it must be later than that of the job ahead.
         let run_ns = now_ns.max(ahead_ns.wrapping_add(1));
         self.handed_ns = run_ns;
         Ticket { run_ns, ahead_ns }
@@ -118,6 +129,7 @@ impl RingClock {
         let started_ns = self.start_of(ticket).min(now_ns);
         self.free_ns = self.free_ns.max(now_ns);
         self.retired_ns = self.retired_ns.max(ticket.run_ns);
+        // Jobs execute in order, so any unseen jobs ahead of this one have ended too.
         self.unseen = 0;
         let refused =
             ending == Ending::Failed && now_ns.saturating_sub(ticket.run_ns) < LONGEST_REFUSAL_NS;
@@ -156,7 +168,7 @@ impl RingClock {
         self.free_from(ticket.run_ns)
     }
 
-    /// Returns `ns`, or the end of the last job to end if that is later.
+    /// Returns the earliest moment, from `ns` on, at which the ring was free to start its next job.
     #[inline(always)]
     pub fn free_from(&self, ns: u64) -> u64 {
         ns.max(self.free_ns)

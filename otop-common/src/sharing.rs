@@ -1,9 +1,9 @@
 //! Rings that take turns on one piece of hardware.
 //!
-//! While several of them are busy, no event says which one executes. That time goes
-//! to the busy rings of the highest priority, in equal parts. What a ring does not
-//! get of its own busy time, it has yielded. So the rings' times, less what they
-//! yielded, add up to the time for which any of them was busy.
+//! While several of these rings are busy, no event says which one executes. That time goes to the
+//! busy rings of the highest priority, in equal parts. The part of a ring's busy time that goes to
+//! other rings is called the time that it has "yielded". If each ring's yielded time is taken from
+//! its busy time, the results add up to the time for which the hardware was busy.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -25,6 +25,7 @@ pub struct Rule {
     mask: [u64; 2],
     /// Tells a device's pieces of hardware apart. It is 0 in an unused rule.
     pub hardware: u32,
+    /// The priority of the matching rings, where 0 is the highest.
     pub rank: u32,
 }
 
@@ -75,9 +76,11 @@ impl SharedHardware {
         busy_rings > 1
     }
 
-    /// Returns, for each rank, how much a busy ring yields of a span in which nothing changes.
+    /// Returns, for each rank, how much of a span one busy ring of that rank yields. The same rings
+    /// must be busy throughout the span.
     #[inline(always)]
     pub fn yields(&self, span_ns: u64) -> [u64; RANKS] {
+        // The rings of the highest busy rank share the span, and all others yield the whole of it.
         let mut yields = [span_ns; RANKS];
         for (rank, &count) in self.busy_rings.iter().enumerate() {
             if count > 0 {
