@@ -1,5 +1,8 @@
 //! Uprobes that count the calls into CUDA's and HIP's libraries.
 //!
+//! One program, [`api_call`], is attached to every function, and a [`Cookie`] tells it which was
+//! called. A "timed" function also has a probe on its return, which adds up how long it took.
+//!
 //! Each thread counts in an entry of its own, so nothing here needs to be atomic.
 
 use aya_ebpf::EbpfContext;
@@ -20,7 +23,7 @@ use crate::processes;
 const HIP_MEMCPY_HOST_TO_HOST: u32 = 0;
 const HIP_MEMCPY_HOST_TO_DEVICE: u32 = 1;
 
-/// By the ids of the thread's process and itself. The loader sets its size.
+/// Each thread's totals, by its `bpf_get_current_pid_tgid`. The loader sets the map's size.
 #[map]
 static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
@@ -37,7 +40,7 @@ pub fn api_call(context: ProbeContext) -> u32 {
     }
     thread.last = cookie;
     count_call(&context, layout, cookie, thread);
-    // A call that starts shows that the one before has ended, even if its return was missed.
+    // This also stops the clock of the previous call, in case its return was missed.
     thread.since_ns = if cookie.is_timed != 0 { now_ns() } else { 0 };
     0
 }
@@ -48,14 +51,15 @@ fn find_or_create_thread(layout: &Layout, ids: u64) -> Option<&'static mut Threa
         return Some(thread);
     }
     let process = processes::current(layout);
-    processes::introduce_current(layout, &process);
+    processes::remember_current(layout, &process);
     let thread = create(&THREADS, &ids, zeros()?)?;
     thread.process = process;
     Some(thread)
 }
 
-/// Two overlay mounts can lead to one file, which then has two probes on each function. The
-/// second shows as a call of the same function in another library.
+/// Whether this is the previous call again, seen by a second probe. Two overlay mounts can lead to
+/// one file, which then has two probes on each function. The second probe's cookie names the same
+/// function, but another library.
 #[inline(always)]
 fn is_duplicate(call: &Cookie, previous: &Cookie) -> bool {
     let has_previous = previous.library != 0;
@@ -88,7 +92,8 @@ fn count_call(context: &ProbeContext, layout: &Layout, cookie: Cookie, thread: &
     }
 }
 
-/// Returns the effect that names a copy's direction, or `None` if it does not involve the GPU.
+/// Returns a copy's direction as an index into `Thread::bytes`, or `None` if the copy does not
+/// involve the GPU. `hip_kind` means something only if `copy` is `COPY_BY_KIND`.
 #[inline(always)]
 fn copy_direction(copy: u8, hip_kind: u32) -> Option<u32> {
     if copy != effect::COPY_BY_KIND {
@@ -97,7 +102,8 @@ fn copy_direction(copy: u8, hip_kind: u32) -> Option<u32> {
     if hip_kind == HIP_MEMCPY_HOST_TO_HOST {
         return None;
     }
-    // HIP goes on with "to the device", "to the host" and "on the device", as `effect` begins.
+    // HIP's next three kinds are "to the device", "to the host" and "on the device", in the same
+    // order as the first three effects. Any higher kind counts as an unknown direction.
     let direction = hip_kind - HIP_MEMCPY_HOST_TO_DEVICE;
     Some(direction.min(effect::COPY_ANY_WAY.into()))
 }

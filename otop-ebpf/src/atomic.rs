@@ -5,7 +5,7 @@
 use core::intrinsics::AtomicOrdering::{Relaxed, SeqCst};
 use core::intrinsics::{atomic_cxchg, atomic_xadd, atomic_xchg};
 
-/// The sum wraps around.
+/// Adds to a counter, which wraps around on overflow.
 #[inline(always)]
 pub fn add<T: Copy>(counter: &mut T, amount: T) {
     // SAFETY: the counter is an aligned integer in a map value.

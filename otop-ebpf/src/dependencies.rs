@@ -1,8 +1,12 @@
 //! Reports which fences a job depends on, and when those are signalled.
 //!
-//! A job keeps its dependencies in an xarray. Each is a plain fence, an array of fences, or a
-//! point on a timeline, which stands for its own work and for all the points before it. A
-//! [`Walk`] goes through these and reports the plain fences that it finds.
+//! A job keeps its dependencies in an xarray, here called its list. Each is a plain fence, an array
+//! of fences, or a point on a timeline. A point stands for its own work and for all the points
+//! before it.
+//!
+//! 1. When a job is queued, a [`Walk`] goes through its list and reports the plain fences.
+//! 2. Each of those that is not yet signalled goes into [`AWAITED`].
+//! 3. When a fence in `AWAITED` is signalled, [`on_signal`] reports that and removes the fence.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::{map, raw_tracepoint};
@@ -23,7 +27,8 @@ use crate::{fences, in_flight};
 /// Each fence, timeline point and array in a job's list takes a step. The fences beyond this
 /// many are seen only if the scheduler reports that they block the job.
 const MOST_STEPS_FOR_A_LIST: u32 = 32;
-/// The scheduler reports one fence at a time, and every step costs the verifier time.
+/// The limit for a walk from one fence that blocks a job. It is lower, because each step makes the
+/// program slower to verify.
 const MOST_STEPS_FOR_A_FENCE: u32 = 8;
 /// A larger array is reported as if it were one plain fence.
 const MOST_IN_AN_ARRAY: u32 = 16;
@@ -32,20 +37,24 @@ const XA_TYPE_MASK: u64 = 3;
 /// An entry of this type points to a node with further entries, or is a marker if it is small.
 const XA_INTERNAL: u64 = 2;
 
-/// The set of unsignalled fences that jobs depend on. The loader sets its size.
+/// The set of unsignalled fences that jobs depend on. The values mean nothing. The loader sets the
+/// map's size.
 #[map]
 static AWAITED: LruHashMap<FenceId, u8> = LruHashMap::with_max_entries(1, 0);
 
-/// One walk for each CPU and program, since the kernel never has a CPU in one program twice.
-/// They are not on the stack, where the verifier would follow every path through every step.
+/// One walk for each CPU and program, since a CPU is never inside the same program twice. If a walk
+/// were on the stack, the verifier would track its fields along every path through every step.
 #[map]
 static WALKS: PerCpuArray<Walk> = PerCpuArray::with_max_entries(Occasion::COUNT * Role::COUNT, 0);
 
 /// The events at which a job's dependencies are walked. Each has programs of its own.
 #[derive(Clone, Copy, PartialEq)]
 enum Occasion {
+    /// The job is queued, and its whole list is walked.
     Queued = 0,
+    /// The scheduler finds the job held up by a fence, and only that fence is walked.
     Blocked = 1,
+    /// The job is handed over, and its list is walked if that was not done when it was queued.
     HandedOver = 2,
 }
 
@@ -87,9 +96,10 @@ pub fn job_dependencies(context: RawTracePointContext) -> u32 {
     0
 }
 
-/// `drm_sched_job_unschedulable(job, fence)`. Drivers add some dependencies only this late.
+/// `drm_sched_job_unschedulable(job, fence)`: a fence holds a job up. Drivers add some dependencies
+/// after a job is queued, and only this event shows those.
 ///
-/// A spare cannot tell whether this was done before, so user space drops what comes twice.
+/// A spare cannot tell whether the event has been handled, so user space drops any repeats.
 #[inline(always)]
 pub fn on_blocked(context: &RawTracePointContext, role: Role) -> bool {
     let job = Object::from_tracepoint(context, 0);
@@ -103,8 +113,9 @@ pub fn on_blocked(context: &RawTracePointContext, role: Role) -> bool {
 #[inline(always)]
 pub fn on_signal(context: &RawTracePointContext, role: Role) -> bool {
     let fence = Object::from_tracepoint(context, 0);
-    // This may be the hand-over of a job whose queue event was skipped. The kernels that can
-    // skip a probe keep a job's list of dependencies until then.
+    // If the fence has a job's record, this signal is that job's hand-over. It is the last chance
+    // to walk a list that was missed because the queue event was skipped. On the kernels that can
+    // skip a probe, the list is still intact at this point.
     if can_be_preempted()
         && let Some(job) = in_flight::find(fence)
         && !job.bypasses_scheduler()
@@ -150,6 +161,7 @@ fn walk_list(layout: &Layout, occasion: Occasion, role: Role, job: Object) {
     walk_from(layout, occasion, role, job, origin);
 }
 
+/// Sets up this program's walk for a job, and runs it to its end or to the limit of steps.
 #[inline(always)]
 fn walk_from(layout: &Layout, occasion: Occasion, role: Role, job: Object, origin: Origin) {
     let Some(walk) = WALKS.get_ptr_mut(occasion as u32 * Role::COUNT + role as u32) else { return };
@@ -157,7 +169,8 @@ fn walk_from(layout: &Layout, occasion: Occasion, role: Role, job: Object, origi
     let walk = unsafe { &mut *walk };
     let is_whole_list = occasion != Occasion::Blocked;
     let job_fence = job.follow(layout.scheduler.job_fence);
-    // Without the time of queueing, no signalled fence is taken to have held the job up.
+    // If the job's time of queueing is unknown, `u64::MAX` makes `report` pass over every fence
+    // that is already signalled.
     let mut queued_ns = u64::MAX;
     if let Some(record) = in_flight::find(job_fence)
         && record.queued_ns != 0
@@ -209,6 +222,7 @@ impl Walk {
     }
 
     /// Takes the previous point of the current timeline, or else the next entry of the list.
+    /// Returns `None` at an empty slot, or at an entry that is the xarray's own and not a fence.
     #[inline(always)]
     fn take_next(&mut self) -> Option<Object> {
         let mut fence = self.next_fence;
@@ -244,16 +258,18 @@ impl Walk {
     #[inline(always)]
     fn report(&self, layout: &FenceLayout, fence: Object) {
         if !fences::is_signalled(layout, fence) {
-            let id = fences::introduce(layout, fence);
+            let id = fences::identify(layout, fence);
             await_signal(fence, id);
-            // Without a second look, a signal in between would be missed, and the job would
-            // seem to be stuck for ever.
+            // The fence may have been signalled just before `await_signal`. Without this second
+            // check, that signal would never be reported, and the job would seem to be stuck for
+            // ever.
             if !fences::is_signalled(layout, fence) {
                 self.send_dependency(id);
                 return;
             }
         }
-        // This probe can run late, but the fence itself remembers when it was signalled.
+        // The fence is signalled. If that happened after the job was queued, it did hold the job
+        // up.
         let signalled_ns: u64 = fence.read(layout.signal_time);
         if self.queued_ns < signalled_ns && signalled_ns <= now_ns() {
             let id = fence.read(layout.id);

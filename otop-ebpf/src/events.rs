@@ -11,8 +11,8 @@ use otop_common::message::{Message, Payload};
 
 use crate::maps::count_loss;
 
-/// Whether this run of otop ever traces. It is a constant once loaded, so in a command that does
-/// not, the verifier removes the code that depends on it.
+/// Non-zero if this run of otop may ask for single events. It is a constant once loaded, so where
+/// it is 0 the verifier removes the code that depends on it.
 #[unsafe(no_mangle)]
 static CAN_TRACE: Global<u8> = Global::new(0);
 
@@ -20,8 +20,8 @@ static CAN_TRACE: Global<u8> = Global::new(0);
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 
-/// Whether user space wants single events. Only a probe that also keeps totals has to ask,
-/// because the others are attached only while it does.
+/// Whether user space wants single events now. Only a probe that also keeps totals has to ask. The
+/// other probes are attached only while events are wanted.
 #[inline(always)]
 pub fn are_wanted(layout: &Layout) -> bool {
     CAN_TRACE.load() != 0 && layout.tracing != 0

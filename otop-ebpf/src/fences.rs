@@ -1,8 +1,11 @@
 //! Reads a `dma_fence`, and finds out the names of the fences that jobs and threads wait for.
 //!
-//! A fence's names come from calls into its driver, which a probe cannot make. Only the kernel's
-//! own half of a classic tracepoint can. So [`introduce`] leaves an empty entry for the fence's
-//! context, and [`fence_name`] fills it when a fence of that context next passes a tracepoint.
+//! A fence has two names, its driver's and its timeline's, which all fences of one context share.
+//! The kernel gets them by calling into the driver, and a probe cannot make such a call. But the
+//! kernel writes both names into the record of a classic (not raw) tracepoint. So:
+//!
+//! 1. [`identify`] leaves an empty entry for the fence's context in [`FENCE_NAMES`].
+//! 2. [`fence_name`] fills that entry when a fence of that context next passes such a tracepoint.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::BPF_NOEXIST;
@@ -23,14 +26,15 @@ const FENCE_SPACING: u64 = 64;
 /// A string field of a tracepoint's record has the string's offset in these bits.
 const DATA_LOC_OFFSET_MASK: u32 = 0xffff;
 
-/// By the low half of a context, which is all that the tracepoints have. The loader sets its size.
+/// The names, by the low 32 bits of a fence's context, which is all that the tracepoints record.
+/// The loader sets the map's size.
 #[map]
 static FENCE_NAMES: LruHashMap<u32, FenceName> = LruHashMap::with_max_entries(1, 0);
 
-/// Most fences are of no interest. These counts show that more cheaply than a search of a map.
+/// Counts that let a probe pass over most fences without searching a map.
 #[repr(C)]
 struct Hints {
-    /// How many fences jobs depend on, by a few bits of the fences' addresses.
+    /// How many fences are awaited by jobs, grouped by a few bits of each fence's address.
     awaited: [u32; AWAITED_HINTS],
     /// How many entries of [`FENCE_NAMES`] are still empty.
     unnamed: u32,
@@ -45,7 +49,7 @@ fn hints() -> Option<&'static mut Hints> {
     HINTS.get_ptr_mut(0).map(|hints| unsafe { &mut *hints })
 }
 
-/// Counts the awaited fences that have an address like this one's. If it is 0, no job awaits it.
+/// Returns the count of awaited fences in this fence's group. If it is 0, no job awaits the fence.
 #[inline(always)]
 pub fn awaited_hint(fence: Object) -> Option<&'static mut u32> {
     let index = (fence.address / FENCE_SPACING) as usize % AWAITED_HINTS;
@@ -69,14 +73,15 @@ pub fn is_array(layout: &FenceLayout, fence: Object) -> bool {
     has_operations(layout, fence, layout.array_operations)
 }
 
-/// A fence's table of operations tells its type. `operations` is the low half of its address.
+/// A fence's table of operations tells its type. `operations` is the low half of that table's
+/// address, or 0 if the address is not known.
 #[inline(always)]
 fn has_operations(layout: &FenceLayout, fence: Object, operations: u32) -> bool {
     operations != 0 && fence.read::<u64>(layout.operations) as u32 == operations
 }
 
-/// For a point on a timeline, returns the fence of the work that was put there. Any other fence
-/// is returned as it is.
+/// A point on a timeline wraps the fence of the actual work. This returns that inner fence for a
+/// point, and any other fence as it is.
 #[inline(always)]
 pub fn without_chain(layout: &FenceLayout, fence: Object) -> Object {
     if is_chain(layout, fence) { fence.follow(layout.chain_fence) } else { fence }
@@ -84,7 +89,7 @@ pub fn without_chain(layout: &FenceLayout, fence: Object) -> Object {
 
 /// Returns a fence's id, and asks for its names to be noted at the next chance.
 #[inline(always)]
-pub fn introduce(layout: &FenceLayout, fence: Object) -> FenceId {
+pub fn identify(layout: &FenceLayout, fence: Object) -> FenceId {
     let id: FenceId = fence.read(layout.id);
     let context = id.context as u32;
     if FENCE_NAMES.get_ptr(context).is_none()
@@ -122,6 +127,7 @@ pub fn fence_name(context: TracePointContext) -> u32 {
     0
 }
 
+/// Returns where a string is in a tracepoint's record, given the offset of the string's field.
 #[inline(always)]
 fn string_field(record: Object, offset: u32) -> Object {
     record.field(record.read::<u32>(offset) & DATA_LOC_OFFSET_MASK)

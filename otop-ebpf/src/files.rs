@@ -26,13 +26,14 @@ const IOC_NRMASK: u64 = 0xff;
 #[map]
 static FILES: HashMap<u64, FileUse> = HashMap::with_max_entries(MAX_FILES, BPF_F_NO_PREALLOC);
 
-/// `key` is one of the running process's, and `kind` is as in `FileUse::kind`.
+/// Returns the entry for a use of a file, and makes it if it is new. `key.process` must be the
+/// running process, and `kind` is one of the values of `FileUse::kind`.
 #[inline(always)]
 pub fn find_or_insert(layout: &Layout, key: &FileKey, kind: u32) -> Option<&'static mut FileUse> {
     if let Some(entry) = find(&FILES, &key.digest()) {
         return Some(entry);
     }
-    processes::introduce_current(layout, &key.process);
+    processes::remember_current(layout, &key.process);
     let entry = insert(&FILES, &key.digest(), zeros()?)?;
     entry.kind = kind;
     entry.key = *key;
@@ -57,7 +58,7 @@ fn note_drm_use(
     Some(entry)
 }
 
-/// `drm_file_alloc(minor)`
+/// `drm_file_alloc(minor)`: a process opens a DRM device node, which the kernel calls a minor.
 #[kprobe]
 pub fn file_open(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
@@ -69,8 +70,8 @@ pub fn file_open(context: ProbeContext) -> u32 {
     0
 }
 
-/// `drm_ioctl(file, command, argument)`. Any call shows a client, but only the driver's own
-/// ioctls are counted.
+/// `drm_ioctl(file, command, argument)`. Any call makes an entry for the file. Only the driver's
+/// own ioctls are counted in it, because the numbers of the others fall outside `calls`.
 #[kprobe]
 pub fn file_ioctl(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
@@ -96,14 +97,14 @@ fn drm_calls(layout: &Layout, key: &FileKey, file: Object) -> Option<&'static mu
     note_drm_use(layout, key, FileUse::DRM_CALLS, minor)
 }
 
-/// For a probe on a function whose arguments are `(file, command, argument)`.
+/// Returns the ioctl's number, in a probe on a function that takes `(file, command, argument)`.
 #[inline(always)]
 pub fn ioctl_number(context: &ProbeContext, layout: &Layout) -> u64 {
     argument::<1>(context, layout) & IOC_NRMASK
 }
 
-/// Counts a call into a driver that has no DRM file. `kind` names the driver, and `call` is an
-/// index into `FileUse::calls`.
+/// Counts a call on a device file that is not DRM's. `kind` is `FileUse::NVIDIA` or `FileUse::KFD`,
+/// and `call` is an index into `FileUse::calls`.
 #[inline(always)]
 pub fn count_compute_call(layout: &Layout, kind: u32, file: Object, call: usize) {
     let device_number: u32 = file.follow(layout.core.file_inode).read(layout.core.inode_device);

@@ -1,7 +1,10 @@
-//! The records of the jobs in flight, by the address of their fence.
+//! The records of the jobs that have been queued and have not ended, by the address of their fence.
 //!
-//! Each address hashes to one slot in a small array, which is cheap to look into. A job whose
-//! slot is taken goes into a hash map.
+//! Each address hashes to one slot in a small array, which is cheap to look into. A job whose slot
+//! is taken goes into a hash map, and its slot counts it as `displaced`.
+//!
+//! A slot is filled without a lock. A probe claims it in `claimed_for`, writes the job, and then
+//! publishes it in `filled_for`. A removal clears those two fields in the opposite order.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
@@ -24,7 +27,7 @@ fn table() -> Option<&'static mut JobSlots> {
     SLOTS.get_ptr_mut(0).map(|table| unsafe { &mut *table })
 }
 
-/// Takes the top bits of the hash, which are the best mixed.
+/// Returns a fence's slot. It takes the top bits of the hash, which are the best mixed.
 #[inline(always)]
 fn slot_index(fence: Object) -> usize {
     let hash = fence.address.wrapping_mul(HASH_MULTIPLIER);
@@ -63,8 +66,8 @@ pub fn insert(fence: Object, job: &Job) -> bool {
     true
 }
 
-/// Adds a job, or overwrites the record of one that vanished and had the same address.
-/// If there is no room, it counts a loss and returns `None`.
+/// Adds a job. If a record with this address is left over from a job whose end was missed, it is
+/// overwritten. If there is no room, this counts a loss and returns `None`.
 #[inline(always)]
 pub fn insert_or_replace(fence: Object, job: &Job) -> Option<&'static mut Job> {
     if find(fence).is_none() && !insert(fence, job) {
@@ -75,7 +78,7 @@ pub fn insert_or_replace(fence: Object, job: &Job) -> Option<&'static mut Job> {
     Some(record)
 }
 
-/// Returns whether the job was there.
+/// Removes a job's record, and returns whether there was one.
 #[inline(always)]
 pub fn remove(fence: Object) -> bool {
     let index = slot_index(fence);

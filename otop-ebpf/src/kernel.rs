@@ -14,7 +14,8 @@ pub const POINTER_SIZE: u32 = 8;
 const X86_64_ARGUMENTS: [usize; 4] = [14, 13, 12, 11];
 const ARM64_ARGUMENTS: [usize; 4] = [0, 1, 2, 3];
 
-/// Something in the kernel's memory. Any address is safe to read: a failed read gives zeros.
+/// The address of something in the kernel's memory. Any address is safe to read, because a failed
+/// read gives zeros. The offsets that its methods take are in bytes, and most come from [`Layout`].
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
 pub struct Object {
@@ -58,7 +59,7 @@ impl Object {
         Self::at(self.address.wrapping_add(offset.into()))
     }
 
-    /// The object that has this one at an offset, like the kernel's `container_of`.
+    /// The object that contains this one at an offset, like the kernel's `container_of`.
     #[inline(always)]
     pub fn container(self, offset: u32) -> Self {
         Self::at(self.address.wrapping_sub(offset.into()))
@@ -82,7 +83,7 @@ impl Object {
         Self::at(self.read(offset))
     }
 
-    /// Follows two pointers. If they are neighbours, that takes only one call of the helper.
+    /// Follows two pointers of this object. If they are neighbours, one read gets both.
     #[inline(always)]
     pub fn follow_both(self, first_offset: u32, second_offset: u32) -> [Self; 2] {
         let [first, second] = if second_offset == first_offset + POINTER_SIZE {
@@ -105,7 +106,7 @@ impl Object {
 /// Returns an argument of the function that a kprobe or uprobe is on. The first is number 0.
 ///
 /// One object file serves both architectures, and the verifier allows only constant offsets
-/// into the context. So this reads the register of each, and keeps one.
+/// into the context. So this reads the register that each architecture uses, and then picks one.
 #[inline(always)]
 pub fn argument<const N: usize>(context: &ProbeContext, layout: &Layout) -> u64 {
     let registers = context.as_ptr().cast::<u64>();

@@ -1,16 +1,19 @@
 //! otop's eBPF programs.
 //!
-//! They keep totals in maps, which user space reads once a tick, and send single events only
-//! while it asks for them. They never wake it. What the figures mean on each driver is decided
-//! in user space, whose `source/ebpf/catalogue` also says where each program is attached.
+//! The programs keep totals in maps, which user space reads once a tick. They send single events
+//! only while user space asks for them, and they never wake it. User space decides what the figures
+//! mean on each driver. Its `source/ebpf/catalogue` says where each program is attached.
+//!
+//! The comment on a program begins with the kernel's tracepoint or function that it is attached to,
+//! and lists the arguments that are passed there.
 //!
 //! Start with [`jobs`], which follows a job through the DRM scheduler.
 //!
 //! The kernel's verifier shapes the code in a few ways:
 //! - Every lookup in a map must be checked, even one that cannot fail.
 //! - A function takes at most five registers as arguments, and all the frames of a call share
-//!   512 bytes of stack. So most functions are `#[inline(always)]`. Those that are large, and
-//!   rare or used in many places, are `#[inline(never)]`.
+//!   512 bytes of stack. So most functions are `#[inline(always)]`. A large function is
+//!   `#[inline(never)]` if it seldom runs, or if it is called from many places.
 //! - The verifier must see the bounds check on the very register that is used as an index.
 //!   `black_box` keeps the optimiser from moving or dropping that check.
 #![no_std]

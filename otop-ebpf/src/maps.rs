@@ -13,8 +13,8 @@ use otop_common::maps::{Mishaps, Relayed, Usage};
 
 use crate::atomic::add;
 
-/// Whether a task can be preempted inside a probe. It is a constant once loaded, so on other
-/// kernels the verifier removes the code that depends on it.
+/// Non-zero if this kernel can preempt a task inside a probe. It is a constant once loaded, so
+/// where it is 0 the verifier removes the code that depends on it.
 #[unsafe(no_mangle)]
 static PREEMPTIBLE: Global<u8> = Global::new(0);
 
@@ -33,8 +33,8 @@ static MISHAPS: Array<Mishaps> = Array::with_max_entries(1, 0);
 #[map]
 static CREATED: Array<u64> = Array::with_max_entries(1, 0);
 
-/// Zeros to make new entries from, since those would not fit on BPF's stack. `Usage` is the
-/// largest of them.
+/// Zeros to copy into a new entry of a map, because a large value would not fit on BPF's stack. Its
+/// type is `Usage` only because that is the largest such value.
 #[map]
 static ZEROS: Array<Usage> = Array::with_max_entries(1, 0);
 
@@ -43,7 +43,8 @@ pub fn layout() -> Option<&'static Layout> {
     LAYOUT.get(0)
 }
 
-/// Returns `None` until all the scheduler's probes are attached.
+/// Returns when user space last read the totals, or `None` until all the scheduler's probes are
+/// attached.
 #[inline(always)]
 pub fn last_read_ns() -> Option<u64> {
     LAST_READ.get(0).copied().filter(|&ns| ns != 0)
@@ -80,8 +81,8 @@ pub fn insert<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static 
     entry
 }
 
-/// As [`insert`], for a map whose entries last from tick to tick. It tells user space that
-/// there is a new key.
+/// As [`insert`], but also counts the entry in [`CREATED`], so that user space looks for the new
+/// key.
 #[inline(always)]
 pub fn create<K, V>(map: &HashMap<K, V>, key: &K, value: &V) -> Option<&'static mut V> {
     let entry = insert(map, key, value)?;

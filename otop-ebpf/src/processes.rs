@@ -14,9 +14,9 @@ use crate::kernel::Object;
 use crate::maps::{create, find, layout, zeros};
 
 const PF_KTHREAD: u32 = 0x0020_0000;
-/// otop's pid namespace is not looked for below this level.
+/// Pid namespaces nest, and the first has level 0. otop's own is looked for down to this level.
 const DEEPEST_NAMESPACE: u32 = 8;
-/// The size of `struct upid`, which is a process's pid in one namespace, and its two fields.
+/// The size of `struct upid`, which is a process's pid in one namespace, and its fields' offsets.
 const UPID_SIZE: u32 = 16;
 const UPID_NR: u32 = 0;
 const UPID_NS: u32 = 8;
@@ -32,7 +32,7 @@ pub fn current(layout: &Layout) -> ProcessKey {
     let ids = bpf_get_current_pid_tgid();
     let pid = ids >> u32::BITS;
     let tid = ids & u64::from(u32::MAX);
-    // The first thread is its own leader, which saves a read.
+    // The first thread is its own leader, so in that thread the leader need not be looked up.
     let leader = if tid == pid { Object::current_task() } else { current_leader(layout) };
     ProcessKey { pid, start_ns: leader.read(layout.core.task_start) }
 }
@@ -55,9 +55,10 @@ pub fn is_known(key: &ProcessKey) -> bool {
     find(&PROCESSES, key).is_some()
 }
 
-/// Notes who the running process is, since it may be gone before user space can look it up.
+/// Notes the name, user and ancestors of the running process, unless that has been done before. The
+/// process may be gone before user space can look it up. `key` must be from [`current`].
 #[inline(never)]
-pub fn introduce_current(layout: &Layout, key: &ProcessKey) {
+pub fn remember_current(layout: &Layout, key: &ProcessKey) {
     if is_known(key) {
         return;
     }
@@ -68,7 +69,8 @@ pub fn introduce_current(layout: &Layout, key: &ProcessKey) {
     process.parent_comm = parent(layout, leader).read(layout.core.task_comm);
     process.uid = bpf_get_current_uid_gid() as u32;
     process.kernel_thread = leader.read::<u32>(layout.core.task_flags) & PF_KTHREAD;
-    // The exit event may be past already, because closing a GPU's file queues jobs after it.
+    // An exiting process closes its files after the exit event, and closing a GPU's file can queue
+    // jobs. So a process may be seen here for the first time when `process_exit` has already run.
     process.exited = all_threads_exiting(layout).into();
     note_visible_pids(layout, leader, process);
     // SAFETY: it is a field of a live entry. The write is volatile so that it stays the last.
@@ -90,7 +92,7 @@ fn note_visible_pids(layout: &Layout, leader: Object, process: &mut Process) {
     }
 }
 
-/// Returns how deeply user space's pid namespace is nested, if the process lives in it.
+/// Returns the level of otop's pid namespace, or `None` if the process is not visible in it.
 #[inline(always)]
 fn visible_level(layout: &Layout, leader: Object) -> Option<u32> {
     let pid = leader.follow(layout.core.task_pid);
@@ -107,7 +109,8 @@ fn visible_level(layout: &Layout, leader: Object) -> Option<u32> {
     None
 }
 
-/// Returns 0 for a process above that level, and for the idle task, which is init's parent.
+/// Returns a process's pid in the namespace at that level. It is 0 if the process lives further out
+/// and so has no pid there. It is also 0 for the idle task, which is init's parent.
 #[inline(always)]
 fn pid_at_level(layout: &Layout, leader: Object, level: u32) -> u32 {
     let pid = leader.follow(layout.core.task_pid);

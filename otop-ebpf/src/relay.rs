@@ -1,9 +1,16 @@
 //! Spare programs, which handle the events that the kernel skips.
 //!
-//! The kernel skips a program while that CPU is already in it. From about Linux 7.0 a task can
-//! be preempted inside a program, and the kernel then skips that program for every other task
-//! on the CPU. On such kernels the loader attaches two spares after the first program. They run
-//! right after it for each event, and handle the event if it did not.
+//! The kernel does not start a program on a CPU that is already inside that program. From about
+//! Linux 7.0 a task can be preempted inside a program. Until that task runs again, the kernel skips
+//! the program for every other task on the CPU, and their events would be lost.
+//!
+//! So each event at the end of this file has three programs with the same handler: the first, and
+//! two spares. There are two because a spare can be skipped in the same way. User space attaches
+//! the spares only on kernels that need them. For each event, the programs run in turn:
+//!
+//! 1. The first program handles the event, and leaves a [`Note`] that says so.
+//! 2. A spare that finds the note does nothing. Without the note, it handles the event itself.
+//! 3. The last spare does the same, and clears the note.
 
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
@@ -14,7 +21,8 @@ use crate::drivers::{amdgpu, i915};
 use crate::maps::{can_be_preempted, count_rescue};
 use crate::{dependencies, jobs, waits};
 
-/// For each kind of event, the job or fence that the first program has just handled on this CPU.
+/// For each kind of event, the address of the job or fence that the first program has just handled
+/// on this CPU, or 0 if there is none.
 #[map]
 static HANDLED: PerCpuArray<u64> = PerCpuArray::with_max_entries(RELAYED_EVENTS as u32, 0);
 
@@ -30,15 +38,17 @@ impl Role {
     pub const COUNT: u32 = 3;
 }
 
-/// Handles an event, and returns whether that made up for a skipped run if this is a spare.
+/// Handles an event, and returns whether the event was new. A spare that gets `true` concludes that
+/// the first program was skipped, and counts the event as rescued.
 ///
-/// It must be harmless to call it again for the same event, and it should then return `false`.
-/// The [`Note`] only saves the spares most such calls.
+/// A handler can be called more than once for the same event, because the [`Note`] prevents most
+/// repeats but not all. A repeat must be harmless, and should return `false`.
 type Handler = fn(&RawTracePointContext, Role) -> bool;
 
-/// This CPU's entry in [`HANDLED`]. There is none on a kernel that needs no spares.
+/// The first program's message to the spares: "I have handled this job or fence."
 #[derive(Clone, Copy)]
 struct Note {
+    /// This CPU's entry in [`HANDLED`]. It is `None` on a kernel that needs no spares.
     entry: Option<*mut u64>,
 }
 
@@ -50,7 +60,7 @@ impl Note {
     }
 
     #[inline(always)]
-    fn names(self, subject: u64) -> bool {
+    fn is_about(self, subject: u64) -> bool {
         // SAFETY: the pointer is to this CPU's value, and programs do not migrate.
         self.entry.is_some_and(|entry| unsafe { entry.read_volatile() } == subject)
     }
@@ -73,24 +83,29 @@ impl Note {
 #[inline(always)]
 fn subject(event: Relayed, context: &RawTracePointContext) -> u64 {
     match event {
-        // Its first argument is the device, which does not tell events apart.
+        // This tracepoint's arguments are `(device, queue, fence)`.
         Relayed::UserQueue => context.arg(2),
         _ => context.arg(0),
     }
 }
 
+/// The body of all three programs of an event.
 #[inline(always)]
 fn relay(event: Relayed, role: Role, context: &RawTracePointContext, handle: Handler) {
     let subject = subject(event, context);
     let note = Note::of(event);
     if role == Role::First {
+        // If this task is preempted in the handler, other tasks' events go to the spares. An old
+        // note must not make the spares think that one of those events has been handled.
         note.clear();
         handle(context, role);
         note.write(subject);
         return;
     }
-    let was_handled = note.names(subject);
+    let was_handled = note.is_about(subject);
     if role == Role::LastSpare {
+        // The note has served its purpose. If it stayed, it could hide a later event about a job or
+        // fence with the same address.
         note.clear();
     }
     if !was_handled && handle(context, role) {
@@ -98,7 +113,8 @@ fn relay(event: Relayed, role: Role, context: &RawTracePointContext, handle: Han
     }
 }
 
-/// Defines the three programs of an event. The loader finds the spares by their names' endings.
+/// Defines the three programs of an event. User space finds the spares by adding `_2` and `_3` to
+/// the name of the first.
 macro_rules! programs {
     ($event:ident, $handler:path: $first:ident, $spare:ident, $last_spare:ident) => {
         programs!($event, $handler: $first as First);

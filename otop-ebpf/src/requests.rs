@@ -1,7 +1,7 @@
 //! Jobs that bypass the DRM scheduler: i915's requests, and those of amdgpu's user queues.
 //!
-//! The probes see such a request's submission and the signal of its fence, but not its start.
-//! So it has a latency and no engine time.
+//! Both kinds are called requests here. The probes see a request's submission and the signal of its
+//! fence, but not its start. So a request has a latency, but no engine time.
 
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
@@ -18,7 +18,7 @@ use crate::kernel::{Object, now_ns};
 use crate::maps::layout;
 use crate::{in_flight, processes, usages};
 
-/// Non-zero from the first request on. Until then, a fence's signal costs next to nothing here.
+/// Non-zero once any request has been seen. Until then, [`finish`] returns at once for every fence.
 #[map]
 static HAS_REQUESTS: Array<u32> = Array::with_max_entries(1, 0);
 
@@ -62,7 +62,7 @@ fn first_usage(
     key: &UsageKey,
     write_ring_name: impl FnOnce(&mut Name),
 ) -> Option<&'static mut Usage> {
-    processes::introduce_current(layout, &key.process);
+    processes::remember_current(layout, &key.process);
     usages::create_named(layout, key, write_ring_name)
 }
 
@@ -96,7 +96,8 @@ pub fn finish(fence: Object) {
     in_flight::remove(fence);
 }
 
-/// Whether a request that still has its record has ended, which means that its signal was missed.
+/// Whether the kernel's fence shows that a request has ended. The sweep asks this to find the
+/// requests whose signal was missed.
 #[inline(always)]
 pub fn is_over(layout: &Layout, fence: Object, job: &Job) -> bool {
     let flags: u32 = fence.read(layout.requests.fence_flags);

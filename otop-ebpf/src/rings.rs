@@ -1,4 +1,10 @@
-//! Each ring's clock, and its part of the hardware that it shares with other rings.
+//! Keeps each ring's clock, and divides the time of hardware that several rings share.
+//!
+//! 1. When the probes first come across a ring, [`open`] makes its entry in [`RINGS`].
+//! 2. [`assign_hardware`] finds out from the ring's name whether it shares hardware.
+//! 3. Each hand-over and each end changes the ring's clock, and then calls [`share_time`].
+//!
+//! A job is "unseen" if it was on the ring before the ring had an entry.
 //!
 //! The arithmetic is in `otop_common::ring` and `otop_common::sharing`.
 
@@ -67,7 +73,8 @@ pub fn find_or_open(
     }
 }
 
-/// The scheduler counts credits. On the rings that run their jobs in order, a job takes one.
+/// Returns how many jobs the scheduler has on its ring. The scheduler really counts credits, but on
+/// the rings that run their jobs in order, each job takes exactly one.
 #[inline(always)]
 pub fn jobs_on_ring(layout: &Layout, scheduler: Object) -> u64 {
     scheduler.read::<i32>(layout.scheduler.credits).max(0) as u64
@@ -88,7 +95,7 @@ pub fn open(layout: &Layout, scheduler: Object, moment: Moment) -> Option<&'stat
     let ring = maps::create(&RINGS, &scheduler.address, &Ring { clock, ..Ring::zeroed() })?;
     assign_hardware(layout, scheduler, ring);
     if unseen > 0 {
-        // User space needs this entry to show their time before any of them has ended.
+        // With this entry, user space can show the unseen jobs' time before any of them has ended.
         usages::find_or_create(layout, &usages::key(layout, scheduler, ProcessKey::UNKNOWN));
         share_time(ring, now_ns(), Change::Other);
     }
@@ -103,9 +110,11 @@ pub fn assign_hardware(layout: &Layout, scheduler: Object, ring: &mut Ring) {
         return;
     }
     let Some(rules) = RULES.get(0) else { return };
+    // The rules compare the start of the name as two words.
     let mut name = [0u64; 2];
     let name_bytes: &mut [u8; PREFIX_BYTES] = bytemuck::cast_mut(&mut name);
     scheduler.follow(layout.scheduler.name).copy_string(name_bytes);
+    // An unused rule matches every name, and its `hardware` is 0.
     match rules.iter().find(|rule| rule.matches(name)) {
         Some(rule) if rule.hardware != 0 => {
             let device: u64 = scheduler.read(layout.scheduler.device);
@@ -118,8 +127,8 @@ pub fn assign_hardware(layout: &Layout, scheduler: Object, ring: &mut Ring) {
     }
 }
 
-/// Finds or claims the entry with this key, and returns its index plus one. If there is no
-/// room, it counts a loss and returns [`NOT_SHARED`].
+/// Finds or claims the entry of [`HARDWARE`] with this key. Returns its number, which is its index
+/// plus one. If there is no room, this counts a loss and returns [`NOT_SHARED`].
 #[inline(always)]
 fn hardware_number(key: u64) -> u32 {
     let hash = (key >> u32::BITS) as u32;
@@ -151,34 +160,38 @@ pub fn share_time(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
     if ring.hardware == NOT_SHARED { 0 } else { update_hardware(ring, now_ns, change) }
 }
 
-/// Probes on several CPUs do this at once, and they may not take a lock.
+/// The work of [`share_time`]. Probes on several CPUs do this at once, and may not take a lock.
 #[inline(never)]
 fn update_hardware(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
     let Some(hardware) = hardware(ring.hardware) else { return 0 };
     settle(hardware, now_ns);
 
+    // The remainder shows the verifier that the index is in bounds.
     let rank = ring.rank as usize % RANKS;
     let total_ns = hardware.yielded_ns[rank];
     let was_busy = ring.counts_as_busy != 0;
     let mut yielded_ns = 0;
-    // In both cases the ring's next job starts here, so its yield is measured from here.
+    // A job can start when another ends, or when the ring was idle. The running total is noted at
+    // that moment, and its rise until the job's end is what the job has yielded.
     if change == Change::ExecutionEnded || !was_busy {
         let mark_ns = exchange(&mut ring.yield_mark_ns, total_ns);
         if was_busy {
             yielded_ns = total_ns.saturating_sub(mark_ns);
         }
     }
-    // Another CPU may change the clock between the look and the exchange, so this looks twice.
+    // This brings the hardware's count of busy rings in line with the ring's clock. Another CPU may
+    // change the clock between `is_busy` and the exchange, and the second pass corrects that.
     for _ in 0..2 {
         let new_count = if ring.clock.is_busy() { 1 } else { 0 };
         let old_count = exchange(&mut ring.counts_as_busy, new_count);
+        // The difference is 1, 0, or -1 in wrapped form.
         add(&mut hardware.busy_rings[rank], new_count.wrapping_sub(old_count) as u32);
     }
     yielded_ns
 }
 
-/// As [`SharedHardware::settle`], in atomic steps. One exchange claims each span of time, so a
-/// race can only misplace an instant.
+/// As [`SharedHardware::settle`], in atomic steps. The exchange gives the span since the previous
+/// call to this CPU alone, so a race between CPUs can only misplace an instant.
 #[inline(always)]
 fn settle(hardware: &mut SharedHardware, now_ns: u64) {
     let now_ns = now_ns.max(hardware.settled_ns);

@@ -1,4 +1,4 @@
-//! The running totals of each process on each ring.
+//! The running totals of each process on each ring. One such set of totals is a [`Usage`].
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
@@ -16,7 +16,7 @@ use crate::maps;
 #[map]
 static USAGES: HashMap<u64, Usage> = HashMap::with_max_entries(MAX_USAGES, BPF_F_NO_PREALLOC);
 
-/// The key of a process's unmarked jobs on a scheduler's ring.
+/// The key of a process's jobs on a scheduler's ring. The caller sets `marked` where it applies.
 #[inline(always)]
 pub fn key(layout: &Layout, scheduler: Object, process: ProcessKey) -> UsageKey {
     let device = scheduler.read(layout.scheduler.device);
@@ -28,7 +28,7 @@ pub fn find(key: &UsageKey) -> Option<&'static mut Usage> {
     maps::find(&USAGES, &key.digest())
 }
 
-/// For a ring that has a scheduler.
+/// As with [`create`], the ring must have a scheduler.
 #[inline(always)]
 pub fn find_or_create(layout: &Layout, key: &UsageKey) -> Option<&'static mut Usage> {
     match find(key) {
@@ -37,7 +37,7 @@ pub fn find_or_create(layout: &Layout, key: &UsageKey) -> Option<&'static mut Us
     }
 }
 
-/// For a ring that has a scheduler, which knows the ring's name.
+/// Makes an entry, and takes the ring's name from its scheduler, which `key.ring` must point to.
 #[inline(always)]
 pub fn create(layout: &Layout, key: &UsageKey) -> Option<&'static mut Usage> {
     create_named(layout, key, |name| {
@@ -45,6 +45,7 @@ pub fn create(layout: &Layout, key: &UsageKey) -> Option<&'static mut Usage> {
     })
 }
 
+/// Makes an entry, and lets the caller write the ring's name. The ring needs no scheduler.
 #[inline(always)]
 pub fn create_named(
     layout: &Layout,

@@ -1,4 +1,4 @@
-//! The vertical blanks of the screens.
+//! Sends an event for each vertical blank of a screen.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;

@@ -1,4 +1,7 @@
-//! Threads that are blocked on a fence or a syncobj.
+//! Reports how long threads are blocked on a fence or a syncobj.
+//!
+//! A syncobj is a handle through which a process waits for fences. When a thread begins either kind
+//! of wait, the wait is stored in [`WAITS`]. When it ends, it is sent as an event.
 
 use aya_ebpf::macros::{kprobe, kretprobe, map};
 use aya_ebpf::maps::LruHashMap;
@@ -18,7 +21,8 @@ use crate::{fences, processes};
 /// than they submit jobs.
 const SHORTEST_WAIT_NS: u64 = 20_000;
 
-/// The latest wait of each thread, by its id. The loader sets its size.
+/// The latest wait of each thread, by the thread's id. `start_ns` is 0 once that wait is over. The
+/// loader sets the map's size.
 #[map]
 static WAITS: LruHashMap<u32, ThreadWait> = LruHashMap::with_max_entries(1, 0);
 
@@ -51,7 +55,7 @@ fn start_wait(layout: &Layout, target: Target) {
         Some(latest) if latest.process == process => *latest = wait,
         // This is the thread's first wait. Any entry with its id is that of an earlier thread.
         _ => {
-            processes::introduce_current(layout, &process);
+            processes::remember_current(layout, &process);
             let _ = WAITS.insert(tid, wait, 0);
         }
     }
@@ -72,20 +76,21 @@ fn end_wait() {
     wait.start_ns = 0;
 }
 
-/// `dma_fence_wait_start(fence)`. A spare that repeats this only moves the start by an instant.
+/// `dma_fence_wait_start(fence)`. If a spare repeats this, the start only moves by an instant.
 ///
-/// Skipped waits are not counted as losses, so this never claims to have made up for one.
+/// It always returns `false`. A skipped wait does not count as a loss, so there is no rescue to
+/// count either.
 #[inline(always)]
 pub fn on_fence_wait_start(context: &RawTracePointContext, _: Role) -> bool {
     let Some(layout) = layout() else { return false };
     let fence = fences::without_chain(&layout.fences, Object::from_tracepoint(context, 0));
     if !fences::is_signalled(&layout.fences, fence) {
-        start_wait(layout, Target::Fence(fences::introduce(&layout.fences, fence)));
+        start_wait(layout, Target::Fence(fences::identify(&layout.fences, fence)));
     }
     false
 }
 
-/// `dma_fence_wait_end(fence)`. It returns `false` for the same reason as the start does.
+/// `dma_fence_wait_end(fence)`. Like [`on_fence_wait_start`], it always returns `false`.
 #[inline(always)]
 pub fn on_fence_wait_end(_: &RawTracePointContext, _: Role) -> bool {
     end_wait();
@@ -118,7 +123,7 @@ pub fn syncobj_wake(context: ProbeContext) -> u32 {
     if let Some(wait) = latest_wait(tid) {
         let fence = Object::from_probe::<0>(&context, layout);
         let fence = fences::without_chain(&layout.fences, fence);
-        wait.fence = fences::introduce(&layout.fences, fence);
+        wait.fence = fences::identify(&layout.fences, fence);
     }
     0
 }

@@ -18,7 +18,8 @@ use crate::{files, processes};
 const USER_QUEUES: [ShortName; 4] =
     [short_name("uq-gfx"), short_name("uq-comp"), short_name("uq-dma"), short_name("uq-misc")];
 
-/// `amdgpu_userq_emit_fence(device, queue, fence)`
+/// `amdgpu_userq_emit_fence(device, queue, fence)`: a user queue has a new job. A process feeds
+/// such a queue directly, so its jobs bypass the scheduler.
 #[inline(always)]
 pub fn on_user_queue_fence(context: &RawTracePointContext, _: Role) -> bool {
     let Some(layout) = layout() else { return false };
@@ -26,7 +27,8 @@ pub fn on_user_queue_fence(context: &RawTracePointContext, _: Role) -> bool {
     let queue = Object::from_tracepoint(context, 1);
     let queue_type: u32 = queue.read(layout.requests.user_queue_type);
     let kind = queue_type.min(USER_QUEUES.len() as u32 - 1) as usize;
-    // All of a device's queues of one kind count as one ring.
+    // All of a device's queues of one kind count as one ring. There is no scheduler whose address
+    // could identify that ring, so an address inside the device stands in.
     let ring = device.address + kind as u64;
     let request = Request { fence: Object::from_tracepoint(context, 2), ring, device };
     requests::submit(layout, request, move |name| {
@@ -35,8 +37,8 @@ pub fn on_user_queue_fence(context: &RawTracePointContext, _: Role) -> bool {
     })
 }
 
-/// `amdgpu_bo_move(buffer, new_placement, old_placement)`. It runs in the process that needs
-/// the room.
+/// `amdgpu_bo_move(buffer, new_placement, old_placement)`. For an eviction, the running process is
+/// the one that needs the room.
 #[raw_tracepoint]
 pub fn buffer_move(context: RawTracePointContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
@@ -45,9 +47,10 @@ pub fn buffer_move(context: RawTracePointContext) -> u32 {
     }
     let buffer = Object::from_tracepoint(&context, 0);
     let process = processes::current(layout);
-    processes::introduce_current(layout, &process);
+    processes::remember_current(layout, &process);
     let mut device = 0;
     let mut bytes = 0;
+    // The offset is 0 if the kernel has no BTF for amdgpu's buffers. Both figures then stay 0.
     if layout.moves.drm != 0 {
         device = buffer.follow(layout.moves.drm).read(layout.drm.drm_device);
         bytes = buffer.read(layout.moves.size);

@@ -1,8 +1,16 @@
-//! The last totals of the clients of i915 and xe.
+//! Saves the engine time of an i915 or xe client whose file is being closed.
 //!
-//! fdinfo is the only source of their engine time, and it vanishes when its file is closed.
-//! These probes read the same counters from then on, until the driver frees them. Here a
-//! `client` is the driver's structure with those counters: an `i915_drm_client` or an `xe_file`.
+//! For these drivers, otop normally reads a client's totals of engine time from fdinfo. That
+//! vanishes with the file, so the time since the previous tick would be lost. The driver's own
+//! structure with the totals lives a little longer, and these probes read it there. In this file,
+//! `client` is that structure: an `i915_drm_client` or an `xe_file`.
+//!
+//! 1. A process closes the file. [`note_close`] puts the client into [`CLOSING`].
+//! 2. The driver finishes the client's last jobs, and drops its references to the client. otop sees
+//!    i915 free the client ([`i915_free`]), and sees xe drop a reference ([`xe_put`]).
+//! 3. At each of those moments, [`report`] copies the totals into [`CLOSED`]. The last report also
+//!    takes the client out of `CLOSING`.
+//! 4. At its next tick, user space empties `CLOSED` and keeps the newest report of each client.
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::{kprobe, map};
@@ -16,89 +24,102 @@ use crate::kernel::{Object, now_ns};
 use crate::maps::{count_loss, insert, layout};
 use crate::processes;
 
+/// The length of `ClosedClient::totals`. xe has this many classes of engine, and i915 one fewer.
+const ENGINE_CLASSES: usize = 6;
 const MAX_CLOSING_CLIENTS: u32 = 512;
 const MAX_XE_DEVICES: u32 = 32;
 
-/// The clients whose file is closed, by their address. The driver frees each a little later in
-/// a worker, when its last job has retired.
+/// The clients whose file is closed and that the driver has yet to free, by their address. An entry
+/// has the time of the close and the totals that were last reported, which are zeros at first.
 #[map]
 static CLOSING: LruHashMap<u64, ClosedClient> =
     LruHashMap::with_max_entries(MAX_CLOSING_CLIENTS, 0);
 
-/// The readings of their totals. User space takes them out.
+/// The reports that user space has yet to take. One client can have several.
 #[map]
-static CLOSED: HashMap<ReadingKey, ClosedClient> =
+static CLOSED: HashMap<ReportKey, ClosedClient> =
     HashMap::with_max_entries(MAX_CLOSED_CLIENTS, BPF_F_NO_PREALLOC);
 
-/// The rate of each xe device's cycles, by the device's name. User space takes them out.
+/// xe counts engine time in cycles. This holds each device's cycles a second, by the device's name,
+/// until user space takes them.
 #[map]
 static CYCLE_RATES: LruHashMap<Name, u32> = LruHashMap::with_max_entries(MAX_XE_DEVICES, 0);
 
+/// The time is part of the key, so a new report never replaces one that user space is taking.
 #[repr(C)]
-struct ReadingKey {
+struct ReportKey {
     time_ns: u64,
     client_id: u64,
 }
 
-/// Whether a client's totals can still change after a reading.
+/// What becomes of a client after a report.
 #[derive(Clone, Copy, PartialEq)]
-enum Reading {
-    Interim,
-    Last,
+enum Fate {
+    /// Something still holds a reference to it, so its totals may grow further.
+    LivesOn,
+    /// The driver is about to free it, so these are its final totals.
+    Freed,
 }
 
-/// Starts to follow a client whose file the running process is closing.
+/// Puts a client into [`CLOSING`]. The running process is closing `file`, the client's `drm_file`.
+/// `driver` is `ClosedClient::I915` or `ClosedClient::XE`.
 #[inline(always)]
 fn note_close(layout: &Layout, offsets: &ClientLayout, file: Object, client: Object, driver: u32) {
     let mut entry = ClosedClient::zeroed();
     entry.process = processes::current(layout);
     entry.driver = driver;
     entry.time_ns = now_ns();
+    // This is the id that fdinfo showed. DRM keeps it in the file, but on old kernels i915 keeps an
+    // id of its own in the client. `own_id` is the offset of that field, or 0 if there is none.
     entry.id = match offsets.own_id {
         0 => file.read(offsets.file_id),
-        own_id => client.read::<u32>(own_id).into(),
+        offset => client.read::<u32>(offset).into(),
     };
     let drm = file.follow(layout.drm.file_minor).follow(layout.drm.minor_drm);
     copy_device_name(layout, drm, &mut entry.device);
     if driver == ClosedClient::XE {
         entry.cycles_a_second = xe_cycle_rate(layout, drm);
     }
-    processes::introduce_current(layout, &entry.process);
+    // The process may be exiting, and user space will need its name for the report.
+    processes::remember_current(layout, &entry.process);
     if CLOSING.insert(client.address, entry, 0).is_err() {
         count_loss();
     }
 }
 
+/// `drm` is a `drm_device`. The name is that of the hardware behind it, such as a PCI address.
 #[inline(always)]
 fn copy_device_name(layout: &Layout, drm: Object, name: &mut Name) {
     drm.follow(layout.drm.drm_device).follow(layout.core.device_name).copy_string(name);
 }
 
-/// Reports a client's totals if it is closed and they have changed.
+/// Copies a client's totals into [`CLOSED`], unless they are the same as in its previous report. It
+/// does nothing for a client whose file is still open.
 #[inline(always)]
-fn report(offsets: &ClientLayout, client: Object, reading: Reading) {
+fn report(offsets: &ClientLayout, client: Object, fate: Fate) {
     let Some(entry) = CLOSING.get_ptr_mut(client.address) else { return };
     // SAFETY: the entry outlives the program's run.
     let entry = unsafe { &mut *entry };
     let totals = client.read(offsets.totals);
-    // The totals only grow, so their sum changes whenever one of them does.
+    // Comparing the sums takes one branch, which is less work for the verifier than comparing the
+    // arrays. It gives the same answer, because the totals only grow.
     if sum(totals) != sum(entry.totals) {
         entry.totals = totals;
         let closed = ClosedClient { time_ns: now_ns(), ..*entry };
-        insert(&CLOSED, &ReadingKey { time_ns: closed.time_ns, client_id: closed.id }, &closed);
+        insert(&CLOSED, &ReportKey { time_ns: closed.time_ns, client_id: closed.id }, &closed);
     }
-    // This comes after the insertion, so that user space finds the client in at least one map.
-    if reading == Reading::Last {
+    // The removal comes after the report, so that user space finds the client in at least one map.
+    if fate == Fate::Freed {
         let _ = CLOSING.remove(client.address);
     }
 }
 
 #[inline(always)]
-fn sum(totals: [u64; 6]) -> u64 {
+fn sum(totals: [u64; ENGINE_CLASSES]) -> u64 {
     totals.into_iter().fold(0, u64::wrapping_add)
 }
 
-/// `i915_gem_context_close(file)`
+/// `i915_gem_context_close(file)`, which i915 calls when a file is closed.
 #[kprobe]
 pub fn i915_close(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
@@ -109,24 +130,25 @@ pub fn i915_close(context: ProbeContext) -> u32 {
     0
 }
 
-/// `__i915_drm_client_free(references)`
+/// `__i915_drm_client_free(kref)`. Its argument points to the reference count inside the client.
 #[kprobe]
 pub fn i915_free(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
     let offsets = &layout.i915_clients;
     let client = Object::from_probe::<0>(&context, layout).container(offsets.references);
-    report(offsets, client, Reading::Last);
+    report(offsets, client, Fate::Freed);
     0
 }
 
-/// xe's device begins with DRM's, so the two have the same address.
+/// Returns a device's cycles a second. An `xe_device` begins with its `drm_device`, so `drm` is the
+/// address of both.
 #[inline(always)]
 fn xe_cycle_rate(layout: &Layout, drm: Object) -> u32 {
     drm.follow(layout.xe_clients.device_gt).read(layout.xe_clients.gt_clock)
 }
 
-/// `xe_file_open(drm, file)`. User space needs the rate to turn a new client's first cycles
-/// into time.
+/// `xe_file_open(drm, file)`. It notes the device's rate of cycles, which user space needs to turn
+/// a new client's first cycles into time.
 #[kprobe]
 pub fn xe_open(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
@@ -137,7 +159,7 @@ pub fn xe_open(context: ProbeContext) -> u32 {
     0
 }
 
-/// `xe_file_close(drm, file)`
+/// `xe_file_close(drm, file)`, which ends by dropping the file's own reference to the client.
 #[kprobe]
 pub fn xe_close(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
@@ -145,14 +167,16 @@ pub fn xe_close(context: ProbeContext) -> u32 {
     let file = Object::from_probe::<1>(&context, layout);
     let client = file.follow(offsets.file_private);
     note_close(layout, offsets, file, client, ClosedClient::XE);
+    // If the compiler has inlined `xe_file_put` here, `xe_put` will not see that reference go.
     report_xe(offsets, client);
     0
 }
 
-/// `xe_file_put(client)`. A queue lets go of its client once its time is in the totals.
+/// `xe_file_put(client)`, which drops a reference to the client. Each of xe's exec queues holds
+/// one, and drops it after adding the queue's engine time to the client's totals.
 ///
-/// Compilers inline the function that frees the client, and can inline this one into
-/// `xe_file_close`. So the last reference may go unseen, and each that is seen makes a report.
+/// The function that frees a client is inlined and cannot be probed. The last put can be inlined
+/// too, so otop reports at every put that it sees.
 #[kprobe]
 pub fn xe_put(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };
@@ -160,16 +184,18 @@ pub fn xe_put(context: ProbeContext) -> u32 {
     0
 }
 
-/// For a client that is about to lose a reference.
+/// Reports a client that is about to lose a reference. If only that one is left, xe will free it.
 #[inline(always)]
 fn report_xe(offsets: &ClientLayout, client: Object) {
-    let references: u32 = client.read(offsets.references);
-    let reading = if references == 1 { Reading::Last } else { Reading::Interim };
-    report(offsets, client, reading);
+    let reference_count: u32 = client.read(offsets.references);
+    let fate = if reference_count == 1 { Fate::Freed } else { Fate::LivesOn };
+    report(offsets, client, fate);
 }
 
-/// `xe_file_get(client)`. This client is open, so an entry with its address is left over from
-/// an earlier client whose last reference went unseen.
+/// `xe_file_get(client)`, which takes a reference to a client whose file is open.
+///
+/// If [`CLOSING`] has this address, the entry is that of an earlier client whose last put was not
+/// seen. It must go, or this client's totals would be reported as the earlier one's.
 #[kprobe]
 pub fn xe_get(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };

@@ -16,7 +16,7 @@ use crate::{files, processes};
 
 const MAX_WAITING_THREADS: u32 = 512;
 
-/// When each thread's wait began, by the ids of its process and itself.
+/// When each thread's wait began, by the thread's `bpf_get_current_pid_tgid`.
 #[map]
 static REQUEST_WAITS: LruHashMap<u64, u64> = LruHashMap::with_max_entries(MAX_WAITING_THREADS, 0);
 
@@ -61,6 +61,7 @@ pub fn i915_wait_end(context: RawTracePointContext) -> u32 {
     let device = device_of(layout, request.follow(layout.requests.i915_engine));
     let key = FileKey { process: processes::current(layout), file: device.address };
     let Some(entry) = files::find_or_insert(layout, &key, FileUse::WAITS) else { return 0 };
+    // A new entry has no device name yet.
     if entry.device[0] == 0 {
         device.follow(layout.core.device_name).copy_string(&mut entry.device);
     }

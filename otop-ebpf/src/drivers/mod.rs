@@ -1,4 +1,4 @@
-//! The probes on single drivers' own tracepoints and functions.
+//! The probes on tracepoints and functions that belong to one particular driver.
 
 pub mod amdgpu;
 mod closing;

@@ -10,11 +10,11 @@ use crate::files;
 use crate::kernel::{Object, now_ns};
 use crate::maps::{create, layout};
 
-/// The ioctl through which monitors ask for all their figures.
+/// The ioctl through which monitoring tools ask for all their figures.
 const NV_ESC_RM_CONTROL: u64 = 0x2a;
 const MAX_XIDS: u32 = 64;
 
-/// By their time. User space takes them out at each tick.
+/// The errors, by the time at which they were reported. User space takes them out at each tick.
 #[map]
 static XIDS: HashMap<u64, Xid> = HashMap::with_max_entries(MAX_XIDS, 0);
 

@@ -1,6 +1,6 @@
-//! What only xe's own tracepoints say about its jobs, which go through the DRM scheduler.
+//! Adds each job's engine and the real timeouts to what the DRM scheduler says about xe's jobs.
 //!
-//! xe's job begins with the scheduler's, so the two have the same address.
+//! An `xe_sched_job` begins with its `drm_sched_job`, so the two have the same address.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
@@ -24,8 +24,8 @@ const ENGINE_CLASSES: [ShortName; 6] = [
     short_name("ccs"),
 ];
 
-/// `xe_sched_job_exec(job)`. It comes just before the scheduler's queue event, and unlike that
-/// it knows the job's engine.
+/// `xe_sched_job_exec(job)`. This is xe's mark for a process's own job, and comes just before the
+/// scheduler's queue event. It also leads to the job's class of engine, which that event does not.
 #[raw_tracepoint]
 pub fn xe_exec(context: RawTracePointContext) -> u32 {
     let job = Object::from_tracepoint(&context, 0);
@@ -36,6 +36,7 @@ pub fn xe_exec(context: RawTracePointContext) -> u32 {
     0
 }
 
+/// Replaces the scheduler's name for the job's ring with the name that fdinfo has for its engine.
 #[inline(always)]
 fn name_ring_by_class(layout: &Layout, job: Object) {
     let Some(record) = in_flight::find(job.follow(layout.scheduler.job_fence)) else { return };

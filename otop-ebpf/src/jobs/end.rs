@@ -32,7 +32,8 @@ impl End {
     }
 }
 
-/// A job's "finished" fence has been signalled. Returns whether this call closed the job.
+/// Works out how and when a job ended, now that its "finished" fence has been signalled. `fence` is
+/// the job's whole `drm_sched_fence`. Returns whether this call closed the job.
 #[inline(always)]
 pub fn finish(layout: &Layout, fence: Object, job: &mut Job) -> bool {
     let now_ns = now_ns();
@@ -53,7 +54,8 @@ pub fn finish(layout: &Layout, fence: Object, job: &mut Job) -> bool {
 /// Returns when the hardware's fence for a job was signalled, if it has been.
 #[inline(always)]
 pub fn hardware_end_ns(layout: &Layout, job: &Job, hardware_fence: Object) -> Option<u64> {
-    // Until the signal, a kernel pointer takes the place of the time stamp. That reads as negative.
+    // The time stamp shares its place with a list of callbacks. Until the signal it therefore holds
+    // a kernel pointer, which is negative as an `i64` and fails the comparison.
     let stamp_ns: i64 = hardware_fence.read(layout.scheduler.signal_time);
     if stamp_ns >= job.taken_ns as i64 { Some(stamp_ns as u64) } else { None }
 }
@@ -70,7 +72,8 @@ pub fn close(layout: &Layout, fence: Object, job: &mut Job, end: End) -> bool {
     in_flight::remove(fence)
 }
 
-/// Takes a job off its ring and adds it to its process's totals. Returns its start, if it executed.
+/// Takes a job off its ring, and adds its time to its process's totals. Returns its start, or
+/// `None` if it never executed or could not be charged.
 #[inline(always)]
 fn charge(layout: &Layout, job: &Job, end: End) -> Option<Start> {
     if !job.is_handed_over() {
@@ -78,6 +81,7 @@ fn charge(layout: &Layout, job: &Job, end: End) -> Option<Start> {
     }
     let done_ns = end.done_ns;
     let ring = rings::find(Object::at(job.usage.ring))?;
+    // This must come before `finish`, which moves the clock on to this job's end.
     let earliest_ns = ring.clock.free_from(job.taken_ns);
     let latest_ns = ring.clock.finish(job.ticket, end.ending.on_ring(), done_ns);
     // If this job never executed, what the ring has yielded belongs to the job ahead of it.
@@ -86,12 +90,14 @@ fn charge(layout: &Layout, job: &Job, end: End) -> Option<Start> {
     let hand_over = HandOver { earliest_ns, latest_ns: latest_ns? };
 
     let usage = usages::find_or_create(layout, &job.usage)?;
+    // The job's usual length is the mean of its process's earlier jobs on this ring.
     let start = hand_over.start(done_ns, || usage.busy_ns.checked_div(usage.finished));
     let length_ns = done_ns - start.started_ns;
     add(&mut usage.busy_ns, length_ns);
     add(&mut usage.yielded_ns, yielded_ns.min(length_ns));
     add(&mut usage.guessed_ns, start.guessed_ns);
     usage.charged_run_ns = job.ticket.run_ns;
+    // A job whose queueing was not seen has no wait or latency, and does not count as finished.
     if job.queued_ns != 0 {
         add(&mut usage.finished, 1);
         let wait_ns = start.started_ns.saturating_sub(job.queued_ns);
@@ -120,8 +126,8 @@ pub fn send_end(layout: &Layout, job: &Job, start: Start, end: End) {
     });
 }
 
-/// `drm_sched_job_done(fence)`. This is needed only for the jobs that were handed over before
-/// the probes attached. They have no record, so their fences' signals look like any others.
+/// `drm_sched_job_done(fence)`. This is needed only for the jobs that were handed over before the
+/// probes attached. Such a job has no record, so the signal of its fence is not recognised.
 #[raw_tracepoint]
 pub fn job_done(context: RawTracePointContext) -> u32 {
     let fence = Object::from_tracepoint(&context, 0);
@@ -153,7 +159,7 @@ fn finish_unseen(layout: &Layout, fence: Object) {
     }
 }
 
-/// `drm_sched_job_timedout(work)`
+/// `drm_sched_job_timedout(work)`. Its argument points to a field of the ring's scheduler.
 #[kprobe]
 pub fn job_timeout(context: ProbeContext) -> u32 {
     let Some(layout) = layout() else { return 0 };

@@ -1,13 +1,18 @@
 //! A job's way through the DRM scheduler.
 //!
-//! 1. A process queues it, and it gets a record ([`queue`]).
+//! 1. A process queues it, and it gets a record in [`in_flight`] ([`queue`]).
 //! 2. The scheduler's worker takes it and hands it to its ring ([`run`]).
 //! 3. It ends, and its time is charged to its process ([`end`]).
 //!
-//! The scheduler's run and done events can both be milliseconds off, because its worker
-//! can be preempted between the event and the fact. So the hand-over is the signal of
-//! the job's "scheduled" fence, and the end is the time stamp of the hardware's fence.
-//! Fences signal with interrupts off, where the kernel cannot skip a probe.
+//! The scheduler has tracepoints for the last two steps, here called the run event and the done
+//! event. Their times can be milliseconds off, because the worker can be preempted between an event
+//! and the step itself. So the times come from fences instead:
+//!
+//! - The hand-over is the signal of the job's "scheduled" fence.
+//! - The job is over when its "finished" fence signals. The time of its end is the time stamp of a
+//!   third fence, which the driver signals for the hardware.
+//!
+//! Fences also signal with interrupts off, except on PREEMPT_RT, so their probes are not skipped.
 //!
 //! [`sweep`] finds the jobs that end without any event.
 
@@ -29,7 +34,8 @@ pub use run::on_run;
 /// `dma_fence_signaled(fence)`, which fires for every fence in the system.
 ///
 /// A job's `drm_sched_fence` begins with its "scheduled" fence, and has its "finished" fence
-/// further on. The job's record is under the address of the whole.
+/// further on. The job's record is under the address of the whole. So if `fence` itself has a
+/// record, it is a "scheduled" fence. Otherwise this tries whether it is a "finished" one.
 #[inline(always)]
 pub fn on_signal(context: &RawTracePointContext, _: Role) -> bool {
     let Some(layout) = layout() else { return false };

@@ -11,7 +11,7 @@ use crate::maps::layout;
 use crate::relay::Role;
 use crate::rings::{self, Change, Moment};
 
-/// `drm_sched_job_run(job, entity)`: the worker has taken a job.
+/// `drm_sched_job_run(job, entity)`: the worker has taken a job. Returns whether that was new.
 #[inline(always)]
 pub fn on_run(context: &RawTracePointContext, _: Role) -> bool {
     let Some(layout) = layout() else { return false };
@@ -46,6 +46,8 @@ pub fn hand_over(layout: &Layout, fence: Object, job: &mut Job) -> bool {
     let scheduler = Object::at(job.usage.ring);
     let Some(ring) = rings::find_or_open(layout, scheduler, Moment::HandOver) else { return false };
     if ring.clock.unseen_since().is_some() {
+        // Jobs from before the probes attached are still being charged. Some may have ended
+        // unnoticed, so their number is checked against the scheduler's.
         // The scheduler has already counted this job as on the ring.
         let jobs_ahead = rings::jobs_on_ring(layout, scheduler).saturating_sub(1);
         ring.clock.limit_unseen(jobs_ahead);

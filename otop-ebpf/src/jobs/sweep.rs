@@ -15,11 +15,12 @@ use crate::kernel::{Object, now_ns};
 use crate::maps::{last_read_ns, layout};
 use crate::{in_flight, requests};
 
-/// If the scheduler has not heard of a job's end after this long, its worker has been preempted.
+/// A job's "finished" fence normally signals right after the hardware's. If it has not after this
+/// long, the scheduler's worker has been preempted, and the sweep ends the job without waiting.
 const OVERDUE_NS: u64 = 20_000;
 
-/// Returns 1 if the job is over. That is rare, and only then does user space need
-/// [`job_sweep`], which takes far longer to load.
+/// Returns 1 if the job is over, and changes nothing. [`job_sweep`] takes far longer to load than
+/// this program, so user space loads that one only in the rare case that a job is over.
 #[raw_tracepoint]
 pub fn job_is_over(context: RawTracePointContext) -> u32 {
     let fence = Object::from_tracepoint(&context, 0);
@@ -51,7 +52,8 @@ fn silent_end(layout: &Layout, fence: Object, job: &Job) -> Option<End> {
     // `drm_sched_job_cleanup` clears the job's pointer to its fence before the job is freed.
     let is_freed = Object::at(job.address).follow(layout.scheduler.job_fence) != fence;
     if is_freed {
-        // If it was executing, it keeps the time that user space has already shown for it.
+        // Its real end is unknown. If it was executing, user space has already shown its time up to
+        // the last read, so it is taken to have ended then.
         return Some(End::at(last_read_ns()?, JobEnding::VANISHED));
     }
     let done_ns = hardware_end_ns(layout, job, fence.follow(layout.scheduler.fence_parent))?;
