@@ -1,16 +1,19 @@
-//! What differs between drivers. `table.rs` has the facts, and this file answers
-//! questions from them.
+//! What differs between GPU drivers.
+//!
+//! `table.rs` lists the facts about each driver. The rest of otop looks a driver up with
+//! [`Driver::named`], and then asks it the questions in this file.
 
 mod table;
 
 use otop_common::sharing::Rule;
 
-use self::table::{DISPLAY_ONLY, DRIVERS, FIXED_FUNCTION_ENGINES, TELLING_RINGS, UNLISTED};
+use self::table::{DISPLAY_ONLY, DISTINCTIVE_RINGS, DRIVERS, FIXED_FUNCTION_ENGINES, UNLISTED};
 use crate::sample::{Coverage, Kind, Text};
 
 pub(crate) const AMDGPU: &str = "amdgpu";
 
-/// How otop's names for amdgpu's user queues begin.
+/// The prefix of the ring names that otop gives to amdgpu's user queues. A process submits to such
+/// a queue directly, without the DRM scheduler.
 const USER_QUEUE_PREFIX: &str = "uq-";
 
 /// How a driver's jobs reach the hardware. This decides what the kernel's events can tell.
@@ -18,8 +21,8 @@ const USER_QUEUE_PREFIX: &str = "uq-";
 pub enum Scheduling {
     /// The DRM scheduler feeds rings that execute one job after another.
     InOrder,
-    /// Every queue has a DRM scheduler and firmware interleaves them, so a
-    /// job's time on its ring is not engine time.
+    /// Every queue has a DRM scheduler of its own, and firmware interleaves the queues. So the time
+    /// that a job spends on its ring is not engine time.
     Firmware,
     /// Nothing passes through the DRM scheduler.
     Bypassed,
@@ -28,63 +31,69 @@ pub enum Scheduling {
 /// What otop knows of one driver.
 #[derive(Debug)]
 pub struct Driver {
-    /// Its name in fdinfo, then those that it has in sysfs.
+    /// The driver's name in fdinfo, followed by any other names that it has in sysfs.
     names: &'static [&'static str],
     pub scheduling: Scheduling,
-    /// Which engine each ring belongs to. The first entry that fits counts.
+    /// Which engine each ring belongs to. The first entry whose prefix matches is used.
     rings: &'static [EngineRings],
-    /// The rings that take turns on one piece of hardware. The first entry that fits counts.
+    /// The rings that take turns on one piece of hardware. The first entry whose prefix matches is
+    /// used.
     shared_rings: &'static [SharedRings],
-    /// Only jobs with the driver's mark are the submitting process's own.
+    /// The driver has an event that marks the jobs that a process asked for. An unmarked job is the
+    /// driver's own work, even if it was queued during a process's call.
     pub marks_jobs: bool,
-    /// The ioctls that submit work. They are counted where there are no scheduler events.
+    /// The numbers of the ioctls that submit work. Where there are no scheduler events, otop counts
+    /// these calls as jobs.
     pub submit_ioctls: &'static [u8],
     /// Reading a client's fdinfo wakes a suspended device.
     pub fdinfo_wakes_device: bool,
-    /// Reading a client's fdinfo takes a lock that its submissions need.
+    /// Reading a client's fdinfo takes a lock that the client needs to submit work.
     pub(crate) fdinfo_holds_up_submissions: bool,
-    /// The probes can read a client's totals when it is closed.
+    /// The probes can read a client's final totals at the moment when the client is closed.
     pub(crate) reports_closed_clients: bool,
-    /// It has events of its own for a job's submission and end.
+    /// The driver has events of its own for a job's submission and end. i915 does, and calls its
+    /// jobs requests.
     pub traces_requests: bool,
-    /// What to expect when eBPF's engine time is set beside fdinfo's.
+    /// A sentence for the user that says why eBPF's engine time may differ from fdinfo's.
     pub differs_from_fdinfo: &'static str,
 }
 
 /// The rings of one engine.
 #[derive(Debug)]
 struct EngineRings {
-    /// How their names begin.
+    /// The prefix of the rings' names.
     prefix: &'static str,
     /// The engine's name in fdinfo.
     engine: &'static str,
 }
 
 /// Rings whose names only one driver uses.
-struct TellingRings {
+struct DistinctiveRings {
     driver: &'static str,
-    /// How their names begin.
+    /// The prefixes of the rings' names.
     prefixes: &'static [&'static str],
 }
 
 /// Rings that take turns with others on one piece of hardware.
 #[derive(Debug)]
 pub(crate) struct SharedRings {
-    /// How their names begin. The probes go by this alone, since they know no driver.
+    /// The prefix of the rings' names. The probes do not know a ring's driver, so they match the
+    /// prefixes of all drivers against every ring.
     prefix: &'static str,
     pub hardware: Hardware,
-    /// A busy ring preempts those whose rank is a higher number.
+    /// The rings' priority, where 0 is the highest. A busy ring preempts rings of lower priority.
     pub rank: u32,
 }
 
 /// The pieces of hardware that have more than one ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Hardware {
+    // The probes take 0 to mean an unused rule.
     Graphics = 1,
     Compute,
     FirstEncoder,
     SecondEncoder,
-    /// The HEVC encoders of AMD's UVD, which cards have beside the others.
+    /// The HEVC encoders in AMD's UVD block. A card can have these as well as the encoders above.
     FirstUvdEncoder,
     SecondUvdEncoder,
 }
@@ -94,7 +103,8 @@ pub fn uses_shaders(engine: &str) -> bool {
     !FIXED_FUNCTION_ENGINES.iter().any(|prefix| engine.starts_with(prefix))
 }
 
-/// Whether a process that uses an engine does graphics or computes, if the engine tells.
+/// What a process that uses this engine is doing: drawing or computing. Returns `None` for an
+/// engine that implies neither.
 pub fn kind_of(engine: &str) -> Option<Kind> {
     match engine {
         "gfx" | "render" | "rcs" | "fragment" | "bin" => Some(Kind::Graphics),
@@ -103,9 +113,9 @@ pub fn kind_of(engine: &str) -> Option<Kind> {
     }
 }
 
-/// The driver that a ring's name points to. This is for traces, which name no driver.
+/// Guesses the driver from a ring's name. Imported traces need this, since they name no driver.
 pub fn by_ring(ring: &str) -> Option<&'static str> {
-    for rings in TELLING_RINGS {
+    for rings in DISTINCTIVE_RINGS {
         if rings.prefixes.iter().any(|prefix| ring.starts_with(prefix)) {
             return Some(rings.driver);
         }
@@ -125,25 +135,28 @@ pub fn is_display_only(name: &str) -> bool {
 }
 
 impl Driver {
-    /// Looks a driver up. One that is not in the table is taken to have in-order rings.
+    /// Looks a driver up by any of its names. An unknown driver is assumed to have in-order rings.
     pub fn named(name: Option<&str>) -> &'static Self {
         let Some(name) = name else { return &UNLISTED };
         DRIVERS.iter().find(|driver| driver.names.contains(&name)).unwrap_or(&UNLISTED)
     }
 
-    /// Whether it is known to use the DRM scheduler, even before a job has been seen.
-    /// A lack of scheduler events then means that there were no jobs.
+    /// Whether the driver is known to send its jobs through the DRM scheduler to in-order rings. If
+    /// so, a lack of scheduler events means that there were no jobs.
+    ///
+    /// An unknown driver is only assumed to be in-order. Its empty list of rings tells it apart.
     pub fn always_uses_scheduler(&self) -> bool {
         !self.rings.is_empty() && self.scheduling == Scheduling::InOrder
     }
 
-    /// Whether any of these engines has its name from the table. If so, the traced engines
-    /// can be matched with fdinfo's.
+    /// Whether the table lists any of these engines for this driver. The table uses fdinfo's names,
+    /// so the traced engines can then be matched with the engines in fdinfo.
     pub fn names_engines<'a>(&self, mut engines: impl Iterator<Item = &'a str>) -> bool {
         engines.any(|name| self.rings.iter().any(|rings| rings.engine == name))
     }
 
-    /// The name that fdinfo has for a ring's engine, where the table knows it.
+    /// The engine that a ring belongs to, under its name in fdinfo. Returns `None` if the table
+    /// does not list the ring.
     pub fn engine_of(&self, ring: &str) -> Option<&'static str> {
         let rings = self.rings.iter().find(|rings| ring.starts_with(rings.prefix))?;
         Some(rings.engine)
@@ -162,16 +175,16 @@ impl Driver {
         self.marks_jobs && coverage.marks
     }
 
-    /// Whether the probes watched the scheduler that this driver uses. AMD's own
-    /// amdgpu brings a second one.
+    /// Whether the probes watched the scheduler that this driver uses. The amdgpu that AMD ships
+    /// separately has its own copy of the scheduler, and the probes reach only one of the two.
     pub(crate) fn is_watched(&self, coverage: Coverage) -> bool {
         let is_amdgpu = self.names.contains(&AMDGPU);
         let is_left_out = if is_amdgpu { coverage.without_amdgpu } else { coverage.only_amdgpu };
         coverage.scheduler && !is_left_out
     }
 
-    /// The scheduling of one ring. It is the driver's, except that amdgpu's user queues bypass
-    /// the scheduler.
+    /// How jobs reach one ring. All rings follow their driver's scheduling, except that amdgpu's
+    /// user queues bypass the scheduler.
     pub fn scheduling_of(&self, ring: &str) -> Scheduling {
         if ring.starts_with(USER_QUEUE_PREFIX) { Scheduling::Bypassed } else { self.scheduling }
     }
@@ -181,11 +194,14 @@ impl Driver {
         self.sharing(ring).is_some()
     }
 
+    /// The hardware that a ring shares with others, and the ring's priority there. Returns `None`
+    /// if the ring has its hardware to itself.
     pub(crate) fn sharing(&self, ring: &str) -> Option<&'static SharedRings> {
         self.shared_rings.iter().find(|rings| ring.starts_with(rings.prefix))
     }
 
-    /// Whether several rings can be at work on one of the engine's units at once.
+    /// Whether any of an engine's rings share hardware, so that several rings can be busy on one
+    /// unit at once.
     pub(crate) fn has_shared_rings(&self, engine: &str) -> bool {
         let engine_of = |rings: &SharedRings| self.engine_of(rings.prefix).unwrap_or(rings.prefix);
         self.shared_rings.iter().any(|rings| engine_of(rings) == engine)

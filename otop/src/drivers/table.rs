@@ -1,8 +1,8 @@
 //! The table of drivers. To support another driver, add an entry to [`DRIVERS`].
 
-use super::{AMDGPU, Driver, EngineRings, Hardware, Scheduling, SharedRings, TellingRings};
+use super::{AMDGPU, DistinctiveRings, Driver, EngineRings, Hardware, Scheduling, SharedRings};
 
-// The ioctls that submit work, by each driver's own numbers, which count from DRM_COMMAND_BASE.
+// The ioctls that submit work. Each driver numbers its own, counting from DRM_COMMAND_BASE.
 const DRM_AMDGPU_CS: u8 = 0x04;
 const DRM_AMDXDNA_EXEC_CMD: u8 = 0x06;
 const DRM_I915_EXECBUFFER: u8 = 0x14;
@@ -23,15 +23,18 @@ const DRM_VC4_SUBMIT_CL: u8 = 0x00;
 const DRM_VIRTGPU_EXECBUFFER: u8 = 0x02;
 const DRM_XE_EXEC: u8 = 0x09;
 
+/// Says that the rings whose names begin with `prefix` belong to `engine`.
 const fn ring(prefix: &'static str, engine: &'static str) -> EngineRings {
     EngineRings { prefix, engine }
 }
 
+/// Says that the rings whose names begin with `prefix` take turns on `hardware`. `rank` is their
+/// priority, where 0 is the highest.
 const fn shared(prefix: &'static str, hardware: Hardware, rank: u32) -> SharedRings {
     SharedRings { prefix, hardware, rank }
 }
 
-/// What is assumed of a driver that has no entry. The entries say how they differ from it.
+/// What otop assumes of a driver that has no entry. Each entry lists only what differs from this.
 pub const UNLISTED: Driver = Driver {
     names: &[],
     scheduling: Scheduling::InOrder,
@@ -49,6 +52,7 @@ pub const UNLISTED: Driver = Driver {
 
 const FDINFO_ONLY: &str = "This driver's engine time comes from fdinfo alone.";
 
+/// The entry of a driver with [`Scheduling::Firmware`].
 const fn firmware(names: &'static [&'static str], submit_ioctls: &'static [u8]) -> Driver {
     Driver {
         names,
@@ -59,6 +63,7 @@ const fn firmware(names: &'static [&'static str], submit_ioctls: &'static [u8]) 
     }
 }
 
+/// The entry of a driver with [`Scheduling::Bypassed`].
 const fn bypassed(names: &'static [&'static str], submit_ioctls: &'static [u8]) -> Driver {
     Driver {
         names,
@@ -127,7 +132,8 @@ pub const DRIVERS: &[Driver] = &[
             ring("vertex-tiler", "vertex-tiler"),
             ring("compute-only", "compute-only"),
         ],
-        // Older kernels give every slot this name, so they can only be counted as one.
+        // Older kernels give this name to all of the GPU's job slots. otop cannot tell the slots
+        // apart there, so it counts them as one piece of hardware.
         shared_rings: &[shared("pan_js", Hardware::Graphics, 0)],
         submit_ioctls: &[DRM_PANFROST_SUBMIT],
         ..UNLISTED
@@ -203,22 +209,22 @@ pub const DISPLAY_ONLY: &[&str] = &[
     "vkms",
 ];
 
-/// The names of rings that give their driver away. The first entry that fits counts.
-pub const TELLING_RINGS: &[TellingRings] = &[
-    TellingRings {
+/// The ring names from which a driver can be guessed. The first entry that matches is used.
+pub const DISTINCTIVE_RINGS: &[DistinctiveRings] = &[
+    DistinctiveRings {
         driver: AMDGPU,
         prefixes: &["gfx_", "comp_", "sdma", "vcn_", "uvd", "vce", "jpeg_dec"],
     },
-    TellingRings { driver: "v3d", prefixes: &["v3d_"] },
-    TellingRings { driver: "panfrost", prefixes: &["pan_js", "vertex-tiler"] },
-    TellingRings { driver: "xe", prefixes: &["rcs", "bcs", "vcs", "vecs", "ccs"] },
-    TellingRings { driver: "panthor", prefixes: &["panthor-"] },
-    TellingRings { driver: "powervr", prefixes: &["pvr-queue"] },
-    TellingRings { driver: "asahi", prefixes: &["asahi"] },
-    TellingRings { driver: "amdxdna", prefixes: &["amdxdna"] },
-    TellingRings { driver: "nouveau", prefixes: &["nouveau"] },
+    DistinctiveRings { driver: "v3d", prefixes: &["v3d_"] },
+    DistinctiveRings { driver: "panfrost", prefixes: &["pan_js", "vertex-tiler"] },
+    DistinctiveRings { driver: "xe", prefixes: &["rcs", "bcs", "vcs", "vecs", "ccs"] },
+    DistinctiveRings { driver: "panthor", prefixes: &["panthor-"] },
+    DistinctiveRings { driver: "powervr", prefixes: &["pvr-queue"] },
+    DistinctiveRings { driver: "asahi", prefixes: &["asahi"] },
+    DistinctiveRings { driver: "amdxdna", prefixes: &["amdxdna"] },
+    DistinctiveRings { driver: "nouveau", prefixes: &["nouveau"] },
 ];
 
-/// How the names begin of the engines that work without the shaders.
+/// The name prefixes of the engines that work without the shaders.
 pub const FIXED_FUNCTION_ENGINES: &[&str] =
     &["dma", "sdma", "copy", "bcs", "dec", "enc", "video", "vcs", "vecs", "jpeg", "vpe", "vm-bind"];

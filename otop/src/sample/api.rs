@@ -60,14 +60,15 @@ pub struct ApiUse {
     pub sync_ns: Option<u64>,
     /// The nanoseconds spent in copies, summed over threads.
     pub copy_ns: Option<u64>,
-    /// The nanoseconds in syncs and copies of the most blocked of the threads that launch or copy.
+    /// The most nanoseconds that any one thread spent in syncs and copies. Only the threads that
+    /// launch or copy are considered.
     pub blocked_ns: Option<u64>,
-    /// For how many nanoseconds a thread had been in one sync or copy when the interval ended.
+    /// If a thread was inside a sync or a copy when the interval ended, this is how many
+    /// nanoseconds that call had lasted. Of several such calls, it is the longest.
     pub in_call_ns: Option<u64>,
     /// The id of the thread that `in_call_ns` is about. `None` if no thread was in such a call.
     pub in_call_tid: Option<u32>,
-    /// When the interval ended, it had neither launched nor copied for at least this many
-    /// nanoseconds.
+    /// A lower bound on the nanoseconds from the last launch or copy to the end of the interval.
     pub idle_ns: u64,
 }
 
@@ -77,7 +78,7 @@ impl ApiUse {
         self.launches.saturating_add(self.graph_launches)
     }
 
-    /// The bytes that may have crossed the bus.
+    /// The bytes that may have crossed the bus between the host and a GPU.
     pub fn transferred_bytes(&self) -> u64 {
         self.bytes_to_device.saturating_add(self.bytes_to_host).saturating_add(self.bytes_any_way)
     }

@@ -1,4 +1,7 @@
-//! A process's use of a device, as the device's driver tells it.
+//! What a driver reports about each process that uses its device.
+//!
+//! A DRM driver reports through fdinfo, which gives a [`ClientReading`]. NVML and KFD have lists of
+//! processes, which give a [`ContextReading`].
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,11 +20,12 @@ pub struct ClientReading {
     pub device: Text,
     pub info: Arc<ClientInfo>,
     pub freshness: Freshness,
-    /// otop left it unread, because eBPF measures its engine time. The counters of the
-    /// engines that eBPF times may have moved since `info` was read.
+    /// otop skipped reading the fdinfo at this tick, because a read can delay the client's
+    /// submissions and eBPF measures its engine time anyway. So the counters in `info` may be out
+    /// of date for the engines that eBPF times.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resting: bool,
-    /// `process` has closed the file, and these are its last totals.
+    /// `process` has closed the file, and `info` has the client's final totals.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub closed: bool,
 }
@@ -34,10 +38,11 @@ pub enum Freshness {
     /// They were read at this tick, or are known not to have changed.
     #[default]
     Current,
-    /// They are current, and began at 0 because the file was opened since the previous tick.
+    /// They are current, and the file was opened after the previous tick. So all that they have
+    /// counted belongs to this interval.
     New,
-    /// They may have moved. otop left them unread so that the device can sleep, or because
-    /// its driver does not answer.
+    /// They may be out of date. otop did not read them, either to let the device sleep or because
+    /// the driver does not answer.
     Stale,
 }
 
@@ -46,6 +51,7 @@ pub enum Freshness {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClientInfo {
+    /// When the fdinfo was read, on the monotonic clock.
     pub read_ns: u64,
     pub driver: Option<Text>,
     /// The device's PCI address.
@@ -62,9 +68,11 @@ pub struct ClientInfo {
 #[serde(default)]
 pub struct EngineCounters {
     pub busy_ns: Option<u64>,
+    /// The cycles in which the engine worked for this client.
     pub cycles: Option<u64>,
     /// The cycles that have passed, whether or not the client was busy.
     pub total_cycles: Option<u64>,
+    /// The engine's highest clock rate.
     pub max_hertz: Option<u64>,
     /// How many identical units the engine has.
     pub capacity: Option<u64>,
@@ -98,15 +106,17 @@ pub struct ContextReading {
     pub device: Text,
     pub kind: Kind,
     pub memory_bytes: Option<u64>,
-    /// Its load on each engine, or `None` if nothing measures that.
+    /// The process's load on each engine, or `None` if nothing measures that.
     pub sampled_percent: Option<BTreeMap<Text, f64>>,
-    /// How many ROCm queues it has. No source can time their work.
+    /// How many ROCm queues the process has. No source can time their work.
     pub queues: Option<u32>,
-    /// The MIG instance that it runs on.
+    /// The MIG instance that the process runs on.
     pub gpu_instance: Option<u32>,
-    /// How long ROCm has had its queues stopped so far.
+    /// The total time so far for which ROCm has stopped the process's queues.
     pub evicted_ns: Option<u64>,
-    /// If its process is dead, these are the orphans that still have the driver open.
+    /// If the process is dead, these are the orphaned forks that still have a compute driver open.
+    /// Such a fork makes the driver keep the dead process's memory. This is `None` unless otop has
+    /// searched for them.
     pub heirs: Option<Vec<ProcessId>>,
 }
 

@@ -10,15 +10,17 @@ use serde::{Deserialize, Serialize};
 pub struct Coverage {
     /// Whether the jobs of the kernel's DRM scheduler were watched.
     pub scheduler: bool,
-    /// Whether only the scheduler of AMD's own amdgpu was watched. That driver brings a second
-    /// scheduler beside the kernel's, and the probes reach only one of the two.
+    /// Whether the machine had two schedulers, and only amdgpu's was watched. The amdgpu that AMD
+    /// ships separately has its own copy of the scheduler, and the probes reach only one of the
+    /// two.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_amdgpu: bool,
-    /// Whether there were those two schedulers, and only the kernel's was watched.
+    /// Whether the machine had two schedulers, and only the kernel's was watched.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub without_amdgpu: bool,
-    /// Whether the events were watched by which a driver tells a process's jobs from its own. They
-    /// have nothing to do with a user's [`Mark`](super::Mark).
+    /// Whether otop watched the driver's event that marks a job as requested by a process, as
+    /// opposed to the driver's own work. This has nothing to do with a user's
+    /// [`Mark`](super::Mark).
     pub marks: bool,
     /// Whether the calls that processes make into DRM files were watched.
     pub calls: bool,
@@ -39,14 +41,15 @@ pub struct Coverage {
     /// Whether the kernel's log was read.
     #[serde(skip)]
     pub kernel_log: bool,
-    /// Whether every job was traced singly, and not only counted. Only a live sample says so.
+    /// Whether every job was traced singly, and not only counted. Recordings do not store this, so
+    /// only a live sample has it set.
     #[serde(skip)]
     pub jobs: bool,
 }
 
 impl Coverage {
-    /// The coverage of two intervals taken as one. Something was watched only if it was in
-    /// both, and a limitation of either applies to the whole.
+    /// The coverage of two intervals taken as one. Something counts as watched only if it was
+    /// watched in both intervals. A limitation of either interval applies to the whole.
     #[doc(hidden)]
     pub fn and(self, other: Self) -> Self {
         Self {

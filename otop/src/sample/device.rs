@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-/// This stands for a device's id where the kernel's events do not say which device it is.
+/// The device id that is used when the kernel's events do not say which device they are about.
 #[doc(hidden)]
 pub const UNKNOWN_DEVICE: &str = "unknown";
 
@@ -18,11 +18,12 @@ pub struct DeviceReading {
     /// The PCI address, or the platform device's name.
     pub id: Text,
     pub driver: Option<Text>,
-    /// A trace names no driver. This is the driver that the names of the rings point to.
+    /// The driver that the names of the device's rings suggest. It is for imported traces, which
+    /// name no driver.
     pub resembles: Option<Text>,
     pub name: Option<Text>,
     pub state: State,
-    /// It has no memory of its own to speak of, and works from the system's.
+    /// The device has little or no memory of its own, and uses the system's.
     pub integrated: bool,
     /// The figures come from NVIDIA's library, and not from sysfs.
     pub from_nvml: bool,
@@ -31,11 +32,12 @@ pub struct DeviceReading {
     pub minor: Option<u32>,
     /// When the figures were read.
     pub read_ns: u64,
-    /// The hardware's own figure for its load, at that moment.
+    /// The load that the hardware itself reported at `read_ns`.
     pub load_percent: Option<f64>,
     /// The hardware's own figure for the load of each engine.
     pub sampled_percent: BTreeMap<Text, f64>,
-    /// The most that it can plausibly draw. If its energy counter says more, that has jumped.
+    /// The most power that the device can plausibly draw. If its energy counter implies more, the
+    /// counter is taken to have jumped.
     pub power_ceiling_watts: Option<f64>,
     /// How many separate units an engine has, where sysfs says so.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -118,8 +120,8 @@ pub struct Sensors {
     pub memory_clock_mhz: Option<u64>,
     /// The highest clock of its memory, in megahertz.
     pub memory_clock_max_mhz: Option<u64>,
-    /// The PCIe generation at which its link runs. That is the link to the slot, past any switch on
-    /// the card.
+    /// The PCIe generation at which its link runs. If the card has a PCIe switch of its own, this
+    /// describes the link between the card and its slot.
     pub pcie_generation: Option<u64>,
     /// The highest PCIe generation at which its link can run.
     pub pcie_max_generation: Option<u64>,
@@ -185,7 +187,8 @@ pub struct Instance {
     pub tensor_active_percent: Option<f64>,
 }
 
-/// A zone of the CPU's energy counters.
+/// The reading of one of the CPU's energy counters. RAPL has a counter for each zone, such as a
+/// package or its memory.
 #[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 pub struct RailReading {

@@ -1,23 +1,28 @@
-//! How fences refer to jobs, and which fences a timeline must say more about.
+//! How fences refer to jobs, and which fences a timeline must describe separately.
 //!
-//! The scheduler gives a job two fences with the same sequence number. One is signalled
-//! when the job is done, and it is the job's id. The other is signalled when the job is
-//! handed to the ring, and its context is lower by one.
+//! The scheduler gives a job two fences with the same sequence number:
+//!
+//! - The end fence is signalled when the job is done. It serves as the job's id.
+//! - The hand-over fence is signalled when the job is handed to the ring. Its context is one less
+//!   than that of the end fence.
 
 use std::collections::{BTreeSet, HashSet};
 
 use super::{FenceId, FenceName, Timeline};
 
+/// The most dependencies that are kept for one job. Further ones are dropped.
 const MOST_DEPENDENCIES: usize = 256;
 
-/// The ids that the job behind a fence can have: the first if this is the fence of its end,
-/// and the second if it is the fence of its hand-over.
+/// The two ids that a fence's job can have, since a fence does not say which kind it is. The first
+/// id is right for an end fence, and the second for a hand-over fence.
 pub fn job_ids(fence: FenceId) -> [FenceId; 2] {
     [fence, FenceId { context: fence.context.wrapping_add(1), seqno: fence.seqno }]
 }
 
-/// Adds a fence to a job's dependencies, unless it is there already. A job that is blocked
-/// on another reports that dependency again, maybe by the fence of the other's hand-over.
+/// Adds a fence to a job's dependencies, unless it is there already.
+///
+/// The scheduler reports a dependency again when the job is blocked on it. That report may name the
+/// other job's hand-over fence in place of its end fence, and still counts as a repeat.
 pub fn depend_on(dependencies: &mut Vec<FenceId>, fence: FenceId) {
     if dependencies.len() >= MOST_DEPENDENCIES {
         return;
@@ -29,7 +34,8 @@ pub fn depend_on(dependencies: &mut Vec<FenceId>, fence: FenceId) {
 }
 
 impl Timeline {
-    /// The fences that its jobs depend on and that belong to none of its jobs, each once.
+    /// The fences that this timeline's jobs depend on, except those that belong to one of its jobs.
+    /// Each fence is listed once.
     pub fn outside_dependencies(&self) -> Vec<FenceId> {
         let mut fences: Vec<FenceId> =
             self.jobs.iter().flat_map(|job| &job.dependencies).copied().collect();
@@ -39,13 +45,16 @@ impl Timeline {
         let mut known: HashSet<FenceId> = self.jobs.iter().map(|job| job.id).collect();
         fences.retain(|&fence| {
             let [_, id_if_hand_over] = job_ids(fence);
+            // `insert` fails both for a job's end fence and for a fence that is already listed.
             !known.contains(&id_if_hand_over) && known.insert(fence)
         });
         fences
     }
 
-    /// Fills `fence_names` for the fences in its signals and waits. `name_of` looks a
-    /// context up. Threads mostly wait for the timeline's own jobs, which need no name.
+    /// Fills `fence_names` for the fences in `signals` and in the waits. `name_of` gives the name
+    /// of a fence context.
+    ///
+    /// Most waits are for this timeline's own jobs. Their fences need no name, and are left out.
     pub fn name_fences(&mut self, name_of: impl Fn(u64) -> Option<FenceName>) {
         let waits = self.waits.iter().chain(&self.open_waits);
         let mut contexts: BTreeSet<u64> = waits.map(|wait| wait.fence.context).collect();

@@ -9,6 +9,7 @@ use super::{ProcessId, Text};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Submitter {
+    /// A thread of this process was running when the job was queued.
     Process {
         id: ProcessId,
         /// The driver said that the process itself asked for the work.
@@ -20,8 +21,9 @@ pub enum Submitter {
 }
 
 impl Submitter {
-    /// The process that its work is charged to. If `by_marks` is set, only marked jobs are
-    /// a process's own, and the others are the kernel's.
+    /// The process that the work is charged to, or `None` if the submitter is unknown. If
+    /// `by_marks` is set, a process is charged only for its marked jobs, and the kernel for the
+    /// rest.
     pub fn account(self, by_marks: bool) -> Option<ProcessId> {
         match self {
             Self::Process { id, marked } if marked || !by_marks => Some(id),
@@ -39,23 +41,26 @@ pub struct RingUsage {
     /// This tells apart rings that have the same name.
     pub ring_id: u64,
     pub ring: Text,
-    /// This includes the interval's part of a job that is still executing.
+    /// The time for which the submitter's jobs executed. A job that is still executing counts with
+    /// the part of it that falls in the interval.
     pub busy_ns: u64,
     pub jobs: JobTotals,
     pub ages: Ages,
 }
 
-/// The parts of a [`RingUsage`]'s `busy_ns` that are not plainly its submitter's.
-/// Most usages have none.
+/// The parts of a [`RingUsage`]'s `busy_ns` that may not really be its submitter's. `submitter`,
+/// `device` and `ring_id` say which usage is meant. Most usages have no such parts.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RingDoubt {
     pub submitter: Submitter,
     pub device: Text,
     pub ring_id: u64,
-    /// The time that goes to other rings on the same hardware, which were busy as well.
+    /// The time that is charged to other rings, because they were busy on the same hardware at the
+    /// same time.
     pub yielded_ns: u64,
-    /// The time that no event vouches for, because the scheduler's worker was held up.
+    /// The time that is an estimate. If the scheduler's worker is delayed while it hands a job
+    /// over, no event shows when the job started.
     pub guessed_ns: u64,
 }
 
@@ -64,7 +69,7 @@ pub struct RingDoubt {
 pub struct Ages {
     /// How long the oldest job had been in flight.
     pub oldest_ns: u64,
-    /// How long the job that was executing had been doing so.
+    /// How long the current job had been executing.
     pub executing_ns: u64,
 }
 
@@ -99,22 +104,23 @@ impl JobTotals {
     }
 }
 
-/// A process called into one DRM file since the previous sample.
+/// The calls that a process made into one DRM file since the previous sample.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Calls {
     pub process: ProcessId,
     pub device: Text,
     pub driver: Text,
-    /// Pairs of the number of one of the driver's own ioctls, and how often it was seen.
+    /// Pairs of `(ioctl number, count)` for the driver's own ioctls.
     pub counts: Vec<(u8, u32)>,
 }
 
-/// A process used a device in a way that may leave no job and no client.
+/// A sign that a process used a device in the interval. Such a use may leave no job and no client.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Visit {
     pub process: ProcessId,
-    /// It is `UNKNOWN_DEVICE` if the process used a node that several devices have in common.
+    /// This is `UNKNOWN_DEVICE` if the process used a device node that several devices share.
     pub device: Text,
-    /// How long it was blocked on i915's requests, in the waits that ended in the interval.
+    /// How long the process was blocked on i915's requests. A wait counts in the interval in which
+    /// it ends.
     pub cpu_wait_ns: u64,
 }

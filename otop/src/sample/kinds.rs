@@ -1,10 +1,11 @@
-//! Everything that is done to every kind of event on a [`Timeline`].
+//! The operations that must cover every kind of event on a [`Timeline`]: shifting times,
+//! checking owners, and cutting out a span.
 //!
 //! To add a kind, such as page flips:
 //!
 //! 1. Define its struct in `timeline.rs`, and give `Timeline` a list of it.
 //! 2. Implement [`TimelineEvent`] for it here.
-//! 3. Add a line to each of the three methods below. They name all of `Timeline`'s fields,
+//! 3. Add a line to each of `Timeline`'s three methods below. They name all of its fields,
 //!    so they do not compile until that is done.
 //!
 //! A recording then stores the list as JSON. A kind that occurs thousands of times a second
@@ -14,8 +15,8 @@ use std::ops::Range;
 
 use super::{Eviction, Job, Mark, Timeline, Vblank, Wait, shift_time};
 
-/// Something that happened at one time, and so belongs to exactly one sample.
-/// A job does not count, since every sample in which it is in flight repeats it.
+/// Something that happened at one time, and so belongs to exactly one sample. A job is not such an
+/// event, because it is repeated in every sample during which it is in flight.
 trait TimelineEvent: Clone {
     /// The time that decides which sample it belongs to.
     fn time_ns(&self) -> u64;
@@ -61,8 +62,8 @@ impl Timeline {
         shift_all(vblanks, ns);
     }
 
-    /// Whether each event's owner is in the list of owners. A file may claim anything,
-    /// and the model indexes that list without a check.
+    /// Whether each event's owner is a valid index into `owners`. A file can contain any number
+    /// there, and the model indexes the list without a check.
     pub(crate) fn has_all_event_owners(&self) -> bool {
         let Self {
             start_ns: _,
@@ -85,9 +86,10 @@ impl Timeline {
             && are_owners_below(vblanks, count)
     }
 
-    /// Copies the events within a span to a new timeline, which has no jobs, rings or owners
-    /// yet. `new_owner` gives the index that each owner will have there.
-    /// Each list of events must be in the order of time.
+    /// Copies the events within a span to a new timeline, which has no jobs, rings or owners yet.
+    ///
+    /// `new_owner` maps an owner's index in this timeline to its index in the new one. Each list of
+    /// events must be sorted by time.
     pub(crate) fn events_within(
         &self,
         span: &Range<u64>,

@@ -6,8 +6,8 @@
 //! [`Findings`](crate::model::why::Findings).
 
 // Recordings store these records under the names of their fields. So a field is never
-// renamed, and a new field needs a default. A record that the model does not pass on
-// is `#[doc(hidden)]`.
+// renamed, and a new field needs a default. A record is `#[doc(hidden)]` unless it reaches
+// programs as part of the model's results.
 
 mod api;
 mod client;
@@ -63,11 +63,11 @@ pub struct Sample {
     #[doc(hidden)]
     pub monotonic_ns: u64,
 
-    /// How long the machine has been suspended since it booted.
+    /// The total time that the machine has spent suspended since it booted.
     #[doc(hidden)]
     pub boottime_offset_ns: u64,
 
-    /// How much of the interval a recording lacks.
+    /// On playback, how much of the interval is missing from the recording.
     #[doc(hidden)]
     #[serde(skip)]
     pub missing_ns: u64,
@@ -102,7 +102,7 @@ pub struct Sample {
     #[serde(skip)]
     pub ring_doubts: Vec<RingDoubt>,
 
-    /// It has jobs only while otop traces them one by one.
+    /// The interval's single events. It has jobs only while otop traces them one by one.
     #[doc(hidden)]
     pub timeline: Timeline,
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-/// Identifies a process. Pids are reused, so that takes its start time too.
+/// Identifies a process. The kernel reuses pids, so the id includes the start time.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
 )]
@@ -16,7 +16,8 @@ pub struct ProcessId {
     pub pid: u32,
     /// When it started, in clock ticks since boot, as in `/proc/PID/stat`.
     pub start: u64,
-    /// Whether it is outside otop's pid namespace or hidden from /proc. `pid` is then the host's.
+    /// Whether it is outside otop's pid namespace or hidden from /proc. If so, `pid` is its pid on
+    /// the host.
     pub outside: bool,
 }
 
@@ -63,7 +64,7 @@ pub struct Lineage {
 pub struct Identity {
     /// Its arguments with spaces between them, from the first 4,096 bytes of its command line.
     pub command: Option<String>,
-    /// Its pid in its own namespace, where that is not otop's.
+    /// Its pid in its own pid namespace, if that namespace is not otop's.
     pub namespace_pid: Option<u32>,
     /// The path of its cgroup, such as `/system.slice/backup.service`.
     pub cgroup: Option<String>,
@@ -102,7 +103,7 @@ pub struct Vitals {
     pub host_memory_percent: Option<f64>,
 }
 
-/// The host's load, and otop's own cost. The times are sums so far.
+/// The host's load, and otop's own cost. The CPU times are running totals.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]

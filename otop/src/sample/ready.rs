@@ -1,11 +1,16 @@
-//! When a job became ready to run. No event says that, so the sources work it out.
+//! Working out when a job became ready to run, which no kernel event says.
+//!
+//! A job is ready once nothing but the ring holds it up. A source tells a [`Readiness`] of each
+//! fence that is signalled and each job that ends. The `Readiness` remembers them, and uses those
+//! times to fill in `ready_ns` for the jobs that end later.
 
 use std::collections::HashMap;
 
 use super::release::{Dependency, Progress};
 use super::{FenceId, Job, job_ids};
 
-/// A dependency that ended this many fences ago is taken to hold nothing up.
+/// How many fences one generation holds. A dependency that has been forgotten is assumed to have
+/// held nothing up.
 const FENCES_REMEMBERED: usize = 1 << 16;
 
 /// A fence that has been signalled, and that a later job may turn out to depend on.
@@ -15,11 +20,13 @@ enum PastFence {
     Other { signalled_ns: u64 },
 }
 
-/// Fences are forgotten a generation at a time, so that none needs an age of its own.
+/// What was seen during one stretch of time. When the recent generation is full, it replaces the
+/// older one. That bounds the memory without keeping an age for each fence.
 #[derive(Default)]
 struct Generation {
     fences: HashMap<FenceId, PastFence>,
-    /// The latest hand-over in each fence context, which is a queue of jobs that run in order.
+    /// The time of the latest hand-over in each queue. A queue's jobs run in order and share one
+    /// fence context, which is the key.
     last_hand_overs: HashMap<u64, u64>,
 }
 
@@ -38,14 +45,20 @@ impl Readiness {
         self.recent.fences.entry(fence).or_insert(PastFence::Other { signalled_ns: time_ns });
     }
 
-    /// Sets a job's `ready_ns`. That is the latest of its queueing, the hand-over of the
-    /// job before it in its queue, and the release by its dependencies.
+    /// Sets the `ready_ns` of a job that has ended, and remembers the job. `ring` is any number
+    /// that identifies the job's ring.
+    ///
+    /// The job became ready at the latest of these times:
+    ///
+    /// - when it was queued,
+    /// - when the previous job in its queue was handed over,
+    /// - when its last dependency released it.
     pub fn finish(&mut self, job: &mut Job, ring: u64) {
         self.finish_wrapped(job, ring, &[]);
     }
 
-    /// As [`finish`](Self::finish), for a job with dependencies that are `wrapped` in a
-    /// timeline point or an array.
+    /// Like [`finish`](Self::finish). `wrapped` lists the job's dependencies that were inside a
+    /// container fence, such as a timeline point or a fence array.
     pub(crate) fn finish_wrapped(&mut self, job: &mut Job, ring: u64, wrapped: &[FenceId]) {
         self.make_room();
         if let Some(handed_over_ns) = job.run_ns {
@@ -62,13 +75,14 @@ impl Readiness {
         self.recent.fences.insert(job.id, PastFence::OfJob { ring, progress: Progress::of(job) });
     }
 
-    /// Returns the queue's previous hand-over.
+    /// Stores the time of a queue's latest hand-over, and returns the time of the one before.
     fn replace_last_hand_over(&mut self, queue: u64, time_ns: u64) -> Option<u64> {
         let previous_ns = self.recent.last_hand_overs.insert(queue, time_ns);
         previous_ns.or_else(|| self.older.last_hand_overs.get(&queue).copied())
     }
 
-    /// When a dependency stopped holding up a job on `own_ring`, if that is remembered.
+    /// When a dependency stopped holding up a job on `own_ring`. Returns `None` if the fence is not
+    /// remembered.
     fn released_ns(&self, fence: FenceId, own_ring: u64, is_wrapped: bool) -> Option<u64> {
         for id in job_ids(fence) {
             let Some(past) = self.recall(id) else { continue };

@@ -1,8 +1,9 @@
-//! The last few seconds of something, as the flight recorder and the live view keep them.
+//! A buffer that keeps the last few seconds of items, for the flight recorder and the live view.
 
 use std::collections::VecDeque;
 
-/// Holds items in the order of time, and forgets the oldest when they are too old or too many.
+/// Holds items in the order of time. It forgets the oldest when they are too old, or when all the
+/// items together weigh too much.
 pub struct Recent<T> {
     limits: Limits,
     entries: VecDeque<WeighedItem<T>>,
@@ -11,7 +12,7 @@ pub struct Recent<T> {
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// An item goes once it ended this long before the newest one did.
+    /// An item is dropped if it ended more than this long before the newest item ended.
     pub age_ns: u64,
     /// The most that all items may weigh together, in a unit of the caller's choice.
     pub weight: u64,

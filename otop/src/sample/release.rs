@@ -1,21 +1,23 @@
-//! The rule for when one job stops holding up another that depends on it.
+//! The rule for when a job stops holding up another job that depends on it.
 //!
-//! The sources apply it as jobs end, since they remember earlier samples. The model of
-//! single jobs applies it to the jobs that one sample has, those in flight included.
+//! The rule has two users. The sources apply it to each job that ends, in `ready.rs`, where they
+//! can also recall jobs from earlier samples. `model::timeline` applies it to the jobs of one
+//! sample, including those still in flight.
 
 use super::Job;
 
 /// How a job depends on another.
 pub struct Dependency {
-    /// A job has two fences: one for its hand-over to the ring, and one for its end.
-    /// This says that the dependency is on the first.
+    /// A job has two fences: one for its hand-over to the ring, and one for its end. This is set if
+    /// the dependency is on the hand-over fence.
     pub names_hand_over: bool,
     pub is_on_same_ring: bool,
-    /// The fence is inside a timeline point or an array, where the scheduler cannot see it.
+    /// The fence is inside a container fence, such as a timeline point or a fence array. The
+    /// scheduler sees only the container, so it cannot tell that both jobs are on one ring.
     pub is_wrapped: bool,
 }
 
-/// How far the other job has got.
+/// How far the job that is depended on has got.
 #[derive(Clone, Copy)]
 pub struct Progress {
     handed_over_ns: Option<u64>,
@@ -29,9 +31,11 @@ impl Progress {
 }
 
 impl Dependency {
-    /// Returns `None` if the dependency still holds.
+    /// When the `other` job stopped holding up the job that depends on it. Returns `None` if it
+    /// still does.
     pub fn released_ns(&self, other: Progress) -> Option<u64> {
-        // A ring keeps its jobs in order, so the scheduler does not wait for an end there.
+        // A ring runs its jobs in order. So if both jobs are on one ring, the scheduler waits only
+        // until the other job has been handed over.
         let hand_over_is_enough =
             self.names_hand_over || (self.is_on_same_ring && !self.is_wrapped);
         if hand_over_is_enough {

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{FenceId, Mark, Submitter, Text};
 
-/// The lists that serde skips are long, and a recording stores them as columns instead.
+/// The single jobs and events of one interval.
+///
+/// Serde skips `jobs`, `waits` and `vblanks`, because those lists are long. A recording stores them
+/// as columns instead.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Timeline {
@@ -15,19 +18,20 @@ pub struct Timeline {
     pub rings: Vec<Ring>,
     pub owners: Vec<Owner>,
     pub marks: Vec<Mark>,
-    /// The fences that the jobs depend on, other than the jobs' own. A fence that was
-    /// signalled before the interval is left out.
+    /// When the jobs' dependencies were signalled, for the fences that belong to none of `jobs`. A
+    /// fence that was signalled before the interval is left out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub signals: Vec<Signal>,
     /// The kernel's names for the fences in `signals` and in the waits, sorted by context.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fence_names: Vec<FenceName>,
-    /// The waits that were still under way. Their `end_ns` is the end of the interval.
+    /// The waits that were still under way when the interval ended. Their `end_ns` is that time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub open_waits: Vec<Wait>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub evictions: Vec<Eviction>,
-    /// The jobs that ended in the interval, in that order, and then those still in flight.
+    /// First the jobs that ended in the interval, in the order of their ends, and then the jobs
+    /// that were still in flight.
     #[serde(skip)]
     pub jobs: Vec<Job>,
     /// The waits that ended in the interval.
@@ -65,7 +69,7 @@ pub struct Job {
     /// The fence that is signalled at its end.
     pub id: FenceId,
     pub outcome: Outcome,
-    /// An earlier interval had it in flight.
+    /// The job was carried over: an earlier sample already listed it as in flight.
     pub carried: bool,
     /// When its owner submitted it.
     pub queued_ns: Option<u64>,
@@ -76,7 +80,8 @@ pub struct Job {
     /// When it became the first job on the ring.
     pub started_ns: Option<u64>,
     pub done_ns: Option<u64>,
-    /// How much of its time, from its start on, no event vouches for.
+    /// How much of its execution is an estimate, because no event shows exactly when it started.
+    /// The estimated part begins at `started_ns`.
     pub guessed_ns: u64,
     /// The fences that it had to wait for.
     pub dependencies: Vec<FenceId>,
@@ -104,7 +109,8 @@ pub enum Outcome {
     Done,
     /// It ended without executing.
     Cancelled,
-    /// It ended without the hardware's signal: a reset took it, or the driver did the work.
+    /// It ended without a signal from the hardware, because it was reset or because the driver did
+    /// the work itself.
     Unsignalled,
     /// Its end was not seen, as when its process is killed.
     Vanished,
@@ -119,7 +125,8 @@ pub struct Signal {
     pub time_ns: Option<u64>,
 }
 
-/// `FenceId` is shared with the probes, which have no serde.
+/// Tells serde how to store a `FenceId`. That type cannot derive serde's traits, because it is
+/// shared with the probes.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "FenceId")]
 struct FenceFields {
@@ -132,6 +139,7 @@ struct FenceFields {
 pub struct FenceName {
     pub context: u64,
     pub driver: Text,
+    /// The kernel's name for the series of fences. It is unrelated to otop's [`Timeline`].
     pub timeline: Text,
 }
 
@@ -150,7 +158,7 @@ pub struct Eviction {
 pub struct Wait {
     /// An index into the timeline's owners.
     pub owner: u32,
-    /// It is the default if the fence is not known.
+    /// This is `FenceId::default()` if the fence is not known.
     #[serde(with = "FenceFields")]
     pub fence: FenceId,
     pub start_ns: u64,
