@@ -1,5 +1,7 @@
-//! Cutting a trace's one long timeline into samples, so that whoever reads a part of it need
-//! not look at all of it.
+//! The last step of an import: cutting the trace's one long timeline into blocks.
+//!
+//! A block is a [`Sample`] like those that the recorder writes. Playback can then treat a trace as
+//! a recording, and read a part of it without looking at the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -14,8 +16,9 @@ use crate::sample::{
 };
 
 /// About this many jobs end in each block.
-const JOBS_A_BLOCK: usize = 4096;
+const JOBS_PER_BLOCK: usize = 4096;
 
+/// Returns the blocks in the order of time. There is at least one, and there are no gaps.
 pub fn split(trace: &ParsedTrace, assembled: &AssembledJobs) -> Vec<Sample> {
     let whole_span = match (trace.events.first(), trace.events.last()) {
         (Some(first), Some(last)) => first.time_ns..last.time_ns + 1,
@@ -26,17 +29,19 @@ pub fn split(trace: &ParsedTrace, assembled: &AssembledJobs) -> Vec<Sample> {
     // The jobs are in the order of their ends.
     let jobs = &assembled.timeline.jobs;
     let count_ended_before =
-        |ns: u64| jobs.partition_point(|job| before(job.done_ns, ns).is_some());
-    let mut by_beginning: Vec<usize> = (0..jobs.len()).collect();
-    by_beginning.sort_by_key(|&index| jobs[index].first_ns());
-    let mut not_begun = by_beginning.into_iter().peekable();
+        |ns: u64| jobs.partition_point(|job| if_before(job.done_ns, ns).is_some());
+    let mut indexes_by_beginning: Vec<usize> = (0..jobs.len()).collect();
+    indexes_by_beginning.sort_by_key(|&index| jobs[index].first_ns());
+    let mut not_begun = indexes_by_beginning.into_iter().peekable();
 
     let mut samples = Vec::new();
+    // These are indexes into `jobs`.
     let mut in_flight = BTreeSet::new();
     let mut start_ns = whole_span.start;
     while start_ns < whole_span.end {
-        // Each block repeats the jobs in flight, so it must hold at least as many that end.
-        let last_job = count_ended_before(start_ns) + JOBS_A_BLOCK.max(in_flight.len());
+        // A block repeats the jobs that are in flight at its start. At least as many jobs must end
+        // in it, or a long backlog would be copied into block after block.
+        let last_job = count_ended_before(start_ns) + JOBS_PER_BLOCK.max(in_flight.len());
         let end_ns = match jobs.get(last_job).and_then(|job| job.done_ns) {
             Some(done_ns) => done_ns + 1,
             None => whole_span.end,
@@ -45,6 +50,7 @@ pub fn split(trace: &ParsedTrace, assembled: &AssembledJobs) -> Vec<Sample> {
             in_flight.insert(index);
         }
         samples.push(cutter.sample(start_ns..end_ns, &in_flight));
+        // The jobs that have ended have the lowest indexes, so this drops them.
         in_flight = in_flight.split_off(&count_ended_before(end_ns));
         start_ns = end_ns;
     }
@@ -99,21 +105,22 @@ impl Cutter<'_> {
         timeline
     }
 
-    /// A fence whose signal the trace lacks is left out. It may have come before the trace began.
+    /// The signals of the fences that a block's jobs depend on. If the trace has no signal for a
+    /// fence, the fence is left out, because it may have been signalled before the trace began.
     fn signals(&self, timeline: &Timeline, span: &Range<u64>) -> Vec<Signal> {
         let mut signals = Vec::new();
         for fence in timeline.outside_dependencies() {
             if let Some(&Some(time_ns)) = self.assembled.signals.get(&fence)
                 && time_ns >= span.start
             {
-                signals.push(Signal { fence, time_ns: before(Some(time_ns), span.end) });
+                signals.push(Signal { fence, time_ns: if_before(Some(time_ns), span.end) });
             }
         }
         signals
     }
 
-    /// A process has the name of its main thread if the trace knows that, or else that of the
-    /// thread that used the GPU.
+    /// The processes of a block's owners. A process is named after its main thread. If the trace
+    /// lacks that name, the process is named after a thread that used the GPU.
     fn processes(&self, timeline: &Timeline) -> Vec<ProcessReading> {
         let mut processes: BTreeMap<ProcessId, ProcessReading> = BTreeMap::new();
         for owner in &timeline.owners {
@@ -126,22 +133,22 @@ impl Cutter<'_> {
     }
 }
 
-/// A job as a recorder would have seen it at the end of a span.
+/// A job as a recorder would have seen it at the end of a span, without the times that came later.
 fn as_seen_in(job: &Job, span: &Range<u64>) -> Job {
-    let done_ns = before(job.done_ns, span.end);
+    let done_ns = if_before(job.done_ns, span.end);
     Job {
         outcome: if done_ns.is_some() { job.outcome } else { Outcome::InFlight },
         carried: begins_before(job, span.start),
-        ready_ns: before(job.ready_ns, span.end),
-        run_ns: before(job.run_ns, span.end),
-        started_ns: before(job.started_ns, span.end),
+        ready_ns: if_before(job.ready_ns, span.end),
+        run_ns: if_before(job.run_ns, span.end),
+        started_ns: if_before(job.started_ns, span.end),
         done_ns,
         ..job.clone()
     }
 }
 
 /// Keeps a time only if it is before the limit.
-fn before(time_ns: Option<u64>, limit_ns: u64) -> Option<u64> {
+fn if_before(time_ns: Option<u64>, limit_ns: u64) -> Option<u64> {
     time_ns.filter(|&ns| ns < limit_ns)
 }
 
@@ -153,8 +160,8 @@ fn pick<T: Clone>(items: &[T], indexes: &[u32]) -> Vec<T> {
     indexes.iter().map(|&index| items[index as usize].clone()).collect()
 }
 
-/// A trace names no driver. The names of a device's rings hint at one, and amdgpu's own
-/// events make it certain.
+/// The devices of the timeline's rings. A trace names no driver, so this guesses one from the ring
+/// names and puts it in `resembles`. `driver` is set only for amdgpu, whose own events prove it.
 fn devices(trace: &ParsedTrace, timeline: &Timeline) -> Vec<DeviceReading> {
     let has_amdgpu_events = trace.has(Tracepoint::AmdgpuSubmit) || trace.has(Tracepoint::AmdgpuRun);
     let mut devices: BTreeMap<&Text, DeviceReading> = BTreeMap::new();

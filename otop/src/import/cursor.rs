@@ -6,7 +6,8 @@ pub enum ByteOrder {
     Big,
 }
 
-/// A position in some bytes. Every read moves it on, and gives `None` past the end.
+/// A position in some bytes. Every read advances the position, and returns `None` if too few bytes
+/// are left.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     bytes: &'a [u8],

@@ -1,13 +1,17 @@
 //! The kernel's events that matter to otop, in one form for every kind of trace and kernel.
 //!
-//! The scheduler's events changed in Linux 6.17. The newer ones name a job by its fence. The
-//! older ones give the address of the fence, and the job's entity and number.
+//! A reader of traces finds an event's [`Tracepoint`] by name and offers its [`Fields`].
+//! [`Action::read`] turns the two into an [`Action`].
+//!
+//! The scheduler's events changed in Linux 6.17. The newer events identify a job by its fence's
+//! context and sequence number. The older events give the fence's address, the job's entity (the
+//! queue that it was submitted to) and the job's number.
 
 use std::collections::HashSet;
 
 use crate::sample::{FenceId, Text};
 
-/// Which event it is. Most have had several names.
+/// A kind of kernel event. Most kinds have had several names over the kernel's versions.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tracepoint {
     JobQueue,
@@ -56,7 +60,8 @@ pub struct TraceEvent {
     pub time_ns: u64,
     /// The thread that was running.
     pub tid: u32,
-    /// When the trace of its CPU begins. Each CPU has a buffer of its own.
+    /// The earliest time that the trace covers on this event's CPU. Each CPU has a buffer of its
+    /// own, so this time differs between CPUs.
     pub cpu_start_ns: u64,
     pub action: Action,
 }
@@ -73,7 +78,8 @@ pub enum Action {
     DoneByAddress { address: u64 },
     /// A job has to wait for a fence.
     Dependency { job: FenceId, on: FenceId },
-    /// The older form of `Dependency`, which knows its job by ring and number.
+    /// The older form of `Dependency`. It identifies the waiting job by ring and number.
+    /// `on_address` is the address of the fence `on`.
     DependencyByAddress { ring: Option<Text>, job_number: u64, on: FenceId, on_address: u64 },
     /// A process asked amdgpu for a job.
     AmdgpuSubmitted { job: TracedJob },
@@ -93,9 +99,10 @@ pub enum Action {
 
 /// A job, as the events at its queueing and its hand-over describe it.
 pub struct TracedJob {
-    /// Its fence. For the older events, its entity and its number stand in for that.
+    /// The job's fence. The older events lack its context and sequence number, so the entity's
+    /// address and the job's number stand in for them.
     pub id: FenceId,
-    /// The address of its fence, which only the older events go by.
+    /// The address of the job's fence. Only the older events have it.
     pub address: Option<u64>,
     pub ring: Text,
     pub device: Option<Text>,
@@ -138,7 +145,8 @@ impl Action {
             Tracepoint::FenceSignalled => Self::Signalled { fence: plain_fence(fields)? },
             Tracepoint::FenceWaitStart => Self::WaitBegan { fence: plain_fence(fields)? },
             Tracepoint::FenceWaitEnd => {
-                // A thread has only one wait at a time, but an event without a fence is damaged.
+                // The fence is not needed, since a thread has only one wait at a time. It is read
+                // only to reject a damaged event.
                 plain_fence(fields)?;
                 Self::WaitEnded
             }
@@ -155,6 +163,7 @@ impl Action {
     }
 }
 
+/// Reads the job from one of the scheduler's events, in the newer form or else in the older.
 fn scheduler_job(fields: &impl Fields, names: &mut Interner) -> Option<TracedJob> {
     if let Some(id) = job_fence(fields) {
         return traced_job(id, fields, names);
@@ -180,6 +189,8 @@ fn dependency(fields: &impl Fields, names: &mut Interner) -> Option<Action> {
         return Some(Action::Dependency { job, on });
     }
     let job_number = fields.number("id")?;
+    // An older event without an address is incomplete. Its job gets the context 0, since the event
+    // does not name the job's entity.
     let Some(on_address) = fence_address(fields) else {
         return Some(Action::Dependency { job: FenceId { context: 0, seqno: job_number }, on });
     };
@@ -192,7 +203,7 @@ fn job_fence(fields: &impl Fields) -> Option<FenceId> {
     fence_from(fields, "fence_context", "fence_seqno")
 }
 
-/// The fence of an event that is not the scheduler's.
+/// The fence of an event that does not come from the scheduler, such as amdgpu's or a signal.
 fn plain_fence(fields: &impl Fields) -> Option<FenceId> {
     fence_from(fields, "context", "seqno").or_else(|| job_fence(fields))
 }

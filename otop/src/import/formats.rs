@@ -9,6 +9,7 @@ use super::event::{Fields, Tracepoint};
 /// The low half of a `__data_loc` field is the offset of its string in the event.
 const DATA_LOC_OFFSET_MASK: u64 = 0xffff;
 
+/// Where a field is within a page's header or an event, in bytes.
 #[derive(Clone, Copy)]
 pub struct Field {
     pub offset: u64,
@@ -27,14 +28,15 @@ pub struct EventFormat {
 
 #[derive(Default)]
 pub struct Formats {
+    /// The fields of a page's header.
     page: FieldsByName,
     /// The events that otop has a use for, by their ids.
     events: HashMap<u64, EventFormat>,
 }
 
 impl Formats {
-    /// Reads the formats of a page's header and of an event's header. The second is the same
-    /// in every kernel, and is passed over.
+    /// Reads the format of a page's header. The format of an event's header follows it, but is the
+    /// same in every kernel and so is skipped.
     pub fn read_headers(&mut self, file: &mut Cursor) -> Option<()> {
         let _label = file.string()?;
         self.page = parse_layout(&String::from_utf8_lossy(file.sized_by_u64()?));

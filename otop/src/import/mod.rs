@@ -1,8 +1,9 @@
 //! Converting the traces that people attach to bug reports into the samples of a recording.
 //!
-//! ```text
-//! dat, text --ParsedTrace--> jobs --AssembledJobs--> blocks --> samples
-//! ```
+//! 1. `dat` reads a trace-cmd file, or `text` reads ftrace text. Both give a [`ParsedTrace`],
+//!    which is a list of events.
+//! 2. `jobs` puts the events together into jobs on one long timeline, the [`AssembledJobs`].
+//! 3. `blocks` cuts that timeline into samples.
 
 mod blocks;
 mod cursor;
@@ -19,14 +20,14 @@ use self::jobs::AssembledJobs;
 use self::trace::ParsedTrace;
 use crate::sample::{Sample, Text};
 
-/// The most bytes that a trace may have. Unlike a recording, it is read into memory.
+/// The most bytes that a trace may have. A trace, unlike a recording, is read into memory whole.
 pub const LARGEST_TRACE: u64 = 2 << 30;
 
 const HOW_TO_RECORD: &str = "record it with `trace-cmd record -e gpu_scheduler -e dma_fence \
                              -e drm:drm_vblank_event`, and on AMD also `-e amdgpu:amdgpu_cs_ioctl`";
 
 pub(crate) struct ImportedTrace {
-    /// There is at least one.
+    /// There is at least one sample.
     pub samples: Vec<Sample>,
     /// What the user should be told about the trace. Each note is one line.
     pub notes: Vec<Text>,

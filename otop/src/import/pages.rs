@@ -1,6 +1,7 @@
 //! The pages of the kernel's trace buffer, which trace-cmd stores as they are.
 //!
-//! A page has a time and then records, each of which gives the time since the one before.
+//! A page begins with a timestamp and a `commit` field, which has the length of its records.
+//! The records follow, and each gives its time as a difference from the record before.
 //! The constants have the names that they have in the kernel's `ring_buffer.c`.
 
 use super::cursor::{ByteOrder, Cursor};
@@ -8,10 +9,11 @@ use super::event::Fields;
 use super::formats::{Formats, StoredFields};
 use super::trace::ParsedTrace;
 
-/// A record's header has this many bits of time.
+/// A record's header is one 32-bit word. This many of its bits hold the time difference.
 const TS_SHIFT: u32 = 27;
 /// The other bits hold one of the types below, or else the length of the data in words.
 const TYPE_LEN_BITS: u32 = 5;
+/// The size of a word in bytes.
 const RB_ALIGNMENT: u32 = 4;
 
 /// The data is too long for the header, and its length is in the next word.
@@ -22,7 +24,7 @@ const RINGBUF_TYPE_TIME_STAMP: u32 = 31;
 
 /// A flag in a page's `commit` field: events were lost before this page.
 const RB_MISSED_EVENTS: u64 = 1 << 31;
-/// Another flag: their number follows the page's records.
+/// Another flag in `commit`: the number of lost events is stored after the page's records.
 const RB_MISSED_STORED: u64 = 1 << 30;
 /// The bits below the flags are the length of the records.
 const COMMIT_LENGTH_MASK: u64 = RB_MISSED_STORED - 1;
@@ -43,12 +45,13 @@ struct Page<'a> {
 
 enum Record<'a> {
     Event(Cursor<'a>),
-    /// It only pads the page, or keeps the time.
+    /// Padding, or a record that only updates the time.
     Filler,
 }
 
 impl PageReader<'_> {
-    /// Damage costs the rest of its page. It fails only if the trace has too many events.
+    /// Reads all the pages. After damage it goes on with the next page, so it fails only if the
+    /// trace has too many events.
     pub fn read(&self, pages: Cursor, trace: &mut ParsedTrace) -> Result<(), String> {
         for bytes in pages.rest().chunks(self.page_size.max(1)) {
             match self.open_page(pages.over(bytes), trace) {
@@ -89,6 +92,7 @@ impl PageReader<'_> {
     }
 
     fn add_event(&self, data: Cursor, time_ns: u64, trace: &mut ParsedTrace) -> Result<(), String> {
+        // Every event begins with the id of its format.
         let mut common_fields = data;
         let Some(id) = common_fields.u16() else { return Ok(()) };
         let Some(format) = self.formats.event(id) else {
@@ -152,7 +156,8 @@ impl<'a> Page<'a> {
         Some(Record::Event(self.records.over(data)))
     }
 
-    /// Reads the high bits of a time that does not fit into a header.
+    /// Reads the high bits of a time that does not fit into a header, and joins them to the
+    /// `low_bits` from the header.
     fn long_time(&mut self, low_bits: u64) -> Option<u64> {
         let high_bits = u64::from(self.records.u32()?);
         Some(high_bits << TS_SHIFT | low_bits)

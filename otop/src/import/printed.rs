@@ -1,16 +1,17 @@
 //! An event's fields as the kernel prints them in ftrace text.
 //!
-//! It prints many of them under other names than it stores them. This file translates, so
-//! that the rest of the importer can go by the stored names alone.
+//! The kernel prints many fields under a different name from the one in its format files. This file
+//! translates between the two, so the rest of the importer needs only the format files' names.
 
 use super::event::{Fields, Tracepoint};
 use crate::sample::FenceId;
 
+/// The characters that end a printed value.
 const VALUE_ENDS: [char; 3] = [',', ' ', '\t'];
 
 pub struct PrintedFields {
     tracepoint: Tracepoint,
-    /// Pairs of `key=value` and other words, in lower case.
+    /// What the line has after the event's name, in lower case. It is mostly `key=value` pairs.
     text: String,
 }
 
@@ -20,6 +21,8 @@ impl Fields for PrintedFields {
             "fence" | "entity" => self.hexadecimal(name),
             "fence_context" => self.own_fence().map(|fence| fence.context),
             "fence_seqno" => self.own_fence().map(|fence| fence.seqno),
+            // A dependency event has the fence that is waited for in `ctx` and `seqno`. Newer
+            // kernels print the two as a fence, and older ones as `context` and `seq`.
             "ctx" => match self.fence_depended_on() {
                 Some(fence) => Some(fence.context),
                 None => self.decimal("context"),
@@ -31,7 +34,7 @@ impl Fields for PrintedFields {
                 }
             }
             "old_placement" => self.decimal("from"),
-            // A buffer that is freed goes to -1.
+            // The new placement of a buffer that is freed is printed as -1.
             "new_placement" => self.value("to")?.parse::<i64>().ok().map(|to| to as u64),
             _ => self.decimal(name),
         }
@@ -62,16 +65,17 @@ impl PrintedFields {
         self.texts_after(key).next()?.split(VALUE_ENDS).next()
     }
 
+    /// The fence of the job that the event is about.
     fn own_fence(&self) -> Option<FenceId> {
         parse_fence(self.texts_after("fence").next()?)
     }
 
-    /// The event of a dependency prints this under the same key as the job's own fence.
+    /// A dependency event prints `fence=` twice. The second is the fence that the job waits for.
     fn fence_depended_on(&self) -> Option<FenceId> {
         parse_fence(self.texts_after("fence").nth(1)?)
     }
 
-    /// For each `key=`, all the text that follows it.
+    /// For each place where `key=` occurs, all the text from there to the end of the line.
     fn texts_after(&self, key: &str) -> impl Iterator<Item = &str> {
         self.text.match_indices(key).filter_map(move |(start, _)| {
             let is_end_of_longer_key =

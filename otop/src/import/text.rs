@@ -12,7 +12,7 @@ use super::event::Tracepoint;
 use super::printed::PrintedFields;
 use super::trace::ParsedTrace;
 
-/// The rest of a longer line is ignored. No event that matters comes near this.
+/// A line is cut off after this many bytes. No event that otop uses is nearly so long.
 const LONGEST_LINE: usize = 4096;
 const SECOND_NS: u64 = 1_000_000_000;
 const DIGITS_OF_NS: u32 = 9;
@@ -31,6 +31,7 @@ pub fn read(bytes: &[u8]) -> Result<ParsedTrace, String> {
         if let Some(event) = EventLine::parse(line) {
             add_event(&mut trace, &event)?;
         } else if reports_loss(line) {
+            // The count is the only word of the line that is a number.
             trace.add_lost(line.split(['[', ' ']).find_map(|word| word.parse().ok()));
         } else if names_gpu_event(line) {
             // The event has lost its columns, as happens when a mail program wraps lines.
@@ -45,6 +46,7 @@ fn reports_loss(line: &str) -> bool {
     line.starts_with("CPU:") && (line.contains("LOST") || line.contains("DROPPED"))
 }
 
+/// Whether a line contains the name of an event that otop uses, followed by a colon.
 fn names_gpu_event(line: &str) -> bool {
     let mut labels = line.split_whitespace().filter_map(|word| word.strip_suffix(':'));
     labels.any(|label| Tracepoint::named(label).is_some())
@@ -86,7 +88,7 @@ struct EventLine<'a> {
 
 impl<'a> EventLine<'a> {
     fn parse(line: &'a str) -> Option<Self> {
-        // The first word belongs to the thread's name, whatever it looks like.
+        // The first word is part of the thread's name, even if it looks like a time.
         for word in words(line).skip(1) {
             if let Some(time_ns) = parse_time(word.text)
                 && let Some((event_name, fields)) = line[word.end()..].split_once(':')
@@ -99,7 +101,7 @@ impl<'a> EventLine<'a> {
     }
 }
 
-/// Reads a word such as `8.119358:`.
+/// Reads a time in seconds such as `8.119358:`, and returns it in nanoseconds.
 fn parse_time(word: &str) -> Option<u64> {
     let (seconds, fraction) = word.strip_suffix(':')?.split_once('.')?;
     let missing_digits = DIGITS_OF_NS.checked_sub(fraction.len() as u32)?;

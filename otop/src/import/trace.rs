@@ -1,10 +1,12 @@
-//! What the readers of both kinds of trace collect: the events, the names, and what was lost.
+//! What is collected from a trace-cmd file or from ftrace text: the events, the names of threads
+//! and fences, and counts of what was lost.
 
 use std::collections::HashMap;
 
 use super::event::{Action, Fields, Interner, TraceEvent, Tracepoint};
 use crate::sample::{FenceName, LATEST_TIME_NS, Text};
 
+/// All the events are held in memory, so a trace with more than this is refused.
 const MOST_EVENTS: usize = 20_000_000;
 
 #[derive(Default)]
@@ -20,21 +22,22 @@ pub struct ParsedTrace {
     pub skipped: u64,
     /// How many GPU events could not be read.
     pub unreadable: u64,
-    /// How many events the kernel says it lost, at least.
+    /// A lower bound on the number of events that the kernel lost while tracing.
     pub lost: u64,
     /// Whether a part of the file is missing or damaged.
     pub is_cut: bool,
     tracepoints_seen: Vec<Tracepoint>,
     interner: Interner,
-    /// When the trace of each CPU begins.
+    /// The earliest time that the trace covers on each CPU.
     cpu_starts_ns: HashMap<u32, u64>,
-    /// When the trace begins of the CPU whose events are being added.
+    /// The entry of `cpu_starts_ns` for the CPU whose events are being added.
     current_cpu_start_ns: u64,
 }
 
 impl ParsedTrace {
-    /// Says that the events that follow are from a CPU. This must be called for the events
-    /// that are skipped as well, since they too show from when on the CPU was traced.
+    /// Says that the next events come from `cpu`, and that the trace covers that CPU at `time_ns`.
+    ///
+    /// Call it for skipped events too, because they also show how far back the CPU's trace goes.
     pub fn switch_to_cpu(&mut self, cpu: u32, time_ns: u64) {
         self.current_cpu_start_ns = *self.cpu_starts_ns.entry(cpu).or_insert(time_ns);
     }
@@ -81,12 +84,12 @@ impl ParsedTrace {
         }
     }
 
-    /// Adds the kernel's report of lost events. One without a count stands for at least one.
+    /// Adds a report of lost events from the kernel. A report without a count adds 1.
     pub fn add_lost(&mut self, count: Option<u64>) {
         self.lost = self.lost.saturating_add(count.unwrap_or(1));
     }
 
-    /// Whether any of its events comes from a tracepoint.
+    /// Whether the trace has any readable event of this kind.
     pub fn has(&self, tracepoint: Tracepoint) -> bool {
         self.tracepoints_seen.contains(&tracepoint)
     }

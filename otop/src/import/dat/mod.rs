@@ -1,7 +1,11 @@
-//! trace-cmd's files: finding the event formats, the names of threads and each CPU's pages.
+//! Reading trace-cmd's binary files, which are usually named `trace.dat`.
 //!
-//! In this folder, the functions that return an `Option` give `None` if the file is cut
-//! short or damaged.
+//! 1. `v6.rs` or `v7.rs` reads the file's metadata: the formats of the events, the names of
+//!    threads, and where each CPU's buffer is.
+//! 2. This file unpacks each buffer, and has a `PageReader` add its events to the trace.
+//!
+//! In this folder, a function that returns an `Option` gives `None` if the file is cut short or
+//! damaged.
 
 mod v6;
 mod v7;
@@ -18,9 +22,10 @@ const LARGEST_CHUNK: usize = 64 << 20;
 /// The most that a file may unpack to, as a multiple of its size. Real traces reach about 20.
 const MOST_EXPANSION: usize = 200;
 
-// The ids of the options that both versions have.
+// An option is a piece of metadata that begins with an id. Both versions have these options.
 const TRACECMD_OPTION_DONE: u16 = 0;
 const TRACECMD_OPTION_BUFFER: u16 = 3;
+/// The file's times are counts of the CPU's time-stamp counter, which otop does not convert.
 const TRACECMD_OPTION_TSC2NSEC: u16 = 14;
 
 /// The kernel's trace clocks that do not count nanoseconds.
@@ -65,7 +70,7 @@ pub fn read(bytes: &[u8]) -> Result<ParsedTrace, String> {
 struct FileHeader<'a> {
     version: &'a [u8],
     page_size: usize,
-    /// It stands just after the header.
+    /// A cursor at the first byte after the header.
     rest: Cursor<'a>,
 }
 
@@ -104,7 +109,8 @@ struct DatReader<'a> {
 }
 
 impl DatReader<'_> {
-    /// Reads the buffers that have been found. Damage in one costs only the rest of it.
+    /// Reads the events from all the buffers that the metadata named. If a buffer is damaged, the
+    /// other buffers are still read.
     fn read_events(mut self) -> Result<ParsedTrace, String> {
         let buffers = std::mem::take(&mut self.buffers);
         let formats = std::mem::take(&mut self.formats);
@@ -157,6 +163,7 @@ impl DatReader<'_> {
         pages.read(data.over(&data.rest()[..readable_size]), &mut self.trace)
     }
 
+    /// Reads and decompresses one chunk, which is its two sizes followed by zstd's data.
     fn unpack_chunk(&mut self, chunks: &mut Cursor) -> Option<Vec<u8>> {
         let packed_size = chunks.u32()? as usize;
         let unpacked_size = chunks.u32()? as usize;

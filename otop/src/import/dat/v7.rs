@@ -18,7 +18,7 @@ const TRACECMD_SEC_FL_COMPRESS: u16 = 1;
 impl<'a> DatReader<'a> {
     pub(super) fn read_v7(&mut self, mut file: Cursor) -> Option<()> {
         let _compression_version = file.string()?;
-        // The sections of options form a chain, which a damaged file may close to a circle.
+        // Each section of options points to the next. In a damaged file that chain may be a loop.
         let mut offset = file.u64()?;
         let mut visited = HashSet::new();
         while offset != 0 && visited.insert(offset) {
@@ -27,7 +27,8 @@ impl<'a> DatReader<'a> {
         Some(())
     }
 
-    /// Returns the offset of the next section of options, or 0 if there is none.
+    /// Reads one section of options. Returns the offset of the next such section, or 0 if there is
+    /// none.
     fn read_v7_options(&mut self, offset: u64) -> Option<u64> {
         let section = self.section(offset)?;
         let mut options = self.file.over(&section);
@@ -56,6 +57,7 @@ impl<'a> DatReader<'a> {
         Some(next_offset)
     }
 
+    /// Reads an option that describes the buffers of one tracing instance, one for each CPU.
     fn add_v7_buffers(&mut self, option: &mut Cursor) -> Option<()> {
         let mut data_section = self.file.at(option.u64()?)?;
         let is_compressed = read_is_compressed(&mut data_section)?;
@@ -87,7 +89,7 @@ impl<'a> DatReader<'a> {
     }
 }
 
-/// Reads the id and the flags with which a section begins.
+/// Reads the id and the flags at the start of a section, and returns whether it is compressed.
 fn read_is_compressed(section: &mut Cursor) -> Option<bool> {
     let _id = section.u16()?;
     let flags = section.u16()?;

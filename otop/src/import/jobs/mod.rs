@@ -1,4 +1,11 @@
-//! Putting a trace's events together into jobs, by the same arithmetic that the probes use.
+//! Putting a trace's events together into jobs.
+//!
+//! 1. A job is opened by its first event, which is normally its queueing.
+//! 2. At its hand-over, the job gets a ticket from its ring's [`RingClock`].
+//! 3. At its end, the clock works out when the job started, as it does for the probes. The job is
+//!    then closed and moves to the timeline.
+//!
+//! `unfinished.rs` deals with the jobs that are still open when the trace ends.
 
 mod unfinished;
 
@@ -14,7 +21,8 @@ use crate::sample::{
     Timeline, UNKNOWN_DEVICE, Vblank, Wait, depend_on,
 };
 
-/// A job that ends this soon, in the thread that handed it over, never reached the hardware.
+/// A job never reached the hardware if it ends this soon after its hand-over, and in the same
+/// thread.
 const REFUSAL_NS: u64 = 100_000;
 
 pub struct AssembledJobs {
@@ -25,15 +33,16 @@ pub struct AssembledJobs {
     pub signals: HashMap<FenceId, Option<u64>>,
     /// Whether the end of any job is in the trace.
     pub has_ends: bool,
-    /// Whether amdgpu's events tell the jobs that a process asked for from the driver's own.
+    /// Whether the trace has amdgpu's submit events as well as the scheduler's events. Only then
+    /// can the jobs that a process asked for be told from the driver's own work.
     pub has_marks: bool,
-    /// How many jobs have ended without an event in the trace.
+    /// How many jobs seem to have ended although the trace has no event for their end.
     pub missed_ends: u64,
     /// Whether what looks like one ring may be the rings of two cards.
     pub may_mix_cards: bool,
 }
 
-/// The events must be in the order of time.
+/// Turns a trace's events into one timeline. The events must be sorted by time.
 pub fn assemble(trace: &ParsedTrace) -> AssembledJobs {
     let mut assembler = Assembler::new(trace);
     for event in &trace.events {
@@ -45,12 +54,14 @@ pub fn assemble(trace: &ParsedTrace) -> AssembledJobs {
 /// A job whose end has not come yet.
 struct OpenJob {
     job: Job,
+    /// This is `None` until the job's hand-over is seen.
     hand_over: Option<HandOver>,
 }
 
 #[derive(Clone, Copy)]
 struct HandOver {
     ticket: Ticket,
+    /// The thread that handed the job over.
     tid: u32,
 }
 
@@ -61,10 +72,11 @@ struct OpenWait {
 
 struct Assembler<'a> {
     trace: &'a ParsedTrace,
-    /// Whether jobs are queued and handed over by the scheduler's events. In a trace without
-    /// those, amdgpu's own tell the same story.
+    /// Whether a job's queueing and hand-over are taken from the scheduler's events. If not, they
+    /// are taken from amdgpu's equivalent events.
     goes_by_scheduler: bool,
-    /// Whether a job ends at the signal of its fence, for lack of the scheduler's event.
+    /// Whether the signal of a job's fence counts as the job's end. That is so if the trace lacks
+    /// the scheduler's event for ends.
     ends_by_fence: bool,
 
     rings: Indexer<Ring>,
@@ -75,19 +87,23 @@ struct Assembler<'a> {
     open_jobs: HashMap<FenceId, OpenJob>,
     /// The older events name a job by the address of its fence.
     jobs_by_address: HashMap<u64, FenceId>,
-    /// The older event of a dependency names its job by ring and number.
+    /// The older dependency event names its job by ring and number.
     jobs_by_ring_and_number: HashMap<(Text, u64), FenceId>,
     /// The clock of each ring, by the ring's index.
     clocks: HashMap<u32, RingClock>,
-    /// For each queue's context, the sequence number of the latest job to be handed over.
+    /// The sequence number of the latest job to be handed over from each queue. The key is the
+    /// queue's fence context.
     last_handed_over: HashMap<u64, u64>,
     readiness: Readiness,
-    /// The threads whose next job amdgpu has marked as the process's own.
+    /// The threads that have just called amdgpu's submit ioctl. The next job that such a thread
+    /// queues is its process's own.
     marked_threads: HashSet<u32>,
-    /// The wait that each thread is in.
+    /// The wait that each thread is in, by thread id.
     open_waits: HashMap<u32, OpenWait>,
+    /// Whether a job has ended after a later job on the same ring.
     has_ends_out_of_order: bool,
-    /// From this time on, every CPU on which jobs end is in the trace.
+    /// From this time on, the trace covers every CPU on which a job was seen to end. An earlier end
+    /// may be missing.
     ends_seen_from_ns: u64,
 }
 
@@ -129,12 +145,12 @@ impl<'a> Assembler<'a> {
             Action::AmdgpuHandedOver { job } if !self.goes_by_scheduler => {
                 self.hand_over(job, event);
             }
-            // The trace has both the scheduler's events and amdgpu's, and these are the spare ones.
+            // These repeat what the events of the other family, amdgpu's or the scheduler's, say.
             Action::Queued { .. } | Action::AmdgpuHandedOver { .. } => {}
-            Action::Done { job } => self.end(*job, event),
+            Action::Done { job } => self.close_by_id(*job, event),
             Action::DoneByAddress { address } => {
                 if let Some(&job) = self.jobs_by_address.get(address) {
-                    self.end(job, event);
+                    self.close_by_id(job, event);
                 }
             }
             Action::Dependency { job, on } => self.depend(*job, *on),
@@ -142,6 +158,7 @@ impl<'a> Assembler<'a> {
                 if let Some(ring) = ring.clone()
                     && let Some(&job) = self.jobs_by_ring_and_number.get(&(ring, *job_number))
                 {
+                    // If the fence is a job's, use the stand-in id under which that job is known.
                     let on = self.jobs_by_address.get(on_address).unwrap_or(on);
                     self.depend(job, *on);
                 }
@@ -152,7 +169,7 @@ impl<'a> Assembler<'a> {
             }
             Action::WaitEnded => {
                 if let Some(OpenWait { fence, start_ns }) = self.open_waits.remove(&tid) {
-                    let owner = self.owner_of_event(tid);
+                    let owner = self.owner_of_wait_or_eviction(tid);
                     self.timeline.waits.push(Wait { owner, fence, start_ns, end_ns: time_ns });
                 }
             }
@@ -161,7 +178,7 @@ impl<'a> Assembler<'a> {
             }
             &Action::BufferMoved { old_placement, new_placement } => {
                 if is_eviction(old_placement, new_placement) {
-                    let owner = self.owner_of_event(tid);
+                    let owner = self.owner_of_wait_or_eviction(tid);
                     let eviction = Eviction { time_ns, owner, device: None, bytes: None };
                     self.timeline.evictions.push(eviction);
                 }
@@ -195,7 +212,7 @@ impl<'a> Assembler<'a> {
     /// Finds a job among the open ones, or adds it with an unknown owner.
     fn open_job(&mut self, traced: &TracedJob) -> &mut OpenJob {
         let id = traced.id;
-        let ring = self.ring_of(traced);
+        let ring = self.ring_index(traced);
         if let Some(address) = traced.address {
             self.jobs_by_address.insert(address, id);
             self.jobs_by_ring_and_number.insert((traced.ring.clone(), id.seqno), id);
@@ -205,14 +222,15 @@ impl<'a> Assembler<'a> {
             let job = Job { id, owner: self.owners.place(unknown), ..Job::default() };
             OpenJob { job, hand_over: None }
         });
-        // The ring that counts is the one that the job is handed to.
+        // The scheduler may move a job to another ring until the hand-over, but not after it.
         if open.hand_over.is_none() {
             open.job.ring = ring;
         }
         open
     }
 
-    fn ring_of(&mut self, traced: &TracedJob) -> u32 {
+    /// The index of a job's ring in the timeline. A new ring is added.
+    fn ring_index(&mut self, traced: &TracedJob) -> u32 {
         let device = traced.device.clone().unwrap_or_else(|| UNKNOWN_DEVICE.into());
         let index = self.rings.place(Ring { device, name: traced.ring.clone(), id: 0 });
         // A trace has no ids for rings, so each gets its index.
@@ -240,12 +258,15 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    fn end(&mut self, job: FenceId, event: &TraceEvent) {
+    /// Closes the job with this id, if it is open.
+    fn close_by_id(&mut self, job: FenceId, event: &TraceEvent) {
         if let Some(open) = self.open_jobs.remove(&job) {
             self.close(open, event);
         }
     }
 
+    /// Works out the start and the outcome of a job that ends with `event`, and adds the job to the
+    /// timeline.
     fn close(&mut self, open: OpenJob, event: &TraceEvent) {
         let mut job = open.job;
         self.ends_seen_from_ns = self.ends_seen_from_ns.max(event.cpu_start_ns);
@@ -264,14 +285,15 @@ impl<'a> Assembler<'a> {
         self.timeline.jobs.push(job);
     }
 
-    /// A wait or an eviction is the process's own doing, and needs no mark to say so.
-    fn owner_of_event(&mut self, tid: u32) -> u32 {
+    /// A wait or an eviction is always charged to the process, so its owner counts as marked.
+    fn owner_of_wait_or_eviction(&mut self, tid: u32) -> u32 {
         let is_marked = true;
         self.owner(tid, is_marked)
     }
 
+    /// The index of a thread in the timeline's owners. A new owner is added.
     fn owner(&mut self, tid: u32, marked: bool) -> u32 {
-        // If the trace does not say which process a thread belongs to, it stands for itself.
+        // If the trace does not give a thread's pid, the thread counts as a process of its own.
         let pid = self.trace.pids.get(&tid).copied().unwrap_or(tid);
         let submitter = if pid == ProcessId::KERNEL.pid {
             Submitter::Kernel
@@ -303,8 +325,8 @@ impl<'a> Assembler<'a> {
 }
 
 impl HandOver {
-    /// A trace does not say whether the hardware signalled a job, so its end is judged by
-    /// where and how soon it came.
+    /// Guesses how the job ended, because a trace does not say whether the hardware signalled it.
+    /// The guess goes by which thread ended the job, and how soon.
     fn ending(self, end: &TraceEvent) -> Ending {
         let is_immediate = end.time_ns.saturating_sub(self.ticket.run_ns) < REFUSAL_NS;
         if is_immediate && end.tid == self.tid { Ending::Unfenced } else { Ending::Signalled }

@@ -1,7 +1,8 @@
 //! The jobs that have no end in a trace.
 //!
-//! Such a job may still be in flight, and then it is charged up to the end of the trace. But
-//! the trace may also have missed its end, and then charging it would invent a hang.
+//! There are two explanations for such a job. If it was still in flight, it is charged up to the
+//! end of the trace. If the trace missed its end, it is charged nothing, because it would otherwise
+//! look like a hang.
 
 use std::collections::HashSet;
 
@@ -9,8 +10,11 @@ use super::{Assembler, HandOver, OpenJob};
 use crate::sample::{Job, Outcome};
 
 impl Assembler<'_> {
-    /// Adds the jobs that are still open to the timeline. Returns how many of their ends the
-    /// trace may have missed. Without `has_ends`, nothing says which jobs are executing.
+    /// Adds the jobs that are still open to the timeline. Returns how many of them may have ended
+    /// unseen.
+    ///
+    /// `has_ends` says whether the trace shows the end of any job. If it shows none, there is no
+    /// way to tell which jobs are executing.
     pub(super) fn add_jobs_without_end(&mut self, has_ends: bool) -> u64 {
         let mut open_jobs: Vec<OpenJob> =
             std::mem::take(&mut self.open_jobs).into_values().collect();
@@ -23,12 +27,14 @@ impl Assembler<'_> {
             if self.may_have_missed_end(&job, hand_over) {
                 missed_ends += 1;
                 job.outcome = Outcome::Vanished;
+                // The job ends where it was last seen, and so is charged no time.
                 job.done_ns = job.run_ns.or(job.queued_ns);
             } else if has_ends
                 && let Some(hand_over) = hand_over
                 && busy_rings.insert(job.ring)
             {
-                // It is the first on its ring, and so is executing.
+                // The jobs are sorted by hand-over, so this is the first one on its ring and is
+                // executing.
                 job.started_ns = Some(self.clocks[&job.ring].start_of(hand_over.ticket));
             }
             self.timeline.jobs.push(job);
@@ -36,8 +42,9 @@ impl Assembler<'_> {
         missed_ends
     }
 
-    /// An end may be missing if the job is older than some CPU's buffer, or if a later job
-    /// has overtaken it.
+    /// Whether a job may have ended without an event in the trace. That is possible if the job was
+    /// last seen before the trace covered all the CPUs that end jobs. It is also possible if a
+    /// later job has overtaken it, on its ring or in its queue.
     fn may_have_missed_end(&self, job: &Job, hand_over: Option<HandOver>) -> bool {
         let last_seen_ns = job.run_ns.or(job.queued_ns);
         if last_seen_ns.is_none_or(|ns| ns < self.ends_seen_from_ns) {
