@@ -1,4 +1,4 @@
-//! A place in a recording, as people name it.
+//! Parsing a place in a recording, given as an offset or a time of day.
 
 use std::time::Duration;
 
@@ -37,6 +37,7 @@ fn parse_offset(text: &str) -> Option<Duration> {
     humantime::parse_duration(text).ok()
 }
 
+/// Returns the seconds since midnight.
 fn parse_time_of_day(text: &str) -> Option<u64> {
     let mut parts = text.splitn(3, ':');
     let hours: u64 = parts.next()?.parse().ok()?;
@@ -48,8 +49,11 @@ fn parse_time_of_day(text: &str) -> Option<u64> {
     Some(hours * HOUR_SECONDS + minutes * MINUTE_SECONDS + seconds)
 }
 
-/// The monotonic times at which the wall clock shows a time of day: first the next one after
-/// an instant, and then the last one before it. The instant is given on both clocks.
+/// Finds a time of day on the monotonic clock, near a reference instant.
+///
+/// `monotonic_ns` and `unix_ns` give the reference instant on both clocks, and `of_day_ns` is the
+/// time since midnight, UTC. It yields the first match at or after the instant, and then the match
+/// a day earlier, unless that is before the monotonic clock began.
 pub fn around(monotonic_ns: u64, unix_ns: u64, of_day_ns: u64) -> impl Iterator<Item = u64> {
     let until_next_ns = (of_day_ns + DAY_NS - unix_ns % DAY_NS) % DAY_NS;
     let next_ns = monotonic_ns + until_next_ns;

@@ -1,4 +1,8 @@
-//! Playing a recording as snapshots, one slice of time after another.
+//! Playing a recording as snapshots.
+//!
+//! A recording consists of blocks, each of which is one recorded sample. A slice is the span of
+//! time that one snapshot covers, and may be shorter or longer than a block. The reader merges the
+//! blocks that a slice touches into one sample, and gives that sample to the model.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,8 +13,8 @@ use crate::model::{Model, Slice, Snapshot};
 use crate::sample::{Sample, Text};
 use crate::text::duration;
 
-/// The drivers' counters were read only at the ends of blocks. So the end of a slice may move
-/// by a tenth of its length to meet the end of a block.
+/// The end of a slice may move by a tenth of the slice's length to meet the end of a block. That is
+/// worth it because the drivers' counters were read only at the ends of blocks.
 const SNAP_DIVISOR: u64 = 10;
 
 /// Plays a [`Recording`] as [`Snapshot`]s of any length.
@@ -35,7 +39,8 @@ pub struct Reader {
     pub recording: Recording,
     position_ns: u64,
     model: Model,
-    /// Slices are often shorter than a block, and would each unpack it again.
+    /// The block that was read last. Without it, slices that are shorter than a block would unpack
+    /// the same block again and again.
     cached: Option<CachedBlock>,
     /// The notes about missing time that the next snapshot will carry.
     pending_notes: Vec<Text>,
@@ -67,8 +72,8 @@ impl Reader {
         self.position_ns
     }
 
-    /// Goes to a time, or past the gap in which it lies. A time outside the recording
-    /// stands for its start or its end.
+    /// Goes to a time. If the time is in a gap, it goes to the end of the gap. If the time is
+    /// outside the recording, it goes to the recording's start or end.
     pub fn seek(&mut self, time_ns: u64) {
         let time_ns = time_ns.min(self.recording.span().end);
         let index = self.recording.first_block_reaching(time_ns);
@@ -76,12 +81,16 @@ impl Reader {
         let Some(span) = self.recording.spans.get(index) else { return };
         self.position_ns = time_ns.max(span.start);
         self.model = Model::default();
+        // The model works from differences, so it needs a first sample. This one has no length.
         let baseline = self.read_slice(index..index + 1, self.position_ns);
         self.model.update(baseline);
     }
 
-    /// Moves a time to the nearest end of a block, if that is within a tenth of `interval_ns`.
-    /// Figures from the drivers' counters are known only for snapshots between such times.
+    /// Moves a time to the nearest end of a block, if the distance is at most a tenth of
+    /// `interval_ns`.
+    ///
+    /// A snapshot has figures from the drivers' counters only if it begins and ends at ends of
+    /// blocks.
     pub fn snap(&self, time_ns: u64, interval_ns: u64) -> u64 {
         // A trace has no counters, and its blocks end at arbitrary times.
         if self.recording.is_imported() {
@@ -154,6 +163,8 @@ impl Reader {
         }
     }
 
+    /// Reads about `interval_ns` from the position on, but stops at a gap. `first` is the index of
+    /// the block that the position is in.
     fn read_interval(&mut self, first: usize, interval_ns: u64) -> Sample {
         let wanted_ns = self.position_ns.saturating_add(interval_ns.max(1));
         let wanted_ns = self.snap(wanted_ns, interval_ns);
@@ -165,13 +176,14 @@ impl Reader {
         self.read_slice(first..last + 1, wanted_ns.min(spans[last].end))
     }
 
+    /// Reads from the position to the end of the recording, across any gaps.
     fn read_rest(&mut self, first: usize) -> Sample {
         let end_ns = self.recording.span().end;
         let last = self.recording.first_block_reaching(end_ns);
         self.read_slice(first..last + 1, end_ns)
     }
 
-    /// Merges what some blocks have between the position and `end_ns` into one sample.
+    /// Merges the parts of these blocks that lie between the position and `end_ns` into one sample.
     fn read_slice(&mut self, blocks: Range<usize>, end_ns: u64) -> Sample {
         let mut slice = Slice::new(self.position_ns..end_ns);
         let mut evidence = Evidence::starting_at(self.position_ns);

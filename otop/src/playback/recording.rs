@@ -1,4 +1,5 @@
-//! Opening a recording, a folder of them or a trace, and asking it about all of its time.
+//! Opening a recording, a folder of recordings or a trace, and answering questions about the whole
+//! of it. `reader.rs` plays it piece by piece.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -14,7 +15,8 @@ use crate::record::archive::Archive;
 use crate::record::content::FileContent;
 use crate::sample::{Sample, Text};
 
-/// Where one file of a folder ends and the next begins, this many blocks may be empty.
+/// The most blocks of no length that come in a row: one that closes a file, and one that opens the
+/// next file of the folder.
 const MOST_EMPTY_BLOCKS: usize = 2;
 
 /// An open recording or trace.
@@ -49,7 +51,7 @@ pub struct Recording {
     /// Each note is one line.
     pub notes: Vec<Text>,
     content: Content,
-    /// The time that each block covers. They are in order and never overlap.
+    /// The span of time that each block covers. The spans are in order and never overlap.
     pub(super) spans: Vec<Range<u64>>,
 }
 
@@ -137,7 +139,7 @@ impl Recording {
         Self { notes, spans, content: Content::Imported { samples, has_losses } }
     }
 
-    /// The time from its start to its end, in nanoseconds on the monotonic clock. Gaps are included.
+    /// The time from its start to its end, including gaps, in nanoseconds on the monotonic clock.
     pub fn span(&self) -> Range<u64> {
         match (self.spans.first(), self.spans.last()) {
             (Some(first), Some(last)) => first.start..last.end,
@@ -205,7 +207,7 @@ impl Recording {
         self.first_block_reaching(span.start)..end
     }
 
-    /// Returns `None` if the block is damaged.
+    /// The sample in the block with this index. Returns `None` if the block is damaged.
     #[doc(hidden)]
     pub fn block(&self, index: usize) -> Option<Arc<Sample>> {
         match &self.content {
@@ -214,7 +216,7 @@ impl Recording {
         }
     }
 
-    /// Whether the recording ends after a block, or has a gap there.
+    /// Whether a gap or the end of the recording follows a block. Blocks of no length are ignored.
     #[doc(hidden)]
     pub fn breaks_after(&self, index: usize) -> bool {
         let end_ns = self.spans[index].end;
@@ -228,7 +230,8 @@ impl Recording {
         self.spans.partition_point(|block| block.end < time_ns)
     }
 
-    /// Adds the result of reading one block. `block` is `None` if it is damaged.
+    /// Adds to `evidence` how complete the block at `index` is. `block` is what reading that block
+    /// gave, and is `None` if the block is damaged.
     pub(super) fn add_evidence(
         &self,
         evidence: &mut Evidence,
@@ -242,7 +245,8 @@ impl Recording {
         }
     }
 
-    /// A trace's losses are counted for the whole of it, so none of its time can be trusted.
+    /// An imported trace only counts its losses, and does not place them in time. So any loss puts
+    /// the whole trace in doubt.
     fn add_losses_of_trace(&self, evidence: &mut Evidence) {
         if let Content::Imported { has_losses: true, .. } = self.content {
             evidence.doubt_everything();

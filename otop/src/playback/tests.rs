@@ -22,7 +22,7 @@ use crate::sample::{
 const MS: u64 = 1_000_000;
 const SECOND: u64 = 1_000 * MS;
 
-/// The second that ends at `second`, in which process 7 has one job of 100 ms.
+/// A sample that is one second long and ends at `second`. Process 7 has one job of 100 ms in it.
 fn block(second: u64) -> Sample {
     let start_ns = (second - 1) * SECOND;
     let id = ProcessId { pid: 7, ..ProcessId::default() };
@@ -62,7 +62,7 @@ fn record(destination: Destination, samples: impl Iterator<Item = Sample>) {
     recorder.close().unwrap();
 }
 
-/// The first sample only serves as the baseline.
+/// Records the samples and returns the file. The first sample serves only as the baseline.
 fn recorded_bytes(samples: impl Iterator<Item = Sample>) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file");
@@ -140,7 +140,8 @@ fn an_empty_recording_plays_as_nothing() {
     assert!(slices(Recording::default(), Some(SECOND)).is_empty());
 }
 
-/// Puts a huge number into a header, mends the header's checksum, and returns the error.
+/// Puts a huge number into a field of a header, mends the header's checksum, and returns the error
+/// from opening the file.
 fn refusal_of_huge_field(header: Range<usize>, field_offset: usize) -> String {
     let mut bytes = three_seconds();
     let (fields, checksum) = bytes[header].split_last_chunk_mut().unwrap();
@@ -162,10 +163,11 @@ fn a_newer_format_is_refused() {
     assert!(refusal_of_huge_field(0..FILE_HEADER_SIZE, version_offset).contains("a newer otop"));
 }
 
-/// [`three_seconds`], with a changed byte in the payload of the second from 2 s to 3 s.
+/// [`three_seconds`], with a changed byte in the payload of the block from 2 s to 3 s.
 fn damaged_in_the_middle() -> Recording {
     let mut bytes = three_seconds();
     let mut headers = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(BLOCK_MAGIC));
+    // The first block of the file is the baseline.
     let third_header = headers.nth(2).unwrap();
     bytes[third_header + BLOCK_HEADER_SIZE] ^= 1;
     Recording::from_bytes(bytes).unwrap()

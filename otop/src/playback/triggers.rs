@@ -1,4 +1,7 @@
-//! What makes a flight recorder write what it holds.
+//! Deciding when a flight recorder saves.
+//!
+//! A flight recorder holds the recent past in memory, and writes it to its file when a sample shows
+//! something of interest.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -6,10 +9,11 @@ use std::time::Duration;
 use crate::model::timeline::{Period, ResolvedJob, ResolvedTimeline};
 use crate::text::{self, figures};
 
-/// The limits beyond which a job is worth saving. Trouble on a device and a mark always are.
+/// The limits beyond which a job makes the flight recorder save. Trouble on a device and a user's
+/// mark always make it save.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Triggers {
-    /// How long a job may wait. This never fires on a ring whose waits cannot be known.
+    /// How long a job may wait. The limit has no effect on a ring whose waits cannot be known.
     pub wait: Option<Duration>,
     /// How long a job may be the first on its ring.
     pub run: Option<Duration>,
@@ -44,12 +48,12 @@ impl Triggers {
     }
 }
 
-/// Whether a period grows longer than the limit during the interval. That happens in only one
-/// interval, so a job that hangs does not keep the recorder writing for ever.
+/// Whether the moment at which a period exceeds the limit falls within the interval. That is true
+/// for only one interval, so a job that hangs does not keep the recorder writing for ever.
 fn passes_limit(period: Period, limit: Duration, interval: &Range<u64>) -> bool {
     let period = period.until(interval.end);
-    let passed_ns = period.start.saturating_add(limit.as_nanos() as u64);
-    (interval.start..period.end).contains(&passed_ns)
+    let limit_reached_ns = period.start.saturating_add(limit.as_nanos() as u64);
+    (interval.start..period.end).contains(&limit_reached_ns)
 }
 
 fn describe(job: ResolvedJob, verb: &str, limit: Duration) -> String {

@@ -45,7 +45,7 @@ impl When {
         if text.contains('-') {
             return parse_date(text).map(Self::Date);
         }
-        // A `Position` has no fractions of a second in a time of day.
+        // `Position` cannot parse a fraction of a second in a time of day, so split it off first.
         let has_seconds = text.matches(':').count() == 2;
         let (whole, fraction) = match text.rsplit_once('.') {
             Some((whole, digits)) if has_seconds => (whole, parse_fraction(digits)?),
@@ -60,7 +60,7 @@ impl When {
     }
 }
 
-/// The seconds may be left out.
+/// Reads a date and time such as `2026-01-31 12:04:31`. The seconds may be left out.
 fn parse_date(text: &str) -> Option<SystemTime> {
     let parse = |text: &str| humantime::parse_rfc3339_weak(text).ok();
     parse(text).or_else(|| parse(&format!("{text}:00")))
@@ -69,6 +69,7 @@ fn parse_date(text: &str) -> Option<SystemTime> {
 /// Reads the digits after a decimal point as a part of a second.
 fn parse_fraction(digits: &str) -> Option<Duration> {
     let seconds: f64 = format!("0.{digits}").parse().ok()?;
+    // An exponent among the digits, or rounding, can give a whole second or more.
     if seconds >= 1.0 {
         return None;
     }
@@ -84,8 +85,8 @@ fn unix_ns(time: SystemTime) -> Option<u64> {
 }
 
 impl Recording {
-    /// Finds an instant, and returns it in nanoseconds on the monotonic clock. If the
-    /// recording has a time of day more than once, this is the last one.
+    /// Finds an instant, and returns it in nanoseconds on the monotonic clock. If a
+    /// time of day occurs more than once in the recording, the last occurrence is used.
     ///
     /// # Errors
     ///
@@ -125,6 +126,7 @@ impl Recording {
     fn find_date(&self, date: SystemTime) -> Option<u64> {
         let last = self.last_readable_block()?;
         let last_unix_ns = unix_ns(last.time?)?;
+        // The last block has its end on both clocks, which gives the offset between them.
         let time_ns = last.monotonic_ns.saturating_add(unix_ns(date)?).checked_sub(last_unix_ns)?;
         self.includes(time_ns).then_some(time_ns)
     }
@@ -152,13 +154,14 @@ impl Recording {
         format!("{} from {start}", text::duration(span.end - span.start))
     }
 
-    /// Whether a time is in its span, or at the very end.
+    /// Whether a time is within the recording. The very end counts too.
     fn includes(&self, time_ns: u64) -> bool {
         let span = self.span();
         (span.start..=span.end).contains(&time_ns)
     }
 
-    /// This is the block by which the wall clock is matched to the monotonic one.
+    /// The last block that is not damaged. Its times serve to convert between the wall clock and
+    /// the monotonic clock.
     fn last_readable_block(&self) -> Option<Arc<Sample>> {
         (0..self.blocks()).rev().find_map(|index| self.block(index))
     }

@@ -1,4 +1,7 @@
-//! Finding the blocks of a recording, or of a folder of them. Only their headers are read.
+//! The index of the blocks in a recording, or in a folder of recordings.
+//!
+//! Opening an [`Archive`] reads only the headers of the blocks, and skips over damage. A block's
+//! payload is read and unpacked when [`Archive::read`] asks for it.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -22,7 +25,8 @@ struct StoredBlock {
     file: usize,
     payload_offset: u64,
     header: BlockHeader,
-    /// What is added to its times, so that it follows the blocks from before a reboot.
+    /// This is added to the block's times, so that they follow on from earlier runs of the
+    /// recorder.
     shift_ns: i64,
 }
 
@@ -37,15 +41,18 @@ impl StoredBlock {
         start_ns..end_ns
     }
 
-    /// The `shift_ns` of the block that follows this one. The monotonic clock starts anew at
-    /// a reboot, so the wall clock places each run of the recorder after the one before.
+    /// The `shift_ns` for the block that follows this one.
+    ///
+    /// The monotonic clock starts anew at a reboot, so it cannot order two runs of the recorder.
+    /// The wall clock says how long the pause between the runs was.
     fn shift_of_next(&self, next: BlockHeader) -> i64 {
         if next.run == self.header.run {
             return self.shift_ns;
         }
         let between_ends_ns = next.unix_ns.saturating_sub(self.header.unix_ns);
         let pause_ns = between_ends_ns.saturating_sub(next.end_ns - next.start_ns);
-        // The counters of two runs have nothing to do with each other, so there must be a gap.
+        // The counters of two runs are unrelated. A gap of at least 1 ns keeps a reader from
+        // subtracting one from the other.
         let shifted_start_ns = self.span().end + pause_ns.max(1);
         shifted_start_ns as i64 - next.start_ns as i64
     }
@@ -98,6 +105,7 @@ impl Archive {
             }
             let payload_offset = offset + BLOCK_HEADER_SIZE as u64;
             let end_offset = payload_offset + u64::from(header.packed_size);
+            // The file may end in the middle of a block.
             if end_offset > size {
                 break;
             }
@@ -110,8 +118,9 @@ impl Archive {
         Ok(())
     }
 
-    /// Adds a block of the file that is being read. One with impossible times counts as damage.
+    /// Adds a block of the file that is being read. A block with impossible times counts as damage.
     fn add_block(&mut self, payload_offset: u64, header: BlockHeader) {
+        // `add_file` pushes the file afterwards, so its index will be the current length.
         let mut block = StoredBlock { file: self.files.len(), payload_offset, header, shift_ns: 0 };
         let mut earliest_start_ns = 0;
         if let Some(previous) = self.blocks.last() {
@@ -145,7 +154,7 @@ impl Archive {
         self.blocks[index].header.has_marks()
     }
 
-    /// Returns `None` if the block is damaged.
+    /// Reads and unpacks a block. Returns `None` if the block is damaged.
     pub fn read(&self, index: usize) -> Option<Sample> {
         let block = self.blocks.get(index)?;
         let length = block.header.packed_size as usize;

@@ -1,4 +1,4 @@
-//! Reading any part of one file, whether it is on disk or in memory.
+//! Reading any part of a file that is on disk or in memory, and searching it for block headers.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -7,7 +7,8 @@ use std::os::unix::fs::FileExt;
 
 use super::frame::{BLOCK_HEADER_SIZE, BLOCK_MAGIC, BlockHeader, FILE_HEADER_SIZE, FILE_MAGIC};
 
-/// The search for a header reads this many times more at each step.
+/// The search for a header reads the file in windows. Each window is this many times as large as
+/// the one before, up to `LARGEST_WINDOW`.
 const WINDOW_GROWTH: usize = 4;
 const LARGEST_WINDOW: usize = 1 << 20;
 
@@ -30,7 +31,7 @@ impl FileContent {
         }
     }
 
-    /// Returns fewer bytes than `length` at the end of the file.
+    /// Reads `length` bytes at an offset, or fewer if the file ends before that.
     pub fn read(&self, offset: u64, length: usize) -> io::Result<Cow<'_, [u8]>> {
         match self {
             Self::OnDisk(file) => read_from_disk(file, offset, length).map(Cow::Owned),
@@ -41,8 +42,8 @@ impl FileContent {
         }
     }
 
-    /// Whether it begins as a recording does. An intact first block counts as well, in case
-    /// the file's own header is damaged.
+    /// Whether the file begins like a recording. An intact header of the first block is enough, in
+    /// case the file's own header is damaged.
     pub fn is_recording(&self) -> io::Result<bool> {
         let start = self.read(0, FILE_HEADER_SIZE + BLOCK_HEADER_SIZE)?;
         let first_block = start.get(FILE_HEADER_SIZE..).and_then(BlockHeader::parse);

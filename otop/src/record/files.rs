@@ -1,4 +1,5 @@
-//! Creating files safely, although otop runs as root.
+//! Creating output files safely. otop may run as root, so it must not be tricked into writing
+//! through a link.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

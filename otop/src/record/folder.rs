@@ -1,4 +1,7 @@
-//! A rotating folder: numbered files, called segments, of which the oldest are deleted.
+//! A rotating folder, which keeps a long recording within a size limit.
+//!
+//! The recording is split into numbered files, called segments. When a segment is full, the
+//! recorder starts the next one and deletes the oldest ones to make room.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -9,13 +12,13 @@ use super::files::FileOwner;
 
 const SEGMENT_PREFIX: &str = "otop-";
 const SEGMENT_SUFFIX: &str = ".otop";
-/// A full folder has this many segments, and so gives up an eighth of its past at a time.
-const SEGMENTS_A_FOLDER: u64 = 8;
+/// A full folder has about this many segments. So deleting one loses an eighth of the recording.
+const SEGMENTS_PER_FOLDER: u64 = 8;
 const FOR_OWNER_ONLY: u32 = 0o700;
 
 /// The size at which a segment is full, in a folder that is kept to `max_bytes`.
 pub fn segment_size(max_bytes: u64) -> u64 {
-    max_bytes / SEGMENTS_A_FOLDER
+    max_bytes / SEGMENTS_PER_FOLDER
 }
 
 pub fn segment_path(folder: &Path, number: u64) -> PathBuf {
@@ -26,7 +29,7 @@ pub fn segment_path(folder: &Path, number: u64) -> PathBuf {
 pub fn segment_numbers(folder: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for entry in folder.read_dir()?.flatten() {
-        // Segments get deleted, so only a name that otop itself would write counts.
+        // A segment may later be deleted, so accept only the exact name that otop would write.
         if let Some(number) = entry.file_name().to_str().and_then(number_in_name)
             && segment_path(folder, number) == entry.path()
         {
@@ -51,6 +54,8 @@ pub fn next_segment(
     let numbers = segment_numbers(folder)?;
     let Some(&newest) = numbers.last() else { return Ok(segment_path(folder, 1)) };
 
+    // The total begins with the room that the new segment will need. Segments are then counted from
+    // the newest back, and those that do not fit are deleted. The newest always stays.
     let mut total_bytes = segment_size(max_bytes);
     for &number in numbers.iter().rev() {
         let path = segment_path(folder, number);

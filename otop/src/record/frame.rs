@@ -14,11 +14,11 @@ pub const FILE_MAGIC: &[u8; 8] = b"\x89otop\r\n\x1a";
 pub const FILE_HEADER_SIZE: usize = 16;
 pub const BLOCK_MAGIC: &[u8; 4] = b"\xb1otb";
 pub const BLOCK_HEADER_SIZE: usize = 52;
-/// A payload may have this many bytes, whether it is compressed or not.
+/// The most bytes that a payload may have, both before and after compression.
 pub const LARGEST_PAYLOAD: u32 = 16 << 20;
 
 const COMPRESSION_LEVEL: i32 = 3;
-/// A column of this many bytes is worth compressing by itself.
+/// A column of at least this many bytes is worth compressing by itself.
 const LONG_COLUMN_SIZE: usize = 512;
 
 // The bits of a block's flags.
@@ -59,11 +59,13 @@ pub struct BlockHeader {
     /// The checksum of the payload as it is in the file.
     checksum: u32,
     flags: u32,
-    /// This is the same in all blocks from one run of the recorder.
+    /// Identifies one run of the recorder, from its start to its exit. All blocks of a run have the
+    /// same number.
     pub run: u32,
     pub start_ns: u64,
     pub end_ns: u64,
-    /// The wall clock at its end.
+    /// The wall clock at the block's end, in nanoseconds since 1970. It is 0 if the sample has
+    /// none.
     pub unix_ns: u64,
 }
 
@@ -156,7 +158,7 @@ impl Encoded {
         Ok(Self { header, payload })
     }
 
-    /// Its header and payload. `is_last` says that the file is closed after this block.
+    /// The block as it is written to a file. `is_last` says that the file is closed after it.
     pub fn to_bytes(&self, is_last: bool) -> Vec<u8> {
         let mut header = self.header;
         if is_last {
@@ -178,7 +180,8 @@ fn compress(unpacked: &[u8]) -> io::Result<Vec<u8>> {
     encoder.set_pledged_src_size(Some(unpacked.len() as u64))?;
     for field in columns::fields(unpacked) {
         encoder.write_all(field)?;
-        // zstd picks a new code after each flush, so this column gets one that fits its numbers.
+        // A flush ends zstd's current block, and each such block can have its own coding tables. So
+        // a long column gets tables that suit its numbers.
         if field.len() >= LONG_COLUMN_SIZE {
             encoder.flush()?;
         }

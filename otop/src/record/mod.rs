@@ -1,4 +1,9 @@
 //! The bytes of a recording: writing them safely, and finding them again.
+//!
+//! A recording is a series of blocks, each of which stores one sample. `columns` turns the sample
+//! into a payload, and `frame` compresses the payload and adds a header. `recorder` writes the
+//! blocks, and `archive` finds and reads them.
+//!
 //! `docs/format.md` describes the format, and `playback` makes sense of what is read.
 
 pub(crate) mod archive;

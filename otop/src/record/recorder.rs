@@ -1,8 +1,11 @@
-//! Writing samples to a file or a rotating folder, either at once or when asked.
+//! Writing samples to a file or a rotating folder.
 //!
-//! A block has the counters as they were at its end, so it means something only beside the
-//! block before it. Where that one is not in the file, the recorder first writes a baseline:
-//! a block of no length that has the counters' starting values.
+//! Each sample is encoded as a block and joins a queue. An ordinary recorder writes the queue at
+//! once. A flight recorder keeps the recent blocks in the queue, and writes them only when asked.
+//!
+//! A block has the counters as they were at its end, so a reader needs the previous block to tell
+//! how much they grew. If the previous block is not in the file, the recorder first writes a
+//! baseline. That is a block of no length with the counters' starting values.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -24,9 +27,9 @@ pub struct Destination {
     pub owner: Option<FileOwner>,
     /// Whether a file that exists may be replaced.
     pub replace: bool,
-    /// If it is set, `path` is a folder that is kept to about this size.
+    /// If this is set, `path` is a rotating folder that is kept to about this size.
     pub max_bytes: Option<u64>,
-    /// If it is set, this is a flight recorder: it holds this much of the past in memory,
+    /// If this is set, the recorder is a flight recorder. It holds this much of the past in memory,
     /// and writes only when asked.
     pub keep: Option<Duration>,
 }
@@ -47,6 +50,7 @@ pub struct Recorder {
     file: OpenFile,
     /// The baseline for the next block. It is `None` until the first sample has come.
     baseline: Option<Sample>,
+    /// The queue of blocks that have not been written yet.
     held: Recent<HeldBlock>,
     pub written: Written,
 }
@@ -54,7 +58,8 @@ pub struct Recorder {
 /// A block that has not been written yet.
 struct HeldBlock {
     encoded: Encoded,
-    /// It is `None` if the block before this one is sure to be in the same file.
+    /// The baseline to write first if the previous block does not end up in the same file. It is
+    /// `None` if the previous block is sure to be there.
     baseline: Option<Encoded>,
     jobs: u64,
     lost_events: u64,
@@ -63,9 +68,9 @@ struct HeldBlock {
 /// The file that is being written.
 struct OpenFile {
     handle: File,
-    /// The size of its blocks.
+    /// The total size of the blocks written to it.
     bytes: u64,
-    /// The time at which its last block ends.
+    /// The time at which its last block ends, or `None` before the first block.
     end_ns: Option<u64>,
 }
 
@@ -96,15 +101,20 @@ impl Recorder {
     /// all that it holds.
     pub fn add(&mut self, sample: Sample, save: bool) -> io::Result<()> {
         let encoded = Encoded::new(&sample, self.run)?;
+        // A carried job was already counted with an earlier sample.
         let jobs = sample.timeline.jobs.iter().filter(|job| !job.carried).count() as u64;
         let lost_events = sample.lost_events;
         let end_ns = sample.monotonic_ns;
+        // The previous sample left this block's baseline, and this sample leaves the next one's.
         let Some(baseline) = self.baseline.replace(baseline_after(sample)) else {
             // The first sample's interval has no start, so it serves only as a baseline.
             return Ok(());
         };
-        let baseline =
-            if self.may_need(&baseline) { Some(Encoded::new(&baseline, self.run)?) } else { None };
+        let baseline = if self.may_need_baseline(&baseline) {
+            Some(Encoded::new(&baseline, self.run)?)
+        } else {
+            None
+        };
         let size = encoded.size();
         self.held.push(HeldBlock { encoded, baseline, jobs, lost_events }, end_ns, size);
 
@@ -116,7 +126,7 @@ impl Recorder {
         }
     }
 
-    /// Writes what is held, and then a block that says that nothing is missing after it.
+    /// Writes the held blocks, and then a block of no length that marks the recording as complete.
     pub fn close(&mut self) -> io::Result<()> {
         self.write_held()?;
         if let Some(baseline) = self.baseline.take() {
@@ -129,8 +139,9 @@ impl Recorder {
         self.destination.keep.is_some()
     }
 
-    /// Whether the next block may turn out to be the first in a file, or after a gap.
-    fn may_need(&self, baseline: &Sample) -> bool {
+    /// Whether the block that follows `baseline` may end up as the first in a file, or as the first
+    /// after a gap.
+    fn may_need_baseline(&self, baseline: &Sample) -> bool {
         let continues_file = self.held.is_empty() && self.file.ends_at(baseline.monotonic_ns);
         self.is_flight_recorder() || self.is_segment_full() || !continues_file
     }
@@ -171,7 +182,8 @@ impl Recorder {
     }
 }
 
-/// Keeps a sample's counters, and drops what happened in its interval.
+/// The baseline for the block that follows a sample. It keeps the sample's counters, and drops what
+/// happened in the sample's interval.
 fn baseline_after(sample: Sample) -> Sample {
     Sample {
         timeline: Timeline { start_ns: sample.monotonic_ns, ..Timeline::default() },

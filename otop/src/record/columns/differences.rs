@@ -7,17 +7,17 @@ pub fn difference(from: u64, to: u64) -> i64 {
     to.wrapping_sub(from) as i64
 }
 
-/// Gives back the `from` of a [`difference`].
+/// Undoes [`difference`]: returns `from`, given `to`.
 pub fn before(to: u64, difference: i64) -> u64 {
     to.wrapping_sub(difference as u64)
 }
 
-/// Gives back the `to` of a [`difference`].
+/// Undoes [`difference`]: returns `to`, given `from`.
 pub fn after(from: u64, difference: i64) -> u64 {
     from.wrapping_add_signed(difference)
 }
 
-/// The latest number of a series, which the next one is stored against.
+/// Encodes or decodes a series of numbers, each as its difference from the one before.
 #[derive(Clone, Copy, Default)]
 pub struct DifferenceSeries {
     latest: u64,

@@ -1,7 +1,7 @@
 //! The columns of a block's jobs.
 //!
-//! A job's start is stored against the end of the previous job on its ring, and its other
-//! times as the lengths between them:
+//! A job's start is stored as its difference from the end of the previous job on its ring.
+//! The job's other times are stored as the lengths between them. These are the columns:
 //!
 //! ```text
 //! queued                 ready                  run             started           done
@@ -39,7 +39,8 @@ pub fn decode(payload: &Payload, timeline: &Timeline) -> Option<Vec<Job>> {
     Some(jobs)
 }
 
-/// What the jobs so far leave for the next one to be stored against.
+/// The values from earlier jobs that the next job's differences are taken from. Encoding and
+/// decoding update them in the same way, so jobs must be decoded in order.
 struct JobCoder {
     /// For each ring, when its latest job ended.
     ring_ends_ns: Vec<u64>,
@@ -61,7 +62,8 @@ struct StoredTimes {
 }
 
 impl StoredTimes {
-    /// A time that the job lacks takes its neighbour's value, which puts a 0 in the column.
+    /// Fills in each time that the job lacks with the time before it, so that the difference is 0.
+    /// A missing `queued_ns` becomes the first time that is known.
     fn of(job: &Job, ring_end_ns: u64) -> Self {
         let queued_ns = job.first_ns().unwrap_or(ring_end_ns);
         let ready_ns = job.ready_ns.unwrap_or(queued_ns);
@@ -83,6 +85,8 @@ impl JobCoder {
     }
 
     fn encode(&mut self, job: &Job, payload: &mut Payload) {
+        // Few jobs have guessed time, so this column is only filled up to the last job that has
+        // any.
         if job.guessed_ns > 0 {
             let earlier_rows = payload.ring.len();
             payload.guessed.resize(earlier_rows, 0);

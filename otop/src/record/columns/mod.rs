@@ -16,8 +16,8 @@ use crate::sample::{Sample, Timeline};
 /// The most jobs, waits, vblanks or dependencies that a block may have.
 const MOST_ROWS: usize = 1 << 19;
 
-/// `docs/format.md` says what each column holds.
-/// A tag that a release has used must never be used for anything else.
+/// The protobuf message that a block stores. `docs/format.md` says what each column holds. A tag
+/// that a release has used must never be used for anything else.
 #[derive(Message)]
 #[rustfmt::skip]
 struct Payload {
@@ -41,12 +41,14 @@ struct Payload {
     #[prost(sint64, repeated, tag = "14")] dependency_context: Vec<i64>,
     #[prost(sint64, repeated, tag = "15")] dependency_seqno: Vec<i64>,
 
+    // These have a row for each wait.
     #[prost(uint32, repeated, tag = "16")] wait_owner: Vec<u32>,
     #[prost(sint64, repeated, tag = "17")] wait_context: Vec<i64>,
     #[prost(sint64, repeated, tag = "18")] wait_seqno: Vec<i64>,
     #[prost(sint64, repeated, tag = "19")] wait_end: Vec<i64>,
     #[prost(sint64, repeated, tag = "20")] wait_length: Vec<i64>,
 
+    // These have a row for each vblank.
     #[prost(sint64, repeated, tag = "21")] vblank_time: Vec<i64>,
     #[prost(uint32, repeated, tag = "22")] vblank_crtc: Vec<u32>,
     #[prost(uint32, repeated, tag = "23")] vblank_count: Vec<u32>,
@@ -56,7 +58,7 @@ struct Payload {
 }
 
 impl Payload {
-    fn has_too_many_rows(&self) -> bool {
+    fn exceeds_row_limit(&self) -> bool {
         self.ring.len() > MOST_ROWS
             || self.dependency_seqno.len() > MOST_ROWS
             || self.wait_owner.len() > MOST_ROWS
@@ -87,7 +89,7 @@ pub fn encode(sample: &Sample) -> serde_json::Result<Vec<u8>> {
 /// every index of a ring or an owner is in range.
 pub fn decode(bytes: &[u8]) -> Option<Sample> {
     let payload = Payload::decode(bytes).ok()?;
-    if payload.has_too_many_rows() {
+    if payload.exceeds_row_limit() {
         return None;
     }
     let mut sample: Sample = serde_json::from_slice(&payload.sample_json).ok()?;
@@ -98,8 +100,8 @@ pub fn decode(bytes: &[u8]) -> Option<Sample> {
     timeline.has_all_event_owners().then_some(sample)
 }
 
-/// Cuts what [`encode`] made into its protobuf fields. Each is a tag, a length and that
-/// many bytes.
+/// Splits a payload from [`encode`] into its protobuf fields, which are the JSON and the columns.
+/// Each field consists of a tag, a length and that many bytes.
 pub fn fields(mut payload: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let mut rest = payload;
@@ -110,7 +112,8 @@ pub fn fields(mut payload: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Most sensors are absent on any one device, and a field that is left out reads as `None`.
+/// Removes the fields that are null, to save space. A device lacks most sensors, and a missing
+/// field is read back as `None`.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
