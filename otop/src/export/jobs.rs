@@ -1,4 +1,4 @@
-//! A recording with one row for each job, as JSON Lines or CSV.
+//! Exporting a recording's jobs as JSON Lines or CSV, with one row for each job.
 
 use std::io::{self, Write};
 
@@ -9,7 +9,7 @@ use super::write_json;
 use crate::model::timeline::{Period, ResolvedJob, ResolvedTimeline};
 use crate::sample::Outcome;
 
-/// The fields are the columns. Scripts may count them, so new ones go at the end.
+/// The fields are the columns. Scripts may pick columns by position, so new ones go at the end.
 #[derive(Default, Serialize)]
 struct JobRow {
     device: String,
@@ -45,8 +45,10 @@ impl JobWriter {
         write_header::<JobRow>(out)
     }
 
-    /// Writes the jobs of one block. Those in flight are written only if the block
-    /// `is_last` before a gap or the end, because otherwise the next block has them too.
+    /// Writes the jobs of one block.
+    ///
+    /// `is_last` says that a gap or the end of the recording follows the block. Only then are the
+    /// jobs in flight written, because otherwise the next block repeats them.
     pub(crate) fn write_block(
         self,
         out: &mut impl Write,
@@ -95,7 +97,7 @@ impl JobWriter {
         }
     }
 
-    /// Prepares text from outside for a row.
+    /// Makes untrusted text safe for a row in this format.
     fn cell(self, text: &str) -> String {
         match self {
             Self::Csv => safe_cell(text),

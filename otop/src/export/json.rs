@@ -15,6 +15,7 @@ const DELETE: char = '\x7f';
 /// which is more than JSON demands.
 pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_string(value)?;
+    // In the usual case, serde_json has already escaped everything.
     if json.is_ascii() && !json.contains(DELETE) {
         return writeln!(out, "{json}");
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::csv::{safe_cell, write_header, write_rows};
 use crate::model::{Engine, Process, Snapshot, Source};
 
-/// The fields are the columns. Scripts may count them, so new ones go at the end.
+/// The fields are the columns. Scripts may pick columns by position, so new ones go at the end.
 #[derive(Default, Serialize)]
 struct ProcessRow<'a> {
     time: &'a str,
@@ -64,7 +64,8 @@ pub fn write_csv(out: &mut impl Write, snapshot: &Snapshot, with_header: bool) -
     write_rows(out, rows)
 }
 
-/// Jobs that are counted from submit calls belong to no engine.
+/// Whether a process has jobs although none of its engines has a count of jobs. That happens when
+/// jobs are counted from submit calls, which name no engine.
 fn has_jobs_without_engine(process: &Process) -> bool {
     let has_jobs = process.jobs.jobs.is_some_and(|count| count > 0);
     has_jobs && process.engines.values().all(|engine| engine.jobs.jobs.is_none())

@@ -29,8 +29,8 @@ pub fn file(bytes: &[u8]) -> bool {
     true
 }
 
-/// Reads the uncompressed payload of a recording's block. As a whole file, nearly every
-/// changed payload would be refused at its checksum.
+/// Reads the uncompressed payload of a recording's block. This needs its own entry point, because
+/// through [`file()`] nearly every changed payload would be refused for its checksum.
 pub fn block(payload: &[u8]) -> bool {
     let Some(sample) = columns::decode(payload) else { return false };
     let run = 0;
@@ -39,12 +39,12 @@ pub fn block(payload: &[u8]) -> bool {
     file(&[file_header(), encoded.to_bytes(is_last)].concat())
 }
 
-/// Reads BTF as the kernel's own, and as a module's on top of that.
+/// Reads the bytes as the kernel's BTF, and then again as a module's BTF that builds on it.
 pub fn btf(bytes: &[u8]) -> bool {
     let Some(kernel) = Btf::parse(bytes, None) else { return false };
     let module = Btf::parse(bytes, Some(&kernel));
     for types in [Some(&kernel), module.as_ref()].into_iter().flatten() {
-        // These names are in the seed.
+        // The seed, `tests/fixtures/seeds/btf`, defines these names.
         types.offset("job.fence.error");
         types.offset("job.id");
         types.constant("flags.SIGNALED");
@@ -96,6 +96,7 @@ fn play(recording: Recording) {
     }
 }
 
+/// Checks that a snapshot's loads are percentages, and formats the snapshot as a table and as JSON.
 fn show(snapshot: &Snapshot) {
     let engines = snapshot.processes.iter().flat_map(|process| process.engines.values());
     for percent in engines.filter_map(|engine| engine.load.busy_percent) {

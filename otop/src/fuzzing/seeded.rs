@@ -1,5 +1,8 @@
-//! A quick, repeatable fuzzer that runs with the tests. It changes the seeds at random, without
-//! regard to coverage. Set `OTOP_FUZZ_ROUNDS` to make it run for longer.
+//! A quick, repeatable fuzzer that runs with the tests.
+//!
+//! Each test takes a valid file, called a seed, and gives a reader many randomly changed copies of
+//! it. Unlike libFuzzer, it is not guided by code coverage. Set `OTOP_FUZZ_ROUNDS` to make it run
+//! for longer.
 
 use std::ops::Range;
 
@@ -12,6 +15,7 @@ const AWKWARD_WORDS: [&[u8]; 8] = [
     b"0",
     b"9",
     b"18446744073709551615",
+    // This is `LATEST_TIME_NS` in seconds.
     b"4611686018",
     b"\xff\xff\xff\xff",
     b"\0\0\0\0",
@@ -27,10 +31,12 @@ struct Random {
 impl Random {
     fn below(&mut self, limit: usize) -> usize {
         self.state = self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        // The low bits of such a generator repeat quickly, so only the high bits are used.
         (self.state >> 33) as usize % limit.max(1)
     }
 
-    /// Most changes keep the length, on which the binary formats depend.
+    /// Returns a copy of the seed with a few random changes. Most changes keep the length, because
+    /// the binary formats depend on offsets and sizes.
     fn mutate(&mut self, seed: &[u8]) -> Vec<u8> {
         let mut bytes = seed.to_vec();
         for _ in 0..=self.below(MOST_CHANGES) {
@@ -41,6 +47,9 @@ impl Random {
             let mut replace = |length: usize, new: &[u8]| {
                 bytes.splice(up_to(at, length, &bytes), new.iter().copied());
             };
+            // Write a random byte, a digit, an awkward word, or a piece from elsewhere in the seed.
+            // The word and the piece each have a second arm, which replaces a random number of
+            // bytes.
             match self.below(8) {
                 0 | 1 => replace(1, &[self.below(256) as u8]),
                 2 | 3 => replace(1, &[b'0' + self.below(10) as u8]),
@@ -73,6 +82,7 @@ fn fuzz(fixture: &str, read: fn(&[u8]) -> bool) {
             accepted += 1;
         }
     }
+    // A test in which nearly every input is refused would exercise very little.
     assert!(accepted > rounds / 50, "only {accepted} got past the first check");
 }
 

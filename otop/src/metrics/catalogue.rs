@@ -1,5 +1,5 @@
-//! Every metric. People's dashboards and alerts depend on the names and labels, so those
-//! never change.
+//! The name, kind and help text of every metric. People's dashboards and alerts depend on the names
+//! and labels, so those never change.
 
 use super::format::{Kind, Metric};
 

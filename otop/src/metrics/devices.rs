@@ -14,10 +14,12 @@ const THROTTLE_REASONS: [Throttle; 5] =
 
 #[derive(Default)]
 pub struct Devices {
+    /// Works out the energy of each device from the samples.
     rails: Rails,
-    /// The highest total of energy that each device has had.
-    joules: HashMap<Text, f64>,
-    /// The series that outlast an interval. Devices are few, so these need no cap.
+    /// The highest total of energy that each device has had. This is what the page shows.
+    highest_joules: HashMap<Text, f64>,
+    /// The series whose values are kept from one interval to the next. There are few devices, so
+    /// the number of these series needs no limit.
     totals: BTreeMap<(Metric, Labels), f64>,
 }
 
@@ -31,7 +33,7 @@ struct Trouble {
 }
 
 impl Devices {
-    /// Energy comes from the raw readings, which a snapshot does not have.
+    /// Adds an interval's energy. This needs the sample, because a snapshot lacks the raw readings.
     pub fn add_energy(&mut self, sample: &Sample) {
         self.rails.add(sample);
     }
@@ -51,7 +53,8 @@ impl Devices {
             write_readings(device, &labels, page);
             write_throttling(device, &labels, page);
             if self.measured_joules(&device.id).is_some() {
-                page.add(metric::DEVICE_ENERGY, &labels, self.joules.get(&device.id).copied());
+                let joules = self.highest_joules.get(&device.id).copied();
+                page.add(metric::DEVICE_ENERGY, &labels, joules);
             }
         }
         for ((metric, labels), value) in &self.totals {
@@ -70,8 +73,8 @@ impl Devices {
         }
     }
 
-    /// A counter at 0 says that nothing happened, so there is one only for the kinds
-    /// of trouble that otop would have seen.
+    /// Counts a device's resets, timeouts and Xids. A counter at 0 claims that nothing happened, so
+    /// a counter is created only for the kinds of trouble that otop can see on this device.
     fn add_trouble(&mut self, device: &Device, snapshot: &Snapshot) {
         let trouble = Trouble::of(device, snapshot);
         let labels = Labels::of_device(&device.id);
@@ -80,6 +83,7 @@ impl Devices {
         } else if snapshot.coverage.kernel_log {
             self.count(metric::RESETS, labels.clone(), float(trouble.resets));
         }
+        // `oldest_job_ns` is known only if the device's jobs are watched in the scheduler.
         let sees_its_jobs = snapshot.coverage.jobs && device.oldest_job_ns.is_some();
         if sees_its_jobs {
             self.count(metric::TIMEOUTS, labels.clone(), float(trouble.timeouts));
@@ -89,11 +93,13 @@ impl Devices {
         }
     }
 
-    /// The measured total may step back once, when the device's own counter takes over
-    /// from the sum of its power. Prometheus would take that for a restart.
+    /// Raises a device's energy to the measured total, and never lowers it.
+    ///
+    /// otop sums up a device's power until the device's own energy counter takes over. The measured
+    /// total may drop at that point, and Prometheus would read a drop as a restart.
     fn update_joules(&mut self, id: &Text) {
         if let Some(measured) = self.measured_joules(id) {
-            let highest = self.joules.entry(id.clone()).or_default();
+            let highest = self.highest_joules.entry(id.clone()).or_default();
             *highest = highest.max(measured);
         }
     }

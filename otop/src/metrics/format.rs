@@ -1,8 +1,8 @@
 //! The text of the metrics page, in OpenMetrics and in Prometheus's older format.
 //!
-//! The prometheus-client crate cannot write this page. In the older format it spells a
-//! histogram's bounds as `le="2"`, where otop has `le="2.0"` in both, and to Prometheus 2
-//! that is another series.
+//! otop does not use the prometheus-client crate, because of how that crate spells a histogram's
+//! bounds. It writes `le="2"` in the older format, while otop has `le="2.0"` in both formats.
+//! Prometheus 2 treats those two spellings as different series.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
@@ -29,7 +29,7 @@ pub enum Kind {
 /// A family of series, which differ in their labels.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Metric {
-    /// It lacks the `otop_` at the start, and a counter's `_total`.
+    /// The name without the prefix `otop_`, and for a counter without the suffix `_total`.
     pub name: &'static str,
     pub kind: Kind,
     pub help: &'static str,
@@ -41,10 +41,10 @@ pub struct Labels {
     text: String,
 }
 
-/// What one scrape gets.
+/// All the series that Prometheus gets from one request.
 #[derive(Default)]
 pub struct Page {
-    /// The lines of each metric's series. Both formats demand that those stand together.
+    /// The text of each metric's series. Both formats demand that a metric's lines stand together.
     lines: BTreeMap<Metric, String>,
 }
 
@@ -110,6 +110,7 @@ impl Labels {
         self.text.push('"');
     }
 
+    /// Whether some text occurs anywhere in the labels, in a name or in a value.
     pub fn contains(&self, text: &str) -> bool {
         self.text.contains(text)
     }
@@ -120,8 +121,8 @@ fn push_escaped(text: &mut String, character: char) {
         '\n' => text.push_str(r"\n"),
         '"' => text.push_str(r#"\""#),
         '\\' => text.push_str(r"\\"),
-        // The formats have no escape for these. The value gets Rust's, such as `\u{1b}`,
-        // as ordinary text, whose backslash must be doubled.
+        // The formats have no escape for these characters. So the value gets Rust's escape, such as
+        // `\u{1b}`, as ordinary text. The extra backslash escapes the backslash in that text.
         _ if is_unprintable(character) => {
             text.push('\\');
             text.extend(character.escape_default());

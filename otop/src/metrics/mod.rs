@@ -1,4 +1,8 @@
-//! Metrics for Prometheus. Counters add up what each interval brings, so they never fall.
+//! The metrics that `otop serve` offers to Prometheus.
+//!
+//! [`Metrics::update`] runs the model on each sample. The four parts, which are devices, workloads,
+//! waits and health, each `add` the interval to their totals and then `write` their series to a new
+//! [`Page`]. A counter is the sum over all intervals so far, so it never falls.
 
 mod catalogue;
 mod devices;
@@ -34,8 +38,10 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Processes with the same values for the labels in `by` are one workload. Once the
-    /// workloads have `most_series` series, further ones are added up under `[other]`.
+    /// Processes form one workload if they have the same values for the labels in `by`.
+    ///
+    /// `most_series` limits the number of series for workloads. Beyond the limit, the figures of
+    /// new series are added up under the label value `[other]`.
     pub fn new(filter: Filter, by: Vec<Label>, most_series: usize) -> Self {
         Self {
             filter,

@@ -1,4 +1,5 @@
-//! The series that come from single jobs. A made-up /proc and /sys cannot give those.
+//! Tests of the series that come from single jobs. The tests that run otop on a made-up /proc and
+//! /sys cannot produce such jobs.
 
 use super::{Dialect, Metrics};
 use crate::model::Filter;

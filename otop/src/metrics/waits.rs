@@ -8,7 +8,7 @@ use super::units::{float, seconds};
 use crate::model::timeline::{ResolvedJob, ResolvedRing, ResolvedTimeline};
 use crate::sample::{Text, UNKNOWN_DEVICE};
 
-/// The upper bound of each bucket but the last, which has none.
+/// The upper bound of each bucket. One more bucket, without a bound, takes the longer waits.
 const BOUNDS_SECONDS: [f64; 12] =
     [0.0001, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.1, 0.5, 2.0, 10.0];
 
@@ -25,7 +25,7 @@ struct DeviceEngine {
 
 #[derive(Default)]
 struct Histogram {
-    /// Each wait is counted in one bucket only.
+    /// The number of waits in each bucket alone. The page shows running totals of these.
     counts: [u64; BOUNDS_SECONDS.len() + 1],
     sum_seconds: f64,
 }
@@ -56,8 +56,9 @@ impl WaitHistograms {
     }
 }
 
-/// Only on an in-order ring is a job's start known. The other rings are also no engines
-/// but queues that come and go, and each would leave its series behind.
+/// Whether a ring's waits are counted. The ring must be in-order, since only there is a job's start
+/// known. Other rings also stand for queues that come and go, and each would leave its series
+/// behind.
 fn has_histogram(ring: &ResolvedRing) -> bool {
     ring.is_wanted && ring.is_in_order() && &*ring.key.device != UNKNOWN_DEVICE
 }

@@ -1,7 +1,10 @@
-//! The metrics of workloads. A workload is the processes that agree in the labels that
-//! the user chose, such as their container, unit and user.
+//! The metrics of workloads.
 //!
-//! A workload's counters stay when its processes end, so the number of series has a cap.
+//! A workload is a group of processes that have the same values for the labels that the user chose,
+//! such as container, unit and user.
+//!
+//! A workload's counters stay when its processes end, so the number of series has a cap. At the
+//! cap, stale series are dropped, and the figures that would need a new series go to `[other]`.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,9 +19,9 @@ use crate::model::why::{Analysis, Question};
 use crate::model::{Process, Snapshot};
 use crate::sample::Text;
 
-/// The value of every label of the workloads that are past the cap.
+/// The value of every workload label in the series that collect what does not fit under the cap.
 const OTHER: &str = "[other]";
-/// At the cap, a series that has had no process for this long is dropped.
+/// At the cap, a series is dropped if no process has added to it for this long.
 const STALE_AFTER_NS: u64 = 15 * 60 * 1_000_000_000;
 
 /// Something by which workloads can be told apart. A series has its labels in this order.
@@ -35,7 +38,9 @@ pub enum Label {
 }
 
 pub struct Workloads {
+    /// The labels that tell workloads apart.
     by: Vec<Label>,
+    /// The cap on the number of series. The series for [`OTHER`] may exceed it.
     most_series: usize,
     series: BTreeMap<(Metric, Labels), Series>,
     /// How many figures have gone to [`OTHER`].
@@ -108,13 +113,14 @@ impl Workloads {
         let mut question = Question::default();
         for process in &snapshot.processes {
             processes.insert((process.pid, &process.device), process);
-            // The analysis may take related processes as one, unless they are asked for by pid.
+            // Asking for each process by its pid keeps the analysis from merging related processes.
             question.filter.pids.push(process.pid);
         }
         let mut analysis = Analysis::new(question);
         analysis.add(timeline.sample().clone());
 
-        // The time of a circumstantial stall may be in another stall too, and would count twice.
+        // A circumstantial stall only coincided with its cause. Its time may be part of another
+        // stall too, and would then count twice.
         for stall in analysis.finish().stalls.iter().filter(|stall| !stall.circumstantial) {
             if let Some(pid) = stall.victim.pid
                 && let Some(victim) = processes.get(&(pid, &stall.device))
@@ -157,12 +163,12 @@ impl Workloads {
         }
     }
 
-    /// Adds an amount to a series of the process's workload. The workload's labels follow
-    /// the `first_labels`, which name the device and the like.
-    fn count(&mut self, metric: Metric, first_labels: &Labels, process: &Process, amount: f64) {
-        let mut key = (metric, self.labels_of_process(first_labels, process));
+    /// Adds an amount to a series of the process's workload. The series has the `base_labels`, such
+    /// as the device, followed by the workload's labels.
+    fn count(&mut self, metric: Metric, base_labels: &Labels, process: &Process, amount: f64) {
+        let mut key = (metric, self.labels_of_process(base_labels, process));
         if self.is_full() && !self.series.contains_key(&key) {
-            key = (metric, self.labels_of_other(first_labels));
+            key = (metric, self.labels_of_other(base_labels));
             self.overflows += 1;
         }
         let series = self.series.entry(key).or_default();
@@ -170,16 +176,16 @@ impl Workloads {
         series.updated_ns = self.now_ns;
     }
 
-    fn labels_of_process(&self, first_labels: &Labels, process: &Process) -> Labels {
-        let mut labels = first_labels.clone();
+    fn labels_of_process(&self, base_labels: &Labels, process: &Process) -> Labels {
+        let mut labels = base_labels.clone();
         for label in &self.by {
             labels.push(label.name(), &label.value_of(process).unwrap_or_default());
         }
         labels
     }
 
-    fn labels_of_other(&self, first_labels: &Labels) -> Labels {
-        let mut labels = first_labels.clone();
+    fn labels_of_other(&self, base_labels: &Labels) -> Labels {
+        let mut labels = base_labels.clone();
         for label in &self.by {
             labels.push(label.name(), OTHER);
         }

@@ -1,4 +1,4 @@
-//! What `otop::export` had.
+//! The old public paths of `otop::export`.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -41,7 +41,8 @@ pub mod why {
     };
 }
 
-/// Sets rows in columns. Each column is given as its title and whether it is flush left.
+/// Lays rows out in aligned columns. Each column is given as its title and whether it is flush
+/// left.
 pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     let mut headings = Vec::new();
     for &(title, is_flush_left) in columns {
@@ -51,7 +52,8 @@ pub fn grid(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>) -
 }
 
 impl JobWriter {
-    /// Writes a block's jobs. Set `with_in_flight` if no later block has its unfinished ones.
+    /// Writes a block's jobs. Set `with_in_flight` to include the unfinished jobs, which is right
+    /// if no later block repeats them.
     pub fn write(
         self,
         out: &mut impl Write,
@@ -69,7 +71,8 @@ impl PerfettoWriter {
         self.collect_dependencies(&resolve(block, &Filter::default()), with_in_flight);
     }
 
-    /// Writes a block. Set `with_in_flight` if no later block has its unfinished jobs.
+    /// Writes a block. Set `with_in_flight` to include the unfinished jobs, which is right if no
+    /// later block repeats them.
     pub fn write(
         &mut self,
         out: &mut impl Write,

@@ -1,1 +1,1 @@
-//! What `otop::model` had.
+//! The place for old public paths of `otop::model`. There are none at present.

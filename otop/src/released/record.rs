@@ -1,4 +1,4 @@
-//! What `otop::record` had.
+//! The old public paths of `otop::record`.
 
 use std::sync::Arc;
 

@@ -1,1 +1,1 @@
-//! What `otop::sample` had.
+//! The place for old public paths of `otop::sample`. There are none at present.

@@ -1,1 +1,1 @@
-//! What `otop::source` had.
+//! The place for old public paths of `otop::source`. There are none at present.

@@ -1,4 +1,4 @@
-//! What `otop::tui` had.
+//! The old public paths of `otop::tui`.
 
 use crate::tui::App;
 use crate::tui::app::Action;
@@ -16,7 +16,7 @@ impl App {
     }
 }
 
-/// What `otop::tui::feed` had.
+/// The old public paths of `otop::tui::feed`.
 pub mod feed {
     use std::ops::Range;
 

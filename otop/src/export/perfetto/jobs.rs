@@ -1,7 +1,10 @@
 //! The slices of jobs, and of threads that are blocked on fences.
 //!
-//! A ring has up to three tracks. For a ring named `gfx`, they are `gfx waits`, `gfx` for
-//! executions, and `gfx (in flight)` for the time in which a job may have done either.
+//! A ring has up to three tracks. A ring named `gfx` has these:
+//!
+//! - `gfx waits` shows the jobs that are waiting.
+//! - `gfx` shows the jobs that are executing.
+//! - `gfx (in flight)` shows the time for which it is not known whether a job waited or executed.
 
 use std::ops::Range;
 
@@ -41,20 +44,21 @@ pub fn add_job(
     } else if !timeline.has_job_ends()
         && let Some(time_ns) = job.first_ns()
     {
-        // The job was there, but a slice of any length would be made up.
+        // The trace shows no ends, so any length would be made up. The job becomes an instant.
         tracks.add_instant(device.track(ring), time_ns, job_event(job));
     }
 }
 
-/// Splits a job's wait by what it waited for, where that is known.
+/// Adds the slices of a job's wait. If it is known when the job became ready, the wait is split
+/// into the part for a dependency and the part for the ring.
 fn add_wait(tracks: &mut Tracks, track: Track, job: ResolvedJob, span: Range<u64>) {
     let owner = owner_label(job.owner());
     let Some(ready_ns) = job.ready_ns() else {
         tracks.add_slice(track, span, TrackEvent::named(format!("{owner} waits")));
         return;
     };
-    // Without dependencies, only earlier jobs of its own queue can have held it, and
-    // those were waiting for the ring.
+    // A job without dependencies can only have been held up by earlier jobs of its own queue. Those
+    // were waiting for the ring, so the whole wait counts as a wait for the ring.
     let ready_ns = if job.dependencies().is_empty() { span.start } else { ready_ns.min(span.end) };
     if span.start < ready_ns {
         let slice = TrackEvent::named(format!("{owner} waits for a dependency"));

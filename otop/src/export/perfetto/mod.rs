@@ -1,4 +1,8 @@
-//! A recording as a Perfetto trace.
+//! Exporting a recording as a Perfetto trace.
+//!
+//! Perfetto shows rows that it calls tracks. A track holds slices, which are bars with a start and
+//! an end, or instants, or the values of a counter. This file and `jobs.rs` decide what is shown,
+//! and `tracks.rs` turns that into the messages of `proto.rs`.
 
 mod arrows;
 mod jobs;
@@ -16,16 +20,16 @@ use crate::model::timeline::ResolvedTimeline;
 use crate::sample::{DeviceReading, Sample};
 use crate::text::{figures, printable};
 
-/// Takes a recording's blocks in two passes. The first collects the dependencies, which
-/// the arrows need, and the second writes.
+/// Writes a recording's blocks as a Perfetto trace, in two passes. The first pass collects the
+/// dependencies, which the arrows need. The second pass writes.
 ///
-/// In both passes, a block `is_last` if a gap or the end of the recording follows it.
-/// Only then do its unfinished jobs and waits count, since otherwise the next block has them too.
+/// In both passes, `is_last` says that a gap or the end of the recording follows the block. Only
+/// then are its unfinished jobs and waits included, because otherwise the next block repeats them.
 #[derive(Default)]
 pub struct PerfettoWriter {
     tracks: Tracks,
     arrows: Arrows,
-    has_clocks: bool,
+    has_written_clocks: bool,
 }
 
 /// A sensor that gets a track of its own.
@@ -64,8 +68,8 @@ impl PerfettoWriter {
         out.write_all(&self.tracks.take_bytes())
     }
 
-    /// Says that a part of the recording is missing from this time on. It is written
-    /// with the next block.
+    /// Adds an instant that says that a gap in the recording begins at this time. The instant is
+    /// written with the next block.
     pub fn add_gap(&mut self, time_ns: u64) {
         self.add_problem(time_ns, "a gap in the recording".into());
     }
@@ -73,12 +77,12 @@ impl PerfettoWriter {
     fn set_clocks(&mut self, block: &Sample) {
         self.tracks.boottime_offset_ns = block.boottime_offset_ns;
         // An imported trace has no wall clock.
-        if !self.has_clocks
+        if !self.has_written_clocks
             && let Some(time) = block.time
             && let Ok(since_epoch) = time.duration_since(UNIX_EPOCH)
         {
             self.tracks.add_clocks(block.monotonic_ns, since_epoch.as_nanos() as u64);
-            self.has_clocks = true;
+            self.has_written_clocks = true;
         }
     }
 

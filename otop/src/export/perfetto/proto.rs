@@ -16,7 +16,8 @@ pub const TYPE_SLICE_END: i32 = 2;
 pub const TYPE_INSTANT: i32 = 3;
 pub const TYPE_COUNTER: i32 = 4;
 
-/// Two encoded traces that follow each other read as one, so a file can be written in parts.
+/// A whole file, or a part of one. Protobuf reads concatenated messages as one, so a file can be
+/// written in parts.
 #[derive(Message)]
 #[rustfmt::skip]
 pub struct Trace {

@@ -13,7 +13,8 @@ use super::proto::{
 };
 use crate::text::printable;
 
-/// The file may be joined with a CPU trace, whose ids are small numbers. These are far from those.
+/// Identifies otop as the writer of a packet. Users may concatenate the file with a CPU trace,
+/// whose ids are small numbers. So this id and the tracks' uuids are large, to avoid a clash.
 const SEQUENCE_ID: u32 = u32::from_be_bytes(*b"otop");
 const FIRST_UUID: u64 = (SEQUENCE_ID as u64) << 32;
 
@@ -35,17 +36,18 @@ pub struct TrackGroup {
 /// The packets that are still to be written, and the tracks of the whole file.
 #[derive(Default)]
 pub struct Tracks {
-    /// Turns the recording's monotonic clock into the boot clock, which CPU traces use.
-    /// The difference is the time that the machine has been suspended.
+    /// The time that the machine has spent suspended. Adding it turns the recording's monotonic
+    /// clock into the boot clock, which CPU traces use.
     pub boottime_offset_ns: u64,
     unwritten: Trace,
-    /// By track and lane.
+    /// The uuid of each track and lane number that has been described so far.
     uuids: HashMap<(Track, usize), u64>,
     lanes: HashMap<Track, Lanes>,
 }
 
-/// Slices on one of Perfetto's tracks must not overlap, so a slice that would gets another
-/// lane. Each lane is a track of its own in the file, and Perfetto shows those of one name together.
+/// The lanes of one track. Perfetto does not allow the slices on a track to overlap, so overlapping
+/// slices go into different lanes. In the file, each lane is a separate track with the same name,
+/// and Perfetto shows those together.
 #[derive(Default)]
 struct Lanes(BTreeSet<Lane>);
 
@@ -69,7 +71,8 @@ impl TrackGroup {
 }
 
 impl Lanes {
-    /// Takes the lane that became free last before the span, or a new one. Returns its number.
+    /// Reserves a lane for a span, and returns the lane's number. Of the lanes that are free at the
+    /// span's start, it picks the one that became free last. If none is free, it adds a lane.
     fn occupy(&mut self, span: &Range<u64>) -> usize {
         let limit = Lane { free_from_ns: span.start, number: usize::MAX };
         let number = match self.0.range(..=limit).next_back().copied() {
@@ -135,7 +138,8 @@ impl Tracks {
         mem::take(&mut self.unwritten).encode_to_vec()
     }
 
-    /// Adds the track's description if this is its first use. Only a counter has a unit.
+    /// The uuid of one lane of a track. At the first use, this also adds the packet that describes
+    /// the lane. `unit` is set for a counter's track only.
     fn uuid_of(&mut self, track: Track, lane: usize, unit: Option<&str>) -> u64 {
         let key = (track, lane);
         if let Some(&uuid) = self.uuids.get(&key) {
