@@ -1,4 +1,4 @@
-//! A device in a snapshot.
+//! The figures of a whole device in a snapshot, and of each of its engines.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ pub struct Device {
     pub id: Text,
     /// Its driver's name, such as `amdgpu`. `None` if no source names it, as in most traces.
     pub driver: Option<Text>,
-    /// Every name of its driver, including a guess from the names of its rings.
+    /// Every name that a source gives for its driver, including a guess from its rings' names.
     #[serde(skip)]
     pub(crate) driver_names: DriverNames,
     /// Its product name. `None` if that is not known.
@@ -26,23 +26,33 @@ pub struct Device {
     /// Whether it works from the system's memory. That is known only of AMD's APUs.
     #[serde(skip)]
     pub integrated: bool,
-    /// The load of its busiest engine from 0 to 100, or its own sensor's figure where that
-    /// shows more. `None` if nothing measures its load.
+    /// The device's load from 0 to 100. This is the figure to show.
+    ///
+    /// It is normally the load of the busiest engine. If the hardware's load sensor shows clearly
+    /// more, as when work bypasses the kernel, it is the sensor's figure. `None` if nothing
+    /// measures the load.
     pub busy_percent: Option<f64>,
-    /// Where `busy_percent` comes from. `None` if there is no such figure.
+    /// Where `busy_percent` comes from. [`Source::Sysfs`] means that it comes from the load sensor
+    /// and not from an engine. `None` if `busy_percent` is `None`.
     pub source: Option<Source>,
-    /// An estimate of the part of `busy_percent` that no process explains, in percentage
-    /// points. `None` if there is nothing to set the processes' figures against.
+    /// An estimate of the part of `busy_percent` that no known process caused, in percentage
+    /// points. `None` if otop cannot compare the device's load with the loads of its processes, as
+    /// when the device's load is just the sum of their fdinfo counters.
     pub unattributed_percent: Option<f64>,
-    /// Its own load sensor's figure from 0 to 100, or the engines' figure where the sensor's
-    /// excess may be chance. `None` if it has no such sensor, or the sensor was not read.
+    /// What the hardware's load sensor says, from 0 to 100. It is one input to `busy_percent`.
+    ///
+    /// A sensor in sysfs looks at a single moment, so a high reading can be chance. otop replaces
+    /// such a reading with a figure that is based on the engines' load. `None` if the device has no
+    /// load sensor, or if the sensor was not read.
     #[serde(skip)]
     pub load_percent: Option<f64>,
-    /// For how many nanoseconds its oldest job has been in flight at the end of the interval,
-    /// or 0 without a job. `None` unless its jobs are watched in the kernel's scheduler.
+    /// The age of the oldest job in flight at the end of the interval, in nanoseconds. It is 0 if
+    /// no job is in flight. `None` unless otop watches the device's jobs in the kernel's scheduler.
     pub oldest_job_ns: Option<u64>,
-    /// For how many nanoseconds its longest job has been executing at the end of the interval,
-    /// or 0 without a job. `None` like `oldest_job_ns`, and also where firmware schedules.
+    /// The longest time for which one of the jobs in flight had been executing at the end of the
+    /// interval, in nanoseconds. It is 0 if no job is executing. `None` unless otop watches the
+    /// device's jobs in the kernel's scheduler. It is also `None` if firmware schedules the jobs,
+    /// because otop then cannot tell which job is executing.
     pub executing_ns: Option<u64>,
     /// Its memory, temperatures, power, clocks and other readings.
     #[serde(flatten)]
@@ -58,17 +68,18 @@ pub struct DeviceEngine {
     /// How busy it was.
     #[serde(flatten)]
     pub load: Load,
-    /// The nanoseconds of its busy time whose owner is not known. `None` if the busy time is
-    /// unknown, or is only the sum of the processes' own counters.
+    /// The part of `load.busy_ns` that no known process caused. `None` if the busy time is unknown,
+    /// or is only the sum of the processes' fdinfo counters.
     pub unattributed_ns: Option<u64>,
-    /// How many units it is known to have. Its percentages are of all of them together.
-    /// `None` where NVML samples it, or nothing can time it.
+    /// How many hardware units the engine is known to have, such as 2 for `dma` on a card with two
+    /// copy engines. A load of 100 % means that all units were busy throughout. `None` if the load
+    /// comes from NVML, or if nothing can time the engine's work.
     pub capacity: Option<u64>,
 }
 
 impl Device {
-    /// The load that no process explains, as a row called `[unattributed]` to show among the
-    /// processes. `None` if no such load is known.
+    /// Returns `unattributed_percent` as a made-up process called `[unattributed]`, to show among
+    /// the real processes. `None` if that load is 0 or unknown.
     pub fn unattributed(&self) -> Option<Process> {
         let percent = self.unattributed_percent.filter(|&percent| percent > 0.0)?;
         let mut engines = BTreeMap::new();
@@ -82,7 +93,8 @@ impl Device {
             engines.insert(name.clone(), Engine { load, ..Engine::default() });
         }
         Some(Process {
-            // The id must differ from that of every process, and from the kernel's.
+            // The row needs an id of its own. No process has the kernel's pid of 0, and `outside`
+            // is set only to make this id differ from that of the `[kernel]` row.
             id: ProcessId { outside: true, ..ProcessId::KERNEL },
             name: Some("[unattributed]".into()),
             device: self.id.clone(),
@@ -99,7 +111,12 @@ impl Device {
         Load::total_ns(self.engines.values().map(|engine| engine.load))
     }
 
-    /// The nanoseconds of work that only its load sensor shows, in an interval of `interval_ns`.
+    /// An estimate of the work that the load sensor shows beyond that of the known processes, in
+    /// nanoseconds of an interval of `interval_ns`.
+    ///
+    /// It is `unattributed_percent` as a time if `busy_percent` comes from the sensor, and 0
+    /// otherwise. [`DeviceEngine::unattributed_ns`] is different: that time was measured on an
+    /// engine, and only its owner is unknown.
     pub fn unseen_ns(&self, interval_ns: u64) -> u64 {
         if self.source != Some(Source::Sysfs) {
             return 0;
@@ -110,7 +127,7 @@ impl Device {
 }
 
 impl DeviceEngine {
-    /// The part of its load whose owner is not known, in percentage points.
+    /// `unattributed_ns` in percentage points of the engine's load.
     pub(in crate::model) fn unattributed_percent(&self) -> Option<f64> {
         let fraction = self.unattributed_ns? as f64 / self.load.busy_ns?.max(1) as f64;
         Some(fraction * self.load.busy_percent?)

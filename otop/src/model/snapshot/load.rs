@@ -15,7 +15,8 @@ pub enum Source {
     Fdinfo,
     /// NVIDIA's management library, which samples the load.
     Nvml,
-    /// The device's own load sensor.
+    /// The hardware's load sensor, as sysfs shows it. It covers the whole device, and says nothing
+    /// about processes.
     Sysfs,
     /// The figure was worked out from incomplete evidence, or is only a bound.
     Estimate,
@@ -25,19 +26,21 @@ pub enum Source {
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Load {
-    /// The engine time in nanoseconds. Separate units of the engine add up, and rings that
-    /// share one unit count once. `None` if nothing measured it.
+    /// The time for which the engine was busy, in nanoseconds. The times of separate units are
+    /// added up, so this can exceed the interval. A moment in which several rings of one unit were
+    /// busy counts once. `None` if nothing measured it.
     pub busy_ns: Option<u64>,
-    /// That time as a share of the interval and of all the engine's units, from 0 to 100.
-    /// `None` if nothing measured it.
+    /// `busy_ns` as a percentage, where 100 means that all the engine's units were busy for the
+    /// whole interval. `None` if nothing measured it.
     pub busy_percent: Option<f64>,
     /// Where the figures come from. `None` if there are none.
     pub source: Option<Source>,
-    /// Whether the driver only looked now and then, and did not measure.
+    /// Whether the driver took spot checks of the load, as NVML does, instead of measuring time.
     pub sampled: bool,
 }
 
-/// The jobs of one interval. Every figure is `None` in the first snapshot.
+/// The number of jobs in one interval, and how long they took. Every figure is `None` in the first
+/// snapshot.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Jobs {
@@ -48,15 +51,16 @@ pub struct Jobs {
     /// The nanoseconds from queued to started, summed over the jobs that ended. `None` if their
     /// starts are not seen, as where jobs bypass the kernel's scheduler.
     pub wait_ns: Option<u64>,
-    /// The 99th percentile of the time from queued to started, in nanoseconds. It comes from
-    /// a histogram, and is within 6.25 % from 8 µs to 64 s. `None` if no such time is known,
-    /// or if it is longer than that.
+    /// The 99th percentile of the time from queued to started, in nanoseconds. It comes from a
+    /// histogram, and is accurate to 6.25 % for times from 8 µs to 64 s. `None` if no job's wait is
+    /// known, or if the percentile is over 64 s.
     pub wait_p99_ns: Option<u64>,
-    /// The median time from queued to done, in nanoseconds. It is as exact as `wait_p99_ns`,
-    /// and `None` if no such time is known or if it is too long.
+    /// The median time from queued to done, in nanoseconds. It has the same accuracy as
+    /// `wait_p99_ns`. `None` if no job's latency is known, or if the median is over 64 s.
     pub latency_p50_ns: Option<u64>,
-    /// The 99th percentile of the time from queued to done, in nanoseconds. It is as exact as
-    /// `wait_p99_ns`, and `None` if no such time is known or if it is too long.
+    /// The 99th percentile of the time from queued to done, in nanoseconds. It has the same
+    /// accuracy as `wait_p99_ns`. `None` if no job's latency is known, or if the percentile is over
+    /// 64 s.
     pub latency_p99_ns: Option<u64>,
 }
 
@@ -83,7 +87,7 @@ impl Source {
         }
     }
 
-    /// The source of a sum, which is only as exact as the rougher of its two parts.
+    /// The less exact of two sources. It is the source to give for a sum of two figures.
     pub(in crate::model) fn less_exact(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         [a, b].into_iter().flatten().max_by_key(|source| source.roughness())
     }
@@ -95,7 +99,7 @@ impl Load {
         self.sampled || self.source == Some(Source::Estimate)
     }
 
-    /// A percentage that NVML sampled in an interval.
+    /// The load for a percentage that NVML sampled. The busy time is derived from the percentage.
     pub(in crate::model) fn from_nvml(percent: f64, interval_ns: Option<u64>) -> Self {
         Self {
             busy_ns: interval_ns.map(|ns| (ns as f64 * percent / 100.0) as u64),
@@ -110,8 +114,10 @@ impl Load {
         is_positive(self.busy_ns)
     }
 
-    /// The highest of the known loads, and of equal ones the most exact. It stands for a whole
-    /// process or device, since engines run side by side and their sum would mean nothing.
+    /// The highest of the known loads. In a tie, the more exact source wins.
+    ///
+    /// This load stands for a whole process or device. Engines run side by side, so the sum of
+    /// their loads would mean nothing.
     pub(in crate::model) fn busiest(loads: impl Iterator<Item = Self>) -> Self {
         let percent = |load: &Self| load.busy_percent.unwrap_or(0.0);
         let roughness = |load: &Self| load.source.map(Source::roughness);

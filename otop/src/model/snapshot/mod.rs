@@ -1,7 +1,7 @@
-//! What the model says of one interval.
+//! The model's result for one interval: a [`Snapshot`] of the devices and their processes.
 //!
-//! These types are also the JSON contract: units are in the names, unknown is `None`, and
-//! fields are only ever added.
+//! These types also define the JSON output. A field's name has its unit of measure, an unknown
+//! figure is `None`, and fields are only ever added.
 
 mod device;
 mod load;
@@ -21,7 +21,8 @@ use crate::sample::{Coverage, Event, Mark, Text};
 #[doc(hidden)]
 pub const SCHEMA: u32 = 1;
 
-/// RFC 3339 has four digits for the year, so it ends this long after the Unix epoch.
+/// The start of the year 10000, in seconds since the Unix epoch. RFC 3339 has only four digits for
+/// the year.
 const YEAR_10000_SECONDS: u64 = 253_402_300_800;
 
 /// The devices and their processes in one interval.
@@ -41,15 +42,15 @@ pub struct Snapshot {
     /// The length of the interval in nanoseconds. It is 0 in the first snapshot, which knows
     /// no loads yet.
     pub interval_ns: u64,
-    /// How many nanoseconds since the previous snapshot a recording lacks. They are not part
-    /// of `interval_ns`.
+    /// How many nanoseconds since the previous snapshot are missing from a recording. They are not
+    /// part of `interval_ns`.
     pub missing_ns: u64,
     /// How many job events were missed. Unless it is 0, the interval's figures are unsure.
     pub lost_events: u64,
     /// What was watched for the whole interval.
     #[serde(skip)]
     pub coverage: Coverage,
-    /// The marks that a recording has in the interval.
+    /// The marks that a user set in the interval, if the snapshot is from a recording.
     pub marks: Vec<Mark>,
     /// Which figures are missing and why, in a line of text each.
     pub notes: Vec<Text>,
@@ -57,8 +58,8 @@ pub struct Snapshot {
     pub events: Vec<Event>,
     /// The GPUs and other accelerators, in the order of their ids.
     pub devices: Vec<Device>,
-    /// An entry for each process and each device that it uses. A process that has ended is
-    /// listed once more, and for as long as its last jobs run.
+    /// One entry for each pair of a process and a device that it uses. A process that has ended is
+    /// listed one more time, and after that for as long as its last jobs run.
     pub processes: Vec<Process>,
     /// The processes and threads that use no GPU. It is empty unless the source was asked for them.
     #[doc(hidden)]
@@ -76,7 +77,7 @@ pub struct Host {
     /// The load of all CPUs together, from 0 to 100. `None` in the first snapshot, or if /proc
     /// does not tell.
     pub cpu_percent: Option<f64>,
-    /// The bytes of main memory in use, and then the bytes in all. `None` if /proc does not tell.
+    /// The bytes of main memory, as `(used, total)`. `None` if /proc does not tell.
     pub memory_bytes: Option<(u64, u64)>,
     /// The watching process's own CPU load, where 100 is one CPU. `None` in the first snapshot.
     pub own_cpu_percent: Option<f64>,
@@ -107,7 +108,7 @@ impl Snapshot {
     }
 }
 
-/// Returns `None` outside the years that the format can show.
+/// Formats a time as RFC 3339. Returns `None` outside the years 1970 to 9999.
 pub(super) fn format_time(time: SystemTime) -> Option<String> {
     let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).ok()?;
     if since_epoch.as_secs() >= YEAR_10000_SECONDS {

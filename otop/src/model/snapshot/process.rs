@@ -1,4 +1,4 @@
-//! A process in a snapshot.
+//! The figures of a process on one device in a snapshot. The model calls such an entry a row.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,52 +31,57 @@ pub struct Process {
     pub device: Text,
     /// Whether it has ended.
     pub exited: bool,
-    /// Whether it is outside otop's pid namespace or hidden from /proc. `pid` is then the host's.
+    /// Whether `pid` is the process's number on the host, because the process is outside otop's pid
+    /// namespace or hidden from /proc.
     pub host_pid: bool,
     /// The bytes that it has resident in the device's own memory, or in all regions on an
     /// integrated GPU. `None` if the driver does not tell.
     pub memory_bytes: Option<u64>,
-    /// Whether it shares buffers with other clients. `memory_bytes` then has half of those.
+    /// Whether it shares buffers with other clients. `memory_bytes` then counts each shared buffer
+    /// at half its size.
     pub memory_is_estimate: bool,
     /// The driver's own figures for its memory, by the region's name, such as `vram` or `gtt`.
     pub memory_regions: BTreeMap<Text, Region>,
-    /// Its load on the engine where that is highest, from 0 to 100. `None` if nothing measures it.
+    /// The highest of its loads on the engines, from 0 to 100. `None` if nothing measures them.
     pub busy_percent: Option<f64>,
     /// Where `busy_percent` comes from. `None` if there is no such figure.
     pub source: Option<Source>,
-    /// Whether the driver only looked now and then for `busy_percent`, and did not measure.
+    /// Whether `busy_percent` comes from the driver's spot checks, and not from measured time.
     pub sampled: bool,
-    /// Its time on all engines so far, in nanoseconds: its clients' own counters, or what otop
-    /// has watched where that is more. `None` if neither tells, or if it has ROCm queues.
+    /// Its time on all engines so far, in nanoseconds. This is the larger of two figures: the
+    /// fdinfo counters of its clients, and the time that otop has seen while watching. `None` if
+    /// neither is known, or if the process has ROCm queues.
     pub total_busy_ns: Option<u64>,
     /// Whether some of `total_busy_ns` is sampled or estimated.
     pub total_is_estimate: bool,
     /// The device's power in watts, times the process's share of the device's engine time.
     /// `None` if either is not known.
     pub estimated_watts: Option<f64>,
-    /// The energy in joules that `estimated_watts` has added up to while otop has watched.
-    /// `None` if that has never been known.
+    /// The energy in joules from `estimated_watts`, summed over the intervals that otop has
+    /// watched. `None` if `estimated_watts` has never been known.
     pub estimated_joules: Option<f64>,
     /// Its jobs on all engines.
     #[serde(flatten)]
     pub jobs: Jobs,
-    /// Where the count of its jobs comes from. It is [`Source::Estimate`] where calls that
-    /// submit work are counted instead, and `None` where nothing is.
+    /// Where the count of its jobs comes from. [`Source::Estimate`] means that otop counted the
+    /// calls that submit work, and not the jobs themselves. `None` if nothing was counted.
     pub jobs_source: Option<Source>,
     /// Its use of each engine, by the engine's name.
     pub engines: BTreeMap<Text, Engine>,
-    /// For how many nanoseconds its longest job has been executing at the end of the interval.
-    /// It is 0 if none is known to be.
+    /// The longest time for which one of its jobs in flight had been executing at the end of the
+    /// interval, in nanoseconds. It is 0 if no job is known to be executing.
     #[serde(skip)]
     pub executing_ns: u64,
-    /// Whether it computes, draws or does both. A DRM client is judged by the engines that it
-    /// has used, and has `None` until one of them tells.
+    /// Whether it computes, draws or does both. For a process with DRM clients, otop infers this
+    /// from the engines that it has used. It is `None` until the process uses a graphics or compute
+    /// engine.
     pub kind: Option<Kind>,
     /// For how many nanoseconds its threads waited for i915's requests, in the waits that ended
     /// in the interval. `None` on other drivers, or if those waits are not watched.
     pub cpu_wait_ns: Option<u64>,
-    /// Its calls into CUDA or HIP. `None` unless those are watched, as with `--cuda`, and this
-    /// is the device on which it has the most memory.
+    /// Its calls into CUDA or HIP. `None` unless those are watched, as with `--cuda`. A call names
+    /// no GPU, so a process on several devices has this only on the device where it has the most
+    /// memory.
     pub api: Option<Box<Api>>,
     /// The number of its MIG instance. `None` if it is in none.
     pub gpu_instance: Option<u32>,
@@ -143,12 +148,13 @@ impl Process {
         self.pid == ProcessId::KERNEL.pid
     }
 
-    /// Nothing can time the work of such queues, so its figures then leave some work out.
+    /// Whether it has ROCm queues. Nothing can time their work, so its figures then leave some work
+    /// out.
     pub(crate) fn has_rocm_queues(&self) -> bool {
         self.queues.is_some_and(|queues| queues > 0)
     }
 
-    /// Makes the load of its busiest engine the figure for the whole process.
+    /// Sets `busy_percent`, `source` and `sampled` from the engine on which its load is highest.
     pub(in crate::model) fn show_busiest_engine(&mut self) {
         let load = Load::busiest(self.engines.values().map(|engine| engine.load));
         self.busy_percent = load.busy_percent;
