@@ -1,4 +1,8 @@
-//! The curve of the energy used so far, from the readings of one sensor.
+//! Builds the curve of the energy used so far from the readings of one sensor.
+//!
+//! Each new reading adds a point to the curve. A "step" is the energy between two neighbouring
+//! points. A "gap" is a step whose energy is not known, as across a reset, and a span that overlaps
+//! a gap cannot be measured. Old points are dropped unless a span starts or ends near them.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -6,13 +10,15 @@ use std::ops::Range;
 use super::LONGEST_UPDATE_NS;
 use crate::model::numbers::{NS_PER_SECOND, seconds};
 
-/// Where a counter of 32 bits wraps if it counts microjoules, AMD's unit or millijoules.
+/// The values at which a 32-bit counter wraps if it counts in microjoules, in AMD's unit of 2^-16
+/// joules, or in millijoules. They are used to guess a range that is not known.
 const USUAL_RANGES_JOULES: [f64; 3] = [4_294.967_296, 65_536.0, 4_294_967.296];
-/// A wrap at a guessed range is believed only if it means at most this many times the power
-/// of the step before.
+/// A wrap at a guessed range is believed only if the power that it implies is at most this many
+/// times the power in the previous step.
 const MOST_RISE_AT_GUESSED_WRAP: f64 = 4.0;
-/// The latest points are never thinned out, so that an instant may be named this many samples late.
-const POINTS_KEPT_WHOLE: usize = 16;
+/// `thin_out` decides on a point only once it is this far from the end of the curve. The start or
+/// end of a span can therefore be announced some samples after it happened.
+const RECENT_POINTS: usize = 16;
 
 const COUNTER_WAS_RESET: &str = "its counter was reset";
 
@@ -26,7 +32,7 @@ pub struct Meter {
     last_step_watts: f64,
     /// How often the sensor's reading has changed.
     changes: u64,
-    /// Why the next point does not follow on from the last.
+    /// If set, the step to the next point is a gap, for this reason.
     pending_gap: Option<&'static str>,
 }
 
@@ -44,13 +50,13 @@ pub struct CounterReading {
     pub joules: f64,
     /// Where the counter wraps, if that is known.
     pub range_joules: Option<f64>,
-    /// A step that means more power than this is a jump.
+    /// The most power that is plausible. A step that implies more is a gap.
     pub ceiling_watts: f64,
 }
 
 impl Meter {
     /// Adds a reading of an energy counter.
-    pub fn count(&mut self, reading: CounterReading) {
+    pub fn add_counter_reading(&mut self, reading: CounterReading) {
         let Some(last_ns) = self.latest_ns() else {
             self.push(reading.read_ns, reading.joules, 0.0);
             return;
@@ -77,14 +83,17 @@ impl Meter {
     fn plausible_step_joules(
         &self,
         reading: &CounterReading,
-        seconds: f64,
+        elapsed_seconds: f64,
     ) -> Result<f64, &'static str> {
-        if reading.range_joules.is_some_and(|range| self.last_step_watts * seconds >= range) {
+        // At the previous power, the counter would have gone through its whole range by now.
+        if reading.range_joules.is_some_and(|range| self.last_step_watts * elapsed_seconds >= range)
+        {
             return Err("its counter may have wrapped unseen");
         }
-        let step_joules = self.step_joules(reading, seconds).ok_or(COUNTER_WAS_RESET)?;
-        // A counter rises in steps, so a short time may get the energy of up to a second.
-        let most_joules = reading.ceiling_watts * seconds.max(1.0);
+        let step_joules = self.step_joules(reading, elapsed_seconds).ok_or(COUNTER_WAS_RESET)?;
+        // The hardware updates a counter in bursts, so even a short step may hold the energy of up
+        // to a second.
+        let most_joules = reading.ceiling_watts * elapsed_seconds.max(1.0);
         if step_joules <= most_joules {
             Ok(step_joules)
         } else if reading.joules < self.last_value {
@@ -95,7 +104,7 @@ impl Meter {
     }
 
     /// The counter's rise, allowing for one wrap. `None` if it fell and no wrap explains that.
-    fn step_joules(&self, reading: &CounterReading, seconds: f64) -> Option<f64> {
+    fn step_joules(&self, reading: &CounterReading, elapsed_seconds: f64) -> Option<f64> {
         if reading.joules >= self.last_value {
             return Some(reading.joules - self.last_value);
         }
@@ -106,12 +115,12 @@ impl Meter {
             return step_if_wrapped_at(range);
         }
         let step_joules = USUAL_RANGES_JOULES.into_iter().find_map(step_if_wrapped_at)?;
-        let most_joules = MOST_RISE_AT_GUESSED_WRAP * self.last_step_watts * seconds;
+        let most_joules = MOST_RISE_AT_GUESSED_WRAP * self.last_step_watts * elapsed_seconds;
         (step_joules <= most_joules).then_some(step_joules)
     }
 
     /// Adds a reading of a power sensor.
-    pub fn integrate(&mut self, read_ns: u64, watts: f64) {
+    pub fn add_power_reading(&mut self, read_ns: u64, watts: f64) {
         let Some(last_ns) = self.latest_ns() else {
             self.push(read_ns, watts, 0.0);
             return;
@@ -123,6 +132,8 @@ impl Meter {
         }
     }
 
+    /// Adds a point. `value` is the sensor's raw reading, and `step_joules` is the energy since the
+    /// previous point.
     fn push(&mut self, ns: u64, value: f64, step_joules: f64) {
         if !self.is_empty() && value != self.last_value {
             self.changes += 1;
@@ -146,15 +157,17 @@ impl Meter {
         self.pending_gap
     }
 
-    /// Drops the oldest of the latest points, unless one of the instants needs it.
+    /// Drops the oldest of the `RECENT_POINTS` latest points. The point stays if one of the
+    /// `instants` lies between its neighbours, because the energy there is interpolated from it.
     pub fn thin_out(&mut self, instants: &BTreeSet<u64>) {
-        if self.points.len() <= POINTS_KEPT_WHOLE {
+        if self.points.len() <= RECENT_POINTS {
             return;
         }
-        let index = self.points.len() - POINTS_KEPT_WHOLE;
+        let index = self.points.len() - RECENT_POINTS;
         let between_neighbours = self.points[index - 1].ns..=self.points[index + 1].ns;
         if instants.range(between_neighbours).next().is_none() {
             let dropped = self.points.remove(index);
+            // The two steps are now one, which is a gap if either of them was.
             let next = &mut self.points[index];
             next.gap_before = next.gap_before.or(dropped.gap_before);
         }
@@ -176,8 +189,8 @@ impl Meter {
         self.points.last().map(|point| point.joules)
     }
 
-    /// The mean time between two changes of the reading. It is 0 for a reading that never
-    /// changes, because that is right for a window of any length.
+    /// The mean time between two changes of the reading. It is 0 if the reading has never changed,
+    /// because no span is too short to measure with a constant reading.
     pub fn period_ns(&self) -> u64 {
         match &self.points[..] {
             [first, .., last] if self.has_changed() => (last.ns - first.ns) / self.changes,

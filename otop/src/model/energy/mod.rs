@@ -1,4 +1,8 @@
-//! The energy that GPUs and CPUs used between two instants, from counters or from power.
+//! Measures the energy that GPUs and CPUs used between two instants.
+//!
+//! A rail is anything with an energy counter or a power sensor: a GPU, or a RAPL zone of the CPU
+//! such as a package. The caller gives every sample to [`Rails::add`], and announces the start and
+//! end of each span with [`Rails::remember`]. [`Rail::between`] then gives the energy in a span.
 
 mod meter;
 #[cfg(test)]
@@ -13,10 +17,12 @@ use serde::Serialize;
 use super::power::{MOST_WATTS, ceiling_watts};
 use crate::sample::{DeviceReading, EventKind, RailReading, Sample, State, Text, Topic};
 
-/// A counter that stands still for less than this is between two of its updates.
+/// Hardware updates an energy counter only now and then. A counter that has not changed for less
+/// than this time is taken to be waiting for its next update.
 pub const LONGEST_UPDATE_NS: u64 = 250_000_000;
-/// The boot clock and the monotonic clock are read a moment apart, so their distance varies
-/// a little. A change of more than this is a suspend.
+/// The offset between the boot clock and the monotonic clock grows while the machine is suspended.
+/// It also jitters, because the two clocks are read a moment apart. Only a change of more than this
+/// counts as a suspend.
 const SHORTEST_SUSPEND_NS: u64 = 500_000_000;
 
 /// How an energy was measured.
@@ -30,12 +36,13 @@ pub enum Method {
     Integrated,
 }
 
+/// The energy of one rail in one span of time.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Measurement {
     pub joules: f64,
     pub method: Method,
-    /// The mean time between two changes of the sensor that otop saw.
+    /// The mean time between two changes of the sensor's reading, or 0 if it never changed.
     pub period_ns: u64,
 }
 
@@ -46,6 +53,7 @@ pub struct Rails {
     pub all: BTreeMap<Text, Rail>,
     /// The times at which a measurement may begin or end.
     instants: BTreeSet<u64>,
+    /// The previous sample's offset between the clocks. See `SHORTEST_SUSPEND_NS`.
     boottime_offset_ns: Option<u64>,
 }
 
@@ -55,7 +63,9 @@ pub struct Rail {
     /// What the rail's energy includes, in words.
     pub covers: &'static str,
     pub is_device: bool,
+    /// Follows the rail's energy counter.
     counter: Meter,
+    /// Follows the rail's power sensor.
     power: Meter,
 }
 
@@ -66,6 +76,7 @@ impl Rails {
         self.instants.insert(ns);
     }
 
+    /// Adds a sample's readings to the rails.
     pub fn add(&mut self, sample: &Sample) {
         self.notice_interruptions(sample);
         for device in &sample.devices {
@@ -80,6 +91,7 @@ impl Rails {
         }
     }
 
+    /// Marks a gap in the readings if the machine was suspended or a GPU was reset.
     fn notice_interruptions(&mut self, sample: &Sample) {
         let offset_ns = sample.boottime_offset_ns;
         if let Some(before_ns) = self.boottime_offset_ns.replace(offset_ns)
@@ -98,7 +110,8 @@ impl Rails {
         }
     }
 
-    /// Whether every sensor that works has been updated since a time.
+    /// Whether every rail has a reading from the time `ns` or later. Rails without any readings are
+    /// ignored.
     pub fn reach(&self, ns: u64) -> bool {
         let mut latest = self.all.values().filter_map(|rail| rail.meter().latest_ns());
         latest.all(|latest_ns| latest_ns >= ns)
@@ -116,7 +129,7 @@ impl Rail {
         }
         let sensors = &device.sensors;
         if let Some(joules) = sensors.energy_joules {
-            self.counter.count(CounterReading {
+            self.counter.add_counter_reading(CounterReading {
                 read_ns: device.read_ns,
                 joules,
                 range_joules: None,
@@ -124,14 +137,14 @@ impl Rail {
             });
         }
         if let Some(watts) = sensors.power_watts.or(sensors.socket_power_watts) {
-            self.power.integrate(device.read_ns, watts);
+            self.power.add_power_reading(device.read_ns, watts);
         }
     }
 
     fn add_zone(&mut self, zone: &RailReading) {
         self.covers = zone_covers(&zone.name);
         if let Some(joules) = zone.joules {
-            self.counter.count(CounterReading {
+            self.counter.add_counter_reading(CounterReading {
                 read_ns: zone.read_ns,
                 joules,
                 range_joules: zone.range_joules,
@@ -145,7 +158,7 @@ impl Rail {
         self.power.interrupt(reason);
     }
 
-    /// A counter is the better source, but some counters never move.
+    /// The counter is preferred, unless it has never changed, as on some hardware.
     fn method(&self) -> Method {
         if self.counter.has_changed() { Method::Counter } else { Method::Integrated }
     }
@@ -173,6 +186,7 @@ impl Rail {
         Ok(Measurement { joules, method: self.method(), period_ns: meter.period_ns() })
     }
 
+    /// Why `meter` has no readings.
     fn why_without_readings(&self) -> &'static str {
         if !self.counter.is_empty() {
             "its counter stands still"
@@ -184,6 +198,7 @@ impl Rail {
     }
 }
 
+/// Says in words what a device's energy includes.
 fn device_covers(device: &DeviceReading) -> &'static str {
     let sensors = &device.sensors;
     if sensors.power_watts.is_none() && sensors.socket_power_watts.is_some() {
@@ -195,7 +210,7 @@ fn device_covers(device: &DeviceReading) -> &'static str {
     }
 }
 
-/// A zone's name is a path, such as `package-0/dram`.
+/// Says in words what a zone's energy includes. A zone's name is a path, such as `package-0/dram`.
 fn zone_covers(name: &str) -> &'static str {
     match name.rsplit('/').next().unwrap_or(name) {
         "dram" => "main memory",

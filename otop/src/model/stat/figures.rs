@@ -1,6 +1,7 @@
-//! A run as a flat list of figures, and how each figure varies over several runs.
+//! Flattens a run into a list of figures, and works out how each figure varies over several runs.
 //!
-//! The figures are taken from the report's JSON, so that they have the same names there.
+//! The figures are found by serialising the parts of a run to JSON and picking fields by name. A
+//! figure therefore always has the same name as in the JSON report.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -8,7 +9,7 @@ use serde_json::Value;
 use super::{Energy, Run, Window};
 use crate::sample::Indexer;
 
-/// A field is a figure if its name ends in a unit or in the name of a count.
+/// A field is a figure if its name ends in a unit of measure or in the name of something counted.
 const FIGURE_ENDINGS: [&str; 13] = [
     "_ns",
     "_bytes",
@@ -24,12 +25,12 @@ const FIGURE_ENDINGS: [&str; 13] = [
     "frees",
     "syncs",
 ];
-/// The sizes of copies have their unit first, as in `bytes_to_device`.
+/// A field is also a figure if its name begins like this, as `bytes_to_device` does.
 const FIGURE_PREFIX: &str = "bytes_";
 /// These figures are exact even if some of the command's work was missed.
 const ALWAYS_EXACT: [&str; 2] = ["duration_ns", "units"];
 
-/// Names the same figure in every run.
+/// Identifies a figure, so that its values in different runs can be matched.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Label {
@@ -42,6 +43,7 @@ pub struct Label {
     pub figure: String,
 }
 
+/// One number of a run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Figure {
@@ -70,7 +72,7 @@ pub struct Spread {
 }
 
 impl Run {
-    /// Every number that has a unit in its name, and the counts.
+    /// The figures of the whole run, and then those of each phase.
     pub fn figures(&self) -> Vec<Figure> {
         let mut figures = Vec::new();
         for subject in subjects_of(&self.window) {
@@ -90,7 +92,7 @@ struct Subject<'a> {
     name: String,
     fields: Value,
     is_estimate: bool,
-    /// A rail has remarks on its figures.
+    /// Set only for a rail, whose figures can have remarks.
     energy: Option<&'a Energy>,
 }
 
@@ -139,13 +141,13 @@ impl Subject<'_> {
             figures.push(Figure {
                 label,
                 value: value.as_f64(),
-                is_estimate: self.estimates(field),
+                is_estimate: self.is_estimated(field),
                 remark: self.remark_on(field),
             });
         }
     }
 
-    fn estimates(&self, field: &str) -> bool {
+    fn is_estimated(&self, field: &str) -> bool {
         field.starts_with("estimated") || (self.is_estimate && !ALWAYS_EXACT.contains(&field))
     }
 
@@ -177,6 +179,7 @@ pub fn summarise(runs: &[Run]) -> Vec<Spread> {
     for figure in runs.iter().flat_map(Run::figures) {
         let Some(value) = figure.value else { continue };
         let index = labels.place(figure.label) as usize;
+        // A label that is new gets the next index.
         if index == all_series.len() {
             all_series.push(FigureValues::default());
         }

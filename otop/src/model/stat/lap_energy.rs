@@ -1,4 +1,5 @@
-//! The energy of one rail in one lap: in all, and beyond what the idle machine uses.
+//! The energy of one rail in one lap: the total, and the net energy above what the idle machine
+//! uses.
 
 use super::Energy;
 use super::laps::Lap;
@@ -10,10 +11,11 @@ use crate::sample::Text;
 pub struct Baselines<'a> {
     pub before: &'a Lap,
     pub after: &'a Lap,
-    /// The most by which the two may differ.
+    /// If the power in the two baselines differs by more than this, the net energy is unreliable.
     pub limit_watts: f64,
 }
 
+/// Returns as many of the figures as can be known. The net figures need `baselines`.
 pub fn energy_of(
     name: &Text,
     rail: &Rail,
@@ -56,7 +58,8 @@ pub fn energy_of(
     energy
 }
 
-/// Others disturb a device's rail if they use that device, and the CPU's rails if they use any.
+/// Whether other processes added to the rail's energy. For a device's rail that means using that
+/// device. For a rail of the CPU it means using any device.
 fn was_disturbed(lap: &Lap, name: &Text, rail: &Rail) -> bool {
     if rail.is_device { lap.totals.others_used(name) } else { lap.totals.others_used_any() }
 }

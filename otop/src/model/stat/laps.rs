@@ -6,14 +6,14 @@ use super::Plan;
 use super::totals::LapTotals;
 use crate::model::Snapshot;
 
-/// What a report calls the time before a run's first phase.
+/// The prelude is the time before a run's first phase. A report lists it under this name.
 const PRELUDE_NAME: &str = "(start)";
-/// That time is reported if it used the GPU, or lasted at least this long.
+/// A prelude without GPU work is reported only if it lasted at least this long.
 const LONG_PRELUDE_NS: u64 = 1_000_000_000;
 
 /// A run, a phase or a baseline.
 pub struct Lap {
-    /// It is empty until the lap has ended.
+    /// From the lap's start to its end. The range is empty until the lap has ended.
     pub span: Range<u64>,
     is_open: bool,
     /// How many units the command says that it made in the lap.
@@ -72,7 +72,8 @@ impl RunLaps {
         Self { whole: Lap::begin(ns), prelude: Lap::begin(ns), phases: Vec::new(), exit_code: 0 }
     }
 
-    pub fn named_phases(&self) -> usize {
+    /// How many phases have begun. The prelude does not count.
+    pub fn phase_count(&self) -> usize {
         self.phases.len()
     }
 

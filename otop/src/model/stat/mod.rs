@@ -1,4 +1,13 @@
-//! What one command did on the GPU: samples and instants in, a [`Report`] out.
+//! Measures what one command did on the GPUs, for `otop stat`.
+//!
+//! The caller gives a [`Stopwatch`] every sample, and tells it when something begins or ends.
+//! [`Stopwatch::finish`] then makes the [`Report`]. The terms are these:
+//!
+//! - A run is one execution of the command. The command's output can divide a run into phases.
+//! - A baseline is a measurement of the idle machine, before or after the runs.
+//! - A lap is any span that is measured: a run, a phase or a baseline.
+//! - Units are the things that the command makes, such as tokens or frames. They have nothing to do
+//!   with the units of an engine.
 
 mod figures;
 mod lap_energy;
@@ -18,7 +27,7 @@ use super::energy::Rails;
 use super::{Filter, Model, SCHEMA, Snapshot};
 use crate::sample::{Sample, Text};
 
-/// A run keeps this many phases apart. The last one includes all later ones.
+/// A run has at most this many phases. Any further phases are merged into the last one.
 pub const MOST_PHASES: usize = 10_000;
 
 /// Something that happens at a known time, between two samples.
@@ -33,7 +42,7 @@ pub enum Instant {
     Phase(String),
     /// The command says that it has made this many more tokens, frames or the like.
     Units(f64),
-    /// Ends a run or a baseline.
+    /// The current run or baseline ends. `exit_code` is ignored for a baseline.
     End { exit_code: i32 },
 }
 
@@ -44,7 +53,7 @@ pub struct Plan {
     /// The command's processes.
     pub mine: Mine,
     pub filter: Filter,
-    /// How many tokens, frames or the like a run makes.
+    /// How many tokens, frames or the like a run makes, if the user said so.
     pub units: Option<f64>,
     /// If the two baselines differ by more than this, the net energy is unreliable.
     pub baseline_limit_watts: f64,
@@ -58,7 +67,8 @@ pub struct Stopwatch {
     plan: Plan,
     model: Model,
     rails: Rails,
-    /// Each takes effect once a sample has reached its time.
+    /// The instants that have not taken effect yet. Each waits for a sample at or after its time,
+    /// so that the work before it still counts for the lap that it ends.
     pending: VecDeque<PendingInstant>,
     /// The time of the latest sample.
     sampled_ns: u64,
@@ -89,7 +99,8 @@ impl Stopwatch {
         self.catch_up();
     }
 
-    /// Units need no sample of their own, but only their place among the phases.
+    /// Queues units behind the pending instants, so that they count for the right phase. They need
+    /// not wait for a sample themselves, so they get the time 0, which is always due.
     fn queue_units(&mut self, more: f64) {
         match self.pending.back_mut() {
             Some(PendingInstant { instant: Instant::Units(units), .. }) => *units += more,
@@ -97,7 +108,8 @@ impl Stopwatch {
         }
     }
 
-    /// Like [`at`](Self::at), for an instant just after the latest sample. It takes effect at once.
+    /// Like [`at`](Self::at), but the instant takes effect without waiting for another sample. Use
+    /// it to begin a lap just after a sample was taken.
     pub fn begin(&mut self, ns: u64, instant: Instant) {
         self.sampled_ns = self.sampled_ns.max(ns);
         self.at(ns, instant);
@@ -108,7 +120,7 @@ impl Stopwatch {
         self.runs.iter().any(|run| self.units_of(run).is_some())
     }
 
-    /// What the command itself says counts before the plan.
+    /// A run's units. The number that the command printed overrides the one in the plan.
     fn units_of(&self, run: &RunLaps) -> Option<f64> {
         run.whole.units.or(self.plan.units)
     }
@@ -154,12 +166,13 @@ impl Stopwatch {
         }
     }
 
-    /// Whether samples and sensors have all got past a time.
+    /// Whether there is a sample from the time `ns` or later, and the energy sensors have been read
+    /// since then too.
     pub fn reaches(&self, ns: u64) -> bool {
         self.sampled_ns >= ns && self.rails.reach(ns)
     }
 
-    /// Lets the instants take effect that the samples have reached.
+    /// Applies the pending instants whose time is no later than the latest sample.
     fn catch_up(&mut self) {
         while let Some(due) = self.pending.pop_front_if(|next| next.ns <= self.sampled_ns) {
             self.apply(due.ns, due.instant);
@@ -173,7 +186,7 @@ impl Stopwatch {
             Instant::RunBegins => self.runs.push(RunLaps::begin(ns)),
             Instant::Phase(name) => {
                 let Some(run) = open_run else { return };
-                if run.named_phases() < MOST_PHASES {
+                if run.phase_count() < MOST_PHASES {
                     run.begin_phase(ns, name);
                 } else {
                     let note = format!("the last of {MOST_PHASES} phases includes all later ones");
@@ -204,6 +217,7 @@ impl Stopwatch {
         let last = runs.last()?.clone();
         let mut summary = Vec::new();
         if runs.len() == 1 {
+            // A single run is reported only as `last`.
             runs.clear();
         } else if last.exit_code == 0 {
             summary = summarise(&runs);
@@ -237,7 +251,9 @@ impl Stopwatch {
         }
     }
 
+    /// A lap's figures, with its units and the energy of each rail.
     fn window(&self, lap: &Lap, units: Option<f64>) -> Window {
+        // The net energy needs a baseline on each side of the runs.
         let baselines = match &self.baselines[..] {
             [before, after] => {
                 Some(Baselines { before, after, limit_watts: self.plan.baseline_limit_watts })

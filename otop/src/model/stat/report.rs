@@ -1,4 +1,4 @@
-//! The answer of `otop stat`. These types are its JSON contract, so fields are only ever added.
+//! The result of `otop stat`. These types define its JSON output, so fields are only ever added.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +42,7 @@ pub struct Phase {
     pub window: Window,
 }
 
-/// The figures of a run or of a phase.
+/// The figures of a run or of a phase. They are the command's, unless a field says otherwise.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Window {
@@ -63,7 +63,8 @@ pub struct Window {
     pub devices: Vec<DeviceFigures>,
     /// The busiest of the other processes.
     pub others: Vec<Other>,
-    /// An entry for each rail. One rail can include another, so there is no sum.
+    /// An entry for each rail, which is a GPU or a zone of the CPU with an energy sensor. One rail
+    /// can include another, so the entries must not be added up.
     pub energy: Vec<Energy>,
 }
 
@@ -98,11 +99,11 @@ pub struct DeviceFigures {
     pub engines: BTreeMap<Text, EngineFigures>,
 }
 
-/// The other processes of one name on one device.
+/// The processes of one name on one device that do not belong to the command.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Other {
-    /// `None` if there were several.
+    /// `None` if several processes had this name.
     pub pid: Option<u32>,
     pub name: Option<Text>,
     pub device: Text,
@@ -156,7 +157,7 @@ impl EngineFigures {
 }
 
 impl Energy {
-    /// The gravest doubt about its figures.
+    /// Why the figures are missing, or else why they are in doubt. `None` if neither applies.
     pub fn remark(&self) -> Option<&'static str> {
         if self.not_measured.is_some() {
             self.not_measured

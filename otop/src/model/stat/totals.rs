@@ -13,16 +13,18 @@ use crate::sample::{ApiUse, Coverage, ProcessId, Text, UNKNOWN_DEVICE};
 
 /// A report lists this many of the other processes, the busiest first.
 const OTHERS_LISTED: usize = 20;
-/// Others who use a device for at most this fraction of the time do not disturb a measurement.
+/// Other processes do not disturb a measurement if they use a device for at most this fraction of
+/// the time.
 const HARMLESS_FRACTION: f64 = 0.001;
-/// A report never calls the command idle or stuck, since it is of a lap and not of a moment.
+/// With this patience, `Api::judge` never calls the command idle or stuck. Those verdicts describe
+/// a moment, and a report describes a whole lap.
 const ENDLESS_PATIENCE_NS: u64 = u64::MAX;
 
 /// What the snapshots of one lap add up to. A figure is the command's unless it says otherwise.
 #[derive(Default)]
 pub struct LapTotals {
-    /// The length of all the snapshots' intervals.
-    sampled_ns: u64,
+    /// The total length of the snapshots' intervals.
+    covered_ns: u64,
     /// Some of the command's work may have gone unseen.
     may_miss_work: bool,
     processes: BTreeSet<ProcessId>,
@@ -32,27 +34,29 @@ pub struct LapTotals {
     peak_memory_bytes: Option<u64>,
     api: Option<ApiUse>,
     devices: BTreeMap<Text, DeviceTotals>,
-    /// The other processes by device and name, since one program may be thousands of brief ones.
+    /// The other processes, by device and name. They are not kept by pid, because one program may
+    /// run as thousands of brief processes.
     others: BTreeMap<(Text, Option<Text>), Other>,
 }
 
+/// What the snapshots of one lap add up to for one device.
 #[derive(Default)]
 struct DeviceTotals {
     figures: DeviceFigures,
-    load_percent: WeightedMean,
+    busy_percent: WeightedMean,
     /// The command's engine time.
     own_ns: u64,
     /// The engine time of other processes, and of unknown owners.
     others_ns: u64,
-    /// All its engine time, with the work that only its load sensor shows.
+    /// The device's whole engine time, plus the work that only its load sensor shows.
     whole_ns: u64,
-    /// Some of its engine time is not known.
+    /// In some interval, the time of one of the device's engines was not known.
     has_unknown_time: bool,
 }
 
 impl LapTotals {
     pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
-        self.sampled_ns += snapshot.interval_ns;
+        self.covered_ns += snapshot.interval_ns;
         self.may_miss_work |= snapshot.lost_events > 0 || !sees_brief_processes(snapshot.coverage);
         let is_own = |process: &&Process| plan.mine.includes(process) == Some(true);
         let (own, others): (Vec<_>, Vec<_>) = snapshot.processes.iter().partition(is_own);
@@ -78,7 +82,8 @@ impl LapTotals {
         totals.add_memory(device, own);
         totals.add_load(device, interval_ns, plan);
         totals.add_engine_time(device, interval_ns);
-        // An engine that is watched and that the command leaves alone has a true 0.
+        // The probes would see any job on these engines, so the command's time there starts at a
+        // known 0.
         for (name, engine) in &device.engines {
             if engine.load.source == Some(Source::Ebpf) {
                 self.engines.entry(name.clone()).or_insert(EngineFigures::IDLE);
@@ -129,7 +134,8 @@ impl LapTotals {
         add_known(&mut other.busy_ns, busy_ns);
         other.peak_memory_bytes = other.peak_memory_bytes.max(process.memory_bytes);
         other.sampled |= process.is_estimate();
-        // The kernel's own jobs are mostly on the command's behalf.
+        // The kernel's jobs do not count as a disturbance, because they are mostly done on the
+        // command's behalf.
         if !process.is_kernel() {
             let device = self.devices.entry(process.device.clone()).or_default();
             device.others_ns += busy_ns.unwrap_or(0);
@@ -145,7 +151,7 @@ impl LapTotals {
 
     /// Whether others used a device enough to disturb a measurement.
     pub fn others_used(&self, device: &Text) -> bool {
-        let harmless_ns = HARMLESS_FRACTION * self.sampled_ns as f64;
+        let harmless_ns = HARMLESS_FRACTION * self.covered_ns as f64;
         self.devices.get(device).is_some_and(|totals| totals.others_ns as f64 > harmless_ns)
     }
 
@@ -168,7 +174,8 @@ impl LapTotals {
     pub fn window(&self, duration_ns: u64) -> Window {
         let mut devices = Vec::new();
         for (id, totals) in &self.devices {
-            // Processes can be on the unknown device without any snapshot listing that device.
+            // `add_own` and `add_other` make an entry for the unknown device if a process is on it.
+            // That entry has no id unless a snapshot lists the device, and is then left out.
             let is_placeholder = &**id == UNKNOWN_DEVICE && totals.figures.id.is_empty();
             if !is_placeholder {
                 devices.push(self.device_figures(totals));
@@ -176,7 +183,7 @@ impl LapTotals {
         }
         Window {
             duration_ns,
-            complete: !self.may_miss_work && self.sampled_ns > 0,
+            complete: !self.may_miss_work && self.covered_ns > 0,
             processes: self.processes.len() as u64,
             jobs: self.jobs,
             wait_ns: self.wait_ns,
@@ -191,13 +198,14 @@ impl LapTotals {
 
     fn device_figures(&self, totals: &DeviceTotals) -> DeviceFigures {
         let figures = &totals.figures;
-        let mean = totals.load_percent.mean().map(rounded_percent);
-        // A time of 0 is true only if nothing can have been missed.
+        let mean = totals.busy_percent.mean().map(rounded_percent);
+        // The others' time is reported as 0 only if no work can have been missed.
         let sees_all = !totals.has_unknown_time && !self.may_miss_work;
         let knows_others = totals.others_ns > 0 || sees_all;
         DeviceFigures {
             engines: self.with_percentages(&figures.engines),
-            // The mean has the short intervals too, and must still lie between the extremes.
+            // The mean includes the short intervals that the extremes leave out, so it could lie
+            // outside them. The extremes are widened to include it.
             least_load_percent: combine_known(figures.least_load_percent, mean, f64::min),
             mean_load_percent: mean,
             peak_load_percent: combine_known(figures.peak_load_percent, mean, f64::max),
@@ -206,27 +214,29 @@ impl LapTotals {
         }
     }
 
+    /// Copies the engines and fills in `busy_percent`. That is `busy_ns` as a share of the lap's
+    /// time, up to 100. Unlike in a snapshot, it is not divided by the number of units.
     fn with_percentages(
         &self,
         engines: &BTreeMap<Text, EngineFigures>,
     ) -> BTreeMap<Text, EngineFigures> {
-        let sampled_ns = self.sampled_ns.max(1) as f64;
+        let covered_ns = self.covered_ns.max(1) as f64;
         let mut engines = engines.clone();
         for engine in engines.values_mut() {
             engine.busy_percent =
-                engine.busy_ns.map(|busy_ns| rounded_percent(100.0 * busy_ns as f64 / sampled_ns));
+                engine.busy_ns.map(|busy_ns| rounded_percent(100.0 * busy_ns as f64 / covered_ns));
         }
         engines
     }
 
     fn judge_api(&self) -> Option<Api> {
         let usage = self.api.clone()?;
-        let loads = self.devices.values().filter_map(|totals| totals.load_percent.mean());
+        let loads = self.devices.values().filter_map(|totals| totals.busy_percent.mean());
         let highest_load = loads.reduce(f64::max);
-        Some(Api::judge(usage, self.sampled_ns, highest_load, None, ENDLESS_PATIENCE_NS))
+        Some(Api::judge(usage, self.covered_ns, highest_load, None, ENDLESS_PATIENCE_NS))
     }
 
-    /// Those that are known to have been idle are left out.
+    /// The other processes, the busiest first. Those that are known to have been idle are left out.
     fn busiest_others(&self) -> Vec<Other> {
         let mut others: Vec<Other> =
             self.others.values().filter(|other| other.busy_ns != Some(0)).cloned().collect();
@@ -236,7 +246,7 @@ impl LapTotals {
     }
 }
 
-/// Without probes, a process that lives between two samples is never seen.
+/// Whether otop sees a process that starts and ends between two samples. Only the probes can.
 fn sees_brief_processes(coverage: Coverage) -> bool {
     coverage.calls || coverage.scheduler || coverage.nvidia_calls || coverage.api
 }
@@ -247,7 +257,8 @@ fn rounded_percent(percent: f64) -> f64 {
 
 fn add_engine(total: &mut EngineFigures, engine: &Engine) {
     let load = engine.load;
-    // The least exact source that gave any time names the sum. Until one has, the latest does.
+    // The sum's source is the least exact of the sources that added time to it. While the sum is
+    // still 0, it is the latest source.
     if is_positive(total.busy_ns) {
         if load.has_time() {
             total.source = Source::less_exact(total.source, load.source);
@@ -278,7 +289,7 @@ impl DeviceTotals {
     fn add_load(&mut self, device: &Device, interval_ns: u64, plan: &Plan) {
         let percent = device.busy_percent;
         if let Some(percent) = percent {
-            self.load_percent.add(percent, interval_ns);
+            self.busy_percent.add(percent, interval_ns);
         }
         // A phase's start cuts an interval short. A short interval tends to be all idle or
         // all busy, so it does not count for the extremes.
@@ -295,7 +306,8 @@ impl DeviceTotals {
         let engine_time_ns = device.engine_time_ns();
         self.whole_ns += engine_time_ns.unwrap_or(0) + device.unseen_ns(interval_ns);
         self.has_unknown_time |= engine_time_ns.is_none() && !device.engines.is_empty();
-        // What NVML's samples leave unexplained may well be the command's own work.
+        // Unattributed time counts as the others', except on an engine that NVML samples. There it
+        // may well be the command's own work.
         for engine in device.engines.values().filter(|engine| !engine.load.sampled) {
             self.others_ns += engine.unattributed_ns.unwrap_or(0);
         }
