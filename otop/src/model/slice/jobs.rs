@@ -1,18 +1,21 @@
-//! Sums a recording's single jobs up into each submitter's totals on each ring.
+//! Sums the single jobs of a recording into totals for each pair of a submitter and a ring.
 //!
-//! This runs once for every job of a file, so it works on the raw timeline. Like the probes'
-//! totals, the result leaves a ring's engine and a job's owner to the model.
+//! This runs for every job of a file, so for speed it uses the raw jobs and not the resolved ones
+//! of `model::timeline`. The totals have the same form as those of the probes. The model later maps
+//! their rings to engines and their submitters to owners.
 
 use foldhash::HashMap;
 
 use super::{BlockPart, overlap};
 use crate::sample::{Ages, Job, JobTotals, Outcome, Ring, RingDoubt, RingUsage, Sample, Submitter};
 
+/// The totals of the jobs in one slice.
 #[derive(Default)]
 pub struct JobSums {
     usages: HashMap<(Submitter, Ring), Usage>,
     has_jobs: bool,
-    /// The end of some job was seen, or may yet be.
+    /// The end of some job was seen, or may yet be. This stays false if every job vanished in the
+    /// block in which it first showed.
     has_ends: bool,
 }
 
@@ -22,13 +25,14 @@ struct Usage {
     busy_ns: u64,
     /// The part of `busy_ns` that goes to other rings on the same hardware.
     yielded_ns: u64,
-    /// The part of `busy_ns` that no event vouches for.
+    /// The part of `busy_ns` that is guessed, because no event shows when a job started.
     guessed_ns: u64,
     jobs: JobTotals,
     ages: Ages,
 }
 
-/// A job's indexes into its block's owners and rings. They are cheaper to hash than the names.
+/// A job's indexes into its block's lists of owners and rings. The jobs of a block are first summed
+/// under these, because they are cheaper to hash than a submitter and a ring.
 #[derive(PartialEq, Eq, Hash)]
 struct UsageIndex {
     owner: u32,
@@ -69,7 +73,7 @@ impl JobSums {
     }
 
     pub fn write_to(self, sample: &mut Sample) {
-        // A trace that has begun on only some CPUs can show jobs, and none of their ends.
+        // While tracing has begun on only some CPUs, a trace can show jobs and none of their ends.
         if self.has_jobs && !self.has_ends {
             sample.coverage.untimed = true;
         }
@@ -96,7 +100,7 @@ impl JobSums {
     }
 }
 
-/// A job that is still in flight ends later than any time.
+/// When a job ended, or `u64::MAX` if it is still in flight.
 fn end_ns(job: &Job, part: &BlockPart) -> u64 {
     job.done_ns.map_or(u64::MAX, |done_ns| part.time_in_block(done_ns))
 }
@@ -123,6 +127,7 @@ impl Usage {
             self.busy_ns = self.busy_ns.saturating_add(busy_ns);
             self.guessed_ns = self.guessed_ns.saturating_add(job.guessed_ns.min(busy_ns));
         }
+        // Ages are those of the jobs that are still in flight at the end of the slice.
         if part.ends_slice && end_ns >= part.span.end {
             self.ages.add(ages_at(job, part.span.end));
         }
@@ -138,6 +143,7 @@ impl Usage {
         }
 
         let Some(done_ns) = job.done_ns else { return };
+        // A cancelled job counts as submitted, but not as finished.
         let did_work = job.started_ns.is_some() || job.outcome == Outcome::Done;
         if !did_work || !part.has_event_at(done_ns) {
             return;
@@ -152,7 +158,7 @@ impl Usage {
     }
 }
 
-/// How long a job that is in flight at `now_ns` has been so, and how long it has executed.
+/// For how long a job has been in flight at `now_ns`, and for how long it has been executing.
 fn ages_at(job: &Job, now_ns: u64) -> Ages {
     let age_ns = |since_ns: Option<u64>| since_ns.map_or(0, |ns| now_ns.saturating_sub(ns));
     Ages { oldest_ns: age_ns(job.first_ns()), executing_ns: age_ns(job.started_ns) }

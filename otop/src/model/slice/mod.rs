@@ -1,7 +1,11 @@
-//! One sample for any span of time, from the blocks of a recording that the span touches.
+//! Builds one sample for any span of time from a recording. Such a sample is a slice.
 //!
-//! A block is a recorded sample, and it has single jobs. A slice sums those up into the
-//! totals that the probes give, so that the model treats a file like a live machine.
+//! A recording is a series of blocks. Each block is a recorded sample that has single jobs and no
+//! totals. A slice sums the jobs into the totals that the probes would have given, so that the
+//! model can treat a file like a live machine.
+//!
+//! The caller makes a [`Slice`] for a span, adds each block that overlaps the span, and finishes
+//! it. The span may begin or end in the middle of a block. It is then said to cut that block.
 
 mod jobs;
 mod overlap;
@@ -29,6 +33,7 @@ pub struct Slice {
 
 /// The part of a block that lies in a slice.
 struct BlockPart {
+    /// The overlap of the block's span and the slice's span.
     span: Range<u64>,
     block_span: Range<u64>,
     /// No later block adds to the slice.
@@ -54,19 +59,22 @@ impl BlockPart {
         self.span == self.block_span
     }
 
-    /// The block's counters were read at its end, so only such a part may use them.
+    /// Whether the part ends where the block does. A block's counters were read at its end, so only
+    /// such a part may use them.
     fn reaches_block_end(&self) -> bool {
         self.span.end == self.block_span.end
     }
 
-    /// What happened at an unknown time in a block is put down to the part that has the block's
-    /// last moment. An empty part has no moment, so nothing is counted in two slices.
+    /// Whether the part includes the last moment of the block.
+    ///
+    /// Some records of a block have no time of their own. They go to the part with the last moment,
+    /// so that exactly one of several adjacent slices gets them.
     fn has_last_moment(&self) -> bool {
         self.reaches_block_end() && !self.is_empty()
     }
 
-    /// An event may reach the recorder a moment after its interval has closed. It is then in
-    /// the next block, and counts as having happened at that block's start.
+    /// The time at which an event counts. An event may reach the recorder just after its block was
+    /// closed. It is then stored in the next block, and counts at the start of that block.
     fn time_in_block(&self, event_ns: u64) -> u64 {
         event_ns.max(self.block_span.start)
     }
@@ -112,17 +120,19 @@ impl Slice {
     }
 }
 
-/// The latest block gives the wall clock, the devices and the notes.
+/// Merges what describes the machine and not events. The latest block gives the wall clock, the
+/// devices and the notes.
 fn merge_state(merged: &mut Sample, block: &Sample, part: &BlockPart) {
     let until_block_end = Duration::from_nanos(part.block_span.end - part.span.end);
     merged.time = block.time.and_then(|time| time.checked_sub(until_block_end));
     merged.devices = block.devices.clone();
     merged.notes = block.notes.clone();
     merged.coverage = merged.coverage.and(block.coverage);
-    // Calls are counted by the block, and nothing says how many fell into a part of it.
+    // Calls are counted for a whole block, and nothing says how many fell into a part of it.
     merged.coverage.calls &= part.is_whole_block();
 }
 
+/// Adds the block's device events, its count of lost events, and the user's marks.
 fn merge_events(merged: &mut Sample, block: &Sample, part: &BlockPart) {
     if part.has_last_moment() {
         merged.events.extend_from_slice(&block.events);

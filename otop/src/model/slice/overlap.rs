@@ -1,5 +1,8 @@
-//! What each job of a recording or trace yields to other rings on its hardware.
-//! The probes work out the same for the live totals, by the same rule.
+//! Works out how much time each recorded job yielded to other rings.
+//!
+//! When several rings that share one piece of hardware are busy at once, the time is split among
+//! them. A job "yields" the part of its time that goes to the other rings. The rule for the split
+//! is in `otop_common::sharing`, and the probes use the same rule for the live totals.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,26 +14,28 @@ use crate::model::Filter;
 use crate::model::timeline::resolve_rings;
 use crate::sample::{Sample, Text};
 
-/// Where a ring stands among the rings that it can overlap with.
+/// Which piece of hardware a ring shares with other rings, and its priority there.
 #[derive(Clone, Copy)]
 struct RingPlace {
-    /// Numbers the pieces of hardware, over all devices.
+    /// The index of the piece of hardware. The pieces of all devices are numbered together.
     hardware: usize,
+    /// The ring's priority, where 0 is the highest.
     rank: usize,
 }
 
-/// A job starts or ends. Edges sort by time, and at the same time ends come first, so that
-/// a ring's next job does not overlap the one before it.
+/// The start or the end of a job. The order of the fields makes edges sort by time, with ends
+/// before starts at the same time. A ring's next job then does not overlap the previous one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Edge {
     time_ns: u64,
     is_start: bool,
+    /// The job's index in the block.
     job: usize,
     rank: usize,
 }
 
-/// Returns what each job yielded within `span`, under the job's index. The jobs that yielded
-/// nothing are left out.
+/// Returns pairs of a job's index in the block and the nanoseconds that the job yielded within
+/// `span`. The jobs that yielded nothing are left out.
 pub fn yields(block: &Sample, span: &Range<u64>) -> Vec<(usize, u64)> {
     let places = places_of_rings(block);
     let hardware_count = places.iter().flatten().map(|place| place.hardware + 1).max();
@@ -72,8 +77,10 @@ fn places_of_rings(block: &Sample) -> Vec<Option<RingPlace>> {
     places
 }
 
-/// Plays the starts and ends on one piece of hardware in the order of time. A job has yielded
-/// the rise of its rank's counter between its start and its end.
+/// Replays the starts and ends on one piece of hardware in the order of time.
+///
+/// `SharedHardware` keeps a running total of yielded time for each rank. What a job yielded is the
+/// rise of the total for its rank between the job's start and its end.
 fn yields_on_one_hardware(mut edges: Vec<Edge>) -> Vec<(usize, u64)> {
     edges.sort_unstable();
     let mut hardware = SharedHardware::default();

@@ -1,7 +1,9 @@
-//! Merges what was read or counted once for each block: processes, clients, calls and loads.
+//! Merges the records that a block has only once, and not for each job: processes, clients, calls
+//! and loads.
 //!
-//! Counters were read at a block's end, and counts are of a whole block. Neither says anything
-//! of a part of the block, so a slice that cuts a block leaves them unknown.
+//! A counter such as a client's engine time was read at the end of the block. A count such as that
+//! of calls covers the whole block. Neither says anything about a part of the block, so a slice
+//! that cuts a block leaves these figures unknown.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
@@ -23,7 +25,7 @@ pub struct Readings {
     /// How long each process waited for i915's requests on each device.
     cpu_waits_ns: BTreeMap<(ProcessId, Text), u64>,
     api: BTreeMap<ProcessId, ApiUse>,
-    /// The slice cuts a block, so that `api` lacks some calls.
+    /// The slice cuts a block, so it is not known how many calls into CUDA or HIP fell into it.
     api_is_incomplete: bool,
     contexts: BTreeMap<(ProcessId, Text), ContextLoad>,
     device_loads: BTreeMap<Text, DeviceLoad>,
@@ -36,8 +38,9 @@ struct ClientReadingKey {
     client_id: Option<u64>,
 }
 
-/// A process has a record of calls for each file that it called into. The records do not name
-/// the files, so they are matched across blocks by their order.
+/// Identifies a file that a process called into. A block has one record of calls for each such
+/// file, but the record does not name the file. The records of different blocks are therefore
+/// matched by their position among those of the same process and device.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct FileKey {
     process: ProcessId,
@@ -45,12 +48,14 @@ struct FileKey {
     position: usize,
 }
 
+/// A context's latest reading, and its mean load over the slice.
 #[derive(Default)]
 struct ContextLoad {
     latest: ContextReading,
     engines: EngineMeans,
 }
 
+/// The mean over the slice of the loads that a device reported.
 #[derive(Default)]
 struct DeviceLoad {
     whole: WeightedMean,
@@ -78,6 +83,7 @@ impl Readings {
     fn add_processes(&mut self, block: &Sample, part: &BlockPart) {
         for process in &block.processes {
             let mut process = process.clone();
+            // The exit and the CPU time are as of the block's end, which lies after the slice.
             if !part.reaches_block_end() {
                 process.exited = false;
                 process.cpu_ns = None;
@@ -87,14 +93,15 @@ impl Readings {
     }
 
     fn add_clients(&mut self, block: &Sample, part: &BlockPart) {
-        // A client that this block no longer lists keeps its time, and has no memory.
+        // A client that this block no longer lists keeps its engine counters, but its memory is
+        // gone. The next loop replaces the entries of the clients that are still listed.
         for client in self.clients.values_mut() {
             if !client.info.memory.is_empty() {
                 Arc::make_mut(&mut client.info).memory.clear();
             }
         }
         for client in &block.clients {
-            // A client's last totals belong to the slice in which their block ends.
+            // The last totals of a closed client belong to the slice in which their block ends.
             if client.closed && !part.reaches_block_end() {
                 continue;
             }
@@ -109,7 +116,7 @@ impl Readings {
     }
 
     fn add_contexts(&mut self, block: &Sample, part: &BlockPart) {
-        // A context that this block no longer lists keeps its load, and has no memory.
+        // A context that this block no longer lists keeps its load, but its memory is gone.
         for context in self.contexts.values_mut() {
             context.latest.memory_bytes = None;
         }
@@ -172,7 +179,8 @@ impl Readings {
         }
     }
 
-    /// `covered_ns` is how much of the slice the blocks cover.
+    /// Puts the merged records into the slice's sample. `covered_ns` is how much of the slice the
+    /// blocks cover.
     pub fn write_to(self, sample: &mut Sample, covered_ns: u64) {
         sample.processes = self.processes.into_values().collect();
         sample.clients = self.clients.into_values().collect();
@@ -192,7 +200,8 @@ impl Readings {
             let sampled_percent = if means.is_empty() { None } else { Some(means) };
             sample.contexts.push(ContextReading { sampled_percent, ..context.latest });
         }
-        // A device's load is unknown in the blocks that lack it, so those do not count.
+        // A device's load is unknown in the blocks that lack it, and not 0. Its means are therefore
+        // only over the blocks that have it.
         for device in &mut sample.devices {
             if let Some(load) = self.device_loads.get(&device.id) {
                 device.sampled_percent = load.engines.over_at_least(0);
@@ -202,7 +211,8 @@ impl Readings {
     }
 }
 
-/// How fresh a client's counters are for the slice. `earlier` is what the slice has of it so far.
+/// How fresh a client's counters are for the slice. `earlier` is the client's entry from the
+/// slice's earlier blocks, if it has one.
 fn freshness_in_slice(
     earlier: Option<&ClientReading>,
     client: &ClientReading,
@@ -231,7 +241,8 @@ impl EngineMeans {
         }
     }
 
-    /// The means in percent. Up to `least_ns`, the time without a sample counts as idle.
+    /// Each engine's mean in percent. If an engine's samples cover less than `least_ns`, it counts
+    /// as idle for the rest of that time.
     fn over_at_least(&self, least_ns: u64) -> BTreeMap<Text, f64> {
         let mut percents = BTreeMap::new();
         for (name, mean) in &self.by_name {
@@ -244,6 +255,6 @@ impl EngineMeans {
 }
 
 fn add_percent(mean: &mut WeightedMean, percent: f64, part: &BlockPart) {
-    // An empty part has a little weight, so that a slice of no length still has its reading.
+    // An empty part counts as 1 ns, so that a slice of no length still has a load.
     mean.add(percent.clamp(0.0, 100.0), part.length_ns().max(1));
 }
