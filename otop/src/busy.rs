@@ -1,4 +1,4 @@
-//! `otop busy` as a function.
+//! The library's version of `otop busy`: are other processes using the GPUs?
 
 use std::time::Duration;
 
@@ -6,10 +6,11 @@ use crate::model::Model;
 use crate::source::{Machine, Options};
 use crate::{Mine, Share};
 
-/// Watches the GPUs for an `interval`, and says for each how much of its load was not `mine`.
+/// Watches the GPUs for an `interval`, and returns how much of each GPU's load was not `mine`.
 ///
-/// The call blocks for that long. It needs no root and loads nothing into the kernel, but
-/// other users' processes may be hidden without root. [`Share::is_below`] allows for that.
+/// The call blocks for the whole interval. It needs no root and loads nothing into the kernel.
+/// Without root, other users' processes may be hidden. [`Share::is_below`] returns false if such
+/// processes could have load that nothing measured.
 ///
 /// ```
 /// use std::time::Duration;

@@ -1,4 +1,4 @@
-//! What a process's calls into CUDA or HIP say about what holds it back.
+//! Judges from a process's calls into CUDA or HIP what holds the process back.
 
 use std::collections::HashMap;
 
@@ -8,21 +8,22 @@ use super::numbers::percent_in_tenths;
 use super::{Device, Interval, Process, host};
 use crate::sample::{ApiUse, ProcessId, Sample, UNKNOWN_DEVICE};
 
-/// A snapshot calls a process idle or stuck after this long.
+/// A snapshot calls a process idle or stuck once it has been so for this long.
 const PATIENCE_NS: u64 = 30_000_000_000;
-/// A process that does nothing is worth a verdict only if it holds this much memory.
+/// A process that does nothing is called idle only if it holds at least this much GPU memory.
 const LEAST_HELD_BYTES: u64 = 256 << 20;
 
-// These three are fractions of the interval.
+// These three are fractions of the interval. A thread is blocked while it is in a sync or a copy.
 const MOSTLY_BLOCKED: f64 = 0.7;
 const MOSTLY_COPYING: f64 = 0.5;
 const HARDLY_BLOCKED: f64 = 0.25;
 
 /// A GPU with less load than this is short of work.
 const STARVED_PERCENT: f64 = 50.0;
-/// A slower copy is really a wait for the kernels before it, like the copy of a 4-byte result.
+/// This is 1 GB/s. A copy that seems slower is mostly waiting for earlier kernels to finish, as
+/// when a program reads back a 4-byte result.
 const LEAST_COPY_BYTES_PER_NS: f64 = 1.0;
-/// This much traffic nearly fills a bus, even if the calls return at once.
+/// This is 8 GB/s, which nearly fills a PCIe link.
 const FULL_BUS_BYTES_PER_NS: f64 = 8.0;
 
 /// A process's calls into CUDA or HIP in one interval, and what they suggest.
@@ -99,11 +100,13 @@ fn fraction_of(part_ns: Option<u64>, length_ns: u64) -> Option<f64> {
     Some((part_ns? as f64 / length_ns as f64).min(1.0))
 }
 
-/// One thread may wait for long while the others work, so the whole process must be idle too.
+/// Whether a thread has been in one call for too long. One thread may rightly wait for long while
+/// the others work, so the process must also have stopped launching and copying.
 fn is_stuck(usage: &ApiUse, patience_ns: u64) -> bool {
     usage.in_call_ns.is_some_and(|ns| ns >= patience_ns) && usage.idle_ns >= patience_ns / 2
 }
 
+/// Whether the process spends much of its time in copy calls that really move data.
 fn waits_in_copies(usage: &ApiUse, length_ns: u64) -> bool {
     let copying = fraction_of(usage.copy_ns, length_ns);
     let least_bytes = LEAST_COPY_BYTES_PER_NS * usage.copy_ns.unwrap_or(0) as f64;
@@ -111,6 +114,8 @@ fn waits_in_copies(usage: &ApiUse, length_ns: u64) -> bool {
         && usage.transferred_bytes() as f64 >= least_bytes
 }
 
+/// Whether the process is often blocked while its copies fill the bus. This catches asynchronous
+/// copies, where the call returns at once and the process waits in a later sync.
 fn fills_the_bus(usage: &ApiUse, length_ns: u64) -> bool {
     let blocked = fraction_of(usage.blocked_ns, length_ns);
     let least_bytes = FULL_BUS_BYTES_PER_NS * length_ns as f64;
@@ -118,10 +123,11 @@ fn fills_the_bus(usage: &ApiUse, length_ns: u64) -> bool {
         && usage.transferred_bytes() as f64 >= least_bytes
 }
 
-/// Gives each process that called into CUDA or HIP its figures.
+/// Sets `api` in a row of each process that called into CUDA or HIP.
 ///
-/// A call names no GPU, so they go to the row in which the process has the most memory.
-/// A process that no device lists gets a row on the unknown device.
+/// A call names no GPU, so the figures go to the row in which the process has the most memory. A
+/// process that made such calls or has a `Visit`, but has no row yet, gets a row on the unknown
+/// device.
 pub(super) fn add_to_rows(
     rows: &mut Vec<Process>,
     sample: &Sample,
@@ -157,7 +163,7 @@ pub(super) fn add_to_rows(
     }
 }
 
-/// For each process, the index of its row with the most memory. The first of equals wins.
+/// For each process, the index of its row with the most memory. In a tie, the first row wins.
 fn rows_with_most_memory(rows: &[Process]) -> HashMap<ProcessId, usize> {
     let mut indexes = HashMap::new();
     for (index, row) in rows.iter().enumerate() {

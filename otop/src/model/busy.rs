@@ -1,4 +1,8 @@
-//! How much of a device's load is somebody else's.
+//! Splits a device's load into the caller's own and everybody else's, for `otop busy`.
+//!
+//! Two kinds of load have no known owner. "Unknown" load shows on an engine. "Hidden" load shows on
+//! no engine, so only the device's load sensor can reveal it. A `Share` reports their sum as
+//! `unknown_percent`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -24,14 +28,15 @@ pub struct Mine {
     pub uids: Vec<u32>,
     /// Paths of cgroups, such as `/system.slice/backup.service`. The cgroups below them count too.
     pub cgroups: Vec<String>,
-    /// Whether the load of copy and video engines counts. By default only that of the shaders does.
+    /// Whether the load of copy and video engines counts too. By default only the engines that use
+    /// the shaders count.
     pub all_engines: bool,
 }
 
-/// One device's load in an interval, split by whose it is.
+/// One device's load in an interval, split by who caused it.
 ///
-/// Each figure is a percentage from 0 to 100, of the engine on which that figure is highest.
-/// The figures may therefore be of different engines, and need not add up.
+/// Each figure is a percentage from 0 to 100, and is taken from the engine on which that figure is
+/// highest. The figures may therefore come from different engines, and need not add up.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Share {
@@ -49,7 +54,8 @@ pub struct Share {
 }
 
 impl Share {
-    /// Whether `busy_percent` is surely below `percent`. It never is while some load may be hidden.
+    /// Whether `busy_percent` is certainly below `percent`. This is false if there may be load that
+    /// nothing measures.
     pub fn is_below(&self, percent: f64) -> bool {
         self.unknown_percent.is_some() && self.busy_percent.is_some_and(|busy| busy < percent)
     }
@@ -61,8 +67,8 @@ impl Mine {
         Self { pids: vec![std::process::id()], ..Self::default() }
     }
 
-    /// Whether a process is one of the caller's own. `None` if that depends on its cgroup,
-    /// and it ended before the cgroup could be read.
+    /// Whether a process is one of the caller's own. `None` if the answer depends on the process's
+    /// cgroup and that is not known, as when the process ended before otop could read it.
     pub fn includes(&self, process: &Process) -> Option<bool> {
         if self.names_family_of(process) || process.uid.is_some_and(|uid| self.uids.contains(&uid))
         {
@@ -80,8 +86,9 @@ impl Mine {
         snapshot.devices.iter().map(|device| self.share(device, snapshot)).collect()
     }
 
+    /// Whether `pids` has the process or one of its ancestors.
     fn names_family_of(&self, process: &Process) -> bool {
-        // The same number means another process in another pid namespace.
+        // `pids` are numbers in otop's pid namespace, so a pid from the host must not match them.
         if process.host_pid {
             return false;
         }
@@ -116,9 +123,11 @@ impl Mine {
         }
     }
 
+    /// Splits the load of each engine that counts among the owners.
     fn measure<'a>(&self, device: &'a Device, snapshot: &'a Snapshot) -> MeasuredLoad<'a> {
         let mut engines = BTreeMap::new();
-        // The probes see every job, even of processes that otop cannot read.
+        // Whether the probes time an engine of this device. They see every job, even those of
+        // processes that are hidden from otop in /proc.
         let mut is_traced = false;
         for (name, engine) in &device.engines {
             if self.counts_engine(name) && engine.load.busy_percent.is_some() {
@@ -153,14 +162,14 @@ impl Mine {
     }
 }
 
-/// What the figures of a device's engines and processes show.
+/// The load that shows on a device's engines.
 struct MeasuredLoad<'a> {
     engines: BTreeMap<&'a Text, EngineSplit>,
     /// Some process's work may be in none of the figures.
     may_miss_work: bool,
 }
 
-/// One engine's load in percent, by whose it is.
+/// One engine's load in percent, split by who caused it.
 #[derive(Default)]
 struct EngineSplit {
     mine: f64,
@@ -184,6 +193,8 @@ fn hidden_percent(device: &Device, measured: &MeasuredLoad) -> Option<f64> {
         State::Active | State::Dozing => {}
     }
     let Some(sensor_percent) = device.load_percent else {
+        // On NVIDIA's driver the sensor is the only measure of all work. Without its reading, a GPU
+        // that is awake may have any load.
         let needs_sensor =
             device.driver.as_deref() == Some(NVIDIA) && device.state == State::Active;
         return if measured.may_miss_work || needs_sensor { None } else { Some(0.0) };

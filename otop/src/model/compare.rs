@@ -1,4 +1,4 @@
-//! The same interval by eBPF and by fdinfo, so that one can check the other.
+//! Measures the same interval with eBPF and with fdinfo, so that each can check the other.
 
 use std::collections::BTreeMap;
 
@@ -21,10 +21,11 @@ pub struct Comparison {
     pub fdinfo_ns: Option<u64>,
     /// By how much eBPF's time exceeds fdinfo's.
     pub difference_percent: Option<f64>,
-    /// Why the two may differ on this driver.
+    /// Why the two times are expected to differ on this driver, in words.
     pub expected: &'static str,
 }
 
+/// One of the two sources that are compared.
 #[derive(Clone, Copy)]
 enum Side {
     Ebpf,
@@ -61,7 +62,8 @@ impl Side {
         match self {
             Self::Ebpf => {
                 sample.clients.clear();
-                // fdinfo counts a job's whole time on its ring, so this side must do so too.
+                // fdinfo counts a job's whole time on its ring, even while another ring has the
+                // hardware. Without the doubts, the model does the same for eBPF's times.
                 sample.ring_doubts.clear();
             }
             Self::Fdinfo => {
@@ -75,7 +77,8 @@ impl Side {
 
 fn add_times(rows: &mut BTreeMap<RowKey, Comparison>, snapshot: &Snapshot, side: Side) {
     for process in &snapshot.processes {
-        // Only a process on the unknown device is on none of these, and it has no engines.
+        // The only processes whose device is not listed are those on the unknown device. They have
+        // no engines to compare.
         let Some(device) = snapshot.devices.iter().find(|device| device.id == process.device)
         else {
             continue;

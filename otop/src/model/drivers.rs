@@ -1,4 +1,4 @@
-//! Which driver a device has. The totals and the single jobs both go by this.
+//! Works out which driver a device has. The totals and `timeline` both use this, so they agree.
 
 use super::Records;
 use crate::drivers::Driver;
@@ -9,7 +9,7 @@ use crate::sample::Text;
 pub struct DriverNames {
     /// What the driver calls itself in fdinfo, in an ioctl or through NVML.
     pub own: Option<Text>,
-    /// Its name on the bus, which is all that sysfs has.
+    /// The driver's name in sysfs, which can differ from the name that it gives itself.
     on_bus: Option<Text>,
     /// A trace names no driver, but the names of its rings may point to one.
     by_rings: Option<Text>,
@@ -41,7 +41,7 @@ impl DriverNames {
         [&self.own, &self.on_bus, &self.by_rings].into_iter().filter_map(Option::as_deref)
     }
 
-    /// The entry in the table of drivers, by the most reliable name.
+    /// Looks up the most reliable name in the table of drivers.
     pub fn driver(&self) -> &'static Driver {
         Driver::named(self.all().next())
     }

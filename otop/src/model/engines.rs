@@ -1,10 +1,12 @@
-//! The one rule that picks a source for each engine's time. Sources are never added up.
+//! Works out the load of each engine, for each process and for the whole device.
 //!
-//! The time comes from eBPF if the probes have seen the engine's rings, and otherwise from
-//! fdinfo. While a ring executes jobs of unknown owners, fdinfo stands in for the processes
-//! whose clients it shows.
+//! Each time comes from one source, and sources are never added up. An engine is "traced" if the
+//! probes have seen its rings, and its time then comes from eBPF. Otherwise the time comes from
+//! fdinfo. There is one exception: while a traced engine executes jobs whose owners the probes do
+//! not know, a process's time comes from fdinfo if fdinfo shows more.
 //!
-//! An engine's percentages are of all its units together, and never add up to more than 100.
+//! A load of 100 % means that all the engine's units were busy throughout. The loads of the
+//! processes on one engine never add up to more than that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,29 +17,31 @@ use super::{DeviceEngine, Engine, Interval, Load, Source};
 use crate::drivers::Driver;
 use crate::sample::{DeviceReading, ProcessId, Text};
 
-/// Counters are read a moment apart, so their sum can exceed the interval by this fraction.
+/// The processes' counters are not read at the same instant. Their sum can therefore exceed the
+/// interval by this fraction even if no time was counted twice.
 const READING_SKEW: f64 = 0.02;
 
-/// The engines that a device is known to have. They are remembered, because an idle engine
-/// shows in no record.
+/// The engines that a device is known to have. They are remembered between intervals, because an
+/// idle engine may show in no record.
 #[derive(Default)]
 pub struct KnownEngines {
     /// The engines whose rings the probes have seen, with the units behind those rings.
     traced: BTreeMap<Text, BTreeSet<Unit>>,
-    /// The engines that fdinfo has listed, with the number of units that it states.
+    /// The engines that fdinfo has listed, with the highest number of units that it gave for each.
     capacities: BTreeMap<Text, u64>,
 }
 
 /// One engine in one interval.
 pub struct EngineView<'a> {
     pub name: &'a Text,
+    /// How many units the engine has.
     capacity: u64,
     /// Its time comes from eBPF.
     is_traced: bool,
-    /// The times of several processes may be those of rings that share a unit.
+    /// Rings that share a unit may have been busy at once, so some time may be counted twice.
     may_overlap: bool,
-    /// The sum of the processes' times, divided by the most that the engine can do in the
-    /// interval. It is 1 if the sum is no more than that.
+    /// The factor by which the sum of the processes' times exceeds what the engine can do in the
+    /// interval. It is 1 if the sum fits.
     overload: f64,
     /// `None` if none of its rings had a job in the interval.
     rings: Option<&'a EngineTotals>,
@@ -45,13 +49,14 @@ pub struct EngineView<'a> {
     interval: &'a Interval<'a>,
 }
 
-/// A process's time on an engine, as its best source has it.
+/// A process's time on an engine, from the best source for that process.
 struct Measured {
     busy_ns: u64,
     source: Source,
 }
 
 impl KnownEngines {
+    /// Remembers the engines and units that show in one interval.
     pub fn learn(&mut self, rings: &RingTotals, clients: &ClientTotals) {
         for (name, engine) in &rings.engines {
             self.traced.entry(name.clone()).or_default().extend(engine.units.iter().cloned());
@@ -89,13 +94,14 @@ impl KnownEngines {
         views
     }
 
+    /// The names of the engines to show.
     fn names(&self, driver: &Driver, interval: &Interval) -> BTreeSet<&Text> {
         let mut names = BTreeSet::new();
         if interval.coverage.scheduler {
             names.extend(self.traced.keys());
         }
-        // Where the rings have names of their own, they replace fdinfo's engines.
-        // The same work would otherwise show twice.
+        // fdinfo's engines are added only if the traced engines go by fdinfo's names. Otherwise the
+        // same work would show twice, under two names.
         let fdinfo_has_same_names = driver.names_engines(names.iter().map(|&name| &**name))
             || names.iter().all(|&name| self.capacities.contains_key(name));
         if fdinfo_has_same_names {
@@ -104,7 +110,7 @@ impl KnownEngines {
         names
     }
 
-    /// No source is sure to know of every unit, so the highest count is the best.
+    /// The number of units of an engine. Any source may miss some, so the highest count is used.
     fn capacity(&self, name: &Text, device: &DeviceReading) -> u64 {
         let by_probes = self.traced.get(name).map_or(1, |units| units.len() as u64);
         let by_fdinfo = self.capacities.get(name).copied().unwrap_or(0);
@@ -141,11 +147,12 @@ impl EngineView<'_> {
     }
 
     fn whole_by_ebpf(&self) -> Load {
-        // Whichever way an overlap was split, the parts add up to the true whole.
+        // Splitting an overlap among rings makes each process's time an estimate. The parts still
+        // add up to the true total, so the split does not make the total an estimate.
         let whole = self.rings.map(EngineTotals::whole).unwrap_or_default();
         let is_estimate = whole.is_guesswork() || self.counts_time_twice();
         let source = if is_estimate { Source::Estimate } else { Source::Ebpf };
-        self.load(self.without_overlap(whole.busy_ns), source)
+        self.whole_load(self.without_overlap(whole.busy_ns), source)
     }
 
     fn whole_by_fdinfo(&self, explained_ns: u64) -> Load {
@@ -154,11 +161,10 @@ impl EngineView<'_> {
         if unread > 0 && unread == owners.len() {
             return Load::default();
         }
-        // A sum that lacks some processes is a lower bound, and a sum over shared rings is
-        // an upper bound.
+        // The sum is too low if it lacks some processes, and too high if rings overlapped.
         let sees_all = unread == 0 && self.interval.coverage.all_processes;
         let source = if sees_all && !self.may_overlap { Source::Fdinfo } else { Source::Estimate };
-        self.load(explained_ns, source)
+        self.whole_load(explained_ns, source)
     }
 
     /// Works out `may_overlap` and `overload` from the processes' times.
@@ -183,6 +189,7 @@ impl EngineView<'_> {
         };
     }
 
+    /// Picks the source for a process's time. `None` if no source knows the time.
     fn measure(&self, id: ProcessId) -> Option<Measured> {
         let fdinfo_ns = self.fdinfo_ns(id);
         if !self.is_traced {
@@ -192,7 +199,8 @@ impl EngineView<'_> {
         let traced_ns = work.map_or(0, |work| work.busy_ns);
         let was_split = self.rings.is_some_and(|rings| rings.was_split);
 
-        // What fdinfo has beyond the traced time is the process's part of the unowned work.
+        // Some jobs have no known owner. If fdinfo shows more time for this process than the probes
+        // do, the difference must be its part of those jobs.
         if let Some(fdinfo_ns) = fdinfo_ns
             && self.has_unowned_work()
             && fdinfo_ns > traced_ns
@@ -209,6 +217,8 @@ impl EngineView<'_> {
         self.rings?.owners.get(&id)
     }
 
+    /// A process's time according to fdinfo. `None` if it owns no client, or if its time is not
+    /// known for this interval.
     fn fdinfo_ns(&self, id: ProcessId) -> Option<u64> {
         let owner = self.clients.owners.get(&id)?;
         if owner.is_partly_unread {
@@ -225,18 +235,23 @@ impl EngineView<'_> {
         self.rings.is_some_and(|rings| rings.unowned.busy_ns > 0)
     }
 
-    /// fdinfo counts a job's time on its ring even while another ring has the hardware.
+    /// Whether the processes' times overlap and must be scaled down. That happens because fdinfo
+    /// counts a job's time on its ring even while another ring has the hardware.
     fn counts_time_twice(&self) -> bool {
         self.may_overlap && self.overload > 1.0 + READING_SKEW && !self.interval.keeps_overlap
     }
 
-    /// Where nothing says how an overlap is to be split, all times shrink by the same factor.
+    /// Takes out the time that was counted twice. Nothing says whose time that is, so every time
+    /// shrinks by the same factor.
     fn without_overlap(&self, busy_ns: u64) -> u64 {
         if self.counts_time_twice() { (busy_ns as f64 / self.overload) as u64 } else { busy_ns }
     }
 
-    /// The percentage always shrinks to fit the engine, but the time only for an overlap.
-    /// A time that was merely reported late stays whole, so that sums over intervals are right.
+    /// Turns a process's time into its load.
+    ///
+    /// If the processes' times add up to more than the engine can do, the percentage is always
+    /// scaled down. The time is scaled down only if rings overlapped. Any other excess is time that
+    /// was reported late, and it is kept so that sums over several intervals are right.
     fn process_load(&self, measured: Measured) -> Load {
         if self.interval.length_ns.is_none() {
             return Load::default();
@@ -250,7 +265,7 @@ impl EngineView<'_> {
         }
     }
 
-    fn load(&self, busy_ns: u64, source: Source) -> Load {
+    fn whole_load(&self, busy_ns: u64, source: Source) -> Load {
         if self.interval.length_ns.is_none() {
             return Load::default();
         }

@@ -23,8 +23,9 @@ use crate::sample::UNKNOWN_DEVICE;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Filter {
-    /// Each entry is a device's id, with or without the PCI domain, its UUID or its driver.
-    /// Case does not matter. In a trace, which names no driver, the names of the rings tell it.
+    /// The devices to show. Each entry is a device's id (with or without the PCI domain), its UUID
+    /// or the name of its driver. Case does not matter. A trace names no driver, so there the
+    /// driver is guessed from the names of the rings.
     pub devices: Vec<String>,
     /// The ids of the processes to show.
     pub pids: Vec<u32>,
@@ -40,15 +41,16 @@ impl Filter {
         let is_shown = |id: &str| devices.iter().any(|device| *device.id == *id);
         events.retain(|event| is_shown(&event.device) || &*event.device == UNKNOWN_DEVICE);
         processes.retain(|process| {
-            // A process whose device is not known may be on any, so it shows only if all do.
+            // A process on the unknown device may be on any GPU, so it is shown only if the filter
+            // asks for all devices.
             let may_be_anywhere = self.devices.is_empty() && &*process.device == UNKNOWN_DEVICE;
             self.wants_process(Some(process.pid), process.uid)
                 && (is_shown(&process.device) || may_be_anywhere)
         });
     }
 
-    /// The first entry of `devices` that names nothing in a snapshot, or `None` if each names
-    /// a device.
+    /// The first entry of `devices` that matches no device in the snapshot. `None` if every entry
+    /// matches one.
     pub fn missing_device(&self, snapshot: &Snapshot) -> Option<&str> {
         self.devices.iter().map(String::as_str).find(|wanted| {
             !snapshot.devices.iter().any(|device| is_among(wanted, &names_of(device)))
@@ -60,7 +62,7 @@ impl Filter {
         self.wants_one_of(&names_of(device))
     }
 
-    /// Whether a sample's device was asked for, by its id, its UUID or any name of its driver.
+    /// Whether a device was asked for, by its id, its UUID or any of the names of its driver.
     pub(super) fn wants_driver(&self, id: &str, drivers: &DriverNames, uuid: Option<&str>) -> bool {
         self.wants_one_of(&names(id, uuid, drivers.all()))
     }
@@ -75,7 +77,8 @@ impl Filter {
         self.devices.is_empty() || self.devices.iter().any(|wanted| is_among(wanted, names))
     }
 
-    /// Whether a process was asked for. An id that is not known is on no list.
+    /// Whether a process was asked for. An unknown pid or uid passes only if the filter's list for
+    /// it is empty.
     #[doc(hidden)]
     pub fn wants_process(&self, pid: Option<u32>, uid: Option<u32>) -> bool {
         let allows = |wanted: &[u32], id: Option<u32>| {
@@ -103,8 +106,10 @@ fn names<'a>(
     names
 }
 
+/// Whether an entry of the filter matches one of a device's names.
 fn is_among(wanted: &str, names: &[&str]) -> bool {
-    // nvidia-smi prints the PCI domain with eight digits, where the kernel has four.
+    // nvidia-smi prints the PCI domain with eight digits, and the kernel with four. So
+    // `00000000:03:00.0` is shortened to `0000:03:00.0`.
     let wanted = match wanted.strip_prefix("0000") {
         Some(rest) if rest.find(':') == Some("0000".len()) => rest,
         _ => wanted,

@@ -1,4 +1,5 @@
-//! The CPU's side of a snapshot: who a process is, its CPU load, and the load of the host.
+//! The figures of a snapshot that come from /proc: each process's name, user and CPU load, and the
+//! load of the whole machine.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +7,7 @@ use super::numbers::percent_in_tenths;
 use super::{Host, Interval, Process};
 use crate::sample::{Footprint, ProcessId, ProcessReading, Sample, Text};
 
-/// /proc rounds a start time down to a clock tick, which is this long.
+/// /proc rounds a process's start time down to a multiple of this.
 const START_PRECISION_NS: u64 = 10_000_000;
 
 /// Starts a process's row on a device with what /proc says of it, and without GPU figures.
@@ -18,7 +19,7 @@ pub fn new_row(id: ProcessId, device: Text, interval: &Interval) -> Process {
     Process { device, host_pid: id.outside, ..row }
 }
 
-/// Returns a row for each living task that is not among the GPUs' users.
+/// Returns a row for each task that is alive and uses no GPU. A task is a process or a thread.
 pub fn tasks_without_gpu(
     tasks: &[ProcessReading],
     gpu_users: &[Process],
@@ -32,6 +33,7 @@ pub fn tasks_without_gpu(
         .collect()
 }
 
+/// A row with only what /proc says of a process.
 fn describe(process: &ProcessReading, interval: &Interval) -> Process {
     Process {
         id: process.id,

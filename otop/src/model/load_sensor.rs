@@ -1,20 +1,24 @@
-//! What a device's own load sensor says of work that its engines' times do not show.
+//! Decides whether a device's load sensor shows real work that the engines' times miss.
 //!
-//! The engines' figure is a mean over the interval, and the sensor's is a glance at its
-//! end. Some sensors only ever say 0 or 100. To take a glance whenever it is the higher
-//! of the two would add load that is not there, so chance must be ruled out first.
+//! The engines' figure is a mean over the interval. The sensor's reading is only a glance at the
+//! end of the interval, and some sensors only ever say 0 or 100. A glance is therefore often higher
+//! than the mean by chance. Always taking the higher figure would add load that is not there, so a
+//! high reading is first tested against the recent ones.
 
 use std::collections::VecDeque;
 
-/// A glance and a mean often differ this much with nothing hidden.
+/// The sensor and the engines often differ by this many percentage points even if no work is
+/// hidden.
 pub const NOISE_PERCENT: f64 = 10.0;
-/// How many intervals a sensor is judged by.
-const REMEMBERED: usize = 30;
-/// A run of high readings that is less likely than this shows hidden work.
-const LEAST_CHANCE: f64 = 0.01;
-/// So does a mean excess of this many standard errors.
+/// How many of the latest intervals the tests look at.
+const REMEMBERED_GLANCES: usize = 30;
+/// A run of high readings shows hidden work if chance would produce it with less than this
+/// probability.
+const SIGNIFICANCE_LEVEL: f64 = 0.01;
+/// The sensor's mean excess over the engines shows hidden work if it is more than this many
+/// standard errors.
 const STANDARD_ERRORS: f64 = 3.0;
-/// Fewer readings say too little of their own scatter.
+/// The standard error is unreliable with fewer readings than this.
 const FEWEST_FOR_A_MEAN: usize = 10;
 /// A sensor reports whole percentages, so it may rightly say 0 for less load than this.
 const SMALLEST_READING_PERCENT: f64 = 1.0;
@@ -36,6 +40,7 @@ impl Glance {
     }
 }
 
+/// The recent history of one device's load sensor.
 #[derive(Default)]
 pub struct LoadSensor {
     /// The oldest comes first.
@@ -43,22 +48,26 @@ pub struct LoadSensor {
 }
 
 impl LoadSensor {
-    /// Returns the device's load over the interval, as far as the sensor bears it out.
-    /// That is the engines' figure if the sensor's excess may be chance.
+    /// Takes the sensor's reading and the busiest engine's load, both in percent, and returns the
+    /// load to believe. `None` if there is no reading.
+    ///
+    /// The result is the reading itself, unless that may be high by chance. In that case it is the
+    /// engines' load, plus the sensor's mean excess if that excess is significant.
     pub fn judge(&mut self, sensor: Option<f64>, engines: Option<f64>) -> Option<f64> {
         let Some(sensor) = sensor else {
             self.glances.clear();
             return None;
         };
-        if self.glances.len() == REMEMBERED {
+        if self.glances.len() == REMEMBERED_GLANCES {
             self.glances.pop_front();
         }
         self.glances.push_back(Glance { sensor, engines });
         let Some(engines) = engines else { return Some(sensor) };
 
-        // A sensor that can miss work can also overstate it.
+        // A reading of 100 may come from a sensor that only says 0 or 100. And a sensor that has
+        // lately read too low by chance can also read too high.
         let may_be_chance = sensor >= 100.0 || self.glances.iter().any(Glance::is_too_low);
-        if !may_be_chance || self.chance_of_latest_run(engines) < LEAST_CHANCE {
+        if !may_be_chance || self.chance_of_latest_run(engines) < SIGNIFICANCE_LEVEL {
             return Some(sensor);
         }
         Some((engines + significant_mean(&self.excesses())).min(100.0))
@@ -69,10 +78,12 @@ impl LoadSensor {
         self.glances.iter().filter_map(|glance| Some(glance.sensor - glance.engines?)).collect()
     }
 
-    /// How likely the latest run of high readings is if no work is hidden.
+    /// The highest probability with which chance alone gives the latest unbroken run of readings
+    /// above the engines' load.
     ///
-    /// A glance at a device that is 30 % busy reads 100 at most 30 times in a hundred,
-    /// and 60 at most half of the time.
+    /// If no work is hidden, the readings average out at the engines' load. So a reading at least
+    /// this high has a probability of at most `engines / sensor` (Markov's inequality). On a device
+    /// that is 30 % busy, at most 30 readings in a hundred say 100.
     fn chance_of_latest_run(&self, latest_engines: f64) -> f64 {
         let mut chance = 1.0;
         for glance in self.glances.iter().rev() {

@@ -3,8 +3,9 @@
 /// A mean in which each value counts for as long as it held.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WeightedMean {
-    /// Each value times its duration.
+    /// The sum of each value times its duration.
     weighted_sum: f64,
+    /// The sum of the durations.
     known_ns: f64,
 }
 
@@ -19,7 +20,8 @@ impl WeightedMean {
         self.mean_over(0)
     }
 
-    /// The mean over at least `least_ns`. The time without a value counts as 0.
+    /// Like `mean`, but if the values cover less than `least_ns`, the rest of that time counts as
+    /// having the value 0.
     pub fn mean_over(&self, least_ns: u64) -> Option<f64> {
         if self.known_ns == 0.0 {
             return None;

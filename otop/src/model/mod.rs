@@ -1,8 +1,8 @@
 //! Turns samples into snapshots. Nothing here reads a file or a clock.
 //!
-//! A [`Sample`] holds counters and readings as the sources found them. A [`Model`] sets each
-//! sample against the one before it, and describes the interval between the two in a
-//! [`Snapshot`]. A [`Filter`] narrows a snapshot to some devices and processes.
+//! A [`Sample`] holds counters and readings as the sources found them. A [`Model`] compares each
+//! sample with the previous one, and describes the interval between the two in a [`Snapshot`]. A
+//! [`Filter`] narrows a snapshot to some devices and processes.
 
 mod api;
 #[doc(hidden)]
@@ -48,7 +48,7 @@ use crate::sample::{Coverage, Footprint, ProcessId, ProcessReading, Sample, Text
 
 /// Turns a series of samples into a series of snapshots.
 ///
-/// A load is the difference between two samples, so the first snapshot has none.
+/// A load is worked out from two samples, so the first snapshot has no loads.
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -76,14 +76,14 @@ pub struct Model {
     previous_cpu_ns: HashMap<ProcessId, u64>,
     previous_footprint: Option<Footprint>,
     devices: BTreeMap<Text, DeviceModel>,
-    /// Leaves engine times as they were measured, even where they add up to more than the
-    /// interval. A comparison of two sources needs that.
+    /// Normally the times on rings that share a unit are scaled down if they add up to more than
+    /// the interval. This turns the scaling off, so that `compare` sees the raw measurements.
     keeps_overlap: bool,
 }
 
-/// What is the same for every device in one interval.
+/// The facts about one interval that are the same for every device.
 struct Interval<'a> {
-    /// `None` at the first sample, which only sets the baseline, and if no time has passed.
+    /// `None` at the first sample, which has no interval before it, and if no time has passed.
     length_ns: Option<u64>,
     coverage: Coverage,
     /// See [`Model::keeps_overlap`].
@@ -100,7 +100,7 @@ impl Model {
 
         let mut devices = Vec::new();
         let mut processes = Vec::new();
-        // A device that this sample does not mention is forgotten.
+        // Only the devices in this sample are put back, so a device that has gone is forgotten.
         let mut previous_devices = std::mem::take(&mut self.devices);
         for (id, records) in by_device(&sample) {
             let mut model = previous_devices.remove(id).unwrap_or_default();
@@ -132,7 +132,8 @@ impl Model {
         }
     }
 
-    /// Returns the interval that ends with the sample, and makes the sample the next one's start.
+    /// Returns the interval that ends with this sample, and remembers the sample as the start of
+    /// the next interval.
     fn advance_to<'a>(&mut self, sample: &'a Sample) -> Interval<'a> {
         let previous_ns = self.previous_ns.replace(sample.monotonic_ns);
         let length_ns = previous_ns.map(|previous_ns| {

@@ -1,13 +1,14 @@
-//! Power from an energy counter, for devices that report no power of their own.
+//! Works out a snapshot's power from an energy counter, for devices without a power sensor.
 
 use super::numbers::{NS_PER_SECOND, round_to_thousandths};
 use crate::sample::DeviceReading;
 
-/// No GPU draws more. A counter that says so has jumped.
+/// No GPU draws more than this. A counter that implies more has jumped.
 pub const MOST_WATTS: f64 = 2500.0;
-/// Short bursts exceed the sustained power limit, but not by this factor.
+/// Short bursts can exceed a device's power limit, but not by more than this factor.
 const BURST_FACTOR: f64 = 4.0;
 
+/// Remembers the previous reading of one device's energy counter.
 #[derive(Default)]
 pub struct PowerMeter {
     previous: Option<EnergyReading>,
@@ -25,7 +26,8 @@ impl PowerMeter {
     pub fn update(&mut self, device: &DeviceReading) -> Option<f64> {
         let read_ns = device.read_ns;
         let now = device.sensors.energy_joules.map(|joules| EnergyReading { read_ns, joules });
-        // A sample repeats the last reading when there is no newer one. The last figure then holds.
+        // A sample repeats the previous reading if there is no newer one. The previous power then
+        // still applies.
         if now != self.previous {
             let watts = mean_watts(self.previous, now);
             let plausible = watts.filter(|&watts| watts > 0.0 && watts <= ceiling_watts(device));

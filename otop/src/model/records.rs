@@ -19,7 +19,7 @@ pub struct Records<'a> {
     pub visits: Vec<&'a Visit>,
 }
 
-/// Returns the records under each device's id.
+/// Groups a sample's records by the id of their device.
 pub fn by_device(sample: &Sample) -> BTreeMap<&Text, Records<'_>> {
     let mut devices: BTreeMap<&Text, Records> = BTreeMap::new();
     for reading in &sample.devices {

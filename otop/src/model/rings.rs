@@ -1,5 +1,13 @@
-//! What the probes say of a device in one interval, regrouped from rings and submitters
-//! into engines and owners.
+//! Regroups the probes' totals for one device and one interval. They arrive by ring and submitter,
+//! and the model needs them by engine and owner.
+//!
+//! Three terms recur:
+//!
+//! - Time is "yielded" if a job was on its ring while another ring had the unit that both share.
+//! - Time is "guessed" if the scheduler's worker was held up during a hand-over, so that no event
+//!   shows when the job started.
+//! - Jobs are "untimed" if their time on a ring is not engine time, because firmware schedules them
+//!   or because they bypass the scheduler.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,28 +17,29 @@ use super::{Interval, Jobs, Records};
 use crate::drivers::{Driver, Hardware, Scheduling};
 use crate::sample::{Ages, Coverage, JobTotals, ProcessId, RingDoubt, RingUsage, Text};
 
-/// A time still counts as exact if one part in this many is guessed.
+/// A time still counts as exact if at most one part in this many is guessed.
 const TOLERATED_GUESS_DIVISOR: u64 = 1_000;
-/// It also counts as exact if this much is guessed for each job.
+/// A time also counts as exact if at most this much is guessed for each finished job.
 const TOLERATED_GUESS_PER_JOB_NS: u64 = 5_000;
 
+/// What the probes saw on all the rings of one device in one interval.
 #[derive(Default)]
 pub struct RingTotals {
-    /// The engines whose rings execute in order. Only there is a job's time engine time.
+    /// The engines whose rings execute in order. Only on such a ring is a job's time engine time.
     pub engines: BTreeMap<Text, EngineTotals>,
     /// Each process's jobs on all rings.
     pub jobs: BTreeMap<ProcessId, JobTotals>,
-    /// The jobs of the rings that give no engine time, by process and engine.
+    /// The untimed jobs, by process and engine.
     untimed_jobs: BTreeMap<(ProcessId, Text), JobTotals>,
     /// The highest ages among the jobs in flight, over all rings.
     pub ages: Ages,
-    /// How long each process's longest job has been executing.
+    /// For each process, the longest time for which one of its jobs in flight has been executing.
     pub executing_ns: BTreeMap<ProcessId, u64>,
     /// How long each process's jobs were on a ring while other rings had the hardware.
     pub yielded_ns: BTreeMap<ProcessId, u64>,
 }
 
-/// A piece of an engine's hardware, which works beside the other pieces.
+/// Identifies one unit of an engine, so that the units can be counted.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
     /// Several rings take turns on it.
@@ -39,10 +48,11 @@ pub enum Unit {
     OfOneRing(Text),
 }
 
+/// What the probes saw on the rings of one engine.
 #[derive(Default)]
 pub struct EngineTotals {
     pub owners: BTreeMap<ProcessId, Work>,
-    /// The work of jobs from before the watch began.
+    /// The work of jobs that were queued before otop began to watch, whose owner is not known.
     pub unowned: Work,
     pub units: BTreeSet<Unit>,
     /// Several rings were busy at once on one unit, and that time was split among them.
@@ -56,7 +66,7 @@ pub struct EngineTotals {
 pub struct Work {
     /// Their time, without what they yielded to other rings.
     pub busy_ns: u64,
-    /// How much of their time no event vouches for.
+    /// How much of their time is guessed.
     guessed_ns: u64,
     pub jobs: JobTotals,
 }
@@ -77,7 +87,7 @@ impl Work {
 }
 
 impl EngineTotals {
-    /// The work of all owners, known or not. Of the jobs it has only the number that finished.
+    /// The work of all owners, known or not. In its `jobs`, only `finished` is filled in.
     pub fn whole(&self) -> Work {
         let mut whole = Work::default();
         for work in self.owners.values().chain([&self.unowned]) {
@@ -112,6 +122,7 @@ impl RingTotals {
             if driver.scheduling_of(&usage.ring) != Scheduling::InOrder {
                 totals.add_untimed(usage, owner, driver);
             } else if !coverage.untimed {
+                // A trace that lacks the ends of jobs is left out here, since it has no times.
                 let doubt = doubts.remove(&(usage.submitter, usage.ring_id));
                 totals.add_engine_time(usage, doubt, owner, driver);
             }
@@ -133,8 +144,9 @@ impl RingTotals {
         driver: &Driver,
     ) {
         let engine = self.engines.entry(driver.engine_or_ring(&usage.ring)).or_default();
-        // The probes work out a yield from a ring's name alone, without knowing its driver.
-        // It counts only if this driver's ring of that name does share its hardware.
+        // The probes do not know a ring's driver, so they decide by the ring's name whether it
+        // shares a unit. Another driver may use the same name for a ring that does not. The yielded
+        // time therefore counts only if the table of drivers confirms the sharing.
         let mut yielded_ns = 0;
         if let Some(shared) = driver.sharing(&usage.ring) {
             yielded_ns = doubt.map_or(0, |doubt| doubt.yielded_ns.min(usage.busy_ns));
@@ -164,13 +176,14 @@ impl RingTotals {
         !self.untimed_jobs.is_empty()
     }
 
-    /// The engines that had jobs without engine time. A name can come more than once.
+    /// The engines that had untimed jobs. A name can come more than once.
     pub fn untimed_engines(&self) -> impl Iterator<Item = &Text> {
         self.untimed_jobs.keys().map(|(_, engine)| engine)
     }
 
-    /// A process's jobs without engine time, by engine.
+    /// A process's untimed jobs, by engine.
     pub fn untimed_jobs_of(&self, process: ProcessId) -> impl Iterator<Item = (&Text, &JobTotals)> {
+        // The empty name sorts first, so the process's entries begin at this key.
         let first_key = (process, Text::default());
         self.untimed_jobs
             .range(first_key..)
@@ -179,7 +192,8 @@ impl RingTotals {
     }
 }
 
-/// The figures for jobs that the probes watch. Without totals, there were no jobs.
+/// Turns the probes' totals into a snapshot's figures. Call it only for jobs that the probes watch,
+/// because `None` is taken to mean that there were no jobs.
 pub fn job_figures(totals: Option<&JobTotals>, interval: &Interval) -> Jobs {
     if interval.length_ns.is_none() {
         return Jobs::default();
@@ -187,7 +201,8 @@ pub fn job_figures(totals: Option<&JobTotals>, interval: &Interval) -> Jobs {
     let Some(totals) = totals else {
         return Jobs { jobs: Some(0), finished_jobs: Some(0), wait_ns: Some(0), ..Jobs::default() };
     };
-    // A job that bypasses the scheduler has no start, so it finishes without a wait on record.
+    // A job that bypasses the scheduler has no known start, and so no wait. If jobs finished and no
+    // wait was recorded, the wait is unknown and not 0.
     let knows_waits = totals.finished == 0 || totals.waits != Histogram::default();
     Jobs {
         jobs: Some(totals.submitted),

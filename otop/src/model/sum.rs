@@ -1,4 +1,4 @@
-//! Several processes of one device as one row.
+//! Adds up the rows of several processes on one device into a single row.
 
 use super::numbers::{add_known, combine_known};
 use super::{Jobs, Load, Process, Source};
@@ -25,7 +25,8 @@ impl Process {
             sum.user = first.user.clone();
         }
         if let [only] = members {
-            // A process's own figure can be marked as a lower bound, which its engines do not show.
+            // The process's load may be marked as a lower bound. Working it out again from the
+            // engines would lose that mark.
             sum.busy_percent = only.busy_percent;
             sum.source = only.source;
             sum.sampled = only.sampled;

@@ -1,10 +1,12 @@
-//! From a client's fdinfo counters to its engine time in one interval.
+//! Works out a client's engine time in one interval from its fdinfo counters, which count from the
+//! client's creation.
 
 use std::collections::BTreeMap;
 
 use crate::sample::{ClientReading, EngineCounters, Freshness, Text};
 
-/// Drivers round and sample, so a new client may seem too busy by up to this factor.
+/// Drivers round and sample their counters, so a new client may show up to this many times the
+/// engine time that fits into an interval.
 const NEW_CLIENT_SLACK: u64 = 2;
 const SECOND_NS: u64 = 1_000_000_000;
 
@@ -12,9 +14,12 @@ const SECOND_NS: u64 = 1_000_000_000;
 /// engine, but that this interval's part of its counter is not known.
 pub type EngineTimes = BTreeMap<Text, Option<u64>>;
 
+/// What is remembered of one client's counters between readings.
 #[derive(Default)]
 pub struct Counters {
-    /// The highest values seen. The specification lets a counter dip for a while.
+    /// Each engine's counters, with the highest `busy_ns` and `cycles` seen so far. The
+    /// specification of fdinfo lets a counter dip for a while, so a rise is measured from the peak.
+    /// The other fields are those of the latest reading.
     peaks: BTreeMap<Text, EngineCounters>,
     /// When the counters were last read. `None` until the first reading.
     read_ns: Option<u64>,
@@ -35,7 +40,7 @@ impl Counters {
         let elapsed_ns = self.read_ns.map(|before_ns| info.read_ns.saturating_sub(before_ns));
         let mut times = EngineTimes::new();
         for (name, now) in &info.engines {
-            // An engine that fdinfo did not list before had done nothing.
+            // An engine that fdinfo did not list before starts from 0.
             let peak = self.peaks.entry(name.clone()).or_default();
             let busy_ns = busy_since(peak, now, elapsed_ns);
             *peak = EngineCounters {
@@ -52,7 +57,7 @@ impl Counters {
         times
     }
 
-    /// Whether all of a counter's rise is work of the latest interval.
+    /// Whether `busy_ns`, the rise of an engine's counter, is all work of the latest interval.
     fn is_in_interval(
         &self,
         busy_ns: u64,
@@ -68,19 +73,24 @@ impl Counters {
             return !self.missed_reading;
         }
 
-        // A first reading has the client's whole past, so the client must be new.
+        // This is the client's first reading, which covers its whole life. That fits the interval
+        // only if the client was opened in the interval.
         if client.freshness != Freshness::New {
             return false;
         }
-        // The probes saw a closed client being opened. Its totals can come late, so they may
-        // be more than one interval holds.
+        // More time than the interval can hold shows that the client is not new after all. A closed
+        // client is exempt from this check, because its last totals can arrive late and cover more
+        // than one interval.
         let possible_ns = interval_ns.saturating_mul(engine.capacity.unwrap_or(1));
         client.closed || busy_ns / NEW_CLIENT_SLACK <= possible_ns
     }
 }
 
-/// The engine time since the peak. A driver that gives no time gives cycles, and those are
-/// set against the GPU's clock or, failing that, against its highest rate.
+/// The engine time since the peak.
+///
+/// Some drivers count busy cycles and not time. The cycles are converted at the rate at which
+/// `total_cycles` rose between the two readings. Without that counter, they are converted at the
+/// engine's highest frequency.
 fn busy_since(peak: &EngineCounters, now: &EngineCounters, elapsed_ns: Option<u64>) -> Option<u64> {
     if let Some(busy_ns) = now.busy_ns {
         return Some(busy_ns.saturating_sub(peak.busy_ns.unwrap_or(0)));

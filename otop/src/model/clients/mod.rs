@@ -1,7 +1,10 @@
-//! A device's DRM clients, as fdinfo shows them.
+//! Follows a device's DRM clients from one sample to the next, and charges each to a process.
 //!
-//! Each client counts once, however many descriptors and processes share it, and it goes to
-//! the process that uses it.
+//! Several processes can hold a descriptor of the same client, as after a fork. The client still
+//! counts only once, for the holder that most likely uses it. That holder is its owner.
+//!
+//! A client's fdinfo vanishes when the client is closed. On some drivers the probes then read its
+//! "last totals", which may arrive some ticks later.
 
 mod counters;
 mod totals;
@@ -16,13 +19,14 @@ use super::{Interval, Records};
 use crate::drivers::Driver;
 use crate::sample::{ClientReading, ProcessId};
 
-/// Programs that keep a copy of the descriptors which they open for others.
+/// Programs that open a device for another process, and keep a copy of the descriptor.
 const BROKERS: [&str; 5] = ["systemd", "systemd-logind", "elogind", "elogind-daemon", "seatd"];
-/// Whatever its name, init is such a program too.
+/// init counts as a broker, whatever its name.
 const INIT_PID: u32 = 1;
 /// How long a client that is gone is remembered, in case its last totals still come.
 const LAST_TOTALS_WITHIN_NS: u64 = 60_000_000_000;
 
+/// What the model remembers of one device's clients.
 #[derive(Default)]
 pub struct DeviceClients {
     clients: BTreeMap<ClientIdentity, Client>,
@@ -30,8 +34,10 @@ pub struct DeviceClients {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum ClientIdentity {
+    /// The client's id in fdinfo.
     Id(u64),
-    /// Without an id nothing shows that a client is shared, so each descriptor counts as one.
+    /// A process and the number of its descriptor. If fdinfo has no id, otop cannot tell that two
+    /// descriptors share a client, so each descriptor counts as a client.
     Descriptor(ProcessId, u32),
 }
 
@@ -39,7 +45,7 @@ enum ClientIdentity {
 struct Client {
     owner: Option<ProcessId>,
     counters: Counters,
-    /// For how long it has been closed or unlisted. `None` while it is open.
+    /// How long ago it was closed, or vanished from the samples. `None` while it is open.
     gone_ns: Option<u64>,
 }
 
@@ -60,14 +66,15 @@ impl DeviceClients {
         driver: &Driver,
         interval: &Interval,
     ) -> ClientTotals {
-        let users = users_of_all_they_hold(records);
+        let known_users = find_known_users(records);
         let mut totals = ClientTotals::default();
         let mut memories = Vec::new();
+        // The loop takes out the clients that this sample lists, and leaves the others.
         let mut unlisted = std::mem::take(&mut self.clients);
         for (key, readings) in group_by_client(records) {
             let mut client = unlisted.remove(&key).unwrap_or_default();
             totals.holders.extend(readings.open.iter().map(|reading| reading.process));
-            if let Some(reading) = client.owners_reading(&readings.open, &users, interval) {
+            if let Some(reading) = client.owners_reading(&readings.open, &known_users, interval) {
                 client.advance(reading, &mut totals, interval);
                 memories.extend(Memory::of(reading, records.reading));
             }
@@ -83,7 +90,7 @@ impl DeviceClients {
         totals
     }
 
-    /// Keeps the clients that are no longer listed for a while.
+    /// Remembers the clients that this sample no longer lists, until their last totals are overdue.
     fn await_last_totals(
         &mut self,
         unlisted: BTreeMap<ClientIdentity, Client>,
@@ -117,9 +124,12 @@ fn group_by_client<'a>(records: &Records<'a>) -> BTreeMap<ClientIdentity, Client
     clients
 }
 
-/// The processes that called into as many files as they hold, and so must have used them all.
-/// One that has an inherited client beside its own is not among them.
-fn users_of_all_they_hold(records: &Records) -> BTreeSet<ProcessId> {
+/// The processes that must have used every client that they hold.
+///
+/// A record of calls does not say which file it is about, so this compares numbers. A process
+/// qualifies if it called into at least as many files as it holds. A child that uses its own client
+/// and merely inherited another does not qualify.
+fn find_known_users(records: &Records) -> BTreeSet<ProcessId> {
     #[derive(Default)]
     struct Files {
         called: usize,
@@ -139,32 +149,34 @@ fn users_of_all_they_hold(records: &Records) -> BTreeSet<ProcessId> {
     callers.into_keys().collect()
 }
 
-/// What speaks against a process being a shared client's owner. The fields are compared from
-/// the top, and the process with the least against it gets the client.
+/// The reasons against making a process the owner of a shared client, the strongest first. The
+/// derived order compares the fields in turn, and the process with the lowest value wins.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Objections {
     is_broker: bool,
     is_no_known_user: bool,
-    is_not_owner_yet: bool,
-    /// If nothing else decides, the oldest process wins, since the others inherited the client.
+    is_not_current_owner: bool,
+    /// The process's start time. If nothing else decides, the oldest process wins, because the
+    /// others probably inherited the client.
     start: u64,
     pid: u32,
 }
 
 impl Client {
-    /// Picks the reading of the process that the client is put down to.
+    /// Chooses the client's owner among its holders, and returns that process's reading. `None` if
+    /// there are no readings.
     fn owners_reading<'a>(
         &self,
         readings: &[&'a ClientReading],
-        users: &BTreeSet<ProcessId>,
+        known_users: &BTreeSet<ProcessId>,
         interval: &Interval,
     ) -> Option<&'a ClientReading> {
         readings.iter().copied().min_by_key(|reading| {
             let id = reading.process;
             Objections {
                 is_broker: is_broker(id, interval),
-                is_no_known_user: !users.contains(&id),
-                is_not_owner_yet: self.owner != Some(id),
+                is_no_known_user: !known_users.contains(&id),
+                is_not_current_owner: self.owner != Some(id),
                 start: id.start,
                 pid: id.pid,
             }
@@ -173,7 +185,8 @@ impl Client {
 
     /// Adds what the client did since its previous reading.
     fn advance(&mut self, reading: &ClientReading, totals: &mut ClientTotals, interval: &Interval) {
-        // What it did while it was not listed belongs to no interval.
+        // The client is back after an absence. Its work in the meantime fits no single interval, so
+        // the counting starts afresh.
         if self.gone_ns.take().is_some() {
             self.counters = Counters::default();
         }
@@ -183,9 +196,10 @@ impl Client {
 
     /// Adds what the client did between its previous reading and its end.
     fn close(&mut self, last: &ClientReading, totals: &mut ClientTotals, interval: &Interval) {
-        // Its counters start afresh if the id is listed again.
+        // Mark the client as gone, so that `advance` starts afresh if its id is listed again.
         self.gone_ns.get_or_insert(0);
         let times = self.counters.advance(last, interval.length_ns);
+        // Closing an idle client must not give its owner a row.
         let was_idle = times.values().all(|&busy_ns| busy_ns == Some(0));
         if !was_idle {
             totals.add_times(self.owner.unwrap_or(last.process), &last.info, times);

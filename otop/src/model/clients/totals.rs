@@ -23,26 +23,29 @@ pub struct ClientTotals {
 #[derive(Default)]
 pub struct OwnerTotals {
     pub memory_bytes: Option<u64>,
-    /// `memory_bytes` has only half of some buffers, because other clients hold them too.
+    /// Other clients hold some of its buffers too, so `memory_bytes` counts those at half size.
     pub shares_memory: bool,
-    /// One of its clients was not read, and may have used engines that it did not list before.
+    /// One of its clients was not read. That client may have used any engine, including one that it
+    /// has not listed before, so all the owner's times are unknown.
     pub is_partly_unread: bool,
-    /// One of its clients has never answered. That is so if it hung before otop began,
-    /// and the probes then know nothing of its job either.
+    /// The fdinfo of one of its clients has never been read. That happens if the client's job hung
+    /// before otop began, and then the probes know nothing of the job either.
     pub has_never_answered: bool,
     pub regions: BTreeMap<Text, Region>,
     pub engine_times: EngineTimes,
-    /// All engines' time since the clients were created.
+    /// The time on all engines since its open clients were created. `None` if the driver does not
+    /// count in nanoseconds.
     pub lifetime_ns: Option<u64>,
 }
 
 impl ClientTotals {
-    /// Adds a client to the process whose reading of it this is.
+    /// Adds an open client to its owner's totals. `client` must be the owner's reading.
     pub(super) fn add_open_client(&mut self, client: &ClientReading, times: EngineTimes) {
         self.add_times(client.process, &client.info, times);
         let owner = self.owners.entry(client.process).or_default();
         if client.freshness == Freshness::Stale {
             owner.is_partly_unread = true;
+            // A client that has never been read has the default `info`, whose time is 0.
             owner.has_never_answered |= client.info.read_ns == 0;
         }
         for (name, region) in &client.info.memory {
@@ -76,13 +79,15 @@ impl ClientTotals {
 
     /// Adds the memory of all the device's clients.
     ///
-    /// fdinfo counts a shared buffer in full for each holder, and does not say who those are.
-    /// Most have two, a program and its compositor, so each gets half. A client cannot share
-    /// more with the others than they share at all, and it keeps the rest in full.
+    /// fdinfo counts a shared buffer in full for each client that holds it, and does not say which
+    /// clients those are. Most shared buffers have two holders, a program and its compositor, so
+    /// each holder is charged half.
     pub(super) fn add_memory(&mut self, clients: &[Memory]) {
         let all_shared_bytes =
             clients.iter().map(|client| client.shared_bytes).fold(0, u64::saturating_add);
         for client in clients {
+            // A client cannot have more in common with the others than they share in total. Any
+            // shared bytes beyond that are charged in full.
             let others_shared_bytes = all_shared_bytes - client.shared_bytes;
             let in_common_bytes = client.shared_bytes.min(others_shared_bytes);
             let owner = self.owners.entry(client.owner).or_default();
@@ -96,7 +101,7 @@ impl ClientTotals {
 pub(super) struct Memory {
     owner: ProcessId,
     resident_bytes: u64,
-    /// The part of that which other clients may hold too.
+    /// The part of `resident_bytes` that other clients may hold too.
     shared_bytes: u64,
 }
 
@@ -123,7 +128,8 @@ fn is_own_region(name: &str) -> bool {
     OWN_REGIONS.iter().any(|start| name.starts_with(start))
 }
 
-/// The driver's shared size includes buffers that are not resident.
+/// The shared bytes, limited to the resident ones. The driver's figure for shared bytes includes
+/// buffers that are not resident.
 fn resident_shared_bytes(region: &Region) -> u64 {
     region.shared_bytes.unwrap_or(0).min(region.resident_bytes.unwrap_or(0))
 }

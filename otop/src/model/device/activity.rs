@@ -12,13 +12,14 @@ use crate::sample::{ContextReading, DeviceReading, ProcessId, State};
 /// Everything from which the rows of a device and of its processes are made.
 pub struct Activity<'a> {
     pub interval: &'a Interval<'a>,
-    /// It has nothing but the id if neither sysfs nor NVML lists the device.
+    /// The device's own reading. It has only the id if neither sysfs nor NVML lists the device.
     pub reading: &'a DeviceReading,
     pub driver: &'static Driver,
     /// What fdinfo says.
     pub clients: &'a ClientTotals,
     /// What the probes say.
     pub rings: &'a RingTotals,
+    /// Each engine, with the means to pick between `clients` and `rings` for its time.
     pub engines: Vec<EngineView<'a>>,
     pub job_counter: JobCounter,
     /// The processes that work outside DRM, through NVIDIA's driver or ROCm.
@@ -33,13 +34,13 @@ pub enum JobCounter {
     Scheduler,
     /// The driver's own events, as for i915's requests.
     Requests,
-    /// Each process's calls of the driver's submit ioctls, which give an estimate.
+    /// How often each process called the driver's submit ioctls. This only estimates its jobs.
     SubmitCalls(BTreeMap<ProcessId, u64>),
     Nothing,
 }
 
 impl JobCounter {
-    /// Picks the best one that was watched for the whole interval.
+    /// Picks the most exact way of counting that was available for the whole interval.
     pub fn choose(
         records: &Records,
         driver: &Driver,
@@ -61,6 +62,7 @@ impl JobCounter {
     }
 }
 
+/// Counts each process's calls of the ioctls that submit work.
 fn submit_calls(records: &Records, driver: &Driver) -> BTreeMap<ProcessId, u64> {
     let mut submits = BTreeMap::new();
     for calls in &records.calls {
@@ -73,7 +75,8 @@ fn submit_calls(records: &Records, driver: &Driver) -> BTreeMap<ProcessId, u64> 
     submits
 }
 
-/// Returns an entry for each process that visited the device, even if it did not wait.
+/// How long each process waited for i915's requests. Every process with a `Visit` gets an entry,
+/// even if it did not wait, so that `Activity::users` finds it.
 pub fn cpu_waits_ns(records: &Records) -> BTreeMap<ProcessId, u64> {
     let mut waits_ns: BTreeMap<ProcessId, u64> = BTreeMap::new();
     for visit in &records.visits {
@@ -97,17 +100,20 @@ impl Activity<'_> {
         users
     }
 
-    /// Whether the process may have a job that no source shows, because one of its clients has
-    /// never answered. A suspended device runs no job.
+    /// Whether the process may have a job that no source shows. That is so if the fdinfo of one of
+    /// its clients has blocked at every reading, as it does behind a job that hung before otop
+    /// began. A suspended device runs no job, so it hides none.
     pub fn may_hide_work(&self, process: ProcessId) -> bool {
         let owner = self.clients.owners.get(&process);
         self.reading.state != State::Suspended
             && owner.is_some_and(|owner| owner.has_never_answered)
     }
 
-    /// Whether the driver's engine time comes from its jobs. The jobs without a time are then
-    /// those of user queues, which neither the scheduler nor fdinfo can time.
-    pub fn times_jobs(&self) -> bool {
+    /// Whether the driver's rings execute in order, so that the times of its jobs are engine time.
+    ///
+    /// If such a driver has untimed jobs all the same, they come from amdgpu's user queues. Those
+    /// bypass the scheduler, and fdinfo cannot time them either.
+    pub fn executes_in_order(&self) -> bool {
         self.driver.scheduling == Scheduling::InOrder
     }
 }

@@ -8,7 +8,8 @@ use crate::model::load_sensor::LoadSensor;
 use crate::model::{Device, DeviceEngine, Load, Process, Source};
 use crate::sample::Text;
 
-/// Returns the row without its driver's names. `rows` are those of the device's processes.
+/// Makes the device's row. The caller fills in the driver's names. `rows` are the rows of the
+/// device's processes.
 pub fn device_row(activity: &Activity, rows: &[Process], sensor: &mut LoadSensor) -> Device {
     let reading = activity.reading;
     let engines = engine_totals(activity, rows);
@@ -42,16 +43,17 @@ pub fn device_row(activity: &Activity, rows: &[Process], sensor: &mut LoadSensor
     if let JobCounter::Scheduler = activity.job_counter {
         let ages = activity.rings.ages;
         device.oldest_job_ns = Some(ages.oldest_ns);
-        if activity.times_jobs() {
+        if activity.executes_in_order() {
             device.executing_ns = Some(ages.executing_ns);
         }
     }
-    if activity.times_jobs() && activity.rings.has_untimed_jobs() {
+    if activity.executes_in_order() && activity.rings.has_untimed_jobs() {
         allow_for_user_queues(&mut device, activity);
     }
     device
 }
 
+/// Each engine's figures over all processes.
 fn engine_totals(activity: &Activity, rows: &[Process]) -> BTreeMap<Text, DeviceEngine> {
     let mut totals = BTreeMap::new();
     for engine in &activity.engines {
@@ -62,13 +64,15 @@ fn engine_totals(activity: &Activity, rows: &[Process]) -> BTreeMap<Text, Device
     totals
 }
 
-/// Nothing times the jobs of user queues. The load of their engines is therefore unknown,
-/// and that of the other engines is only a lower bound for the device's.
+/// Corrects the row of a device on which amdgpu's user queues had jobs.
+///
+/// Nothing times those jobs, so the load of the engines that ran them is unknown. The load that was
+/// measured is only a lower bound for the device's load.
 fn allow_for_user_queues(device: &mut Device, activity: &Activity) {
     for name in activity.rings.untimed_engines() {
         device.engines.insert(name.clone(), DeviceEngine::default());
     }
-    // The device's own sensor sees all work.
+    // A load from the hardware's sensor already includes the work of user queues.
     if device.source == Some(Source::Sysfs) {
         return;
     }

@@ -1,4 +1,7 @@
-//! Sets the load that the hardware itself reports against what its processes explain.
+//! Combines the load that the hardware reports with the load of the engines and processes.
+//!
+//! A device's row goes through exactly one of the three `add_` functions. On entry, `busy_percent`
+//! is the load of the busiest engine, and `load_percent` is the sensor's raw reading.
 
 use crate::model::load_sensor::{LoadSensor, NOISE_PERCENT};
 use crate::model::numbers::combine_known;
@@ -8,7 +11,8 @@ use crate::sample::DeviceReading;
 /// fdinfo's name for the engine on which ROCm's queues run.
 pub const ROCM_ENGINE: &str = "compute";
 
-/// Lets the device's load sensor give the figure, if it shows clearly more than the engines.
+/// The usual case. The load sensor gives `busy_percent` if it shows clearly more than the engines,
+/// or if the load of no engine is known.
 pub fn add_sensor(device: &mut Device, sensor: &mut LoadSensor) {
     device.load_percent = sensor.judge(device.load_percent, device.busy_percent);
     let Some(sensor_percent) = device.load_percent else { return };
@@ -23,9 +27,12 @@ pub fn add_sensor(device: &mut Device, sensor: &mut LoadSensor) {
     device.source = Some(Source::Sysfs);
 }
 
-/// The work of ROCm's queues shows in no engine. So the sensor cannot be checked against the
-/// engines, any excess of it counts, and without a sensor the device's load is unknown.
+/// The case of a device with ROCm queues, whose work shows only in the load sensor.
+///
+/// The engines cannot confirm the sensor's reading here, so any higher reading is believed. Without
+/// a sensor, the device's load is unknown.
 pub fn add_sensor_beside_rocm(device: &mut Device) {
+    // The default has no figures, which marks the engine's load as unknown.
     device.engines.insert(ROCM_ENGINE.into(), DeviceEngine::default());
     let Some(sensor_percent) = device.load_percent else {
         device.busy_percent = None;
@@ -39,7 +46,7 @@ pub fn add_sensor_beside_rocm(device: &mut Device) {
     }
 }
 
-/// The part of the engines' load that belongs to known processes.
+/// The part of `busy_percent` that known processes caused.
 fn explained_percent(device: &Device) -> f64 {
     match device.busy_percent {
         Some(busy_percent) => busy_percent - device.unattributed_percent.unwrap_or(0.0),
@@ -47,7 +54,7 @@ fn explained_percent(device: &Device) -> f64 {
     }
 }
 
-/// Takes the load of the device's engines from NVML.
+/// The case of NVIDIA's driver, where NVML gives the load of each engine.
 pub fn add_nvml_samples(
     device: &mut Device,
     reading: &DeviceReading,
@@ -71,7 +78,8 @@ pub fn add_nvml_samples(
 
     let busiest = Load::busiest(device.engines.values().map(|engine| engine.load));
     let shows_work = busiest.busy_percent.is_some_and(|percent| percent > 0.0);
-    // Idle video engines say nothing of a GPU whose main load is unknown.
+    // If NVML gives no load for the GPU as a whole, only the video engines are known. That they are
+    // idle does not mean that the GPU is idle.
     if reading.load_percent.is_none() && !shows_work {
         return;
     }

@@ -1,7 +1,8 @@
-//! One device and its processes, from one interval's records.
+//! Turns one interval's records for a device into rows of a snapshot. A row is a `Device` or a
+//! `Process`.
 //!
-//! The records are first summed up into an [`Activity`]. The processes' rows are made from
-//! that, and the device's row from both.
+//! The records are first summed up into an [`Activity`]. The rows of the processes are made from
+//! the activity. The device's row comes last, because it needs the rows of the processes too.
 
 mod activity;
 mod device_row;
@@ -29,14 +30,15 @@ use crate::sample::{DeviceReading, ProcessId, Text};
 /// What the model remembers of a device from one interval to the next.
 #[derive(Default)]
 pub struct DeviceModel {
+    /// The driver's name as of the previous interval.
     driver_name: Option<Text>,
     clients: DeviceClients,
     engines: KnownEngines,
-    /// Its jobs are known to pass through the kernel's scheduler.
+    /// The device's jobs are known to pass through the kernel's scheduler.
     uses_scheduler: bool,
     power: PowerMeter,
     load_sensor: LoadSensor,
-    /// It has an entry for each living process of the previous snapshot.
+    /// An entry for each process that was listed and still alive in the previous snapshot.
     running_totals: BTreeMap<ProcessId, RunningTotal>,
 }
 
@@ -48,6 +50,7 @@ impl DeviceModel {
         records: &Records,
         interval: &Interval,
     ) -> (Device, Vec<Process>) {
+        // This stands in for the reading of a device that neither sysfs nor NVML lists.
         let unlisted = DeviceReading { id: id.clone(), ..DeviceReading::default() };
         let reading = records.reading.unwrap_or(&unlisted);
         let driver_names = self.learn_driver(records);
@@ -94,7 +97,8 @@ impl DeviceModel {
 
     fn learn_driver(&mut self, records: &Records) -> DriverNames {
         let mut names = DriverNames::of(records);
-        // The driver gives its own name only while it has clients, so the name is remembered.
+        // A DRM driver's own name comes from its clients, so the name is remembered for the
+        // intervals without clients.
         if names.own.is_none() {
             names.own = self.driver_name.take();
         }
@@ -102,8 +106,11 @@ impl DeviceModel {
         names
     }
 
-    /// A process gets a row when it owns a client or does work. It keeps the row for as long
-    /// as it holds a client, and is listed once more when it ends.
+    /// The processes that get a row.
+    ///
+    /// A process first gets a row when it owns a client or does work. It keeps the row for as long
+    /// as it has a descriptor of a client, even if another process owns that client. When it ends,
+    /// it is listed one more time.
     fn processes_to_list(&self, activity: &Activity) -> BTreeSet<ProcessId> {
         let mut listed = activity.users();
         for id in self.running_totals.keys() {
@@ -122,7 +129,8 @@ impl DeviceModel {
         let Some(device_ns) = device.engine_time_ns() else { return };
         let Some(length_ns) = interval.length_ns else { return };
 
-        // NVML's samples of the processes can add up to more than its sample of the device.
+        // The larger total counts, because NVML's samples of the processes can add up to more than
+        // its sample of the device.
         let rows_ns = rows.iter().filter_map(Process::engine_time_ns).fold(0, u64::saturating_add);
         let whole_ns = rows_ns.max(device_ns).saturating_add(device.unseen_ns(length_ns)).max(1);
         for row in rows {
@@ -138,8 +146,8 @@ impl DeviceModel {
     }
 }
 
-/// Marks a load that leaves some work out as an estimate. A load of 0 then says nothing at all,
-/// so it becomes unknown.
+/// Marks a load as an estimate because it leaves some work out. A lower bound of 0 says nothing, so
+/// a load of 0 becomes unknown.
 fn mark_as_lower_bound(busy_percent: &mut Option<f64>, source: &mut Option<Source>) {
     if busy_percent.is_some_and(|percent| percent > 0.0) {
         *source = Some(Source::Estimate);

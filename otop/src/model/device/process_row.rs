@@ -7,7 +7,7 @@ use crate::model::rings::job_figures;
 use crate::model::{Engine, Jobs, Load, Process, Source, host};
 use crate::sample::{ContextReading, ProcessId};
 
-/// Returns the row without its running totals and its power.
+/// Makes a process's row. The caller fills in the running totals and the power.
 pub fn process_row(id: ProcessId, activity: &Activity) -> Process {
     let mut row = host::new_row(id, activity.reading.id.clone(), activity.interval);
     if id == ProcessId::KERNEL && !activity.interval.processes.contains_key(&id) {
@@ -48,7 +48,8 @@ fn add_context(row: &mut Process, context: &ContextReading, interval_ns: Option<
     }
     row.show_busiest_engine();
     if row.has_rocm_queues() {
-        // What can be measured is only a part of its work.
+        // Nothing times ROCm's queues. The load of their engine is therefore unknown, and the
+        // process's load is only a lower bound.
         row.engines.insert(ROCM_ENGINE.into(), Engine::default());
         mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
     }
@@ -59,14 +60,16 @@ fn add_untimed_jobs(row: &mut Process, activity: &Activity) {
     for (name, totals) in activity.rings.untimed_jobs_of(row.id) {
         let engine = row.engines.entry(name.clone()).or_default();
         engine.jobs = job_figures(Some(totals), activity.interval);
-        if activity.times_jobs() {
-            // These jobs are a user queue's, and their time is missing from the engine's.
+        if activity.executes_in_order() {
+            // These jobs came from a user queue of amdgpu. The engine's time lacks them, so its
+            // load is unknown.
             engine.load = Load::default();
             mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
         }
     }
 }
 
+/// Adds the figures for the process's jobs on all engines.
 fn add_job_counts(row: &mut Process, activity: &Activity) {
     row.executing_ns = activity.rings.executing_ns.get(&row.id).copied().unwrap_or(0);
     match &activity.job_counter {

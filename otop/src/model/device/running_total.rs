@@ -8,13 +8,16 @@ use crate::sample::Kind;
 
 #[derive(Default)]
 pub struct RunningTotal {
-    /// Its time on all engines. It stays unknown while no work has been seen, since that says
-    /// nothing of the time before otop began.
+    /// The process's time on all engines. It stays `None` until otop sees work or reads a counter,
+    /// because the process may have worked before otop began.
     busy_ns: Option<u64>,
+    /// Some of `busy_ns` is sampled or estimated.
     is_estimate: bool,
-    /// The time that its jobs have yielded to other rings.
+    /// The time for which its jobs were on a ring while other rings had the hardware.
     yielded_ns: u64,
+    /// What the engines that it has used say about its kind of work.
     kind: Option<Kind>,
+    /// Its estimated energy. `DeviceModel::share_power` keeps this up to date.
     pub joules: Option<f64>,
 }
 
@@ -31,7 +34,8 @@ impl RunningTotal {
 
         let yielded_ns = activity.rings.yielded_ns.get(&row.id).copied().unwrap_or(0);
         self.yielded_ns = self.yielded_ns.saturating_add(yielded_ns);
-        // The clients' own counters reach back further, but they include the yielded time.
+        // fdinfo's counters also cover the time before otop began, so they may give a higher total.
+        // They include the yielded time, which must be taken off.
         if let Some(owner) = activity.clients.owners.get(&row.id)
             && let Some(lifetime_ns) = owner.lifetime_ns
         {
@@ -48,6 +52,7 @@ impl RunningTotal {
         };
     }
 
+    /// Copies the totals into the process's row.
     pub fn show_in(&self, row: &mut Process) {
         // The time of ROCm's queues is not known, so any total would be too low.
         row.total_busy_ns = if row.has_rocm_queues() { None } else { self.busy_ns };

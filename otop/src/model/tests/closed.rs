@@ -1,7 +1,8 @@
-//! The last totals of Intel's clients, which the probes read when fdinfo is gone.
+//! Closed clients on Intel's drivers. Their fdinfo is gone, so the probes read their last totals.
 
 use super::*;
 
+/// Adds the last totals of a client that the process has closed. `keys` are as for `Bench::client`.
 fn close(bench: &mut Bench, pid: u32, keys: &str, freshness: Freshness) {
     let last = bench.client(pid, keys);
     last.closed = true;

@@ -7,7 +7,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-/// One client's load in each interval between two of its readings.
+/// One client's load in each interval between two of its readings. Each reading is a list of keys,
+/// as for `Bench::client`.
 fn percents(driver: &str, readings: &[&str]) -> Vec<Option<f64>> {
     let mut bench = Bench::new(driver);
     let mut tick = |keys: &&str| {
@@ -162,7 +163,8 @@ fn a_buffer_that_two_clients_hold_counts_once_over_both() {
         let memory = |row: &Process| (row.memory_bytes.unwrap(), row.memory_is_estimate);
         bench.tick().processes.iter().map(memory).collect::<Vec<_>>()
     };
-    // The compositor has 100 of its own, and holds 40 of one program's and 20 of another's.
+    // Each entry is a pid, its resident bytes and its shared bytes. Pid 1 is the compositor. It has
+    // 100 bytes of its own, and shares 40 with pid 2 and 20 with pid 3.
     let desktop = [(1, 160, 60), (2, 540, 40), (3, 25, 20), (4, 7, 0)];
     assert_eq!(tick(&desktop), [(130, true), (520, true), (15, true), (7, false)]);
     assert_eq!(tick(&[(1, 160, 60)]), [(160, false)], "nobody else here can hold them");

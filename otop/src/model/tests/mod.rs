@@ -15,13 +15,14 @@ use crate::source::parse_fdinfo;
 pub const MS: u64 = 1_000_000;
 pub const CARD: &str = "0000:03:00.0";
 
-/// A machine with one card, played a second at a time. A test fills in the next sample, and
-/// then calls [`tick`](Self::tick).
+/// A made-up machine with one card, whose ticks are a second apart. A test fills in the next
+/// sample, and then calls [`tick`](Self::tick).
 pub struct Bench {
     model: Model,
     pub sample: Sample,
 }
 
+/// The id of a made-up process. A lower pid means an older process.
 pub fn id(pid: u32) -> ProcessId {
     ProcessId { pid, start: pid.into(), outside: false }
 }
@@ -78,11 +79,12 @@ impl Bench {
         self.sample.clients.push_mut(client)
     }
 
-    /// Adds a process's jobs on a ring for one tick.
+    /// Adds a process's jobs on a ring for one tick: their total time, and how many there were.
     pub fn ring(&mut self, pid: u32, ring: &str, busy_ms: u64, jobs: u64) -> &mut RingUsage {
         self.sample.rings.push_mut(RingUsage {
             submitter: Submitter::Process { id: id(pid), marked: true },
             device: CARD.into(),
+            // The id only has to be the same whenever the name is.
             ring_id: ring.bytes().map(u64::from).sum(),
             ring: ring.into(),
             busy_ns: busy_ms * MS,

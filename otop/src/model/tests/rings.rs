@@ -1,8 +1,9 @@
-//! Engine time and jobs from the probes' totals, and how they meet the other sources.
+//! Engine time and jobs from the probes' totals, and how they combine with the other sources.
 
 use super::Source::{Ebpf, Estimate, Fdinfo, Sysfs};
 use super::*;
 
+/// The submitter of a job that the driver did not mark as the process's own.
 fn unmarked(pid: u32) -> Submitter {
     Submitter::Process { id: id(pid), marked: false }
 }

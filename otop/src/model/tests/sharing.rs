@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::Source::{Ebpf, Estimate};
 use super::*;
 
-/// A pid, a ring, and the milliseconds in which that ring had the process's job.
+/// One job: its pid, its ring, and the span in milliseconds for which it was first on that ring.
 type Stint<'a> = (u32, &'a str, Range<u64>);
 
 /// The snapshot of a recorded second that has these jobs.
@@ -104,7 +104,7 @@ fn fdinfo_that_counts_shared_time_twice_is_cut_to_fit() {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
-    /// Each ring has two jobs, one in each half of the second, so that they do not overlap.
+    /// Each ring has one job in each half of the second, so that its own jobs never overlap.
     #[test]
     fn the_rows_add_up_to_the_time_in_which_any_ring_was_busy(
         spans in prop::collection::vec((0..250u64, 1..250u64), 8),
