@@ -190,8 +190,8 @@ fn update_hardware(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
     yielded_ns
 }
 
-/// As [`SharedHardware::settle`], in atomic steps. The exchange gives the span since the previous
-/// call to this CPU alone, so a race between CPUs can only misplace an instant.
+/// As [`SharedHardware::settle`], in atomic steps. The exchange ensures that only one CPU adds each
+/// span of time, so a race between CPUs can only misplace an instant.
 #[inline(always)]
 fn settle(hardware: &mut SharedHardware, now_ns: u64) {
     let now_ns = now_ns.max(hardware.settled_ns);

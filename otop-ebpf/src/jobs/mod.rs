@@ -35,7 +35,8 @@ pub use run::on_run;
 ///
 /// A job's `drm_sched_fence` begins with its "scheduled" fence, and has its "finished" fence
 /// further on. The job's record is under the address of the whole. So if `fence` itself has a
-/// record, it is a "scheduled" fence. Otherwise this tries whether it is a "finished" one.
+/// record, it is a "scheduled" fence. If there is a record at the right distance before it, it is a
+/// "finished" fence.
 #[inline(always)]
 pub fn on_signal(context: &RawTracePointContext, _: Role) -> bool {
     let Some(layout) = layout() else { return false };

@@ -66,7 +66,7 @@ pub fn on_queue(context: &RawTracePointContext, role: Role) -> bool {
 #[inline(always)]
 fn submit(job: Object, sighting: Sighting, role: Role) -> bool {
     let Some(layout) = layout() else { return false };
-    // Some of the scheduler's probes are not attached yet, so the job's end might be missed.
+    // Until all the scheduler's probes are attached, the job's end might be missed.
     if last_read_ns().is_none() {
         return false;
     }
@@ -103,8 +103,8 @@ fn submit(job: Object, sighting: Sighting, role: Role) -> bool {
     true
 }
 
-/// Handles a sighting of a job that already has its record. The only new one is the first queue
-/// event after the job's mark, and this returns whether it is that.
+/// Handles a sighting of a job that already has its record. Returns `true` only for the first queue
+/// event after the job's mark, because any other sighting is a repeat.
 #[inline(always)]
 fn see_again(job: &mut Job, sighting: Sighting) -> bool {
     if sighting == Sighting::Mark {
