@@ -119,6 +119,12 @@ pub fn ten_runs_under_load() -> Result<()> {
     with_full_preemption(|| (6..=10).try_for_each(one_run))
 }
 
+/// otop takes a hand-over that is shorter than this to have ended with the job's start.
+const LONGEST_HAND_OVER_NS: u64 = 50_000;
+/// The kernel's timer tick lands between the job's start and the end of its hand-over for one job
+/// in 4,000. Among 400 jobs, more than this many would be a chance of under one in 100,000.
+const MOST_INTERRUPTED: usize = 3;
+
 /// Every fourth job's worker loses its CPU for far longer than the job takes, either just
 /// before the hand-over or just after it. Nothing tells otop which, so it must say that.
 pub fn held_up_worker() -> Result<()> {
@@ -140,12 +146,21 @@ pub fn held_up_worker() -> Result<()> {
         let is_marked = |name| report.rows(name).any(|row| row["source"] == "estimate");
         ensure!(is_marked("after"), "a guess is called exact");
     }
-    for (job, truth) in recorder::jobs()?.iter().zip(&ledger) {
-        exact("a job", number(&job["busy_ns"]), truth.busy_ns, 1)?;
+    let jobs = recorder::jobs()?;
+    ensure!(jobs.len() == ledger.len(), "{} jobs of {}", jobs.len(), ledger.len());
+    let mut interrupted = Vec::new();
+    for (job, truth) in jobs.iter().zip(&ledger) {
+        let busy_ns = number(&job["busy_ns"]);
+        let allowed_ns = truth.busy_ns - LONGEST_HAND_OVER_NS..=truth.busy_ns + 5_000;
+        ensure!(allowed_ns.contains(&busy_ns), "not {} ns: {job}", truth.busy_ns);
         let guessed_ns = number(&job["guessed_ns"]);
         ensure!(guessed_ns > 0 || truth.flags != gpu::STALL_AFTER, "no guess: {job}");
-        ensure!(guessed_ns == 0 || truth.flags != 0, "a needless guess: {job}");
+        let is_needless_guess = guessed_ns > 0 && truth.flags == 0;
+        if is_needless_guess || exact("a job", busy_ns, truth.busy_ns, 1).is_err() {
+            interrupted.push(job);
+        }
     }
+    ensure!(interrupted.len() <= MOST_INTERRUPTED, "too many jobs are off: {interrupted:?}");
     Ok(())
 }
 
