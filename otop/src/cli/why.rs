@@ -42,7 +42,7 @@ pub struct Args {
     /// Explain only the waits of processes with these names
     #[arg(long, value_delimiter = ',')]
     name: Vec<String>,
-    /// Exit with 3 if others held up any one job for longer than this, or a job hung
+    /// Exit with 3 if any one job was held up by others, or hung, for longer than this
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     fail_over: Option<Duration>,
     /// A job that executes for this long counts as hung
