@@ -5,8 +5,5 @@
 //! cannot come to depend on it.
 
 pub mod export;
-pub mod model;
 pub mod record;
-pub mod sample;
-pub mod source;
 pub mod tui;

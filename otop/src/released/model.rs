@@ -1,1 +1,0 @@
-//! The place for old public paths of `otop::model`. There are none at present.
