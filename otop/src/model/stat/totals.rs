@@ -34,6 +34,8 @@ pub struct LapTotals {
     peak_memory_bytes: Option<u64>,
     api: Option<ApiUse>,
     devices: BTreeMap<Text, DeviceTotals>,
+    /// How many units each engine has, on the device that has the most.
+    capacities: BTreeMap<Text, u64>,
     /// The other processes, by device and name. They are not kept by pid, because one program may
     /// run as thousands of brief processes.
     others: BTreeMap<(Text, Option<Text>), Other>,
@@ -52,6 +54,8 @@ struct DeviceTotals {
     whole_ns: u64,
     /// In some interval, the time of one of the device's engines was not known.
     has_unknown_time: bool,
+    /// How many units each of its engines has.
+    capacities: BTreeMap<Text, u64>,
 }
 
 impl LapTotals {
@@ -82,6 +86,8 @@ impl LapTotals {
         totals.add_memory(device, own);
         totals.add_load(device, interval_ns, plan);
         totals.add_engine_time(device, interval_ns);
+        note_capacities(&mut totals.capacities, device);
+        note_capacities(&mut self.capacities, device);
         // The probes would see any job on these engines, so the command's time there starts at a
         // known 0.
         for (name, engine) in &device.engines {
@@ -188,7 +194,7 @@ impl LapTotals {
             jobs: self.jobs,
             wait_ns: self.wait_ns,
             peak_memory_bytes: self.peak_memory_bytes,
-            engines: self.with_percentages(&self.engines),
+            engines: self.with_percentages(&self.engines, &self.capacities),
             api: self.judge_api(),
             devices,
             others: self.busiest_others(),
@@ -203,7 +209,7 @@ impl LapTotals {
         let sees_all = !totals.has_unknown_time && !self.may_miss_work;
         let knows_others = totals.others_ns > 0 || sees_all;
         DeviceFigures {
-            engines: self.with_percentages(&figures.engines),
+            engines: self.with_percentages(&figures.engines, &totals.capacities),
             // The mean includes the short intervals that the extremes leave out, so it could lie
             // outside them. The extremes are widened to include it.
             least_load_percent: combine_known(figures.least_load_percent, mean, f64::min),
@@ -214,17 +220,20 @@ impl LapTotals {
         }
     }
 
-    /// Copies the engines and fills in `busy_percent`. That is `busy_ns` as a share of the lap's
-    /// time, up to 100. Unlike in a snapshot, it is not divided by the number of units.
+    /// Copies the engines and fills in `busy_percent`. As in a snapshot, 100 means that all of an
+    /// engine's units were busy throughout.
     fn with_percentages(
         &self,
         engines: &BTreeMap<Text, EngineFigures>,
+        capacities: &BTreeMap<Text, u64>,
     ) -> BTreeMap<Text, EngineFigures> {
         let covered_ns = self.covered_ns.max(1) as f64;
         let mut engines = engines.clone();
-        for engine in engines.values_mut() {
-            engine.busy_percent =
-                engine.busy_ns.map(|busy_ns| rounded_percent(100.0 * busy_ns as f64 / covered_ns));
+        for (name, engine) in &mut engines {
+            let available_ns = covered_ns * capacities.get(name).copied().unwrap_or(1) as f64;
+            engine.busy_percent = engine
+                .busy_ns
+                .map(|busy_ns| rounded_percent(100.0 * busy_ns as f64 / available_ns));
         }
         engines
     }
@@ -249,6 +258,13 @@ impl LapTotals {
 /// Whether otop sees a process that starts and ends between two samples. Only the probes can.
 fn sees_brief_processes(coverage: Coverage) -> bool {
     coverage.calls || coverage.scheduler || coverage.nvidia_calls || coverage.api
+}
+
+fn note_capacities(capacities: &mut BTreeMap<Text, u64>, device: &Device) {
+    for (name, engine) in &device.engines {
+        let capacity = capacities.entry(name.clone()).or_insert(1);
+        *capacity = engine.capacity.unwrap_or(1).max(*capacity);
+    }
 }
 
 fn rounded_percent(percent: f64) -> f64 {
@@ -311,5 +327,27 @@ impl DeviceTotals {
         for engine in device.engines.values().filter(|engine| !engine.load.sampled) {
             self.others_ns += engine.unattributed_ns.unwrap_or(0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::tests::{Bench, MS};
+
+    #[test]
+    fn an_engine_with_several_units_has_the_load_that_a_snapshot_gives_it() {
+        let mut bench = Bench::running("amdgpu");
+        bench.sample.devices[0].engine_units.insert("dma".into(), 4);
+        bench.process(7, "copier");
+        bench.ring(7, "sdma0", 800, 1);
+        let mut plan = Plan::default();
+        plan.mine.pids.push(7);
+        let mut totals = LapTotals::default();
+        totals.add(&bench.tick(), &plan);
+
+        let window = totals.window(1_000 * MS);
+        assert_eq!(window.engines["dma"].busy_percent, Some(20.0));
+        assert_eq!(window.devices[0].engines["dma"].busy_percent, Some(20.0));
     }
 }
