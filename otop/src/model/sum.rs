@@ -32,6 +32,11 @@ impl Process {
             sum.sampled = only.sampled;
         } else {
             sum.show_busiest_engine();
+            // A member's load may be a lower bound although its engines are exact.
+            let has_estimate = members.iter().any(|member| member.source == Some(Source::Estimate));
+            if has_estimate && sum.busy_percent.is_some() {
+                sum.source = Some(Source::Estimate);
+            }
         }
         sum
     }

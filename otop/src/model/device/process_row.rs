@@ -18,9 +18,6 @@ pub fn process_row(id: ProcessId, activity: &Activity) -> Process {
         row.engines.insert(engine.name.clone(), engine.of_process(id));
     }
     row.show_busiest_engine();
-    if activity.may_hide_work(id) {
-        mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
-    }
 
     if let Some(owner) = activity.clients.owners.get(&id) {
         row.memory_bytes = owner.memory_bytes;
@@ -29,6 +26,10 @@ pub fn process_row(id: ProcessId, activity: &Activity) -> Process {
     }
     if let Some(context) = activity.contexts.get(&id) {
         add_context(&mut row, context, activity.interval.length_ns);
+    }
+    // A context works the load out anew, so this mark must come after it.
+    if activity.may_hide_work(id) {
+        mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
     }
     add_untimed_jobs(&mut row, activity);
     add_job_counts(&mut row, activity);

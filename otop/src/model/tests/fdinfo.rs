@@ -180,6 +180,23 @@ fn a_client_that_does_not_answer_has_no_time_on_engines_that_it_never_listed() {
 }
 
 #[test]
+fn a_load_stays_a_lower_bound_beside_a_context_and_in_a_group() {
+    let mut bench = Bench::running("amdgpu");
+    bench.client(7, "client-id: 1").freshness = Freshness::Stale;
+    bench.sample.clients[0].info = Arc::default();
+    bench.ring(7, "gfx_0.0.0", 300, 1);
+    bench.ring(8, "gfx_0.0.0", 200, 1);
+    let context = ContextReading { process: id(7), device: CARD.into(), ..Default::default() };
+    bench.sample.contexts.push(context);
+
+    let snapshot = bench.tick();
+    assert_eq!(row(&snapshot, 7).source, Some(Source::Estimate));
+    assert_eq!(row(&snapshot, 8).source, Some(Source::Ebpf));
+    let group = Process::sum("group".into(), &[row(&snapshot, 7), row(&snapshot, 8)]);
+    assert_eq!((group.busy_percent, group.source), (Some(50.0), Some(Source::Estimate)));
+}
+
+#[test]
 fn what_a_resting_client_did_is_not_put_into_the_interval_of_its_next_reading() {
     let mut bench = Bench::new("amdgpu");
     let mut tick = |ms: u64, resting| {
