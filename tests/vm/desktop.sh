@@ -78,7 +78,7 @@ END
 start_kwin() {
     launch dbus-daemon --session --address="$DBUS_SYSTEM_BUS_ADDRESS"
     await '[ -S /tmp/desktop/bus ]'
-    launch logind
+    launch systemd-logind
     sleep 0.5
     KWIN_DRM_DEVICES=/dev/dri/card0 launch kwin_wayland --drm --socket wayland-1 \
         --no-lockscreen --no-global-shortcuts --no-kactivities

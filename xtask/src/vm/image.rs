@@ -110,7 +110,8 @@ impl<'a> Image<'a> {
         self.add("tests/vm/desktop.sh", "bin/desktop")?;
         let folder = self.sh.create_dir(self.root.join("opt"))?;
         let tree = setup::desktop_libraries(self.sh)?;
-        for (program, library) in [("logind", "libsystemd.so.0"), ("semaphores", "libvulkan.so.1")]
+        for (program, library) in
+            [("systemd-logind", "libsystemd.so.0"), ("semaphores", "libvulkan.so.1")]
         {
             cmd!(self.sh, "cc -O1 -Wall -Werror -I{tree}/usr/include tests/desktop/{program}.c")
                 .arg(tree.join("usr/lib/x86_64-linux-gnu").join(library))

@@ -1,4 +1,5 @@
-/* As much of logind as KWin needs: it opens a card only through logind's D-Bus interface. */
+/* As much of logind as KWin needs: it opens a card only through logind's D-Bus interface.
+ * It has the real program's name, because otop knows a seat manager by that. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
