@@ -1,4 +1,4 @@
-//! The things on a timeline that are not jobs, each with its owner.
+//! Reading the events of a timeline that are not jobs: blocked threads, evictions and vblanks.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use crate::sample::{FenceId, FenceName, Text, Vblank, Wait};
 /// A thread was blocked on a fence.
 pub struct ResolvedWait<'a> {
     pub thread: &'a ResolvedOwner,
-    /// It is the default where the fence is not known.
+    /// The fence that it waited for, or `FenceId::default()` if that is not known.
     pub fence: FenceId,
     pub span: Range<u64>,
 }
@@ -22,12 +22,13 @@ pub struct ResolvedEviction<'a> {
 }
 
 impl ResolvedTimeline {
-    /// The waits that ended in the interval.
+    /// The waits of CPU threads that ended in the interval. For a job's wait, see `ResolvedJob`.
     pub fn waits(&self) -> impl Iterator<Item = ResolvedWait<'_>> {
         self.sample.timeline.waits.iter().map(|wait| self.resolve_wait(wait))
     }
 
-    /// The waits that were still under way at the end, which is where their spans end.
+    /// The waits of CPU threads that were still blocked when the interval ended. Their spans stop
+    /// at the end of the interval.
     pub fn open_waits(&self) -> impl Iterator<Item = ResolvedWait<'_>> {
         self.sample.timeline.open_waits.iter().map(|wait| self.resolve_wait(wait))
     }
@@ -49,7 +50,7 @@ impl ResolvedTimeline {
         &self.sample.timeline.vblanks
     }
 
-    /// What the kernel calls a fence that belongs to none of the jobs.
+    /// The kernel's name for a foreign fence. All fences of one context have the same name.
     pub fn fence_name(&self, fence: FenceId) -> Option<&FenceName> {
         let names = &self.sample.timeline.fence_names;
         let index = names.binary_search_by_key(&fence.context, |name| name.context).ok()?;

@@ -1,4 +1,4 @@
-//! Which parts of a span of time are fully covered by evidence.
+//! Keeping track of the times for which otop saw every job, and the times for which it did not.
 
 use std::ops::Range;
 
@@ -8,13 +8,13 @@ use crate::sample::Sample;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Quality {
-    /// Every job of the kernel's scheduler is there, with its end.
+    /// Every job of the kernel's scheduler was recorded, and so was its end.
     Complete,
     /// Some events were lost, or a trace was cut short, so jobs may be missing.
     Lossy,
     /// The jobs, or their ends, were not traced.
     Untraced,
-    /// A block of the recording is there, and cannot be read.
+    /// The recording has a block for this time, but the block cannot be read.
     Damaged,
     /// The recording has nothing from this time.
     Gap,
@@ -31,7 +31,9 @@ pub struct Stretch {
 }
 
 /// What is known of the jobs in a span of time, stretch by stretch.
-/// That nothing went wrong can be said only of the time that it [covers](Self::covers).
+///
+/// Finding no problem proves that there was none only for the time that the evidence
+/// [covers](Self::covers).
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     stretches: Vec<Stretch>,
@@ -60,7 +62,7 @@ impl Evidence {
 
     /// Whether all of a span, in nanoseconds on the monotonic clock, is [`Quality::Complete`].
     pub fn covers(&self, span: &Range<u64>) -> bool {
-        // Complete stretches that follow each other have been joined.
+        // `add` joins neighbouring complete stretches, so one stretch must contain the whole span.
         self.stretches.iter().any(|stretch| {
             stretch.quality == Quality::Complete
                 && stretch.span.start <= span.start
@@ -73,7 +75,7 @@ impl Evidence {
         self.lost_events
     }
 
-    /// Time between `start_ns` and the first stretch that is added counts as a gap.
+    /// Starts at a fixed time. If the first stretch begins later, the time before it is a gap.
     pub(crate) fn starting_at(start_ns: u64) -> Self {
         Self { end_ns: Some(start_ns), ..Self::default() }
     }
@@ -84,6 +86,7 @@ impl Evidence {
         self.add(span, Quality::of(sample));
     }
 
+    /// Appends a stretch, with a gap before it if it does not begin where the last one ended.
     pub(crate) fn add(&mut self, span: Range<u64>, quality: Quality) {
         if let Some(end_ns) = self.end_ns
             && end_ns < span.start
@@ -92,7 +95,7 @@ impl Evidence {
         }
         self.end_ns = Some(span.end);
         match self.stretches.last_mut() {
-            // Each damaged block is reported by itself.
+            // Neighbours of one quality are joined, except that damaged blocks stay separate.
             Some(last) if last.quality == quality && quality != Quality::Damaged => {
                 last.span.end = span.end;
             }
@@ -100,7 +103,8 @@ impl Evidence {
         }
     }
 
-    /// For a loss that could have happened at any time, as in a trace.
+    /// Makes every complete stretch lossy. A trace counts its lost events only as a total, so they
+    /// could have been lost at any time.
     pub(crate) fn doubt_everything(&mut self) {
         for stretch in &mut self.stretches {
             if stretch.quality == Quality::Complete {
@@ -109,7 +113,8 @@ impl Evidence {
         }
     }
 
-    /// The spans between two readable blocks of which nothing at all is known.
+    /// The spans that have no readable data, because of gaps or damaged blocks. Missing time before
+    /// the first readable block or after the last one is left out.
     pub(crate) fn holes(&self) -> Vec<Range<u64>> {
         let is_missing =
             |stretch: &Stretch| matches!(stretch.quality, Quality::Gap | Quality::Damaged);

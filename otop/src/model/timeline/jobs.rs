@@ -1,4 +1,4 @@
-//! A job's life, as far as its ring lets it be known.
+//! The phases of a job's life. Which of them can be known depends on how its ring is scheduled.
 //!
 //! ```text
 //!            queued       ready     handed over      started          done
@@ -6,6 +6,9 @@
 //! firmware     |--------- wait ---------|----------- in flight ---------|
 //! bypassed     |------------------------ in flight ---------------------|
 //! ```
+//!
+//! A job may depend on fences. A dependency "holds" the job until it "releases" it, and the job is
+//! ready after the last release.
 
 use std::ops::Range;
 
@@ -14,6 +17,7 @@ use crate::drivers::Scheduling;
 use crate::sample::release::{Dependency, Progress};
 use crate::sample::{FenceId, Job, Outcome};
 
+/// A view of one job of a timeline. Its methods work out their answers from the raw job.
 #[derive(Clone, Copy)]
 pub struct ResolvedJob<'a> {
     /// Its place among the timeline's jobs.
@@ -31,14 +35,15 @@ pub struct Period {
     pub end_ns: Option<u64>,
 }
 
-/// The dependency that held a job longest.
+/// Which dependency was the last to release a job, and when it did so.
 #[derive(Clone, Copy)]
 pub struct Release {
     pub blocker: Blocker,
-    /// `None` if it still holds the job at the end of the sample.
+    /// `None` if the dependency still holds the job at the end of the sample.
     pub time_ns: Option<u64>,
 }
 
+/// What a job depends on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Blocker {
     /// The index of another job.
@@ -48,7 +53,7 @@ pub enum Blocker {
 }
 
 impl Period {
-    /// Takes a period that still lasts to end at `now_ns`.
+    /// The period as a range. If the period has not ended, the range ends at `now_ns`.
     pub fn until(self, now_ns: u64) -> Range<u64> {
         self.start_ns..self.end_ns.unwrap_or(now_ns)
     }
@@ -65,6 +70,7 @@ impl<'a> ResolvedJob<'a> {
         Self { index, ring: &timeline.rings[raw.ring as usize], timeline, raw }
     }
 
+    /// The fence that is signalled at the job's end.
     pub fn id(self) -> FenceId {
         self.raw.id
     }
@@ -77,16 +83,17 @@ impl<'a> ResolvedJob<'a> {
         &self.raw.dependencies
     }
 
-    /// Its dependencies that belong to none of the timeline's jobs, and that had not
-    /// been signalled when the sample began.
+    /// The foreign fences that the job depends on. Fences that were signalled before the sample
+    /// began are left out.
     pub fn foreign_dependencies(self) -> impl Iterator<Item = FenceId> {
         let timeline = self.timeline;
         self.dependencies().iter().copied().filter(move |fence| {
-            timeline.fences().others.contains_key(fence) && timeline.job_of(*fence).is_none()
+            timeline.fences().foreign.contains_key(fence) && timeline.job_of(*fence).is_none()
         })
     }
 
-    /// Whose work it is. A job that the driver queued for its own ends is the kernel's.
+    /// Whose work the job is. This is the submitter, unless the driver queued the job for its own
+    /// purposes. Then it is the kernel.
     pub fn owner(self) -> &'a ResolvedOwner {
         if self.ring.goes_by_marks {
             self.timeline.owners.by_marks(self.raw.owner)
@@ -114,13 +121,16 @@ impl<'a> ResolvedJob<'a> {
         self.raw.queued_ns
     }
 
-    /// From then on, nothing but the ring held it up. It is known once the job has ended.
+    /// When the job became ready, so that only the ring kept it waiting. The source works that out
+    /// when the job ends, so it is `None` before then.
     pub fn ready_ns(self) -> Option<u64> {
-        // The source's figure covers the dependencies that ended in earlier samples.
-        // It misses those that were still executing when this job ended.
+        // The source remembers dependencies from earlier samples, but it learns of a job only at
+        // that job's end. So it misses a dependency on a job that was still executing when this one
+        // ended. `release` sees such a dependency, and the later of the two times counts.
         let recorded_ns = self.raw.ready_ns?;
         let released_ns = self.release().and_then(|release| release.time_ns);
         match (released_ns, self.handed_over_ns()) {
+            // A release after the hand-over cannot be what the job waited for.
             (Some(released_ns), Some(handed_over_ns)) if released_ns <= handed_over_ns => {
                 Some(recorded_ns.max(released_ns))
             }
@@ -128,7 +138,7 @@ impl<'a> ResolvedJob<'a> {
         }
     }
 
-    /// When the scheduler gave it to the hardware's ring, where it may have waited on.
+    /// When the scheduler gave the job to the ring. It may then still wait behind other jobs.
     pub fn handed_over_ns(self) -> Option<u64> {
         self.raw.run_ns
     }
@@ -137,7 +147,7 @@ impl<'a> ResolvedJob<'a> {
         self.raw.done_ns
     }
 
-    /// The time for which it is known to have waited.
+    /// The period in which the job is known to have waited, or `None` if that is not known.
     pub fn wait(self) -> Option<Period> {
         let queued_ns = self.queued_ns()?;
         let end_ns = match self.ring.scheduling {
@@ -150,6 +160,7 @@ impl<'a> ResolvedJob<'a> {
         if was_dropped || !self.timeline.has_job_ends() {
             return None;
         }
+        // A job that was cancelled never started, so its wait lasts until its end.
         let end_ns = end_ns.or(self.done_ns()).map(|end_ns| end_ns.max(queued_ns));
         Some(Period { start_ns: queued_ns, end_ns })
     }
@@ -159,18 +170,18 @@ impl<'a> ResolvedJob<'a> {
         if self.ring.is_in_order() { self.turn() } else { None }
     }
 
-    /// How much of its execution no event vouches for.
+    /// How much of the execution time is a guess, because no event confirms it.
     pub fn guessed_ns(self) -> u64 {
         self.raw.guessed_ns
     }
 
-    /// The time for which it was the first on its ring. Where firmware schedules, that
-    /// includes other rings' work.
+    /// The period in which the job was the first on its ring. On a ring that runs in order, this is
+    /// the execution. Where firmware schedules, other rings' work may have run in it too.
     pub fn turn(self) -> Option<Period> {
         Some(Period { start_ns: self.raw.started_ns?, end_ns: self.done_ns() })
     }
 
-    /// The time in which it waited or executed, and nothing says which.
+    /// The period in which the job was either waiting or executing, and no event says which.
     pub fn in_flight(self) -> Option<Period> {
         if !self.timeline.has_job_ends() {
             return None;
@@ -183,25 +194,30 @@ impl<'a> ResolvedJob<'a> {
         Some(Period { start_ns, end_ns: self.done_ns() })
     }
 
-    /// The last of its dependencies to let it go. Those that did so before the sample
-    /// began are left out, and so are jobs of its own queue, which come first anyway.
+    /// Finds the dependency that released the job last, or one that still holds it.
+    ///
+    /// Dependencies that released the job before the sample began are left out. So are jobs of the
+    /// same queue, because those run before this job anyway.
     pub fn release(self) -> Option<Release> {
         let releases = self.dependencies().iter().filter_map(|&fence| self.release_by(fence));
         releases.max_by_key(|release| release.time_ns.unwrap_or(u64::MAX))
     }
 
+    /// When one dependency released the job. Returns `None` for those that `release` leaves out.
     fn release_by(self, fence: FenceId) -> Option<Release> {
         let Some(other) = self.timeline.job_of(fence) else {
-            let time_ns = *self.timeline.fences().others.get(&fence)?;
+            let time_ns = *self.timeline.fences().foreign.get(&fence)?;
             return Some(Release { blocker: Blocker::Fence(fence), time_ns });
         };
+        // The jobs of one queue share a fence context.
         if other.id().context == self.id().context {
             return None;
         }
         let dependency = Dependency {
             names_hand_over: other.id() != fence,
             is_on_same_ring: other.ring.index == self.ring.index,
-            // Only the source sees the wrapping, and it shows in the time that the source gave.
+            // Only the source sees whether the fence was inside a timeline point or an array. Such
+            // a fence releases at the other job's end, so look for that in the recorded ready time.
             is_wrapped: self.raw.ready_ns.is_some() && self.raw.ready_ns == other.done_ns(),
         };
         let time_ns = dependency.released_ns(Progress::of(other.raw));

@@ -5,6 +5,8 @@
 //! ring's engine and scheduling, each job's owner, wait and execution, and whether the user
 //! asked about them. `why`, the TUI, the exports, the metrics and the flight recorder all
 //! read the result.
+//!
+//! A "foreign fence" is a fence that belongs to none of the timeline's jobs, such as a display's.
 
 mod events;
 mod evidence;
@@ -36,20 +38,21 @@ pub struct ResolvedTimeline {
     owners: Owners,
     /// For each of the sample's devices, whether the filter lets it through.
     wanted_devices: Vec<bool>,
-    /// Most readers never look a fence up, so this is built at the first need.
+    /// Most readers never look up a fence, so this is built on first use.
     fences: OnceLock<Fences>,
 }
 
+/// The tables for looking up a fence.
 struct Fences {
-    /// The index of each job.
+    /// The index of each job, by the fence of its end.
     jobs: HashMap<FenceId, usize>,
-    /// When each fence of no job was signalled, or `None` if it has not been yet.
-    others: HashMap<FenceId, Option<u64>>,
+    /// When each foreign fence was signalled, or `None` if it has not been yet.
+    foreign: HashMap<FenceId, Option<u64>>,
 }
 
 impl ResolvedTimeline {
-    /// The filter only marks rings and owners as wanted. It removes nothing, because
-    /// an unwanted job can still be in the way of a wanted one.
+    /// Resolves a sample. The filter only sets `is_wanted` on rings and owners. It removes nothing,
+    /// because an unwanted job can still be in the way of a wanted one.
     pub fn new(sample: Arc<Sample>, filter: &Filter) -> Self {
         let records = super::by_device(&sample);
         let is_wanted = |device: &DeviceReading| {
@@ -65,7 +68,7 @@ impl ResolvedTimeline {
         }
     }
 
-    /// For what needs no resolving, such as the sensors, the marks and the wall clock.
+    /// The raw sample, for data that needs no resolving: sensors, marks and the wall clock.
     pub fn sample(&self) -> &Arc<Sample> {
         &self.sample
     }
@@ -74,7 +77,8 @@ impl ResolvedTimeline {
         self.sample.span()
     }
 
-    /// A trace may show jobs and none of their ends. No wait or execution is known then.
+    /// It is false for a trace that shows jobs but not their ends. No wait or execution is known
+    /// then.
     pub fn has_job_ends(&self) -> bool {
         !self.sample.coverage.untimed
     }
@@ -92,7 +96,8 @@ impl ResolvedTimeline {
         self.rings.iter().filter(move |ring| ring.key.device == *device)
     }
 
-    /// Everyone who queued a job, waited or needed room, in the order of their `index`.
+    /// Everyone who queued a job, waited for a fence or caused an eviction. Each is at the position
+    /// that its `index` gives.
     pub fn submitters(&self) -> &[ResolvedOwner] {
         self.owners.all_as_submitted()
     }
@@ -102,8 +107,10 @@ impl ResolvedTimeline {
         (0..self.sample.timeline.jobs.len()).map(|index| self.job(index))
     }
 
-    /// The jobs that no later sample repeats. Before a gap or the end of a recording,
-    /// which `is_last` tells of, those include the jobs in flight.
+    /// The jobs that no later sample repeats, for readers that must see each job exactly once.
+    ///
+    /// A job in flight appears again in the next sample, so it is normally left out. Set `is_last`
+    /// to include it when a gap or the end of the recording follows this sample.
     pub fn final_jobs(&self, is_last: bool) -> impl Iterator<Item = ResolvedJob<'_>> {
         self.jobs().filter(move |job| is_last || job.done_ns().is_some())
     }
@@ -112,8 +119,10 @@ impl ResolvedTimeline {
         ResolvedJob::new(self, index)
     }
 
-    /// The job that a fence belongs to, be it the fence of its hand-over or of its end.
+    /// The job that a fence belongs to. A job has two fences, one for its hand-over and one for its
+    /// end, and either finds it.
     pub fn job_of(&self, fence: FenceId) -> Option<ResolvedJob<'_>> {
+        // The default stands for a fence that is not known.
         if fence == FenceId::default() {
             return None;
         }
@@ -126,7 +135,7 @@ impl ResolvedTimeline {
             let raw = &self.sample.timeline;
             Fences {
                 jobs: raw.jobs.iter().enumerate().map(|(index, job)| (job.id, index)).collect(),
-                others: raw.signals.iter().map(|signal| (signal.fence, signal.time_ns)).collect(),
+                foreign: raw.signals.iter().map(|signal| (signal.fence, signal.time_ns)).collect(),
             }
         })
     }

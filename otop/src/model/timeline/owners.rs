@@ -1,27 +1,34 @@
-//! Whom a job or an event is put down to.
+//! Resolving the owners of jobs and events to processes with names.
+//!
+//! A process's call can make the driver queue a job of its own, such as a page-table update. Some
+//! drivers "mark" the jobs that the process really asked for, and their unmarked jobs count as the
+//! kernel's. This has nothing to do with the marks that a user puts into a recording.
 
 use foldhash::HashMap;
 
 use crate::model::Filter;
 use crate::sample::{ProcessId, ProcessReading, Sample, Text};
 
+/// The process, and perhaps the thread, behind a job or an event.
 pub struct ResolvedOwner {
-    /// The place of the submitter that it stands for, among the timeline's submitters.
+    /// The position of the submitter in `ResolvedTimeline::submitters`.
     pub index: usize,
     /// It is `ProcessId::KERNEL` for the kernel's own work, and `None` if it is not known.
     pub process: Option<ProcessId>,
     pub name: Option<Text>,
     /// The thread is known only in a trace, and for a thread that waits.
     pub tid: Option<u32>,
+    /// The thread's name.
     pub thread: Option<Text>,
     /// Whether the filter lets its process through.
     pub is_wanted: bool,
 }
 
-/// Both lists have an entry for each of a raw timeline's owners. They differ for a
-/// process whose call made the driver queue a job of its own, such as a page-table update.
+/// Each of a raw timeline's owners, resolved in two ways. Both lists are in the raw order.
 pub struct Owners {
+    /// The process that made the call, whether or not the driver marked the job.
     as_submitted: Vec<ResolvedOwner>,
+    /// The same, except that the kernel takes the place of a process whose job has no mark.
     by_marks: Vec<ResolvedOwner>,
 }
 

@@ -1,4 +1,4 @@
-//! What a ring is, by the table of drivers.
+//! Resolving each ring's engine and scheduling, from the table of drivers.
 
 use crate::drivers::{Scheduling, SharedRings};
 use crate::model::drivers::DriverNames;
@@ -8,19 +8,19 @@ use crate::sample::{Ring, Sample, Text};
 pub struct ResolvedRing {
     /// Its place among the timeline's rings.
     pub index: usize,
-    /// Its device and name. This tells it from every other ring, also across samples.
+    /// Its device, name and id. Unlike `index`, this identifies the ring across samples too.
     pub key: Ring,
     /// Its engine's name in fdinfo, or its own name where the table has none.
     pub engine: Text,
     pub scheduling: Scheduling,
-    /// Whether its driver's engine time comes from jobs. It does for amdgpu, although
-    /// the jobs of amdgpu's user queues have no time.
+    /// Whether the driver as a whole schedules in order, so that engine time comes from its jobs.
+    /// Unlike `is_in_order`, this is true for amdgpu's user queues too, whose jobs have no time.
     pub has_timed_engine: bool,
     /// The hardware on which it takes turns with other rings, if it does.
     pub sharing: Option<&'static SharedRings>,
     /// Whether the filter lets its device through.
     pub is_wanted: bool,
-    /// Whether a job is its submitter's own only if the driver marked it.
+    /// Whether jobs that the driver did not mark count as the kernel's. See `owners.rs`.
     pub(super) goes_by_marks: bool,
 }
 

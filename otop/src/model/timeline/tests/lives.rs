@@ -39,6 +39,7 @@ fn period(span: Range<u64>) -> Option<Period> {
     Some(Period { start_ns: span.start, end_ns: Some(span.end) })
 }
 
+/// A period that has not ended.
 fn since(start_ns: u64) -> Option<Period> {
     Some(Period { start_ns, end_ns: None })
 }

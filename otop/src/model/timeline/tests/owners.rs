@@ -1,4 +1,4 @@
-//! Whose a job is, and whether the filter lets it through.
+//! Who owns a job, and whether the filter lets the job through.
 
 use std::sync::Arc;
 
@@ -8,11 +8,12 @@ use crate::model::tests::id;
 use crate::model::timeline::ResolvedTimeline;
 use crate::sample::{Eviction, FenceId, Job, ProcessReading, Sample, Submitter, Wait};
 
-/// The index of the owner whose job has no mark, and of that job.
+/// The index of the job that the driver did not mark. That job's owner has the same index.
 const UNMARKED: u32 = 1;
 
-/// It has four jobs: process 10's with a mark and without one, the kernel's, and nobody's.
-/// Process 10 is called blender, and belongs to user 1000.
+/// A sample with four jobs, in this order: a marked job of process 10, an unmarked job of process
+/// 10, a job of the kernel, and a job without a known owner. Process 10 is called blender, and
+/// belongs to user 1000.
 fn four_jobs(driver: &str, ring: &str) -> Sample {
     let mut sample = sample(driver, &[ring]);
     let unmarked = Submitter::Process { id: id(10), marked: false };
