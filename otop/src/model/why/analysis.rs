@@ -1,4 +1,9 @@
 //! Taking samples one by one, and handing each to the parts that look for findings.
+//!
+//! 1. `add` notes the sample's processes, hangs, incidents, devices and calls at once.
+//! 2. The sample then stays in `pending` for a few seconds of sample time, because only later
+//!    samples show which of its jobs hung and which of its processes were brief.
+//! 3. `blame` then finds the causes of its waits. `finish` does that for the samples that remain.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -20,7 +25,7 @@ use crate::model::timeline::ResolvedTimeline;
 use crate::model::{Model, SCHEMA, Slice, Snapshot};
 use crate::sample::{Sample, Text};
 
-/// A long wait is explained from this many samples.
+/// The breakdown of a long wait, and the search for a fence's owner, look at this many samples.
 const SCHEDULES_KEPT: usize = 6;
 const MOST_NOTES: usize = 16;
 
@@ -33,7 +38,7 @@ pub struct Analysis {
     model: Model,
     /// Where the latest sample ended.
     end_ns: Option<u64>,
-    /// Samples wait here until it is clear which of their jobs hang and which processes are brief.
+    /// The samples whose waits have not been blamed yet. The oldest comes first.
     pending: VecDeque<ResolvedTimeline>,
     /// The last samples whose waits have been blamed. The oldest comes first.
     schedules: Vec<Schedule>,
@@ -46,7 +51,8 @@ pub struct Analysis {
     circumstances: Circumstances,
     threads: Threads,
     worst: WorstWaits,
-    /// Until the end, it has only what describes the samples themselves, such as the notes.
+    /// Only the fields that describe the samples themselves, such as the notes, are filled in here.
+    /// `finish` adds the rest.
     findings: Findings,
 }
 
@@ -130,7 +136,8 @@ impl Analysis {
         let start_ns = sample.span().start;
         let end_ns = sample.span().end.max(start_ns);
         if self.end_ns != Some(start_ns) {
-            // The model compares counters with the previous ones, which say nothing across a gap.
+            // The model subtracts the previous counters, which are useless after a gap. So start a
+            // new model, and give it an empty sample to say where the interval begins.
             self.model = Model::default();
             self.model.update(Sample { monotonic_ns: start_ns, ..Sample::default() });
         }
@@ -141,13 +148,13 @@ impl Analysis {
         self.model.update(slice.finish())
     }
 
-    /// Gives the waits of one sample to their causes.
+    /// Finds the cause and culprit of each wait in one sample.
     fn blame(&mut self, timeline: ResolvedTimeline) {
         let span = self.question.part_of(&timeline.span());
         if span.is_empty() {
             return;
         }
-        self.describe(&timeline, &span);
+        self.note_looked_at(&timeline, &span);
 
         let schedule = Schedule::new(timeline, span, &mut self.parties, &self.hangs);
         let waits = self.accounts.add(&schedule, &self.parties, &mut self.hangs);
@@ -162,7 +169,7 @@ impl Analysis {
     }
 
     /// Records that the part of a sample in `span` has been looked at.
-    fn describe(&mut self, timeline: &ResolvedTimeline, span: &Range<u64>) {
+    fn note_looked_at(&mut self, timeline: &ResolvedTimeline, span: &Range<u64>) {
         let sample = timeline.sample();
         if self.findings.duration_ns == 0 {
             self.findings.start = Moment::new(sample, span.start);

@@ -13,8 +13,8 @@ use super::{Cause, Episode, Moment, Part, Question, SingleWait};
 use crate::model::timeline::ResolvedTimeline;
 use crate::sample::{FenceId, Sample, Text};
 
-/// Explains one job's wait from the samples in which it was in flight. Returns `None` if
-/// the last of them lacks the job, or if its wait or its owner is not known.
+/// Explains one job's wait, given the samples in which the job was in flight, oldest first. Returns
+/// `None` if the last sample lacks the job, or if the job's wait or owner is not known.
 pub fn explain(samples: &[Arc<Sample>], job: FenceId) -> Option<SingleWait> {
     let question = Question::default();
     let no_hangs = Hangs::default();
@@ -33,18 +33,19 @@ pub fn explain(samples: &[Arc<Sample>], job: FenceId) -> Option<SingleWait> {
     if is_wait_known { Breakdown::new(&schedules, latest, job).finish(&parties) } else { None }
 }
 
-/// A job's wait, up to the end of the schedule if it lasts longer.
+/// A job's wait from its very start, cut off at the end of the schedule.
 pub fn wait_so_far(schedule: &Schedule, job: usize) -> Range<u64> {
     let wait = &schedule.entries[job].wait;
     wait.start..wait.end.min(schedule.span.end)
 }
 
-/// A [`SingleWait`] whose parties have not been described yet.
+/// An unfinished [`SingleWait`]. It has party ids, since families may not be known until the end.
 pub struct Breakdown {
     victim: PartyId,
     device: Text,
     engine: Text,
     start: Moment,
+    /// The whole wait so far, even if `parts` lacks the start of it.
     pub span: Range<u64>,
     parts: SpansByReason,
 }
@@ -53,7 +54,8 @@ pub struct Breakdown {
 type SpansByReason = BTreeMap<(Cause, PartyId), Vec<Range<u64>>>;
 
 impl Breakdown {
-    /// `job` is an index into `latest`, which is the last of the schedules.
+    /// Collects the parts of a job's wait from all the schedules. `latest` must be the last of
+    /// them, and `job` is the job's index in `latest`.
     pub fn new(schedules: &[Schedule], latest: &Schedule, job: usize) -> Self {
         let id = latest.job(job).id();
         let mut parts = SpansByReason::new();
@@ -108,7 +110,7 @@ impl Breakdown {
     }
 }
 
-/// Adds as much of a job's wait as one schedule has.
+/// Splits the portion of a job's wait that lies in one schedule by reason, and adds it to `parts`.
 fn add_parts(parts: &mut SpansByReason, schedule: &Schedule, job: usize) {
     let mut rest = schedule.clip(&schedule.entries[job].wait);
     while !rest.is_empty() {

@@ -17,15 +17,17 @@ pub struct Callers {
 struct CallTotals {
     usage: ApiUse,
     watched_ns: u64,
-    /// Its GPU's load in percent, times nanoseconds. It is `None` if the load was ever unknown.
+    /// The sum of its GPU's load in percent times each interval's nanoseconds, for a weighted mean.
+    /// It is `None` if the load was unknown in any interval.
     device_load_sum: Option<f64>,
-    /// What it held in the latest sample. A process that has ended holds nothing.
+    /// The GPU memory that it had in the latest sample, or `None` if the process has ended.
     memory_bytes: Option<u64>,
 }
 
 impl Callers {
     pub fn add(&mut self, snapshot: &Snapshot, parties: &mut Parties, question: &Question) {
-        // Calls have no times of their own, so they all go with the interval's last instant.
+        // Calls are only counted, and have no times. So an interval's calls are included if its
+        // last instant is in the time asked about.
         let last_ns = snapshot.monotonic_ns.saturating_sub(1);
         if !snapshot.coverage.api || !question.span.contains(&last_ns) {
             return;
@@ -49,7 +51,7 @@ impl Callers {
         }
     }
 
-    /// Those that are stuck in a call come first, and then those that launched the most.
+    /// Callers that are stuck in a call come first, and then those with the most launches.
     pub fn finish(self, parties: &Parties, question: &Question) -> Vec<Caller> {
         let mut callers = Vec::new();
         for (party, totals) in self.totals {

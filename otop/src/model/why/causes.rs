@@ -1,7 +1,8 @@
 //! Why a job waits at one instant.
 //!
-//! While a dependency holds the job, the chain of dependencies is followed to its root.
-//! After that, the job waits for its ring, and whoever has the ring is in its way.
+//! A job's wait has two phases. In the first, a dependency holds it. The job that it depends on may
+//! be waiting for something too, so otop follows that chain to its end, which is called the root.
+//! In the second phase the job is ready, and whoever has the ring is in its way.
 
 use super::Cause;
 use super::hangs::HangId;
@@ -11,8 +12,8 @@ use super::spans::NOT_YET;
 
 /// A chain names at most this many parties.
 const MOST_LINKS: usize = 8;
-/// A chain is followed through at most this many jobs. Several in a row may be one party's,
-/// and the dependencies in a damaged file may form a loop.
+/// A chain is followed through at most this many jobs, since the dependencies in a damaged file may
+/// form a loop. It exceeds `MOST_LINKS` because consecutive jobs of one party make one link.
 const MOST_STEPS: usize = 4 * MOST_LINKS;
 
 /// Why a job waits.
@@ -22,14 +23,14 @@ pub struct Reason {
     pub culprit: PartyId,
     /// It is set if the cause is a hang.
     pub hang: Option<HangId>,
-    /// It is empty if the job waits for its ring.
+    /// The chain of dependencies. It is empty if the job waits only for its ring.
     pub links: Links,
-    /// The reason holds at least until this time.
+    /// The reason stays the same at least until this time.
     pub until_ns: u64,
 }
 
-/// The parties along a chain of dependencies, from the owner of the first fence to the root.
-/// One is made for every part of a wait, so it does not allocate.
+/// The parties along a chain of dependencies. The first owns the fence that the job needs, and the
+/// last is the root. This is a fixed array because one is made for every part of every wait.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Links {
     parties: [PartyId; MOST_LINKS],
@@ -41,6 +42,7 @@ impl Links {
         &self.parties[..self.count]
     }
 
+    /// Appends a party, unless it is the last one already or the array is full.
     fn push(&mut self, party: PartyId) {
         let is_repeated = self.parties().last() == Some(&party);
         if !is_repeated && self.count < MOST_LINKS {
@@ -50,8 +52,8 @@ impl Links {
     }
 }
 
-/// Where a job's dependencies lead at one instant.
-struct Trail {
+/// The result of following a chain of dependencies at one instant.
+struct FollowedChain {
     links: Links,
     /// It is set if the job at the root hangs.
     hang: Option<HangId>,
@@ -61,7 +63,8 @@ struct Trail {
     until_ns: u64,
 }
 
-impl Trail {
+impl FollowedChain {
+    /// Extends the chain to a party, which is the root unless the chain goes on.
     fn reach(&mut self, party: PartyId) {
         self.links.push(party);
         self.root = party;
@@ -69,7 +72,7 @@ impl Trail {
 }
 
 impl Schedule {
-    /// The job must be waiting at that time.
+    /// Says why a job waits at `time_ns`. The caller must make sure that it does wait then.
     pub fn reason_at(&self, job: usize, time_ns: u64) -> Reason {
         let victim = &self.entries[job];
         if time_ns < victim.held_until_ns {
@@ -96,8 +99,11 @@ impl Schedule {
         }
     }
 
+    /// Blames the root of the chain if that is another party's hung job. Otherwise it blames the
+    /// first party in the chain that is not the victim.
     fn reason_in_dependencies(&self, victim: &Entry, time_ns: u64) -> Reason {
-        let Trail { links, hang, root, until_ns } = self.follow_dependencies(victim, time_ns);
+        let FollowedChain { links, hang, root, until_ns } =
+            self.follow_dependencies(victim, time_ns);
         let reason = |cause, culprit, hang| Reason { cause, culprit, hang, links, until_ns };
         if hang.is_some() && root != victim.party {
             return reason(Cause::Hang, root, hang);
@@ -108,46 +114,56 @@ impl Schedule {
         }
     }
 
-    fn follow_dependencies(&self, victim: &Entry, time_ns: u64) -> Trail {
-        let mut trail =
-            Trail { links: Links::default(), hang: None, root: victim.party, until_ns: NOT_YET };
+    /// Goes from a held job to the job that holds it, and so on. The chain ends at a foreign fence,
+    /// at a job that executes, or at whoever has the ring that a ready job waits for.
+    fn follow_dependencies(&self, victim: &Entry, time_ns: u64) -> FollowedChain {
+        let mut chain = FollowedChain {
+            links: Links::default(),
+            hang: None,
+            root: victim.party,
+            until_ns: NOT_YET,
+        };
         let mut held = victim;
         for _ in 0..MOST_STEPS {
             let Some(first) = self.first_held_in_queue(held, time_ns) else { break };
-            trail.until_ns = trail.until_ns.min(first.held_until_ns);
+            chain.until_ns = chain.until_ns.min(first.held_until_ns);
             let blocker = match first.hold {
                 Some(Hold::Job(other)) => &self.entries[other],
                 Some(Hold::ForeignFence(fence)) => {
-                    trail.reach(fence);
+                    chain.reach(fence);
                     break;
                 }
                 None => break,
             };
-            trail.reach(blocker.party);
+            chain.reach(blocker.party);
 
+            // A job whose wait is not known has an empty one, and so counts as executing too.
             let is_executing = time_ns >= blocker.wait.end;
             if is_executing {
-                trail.hang = blocker.hang;
+                chain.hang = blocker.hang;
                 break;
             }
             let waits_for_its_ring = time_ns >= blocker.held_until_ns;
             if waits_for_its_ring {
                 let ring = self.occupancies[blocker.ring].at(time_ns);
-                trail.until_ns = trail.until_ns.min(ring.until_ns).min(blocker.wait.end);
+                chain.until_ns = chain.until_ns.min(ring.until_ns).min(blocker.wait.end);
                 if let Some(tenure) = ring.tenure {
-                    trail.reach(tenure.party);
-                    trail.hang = tenure.hang;
+                    chain.reach(tenure.party);
+                    chain.hang = tenure.hang;
                 }
                 break;
             }
             held = blocker;
         }
-        trail
+        chain
     }
 
-    /// The first job in a held job's queue that is held too. It holds all those behind it.
+    /// Finds the frontmost job that is still held in the queue of `held`, which may be `held`
+    /// itself. That job's dependency blocks every job behind it.
     fn first_held_in_queue(&self, held: &Entry, time_ns: u64) -> Option<&Entry> {
         let jobs = &self.queues[held.queue?].jobs;
+        // `held_until_ns` never falls along a queue. `held` is still held, so a job is always
+        // found.
         let first = jobs.partition_point(|&job| self.entries[job].held_until_ns <= time_ns);
         Some(&self.entries[jobs[first]])
     }

@@ -13,7 +13,8 @@ pub struct Incidents {
 
 impl Incidents {
     pub fn add(&mut self, sample: &Sample, snapshot: &Snapshot, question: &Question) {
-        // The first sample of a watch covers no time. Its events are from the kernel's past log.
+        // The first sample of a live run covers no time. Its events are those that the kernel had
+        // logged before otop started.
         let earlier = sample.span().start == sample.span().end;
         for event in &sample.events {
             let moment = Moment::new(sample, event.monotonic_ns().unwrap_or(sample.monotonic_ns));

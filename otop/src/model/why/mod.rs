@@ -20,9 +20,19 @@
 //! }
 //! ```
 
-// A sample takes these steps. `schedule` lays out its jobs by ring and by queue. `causes` says
-// why a job waits at one instant, and `sweep` asks that for whole queues. `accounts` adds up
-// the answers. Each of the other modules looks for one more kind of finding.
+// Each sample goes through these steps, which `analysis` drives:
+// 1. `schedule` lays out the sample's jobs by ring and by queue.
+// 2. `causes` says why one job waits at one instant, and `sweep` asks that for whole queues.
+// 3. `accounts` adds up the answers.
+// Most other modules look for one more kind of finding. Each has an `add` that takes one sample,
+// and a `finish` that gives its result at the end.
+//
+// These words are used throughout:
+// - A "party" is anyone who can wait or be waited for. See `parties`.
+// - The "victim" is the party that waits, and the "culprit" or "holder" is the one in its way.
+// - A "stall" is the part of a wait that another party provably caused. See `Cause::is_stall`.
+// - A "run" is the execution of one job.
+// - A process, device or time is "wanted", or "asked about", if the `Question` includes it.
 mod accounts;
 mod analysis;
 mod breakdown;

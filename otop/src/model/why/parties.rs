@@ -1,7 +1,12 @@
-//! Everyone who can wait or be waited for: processes, families of brief ones, and foreign fences.
+//! Identifying "parties": everyone who can wait or be waited for.
 //!
-//! Each gets a small number when it is first met. Where two findings weigh the same,
-//! the order of those numbers decides which is listed first.
+//! A party is a process, a family, or a foreign fence such as a display's. A "family" is a group of
+//! brief processes with the same name and parent, such as the children of a script. They are
+//! reported as one. A process joins its family only when it ends, so an id that was stored earlier
+//! must go through `Parties::current` before it is compared or reported.
+//!
+//! Ids are given out in the order in which the parties are first seen. That order breaks ties when
+//! findings are sorted.
 
 use std::ops::Range;
 
@@ -12,13 +17,14 @@ use crate::sample::{FenceId, Indexer, ProcessId, ProcessReading, Text};
 
 /// A process is brief if it ends after using the GPU for no longer than this.
 pub const BRIEF_NS: u64 = 2_000_000_000;
-/// Brief processes of one name and parent count as one party if they are at least this many.
+/// A family counts as one party once it has this many members.
 const SMALLEST_FAMILY: u64 = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PartyId(u32);
 
 impl PartyId {
+    /// It stands for an owner that is not known, and for the culprit of a cause that has none.
     pub const UNKNOWN: Self = Self(0);
 
     fn index(self) -> usize {
@@ -42,7 +48,7 @@ struct Facts {
     is_wanted: bool,
     /// The time from a process's first job to its last.
     active: Option<Range<u64>>,
-    /// The family of a brief process. It may still be too small to count.
+    /// The family that a brief process has joined. It may have too few members to count yet.
     family: Option<PartyId>,
     /// How many processes a family has.
     members: u64,
@@ -54,20 +60,22 @@ pub struct Parties {
     keys: Indexer<PartyKey>,
     /// There is one entry for each of the keys.
     facts: Vec<Facts>,
+    /// Whether the question is about every process.
     wants_all: bool,
 }
 
 impl Default for Parties {
     fn default() -> Self {
         let mut parties = Self { keys: Indexer::default(), facts: Vec::new(), wants_all: true };
-        // The first number is that of `PartyId::UNKNOWN`.
+        // This takes id 0, which is `PartyId::UNKNOWN`.
         parties.id_of(PartyKey::Unknown);
         parties
     }
 }
 
 impl Parties {
-    /// Learns what a sample says about its processes.
+    /// Records what a sample says about its processes: their names, whether they are wanted, and
+    /// whether they have joined a family.
     pub fn meet(&mut self, timeline: &ResolvedTimeline, question: &Question) {
         self.wants_all = question.wants_every_process();
         self.note_activity(timeline);
@@ -88,21 +96,23 @@ impl Parties {
         }
     }
 
-    /// The party that a process counts as, which may be its family.
+    /// The party that a process counts as, which may be its family. `None` gives
+    /// `PartyId::UNKNOWN`.
     pub fn of_process(&mut self, process: Option<ProcessId>) -> PartyId {
         let Some(process) = process else { return PartyId::UNKNOWN };
         let party = self.id_of(PartyKey::Process(process));
         self.current(party)
     }
 
-    /// The party for a fence that belongs to none of a timeline's jobs.
+    /// The party for a fence that belongs to none of a timeline's jobs. Fences with the same names
+    /// are one party, and a fence without a name gives `PartyId::UNKNOWN`.
     pub fn of_foreign_fence(&mut self, timeline: &ResolvedTimeline, fence: FenceId) -> PartyId {
         let Some(name) = timeline.fence_name(fence) else { return PartyId::UNKNOWN };
         let fence = Fence { driver: name.driver.clone(), timeline: name.timeline.clone() };
         self.id_of(PartyKey::Fence(fence))
     }
 
-    /// What a party counts as by now. That is its family, once the family is large enough.
+    /// Returns the party's family if it has joined one with enough members, or else the party.
     pub fn current(&self, party: PartyId) -> PartyId {
         match self.facts[party.index()].family {
             Some(family) if self.facts[family.index()].members >= SMALLEST_FAMILY => family,
@@ -149,6 +159,7 @@ impl Parties {
         }
     }
 
+    /// Finds a party's id, or gives it the next one.
     fn id_of(&mut self, key: PartyKey) -> PartyId {
         let party = PartyId(self.keys.place(key));
         self.facts.resize_with(self.keys.list.len(), Facts::default);

@@ -39,8 +39,8 @@ impl Default for Question {
 }
 
 impl Question {
-    /// For how long after the span an analysis should still be given samples. They show
-    /// which of the span's jobs hung, and which of its processes were brief.
+    /// An analysis should be given samples for this long after the end of `span`. Those samples
+    /// show which jobs in the span hung, and which processes were brief.
     pub fn look_ahead_ns(&self) -> u64 {
         self.hang_after_ns.max(BRIEF_NS)
     }
@@ -56,7 +56,8 @@ impl Question {
         self.names.is_empty() && self.filter.pids.is_empty() && self.filter.uids.is_empty()
     }
 
-    /// A long name that was asked for also matches what the kernel keeps of it.
+    /// Whether a process name was asked for. The kernel shortens long names, so the start of a long
+    /// name in the question matches too.
     pub(super) fn wants_name(&self, name: Option<&str>) -> bool {
         if self.names.is_empty() {
             return true;

@@ -14,7 +14,7 @@ pub fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
     one.start < other.end && other.start < one.end
 }
 
-/// Adds to a sum of times. They may come from a file, so the sum must not overflow.
+/// Adds to a sum of times. It saturates, because a damaged file can contain any number.
 pub fn add_time(total_ns: &mut u64, more_ns: u64) {
     *total_ns = total_ns.saturating_add(more_ns);
 }

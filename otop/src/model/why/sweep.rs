@@ -1,8 +1,9 @@
-//! Giving each nanosecond of a queue's waits to one cause.
+//! Finding the cause of each nanosecond that the jobs of one queue waited.
 //!
-//! A thousand jobs may wait in one queue at once, and asking for the reason of each would be
-//! slow. But at any instant there are only two reasons: one for the jobs that a dependency
-//! holds, and one for those that are ready. So time is walked through once for the whole queue.
+//! A thousand jobs may wait in one queue at once, and asking for the reason of each would be slow.
+//! But at any instant they form only two groups, each with one reason: the jobs that a dependency
+//! holds, and the jobs that are ready. So the sweep walks through time once for the whole queue,
+//! and asks for the reason of only the first job in each group.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -18,10 +19,11 @@ pub struct SharedWait<'a> {
     jobs: &'a BTreeSet<QueuedJob>,
 }
 
-/// It sorts by its place in the queue.
+/// A waiting job. `seqno` comes first, so that jobs sort by their place in the queue.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct QueuedJob {
     seqno: u64,
+    /// The job's index in the schedule.
     index: usize,
 }
 
@@ -36,14 +38,16 @@ impl SharedWait<'_> {
         self.jobs.range(QueuedJob { seqno, index: 0 }..).count() as u64
     }
 
-    /// The sequence number that follows those of all the jobs.
+    /// One more than the highest sequence number of the jobs.
     pub fn next_seqno(&self) -> u64 {
         self.jobs.last().map_or(0, |job| job.seqno.saturating_add(1))
     }
 }
 
-/// Calls `charge` for each part of a queue's waits. It also adds to `stalled_ns`, which has
-/// an entry for each of the schedule's jobs, for how long others held up that job.
+/// Calls `charge` for each span in which a group of the queue's jobs waited for one reason.
+///
+/// `stalled_ns` has an entry for each of the schedule's jobs. The sweep adds to each entry the time
+/// for which others held that job up.
 pub fn sweep(
     schedule: &Schedule,
     queue: &Queue,
@@ -63,8 +67,8 @@ pub fn sweep(
             WaitState::Held => &mut held,
         };
         let job = QueuedJob { seqno: schedule.job(change.job).id().seqno, index: change.job };
-        // A job's stall is what the group's clock shows when it leaves, less what the clock
-        // showed when it joined. In between, the figure may have wrapped below zero.
+        // A job's stall is the group's stall clock when the job leaves, minus the clock when it
+        // joined. The subtraction comes first, so the value may wrap until the job leaves.
         let job_stalled_ns = &mut stalled_ns[change.job];
         match change.step {
             Step::Join => {
@@ -83,12 +87,14 @@ pub fn sweep(
 #[derive(Default)]
 struct WaitingGroup {
     jobs: BTreeSet<QueuedJob>,
-    /// It runs while others hold up the group's jobs.
+    /// The total time for which others have held up this group. One clock for the group saves
+    /// updating every job at every step.
     stall_clock_ns: u64,
 }
 
 impl WaitingGroup {
-    /// Charges a span in which no job joins or leaves. The reason may change in it.
+    /// Charges a span in which no job joins or leaves. The span is split wherever the reason
+    /// changes.
     fn pass_time(
         &mut self,
         schedule: &Schedule,
@@ -108,7 +114,7 @@ impl WaitingGroup {
     }
 }
 
-/// A job joins or leaves the group of those in some state.
+/// A job joins or leaves the group of held jobs, or the group of ready jobs.
 struct GroupChange {
     time_ns: u64,
     job: usize,

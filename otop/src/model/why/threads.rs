@@ -15,7 +15,7 @@ const MOST_THREADS: usize = 200;
 #[derive(Default)]
 pub struct Threads {
     totals: BTreeMap<ThreadKey, BlockedTime>,
-    /// Where the first schedule began. The part of a wait before that is not counted.
+    /// Where the first schedule began, once there is one. Waiting before that time is not counted.
     start_ns: Option<u64>,
 }
 
@@ -36,7 +36,8 @@ struct BlockedTime {
 }
 
 impl Threads {
-    /// Adds the waits that ended in the last of the schedules.
+    /// Adds the waits that ended in the last of the schedules. The earlier schedules serve to find
+    /// the jobs that the fences belong to.
     pub fn add(&mut self, schedules: &[Schedule], parties: &mut Parties) {
         let Some(latest) = schedules.last() else { return };
         self.start_ns.get_or_insert(latest.span.start);
@@ -45,7 +46,7 @@ impl Threads {
         }
     }
 
-    /// Adds the waits that had not ended by the very last schedule.
+    /// Adds the waits that were still under way at the end of the analysis. Call it only once.
     pub fn add_open_waits(&mut self, last: &Schedule, parties: &mut Parties) {
         for wait in last.timeline.open_waits() {
             if let Some(time) = self.add_wait(&wait, std::slice::from_ref(last), parties) {
@@ -83,8 +84,8 @@ impl Threads {
         threads
     }
 
-    /// Adds a wait of the last of the schedules. Returns the totals that it went into,
-    /// or `None` if it was not asked about.
+    /// Adds one wait from the last of the schedules. Returns the totals that the wait was added to,
+    /// or `None` if its time, process or device was not asked about.
     fn add_wait(
         &mut self,
         wait: &ResolvedWait,
@@ -108,7 +109,8 @@ impl Threads {
     }
 }
 
-/// Returns `None` if the fence is that of a job on a device that was not asked about.
+/// Finds the party behind a fence: the owner of its job, or else the fence itself as a foreign one.
+/// Returns `None` if the job is on a device that was not asked about.
 fn owner_of_fence(
     fence: FenceId,
     schedules: &[Schedule],

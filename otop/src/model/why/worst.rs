@@ -25,26 +25,29 @@ struct KeptWait {
 }
 
 impl WorstWaits {
-    /// `waits` are those of the last of the schedules.
+    /// Keeps those of `waits` that are among the worst so far. They must belong to the last of the
+    /// schedules.
     pub fn add(&mut self, schedules: &[Schedule], waits: &[JobWait]) {
         let Some(latest) = schedules.last() else { return };
         let to_beat_ns = self.stall_to_beat_ns();
         let mut candidates: Vec<&JobWait> =
             waits.iter().filter(|wait| wait.stalled_ns > to_beat_ns).collect();
-        // A breakdown is costly. With the longest first, few are made only to be dropped.
+        // A breakdown is costly to make. Taking the longest stalls first avoids making breakdowns
+        // that a longer stall would push out again.
         candidates.sort_by_key(|wait| Reverse(wait.stalled_ns));
 
         for &JobWait { job, account, stalled_ns } in candidates {
             if stalled_ns <= self.stall_to_beat_ns() {
                 break;
             }
-            // Of one victim's jobs that wait side by side, only the worst is kept.
+            // Overlapping waits of one account tell the same story, so only the worst is kept. This
+            // also replaces a wait that an earlier sample saw only the start of.
             let span = wait_so_far(latest, job);
-            let mut neighbours = self.kept.iter().filter(|kept| kept.is_beside(account, &span));
-            if neighbours.any(|kept| kept.stalled_ns >= stalled_ns) {
+            let mut overlapping = self.kept.iter().filter(|kept| kept.overlaps(account, &span));
+            if overlapping.any(|kept| kept.stalled_ns >= stalled_ns) {
                 continue;
             }
-            self.kept.retain(|kept| !kept.is_beside(account, &span));
+            self.kept.retain(|kept| !kept.overlaps(account, &span));
 
             let breakdown = Breakdown::new(schedules, latest, job);
             self.kept.push(KeptWait { account, stalled_ns, breakdown });
@@ -59,7 +62,7 @@ impl WorstWaits {
             let Some(wait) = kept.breakdown.finish(parties) else { continue };
             // The culprits may all have turned out to be of the victim's own family.
             if wait.parts.iter().any(|part| part.cause.is_stall()) {
-                // The stall also has its share of samples that were too old for the breakdown.
+                // The breakdown covers only the last few samples, but `kept` has the whole stall.
                 worst.push(SingleWait { stalled_ns: kept.stalled_ns, ..wait });
             }
         }
@@ -73,7 +76,7 @@ impl WorstWaits {
 }
 
 impl KeptWait {
-    fn is_beside(&self, account: AccountId, wait: &Range<u64>) -> bool {
+    fn overlaps(&self, account: AccountId, wait: &Range<u64>) -> bool {
         self.account == account && overlap(&self.breakdown.span, wait)
     }
 }

@@ -1,4 +1,7 @@
 //! The figures on one party's jobs on one engine: their waits, runs and the pauses between them.
+//!
+//! A party "submitted late" if one pause was far longer than its usual ones. The party itself is
+//! then the likely cause of a stutter, and not the GPU.
 
 use otop_common::histogram::Histogram;
 
@@ -7,13 +10,13 @@ use crate::model::why::Episode;
 use crate::model::why::schedule::Schedule;
 use crate::model::why::spans::{NOT_YET, add_time, length};
 
-/// A party has a rhythm that it can break only if it has paused this often.
+/// With fewer pauses than this, too little is known of the usual pause to call one late.
 const FEWEST_PAUSES: u64 = 20;
 /// Pauses up to this percentile are taken as normal.
 const NORMAL_PAUSE_PERCENTILE: u64 = 90;
-/// A pause is lateness only if it is this many times as long as a normal one.
+/// A pause counts as late only if it is at least this many times as long as a normal one.
 const LATE_FACTOR: u64 = 3;
-/// Lateness must also be this much longer than a normal pause, which is most of a frame.
+/// A late pause must also exceed a normal one by this much. That is most of a frame at 60 Hz.
 const SHORTEST_LATENESS_NS: u64 = 10_000_000;
 
 #[derive(Default)]
@@ -25,26 +28,28 @@ pub struct Account {
     pub wait_ns: u64,
     /// The part of `wait_ns` in which nothing was seen to be in the way.
     pub unknown_ns: u64,
-    /// For how long at least one job was stalled.
+    /// For how long at least one job was stalled. Stalls that overlap count once.
     pub lost_ns: u64,
     pub missed_vblanks: u64,
     pub waits: Durations,
     pub runs: Durations,
     /// For each job, the time from the end of all earlier jobs to its queueing.
     pub pauses: Durations,
+    /// The longest stall of a single job. Its start is the time at which that job was queued.
     pub worst_stall: Option<Episode>,
     longest_pause: Option<Episode>,
-    /// When the last of the jobs so far ended. It is not known after a gap.
+    /// When all jobs so far had ended. It is `None` before the first job, and after a gap.
     idle_since_ns: Option<u64>,
 }
 
 impl Account {
-    /// Jobs may have run in a gap between samples, so it is not a pause.
+    /// Keeps a gap between samples from counting as a pause, since jobs may have run in the gap.
     pub fn note_gap(&mut self) {
         self.idle_since_ns = None;
     }
 
-    /// Counts a job that no earlier sample had. This comes before [`add_job`](Self::add_job).
+    /// Counts a job that no earlier sample had, and records the pause before it. Call this before
+    /// [`add_job`](Self::add_job), which overwrites the start of that pause.
     pub fn count_new_job(&mut self, schedule: &Schedule, queued_ns: u64) {
         self.jobs += 1;
         let Some(idle_since_ns) = self.idle_since_ns else { return };
@@ -56,11 +61,13 @@ impl Account {
         }
     }
 
-    /// Adds the part of a job's life that a schedule has. Jobs must come as they were queued.
+    /// Adds the part of a job's wait and run that lies within the schedule. Jobs must be added in
+    /// the order in which they were queued.
     pub fn add_job(&mut self, schedule: &Schedule, job_wait: &JobWait) {
         let wait = &schedule.entries[job_wait.job].wait;
         add_time(&mut self.wait_ns, length(&schedule.clip(wait)));
-        // A wait or a run may span several samples. It is recorded by the one in which it ends.
+        // A wait or a run may span several samples. Its whole length is recorded once, when it
+        // ends.
         if schedule.span.contains(&wait.end) {
             self.waits.record(length(wait));
         }
@@ -81,11 +88,12 @@ impl Account {
             }
         }
 
+        // A job that is still in flight keeps the party busy until the end of the schedule.
         let end_ns = job.done_ns().unwrap_or(schedule.span.end);
         self.idle_since_ns = Some(end_ns.max(self.idle_since_ns.unwrap_or(0)));
     }
 
-    /// The longest pause, if it broke the party's rhythm.
+    /// Returns the longest pause, if it was long enough to say that the party submitted late.
     pub fn lateness(&self) -> Option<Episode> {
         if self.pauses.count < FEWEST_PAUSES {
             return None;

@@ -1,6 +1,6 @@
-//! The time for which at least one of an account's jobs was stalled.
+//! Working out "lost time": the time for which at least one of an account's jobs was stalled.
 //!
-//! An account can have several queues, and time at which more than one was stalled counts once.
+//! An account can have several queues. If two of them are stalled at once, that time counts once.
 
 use std::ops::Range;
 
@@ -37,7 +37,7 @@ impl LostTime {
     }
 }
 
-/// The spans must be sorted by their starts.
+/// The length of the union of the spans, which must be sorted by their starts.
 fn covered_ns(stalls: &[StalledSpan]) -> u64 {
     let mut total_ns = 0;
     let mut counted_to_ns = 0;

@@ -1,7 +1,8 @@
 //! Adding up waits, over all samples.
 //!
-//! Each party has an account for each engine that it uses. The account has figures on the
-//! party's jobs. Beside it, a debt for each cause and culprit says how long those jobs waited.
+//! Each party has an "account" for each engine that it uses, with figures on its jobs there. An
+//! account also has a "debt" for each pair of cause and culprit, which says how long its jobs
+//! waited for that reason. `Accounts::add` enters one sample, and `report.rs` makes the findings.
 
 mod account;
 mod lost_time;
@@ -23,12 +24,13 @@ use crate::sample::{FenceId, Indexer, Text};
 #[derive(Default)]
 pub struct Accounts {
     keys: Indexer<AccountKey>,
-    /// There is one for each of the keys.
+    /// There is one for each of the keys, and an `AccountId` is an index into both lists.
     accounts: Vec<Account>,
     debts: HashMap<DebtKey, Debt>,
-    /// For how long each job in flight has been stalled so far.
+    /// The jobs that were in flight at the end of the latest schedule, each with its stall so far.
     stalled_in_flight_ns: HashMap<FenceId, u64>,
-    /// Each party's longest job. Culprits need this, so it covers those not asked about too.
+    /// Each party's longest run on each engine. A stall reports its culprit's longest run, and
+    /// anyone can be a culprit, so this includes the parties that were not asked about.
     longest_run_ns: HashMap<AccountKey, u64>,
     /// Where the latest schedule ended.
     end_ns: u64,
@@ -51,22 +53,23 @@ struct DebtKey {
     culprit: PartyId,
 }
 
-/// What one culprit cost one account, in one way.
+/// How long one account's jobs waited because of one cause and culprit.
 #[derive(Default)]
 pub struct Debt {
-    /// It is summed over the jobs.
+    /// The time, summed over the jobs.
     pub wait_ns: u64,
     /// How many jobs were held up.
     pub jobs: u64,
-    /// For each queue's context, the first sequence number that `jobs` does not include yet.
+    /// This keeps `jobs` from counting a job twice. The key is a queue's fence context, and the
+    /// value is the sequence number after the highest that has been counted in that queue.
     uncounted_from: HashMap<u64, u64>,
     /// How much of `wait_ns` was spent on each chain of dependencies.
     chains_ns: HashMap<Links, u64>,
 }
 
-/// A job of a party that was asked about.
+/// A job that was asked about, with its account and the length of its stall.
 pub struct JobWait {
-    /// Its index in the schedule.
+    /// The job's index in the schedule.
     pub job: usize,
     pub account: AccountId,
     /// For how long others held it up, in this sample and those before.
@@ -74,7 +77,7 @@ pub struct JobWait {
 }
 
 impl Accounts {
-    /// Adds a schedule's waits. Returns the jobs that were asked about, as they were queued.
+    /// Adds a schedule's waits. Returns the jobs that were asked about, in the order of queueing.
     pub fn add(
         &mut self,
         schedule: &Schedule,
@@ -107,14 +110,15 @@ impl Accounts {
     }
 
     pub fn add_missed_vblanks(&mut self, account: AccountId, count: u64) {
-        self.account(account).missed_vblanks += count;
+        self.account_mut(account).missed_vblanks += count;
     }
 
-    fn account(&mut self, AccountId(index): AccountId) -> &mut Account {
+    fn account_mut(&mut self, AccountId(index): AccountId) -> &mut Account {
         &mut self.accounts[index]
     }
 
-    /// Turns the waits that were asked about into debts. Returns each job's stall in this sample.
+    /// Adds the waits that were asked about to the debts. Returns an entry for each of those jobs,
+    /// in which `stalled_ns` covers only this sample so far.
     fn charge_queues(
         &mut self,
         schedule: &Schedule,
@@ -144,15 +148,16 @@ impl Accounts {
             }
         }
         for (account, lost_ns) in lost_time.by_account() {
-            add_time(&mut self.account(account).lost_ns, lost_ns);
+            add_time(&mut self.account_mut(account).lost_ns, lost_ns);
         }
         waits
     }
 
+    /// Adds one span of a queue's waiting to the debt for its cause and culprit.
     fn charge(&mut self, account: AccountId, queue: &Queue, wait: &SharedWait) {
         let reason = &wait.reason;
         if reason.cause == Cause::Unknown {
-            add_time(&mut self.account(account).unknown_ns, wait.total_ns());
+            add_time(&mut self.account_mut(account).unknown_ns, wait.total_ns());
             return;
         }
         let debt = self.debt(account, reason.cause, reason.culprit);
@@ -171,7 +176,8 @@ impl Accounts {
         }
     }
 
-    /// Only jobs that have ended count, and only if they executed in the time asked about.
+    /// Updates the longest run of a queue's party. A job counts only if it has ended, and if some
+    /// of its run lies in the time asked about.
     fn note_longest_run(&mut self, schedule: &Schedule, queue: &Queue) {
         let run_ns = |&job: &usize| {
             let execution = schedule.job(job).execution()?;
@@ -184,7 +190,8 @@ impl Accounts {
         }
     }
 
-    /// Enters each job in its account, and adds to its stall what earlier samples had of it.
+    /// Enters each job in its account. Also adds the job's stall from earlier samples to its
+    /// `stalled_ns`.
     fn add_jobs(&mut self, schedule: &Schedule, waits: &mut [JobWait]) {
         let earlier_stalls_ns = std::mem::take(&mut self.stalled_in_flight_ns);
         for wait in waits {
@@ -194,11 +201,13 @@ impl Accounts {
 
             let queued_ns = schedule.entries[wait.job].wait.start;
             let done_ns = job.done_ns().unwrap_or(NOT_YET);
+            // The sample may have jobs that lie wholly outside the time asked about.
             if queued_ns >= schedule.span.end || done_ns < schedule.span.start {
                 continue;
             }
-            let account = self.account(wait.account);
-            if earlier_stall_ns.is_none() {
+            let account = self.account_mut(wait.account);
+            let is_new = earlier_stall_ns.is_none();
+            if is_new {
                 account.count_new_job(schedule, queued_ns);
             }
             account.add_job(schedule, wait);

@@ -1,7 +1,7 @@
 //! Turning the accounts and debts into findings.
 //!
-//! A process may turn out to be one of a family only after its waits were entered.
-//! So everything is first merged under the parties as they are at the end.
+//! A process may join a family after its waits were entered under its own id. So the accounts and
+//! debts of a family's members are merged first. See `Parties::current`.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ pub struct Blame {
     pub processes: Vec<Waits>,
 }
 
-/// Stalls of the same length are listed in the order of these keys.
+/// Identifies a debt after the merge. Stalls of equal length are listed in the order of this key.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct StallKey {
     victim: AccountKey,
@@ -41,7 +41,7 @@ struct Balance {
 }
 
 impl Accounts {
-    /// Missed vblanks are reported only if the samples had any vblanks.
+    /// Makes the findings. Without `has_vblanks`, missed vblanks are reported as unknown, not as 0.
     pub fn finish(self, parties: &Parties, has_vblanks: bool) -> Blame {
         let mut balances = self.merged_accounts(parties);
         let longest_run_ns = self.merged_longest_runs(parties);
@@ -110,6 +110,7 @@ impl Accounts {
 }
 
 impl AccountKey {
+    /// The same key, with the party replaced by its family if it has joined one.
     fn current(&self, parties: &Parties) -> Self {
         Self { party: parties.current(self.party), ..self.clone() }
     }
@@ -127,10 +128,11 @@ impl Balance {
 
     fn into_waits(self, key: AccountKey, parties: &Parties, has_vblanks: bool) -> Option<Waits> {
         let Self { account, stalled_ns, own_ns } = self;
-        // The account may have taken waits within a family for stalls. The debts know better.
+        // The account counted waits between members of one family as stalls, before the family was
+        // known. `stalled_ns` comes from the merged debts and excludes them, so it sets the limit.
         let lost_ns = account.lost_ns.min(stalled_ns);
         let worst_stall = if stalled_ns > 0 { account.worst_stall } else { None };
-        // The members of a family have no rhythm in common.
+        // A family's members are separate processes, so their pauses show no common rhythm.
         let late = if parties.is_family(key.party) { None } else { account.lateness() };
         Some(Waits {
             party: parties.describe(key.party)?,
@@ -158,6 +160,7 @@ impl Balance {
     }
 }
 
+/// Describes a debt for the findings. Returns `None` if the victim is not a process or a family.
 fn stall(
     key: StallKey,
     debt: &Debt,
@@ -180,6 +183,7 @@ fn stall(
     })
 }
 
+/// Merges the chains that are the same once families are known, and returns those with most time.
 fn costliest_chains(chains_ns: &HashMap<Links, u64>, parties: &Parties) -> Vec<Chain> {
     let mut merged_ns: BTreeMap<Vec<PartyId>, u64> = BTreeMap::new();
     for (links, &wait_ns) in chains_ns {

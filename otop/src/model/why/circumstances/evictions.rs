@@ -12,7 +12,8 @@ use crate::model::why::schedule::Schedule;
 use crate::model::why::spans::add_time;
 use crate::sample::{ProcessId, Sample, Text};
 
-/// The driver moves buffers in the submit call, up to this long before it queues the job.
+/// The driver moves buffers during the submit call, before it queues the job. So an eviction counts
+/// for a wait even if it came up to this long before the wait began.
 const EVICTION_LEAD_NS: u64 = 1_000_000;
 /// At most this many evictions are looked at for one wait, so that a flood of them on
 /// another device does not make the analysis slow.
@@ -20,7 +21,7 @@ const MOST_CANDIDATES: usize = 16;
 /// The engine under which the stops of ROCm's queues are reported.
 const ROCM_ENGINE: &str = "compute";
 
-/// Charges each wait during which a buffer was moved to the process that needed the room.
+/// Charges each wait that coincides with an eviction. The culprit is the process that needed room.
 pub fn charge_evictions(
     schedule: &Schedule,
     waits: &[JobWait],
@@ -44,7 +45,8 @@ pub fn charge_evictions(
     }
 }
 
-/// The evictions must be in the order of time. One that names no device may be on any.
+/// Finds the first eviction on `device` during a wait or just before it. An eviction that names no
+/// device matches every device. The evictions must be sorted by time.
 fn first_during<'a>(
     evictions: &'a [ResolvedEviction<'a>],
     wait: &Range<u64>,
@@ -62,7 +64,8 @@ fn first_during<'a>(
         .find(|eviction| eviction.device.is_none_or(|id| id == device))
 }
 
-/// ROCm stops a process's queues while its memory is evicted, and counts that time itself.
+/// ROCm stops a process's queues while its memory is evicted, and keeps a counter of that time.
+/// This charges the growth of the counter as an eviction without a culprit.
 #[derive(Default)]
 pub struct StoppedQueues {
     /// ROCm's counter in the previous sample, by process and device.
@@ -75,6 +78,7 @@ impl StoppedQueues {
         for context in &sample.contexts {
             let Some(counter_ns) = context.evicted_ns else { continue };
             let key = (context.process, context.device.clone());
+            // The first reading of a counter is only the baseline.
             let previous_ns = previous_counters_ns.get(&key).copied().unwrap_or(counter_ns);
             self.counters_ns.insert(key, counter_ns);
 

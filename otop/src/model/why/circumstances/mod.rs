@@ -1,4 +1,7 @@
-//! What went on while jobs waited or ran, without being provably in their way.
+//! Circumstantial causes: shared shaders, evictions and throttling.
+//!
+//! These coincide with a job's wait or run, but nothing proves that they delayed it. Missed vblanks
+//! are counted here too.
 
 mod evictions;
 mod sharing;
@@ -37,12 +40,13 @@ impl Circumstances {
         charge_throttling(schedule, waits, accounts);
     }
 
-    /// Enters what can be judged only from all samples together.
+    /// Adds the debts for sharing, which can be judged only from all samples together.
     pub fn finish(self, accounts: &mut Accounts) {
         self.sharing.finish(accounts);
     }
 }
 
+/// Charges every wait on a device that reported throttling in this sample.
 fn charge_throttling(schedule: &Schedule, waits: &[JobWait], accounts: &mut Accounts) {
     let timeline = &schedule.timeline;
     let rings = timeline.rings().iter();
@@ -63,7 +67,8 @@ fn is_throttled(sample: &Sample, device: &Text) -> bool {
     reasons.any(|&reason| reason != Throttle::Setting)
 }
 
-/// Nothing says which part of a wait a circumstance caused, so it gets all that the sample has.
+/// Charges all of a job's wait that lies in this schedule, because nothing says which part of the
+/// wait a circumstance caused.
 fn charge_whole_wait(
     schedule: &Schedule,
     job_wait: &JobWait,

@@ -1,8 +1,9 @@
-//! Jobs that run slower while another process has another ring on the same shaders.
+//! Finding jobs that run slower while another process uses the same shaders through another ring.
 //!
-//! No event shows that. So a party's jobs that started in company are compared with those
-//! that started alone. Only the start counts, because a long job would meet company more
-//! often just by being long.
+//! No event shows that, so it takes statistics. A job is "in company" if another party had another
+//! shader ring when the job started, and otherwise "alone". The run times of the two groups are
+//! compared. Only the start counts, because a long job would meet company more often just by being
+//! long.
 
 use std::collections::BTreeMap;
 
@@ -13,9 +14,9 @@ use crate::model::why::accounts::{AccountId, Accounts, JobWait};
 use crate::model::why::parties::PartyId;
 use crate::model::why::schedule::Schedule;
 
-/// The comparison needs this many jobs on each side.
+/// The comparison needs this many jobs in company, and as many alone.
 const FEWEST_JOBS: f64 = 10.0;
-/// The jobs in company must take this many times as long.
+/// On average, the jobs in company must take at least this many times as long as those alone.
 const LEAST_SLOWDOWN: f64 = 1.15;
 /// The difference must also be more than this many standard errors.
 const LEAST_SIGNIFICANCE: f64 = 4.0;
@@ -50,22 +51,23 @@ impl Sharing {
         }
     }
 
-    /// Charges the extra time to each party whose company clearly slowed an account's jobs.
+    /// Where one party's company clearly slowed an account's jobs, charges it with the extra time.
     pub fn finish(self, accounts: &mut Accounts) {
         for (&RunsKey { account, company }, in_company) in &self.runs {
             let Some(company) = company else { continue };
             let Some(alone) = self.runs.get(&RunsKey { account, company: None }) else { continue };
             if in_company.is_clearly_slower_than(alone) {
-                let extra_ns_a_job = in_company.mean() - alone.mean();
+                let extra_ns_per_job = in_company.mean() - alone.mean();
                 let debt = accounts.debt(account, Cause::Sharing, company);
-                debt.wait_ns = (extra_ns_a_job * in_company.count) as u64;
+                debt.wait_ns = (extra_ns_per_job * in_company.count) as u64;
                 debt.jobs = in_company.count as u64;
             }
         }
     }
 }
 
-/// The first other party that has another shader ring of a job's device at that time.
+/// Finds a party, other than the job's owner, that has another shader ring of the same device at
+/// `time_ns`. If there are several, it returns the one on the first such ring.
 fn company_at(
     schedule: &Schedule,
     shader_rings: &[&ResolvedRing],
@@ -87,7 +89,7 @@ fn company_at(
     None
 }
 
-/// The sums from which the mean and the variance of some run times follow, in nanoseconds.
+/// A set of run times in nanoseconds, kept as the sums that give their mean and variance.
 #[derive(Default)]
 struct RunTimes {
     count: f64,

@@ -1,4 +1,7 @@
-//! Counting the vblanks before which a job would have been done, but for its stall.
+//! Counting the vblanks that jobs missed because they were stalled.
+//!
+//! A job missed a vblank if it ended after that vblank, but would have ended before it without its
+//! stall.
 
 use std::collections::HashMap;
 
@@ -9,8 +12,8 @@ use crate::model::why::schedule::Schedule;
 pub struct MissedVblanks {
     /// The times of the previous sample's vblanks. A stall may reach back to them.
     previous_ns: Vec<u64>,
-    /// For each account, the end of its last job that missed a vblank. Earlier vblanks
-    /// are not counted again, however many of its jobs missed them.
+    /// For each account, the time up to which missed vblanks have been counted. This makes a vblank
+    /// count once, even if several of the account's jobs missed it.
     counted_to_ns: HashMap<AccountId, u64>,
 }
 
@@ -37,7 +40,8 @@ impl MissedVblanks {
         }
     }
 
-    /// Returns the vblanks of this sample and the previous one in order, and keeps this one's.
+    /// Returns the sorted times of the vblanks in this sample and the previous one. It also stores
+    /// this sample's times for the next call.
     fn recent_vblanks_ns(&mut self, schedule: &Schedule) -> Vec<u64> {
         let vblanks = schedule.timeline.vblanks();
         let current_ns: Vec<u64> = vblanks.iter().map(|vblank| vblank.time_ns).collect();

@@ -1,4 +1,5 @@
-//! Why the waits on a device may be missing from the findings.
+//! Finding a device's "blind spot": the reason why otop cannot see the waits on it, if there is
+//! one.
 
 use crate::drivers::Scheduling;
 use crate::model::Device;
@@ -6,33 +7,34 @@ use crate::model::timeline::ResolvedTimeline;
 use crate::model::why::Question;
 use crate::sample::{Outcome, Sample};
 
-/// A device that is busier than this without any job has work that otop cannot see.
+/// If a device is busier than this and otop has seen none of its rings, otop is missing its work.
 const UNEXPLAINED_LOAD_PERCENT: f64 = 50.0;
 
 /// How well one device's jobs could be seen, over all samples so far.
 #[derive(Default)]
 pub struct Visibility {
-    /// What the samples gave as the reason why waits are missing.
+    /// Why waits are missing, according to the latest sample that could tell.
     reason: Option<&'static str>,
     /// Whether any sample had one of its rings.
     has_rings: bool,
     /// Whether a job that was queued in the time asked about vanished without an end.
     has_vanished_job: bool,
-    /// Whether a job that was queued in the time asked about did not vanish.
+    /// Whether any job that was queued in the time asked about is in flight, or was seen to end.
     has_tracked_job: bool,
 }
 
 impl Visibility {
     pub fn add(&mut self, device: &Device, timeline: &ResolvedTimeline, question: &Question) {
         self.has_rings |= timeline.rings_of(&device.id).next().is_some();
-        // An earlier sample's reason stands for as long as no job of the device has been seen.
+        // A sample without a reason clears the earlier one only if otop has seen a ring of the
+        // device. Otherwise the device may merely have gone idle.
         let reason = self.reason_in(device, timeline);
         if reason.is_some() || self.has_rings {
             self.reason = reason;
         }
 
         for job in timeline.jobs() {
-            // One such job settles it, so the rest need not be looked at.
+            // One tracked job proves that otop can follow this device's jobs, so stop looking.
             if self.has_tracked_job {
                 break;
             }
@@ -48,7 +50,8 @@ impl Visibility {
         }
     }
 
-    /// Returns words that can follow "since", or `None` if no waits are missing.
+    /// Returns the reason as a clause to follow the word "since", or `None` if no waits are
+    /// missing.
     pub fn blind_spot(&self) -> Option<&'static str> {
         if self.reason.is_some() {
             self.reason

@@ -9,12 +9,15 @@ use crate::sample::{ContextReading, Text};
 pub struct LeftoverMemory {
     device: Text,
     bytes: u64,
+    /// It is `PartyId::UNKNOWN` where the driver does not name the process that ended.
     dead_owner: PartyId,
+    /// The living processes that keep the memory from being freed.
     holders: Vec<PartyId>,
 }
 
 impl LeftoverMemory {
-    /// A fork of a process that has ended keeps that process's DRM client, and so its memory.
+    /// Returns the memory of an idle process, if it is a fork of a process that has ended. The fork
+    /// inherited the dead process's DRM client, which keeps the memory allocated.
     pub fn of_idle_process(process: &Process, party: PartyId) -> Option<Self> {
         let is_living_orphan = process.vitals.orphaned == Some(true) && !process.exited;
         let bytes = process.memory_bytes?;
@@ -25,9 +28,10 @@ impl LeftoverMemory {
         Some(Self { device, bytes, dead_owner: PartyId::UNKNOWN, holders: vec![party] })
     }
 
-    /// NVML and ROCm go on listing the memory under the pid that is gone.
+    /// Returns the memory that NVML or ROCm still lists under a pid that is gone, if there is any.
     pub fn of_context(context: &ContextReading, parties: &mut Parties) -> Option<Self> {
-        // Only the context of a dead process has a list of heirs.
+        // Heirs are the orphans that still have the driver open. The list is `None` for as long as
+        // the context's own process lives.
         let heirs = context.heirs.as_ref()?;
         let bytes = context.memory_bytes?;
         if bytes == 0 {

@@ -16,15 +16,15 @@ use crate::model::timeline::ResolvedTimeline;
 use crate::model::{Device, Snapshot};
 use crate::sample::{Text, Throttle};
 
-/// A user whose load is not known is listed as if it had this one: after all that
-/// did work, and before all that are known to have done none.
+/// The load by which a user is sorted if its real load is not known. Real loads are rounded to
+/// tenths, so this puts the user after the busy ones and before the idle ones.
 const UNKNOWN_LOAD_RANK: f64 = 0.01;
 
 #[derive(Default)]
 pub struct Devices {
     /// It has only the devices that were asked about.
     totals: BTreeMap<Text, DeviceTotals>,
-    /// As of the latest sample.
+    /// The leftovers in the latest sample only, since earlier ones may have been freed.
     leftovers: Vec<LeftoverMemory>,
 }
 
@@ -34,7 +34,7 @@ struct DeviceTotals {
     name: Option<Text>,
     visibility: Visibility,
     watched_ns: f64,
-    /// Its load in percent, times the nanoseconds for which it had that load.
+    /// The sum of its load in percent times each interval's nanoseconds, for a weighted mean.
     load_sum: f64,
     /// For how long its load was known.
     load_known_ns: f64,
@@ -42,9 +42,10 @@ struct DeviceTotals {
     throttled_ns: BTreeMap<Throttle, f64>,
 }
 
+/// One process's use of one device. Here a "user" is a process, not a user account.
 #[derive(Default)]
 struct UserTotals {
-    /// Its load in percent, times nanoseconds. It is `None` if the load was never known.
+    /// A sum like that in `DeviceTotals`. It is `None` if the load was never known.
     load_sum: Option<f64>,
     peak_memory_bytes: Option<u64>,
 }
@@ -80,6 +81,7 @@ impl Devices {
                 load_sum: process.busy_percent.map(|percent| percent * length_ns),
                 peak_memory_bytes: process.memory_bytes,
             });
+            // A fork that uses the GPU may need the memory, so only an idle one counts.
             if !user.has_worked() {
                 self.leftovers.extend(LeftoverMemory::of_idle_process(process, party));
             }
@@ -129,7 +131,7 @@ impl DeviceTotals {
             id,
             busy_percent,
             blind_spot: self.visibility.blind_spot(),
-            users: self.busiest_users(parties),
+            users: self.users_by_load(parties),
             throttled,
             driver: self.driver,
             name: self.name,
@@ -137,7 +139,7 @@ impl DeviceTotals {
     }
 
     /// All users, with the members of a family as one. The busiest comes first.
-    fn busiest_users(&self, parties: &Parties) -> Vec<User> {
+    fn users_by_load(&self, parties: &Parties) -> Vec<User> {
         let mut merged: BTreeMap<PartyId, UserTotals> = BTreeMap::new();
         for (&party, totals) in &self.users {
             merged.entry(parties.current(party)).or_default().add(totals);

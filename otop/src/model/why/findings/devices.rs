@@ -58,7 +58,8 @@ pub struct DeviceUse {
     pub name: Option<Text>,
     /// Its mean load, over the time for which that is known.
     pub busy_percent: Option<f64>,
-    /// Why waits on it are missing, if they are. Then `users` is all there is to go by.
+    /// Why otop cannot see the waits on this device, or `None` if it can. With a blind spot,
+    /// `users` is the only hint at who was in whose way.
     pub blind_spot: Option<&'static str>,
     /// All processes that used it, whether they were asked about or not. The busiest comes first.
     pub users: Vec<User>,
@@ -67,8 +68,8 @@ pub struct DeviceUse {
 }
 
 impl DeviceUse {
-    /// Returns the blind spot, if it may hide waits of the processes that were asked about.
-    /// It cannot if the device was idle, or if only other processes used it.
+    /// Returns the blind spot, if it may hide waits of the processes that were asked about. Returns
+    /// `None` if the device was idle, or if only other processes used it.
     pub fn doubt(&self) -> Option<&'static str> {
         let has_wanted_user = self.users.iter().any(|user| user.wanted);
         let may_have_unseen_user = self.users.is_empty() && self.busy_percent != Some(0.0);
@@ -98,7 +99,7 @@ pub struct User {
 pub struct Throttled {
     /// The reason, as the driver gave it.
     pub reason: Throttle,
-    /// The share of the time whose readings showed it.
+    /// The share of the time for which the device reported this reason.
     pub percent: f64,
 }
 
@@ -113,12 +114,12 @@ pub struct Caller {
     pub duration_ns: u64,
     /// The GPU memory that it held at the end. It is `None` if the process has ended.
     pub memory_bytes: Option<u64>,
-    /// The totals of its calls, and what they say about what holds it back.
+    /// The totals of its calls, and the verdict on what limits the process.
     #[serde(flatten)]
     pub api: Api,
 }
 
-/// GPU memory that outlives the process that it was for.
+/// GPU memory that is still allocated although its process has ended.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Leftover {

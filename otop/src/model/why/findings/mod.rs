@@ -1,7 +1,7 @@
 //! The answer of `otop why`.
 //!
-//! Like those of a snapshot, these types are a JSON contract: units are in the names,
-//! unknown is `None`, and fields are only ever added.
+//! These types define its JSON output, and follow the same rules as a snapshot: units are in the
+//! names, an unknown value is `None`, and fields are only ever added.
 
 mod devices;
 mod parties;
@@ -35,7 +35,7 @@ pub struct Findings {
     /// Which parts of the time are fully known, and which have losses, damage or gaps.
     #[serde(skip)]
     pub evidence: Evidence,
-    /// Whether any vblank of a display was seen. Missed ones can be counted only then.
+    /// Whether any vblank of a display was seen. Missed vblanks can be counted only then.
     #[serde(skip)]
     pub has_vblanks: bool,
     /// What the reader should know about missing figures, a line each.
@@ -44,7 +44,7 @@ pub struct Findings {
     pub stalls: Vec<Stall>,
     /// The waits of each process on each engine. The hardest hit comes first.
     pub processes: Vec<Waits>,
-    /// Up to five single jobs that others held up longest, the worst first.
+    /// The jobs that others held up longest, the worst first. There are at most five.
     pub worst: Vec<SingleWait>,
     /// The jobs that ran far too long or timed out. Those that held up others come first.
     pub hangs: Vec<Hang>,
@@ -54,7 +54,7 @@ pub struct Findings {
     pub devices: Vec<DeviceUse>,
     /// The processes that called into CUDA or HIP, if such calls were traced (`--cuda`).
     pub callers: Vec<Caller>,
-    /// The GPU memory that processes which have ended still took up at the end.
+    /// The GPU memory of dead processes that was still allocated in the last sample.
     pub leftovers: Vec<Leftover>,
     /// The timeouts, resets and other reports of trouble.
     pub events: Vec<Incident>,

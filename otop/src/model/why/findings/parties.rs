@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::sample::Text;
 
-/// A process, or a family of brief ones.
+/// A process, or a [`Family`] of short-lived processes that are reported as one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Party {
@@ -40,12 +40,12 @@ pub struct Holder {
     pub fence: Option<Fence>,
 }
 
-/// A fence of no job, such as a display's or a camera's, by the names that the kernel has for it.
+/// The kernel's names for a fence that belongs to no job, such as a display's or a camera's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Fence {
     /// The name of the driver that signals it.
     pub driver: Text,
-    /// The driver's name for the series of fences that it is one of.
+    /// The driver's name for the series of fences that this fence belongs to.
     pub timeline: Text,
 }

@@ -34,7 +34,8 @@ pub struct Episode {
 }
 
 impl Moment {
-    /// Finds the wall clock's time by counting back from the end of a sample.
+    /// Makes the moment for a monotonic time within a sample, or before it. The time on the wall
+    /// clock is found by counting back from the end of the sample.
     pub fn new(sample: &Sample, monotonic_ns: u64) -> Self {
         let before_end = Duration::from_nanos(sample.monotonic_ns.saturating_sub(monotonic_ns));
         let time = sample.time.and_then(|end| end.checked_sub(before_end));

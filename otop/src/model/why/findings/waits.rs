@@ -10,21 +10,23 @@ use crate::sample::Text;
 
 /// Why a job waited.
 ///
-/// Each nanosecond of a wait has exactly one of contention, dependency, hang, own and unknown.
-/// Sharing, eviction and throttle are circumstantial: their time may be in one of those too.
+/// Each nanosecond of a wait has exactly one of five causes: `Contention`, `Dependency`, `Hang`,
+/// `Own` or `Unknown`. The other three are circumstantial. They only coincide with a delay, and
+/// their time may also be counted under one of the five.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Cause {
     /// The job was ready, and another process had the ring.
     Contention,
-    /// The job, or one before it in its queue, needed a fence that was not its process's own.
+    /// The job, or one before it in its queue, was waiting for someone else's fence.
     Dependency,
     /// The job was behind a hung job, directly or along a chain of dependencies.
     Hang,
     /// Jobs ran longer while another process had another ring on the same shaders.
     Sharing,
-    /// Memory was moved out of the card during the wait, or ROCm stopped the queues for that.
+    /// Memory was moved out of the card during the wait, or ROCm stopped the process's queues to
+    /// move its memory.
     Eviction,
     /// The device reported throttling at the end of the interval in which the job waited.
     Throttle,
@@ -86,7 +88,7 @@ pub struct Stall {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Chain {
-    /// It starts with the owner of the fence that the victim needed, and ends with the root.
+    /// The first link owns the fence that the victim needed. The last is the root of the delay.
     pub links: Vec<Holder>,
     /// The part of the stall's time that was spent on this chain.
     pub wait_ns: u64,
@@ -132,12 +134,13 @@ pub struct Waits {
     pub run_max_ns: Option<u64>,
     /// The longest that others held up one job, and when that job was queued.
     pub worst_stall: Option<Episode>,
-    /// The number of vblanks before which a job would have been done but for its stall.
-    /// It is `None` if no vblank was seen at all.
+    /// How many vblanks its jobs missed because they were stalled. It is `None` if no vblank was
+    /// seen at all.
     pub missed_vblanks: Option<u64>,
-    /// Its longest pause between jobs, if that broke its rhythm: it submitted late.
+    /// Its longest pause between jobs, if that was so much longer than usual that the process must
+    /// have submitted late.
     pub late: Option<Episode>,
-    /// The median pause between the end of its jobs and the queueing of its next one.
+    /// The median time from the end of all its earlier jobs to the queueing of the next one.
     pub usual_pause_ns: Option<u64>,
     /// How its jobs' waits are distributed.
     #[doc(hidden)]
@@ -152,8 +155,9 @@ pub struct Waits {
 impl Waits {
     /// A score for how hard it was hit, by which [`Findings::processes`] is sorted.
     ///
-    /// It is the lost time, weighted by the share that this has of the lost and the busy time
-    /// together. A hog loses time to its victims too, but little beside what it uses.
+    /// The score is `lost * lost / (lost + busy)`: the lost time, scaled down for a process that
+    /// got a lot of GPU time anyway. This keeps a process that hogs the GPU from ranking first
+    /// just because it also waits for its victims.
     ///
     /// [`Findings::processes`]: super::Findings::processes
     pub fn harm(&self) -> f64 {
@@ -162,7 +166,7 @@ impl Waits {
         lost_ns * lost_ns / (lost_ns + busy_ns).max(1.0)
     }
 
-    /// Whether a stall is one of this process's, on this engine.
+    /// Whether this process is the victim of the stall, on this device and engine.
     pub fn suffered(&self, stall: &Stall) -> bool {
         stall.victim == self.party && stall.device == self.device && stall.engine == self.engine
     }

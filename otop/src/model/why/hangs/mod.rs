@@ -1,6 +1,8 @@
-//! Jobs that run far too long, or time out.
+//! Finding jobs that run far too long, or time out.
 //!
-//! Most are found on their rings. One that hung before otop started is found from fdinfo.
+//! A hang usually spans several samples. The first sample that detects it opens a `Case`, each
+//! later one extends the case, and `finish` turns the cases into findings. `on_rings` detects hangs
+//! among the jobs that otop saw. `through_fdinfo` detects those that began before otop started.
 
 mod on_rings;
 mod through_fdinfo;
@@ -21,12 +23,13 @@ use crate::sample::{Ring, Text};
 #[derive(Default)]
 pub struct Hangs {
     cases: Vec<Case>,
-    /// Each ring's hangs, in the order of time.
+    /// Each ring's hangs, in the order of time. Those found from fdinfo have no known ring.
     by_ring: HashMap<Ring, Vec<HangId>>,
     /// The processes that looked stuck in the latest sample's fdinfo.
     suspects: HashMap<SuspectKey, Suspect>,
 }
 
+/// An index into the cases.
 #[derive(Clone, Copy, PartialEq)]
 pub struct HangId(usize);
 
@@ -44,7 +47,8 @@ struct Case {
     waiters: BTreeSet<PartyId>,
     /// Whether the filter lets its device through.
     is_on_wanted_device: bool,
-    /// It was found from fdinfo, and a better record of it has turned up since.
+    /// Whether the case came from fdinfo and another case has since turned out to be the same hang.
+    /// A superseded case is not reported.
     is_superseded: bool,
 }
 
@@ -69,7 +73,7 @@ impl Hangs {
         self.find_through_fdinfo(timeline.sample(), snapshot, parties, question);
     }
 
-    /// The hang that a ring is in at a time.
+    /// The hang that occupies a ring at `time_ns`, if there is one.
     pub fn at(&self, ring: &Ring, time_ns: u64) -> Option<HangId> {
         let hangs = self.by_ring.get(ring)?;
         let ended = hangs.partition_point(|&hang| self.case(hang).span().end <= time_ns);
@@ -118,7 +122,7 @@ impl Case {
     }
 
     fn is_asked_about(&self, parties: &Parties, question: &Question) -> bool {
-        // A hang without a known owner may be that of a process that was asked about.
+        // An unknown owner might be a wanted process. Only wanted parties are entered as waiters.
         let concerns_wanted_party = self.owner == PartyId::UNKNOWN
             || parties.is_wanted(self.owner)
             || !self.waiters.is_empty();

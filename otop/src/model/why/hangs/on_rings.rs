@@ -21,7 +21,8 @@ impl Hangs {
         for job in timeline.jobs() {
             let Some(turn) = job.turn() else { continue };
             let run = turn.until(timeline.span().end);
-            let timed_out = timed_out(sample, job.ring, &run);
+            let timed_out = has_timed_out(sample, job.ring, &run);
+            // If a hang covers the start of this run, an earlier sample opened it for this job.
             let hang = match self.at(&job.ring.key, run.start) {
                 Some(known) => known,
                 None if timed_out || length(&run) >= question.hang_after_ns => {
@@ -50,6 +51,7 @@ impl Hangs {
             engine: ring.engine.clone(),
             start,
             end_ns: start.monotonic_ns,
+            // If otop did not see the hand-over, the job was on the ring before otop started.
             began_earlier: job.handed_over_ns().is_none(),
             is_estimate: !ring.is_in_order(),
             state: HangState::Running,
@@ -63,7 +65,7 @@ impl Hangs {
 }
 
 /// Whether the scheduler gave up on the job that had a ring during `run`.
-fn timed_out(sample: &Sample, ring: &ResolvedRing, run: &Range<u64>) -> bool {
+fn has_timed_out(sample: &Sample, ring: &ResolvedRing, run: &Range<u64>) -> bool {
     // A timeout gives only the ring's name. Where firmware schedules, many rings have that name.
     if !ring.is_in_order() {
         return false;

@@ -1,7 +1,8 @@
 //! Finding jobs that hung before otop started.
 //!
-//! Such a job has no events, but its owner's counter in fdinfo keeps running. So a process
-//! is a suspect while it fills an engine, finishes no job and makes no call to the driver.
+//! Such a job has no events, but its owner's busy time in fdinfo keeps growing. So a process is a
+//! "suspect" while it keeps an engine fully busy, finishes no job and makes no call to the driver.
+//! A process that stays a suspect for `Question::hang_after_ns` is reported as hanging.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,7 @@ use crate::model::why::{HangState, Moment, Question};
 use crate::model::{Device, Process, Snapshot, Source};
 use crate::sample::{ProcessId, Sample, Text};
 
-/// By fdinfo, a process whose job hangs is at least this busy.
+/// An engine counts as fully busy from this load on.
 const STUCK_PERCENT: f64 = 95.0;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -23,7 +24,7 @@ pub struct SuspectKey {
 }
 
 pub struct Suspect {
-    /// It has looked stuck in every sample since then.
+    /// The process has looked stuck in every sample from this moment on.
     since: Moment,
     /// The case that was opened once it had looked stuck for long enough.
     hang: Option<HangId>,
@@ -47,10 +48,11 @@ impl Hangs {
             let stuck_ns = sample.monotonic_ns.saturating_sub(suspect.since.monotonic_ns);
 
             if let Some(known) = self.running_case_of(owner, &key) {
-                // The ring has shown the hang, and that is the better record. It may lack an owner.
+                // Another case covers this hang already, usually one from a ring. That case is
+                // kept, and gets the owner in case it had none.
                 known.owner = owner;
-                if let Some(own) = suspect.hang.take() {
-                    self.case_mut(own).is_superseded = true;
+                if let Some(duplicate) = suspect.hang.take() {
+                    self.case_mut(duplicate).is_superseded = true;
                 }
             } else if stuck_ns >= question.hang_after_ns {
                 let hang = *suspect.hang.get_or_insert_with(|| {
@@ -65,7 +67,8 @@ impl Hangs {
         }
     }
 
-    /// A hang that this sample has shown already, and that explains why a suspect is busy.
+    /// Finds a hang that the current sample has shown already, and that explains why a suspect is
+    /// busy. It is either the suspect's own, or has no known owner and is on the same engine.
     fn running_case_of(&mut self, owner: PartyId, suspect: &SuspectKey) -> Option<&mut Case> {
         self.cases.iter_mut().find(|case| {
             let may_be_its_job = case.owner == PartyId::UNKNOWN && case.engine == suspect.engine;
@@ -97,7 +100,7 @@ fn suspected_case(
     }
 }
 
-/// The engines that a process fills without any sign of life, each with its device.
+/// Returns this sample's suspects, each with its device.
 fn stuck_engines<'a>(sample: &Sample, snapshot: &'a Snapshot) -> Vec<(SuspectKey, &'a Device)> {
     let mut stuck = Vec::new();
     for process in &snapshot.processes {
@@ -106,7 +109,7 @@ fn stuck_engines<'a>(sample: &Sample, snapshot: &'a Snapshot) -> Vec<(SuspectKey
         }
         let mut devices = snapshot.devices.iter();
         let Some(device) = devices.find(|device| device.id == process.device) else { continue };
-        // Without the kernel's scheduler, otop would see no jobs of a healthy process either.
+        // If the driver bypasses the kernel's scheduler, a healthy process looks silent too.
         if device.driver_names.driver().scheduling == Scheduling::Bypassed {
             continue;
         }
@@ -128,7 +131,8 @@ fn is_full(busy_percent: Option<f64>) -> bool {
     busy_percent.is_some_and(|percent| percent >= STUCK_PERCENT)
 }
 
-/// Whether a process is known to have made no call, and none of its jobs was seen to finish.
+/// Whether a process made no call to the driver and was not seen to finish a job. It is false if
+/// calls were not watched.
 fn is_silent(process: &Process, sample: &Sample) -> bool {
     let has_called = sample.calls.iter().any(|calls| calls.process == process.id);
     let finished_jobs = process.jobs.finished_jobs.unwrap_or(0);

@@ -105,19 +105,20 @@ impl Sorter {
     }
 }
 
-/// Sets `hold` and `held_until_ns` for the jobs of one queue.
+/// Sets `hold` and `held_until_ns` for the jobs of one queue, which must be sorted already.
 fn find_holds(
     timeline: &ResolvedTimeline,
     queue: &Queue,
     entries: &mut [Entry],
     parties: &mut CachedParties,
 ) {
-    // A job that is held also holds those behind it, so this time never falls.
+    // A held job blocks the jobs behind it, so this time never falls along the queue.
     let mut held_until_ns = 0;
     for &index in &queue.jobs {
         let job = timeline.job(index);
         let entry = &mut entries[index];
-        // Fences get their numbers as they are named, whichever of them holds the job longest.
+        // The order of party ids breaks ties in the findings. So every foreign fence gets its id
+        // here, in the order of the dependencies, and not only the fence that held the job longest.
         for fence in job.foreign_dependencies() {
             parties.of_foreign_fence(fence);
         }
@@ -135,13 +136,13 @@ fn find_holds(
     }
 }
 
-/// Remembers the parties of one timeline, since finding one is too slow to do for every job.
+/// Caches the party ids of one timeline, since a lookup in `Parties` is too slow for every job.
 struct CachedParties<'a> {
     timeline: &'a ResolvedTimeline,
     parties: &'a mut Parties,
-    /// By the indexes of the submitter and the ring, which together decide a job's owner.
+    /// The key is the submitter's index and the ring's index. Together they decide a job's owner.
     owners: HashMap<(usize, usize), PartyId>,
-    /// By the fence's context.
+    /// The key is the fence's context, since all fences of one context have the same name.
     fences: HashMap<u64, PartyId>,
 }
 

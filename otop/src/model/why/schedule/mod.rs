@@ -1,6 +1,8 @@
 //! One sample's jobs, laid out so that one can ask what was in a job's way at any time.
 //!
-//! A job is known by its index in the sample's timeline.
+//! A schedule knows who had each ring when (`Occupancy`), in which order each party's jobs had to
+//! run (`Queue`), and which dependency held each job (`Entry`). Throughout, a `job: usize` is an
+//! index into the timeline's jobs, and also into `entries`.
 
 mod layout;
 mod occupancy;
@@ -22,28 +24,31 @@ pub struct Schedule {
     pub span: Range<u64>,
     /// There is one for each of the timeline's rings.
     pub occupancies: Vec<Occupancy>,
-    /// There is one for each of the timeline's jobs, unless the ends of jobs were not traced.
+    /// There is one for each of the timeline's jobs, or none at all if job ends were not traced.
     pub entries: Vec<Entry>,
     pub queues: Vec<Queue>,
 }
 
-/// What blaming needs to know of a job, beyond what the timeline says.
+/// What `why` needs to know about a job, beyond what the timeline says.
 pub struct Entry {
     pub party: PartyId,
     /// The index of its ring.
     pub ring: usize,
-    /// The hang that this job is, if it hung.
+    /// It is set if this job hung.
     pub hang: Option<HangId>,
     /// The index of its queue, or `None` if its wait is not known.
     pub queue: Option<usize>,
-    /// It is empty if it is not known, and ends at `NOT_YET` if the job still waits.
+    /// The job's whole wait, which may begin before the sample. It is `0..0` if the wait is not
+    /// known, and ends at `NOT_YET` if the job still waits.
     pub wait: Range<u64>,
-    /// Until this time, a dependency holds this job or one before it in its queue.
+    /// Until this time, a dependency holds this job or one before it in its queue. It is 0 if none
+    /// does, and `NOT_YET` if one still does at the end of the sample.
     pub held_until_ns: u64,
-    /// The last of its own dependencies to release it.
+    /// Of the job's own dependencies, the one that released it last.
     pub hold: Option<Hold>,
 }
 
+/// What a job depends on. It is the timeline's `Blocker`, with a party in place of a fence.
 #[derive(Clone, Copy)]
 pub enum Hold {
     /// The index of the job that it depends on.

@@ -15,23 +15,24 @@ pub struct Occupancy {
 pub struct Tenure {
     pub span: Range<u64>,
     pub party: PartyId,
-    /// The hang that kept it there, if its job hung.
+    /// It is set if the party's job hung during this span.
     pub hang: Option<HangId>,
 }
 
-/// What a ring does at some time.
+/// Who has a ring at one instant.
 pub struct RingState<'a> {
     /// `None` if the ring is free.
     pub tenure: Option<&'a Tenure>,
-    /// When that changes.
+    /// When the tenure ends, or the next one begins. It is `NOT_YET` if the sample shows neither.
     pub until_ns: u64,
 }
 
 impl Occupancy {
-    /// Takes a tenure for each job, in any order. A party's tenures that follow each other
-    /// are joined, and of two that overlap, the later one is cut short.
+    /// Takes a tenure for each job, in any order. Tenures of one party that follow each other
+    /// without a gap are joined. If two overlap, the later one starts where the earlier one ends.
     pub(super) fn new(mut tenures: Vec<Tenure>) -> Self {
         tenures.sort_by_key(|tenure| tenure.span.start);
+        // The closure may change both tenures, and returns true to remove `next`.
         tenures.dedup_by(|next, kept| {
             next.span.start = next.span.start.max(kept.span.end);
             let is_joined = next.continues(kept);

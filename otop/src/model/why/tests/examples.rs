@@ -1,4 +1,8 @@
 //! Single situations, with the findings and the verdict worked out by hand.
+//!
+//! A plan reads `plan(owner, ring, queued, length)`, with times in milliseconds. The pids are 10
+//! for the compositor, 11 for blender, 12 for the decoder and 13 for the player. An expected stall
+//! reads `blamed(victim, engine, cause, culprit)`.
 
 use std::sync::Arc;
 

@@ -28,7 +28,7 @@ fn ask(question: Question, samples: Vec<Sample>) -> Findings {
 /// The stalls in a form that is easy to compare.
 type StallTable = BTreeMap<Blamed, Cost>;
 
-/// The victim and the culprit are pids.
+/// What identifies a stall. The victim and the culprit are pids.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Blamed {
     victim: u32,

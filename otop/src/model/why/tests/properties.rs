@@ -12,7 +12,7 @@ use crate::model::why::{Cause, Findings, Waits};
 use crate::sample::Job;
 
 /// No generated schedule lasts this many milliseconds, so one sample has all of it.
-const WHOLE_RUN: u64 = 1_000;
+const WHOLE_RUN_MS: u64 = 1_000;
 
 fn any_plans() -> impl Strategy<Value = Vec<Plan>> {
     let owner = 0..NAMES.len() as u32;
@@ -73,9 +73,9 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..Default::default() })]
 
     #[test]
-    fn causes_add_up_to_the_wait_wherever_samples_end(plans in any_plans(), every in 1..60u64) {
+    fn causes_add_up_to_the_wait_wherever_samples_end(plans in any_plans(), every_ms in 1..60u64) {
         let jobs = play(&plans);
-        let findings = analyse(blocks(&jobs, every));
+        let findings = analyse(blocks(&jobs, every_ms));
 
         let found_wait_ns: u64 = findings.processes.iter().map(|waits| waits.wait_ns).sum();
         let found_jobs: u64 = findings.processes.iter().map(|waits| waits.jobs).sum();
@@ -86,7 +86,7 @@ proptest! {
             prop_assert_eq!(stalled_ns + waits.own_ns + waits.unknown_ns, waits.wait_ns);
         }
 
-        let uncut = analyse(blocks(&jobs, WHOLE_RUN));
+        let uncut = analyse(blocks(&jobs, WHOLE_RUN_MS));
         prop_assert_eq!(stall_table(&findings), stall_table(&uncut));
         prop_assert_eq!(findings.worst_stall_ns(), uncut.worst_stall_ns());
         for single in &uncut.worst {
@@ -98,10 +98,10 @@ proptest! {
     #[test]
     fn contention_is_the_overlap_with_others_on_the_ring(
         plans in independent_plans(),
-        every in 1..60u64,
+        every_ms in 1..60u64,
     ) {
         let jobs = play(&plans);
-        let findings = analyse(blocks(&jobs, every));
+        let findings = analyse(blocks(&jobs, every_ms));
         prop_assert_eq!(stall_table(&findings), contention_by_brute_force(&jobs));
     }
 }

@@ -58,26 +58,27 @@ pub fn play(plans: &[Plan]) -> Vec<Job> {
     for plan in plans {
         jobs.push(submit(plan, &jobs));
     }
-    let mut now = 0;
-    let mut ring_free_at = [0; RINGS.len()];
+    let mut now_ms = 0;
+    let mut ring_free_at_ms = [0; RINGS.len()];
     while jobs.iter().any(|job| job.done_ns.is_none()) {
         for (index, plan) in plans.iter().enumerate() {
-            let free_at = &mut ring_free_at[plan.ring as usize];
-            if *free_at <= now && is_ready(plan, index, &jobs, now) {
-                *free_at = now + plan.length;
+            let free_at_ms = &mut ring_free_at_ms[plan.ring as usize];
+            if *free_at_ms <= now_ms && is_ready(plan, index, &jobs, now_ms) {
+                *free_at_ms = now_ms + plan.length;
                 let job = &mut jobs[index];
-                job.run_ns = Some(now * MS);
-                job.started_ns = Some(now * MS);
-                job.done_ns = Some((now + plan.length) * MS);
+                job.run_ns = Some(now_ms * MS);
+                job.started_ns = Some(now_ms * MS);
+                job.done_ns = Some((now_ms + plan.length) * MS);
             }
         }
-        now += 1;
+        now_ms += 1;
     }
     jobs
 }
 
 fn submit(plan: &Plan, earlier: &[Job]) -> Job {
-    // Each process has a queue on each ring, and a queue takes two fence contexts.
+    // Each process has a queue on each ring. A queue takes two fence contexts: one for the
+    // hand-overs of its jobs, and the next for their ends.
     let queue = u64::from(plan.owner) * RINGS.len() as u64 + u64::from(plan.ring);
     Job {
         ring: plan.ring,
@@ -91,21 +92,21 @@ fn submit(plan: &Plan, earlier: &[Job]) -> Job {
 }
 
 /// Whether nothing but its ring keeps a job from starting.
-fn is_ready(plan: &Plan, index: usize, jobs: &[Job], now: u64) -> bool {
+fn is_ready(plan: &Plan, index: usize, jobs: &[Job], now_ms: u64) -> bool {
     let job = &jobs[index];
-    let is_waiting = plan.queued <= now && job.started_ns.is_none();
+    let is_waiting = plan.queued <= now_ms && job.started_ns.is_none();
     let is_released =
-        plan.after.is_none_or(|other| jobs[other].done_ns.is_some_and(|ns| ns <= now * MS));
+        plan.after.is_none_or(|other| jobs[other].done_ns.is_some_and(|ns| ns <= now_ms * MS));
     let mut ahead_in_queue =
         jobs[..index].iter().filter(|other| other.id.context == job.id.context);
     is_waiting && is_released && ahead_in_queue.all(|other| other.started_ns.is_some())
 }
 
-/// The samples that a recorder would have taken, one in every so many milliseconds.
-pub fn blocks(jobs: &[Job], every: u64) -> Vec<Sample> {
+/// The samples that a recorder would have taken, one every `every_ms` milliseconds.
+pub fn blocks(jobs: &[Job], every_ms: u64) -> Vec<Sample> {
     let last_ns = jobs.iter().filter_map(|job| job.done_ns).max().unwrap_or(0);
-    let starts_ns = (0..=last_ns).step_by((every * MS) as usize);
-    starts_ns.map(|start_ns| block(jobs, start_ns..start_ns + every * MS)).collect()
+    let starts_ns = (0..=last_ns).step_by((every_ms * MS) as usize);
+    starts_ns.map(|start_ns| block(jobs, start_ns..start_ns + every_ms * MS)).collect()
 }
 
 fn block(jobs: &[Job], span: Range<u64>) -> Sample {
@@ -130,7 +131,8 @@ fn block(jobs: &[Job], span: Range<u64>) -> Sample {
     sample
 }
 
-/// What a sample has of a job, if the job was in flight at any time in its span.
+/// The job as a sample of this span would show it, without the times that come after the span.
+/// Returns `None` if the job was not in flight at any time in the span.
 fn as_seen_in(job: &Job, span: &Range<u64>) -> Option<Job> {
     let queued_ns = job.queued_ns?;
     let done_ns = job.done_ns?;
