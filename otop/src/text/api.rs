@@ -16,7 +16,8 @@ pub fn word(bound: Bound) -> &'static str {
     }
 }
 
-/// Says what limits the process called `who`. Returns `None` if there is no verdict.
+/// Says in a sentence what limits a process. `who` is the name to use for the process, and
+/// `memory_bytes` is its GPU memory. Returns `None` if there is no verdict.
 pub fn sentence(who: &str, api: &Api, memory_bytes: Option<u64>) -> Option<String> {
     let usage = &api.usage;
     let blocked = format!("{:.0} % of the time", api.blocked_percent.unwrap_or(0.0));

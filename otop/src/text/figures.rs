@@ -1,7 +1,8 @@
 //! A device's state, events and figures as text.
 //!
-//! A figure is a label and a value. Lists of them have the most important first, since a
-//! small screen shows only the start, and they leave out what the device does not report.
+//! A "figure" is a label and a value, such as `power` and `182 W`. A list of figures has the most
+//! important first, since a small screen shows only the start. It leaves out the figures that the
+//! device does not report.
 
 use crate::model::Device;
 use crate::sample::{Event, EventKind, Instance, Sensors, State, Text, Throttle};
@@ -74,7 +75,8 @@ pub fn main(device: &Device) -> Vec<(&'static str, String)> {
     list.add("uncorrected ECC errors", errors(sensors.ecc_uncorrected_errors));
     list.add("memory", memory_use(sensors.memory_used_bytes, sensors.memory_total_bytes));
     if device.integrated {
-        // An APU works mostly from the system's memory, and its limit is that of the socket.
+        // An integrated GPU works mostly from GTT, which is system memory mapped for the GPU. Its
+        // power limit applies to the whole socket, including the CPU.
         list.add("GTT", memory_use(sensors.gtt_used_bytes, sensors.gtt_total_bytes));
         list.add("power", sensors.power_watts.map(watts));
         list.add("socket", power(sensors.socket_power_watts, sensors.power_limit_watts));

@@ -22,7 +22,7 @@ use crate::model::{Process, Source};
 /// What is shown in place of a value that is not known.
 pub const UNKNOWN: &str = "-";
 
-/// Whether it is a control character, or one that reorders or breaks the text around it.
+/// Whether a character is a control character, or reorders or breaks the text around it.
 pub fn is_unprintable(character: char) -> bool {
     match character {
         // The left-to-right and right-to-left marks.
@@ -51,6 +51,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+/// Formats a value with `show`, or gives [`UNKNOWN`] if there is no value.
 pub fn or_unknown<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     match value {
         Some(value) => show(value),

@@ -13,7 +13,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let duration = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => {
-            // Seconds may be in capitals. A lone `M` is left, since it means months to humantime.
+            // `S` and `MS` are accepted in capitals. A lone `M` is not changed, because humantime
+            // reads it as months.
             let text = text.replace("MS", "ms").replace('S', "s");
             humantime::parse_duration(&text).ok()
         }

@@ -42,7 +42,7 @@ const ENERGY_HEADINGS: [Heading; 11] = [
     Heading::right("NET"),
     Heading::right("NET MEAN"),
     Heading::right("NET PER UNIT"),
-    // This one is for remarks.
+    // The last column holds remarks, and has no title.
     Heading::left(""),
 ];
 const SUMMARY_HEADINGS: [Heading; 7] = [
@@ -85,7 +85,8 @@ pub fn table(report: &Report) -> Vec<String> {
     lines
 }
 
-/// Says what a rail of power covers, and how its energy was measured.
+/// Says what a rail covers, and how its energy was measured. A rail is one thing whose power is
+/// metered: a GPU, or a zone of the CPU.
 fn describe_rail(energy: &Energy) -> String {
     let method = if energy.method == Some(Method::Integrated) {
         "integrated from its power".to_owned()
@@ -97,8 +98,8 @@ fn describe_rail(energy: &Energy) -> String {
     format!("{} is {}; {method}.", printable(&energy.rail), energy.covers)
 }
 
-/// Gives an indented table and an empty line. The columns in which nothing is known are
-/// left out, and so is the whole table if only its names would remain.
+/// Returns an indented table and an empty line. Columns without any known value are left out. If
+/// only the first column would remain, which names the rows, it returns nothing.
 fn section(headings: &[Heading], rows: &[Vec<String>]) -> Vec<String> {
     let is_known = |cell: &str| cell != UNKNOWN && !cell.is_empty();
     let kept_columns: Vec<usize> = (0..headings.len())
@@ -237,6 +238,7 @@ fn precise_watts(watts: f64) -> String {
     if rounded == 0.0 { "0.00 W".to_owned() } else { format!("{rounded:.2} W") }
 }
 
+/// Makes a row for each figure's spread over several runs, except for figures that were always 0.
 fn summary_rows(spreads: &[Spread]) -> Vec<Vec<String>> {
     let is_always_zero = |spread: &Spread| spread.least == 0.0 && spread.most == 0.0;
     spreads.iter().filter(|spread| !is_always_zero(spread)).map(summary_row).collect()
@@ -259,7 +261,7 @@ fn summary_row(spread: &Spread) -> Vec<String> {
     ]
 }
 
-/// A figure's name in JSON tells its unit.
+/// Formats a value in the unit that the figure's JSON name implies.
 fn with_unit(json_name: &str, value: f64) -> String {
     if json_name.ends_with("_ns") {
         duration(value as u64)

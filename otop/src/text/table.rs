@@ -8,7 +8,7 @@ use super::{api, figures};
 use crate::model::{Device, Process, Snapshot};
 use crate::text::{self, UNKNOWN, printable};
 
-const FIGURES_A_LINE: usize = 5;
+const FIGURES_PER_LINE: usize = 5;
 const DEVICE_HEADINGS: [Heading; 6] = [
     Heading::right("GPU"),
     Heading::left("ID"),
@@ -18,7 +18,7 @@ const DEVICE_HEADINGS: [Heading; 6] = [
     Heading::left("ENGINES"),
 ];
 
-/// Every snapshot but the first is set off by an empty line.
+/// Writes one snapshot. Unless `is_first` is set, an empty line separates it from the previous one.
 pub fn write(out: &mut impl Write, snapshot: &Snapshot, is_first: bool) -> io::Result<()> {
     if snapshot.devices.is_empty() && snapshot.processes.is_empty() {
         return Ok(());
@@ -90,7 +90,7 @@ fn engines_cell(device: &Device) -> String {
 }
 
 fn write_figures(out: &mut impl Write, all: &[(&str, String)]) -> io::Result<()> {
-    for line in all.chunks(FIGURES_A_LINE) {
+    for line in all.chunks(FIGURES_PER_LINE) {
         writeln!(out, "     {}", figures::join(line))?;
     }
     Ok(())

@@ -2,23 +2,24 @@
 
 use super::or_unknown;
 
-const NS_A_SECOND: u64 = 1_000_000_000;
-const SECONDS_A_MINUTE: u64 = 60;
-const MINUTES_AN_HOUR: u64 = 60;
+const NS_PER_SECOND: u64 = 1_000_000_000;
+const SECONDS_PER_MINUTE: u64 = 60;
+const MINUTES_PER_HOUR: u64 = 60;
 
-/// It has no percent sign. A small load is never rounded down to nothing.
+/// Gives one decimal and no percent sign. A tiny load is shown as `<0.1`, never as `0.0`.
 pub fn percent(value: f64) -> String {
-    // The TUI's history stores an f32, and a tie must round the same way there and here.
+    // The TUI's history stores loads as f32. Converting here makes a value round the same way
+    // whether or not it has been through the history.
     let value = value as f32;
     if value > 0.0 && value < 0.05 { "<0.1".to_owned() } else { format!("{value:.1}") }
 }
 
-/// It has a decimal only between 0 and 10.
+/// Gives one decimal for a positive value that rounds to less than 10, and none otherwise.
 pub fn rate(value: f64) -> String {
     if value > 0.0 && value < 9.95 { format!("{value:.1}") } else { format!("{value:.0}") }
 }
 
-/// It is not rounded.
+/// Gives the exact number.
 pub fn count(value: u64) -> String {
     value.to_string()
 }
@@ -27,7 +28,7 @@ pub fn bytes(value: u64) -> String {
     scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }
 
-/// Gives `2.0 GiB / 24.0 GiB`, or only the first if the total is not known.
+/// Gives `2.0 GiB / 24.0 GiB`, or only the used amount if the total is not known.
 pub fn memory(used: Option<u64>, total: Option<u64>) -> String {
     let used = or_unknown(used, bytes);
     match total {
@@ -63,14 +64,14 @@ pub fn celsius(value: f64) -> String {
 
 /// Gives `410 ms`, `12m05s` or `3h20m`.
 pub fn duration(ns: u64) -> String {
-    let seconds = ns / NS_A_SECOND;
-    let minutes = seconds / SECONDS_A_MINUTE;
+    let seconds = ns / NS_PER_SECOND;
+    let minutes = seconds / SECONDS_PER_MINUTE;
     if seconds < 100 {
         scaled(ns, 1000.0, &["ns", "us", "ms", "s"])
     } else if minutes < 100 {
-        format!("{minutes}m{:02}s", seconds % SECONDS_A_MINUTE)
+        format!("{minutes}m{:02}s", seconds % SECONDS_PER_MINUTE)
     } else {
-        format!("{}h{:02}m", minutes / MINUTES_AN_HOUR, minutes % MINUTES_AN_HOUR)
+        format!("{}h{:02}m", minutes / MINUTES_PER_HOUR, minutes % MINUTES_PER_HOUR)
     }
 }
 
@@ -83,7 +84,7 @@ fn scaled(value: u64, step: f64, units: &[&str]) -> String {
         value /= step;
         unit += 1;
     }
-    // The smallest unit has no fractions, and from 100 on there are three digits without one.
+    // The smallest unit is always whole. A value that rounds to 100 has three digits already.
     let decimals = if unit == 0 || value >= 99.95 { 0 } else { 1 };
     format!("{value:.decimals$} {}", units[unit])
 }
@@ -104,7 +105,7 @@ mod tests {
 
     #[test]
     fn long_durations_are_in_minutes_or_hours() {
-        let shown = [99, 100, 5_999, 6_000].map(|seconds| duration(seconds * NS_A_SECOND));
+        let shown = [99, 100, 5_999, 6_000].map(|seconds| duration(seconds * NS_PER_SECOND));
         assert_eq!(shown, ["99.0 s", "1m40s", "99m59s", "1h40m"]);
     }
 }

@@ -9,8 +9,8 @@ use crate::text::{
     rate, sourced, watts,
 };
 
-/// One percent of a second.
-const NS_A_PERCENT: f64 = 1e7;
+/// The nanoseconds in one percent of a second.
+const NS_PER_PERCENT: f64 = 1e7;
 
 impl Column {
     pub fn cell(&self, process: &Process, snapshot: &Snapshot) -> String {
@@ -37,12 +37,12 @@ impl Column {
             Self::HostMemory => or_unknown(process.vitals.host_memory_bytes, bytes),
             Self::Launches => or_unknown(snapshot.per_second(launches(process)), rate),
             Self::Copies => {
-                let bytes_a_second = snapshot.per_second(copied_bytes(process));
-                or_unknown(bytes_a_second, |value| bytes(value as u64))
+                let bytes_per_second = snapshot.per_second(copied_bytes(process));
+                or_unknown(bytes_per_second, |value| bytes(value as u64))
             }
             Self::Blocked => {
-                let ns_a_second = snapshot.per_second(blocked_ns(process));
-                or_unknown(ns_a_second, |ns| percent((ns / NS_A_PERCENT).min(100.0)))
+                let ns_per_second = snapshot.per_second(blocked_ns(process));
+                or_unknown(ns_per_second, |ns| percent((ns / NS_PER_PERCENT).min(100.0)))
             }
             Self::User | Self::Kind | Self::Bound | Self::Engine | Self::Workload => {
                 match self.value(process) {
@@ -55,6 +55,7 @@ impl Column {
     }
 }
 
+/// The position of the process's device among the snapshot's devices.
 fn device_number(process: &Process, snapshot: &Snapshot) -> String {
     let number = snapshot.devices.iter().position(|device| device.id == process.device);
     or_unknown(number, |number| number.to_string())

@@ -15,7 +15,7 @@ use crate::text::printable;
 
 /// An engine's name is cut to this many characters in a title.
 const LONGEST_ENGINE_TITLE: usize = 10;
-/// This has room for `~100.0`.
+/// The least width of an engine's load column. It has room for `~100.0`.
 const NARROWEST_LOAD: u16 = 6;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,22 +23,27 @@ const NARROWEST_LOAD: u16 = 6;
 pub enum Column {
     Pid,
     User,
+    /// The number of the device that the process uses.
     Gpu,
+    /// Whether the process computes, draws or does both.
     Kind,
     Busy,
     /// The name of the process's busiest engine.
     Engine,
-    /// In a list of columns, it stands for one `Load` for each engine that is in use.
+    /// A placeholder in a list of columns. It stands for one `Load` for each engine in use.
     Engines,
     /// The load of the engine with this name.
     Load(Text),
     Memory,
     Jobs,
+    /// The mean wait of its jobs.
     Wait,
     WaitP99,
+    /// The 99th percentile of the time from a job's queueing to its end.
     Latency,
     Launches,
     Copies,
+    /// The share of the time for which it was blocked in CUDA or HIP, or else in i915.
     Blocked,
     /// What limits a process that uses CUDA or HIP.
     Bound,
@@ -53,7 +58,7 @@ pub enum Column {
     Name,
 }
 
-/// Each column, its name in the settings, its title and its width on a screen.
+/// Each row has a column, its name in the settings, its title and its width on a screen.
 #[rustfmt::skip]
 pub const COLUMNS: [(Column, &str, &str, u16); 23] = [
     (Column::Pid, "pid", "PID", 7),
@@ -127,13 +132,14 @@ impl Column {
 
     pub fn width(&self) -> u16 {
         match self {
-            // One more than the title leaves room for the mark of the sorted column.
+            // The extra character is for the sign that shows which column the table is sorted by.
             Self::Load(_) => (self.title().len() as u16 + 1).max(NARROWEST_LOAD),
             _ => self.description().width,
         }
     }
 
-    /// Whether it is worth its room. Some columns are unknown for every process on some machines.
+    /// Whether the column is worth showing. A few always are, and the others only if some process
+    /// has a known value in them.
     pub fn has_content(&self, snapshot: &Snapshot) -> bool {
         self.is_always_shown()
             || snapshot.processes.iter().any(|process| self.value(process) != Value::Unknown)
@@ -146,7 +152,8 @@ impl Column {
         )
     }
 
-    /// Measurements are sorted with the largest first. Names and ids are sorted the other way.
+    /// Whether the column sorts with the largest first until the user reverses it. Measurements do,
+    /// and names and ids do not.
     pub fn starts_descending(&self) -> bool {
         !self.is_text() && !matches!(self, Self::Pid | Self::Gpu)
     }

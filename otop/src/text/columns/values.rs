@@ -1,4 +1,4 @@
-//! What a process has in each column, and the order that this gives the processes.
+//! Reading a process's value for each column, and sorting processes by those values.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -54,7 +54,7 @@ impl Column {
         order.sort_by(|&a, &b| {
             let ascending = values[a].compare(&values[b]);
             let by_value = if descending { ascending.reverse() } else { ascending };
-            by_value.then_with(|| larger_first(&processes[a], &processes[b]))
+            by_value.then_with(|| by_memory_then_cpu(&processes[a], &processes[b]))
         });
         order
     }
@@ -93,7 +93,7 @@ impl Column {
     }
 }
 
-fn larger_first(a: &Process, b: &Process) -> Ordering {
+fn by_memory_then_cpu(a: &Process, b: &Process) -> Ordering {
     let by_memory = b.memory_bytes.cmp(&a.memory_bytes);
     let by_cpu = b.cpu_percent.partial_cmp(&a.cpu_percent).unwrap_or(Ordering::Equal);
     by_memory.then(by_cpu)
@@ -128,7 +128,8 @@ fn abbreviation(kind: Kind) -> &'static str {
     }
 }
 
-/// An idle process has none.
+/// Returns `None` for an idle process. A process's load is the load of its busiest engine, so this
+/// looks for the engine with exactly that load.
 fn busiest_engine(process: &Process) -> Option<&str> {
     let highest_percent = process.busy_percent.filter(|&percent| percent > 0.0)?;
     for (name, engine) in &process.engines {

@@ -6,10 +6,11 @@ use crate::text::{duration, printable};
 
 /// A process is GPU-bound if it keeps an engine this busy.
 const GPU_BOUND_PERCENT: f64 = 90.0;
-/// It is also GPU-bound if its jobs wait for each other for one part in this many of the time.
-const OWN_WAIT_PARTS: u64 = 4;
+/// A process is also GPU-bound if its jobs' waits for each other add up to a quarter of the time.
+const OWN_WAIT_DIVISOR: u64 = 4;
 
-/// Returns no sentence if no job's execution was seen, since nothing can be ruled out then.
+/// Says that no process was held up for long, and names one that is GPU-bound or submitted late.
+/// Returns nothing if no job's execution was seen, since a problem cannot be ruled out then.
 pub fn all_clear(findings: &Findings) -> Vec<String> {
     if findings.processes.iter().all(|waits| waits.busy_ns.is_none()) {
         return Vec::new();
@@ -30,11 +31,11 @@ pub fn all_clear(findings: &Findings) -> Vec<String> {
     sentences
 }
 
-/// Returns a sentence if the process mostly waits for its own work.
+/// Returns a sentence if the process is GPU-bound, which means that its own work limits it.
 fn gpu_bound(waits: &Waits, findings: &Findings) -> Option<String> {
     let busy_percent = 100.0 * waits.busy_ns? as f64 / findings.duration_ns.max(1) as f64;
-    let is_bound =
-        busy_percent >= GPU_BOUND_PERCENT || waits.own_ns >= findings.duration_ns / OWN_WAIT_PARTS;
+    let is_bound = busy_percent >= GPU_BOUND_PERCENT
+        || waits.own_ns >= findings.duration_ns / OWN_WAIT_DIVISOR;
     if !is_bound {
         return None;
     }

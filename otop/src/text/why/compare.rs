@@ -7,16 +7,16 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::tables::{MOST_ROWS, estimated};
+use super::tables::{MOST_ROWS, estimated_duration};
 use super::{loss_warning, verdict};
 use crate::model::why::{Findings, Waits};
 use crate::sample::Text;
 use crate::text::grid::{Heading, align};
 use crate::text::{duration, name, or_unknown, percent, printable};
 
-/// By chance alone, the lost time of two runs may differ by this factor.
+/// Two runs differ by chance too, so a change in lost time counts only beyond this factor.
 const CHANCE_FACTOR: f64 = 1.2;
-/// It may also differ by this many percentage points.
+/// The change must also be larger than this many percentage points.
 const CHANCE_POINTS: f64 = 0.5;
 
 /// Two runs side by side. In JSON, it is the findings of the later run with some more fields.
@@ -30,7 +30,8 @@ pub struct Comparison<'a> {
     changes: Vec<Change>,
 }
 
-/// How the processes of one name fared on one engine. A side is `None` if they had no jobs.
+/// How the processes of one name fared on one engine, in both runs. `before` or `after` is `None`
+/// if they had no jobs in that run.
 #[derive(Serialize)]
 struct Change {
     name: Option<Text>,
@@ -39,13 +40,14 @@ struct Change {
     after: Option<Side>,
 }
 
-/// One run's figures for the hardest hit process of a name.
+/// The figures from one of the two runs. Of several processes with one name, the hardest hit
+/// counts.
 #[derive(Serialize)]
 struct Side {
     lost_percent: f64,
     wait_p99_ns: Option<u64>,
     worst_stall_ns: u64,
-    /// Its harm for each nanosecond of the run, since the runs may differ in length.
+    /// `Waits::harm` divided by the length of the run, since the two runs may differ in length.
     #[serde(skip)]
     harm: f64,
 }
@@ -70,7 +72,8 @@ impl<'a> Comparison<'a> {
         Self { after, verdict, before, changes }
     }
 
-    /// Writes the verdict, the first sentence on each run, and a table of the changes.
+    /// Writes the comparison's verdict, the first sentence of each run's own verdict, and a table
+    /// of the changes.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{}\n", self.verdict)?;
         write_summary(out, "Before:", self.before)?;
@@ -94,6 +97,7 @@ impl<'a> Comparison<'a> {
 /// The key is a process's name and an engine.
 type ChangesByName = BTreeMap<(Option<Text>, Text), Change>;
 
+/// Finds the change for a process's name and engine, or adds an empty one.
 fn change_of<'a>(changes: &'a mut ChangesByName, waits: &Waits) -> &'a mut Change {
     let name = waits.party.name.clone();
     let engine = waits.engine.clone();
@@ -144,7 +148,7 @@ impl Change {
             name(self.name.as_deref()),
             printable(&self.engine).into(),
             self.both_sides(|side| percent(side.lost_percent)),
-            self.both_sides(|side| estimated(side.wait_p99_ns)),
+            self.both_sides(|side| estimated_duration(side.wait_p99_ns)),
             self.both_sides(|side| duration(side.worst_stall_ns)),
         ]
     }

@@ -30,7 +30,8 @@ pub fn hang(hang: &Hang) -> String {
     }
 }
 
-/// Tells of the first incident of the gravest kind. Those from before otop started do not count.
+/// Describes the first incident of the most serious kind. From the most serious down, the kinds are
+/// a wedged device, an Xid, a reset and a timeout. Incidents from before otop started are ignored.
 pub fn gravest_incident(findings: &Findings) -> Option<String> {
     let first = |topic: Topic| {
         let mut incidents = findings.events.iter();
@@ -44,14 +45,14 @@ pub fn gravest_incident(findings: &Findings) -> Option<String> {
         ));
     }
     if let Some(incident) = first(Topic::Xid) {
-        return Some(in_its_own_words(incident));
+        return Some(time_and_event(incident));
     }
     if let Some(incident) = first(Topic::Reset) {
         let device = printable(&incident.event.device);
         return Some(format!("{device} was reset at {}.", incident.moment.clock()));
     }
-    // The sentence on a hang says more than one on its timeout would.
-    if findings.hangs.is_empty() { first(Topic::Timeout).map(in_its_own_words) } else { None }
+    // If there is a hang, the verdict describes that instead, which says more than the timeout.
+    if findings.hangs.is_empty() { first(Topic::Timeout).map(time_and_event) } else { None }
 }
 
 fn topic_of(incident: &Incident) -> Topic {
@@ -62,7 +63,7 @@ fn topic_of(incident: &Incident) -> Topic {
     }
 }
 
-fn in_its_own_words(incident: &Incident) -> String {
+fn time_and_event(incident: &Incident) -> String {
     let event = figures::event(&incident.event);
     format!("At {}, {}.", incident.moment.clock(), event.trim_end_matches('.'))
 }
@@ -78,6 +79,7 @@ pub fn blind_spot(device: &DeviceUse) -> Option<String> {
     ))
 }
 
+/// Returns the start of a sentence that says who used the device.
 fn usage(device: &DeviceUse) -> String {
     let id = if &*device.id == UNKNOWN_DEVICE {
         "a GPU that the trace does not name".into()

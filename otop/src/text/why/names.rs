@@ -17,7 +17,8 @@ pub fn party(party: &Party) -> String {
         );
     }
     match party.pid {
-        // The kernel's pid of 0 is not shown, and a process without a name has its pid as one.
+        // The kernel's pid of 0 is not shown. A nameless process has its pid in `short_name`
+        // already.
         Some(pid) if pid > 0 && party.name.is_some() => format!("{short_name} ({pid})"),
         _ => short_name,
     }
@@ -53,7 +54,7 @@ pub fn holder(holder: &Holder) -> String {
 /// Joins items as `a, b and c`. A long list ends in `and 3 more`.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items: Vec<String> = items.into_iter().collect();
-    // "1 more" would take the room of the item that it stands for.
+    // A single extra item is named, since "1 more" would take as much room.
     if items.len() > ITEMS_NAMED + 1 {
         let unnamed = items.len() - ITEMS_NAMED;
         items.truncate(ITEMS_NAMED);

@@ -13,7 +13,7 @@ const MOST_TIMELINES: usize = 3;
 #[non_exhaustive]
 pub struct Section {
     pub title: &'static str,
-    /// If so, the first line has the titles of the columns.
+    /// Whether the lines are a table. The first line then has the titles of the columns.
     pub is_table: bool,
     pub lines: Vec<String>,
 }

@@ -6,17 +6,17 @@ use super::names::{holder, party, short};
 use crate::model::why::{Cause, Chain, Fence, Findings, Party, Stall, Waits};
 use crate::text::{duration, printable};
 
-/// A chain is told if it has at least one part in this many of its stall's time.
-const NOTABLE_CHAIN_PARTS: u64 = 5;
+/// A chain of dependencies is mentioned only if it has at least a fifth of its stall's time.
+const NOTABLE_CHAIN_DIVISOR: u64 = 5;
 
-/// Tells what one process lost, and to whom it lost the most.
+/// Says how much time one process lost, and who cost it the most.
 pub fn story(findings: &Findings, victim: &Waits) -> Vec<String> {
     let Some(program) = costliest_program(findings, victim) else { return Vec::new() };
     let stall = program.longest;
     let mut sentences = vec![headline(findings, victim, &program)];
 
     // A chain of one link says no more than the headline.
-    let least_ns = stall.wait_ns / NOTABLE_CHAIN_PARTS;
+    let least_ns = stall.wait_ns / NOTABLE_CHAIN_DIVISOR;
     let mut chains = stall.chains.iter();
     if let Some(deep) = chains.find(|chain| chain.links.len() > 1 && chain.wait_ns >= least_ns) {
         let percent = percent_of_stalls(deep.wait_ns, victim);
@@ -59,7 +59,8 @@ pub fn circumstance(stall: &Stall) -> String {
     format!("Circumstantial: {victim} waited {time} on {engine} while {meanwhile}.")
 }
 
-/// A victim's stalls by processes of one name. Several runs of a program make one story.
+/// The stalls of one victim that have the same cause, and culprits of the same name. Grouping by
+/// name lets several processes of one program be reported as one culprit.
 struct ProgramStalls<'a> {
     longest: &'a Stall,
     count: usize,
@@ -80,19 +81,20 @@ impl<'a> ProgramKey<'a> {
     }
 }
 
+/// Groups the victim's proven stalls by program, and returns the group with the most time.
 fn costliest_program<'a>(findings: &'a Findings, victim: &Waits) -> Option<ProgramStalls<'a>> {
     let mut programs = HashMap::new();
     for stall in &findings.stalls {
         if stall.circumstantial || !victim.suffered(stall) {
             continue;
         }
-        // The findings list the longest stalls first.
+        // The findings list the longest stalls first, so a group's first stall is its longest.
         let first = ProgramStalls { longest: stall, count: 0, total_ns: 0 };
         let program = programs.entry(ProgramKey::of(stall)).or_insert(first);
         program.count += 1;
         program.total_ns = program.total_ns.saturating_add(stall.wait_ns);
     }
-    // The name and the cause settle a tie, so that the order of the map does not.
+    // The name and the cause break a tie, so the result does not depend on the map's order.
     programs.into_values().max_by_key(|program| {
         (program.total_ns, holder(&program.longest.holder), program.longest.cause)
     })
@@ -116,7 +118,8 @@ fn headline(findings: &Findings, victim: &Waits, program: &ProgramStalls) -> Str
     )
 }
 
-/// Up to three short sentences on one line.
+/// Puts up to three short sentences on one line: how long the culprit's and the victim's jobs run,
+/// the worst wait, and the missed vblanks.
 fn details(victim: &Waits, stall: &Stall) -> String {
     let mut sentences = Vec::new();
     if stall.cause == Cause::Contention
@@ -144,7 +147,7 @@ fn details(victim: &Waits, stall: &Stall) -> String {
     sentences.join(" ")
 }
 
-/// The share that some time has of all the victim's stalls, in whole percent.
+/// Gives `time_ns` as a whole percentage of all the time for which the victim's jobs were stalled.
 fn percent_of_stalls(time_ns: u64, victim: &Waits) -> f64 {
     (100.0 * time_ns as f64 / victim.stalled_ns.max(1) as f64).round()
 }

@@ -8,13 +8,13 @@ use crate::text::{UNKNOWN, duration, marked, or_unknown, printable};
 /// A table or a list shows this many rows. The JSON output has them all.
 pub const MOST_ROWS: usize = 12;
 
-/// A time that is marked as an estimate.
-pub fn estimated(time_ns: Option<u64>) -> String {
+/// Shows a duration with the tilde of an estimate.
+pub fn estimated_duration(time_ns: Option<u64>) -> String {
     let is_estimate = true;
     marked(time_ns, is_estimate, duration)
 }
 
-/// The line that ends a table or a list of `count` rows, if they are too many to show.
+/// Returns a last line such as `and 3 more`, if `count` rows are more than can be shown.
 pub fn and_more(count: usize) -> Option<String> {
     (count > MOST_ROWS).then(|| format!("and {} more", count - MOST_ROWS))
 }
@@ -64,8 +64,8 @@ fn waits_row(findings: &Findings, waits: &Waits) -> Vec<String> {
         cell(&waits.party),
         engine_cell(findings, &waits.device, &waits.engine),
         waits.jobs.to_string(),
-        estimated(waits.wait_p50_ns),
-        estimated(waits.wait_p99_ns),
+        estimated_duration(waits.wait_p50_ns),
+        estimated_duration(waits.wait_p99_ns),
         or_unknown(waits.wait_max_ns, duration),
         duration(waits.stalled_ns),
         duration(waits.own_ns),

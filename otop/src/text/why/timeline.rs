@@ -36,7 +36,7 @@ pub fn timeline(single: &SingleWait) -> Vec<String> {
     lines
 }
 
-/// Fills every cell that the part touches, however briefly.
+/// Draws the whole wait, with a `#` in every cell that the part touches, however briefly.
 fn bar(part: &Part, wait: &Episode) -> String {
     let mut cells = ['.'; WIDTH];
     for span in &part.spans {
@@ -49,6 +49,7 @@ fn bar(part: &Part, wait: &Episode) -> String {
     cells.iter().collect()
 }
 
+/// The index of the cell in which a time falls. It may lie beyond the end of the bar.
 fn cell_at(time_ns: u64, wait: &Episode) -> usize {
     let offset_ns = u128::from(time_ns.saturating_sub(wait.start.monotonic_ns));
     (offset_ns * WIDTH as u128 / u128::from(wait.length_ns.max(1))) as usize

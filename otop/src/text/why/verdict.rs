@@ -1,4 +1,4 @@
-//! The answer in a few sentences. This file chooses what to say, the gravest first.
+//! Choosing the few sentences that sum up the findings. The most serious come first.
 
 use super::all_clear::all_clear;
 use super::names::party;
@@ -7,13 +7,14 @@ use crate::model::Bound;
 use crate::model::why::{Caller, Findings, Stall, Waits};
 use crate::text::{api, duration};
 
-/// A stall is worth naming if it takes this share of the time.
+/// Lost time is worth naming if it is at least this share of the time that was looked at.
 const NOTABLE_SHARE: f64 = 0.01;
-/// It is also worth naming if it holds one job up for a frame of a fast display.
+/// A stall of one job is worth naming from this length on. It is about one frame at 240 Hz.
 const NOTABLE_STALL_NS: u64 = 4_000_000;
-/// A user sees a stall of this length, which makes it serious.
+/// A stall of this length is visible to a person, which makes it serious.
 const SERIOUS_STALL_NS: u64 = 100_000_000;
-/// At most this many stuck callers of CUDA or HIP are named, and as many others.
+/// Of the processes that call CUDA or HIP, the verdict names up to this many that are stuck, and up
+/// to this many that are not.
 const MOST_CALLERS: usize = 3;
 
 /// How bad the findings are. A worse one compares as greater.
@@ -32,7 +33,7 @@ pub enum Severity {
 #[non_exhaustive]
 pub struct Verdict {
     pub severity: Severity,
-    /// There is always at least one.
+    /// The text of the verdict. There is always at least one sentence.
     pub sentences: Vec<String>,
 }
 
