@@ -68,7 +68,7 @@ fn write_assets(sh: &Shell, maintainer: &str) -> Result<()> {
         "otop ({VERSION}) unstable; urgency=medium\n\n  * Built from commit {commit}.\n\n -- {maintainer}  {date}\n"
     );
     sh.write_file(assets.join("changelog"), changelog)?;
-    Ok(cmd!(sh, "gzip -9n {assets}/changelog").run()?)
+    Ok(cmd!(sh, "gzip -9nr {assets}/changelog {pages}").run()?)
 }
 
 /// Installs otop both ways outside the checkout, and runs each live and with NVML.
