@@ -19,7 +19,7 @@ pub struct JobEnded {
     pub job: JobSummary,
     /// 0 if it never executed, or if its start cannot be seen.
     pub started_ns: u64,
-    /// How much of its time is a guess.
+    /// How much of `started_ns..done_ns` is a guess, because the hand-over was held up.
     pub guessed_ns: u64,
     pub done_ns: u64,
     pub ending: JobEnding,
@@ -54,11 +54,11 @@ impl JobSummary {
 pub struct JobEnding(u64);
 
 impl JobEnding {
-    /// See [`Ending::Signalled`].
+    /// The hardware signalled the job's fence. See [`Ending::Signalled`].
     pub const SIGNALLED: Self = Self(0);
-    /// See [`Ending::Unfenced`].
+    /// The job ended without a fence from the hardware. See [`Ending::Unfenced`].
     pub const UNFENCED: Self = Self(1);
-    /// See [`Ending::Failed`].
+    /// The job was cancelled, or reset for hanging. See [`Ending::Failed`].
     pub const FAILED: Self = Self(2);
     /// The scheduler dropped the job, or the kernel freed it without an event.
     pub const VANISHED: Self = Self(3);
@@ -81,9 +81,9 @@ impl JobEnding {
 pub struct DependencyFound {
     pub job: FenceId,
     pub fence: FenceId,
-    /// Non-zero if the fence is inside a timeline point or an array. If a job depends directly on
-    /// another job of its ring, the scheduler waits only for that job's hand-over. It cannot look
-    /// into these wrappers, so here it waits for the other job's end.
+    /// Non-zero if the fence is wrapped in a `dma_fence_chain` or a `dma_fence_array`. For the bare
+    /// fence of a job on the same ring, the scheduler waits only for that job's hand-over. For a
+    /// wrapped one, it waits for the job's end.
     pub is_wrapped: u64,
 }
 

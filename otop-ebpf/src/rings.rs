@@ -1,4 +1,11 @@
-//! Keeps each ring's clock, and divides the time of hardware that several rings share.
+//! Tracks which jobs are on each ring, and divides the time of a unit that several rings share.
+//!
+//! A ring's [`RingClock`] says whether the ring has jobs, and since when the first has executed.
+//!
+//! Rings that share a unit have ranks, and rank 0 has the highest priority. While several are busy,
+//! those of the best rank get the time in equal parts. A busy ring "yields" the time that it does
+//! not get, and that is taken off its job. The unit's [`SharedHardware`] keeps a running total of
+//! yielded time for each rank.
 //!
 //! 1. When the probes first come across a ring, [`open`] makes its entry in [`RINGS`].
 //! 2. [`assign_hardware`] finds out from the ring's name whether it shares hardware.
@@ -91,6 +98,7 @@ pub fn open(layout: &Layout, scheduler: Object, moment: Moment) -> Option<&'stat
         // The scheduler no longer counts the job that is ending, which has yet to be charged.
         Moment::UnseenEnd => counted + 1,
     };
+    // User space has reported the time up to its last read, so unseen jobs are charged from then.
     let clock = RingClock::new(maps::last_read_ns()?, unseen);
     let ring = maps::create(&RINGS, &scheduler.address, &Ring { clock, ..Ring::zeroed() })?;
     assign_hardware(layout, scheduler, ring);
@@ -119,9 +127,10 @@ pub fn assign_hardware(layout: &Layout, scheduler: Object, ring: &mut Ring) {
         Some(rule) if rule.hardware != 0 => {
             let device: u64 = scheduler.read(layout.scheduler.device);
             ring.rank = rule.rank;
+            // A rule tells apart only the units of one device, so the key includes the device.
             // The lowest bit is set because a key of 0 marks an unused entry.
             let key = digest([device, rule.hardware.into()]) | 1;
-            ring.hardware = hardware_number(key);
+            ring.hardware = claim_hardware_number(key);
         }
         _ => ring.hardware = NOT_SHARED,
     }
@@ -130,11 +139,11 @@ pub fn assign_hardware(layout: &Layout, scheduler: Object, ring: &mut Ring) {
 /// Finds or claims the entry of [`HARDWARE`] with this key. Returns its number, which is its index
 /// plus one. If there is no room, this counts a loss and returns [`NOT_SHARED`].
 #[inline(always)]
-fn hardware_number(key: u64) -> u32 {
+fn claim_hardware_number(key: u64) -> u32 {
     let hash = (key >> u32::BITS) as u32;
     for attempt in 0..HARDWARE_ATTEMPTS {
         let number = hash.wrapping_add(attempt) % MAX_SHARED_HARDWARE + 1;
-        if let Some(entry) = hardware(number)
+        if let Some(entry) = find_hardware(number)
             && (claim(&mut entry.key, key) || entry.key == key)
         {
             return number;
@@ -145,7 +154,7 @@ fn hardware_number(key: u64) -> u32 {
 }
 
 #[inline(always)]
-fn hardware(number: u32) -> Option<&'static mut SharedHardware> {
+fn find_hardware(number: u32) -> Option<&'static mut SharedHardware> {
     let index = number.checked_sub(1)?;
     // SAFETY: the pointer is to a live map value, which is only changed in atomic steps.
     HARDWARE.get_ptr_mut(index).map(|entry| unsafe { &mut *entry })
@@ -163,7 +172,7 @@ pub fn share_time(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
 /// The work of [`share_time`]. Probes on several CPUs do this at once, and may not take a lock.
 #[inline(never)]
 fn update_hardware(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
-    let Some(hardware) = hardware(ring.hardware) else { return 0 };
+    let Some(hardware) = find_hardware(ring.hardware) else { return 0 };
     settle(hardware, now_ns);
 
     // The remainder shows the verifier that the index is in bounds.
@@ -171,8 +180,9 @@ fn update_hardware(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
     let total_ns = hardware.yielded_ns[rank];
     let was_busy = ring.counts_as_busy != 0;
     let mut yielded_ns = 0;
-    // A job can start when another ends, or when the ring was idle. The running total is noted at
-    // that moment, and its rise until the job's end is what the job has yielded.
+    // `total_ns` is all the time that this rank has yielded so far. It is noted when a job starts,
+    // and its increase by the job's end is what that job has yielded. A job starts when the one
+    // ahead of it ends, or when it reaches an idle ring.
     if change == Change::ExecutionEnded || !was_busy {
         let mark_ns = exchange(&mut ring.yield_mark_ns, total_ns);
         if was_busy {
@@ -190,8 +200,9 @@ fn update_hardware(ring: &mut Ring, now_ns: u64, change: Change) -> u64 {
     yielded_ns
 }
 
-/// As [`SharedHardware::settle`], in atomic steps. The exchange ensures that only one CPU adds each
-/// span of time, so a race between CPUs can only misplace an instant.
+/// Adds what each rank has yielded since the previous call to its running total. This is
+/// [`SharedHardware::settle`] in atomic steps. The exchange lets only one CPU add each span of
+/// time, so a race can put a short span down to the wrong rank, but never counts it twice.
 #[inline(always)]
 fn settle(hardware: &mut SharedHardware, now_ns: u64) {
     let now_ns = now_ns.max(hardware.settled_ns);

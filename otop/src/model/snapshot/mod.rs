@@ -27,7 +27,7 @@ const YEAR_10000_SECONDS: u64 = 253_402_300_800;
 
 /// The devices and their processes in one interval.
 ///
-/// A figure that is not known is `None`, and never 0. Serialised, a snapshot is one line of
+/// A figure that is not known is `None` rather than 0. Serialised, a snapshot is one line of
 /// `otop list --format json`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

@@ -1,4 +1,5 @@
-//! The spans of time that the stopwatch measures: runs, their phases, and baselines.
+//! The spans of time that `otop stat` measures: each run of the command, the phases of a run, and
+//! the baselines, in which the idle machine is measured for comparison.
 
 use std::ops::Range;
 
@@ -16,7 +17,7 @@ pub struct Lap {
     /// From the lap's start to its end. The range is empty until the lap has ended.
     pub span: Range<u64>,
     is_open: bool,
-    /// How many units the command says that it made in the lap.
+    /// How many items of work, such as tokens or frames, the command reported for `--units`.
     pub units: Option<f64>,
     pub totals: LapTotals,
 }

@@ -3,6 +3,9 @@
 //! A job's wait has two phases. In the first, a dependency holds it. The job that it depends on may
 //! be waiting for something too, so otop follows that chain to its end, which is called the root.
 //! In the second phase the job is ready, and whoever has the ring is in its way.
+//!
+//! A party is whatever can be blamed: a process, the kernel, or the source of a foreign fence. A
+//! foreign fence is one that belongs to none of the jobs that otop saw.
 
 use super::Cause;
 use super::hangs::HangId;
@@ -121,6 +124,7 @@ impl Schedule {
             links: Links::default(),
             hang: None,
             root: victim.party,
+            // The chain has no end in time yet. Each step brings its end forward.
             until_ns: NOT_YET,
         };
         let mut held = victim;
@@ -129,15 +133,15 @@ impl Schedule {
             chain.until_ns = chain.until_ns.min(first.held_until_ns);
             let blocker = match first.hold {
                 Some(Hold::Job(other)) => &self.entries[other],
-                Some(Hold::ForeignFence(fence)) => {
-                    chain.reach(fence);
+                Some(Hold::ForeignFence(source_of_fence)) => {
+                    chain.reach(source_of_fence);
                     break;
                 }
                 None => break,
             };
             chain.reach(blocker.party);
 
-            // A job whose wait is not known has an empty one, and so counts as executing too.
+            // An unknown wait is stored as an empty range, so such a job counts as executing.
             let is_executing = time_ns >= blocker.wait.end;
             if is_executing {
                 chain.hang = blocker.hang;
@@ -159,11 +163,12 @@ impl Schedule {
     }
 
     /// Finds the frontmost job that is still held in the queue of `held`, which may be `held`
-    /// itself. That job's dependency blocks every job behind it.
+    /// itself. That job's dependency blocks every job behind it. Returns `None` only if the queue
+    /// of `held` is not known.
     fn first_held_in_queue(&self, held: &Entry, time_ns: u64) -> Option<&Entry> {
         let jobs = &self.queues[held.queue?].jobs;
-        // `held_until_ns` never falls along a queue. `held` is still held, so a job is always
-        // found.
+        // `held_until_ns` never falls along a queue. `held` is still held, so the index is in
+        // bounds.
         let first = jobs.partition_point(|&job| self.entries[job].held_until_ns <= time_ns);
         Some(&self.entries[jobs[first]])
     }

@@ -40,7 +40,7 @@ pub fn gpu_instance_id(device: &Device) -> Option<u32> {
     Some(id)
 }
 
-/// The compute instance that a MIG device is, within its GPU instance.
+/// The id of a MIG device's compute instance. It is unique only within its GPU instance.
 pub fn compute_instance_id(device: &Device) -> Option<u32> {
     let call = device.nvml().lib().nvmlDeviceGetComputeInstanceId.as_ref().ok()?;
     let mut id = 0;

@@ -111,7 +111,8 @@ pub fn copied_bytes(process: &Process) -> Option<u64> {
     api_use(process).map(ApiUse::transferred_bytes)
 }
 
-/// How long it was blocked in CUDA or HIP, or else in i915.
+/// How long the process was blocked in CUDA or HIP. For one that uses neither, this is how long its
+/// threads waited for the GPU, which only i915 reports.
 pub fn blocked_ns(process: &Process) -> Option<u64> {
     match api_use(process) {
         Some(usage) => usage.blocked_ns,

@@ -98,13 +98,16 @@ fn nothing_to_report(findings: &Findings) -> String {
     format!("Nothing waited: no job{whose} was submitted in {}.", duration(findings.duration_ns))
 }
 
-/// The hardest hit of the processes whose stalls are worth naming.
+/// The hardest hit of the processes whose stalls are worth naming. The findings list the
+/// hardest hit first.
 fn main_victim(findings: &Findings) -> Option<&Waits> {
     findings.processes.iter().find(|waits| {
         is_notable_share(waits.lost_ns, findings) || waits.worst_stall_ns() >= NOTABLE_STALL_NS
     })
 }
 
+/// The longest notable stall that is put down to a circumstance: shared shaders, an eviction or
+/// throttling. Those coincide with a wait, and are not proven to have caused it.
 fn main_circumstance(findings: &Findings) -> Option<&Stall> {
     let mut stalls = findings.stalls.iter();
     stalls.find(|stall| stall.circumstantial && is_notable_share(stall.wait_ns, findings))
