@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* amdgpu's buffers. They live in system memory, and nothing ever draws into them. */
+#ifdef HAS_TIMEOUT_HEADER
+#include <drm/drm_timeout.h>
+#else
 #include <drm/drm_utils.h>
+#endif
 #include <linux/delay.h>
 #include <linux/dma-resv.h>
 #include <linux/module.h>
