@@ -55,6 +55,9 @@ static struct dma_fence *on_run(struct drm_sched_job *base)
 {
 	struct job *job = container_of(base, struct job, base);
 
+#ifdef HAS_SUBMIT_TIME
+	job->entry->accepted_ns = ktime_to_ns(base->submit_ts);
+#endif
 	if (job->entry->flags & TESTGPU_JOB_CANCEL) {
 		dma_fence_set_error(&base->s_fence->finished, -ECANCELED);
 		job->entry->outcome = "cancelled";

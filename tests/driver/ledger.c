@@ -97,8 +97,8 @@ static int ledger_show(struct seq_file *out, void *data)
 		   entry->pid, entry->process_start_ns, entry->card, entry->ring, entry->flags,
 		   entry->queued_ns, entry->started_ns, entry->ended_ns, entry->busy_ns,
 		   entry->id, entry->after, entry->outcome ?: "pending");
-	seq_printf(out, "%u %u %llu:%llu", entry->by_point, entry->by_array, entry->fence.context,
-		   entry->fence.seqno);
+	seq_printf(out, "%llu %u %u %llu:%llu", entry->accepted_ns, entry->by_point,
+		   entry->by_array, entry->fence.context, entry->fence.seqno);
 	for (u32 need = 0; need < entry->need_count; need++)
 		seq_printf(out, ",%llu:%llu", entry->needs[need].context, entry->needs[need].seqno);
 	seq_putc(out, ' ');

@@ -59,6 +59,8 @@ struct entry {
 	u64 id, after;
 	u64 process_start_ns;
 	u64 queued_ns, started_ns, ended_ns, busy_ns;
+	/* The scheduler's own time stamp, from just after its queue event, or 0. */
+	u64 accepted_ns;
 	struct fence_id fence;
 	/* The fences that it needed and that were unsignalled when it was queued. */
 	struct fence_id *needs;

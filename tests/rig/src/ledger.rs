@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 
+/// Queueing a job takes less than this, unless the thread loses its CPU on the way.
+const LONGEST_QUEUEING_NS: u64 = 50_000;
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub pid: u64,
@@ -11,7 +14,10 @@ pub struct Entry {
     pub card: usize,
     pub ring: usize,
     pub flags: u32,
+    /// From just before the scheduler's queue event.
     pub queued_ns: u64,
+    /// From just after that event. It is 0 on Linux 6.1, and if the scheduler never ran the job.
+    pub accepted_ns: u64,
     /// 0 if it never executed.
     pub started_ns: u64,
     pub ended_ns: u64,
@@ -64,10 +70,22 @@ pub fn read() -> Result<Vec<Entry>> {
         .collect()
 }
 
+/// How far a wait that otop found is from the ledger's wait of these jobs. It may rightly be
+/// shorter by their [`Entry::held_up_ns`].
+pub fn wait_error_ns<'a>(
+    found_ns: u64,
+    ledger_ns: u64,
+    jobs: impl IntoIterator<Item = &'a Entry>,
+) -> u64 {
+    let held_up_ns: u64 = jobs.into_iter().map(Entry::held_up_ns).sum();
+    let nearest_ns = found_ns.clamp(ledger_ns.saturating_sub(held_up_ns), ledger_ns);
+    found_ns.abs_diff(nearest_ns)
+}
+
 fn parse(line: &str) -> Option<Entry> {
-    let fields: Vec<&str> = line.splitn(16, ' ').collect();
+    let fields: Vec<&str> = line.splitn(17, ' ').collect();
     let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
-    let mut fences = fields.get(14)?.split(',').map(str::to_owned);
+    let mut fences = fields.get(15)?.split(',').map(str::to_owned);
     Some(Entry {
         pid: number(0)?,
         process_start_ns: number(1)?,
@@ -81,15 +99,23 @@ fn parse(line: &str) -> Option<Entry> {
         id: number(9)?,
         after: number(10)?,
         outcome: (*fields.get(11)?).to_owned(),
-        needs_by_point: number(12)?,
-        needs_by_array: number(13)?,
+        accepted_ns: number(12)?,
+        needs_by_point: number(13)?,
+        needs_by_array: number(14)?,
         fence: fences.next()?,
         needs: fences.collect(),
-        name: (*fields.get(15)?).to_owned(),
+        name: (*fields.get(16)?).to_owned(),
     })
 }
 
 impl Entry {
+    /// How long its thread was held up while it queued the job, or 0. Any moment of that time is
+    /// a true time of queueing, so the job's wait may be this much shorter than from `queued_ns`.
+    pub fn held_up_ns(&self) -> u64 {
+        let queueing_ns = self.accepted_ns.saturating_sub(self.queued_ns);
+        if queueing_ns > LONGEST_QUEUEING_NS { queueing_ns } else { 0 }
+    }
+
     /// How long it executed within a window, on a ring that does not time-slice.
     pub fn busy_within(&self, window: &Range<u64>) -> u64 {
         if self.started_ns == 0 {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use otop_rig::gpu::{DIRECT, HANG};
-use otop_rig::ledger::Entry;
+use otop_rig::ledger::{self, Entry};
 use serde_json::Value;
 
 use super::report::number;
@@ -65,7 +65,9 @@ pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
         let [found_ns, expected_ns] =
             [&found, &expected].map(|blame| blame.get(pair).copied().unwrap_or(0));
         if found_ns.max(expected_ns) >= SMALLEST_PAIR_NS {
-            worst = worst.max(found_ns.abs_diff(expected_ns) as f64 / expected_ns as f64);
+            let victims_jobs = ledger.iter().filter(|job| job.name == pair[0]);
+            let error_ns = ledger::wait_error_ns(found_ns, expected_ns, victims_jobs);
+            worst = worst.max(error_ns as f64 / expected_ns as f64);
             ensure!(worst <= 0.005, "{pair:?}: {found_ns}, and not {expected_ns}, in {found:?}");
             let top = |blame: &Blame| {
                 blame
@@ -78,7 +80,8 @@ pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
         }
     }
     let [found_ns, expected_ns] = [&found, &expected].map(|blame| blame.values().sum::<u64>());
-    ensure!(found_ns.abs_diff(expected_ns) <= expected_ns / 200, "{found:?}, and not {expected:?}");
+    let error_ns = ledger::wait_error_ns(found_ns, expected_ns, ledger);
+    ensure!(error_ns <= expected_ns / 200, "{found:?}, and not {expected:?}");
     println!("    worst error in a pair's wait: {:.3} %", worst * 100.0);
     Ok(())
 }

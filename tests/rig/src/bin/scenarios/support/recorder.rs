@@ -44,8 +44,8 @@ pub fn jobs() -> Result<Vec<Value>> {
     json_lines(&format!("export {FILE} -o - --format json"))
 }
 
-/// Every job that was queued during the recording is in it once, with its owner and its
-/// dependencies. Returns how many dependencies there were.
+/// Every job that was queued during the recording is in it once, with its owner, its time of
+/// queueing and its dependencies. Returns how many dependencies there were.
 pub fn expect_jobs(recorded: &Report, ledger: &[Entry]) -> Result<usize> {
     let span = recorded.span()?;
     let jobs = jobs()?;
@@ -59,6 +59,10 @@ pub fn expect_jobs(recorded: &Report, ledger: &[Entry]) -> Result<usize> {
         let job = by_id.get(&Some(&truth.fence)).with_context(|| format!("missing: {truth:?}"))?;
         let owner = if truth.flags & INTERNAL == 0 { truth.pid } else { 0 };
         ensure!(job["pid"] == owner, "{job} is not {truth:?}");
+        if truth.accepted_ns != 0 {
+            let queueing = truth.queued_ns..=truth.accepted_ns;
+            ensure!(queueing.contains(&number(&job["queued_ns"])), "{job} is not {truth:?}");
+        }
 
         let listed = job["dependencies"].as_str().context("no dependencies")?;
         let found: BTreeSet<&str> = listed.split_whitespace().collect();

@@ -27,6 +27,8 @@ struct Totals {
     busy_ns: u64,
     jobs: u64,
     wait_ns: u64,
+    /// The part of the ledger's wait that otop may rightly leave out. See [`Entry::held_up_ns`].
+    held_up_ns: u64,
 }
 
 /// A figure that is missing or unknown fails the scenario, and is never taken for 0.
@@ -159,8 +161,10 @@ impl Report {
             let slack_ns = expected.wait_ns / 100
                 + expected.jobs * WAIT_SLACK_PER_JOB_NS
                 + (otops - 1) * FIRST_JOB_NS;
+            let least_ns = expected.wait_ns.saturating_sub(expected.held_up_ns + slack_ns);
+            let waits = least_ns..=expected.wait_ns + slack_ns;
             ensure!(
-                found.jobs == expected.jobs && found.wait_ns.abs_diff(expected.wait_ns) <= slack_ns,
+                found.jobs == expected.jobs && waits.contains(&found.wait_ns),
                 "{account:?}: {found:?}, and not {expected:?}"
             );
         }
@@ -250,6 +254,7 @@ fn ledger_totals(
             // A job that a reset throws out has waited until then.
             let waited_until = if job.started_ns == 0 { job.ended_ns } else { job.started_ns };
             totals.wait_ns += waited_until - job.queued_ns;
+            totals.held_up_ns += job.held_up_ns();
         }
     }
     accounts
