@@ -13,6 +13,9 @@ pub fn lint(sh: &Shell) -> Result<()> {
         .args(["--no-default-features", "--", "-D", "warnings"])
         .run()?;
     ebpf::cargo(sh, "clippy")?.args(["--", "-D", "warnings"]).run()?;
+    cmd!(sh, "cargo doc --locked --package otop --lib --no-deps")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?;
 
     let ruff = setup::python(sh)?.join("ruff");
     cmd!(sh, "{ruff} check --no-cache tests").run()?;

@@ -1,8 +1,8 @@
 //! Converting the traces that people attach to bug reports into the samples of a recording.
 //!
-//! 1. `dat` reads a trace-cmd file, or `text` reads ftrace text. Both give a [`ParsedTrace`],
+//! 1. `dat` reads a trace-cmd file, or `text` reads ftrace text. Both give a `ParsedTrace`,
 //!    which is a list of events.
-//! 2. `jobs` puts the events together into jobs on one long timeline, the [`AssembledJobs`].
+//! 2. `jobs` puts the events together into jobs on one long timeline, the `AssembledJobs`.
 //! 3. `blocks` cuts that timeline into samples.
 
 mod blocks;
