@@ -200,10 +200,10 @@ impl EngineView<'_> {
         let was_split = self.rings.is_some_and(|rings| rings.was_split);
 
         // Some jobs have no known owner. If fdinfo shows more time for this process than the probes
-        // do, the difference must be its part of those jobs.
+        // do, the difference is its part of those jobs, unless the later reading explains it.
         if let Some(fdinfo_ns) = fdinfo_ns
             && self.has_unowned_work()
-            && fdinfo_ns > traced_ns
+            && fdinfo_ns > traced_ns.saturating_add(self.most_time_ahead_ns(id))
         {
             let source = if was_split { Source::Estimate } else { Source::Fdinfo };
             return Some(Measured { busy_ns: fdinfo_ns, source });
@@ -229,6 +229,14 @@ impl EngineView<'_> {
             // Some drivers leave out an engine that the client has not used.
             None => Some(0),
         }
+    }
+
+    /// The most engine time that a process can have had between the sample and the reading of its
+    /// fdinfo. fdinfo shows that time now, and the probes will report it with the next sample.
+    fn most_time_ahead_ns(&self, id: ProcessId) -> u64 {
+        let Some(owner) = self.clients.owners.get(&id) else { return 0 };
+        let delay_ns = owner.read_ns.saturating_sub(self.interval.end_ns);
+        delay_ns.saturating_mul(self.capacity)
     }
 
     fn has_unowned_work(&self) -> bool {

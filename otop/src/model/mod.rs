@@ -85,6 +85,8 @@ pub struct Model {
 struct Interval<'a> {
     /// `None` at the first sample, which has no interval before it, and if no time has passed.
     length_ns: Option<u64>,
+    /// The sample's time, up to which the probes have counted.
+    end_ns: u64,
     coverage: Coverage,
     /// See [`Model::keeps_overlap`].
     keeps_overlap: bool,
@@ -142,6 +144,7 @@ impl Model {
         });
         Interval {
             length_ns: length_ns.filter(|&ns| ns > 0),
+            end_ns: sample.monotonic_ns,
             coverage: sample.coverage,
             keeps_overlap: self.keeps_overlap,
             processes: sample.processes.iter().map(|process| (process.id, process)).collect(),

@@ -31,6 +31,8 @@ pub struct OwnerTotals {
     /// The fdinfo of one of its clients has never been read. That happens if the client's job hung
     /// before otop began, and then the probes know nothing of the job either.
     pub has_never_answered: bool,
+    /// When the last of its open clients was read.
+    pub read_ns: u64,
     pub regions: BTreeMap<Text, Region>,
     pub engine_times: EngineTimes,
     /// The time on all engines since its open clients were created. `None` if the driver does not
@@ -43,6 +45,7 @@ impl ClientTotals {
     pub(super) fn add_open_client(&mut self, client: &ClientReading, times: EngineTimes) {
         self.add_times(client.process, &client.info, times);
         let owner = self.owners.entry(client.process).or_default();
+        owner.read_ns = owner.read_ns.max(client.info.read_ns);
         if client.freshness == Freshness::Stale {
             owner.is_partly_unread = true;
             // A client that has never been read has the default `info`, whose time is 0.

@@ -83,6 +83,23 @@ fn time_without_an_owner_is_unattributed() {
     assert_eq!((device.busy_percent, device.unattributed_percent), (Some(80.0), Some(70.0)));
 }
 
+/// Process 7's job began before otop, and ends with the interval. Process 8's job then runs for
+/// the half millisecond until fdinfo is read.
+#[test]
+fn work_after_the_sample_is_not_taken_for_work_without_an_owner() {
+    let mut bench = Bench::new("amdgpu");
+    bench.client(7, "client-id: 1, engine-gfx: 0 ns");
+    bench.client(8, "client-id: 2, engine-gfx: 0 ns");
+    bench.tick();
+    bench.client(7, "client-id: 1, engine-gfx: 1000000000 ns");
+    let next = bench.client(8, "client-id: 2, engine-gfx: 500000 ns");
+    Arc::make_mut(&mut next.info).read_ns += MS / 2;
+    bench.ring(0, "gfx", 1_000, 0).submitter = Submitter::Unknown;
+    let snapshot = bench.tick();
+    assert_eq!(load(&snapshot, 7, "gfx"), (Some(100.0), Some(Fdinfo)));
+    assert_eq!(load(&snapshot, 8, "gfx"), (Some(0.0), Some(Ebpf)));
+}
+
 #[test]
 fn load_that_only_the_hardware_sees_is_unattributed() {
     let mut bench = Bench::running("amdgpu");

@@ -113,6 +113,10 @@ pub fn start_in_mid_load() -> Result<()> {
     report.expect(&ledger::read()?, ENGINES)
 }
 
+/// The most of a process's time that vanishes with its fdinfo. That is a tick of 500 ms, and the
+/// moment between the next tick and otop's reading of fdinfo, because it may exit in that moment.
+const LONGEST_UNREAD_NS: u64 = 502_000_000;
+
 /// A job that began before otop is fdinfo's to name, or nobody's. It is never
 /// charged to the job behind it.
 pub fn start_behind_a_long_job() -> Result<()> {
@@ -122,7 +126,8 @@ pub fn start_behind_a_long_job() -> Result<()> {
         let otop = Otop::start("500ms")?;
         wait_all([client("late", 0, Load::new(Job::new(ms(10)), 5))?, early])?;
         let (report, ledger) = (otop.finish()?, ledger::read()?);
-        close("the late process", report.sum("late", "/engines/gfx/busy_ns"), 50_000_000)?;
+        let late_ns = ledger.iter().filter(|job| job.name == "late").map(|job| job.busy_ns).sum();
+        report::exact("the late process", report.sum("late", "/engines/gfx/busy_ns"), late_ns, 5)?;
 
         let (mut explained_ns, mut expected_ns) = (0, 0);
         // Without fdinfo the ring is unknown until the late process queues a job.
@@ -141,7 +146,8 @@ pub fn start_behind_a_long_job() -> Result<()> {
             if gfx["source"] == "fdinfo" { 0 } else { number(&gfx["unattributed_ns"]) }
         };
         if fdinfo {
-            ensure!(explained_ns > expected_ns - 500_000_000, "{explained_ns} of {expected_ns}");
+            let is_mostly_explained = explained_ns > expected_ns - LONGEST_UNREAD_NS;
+            ensure!(is_mostly_explained, "{explained_ns} of {expected_ns}");
             explained_ns += report.ticks.iter().map(unowned).sum::<u64>();
         }
         close("the early job", explained_ns, expected_ns)?;
