@@ -8,7 +8,17 @@ pub fn expect_forty_percent_from_fdinfo(otop: &mut Otop, name: &str) -> Result<(
     let tick = otop.next_tick()?;
     let gfx = &row(&tick, name)?["engines"]["gfx"];
     ensure!(gfx["source"] == "fdinfo" && gfx["jobs"].is_null(), "{gfx}");
-    close("busy_ns", number(&gfx["busy_ns"]), number(&tick["interval_ns"]) * 2 / 5)
+    expect_forty_percent(&tick, name)
+}
+
+/// Checks a process that runs [`forty_percent`]. Its true load differs from 40 % by more than otop
+/// may err, because its pauses are not exact. So the truth comes from the ledger.
+pub fn expect_forty_percent(tick: &serde_json::Value, name: &str) -> Result<()> {
+    let ledger = ledger::read()?;
+    let jobs = ledger.iter().filter(|job| job.name == name);
+    let true_ns: u64 = jobs.map(|job| job.busy_within(&report::window(tick))).sum();
+    ensure!(true_ns > number(&tick["interval_ns"]) / 3, "{name} had only {true_ns} ns");
+    close("busy_ns", number(&row(tick, name)?["engines"]["gfx"]["busy_ns"]), true_ns)
 }
 
 pub fn forty_percent() -> Load {

@@ -6,7 +6,9 @@ use std::process::Command;
 use rustix::process::Uid;
 use rustix::thread::{self, CapabilitySet as Set, CapabilitySets};
 
-use crate::fallback::{expect_forty_percent_from_fdinfo, expect_one_line, forty_percent};
+use crate::fallback::{
+    expect_forty_percent, expect_forty_percent_from_fdinfo, expect_one_line, forty_percent,
+};
 use crate::support::report::{number, row, rows};
 use crate::support::*;
 
@@ -66,11 +68,7 @@ pub fn capabilities() -> Result<()> {
             listed["source"] == "ebpf" && listed["memory_bytes"].is_u64() == sees_memory,
             "{listed}"
         );
-        close(
-            "busy_ns",
-            number(&listed["engines"]["gfx"]["busy_ns"]),
-            number(&tick["interval_ns"]) * 2 / 5,
-        )?;
+        expect_forty_percent(&tick, "roots")?;
         ensure!(otop::stderr().is_empty() == sees_memory, "otop said: {}", otop::stderr());
         roots.kill()?;
         otop.stop()?;
