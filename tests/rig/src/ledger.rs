@@ -70,14 +70,9 @@ pub fn read() -> Result<Vec<Entry>> {
         .collect()
 }
 
-/// How far a wait that otop found is from the ledger's wait of these jobs. It may rightly be
-/// shorter by their [`Entry::held_up_ns`].
-pub fn wait_error_ns<'a>(
-    found_ns: u64,
-    ledger_ns: u64,
-    jobs: impl IntoIterator<Item = &'a Entry>,
-) -> u64 {
-    let held_up_ns: u64 = jobs.into_iter().map(Entry::held_up_ns).sum();
+/// How far a wait that otop found is from the ledger's. It may rightly be shorter by `held_up_ns`,
+/// which is the sum of the jobs' [`Entry::held_up_ns`].
+pub fn wait_error_ns(found_ns: u64, ledger_ns: u64, held_up_ns: u64) -> u64 {
     let nearest_ns = found_ns.clamp(ledger_ns.saturating_sub(held_up_ns), ledger_ns);
     found_ns.abs_diff(nearest_ns)
 }

@@ -54,7 +54,8 @@ pub fn stat_by_phase() -> Result<()> {
             f64::max(worst, report::exact("engine time", number(&gfx["busy_ns"]), busy_ns, count)?);
         ensure!(number(&gfx["jobs"]) == count, "{gfx}, and not {count} jobs");
         let waited_ns: u64 = jobs().map(|job| job.started_ns - job.queued_ns).sum();
-        let error_ns = ledger::wait_error_ns(number(&gfx["wait_ns"]), waited_ns, jobs());
+        let held_up_ns = jobs().map(ledger::Entry::held_up_ns).sum();
+        let error_ns = ledger::wait_error_ns(number(&gfx["wait_ns"]), waited_ns, held_up_ns);
         ensure!(error_ns < waited_ns / 100 + 2_000_000, "{gfx}, and not {waited_ns}");
     }
     println!("    worst error in a phase's engine time: {:.3} %", worst * 100.0);

@@ -66,7 +66,8 @@ pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
             [&found, &expected].map(|blame| blame.get(pair).copied().unwrap_or(0));
         if found_ns.max(expected_ns) >= SMALLEST_PAIR_NS {
             let victims_jobs = ledger.iter().filter(|job| job.name == pair[0]);
-            let error_ns = ledger::wait_error_ns(found_ns, expected_ns, victims_jobs);
+            let held_up_ns = victims_jobs.map(Entry::held_up_ns).sum();
+            let error_ns = ledger::wait_error_ns(found_ns, expected_ns, held_up_ns);
             worst = worst.max(error_ns as f64 / expected_ns as f64);
             ensure!(worst <= 0.005, "{pair:?}: {found_ns}, and not {expected_ns}, in {found:?}");
             let top = |blame: &Blame| {
@@ -80,7 +81,8 @@ pub fn expect(answer: &Value, ledger: &[Entry]) -> Result<()> {
         }
     }
     let [found_ns, expected_ns] = [&found, &expected].map(|blame| blame.values().sum::<u64>());
-    let error_ns = ledger::wait_error_ns(found_ns, expected_ns, ledger);
+    let held_up_ns = ledger.iter().map(Entry::held_up_ns).sum();
+    let error_ns = ledger::wait_error_ns(found_ns, expected_ns, held_up_ns);
     ensure!(error_ns <= expected_ns / 200, "{found:?}, and not {expected:?}");
     println!("    worst error in a pair's wait: {:.3} %", worst * 100.0);
     Ok(())

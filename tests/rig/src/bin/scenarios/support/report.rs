@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use otop_rig::gpu::{ADDRESSES, INTERNAL};
-use otop_rig::ledger::Entry;
+use otop_rig::ledger::{Entry, wait_error_ns};
 use serde_json::Value;
 
 /// A job that spans two ticks is split between them this precisely.
@@ -161,10 +161,9 @@ impl Report {
             let slack_ns = expected.wait_ns / 100
                 + expected.jobs * WAIT_SLACK_PER_JOB_NS
                 + (otops - 1) * FIRST_JOB_NS;
-            let least_ns = expected.wait_ns.saturating_sub(expected.held_up_ns + slack_ns);
-            let waits = least_ns..=expected.wait_ns + slack_ns;
+            let error_ns = wait_error_ns(found.wait_ns, expected.wait_ns, expected.held_up_ns);
             ensure!(
-                found.jobs == expected.jobs && waits.contains(&found.wait_ns),
+                found.jobs == expected.jobs && error_ns <= slack_ns,
                 "{account:?}: {found:?}, and not {expected:?}"
             );
         }
