@@ -1,0 +1,1 @@
+//! A command under `stat` or `record` behaves as it does without them.

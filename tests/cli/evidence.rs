@@ -1,0 +1,1 @@
+//! Only time that the evidence covers is counted or judged.

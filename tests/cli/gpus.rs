@@ -1,0 +1,1 @@
+//! What is a GPU, and which one a process is on.

@@ -1,0 +1,1 @@
+//! Timeouts, faults and resets in the kernel's log.

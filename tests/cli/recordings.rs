@@ -1,0 +1,1 @@
+//! Recordings as they are found: many, overlapping, vanished or cut short.

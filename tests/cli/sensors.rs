@@ -1,0 +1,1 @@
+//! Sensors of every kind of hardware, and readings that cannot be true.
