@@ -41,7 +41,7 @@ impl Glance {
 }
 
 /// The recent history of one device's load sensor.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LoadSensor {
     /// The oldest comes first.
     glances: VecDeque<Glance>,

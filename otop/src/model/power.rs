@@ -9,7 +9,7 @@ pub const MOST_WATTS: f64 = 2500.0;
 const BURST_FACTOR: f64 = 4.0;
 
 /// Remembers the previous reading of one device's energy counter.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PowerMeter {
     previous: Option<EnergyReading>,
     watts: Option<f64>,
