@@ -11,6 +11,8 @@ use self::table::{DISPLAY_ONLY, DISTINCTIVE_RINGS, DRIVERS, FIXED_FUNCTION_ENGIN
 use crate::sample::{Coverage, Kind, Text};
 
 pub(crate) const AMDGPU: &str = "amdgpu";
+/// The driver of a Jetson's GPU.
+pub(crate) const NVGPU: &str = "nvgpu";
 
 /// The prefix of the ring names that otop gives to amdgpu's user queues. A process submits to such
 /// a queue directly, without the DRM scheduler.
@@ -54,6 +56,11 @@ pub struct Driver {
     /// The driver has events of its own for a job's submission and end. i915 does, and calls its
     /// jobs requests.
     pub traces_requests: bool,
+    /// Programs give it work through device files that are not DRM's. Its GPUs may have no DRM
+    /// node, and a lack of DRM clients does not show that they are idle.
+    pub(crate) works_outside_drm: bool,
+    /// The driver of the GPU's own device in sysfs, if the card may hang on another device.
+    pub(crate) hardware_driver: Option<&'static str>,
     /// A sentence for the user that says why eBPF's engine time may differ from fdinfo's.
     pub differs_from_fdinfo: &'static str,
 }
@@ -134,11 +141,26 @@ pub fn is_display_only(name: &str) -> bool {
     DISPLAY_ONLY.contains(&name)
 }
 
+/// Whether a name from fdinfo and a name from sysfs mean the same driver. In sysfs, many drivers
+/// add a suffix, as in `rockchip-drm`.
+pub(crate) fn is_same(in_fdinfo: &str, in_sysfs: &str) -> bool {
+    if Driver::named(Some(in_fdinfo)).names.contains(&in_sysfs) {
+        return true;
+    }
+    let Some(suffix) = in_sysfs.strip_prefix(in_fdinfo) else { return false };
+    suffix.is_empty() || suffix.starts_with(['-', '_'])
+}
+
 impl Driver {
     /// Looks a driver up by any of its names. An unknown driver is assumed to have in-order rings.
     pub fn named(name: Option<&str>) -> &'static Self {
         let Some(name) = name else { return &UNLISTED };
         DRIVERS.iter().find(|driver| driver.names.contains(&name)).unwrap_or(&UNLISTED)
+    }
+
+    /// Whether the table has an entry for the driver.
+    pub(crate) fn is_listed(&self) -> bool {
+        !self.names.is_empty()
     }
 
     /// Whether the driver is known to send its jobs through the DRM scheduler to in-order rings. If

@@ -1,6 +1,8 @@
 //! The table of drivers. To support another driver, add an entry to [`DRIVERS`].
 
-use super::{AMDGPU, DistinctiveRings, Driver, EngineRings, Hardware, Scheduling, SharedRings};
+use super::{
+    AMDGPU, DistinctiveRings, Driver, EngineRings, Hardware, NVGPU, Scheduling, SharedRings,
+};
 
 // The ioctls that submit work. Each driver numbers its own, counting from DRM_COMMAND_BASE.
 const DRM_AMDGPU_CS: u8 = 0x04;
@@ -46,6 +48,8 @@ pub const UNLISTED: Driver = Driver {
     fdinfo_holds_up_submissions: false,
     reports_closed_clients: false,
     traces_requests: false,
+    works_outside_drm: false,
+    hardware_driver: None,
     differs_from_fdinfo: "eBPF includes the microseconds that a job takes to reach the hardware \
                           and to be reported done; fdinfo may count a job only when it ends.",
 };
@@ -72,6 +76,11 @@ const fn bypassed(names: &'static [&'static str], submit_ioctls: &'static [u8]) 
         differs_from_fdinfo: FDINFO_ONLY,
         ..UNLISTED
     }
+}
+
+/// The entry of a driver that takes work through device files of its own.
+const fn outside_drm(names: &'static [&'static str]) -> Driver {
+    Driver { works_outside_drm: true, ..bypassed(names, &[]) }
 }
 
 pub const DRIVERS: &[Driver] = &[
@@ -123,6 +132,7 @@ pub const DRIVERS: &[Driver] = &[
             shared("ring", Hardware::Graphics, 3),
         ],
         submit_ioctls: &[DRM_MSM_GEM_SUBMIT],
+        hardware_driver: Some("adreno"),
         ..UNLISTED
     },
     Driver {
@@ -189,23 +199,41 @@ pub const DRIVERS: &[Driver] = &[
     bypassed(&["virtio_gpu"], &[DRM_VIRTGPU_EXECBUFFER]),
     bypassed(&["vc4", "vc4-drm"], &[DRM_VC4_SUBMIT_CL]),
     bypassed(&["intel_vpu"], &[DRM_IVPU_SUBMIT, DRM_IVPU_CMDQ_SUBMIT]),
-    bypassed(&["nvidia-drm", "nvidia"], &[]),
+    outside_drm(&["nvidia-drm", "nvidia"]),
+    outside_drm(&[NVGPU, "gk20a"]),
+    outside_drm(&["mali"]),
 ];
 
-/// The drivers of cards that can only show a picture, such as a server's console.
+/// The drivers whose cards take no work, by their names in sysfs and in fdinfo.
+///
+/// Most such cards are known by what sysfs shows of them, and need no entry. This list decides
+/// only where that is too little.
 pub const DISPLAY_ONLY: &[&str] = &[
+    // These can have a render node, and no connector to show what they are. `drm` is Tegra's.
+    "drm",
+    "evdi",
+    "exynos-drm",
+    "nv_platform",
+    "omapdrm",
+    "rockchip-drm",
+    "tegra",
+    "tegra_udrm",
+    // These are for a copy of /sys that has no render nodes, and for /proc without /sys.
     "ast",
     "bochs-drm",
     "cirrus",
     "cirrus-qemu",
     "efi-framebuffer",
-    "evdi",
     "hibmc-drm",
     "hyperv_drm",
     "mgag200",
+    "qxl",
     "simple-framebuffer",
+    "simpledrm",
     "udl",
+    "vboxvideo",
     "vesa-framebuffer",
+    "vgem",
     "vkms",
 ];
 

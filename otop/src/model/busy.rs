@@ -10,11 +10,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{Device, Process, Snapshot, Source};
-use crate::drivers::uses_shaders;
+use crate::drivers::{Driver, uses_shaders};
 use crate::sample::{State, Text};
-
-/// NVIDIA's own driver, whose work only NVML can measure.
-const NVIDIA: &str = "nvidia";
 
 /// The processes whose work is the caller's own. A process is one of them if any field names it.
 ///
@@ -193,10 +190,9 @@ fn hidden_percent(device: &Device, measured: &MeasuredLoad) -> Option<f64> {
         State::Active | State::Dozing => {}
     }
     let Some(sensor_percent) = device.load_percent else {
-        // On NVIDIA's driver the sensor is the only measure of all work. Without its reading, a GPU
-        // that is awake may have any load.
-        let needs_sensor =
-            device.driver.as_deref() == Some(NVIDIA) && device.state == State::Active;
+        // Of work that bypasses DRM, the sensor is the only measure. Without its reading, a GPU that
+        // is awake may have any load, even if it was idle when it began to doze.
+        let needs_sensor = Driver::named(device.driver.as_deref()).works_outside_drm;
         return if measured.may_miss_work || needs_sensor { None } else { Some(0.0) };
     };
     let sensor_shows_more = device.source == Some(Source::Sysfs);

@@ -44,6 +44,7 @@ impl Process {
     fn add_member(&mut self, member: &Process) {
         self.device = member.device.clone();
         add_known(&mut self.memory_bytes, member.memory_bytes);
+        add_known(&mut self.evicted_vram_bytes, member.evicted_vram_bytes);
         add_known(&mut self.total_busy_ns, member.total_busy_ns);
         add_known_float(&mut self.cpu_percent, member.cpu_percent);
         add_known_float(&mut self.estimated_watts, member.estimated_watts);

@@ -28,6 +28,12 @@ pub struct ClientReading {
     /// `process` has closed the file, and `info` has the client's final totals.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub closed: bool,
+    /// The device node that it was opened from, such as `renderD128`.
+    #[serde(skip)]
+    pub node: Option<Text>,
+    /// The partition that the node belongs to, on an AMD GPU that is split.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<u32>,
 }
 
 /// Whether a client's counters are up to date.
@@ -60,6 +66,9 @@ pub struct ClientInfo {
     pub id: Option<u64>,
     pub engines: BTreeMap<Text, EngineCounters>,
     pub memory: BTreeMap<Text, Region>,
+    /// The bytes of the buffers that belong in VRAM, and are elsewhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evicted_vram_bytes: Option<u64>,
 }
 
 /// A client's use of one engine. Some drivers count nanoseconds, and others cycles.
@@ -110,7 +119,7 @@ pub struct ContextReading {
     pub sampled_percent: Option<BTreeMap<Text, f64>>,
     /// How many ROCm queues the process has. No source can time their work.
     pub queues: Option<u32>,
-    /// The MIG instance that the process runs on.
+    /// The MIG instance or the partition that the process runs on, if that is a single one.
     pub gpu_instance: Option<u32>,
     /// The total time so far for which ROCm has stopped the process's queues.
     pub evicted_ns: Option<u64>,
@@ -118,6 +127,27 @@ pub struct ContextReading {
     /// Such a fork makes the driver keep the dead process's memory. This is `None` unless otop has
     /// searched for them.
     pub heirs: Option<Vec<ProcessId>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rocm: Option<RocmReading>,
+}
+
+/// What only KFD says of a process on one GPU. The figures are sums over the GPU's partitions.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RocmReading {
+    /// The partitions on which it has queues or memory. This is empty if the GPU is not split.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<u32>,
+    /// The total time so far for which the copy engines have worked for it.
+    pub copy_ns: Option<u64>,
+    /// How many copy engines the GPU has.
+    pub copy_engines: Option<u64>,
+    /// How many compute units its waves filled at the moment of the reading.
+    pub occupied_units: Option<u64>,
+    /// How many compute units the GPU has.
+    pub device_units: Option<u64>,
 }
 
 /// What a process uses a device for.

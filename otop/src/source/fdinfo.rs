@@ -18,6 +18,9 @@ const NANOSECONDS: Units = &[("ns", 1)];
 const HERTZ: Units = &[("Hz", 1), ("KHz", 1_000), ("MHz", 1_000_000)];
 const BYTES: Units = &[("KiB", 1 << 10), ("kB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)];
 
+/// amdgpu's own line for the buffers that belong in VRAM, and are elsewhere.
+const EVICTED_VRAM_KEY: &str = "amd-evicted-vram";
+
 /// Describes one kind of line. `T` holds the counters of one engine or of one memory region.
 struct Counter<T> {
     /// The part of the key between `drm-` and the name of the engine or region.
@@ -74,6 +77,8 @@ pub fn parse(text: &str, read_ns: u64) -> ClientInfo {
             && !value.is_empty()
         {
             store_line(&mut info, key, value);
+        } else if key == EVICTED_VRAM_KEY {
+            info.evicted_vram_bytes = info.evicted_vram_bytes.or(parse_quantity(value, BYTES));
         }
     }
     // A capacity or a frequency alone says nothing about the client's use of an engine.

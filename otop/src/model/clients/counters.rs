@@ -15,7 +15,7 @@ const SECOND_NS: u64 = 1_000_000_000;
 pub type EngineTimes = BTreeMap<Text, Option<u64>>;
 
 /// What is remembered of one client's counters between readings.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Counters {
     /// Each engine's counters, with the highest `busy_ns` and `cycles` seen so far. The
     /// specification of fdinfo lets a counter dip for a while, so a rise is measured from the peak.

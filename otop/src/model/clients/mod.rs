@@ -6,11 +6,13 @@
 //! A client's fdinfo vanishes when the client is closed. On some drivers the probes then read its
 //! "last totals", which may arrive some ticks later.
 
+pub(super) mod copies;
 mod counters;
 mod totals;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use copies::CopyCounters;
 use counters::Counters;
 pub use totals::ClientTotals;
 use totals::Memory;
@@ -27,9 +29,10 @@ const INIT_PID: u32 = 1;
 const LAST_TOTALS_WITHIN_NS: u64 = 60_000_000_000;
 
 /// What the model remembers of one device's clients.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct DeviceClients {
     clients: BTreeMap<ClientIdentity, Client>,
+    copies: CopyCounters,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +44,7 @@ enum ClientIdentity {
     Descriptor(ProcessId, u32),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Client {
     owner: Option<ProcessId>,
     counters: Counters,
@@ -87,6 +90,7 @@ impl DeviceClients {
             self.await_last_totals(unlisted, interval);
         }
         totals.add_memory(&memories);
+        totals.copies = self.copies.advance(&records.contexts, interval.length_ns);
         totals
     }
 

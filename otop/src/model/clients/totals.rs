@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::counters::EngineTimes;
+use crate::model::Load;
 use crate::model::numbers::add_known;
 use crate::sample::{ClientInfo, ClientReading, DeviceReading, Freshness, ProcessId, Region, Text};
 
@@ -17,6 +18,8 @@ pub struct ClientTotals {
     pub holders: BTreeSet<ProcessId>,
     /// Every engine that fdinfo lists, with the number of its units.
     pub capacities: BTreeMap<Text, u64>,
+    /// The load that each of ROCm's processes put on the copy engines, where KFD counts it.
+    pub copies: BTreeMap<ProcessId, Load>,
 }
 
 /// What the clients of one process add up to.
@@ -34,6 +37,9 @@ pub struct OwnerTotals {
     /// When the last of its open clients was read.
     pub read_ns: u64,
     pub regions: BTreeMap<Text, Region>,
+    pub evicted_vram_bytes: Option<u64>,
+    /// The partitions whose nodes its clients have open, on a GPU that is split.
+    pub partitions: BTreeSet<u32>,
     pub engine_times: EngineTimes,
     /// The time on all engines since its open clients were created. `None` if the driver does not
     /// count in nanoseconds.
@@ -50,6 +56,11 @@ impl ClientTotals {
             owner.is_partly_unread = true;
             // A client that has never been read has the default `info`, whose time is 0.
             owner.has_never_answered |= client.info.read_ns == 0;
+        }
+        owner.partitions.extend(client.partition);
+        // When a client's memory figures are out of date, its regions are removed.
+        if !client.info.memory.is_empty() {
+            add_known(&mut owner.evicted_vram_bytes, client.info.evicted_vram_bytes);
         }
         for (name, region) in &client.info.memory {
             let total = owner.regions.entry(name.clone()).or_default();

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::activity::{Activity, JobCounter};
 use super::{hardware_load, mark_as_lower_bound};
+use crate::model::clients::copies::{self, COPY_ENGINE};
 use crate::model::load_sensor::LoadSensor;
+use crate::model::numbers::sum_known;
 use crate::model::{Device, DeviceEngine, Load, Process, Source};
 use crate::sample::Text;
 
@@ -61,7 +63,27 @@ fn engine_totals(activity: &Activity, rows: &[Process]) -> BTreeMap<Text, Device
         let explained_ns = times_ns.fold(0, u64::saturating_add);
         totals.insert(engine.name.clone(), engine.of_device(explained_ns));
     }
+    if !activity.clients.copies.is_empty() {
+        totals.insert(COPY_ENGINE.into(), rocm_copies(activity));
+    }
     totals
+}
+
+/// The copy engines' work for all of ROCm's processes.
+fn rocm_copies(activity: &Activity) -> DeviceEngine {
+    let loads = &activity.clients.copies;
+    let readings = activity.contexts.values().filter_map(|context| context.rocm.as_ref());
+    let engines = readings.filter_map(|rocm| rocm.copy_engines).fold(1, u64::max);
+    let mut total = DeviceEngine { capacity: Some(engines), ..DeviceEngine::default() };
+    if let Some(busy_ns) = sum_known(loads.values().map(|load| load.busy_ns))
+        && let Some(interval_ns) = activity.interval.length_ns
+    {
+        total.load = copies::load_of(busy_ns, interval_ns, engines);
+        if loads.values().any(|load| load.busy_ns.is_none()) {
+            total.load.source = Some(Source::Estimate);
+        }
+    }
+    total
 }
 
 /// Corrects the row of a device on which amdgpu's user queues had jobs.

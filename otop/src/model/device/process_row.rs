@@ -3,9 +3,11 @@
 use super::activity::{Activity, JobCounter};
 use super::hardware_load::ROCM_ENGINE;
 use super::mark_as_lower_bound;
+use crate::model::clients::copies::COPY_ENGINE;
+use crate::model::numbers::percent_in_tenths;
 use crate::model::rings::job_figures;
 use crate::model::{Engine, Jobs, Load, Process, Source, host};
-use crate::sample::{ContextReading, ProcessId};
+use crate::sample::{ContextReading, ProcessId, RocmReading};
 
 /// Makes a process's row. The caller fills in the running totals and the power.
 pub fn process_row(id: ProcessId, activity: &Activity) -> Process {
@@ -23,9 +25,17 @@ pub fn process_row(id: ProcessId, activity: &Activity) -> Process {
         row.memory_bytes = owner.memory_bytes;
         row.memory_is_estimate = owner.shares_memory;
         row.memory_regions = owner.regions.clone();
+        row.evicted_vram_bytes = owner.evicted_vram_bytes;
+        row.partitions = owner.partitions.iter().copied().collect();
+    }
+    if let Some(&load) = activity.clients.copies.get(&id) {
+        row.engines.insert(COPY_ENGINE.into(), Engine { load, ..Engine::default() });
     }
     if let Some(context) = activity.contexts.get(&id) {
         add_context(&mut row, context, activity.interval.length_ns);
+    }
+    if let [only] = row.partitions[..] {
+        row.gpu_instance = Some(only);
     }
     // A context works the load out anew, so this mark must come after it.
     if activity.may_hide_work(id) {
@@ -41,6 +51,10 @@ fn add_context(row: &mut Process, context: &ContextReading, interval_ns: Option<
     row.kind = Some(context.kind);
     row.gpu_instance = context.gpu_instance;
     row.queues = context.queues;
+    row.total_evicted_ns = context.evicted_ns;
+    if let Some(rocm) = &context.rocm {
+        add_rocm(row, rocm);
+    }
     // KFD and fdinfo may count the same buffers, so their figures are not added up.
     row.memory_bytes = row.memory_bytes.max(context.memory_bytes);
     for (name, &percent) in context.sampled_percent.iter().flatten() {
@@ -53,6 +67,18 @@ fn add_context(row: &mut Process, context: &ContextReading, interval_ns: Option<
         // process's load is only a lower bound.
         row.engines.insert(ROCM_ENGINE.into(), Engine::default());
         mark_as_lower_bound(&mut row.busy_percent, &mut row.source);
+    }
+}
+
+fn add_rocm(row: &mut Process, rocm: &RocmReading) {
+    // ROCm opens the nodes of all partitions, so only KFD knows which ones the process uses.
+    row.partitions = rocm.partitions.clone();
+    row.occupied_compute_units = rocm.occupied_units;
+    if let Some(occupied) = rocm.occupied_units
+        && let Some(all) = rocm.device_units
+        && all >= occupied.max(1)
+    {
+        row.occupancy_percent = Some(percent_in_tenths(occupied as f64 / all as f64));
     }
 }
 

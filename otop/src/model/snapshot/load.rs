@@ -20,6 +20,8 @@ pub enum Source {
     Sysfs,
     /// The figure was worked out from incomplete evidence, or is only a bound.
     Estimate,
+    /// The counters of AMD's compute driver for each of ROCm's processes.
+    Kfd,
 }
 
 /// How busy an engine was in one interval.
@@ -70,6 +72,7 @@ impl Source {
         match self {
             Self::Ebpf => "eBPF",
             Self::Fdinfo => "fdinfo",
+            Self::Kfd => "KFD",
             Self::Nvml => "NVML",
             Self::Sysfs => "sysfs",
             Self::Estimate => "estimates",
@@ -80,7 +83,7 @@ impl Source {
     fn roughness(self) -> u8 {
         match self {
             Self::Ebpf => 0,
-            Self::Fdinfo => 1,
+            Self::Fdinfo | Self::Kfd => 1,
             Self::Nvml => 2,
             Self::Sysfs => 3,
             Self::Estimate => 4,

@@ -42,6 +42,9 @@ pub struct Process {
     pub memory_is_estimate: bool,
     /// The driver's own figures for its memory, by the region's name, such as `vram` or `gtt`.
     pub memory_regions: BTreeMap<Text, Region>,
+    /// The bytes of its buffers that belong in VRAM, and that the driver has put elsewhere. `None`
+    /// if the driver does not tell, and only amdgpu does.
+    pub evicted_vram_bytes: Option<u64>,
     /// The highest of its loads on the engines, from 0 to 100. `None` if nothing measures them.
     pub busy_percent: Option<f64>,
     /// Where `busy_percent` comes from. `None` if there is no such figure.
@@ -83,11 +86,22 @@ pub struct Process {
     /// no GPU, so a process on several devices has this only on the device where it has the most
     /// memory.
     pub api: Option<Box<Api>>,
-    /// The number of its MIG instance. `None` if it is in none.
+    /// The number of its MIG instance, or of its partition of an AMD GPU. `None` if it is in none,
+    /// or in several.
     pub gpu_instance: Option<u32>,
+    /// The partitions of an AMD GPU that it uses. The list is empty if the GPU is not split.
+    pub partitions: Vec<u32>,
     /// How many ROCm queues it has. Nothing can time their work. `None` if it does not use ROCm,
     /// or if they could not be counted.
     pub queues: Option<u32>,
+    /// How many compute units its ROCm work filled at one moment at the end of the interval. This
+    /// is not a load, since one small kernel can keep a GPU busy. `None` if KFD does not tell.
+    pub occupied_compute_units: Option<u64>,
+    /// `occupied_compute_units` as a share of the GPU's compute units, from 0 to 100.
+    pub occupancy_percent: Option<f64>,
+    /// For how many nanoseconds of its life KFD has stopped its queues, as it does while its memory
+    /// is evicted. `None` if it does not use ROCm.
+    pub total_evicted_ns: Option<u64>,
     /// Its CPU load, where 100 is one CPU. `None` unless its CPU time is known at both ends of
     /// the interval.
     pub cpu_percent: Option<f64>,

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Context;
-use crate::drivers::Driver;
+use crate::drivers::{self, Driver};
 use crate::sample::{ClientInfo, ClientReading, Freshness, ProcessId, Text};
 use crate::source::clock::NS_PER_SECOND;
 use crate::source::fdinfo::{self, Fdinfo};
@@ -152,6 +152,8 @@ impl Descriptor {
             freshness: self.freshness,
             resting: self.is_resting,
             closed: false,
+            node: self.candidate.node.clone(),
+            partition: None,
         }
     }
 
@@ -255,20 +257,28 @@ impl Descriptor {
     }
 }
 
-/// Finds the id of a client's device, from the best evidence that there is.
+/// Finds the id of a client's GPU, from the best evidence that there is. Returns `None` if the
+/// descriptor is no client, or its card is no GPU.
 fn identify_device(context: Context, candidate: &Candidate, info: &ClientInfo) -> Option<Text> {
-    if info.driver.is_some()
+    let sysfs = context.sysfs;
+    // The address comes first, because the node of an MI300's partition does not lead to its GPU.
+    if let Some(driver) = &info.driver
         && let Some(address) = &info.address
     {
-        return Some(address.clone());
+        let is_no_gpu = sysfs.is_other_card(address) || drivers::is_display_only(driver);
+        return if is_no_gpu { None } else { Some(address.clone()) };
     }
     if let Some(device) = context.device_of(candidate) {
         return Some(device.id.clone());
     }
+    if candidate.node.as_deref().is_some_and(|node| sysfs.nodes_of_other_cards().contains(node)) {
+        return None;
+    }
     let driver = info.driver.as_ref()?;
-    match context.sysfs.only_device_of_driver(driver) {
-        Some(device) => Some(device.id.clone()),
+    match sysfs.devices_of_driver(driver)[..] {
+        [device] => Some(device.id.clone()),
+        [] if sysfs.is_driver_of_other_card(driver) || drivers::is_display_only(driver) => None,
         // The driver's name has to stand in for the device.
-        None => Some(driver.clone()),
+        _ => Some(driver.clone()),
     }
 }

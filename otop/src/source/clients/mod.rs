@@ -212,8 +212,8 @@ impl Clients {
             device,
             info: Arc::new(info),
             freshness: if is_new { Freshness::New } else { Freshness::Current },
-            resting: false,
             closed: true,
+            ..ClientReading::default()
         })
     }
 }

@@ -138,6 +138,6 @@ pub fn last_fdinfo(client: &ClosedClient) -> ClientInfo {
         address: Some(text(&client.device)),
         id: Some(client.id),
         engines,
-        memory: BTreeMap::new(),
+        ..ClientInfo::default()
     }
 }

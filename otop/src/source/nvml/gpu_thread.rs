@@ -57,9 +57,8 @@ impl GpuThread {
         self.worker.ask();
     }
 
-    /// Waits a limited time for this tick's report. Returns `None` for a GPU that otop is not
-    /// allowed to see.
-    pub fn report(&mut self) -> Option<GpuReport> {
+    /// Waits a limited time for this tick's report.
+    pub fn report(&mut self) -> GpuReport {
         match self.worker.answer() {
             Answer::Fresh(report) => self.last_report = report,
             Answer::Late => {}
@@ -68,7 +67,7 @@ impl GpuThread {
         let report = self.last_report.clone();
         // Figures may be repeated at the next tick, but events may not.
         self.last_report.events.clear();
-        if report.is_forbidden { None } else { Some(report) }
+        report
     }
 }
 
@@ -84,7 +83,7 @@ fn find_device<'nvml>(nvml: &'nvml Nvml, target: &Target) -> Result<Device<'nvml
 fn report_failure(target: &Target, error: &NvmlError) -> GpuReport {
     let unnamed = GpuReport::unnamed(target);
     match error {
-        NvmlError::NoPermission | NvmlError::NotFound => {
+        NvmlError::NoPermission | NvmlError::NotFound | NvmlError::OperatingSystem => {
             GpuReport { is_forbidden: true, ..unnamed }
         }
         _ => unnamed.without_figures(State::Lost),

@@ -15,6 +15,7 @@ mod mig;
 mod process_loads;
 mod processes;
 mod raw_calls;
+mod refusals;
 mod report;
 mod sensors;
 mod supported_calls;
@@ -24,10 +25,12 @@ use std::collections::BTreeMap;
 use super::process::{Processes, Procfs};
 use super::sysfs::{Access, Device, Sysfs};
 use super::{Check, Status};
+use crate::drivers::{self, NVGPU};
 use crate::sample::{DeviceReading, Sample, State};
 use gpu_thread::GpuThread;
 use library::{Library, LibraryThread};
-use report::Target;
+use refusals::Refusals;
+use report::{GpuReport, Target};
 
 const DRIVER: &str = "nvidia";
 
@@ -41,6 +44,9 @@ pub struct Nvidia {
     /// `None` while NVML is closed so that the GPUs can sleep, and after it has failed to open.
     library_thread: Option<LibraryThread>,
     gpus: BTreeMap<Target, GpuThread>,
+    /// How many GPUs NVML offered when it was last open.
+    gpu_count: Option<u32>,
+    refusals: Refusals,
     /// The outcome of the latest attempt to open NVML.
     check: Check,
     /// The value of [`Sysfs::generation`] when NVML last failed to open. NVML is not tried again
@@ -63,6 +69,8 @@ impl Nvidia {
         Self {
             library_thread: None,
             gpus: BTreeMap::new(),
+            gpu_count: None,
+            refusals: Refusals::default(),
             check: Check::off("nvml", "not started, so that the GPU can sleep"),
             failed_in_generation: None,
             in_host_namespace: procfs.shows_host_pids(),
@@ -84,6 +92,7 @@ impl Nvidia {
             return;
         }
         let Some(library) = self.open(sysfs) else { return };
+        self.gpu_count = Some(library.gpu_count);
         let targets = match selection {
             Selection::All => (0..library.gpu_count).map(Target::Index).collect(),
             Selection::Only(targets) => targets,
@@ -126,15 +135,23 @@ impl Nvidia {
     /// Puts NVML's answers into `sample`. Each GPU's reading replaces the one from sysfs, and the
     /// GPU's processes are added as contexts.
     pub fn collect(&mut self, sample: &mut Sample, procfs: &Procfs, processes: &mut Processes) {
+        let mut reports: Vec<GpuReport> = self.gpus.values_mut().map(GpuThread::report).collect();
+        self.refusals.learn(&reports, self.gpu_count, &sample.devices);
+        self.refusals.leave_out(&mut sample.devices, procfs);
+        reports.retain(|report| !report.is_forbidden);
         if self.check.status == Status::Working {
             // In a container, sysfs shows all of the host's GPUs, but NVML reports only the
             // container's own. So all of NVIDIA's GPUs that are awake are removed here, and the
             // loop below puts back those that NVML reports.
             sample.devices.retain(|device| !is_awake_nvidia_gpu(device));
         }
-        for report in self.gpus.values_mut().filter_map(GpuThread::report) {
-            sample.devices.retain(|device| device.id != report.device.id);
-            sample.devices.push(report.device);
+        for mut report in reports {
+            if let Some(jetson) = find_jetson(&report.device, &mut sample.devices) {
+                join_with_jetson(&mut report, jetson);
+            } else {
+                sample.devices.retain(|device| device.id != report.device.id);
+                sample.devices.push(report.device);
+            }
             // If a probe watches for Xids, it has already reported the same events.
             if !sample.coverage.xids {
                 sample.events.extend(report.events);
@@ -149,6 +166,38 @@ impl Nvidia {
             }
         }
     }
+}
+
+/// The device from sysfs that is the same as NVML's, if that is a Jetson's GPU. Such a GPU has no
+/// PCI address by which to match the two, and NVML gives it a name such as `Orin (nvgpu)`.
+fn find_jetson<'a>(
+    from_nvml: &DeviceReading,
+    devices: &'a mut [DeviceReading],
+) -> Option<&'a mut DeviceReading> {
+    let is_named_nvgpu = from_nvml.name.as_deref().is_some_and(|name| name.contains(NVGPU));
+    if has_pci_address(from_nvml) && !is_named_nvgpu {
+        return None;
+    }
+    let is_nvgpu = |driver: &str| drivers::is_same(NVGPU, driver);
+    devices.iter_mut().find(|device| device.driver.as_deref().is_some_and(is_nvgpu))
+}
+
+/// NVML has no figures of a Jetson's GPU, so it only adds the GPU's identity to those from sysfs.
+fn join_with_jetson(report: &mut GpuReport, jetson: &mut DeviceReading) {
+    jetson.name = report.device.name.take();
+    jetson.sensors.uuid = report.device.sensors.uuid.take();
+    jetson.sensors.cuda_version = report.device.sensors.cuda_version.take();
+    for context in report.contexts.values_mut() {
+        context.device = jetson.id.clone();
+    }
+    for event in &mut report.events {
+        event.device = jetson.id.clone();
+    }
+}
+
+/// Whether a GPU's id is its address, and not a stand-in such as `nvidia-0`.
+fn has_pci_address(device: &DeviceReading) -> bool {
+    device.id.contains('.')
 }
 
 fn nvidia_devices(sysfs: &Sysfs) -> impl Iterator<Item = &Device> {

@@ -12,7 +12,6 @@ use super::sensor_files::SensorFiles;
 use super::sensors::{self, HardwareSensors};
 use super::sleep::{Access, SleepGuard};
 use super::{pci_names, units};
-use crate::drivers;
 use crate::sample::{DeviceReading, State, Text};
 use crate::source::Check;
 use crate::source::files::{field, read_text};
@@ -25,11 +24,12 @@ const PANTHOR_DEVICE_PROFILING_TIMESTAMP: u32 = 1 << 1;
 
 /// Where a device's files are.
 pub struct DeviceLocation<'a> {
-    /// The device's own folder in sysfs.
+    /// The folder of the hardware that does the work. For an Adreno, this is not the device that
+    /// its card hangs on.
     pub folder: &'a Path,
     /// The folder of its first node, such as `class/drm/card0`, if it has one.
     pub card: Option<&'a Path>,
-    /// The text of the `uevent` file in its folder.
+    /// The text of the `uevent` file of the device that its first node leads to.
     pub uevent: &'a str,
     pub sysfs: &'a Path,
     pub procfs: &'a Path,
@@ -54,7 +54,7 @@ pub struct Device {
     pub guard: SleepGuard,
     /// What the guard allows at this tick.
     pub access: Access,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// The memory counts, which can be read even while the device sleeps.
     memory_files: SensorFiles,
     /// The worker for the sensors that ask the hardware, or `None` if the device has no such
@@ -86,11 +86,6 @@ impl Device {
 
     pub fn has_driver(&self, name: &str) -> bool {
         self.identity.driver.as_deref() == Some(name)
-    }
-
-    /// This is false for a device that only drives a display.
-    pub fn is_gpu(&self) -> bool {
-        !self.identity.driver.as_deref().is_some_and(drivers::is_display_only)
     }
 
     /// Decides whether the device may be touched at this tick, and if so starts reading it.

@@ -6,6 +6,8 @@
 //! To "touch" a device is to read anything that wakes it or keeps it awake. `sleep` decides when
 //! that is allowed.
 
+mod abilities;
+mod census;
 mod device;
 pub(crate) mod gpu_metrics;
 mod nodes;
@@ -16,19 +18,20 @@ mod sleep;
 mod units;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::statfs;
 
+use self::census::Found;
 pub use self::device::Device;
 use self::device::DeviceLocation;
 use self::nodes::Node;
 pub use self::sleep::Access;
 use super::Check;
-use super::files::read_text;
 use super::reader::Reader;
+use crate::drivers;
 use crate::sample::{DeviceReading, Text};
 
 pub struct Sysfs {
@@ -37,11 +40,22 @@ pub struct Sysfs {
     /// value that they last saw, to learn when to start afresh.
     pub generation: u64,
     procfs: PathBuf,
+    /// Whether the tree is the kernel's own file system, and not a copy.
+    is_live: bool,
     nodes: Vec<Node>,
-    /// Every device by its id, including those that only drive a display.
+    /// Every GPU by its id.
     devices: BTreeMap<Text, Device>,
+    other_cards: OtherCards,
     /// The sampling thread uses this for files that wake no device, but can block in a driver.
     reader: Reader,
+}
+
+/// The DRM devices that are no GPUs, by each name under which a client may refer to one.
+#[derive(Default)]
+struct OtherCards {
+    ids: BTreeSet<Text>,
+    nodes: BTreeSet<String>,
+    drivers: BTreeSet<String>,
 }
 
 impl Sysfs {
@@ -51,8 +65,10 @@ impl Sysfs {
             root: root.to_owned(),
             generation: 0,
             procfs: procfs.to_owned(),
+            is_live,
             nodes: Vec::new(),
             devices: BTreeMap::new(),
+            other_cards: OtherCards::default(),
             reader: Reader::new(is_live),
         }
     }
@@ -63,31 +79,39 @@ impl Sysfs {
         if nodes == self.nodes {
             return;
         }
+        let census = census::take(&nodes, self.is_live);
         let mut old_devices = mem::take(&mut self.devices);
-        for node in &nodes {
-            let folder = node.device_folder();
-            let uevent = read_text(&folder.join("uevent")).unwrap_or_default();
-            let id = node.device_id(&uevent);
-            let location = DeviceLocation {
-                folder: &folder,
-                card: node.card_folder(),
-                uevent: &uevent,
-                sysfs: &self.root,
-                procfs: &self.procfs,
+        for found in &census.gpus {
+            // A device is set up from its first node. It keeps its old state only if that node is
+            // unchanged. A device that was bound to its driver again has a new node, and so starts
+            // afresh.
+            let has_old_node = self.nodes.contains(found.first_node);
+            let mut device = match old_devices.remove(&found.id) {
+                Some(device) if has_old_node && device.folder == found.folder => device,
+                _ => self.set_up(found),
             };
-            let device = self.devices.entry(id.clone()).or_insert_with(|| {
-                // A device is set up from its first node. It keeps its old state only if that node
-                // is unchanged. A device that was bound to its driver again has a new node, and so
-                // starts afresh.
-                match old_devices.remove(&id) {
-                    Some(device) if self.nodes.contains(node) => device,
-                    _ => Device::new(id, &location),
-                }
-            });
-            device.nodes.insert(node.name.clone());
+            device.nodes = found.node_names().collect();
+            self.devices.insert(found.id.clone(), device);
+        }
+        self.other_cards = OtherCards::default();
+        for card in &census.other_cards {
+            self.other_cards.ids.insert(card.id.clone());
+            self.other_cards.nodes.extend(card.node_names());
+            self.other_cards.drivers.extend(card.driver().map(String::from));
         }
         self.nodes = nodes;
         self.generation += 1;
+    }
+
+    fn set_up(&self, found: &Found) -> Device {
+        let location = DeviceLocation {
+            folder: &found.folder,
+            card: found.card_folder(),
+            uevent: &found.uevent,
+            sysfs: &self.root,
+            procfs: &self.procfs,
+        };
+        Device::new(found.id.clone(), &location)
     }
 
     /// Notes that a device is at work. It would not sleep anyway, so otop may go on reading it.
@@ -99,14 +123,14 @@ impl Sysfs {
 
     /// Decides which devices may be touched at this tick, and starts reading those.
     pub fn ask(&mut self, now_ns: u64) {
-        for device in self.devices.values_mut().filter(|device| device.is_gpu()) {
+        for device in self.devices.values_mut() {
             device.ask(&mut self.reader, now_ns);
         }
     }
 
     /// Returns a reading of every GPU.
     pub fn collect(&mut self, now_ns: u64) -> Vec<DeviceReading> {
-        let gpus = self.devices.values_mut().filter(|device| device.is_gpu());
+        let gpus = self.devices.values_mut();
         gpus.map(|device| device.collect(&mut self.reader, now_ns)).collect()
     }
 
@@ -118,7 +142,7 @@ impl Sysfs {
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &Device> {
-        self.devices.values().filter(|device| device.is_gpu())
+        self.devices.values()
     }
 
     /// Whether a device may be touched at this tick. A device that sysfs does not list may always
@@ -146,13 +170,26 @@ impl Sysfs {
         Some(&device.identity)
     }
 
-    /// The GPU that a driver runs, if it runs exactly one.
-    pub fn only_device_of_driver(&self, driver: &str) -> Option<&DeviceReading> {
-        let mut devices = self.gpus().filter(|device| device.has_driver(driver));
-        let first = devices.next()?;
-        if devices.next().is_some() {
-            return None;
-        }
-        Some(&first.identity)
+    /// The GPUs that a driver runs. `driver` is its name in fdinfo.
+    pub fn devices_of_driver(&self, driver: &str) -> Vec<&DeviceReading> {
+        let is_same = |name: &str| drivers::is_same(driver, name);
+        let identities = self.gpus().map(|device| &device.identity);
+        identities.filter(|device| device.driver.as_deref().is_some_and(is_same)).collect()
+    }
+
+    /// Whether sysfs lists the device, and it is no GPU.
+    pub fn is_other_card(&self, id: &str) -> bool {
+        self.other_cards.ids.contains(id)
+    }
+
+    pub fn nodes_of_other_cards(&self) -> &BTreeSet<String> {
+        &self.other_cards.nodes
+    }
+
+    /// Whether a driver runs a card that is no GPU. `driver` is its name in fdinfo.
+    pub fn is_driver_of_other_card(&self, driver: &str) -> bool {
+        // A device without hardware is named after the module that made it.
+        self.is_other_card(driver)
+            || self.other_cards.drivers.iter().any(|name| drivers::is_same(driver, name))
     }
 }

@@ -1,5 +1,7 @@
-//! Lists the nodes, which are the entries of sysfs that lead to a GPU. One GPU usually has several,
-//! such as `card0` and `renderD128`.
+//! Lists the nodes, which are the entries of sysfs that may lead to a GPU. One GPU usually has
+//! several, such as `card0` and `renderD128`.
+//!
+//! This runs at every tick, so it only lists folders. `census` looks closer when the list changes.
 
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
@@ -7,80 +9,92 @@ use std::path::{Path, PathBuf};
 use crate::sample::Text;
 use crate::source::files::{entries, field};
 
-/// A node's name is one of these prefixes and a number. The class folders also have other entries,
-/// such as the connector `card0-DP-1`.
-const NODE_PREFIXES: [&str; 3] = ["card", "renderD", "accel"];
+/// The folders that list devices whose hardware may have no DRM node, by their driver.
+const DRIVER_FOLDERS: [&str; 5] = [
+    "bus/pci/drivers/nvidia",
+    "bus/platform/drivers/adreno",
+    "bus/platform/drivers/gk20a",
+    "bus/platform/drivers/mali",
+    "bus/platform/drivers/nvgpu",
+];
 
 #[derive(PartialEq)]
 pub struct Node {
     /// Such as `card0`, `renderD128` or, on the bus, `0000:01:00.0`.
     pub name: String,
-    kind: NodeKind,
+    pub kind: NodeKind,
     /// This changes when the device is bound to its driver again.
     inode: u64,
     path: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum NodeKind {
-    /// An entry of the `drm` or `accel` class, which has a link to its device.
-    Class,
-    /// The PCI device itself, in the folder of NVIDIA's driver. A GPU with that driver may have no
-    /// DRM node, so that this is the only way to find it.
+pub enum NodeKind {
+    /// `cardN`, which every DRM device has.
+    Card,
+    /// `renderDN`, through which programs give a device work.
+    Render,
+    /// `accelN`, the same for a device that only computes.
+    Accel,
+    /// The device itself, in one of the [`DRIVER_FOLDERS`].
     Bus,
+    /// An entry of the `devfreq` class, which sets the clock of a GPU or of some other device.
+    Devfreq,
 }
 
 /// Lists every node. A device is set up from the first of its nodes, so the order puts `cardN`
-/// before `renderDN`, and the entries on the bus last.
+/// before `renderDN`, and the entries that are not DRM's last.
 pub fn list(sysfs: &Path) -> Vec<Node> {
-    let mut nodes = nodes_in(&sysfs.join("class/drm"), NodeKind::Class);
-    nodes.extend(nodes_in(&sysfs.join("class/accel"), NodeKind::Class));
-    sort_by_name(&mut nodes);
-    let mut on_bus = nodes_in(&sysfs.join("bus/pci/drivers/nvidia"), NodeKind::Bus);
-    sort_by_name(&mut on_bus);
-    nodes.extend(on_bus);
+    let mut nodes = nodes_in(&sysfs.join("class/accel"), kind_in_class);
+    nodes.extend(nodes_in(&sysfs.join("class/drm"), kind_in_class));
+    for folder in DRIVER_FOLDERS {
+        nodes.extend(nodes_in(&sysfs.join(folder), kind_on_bus));
+    }
+    nodes.extend(nodes_in(&sysfs.join("class/devfreq"), |_| Some(NodeKind::Devfreq)));
     nodes
 }
 
-fn sort_by_name(nodes: &mut [Node]) {
-    nodes.sort_by(|left, right| left.name.cmp(&right.name));
-}
-
-fn nodes_in(folder: &Path, kind: NodeKind) -> Vec<Node> {
+/// The nodes in one folder, in the order of their names.
+fn nodes_in(folder: &Path, kind_of: fn(&str) -> Option<NodeKind>) -> Vec<Node> {
     let mut nodes = Vec::new();
     for entry in entries(folder) {
         let Ok(name) = entry.file_name().into_string() else { continue };
-        if is_node(&name, kind) {
+        if let Some(kind) = kind_of(&name) {
             nodes.push(Node { name, kind, inode: entry.ino(), path: entry.path() });
         }
     }
+    nodes.sort_by(|left, right| left.name.cmp(&right.name));
     nodes
 }
 
-fn is_node(name: &str, kind: NodeKind) -> bool {
-    match kind {
-        NodeKind::Class => {
-            let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
-            NODE_PREFIXES.contains(&prefix)
-        }
-        // A driver's folder has PCI addresses beside files such as `bind`.
-        NodeKind::Bus => name.contains(':'),
+/// The class folders also have entries that are no nodes, such as the connector `card0-DP-1`.
+fn kind_in_class(name: &str) -> Option<NodeKind> {
+    match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
+        "card" => Some(NodeKind::Card),
+        "renderD" => Some(NodeKind::Render),
+        "accel" => Some(NodeKind::Accel),
+        _ => None,
     }
 }
 
+/// A driver's folder has devices, such as `0000:01:00.0` and `3d00000.gpu`, beside files such as
+/// `bind`.
+fn kind_on_bus(name: &str) -> Option<NodeKind> {
+    if name.contains('.') { Some(NodeKind::Bus) } else { None }
+}
+
 impl Node {
+    /// Whether it stands for a file in `/dev/dri` or `/dev/accel`.
+    pub fn is_drm(&self) -> bool {
+        matches!(self.kind, NodeKind::Card | NodeKind::Render | NodeKind::Accel)
+    }
+
     pub fn device_folder(&self) -> PathBuf {
-        match self.kind {
-            NodeKind::Class => self.path.join("device"),
-            NodeKind::Bus => self.path.clone(),
-        }
+        if self.kind == NodeKind::Bus { self.path.clone() } else { self.path.join("device") }
     }
 
     pub fn card_folder(&self) -> Option<&Path> {
-        match self.kind {
-            NodeKind::Class => Some(&self.path),
-            NodeKind::Bus => None,
-        }
+        if self.is_drm() { Some(&self.path) } else { None }
     }
 
     /// Returns the kernel's name for the device, which is the same name that fdinfo and the probes
@@ -90,8 +104,10 @@ impl Node {
         if let Some(address) = field(uevent, "PCI_SLOT_NAME", '=') {
             return address.to_ascii_lowercase().into();
         }
-        if let Ok(target) = self.device_folder().read_link()
-            && let Some(name) = target.file_name()
+        let folder = self.device_folder();
+        // A link such as `../..` names no folder, so it is followed where that is possible.
+        if let Ok(link) = folder.read_link()
+            && let Some(name) = folder.canonicalize().unwrap_or(link).file_name()
             && let Some(name) = name.to_str()
         {
             return name.into();

@@ -119,8 +119,10 @@ impl SleepGuard {
         }
         let text = self.read_power_file("autosuspend_delay_ms");
         // A delay that is missing or does not parse counts as 0.
-        let delay_ms: u32 = text.and_then(|text| text.parse().ok()).unwrap_or(0);
-        Some(u64::from(delay_ms) * NS_PER_MILLISECOND)
+        let delay_ms: i32 = text.and_then(|text| text.parse().ok()).unwrap_or(0);
+        // A negative delay forbids the kernel to suspend the device.
+        let delay_ms = u64::try_from(delay_ms).ok()?;
+        Some(delay_ms * NS_PER_MILLISECOND)
     }
 
     /// Whether the device's status is `suspended` or `suspending`.
@@ -201,6 +203,12 @@ mod tests {
         assert_eq!(seconds_touched(&[("control", "on\n")], |_| false).len(), 16);
         let screen = [("card0-DP-1/enabled", "enabled\n"), ("card0-DP-1/dpms", "On\n")];
         assert_eq!(seconds_touched(&[LAPTOP, &screen].concat(), |_| false).len(), 16);
+    }
+
+    #[test]
+    fn a_card_with_a_negative_delay_is_always_read() {
+        let files = [("control", "auto\n"), ("autosuspend_delay_ms", "-1\n")];
+        assert_eq!(seconds_touched(&files, |_| false).len(), 16);
     }
 
     #[test]

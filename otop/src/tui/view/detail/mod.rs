@@ -86,6 +86,7 @@ fn facts(process: &Process, snapshot: &Snapshot) -> Vec<Figure> {
     for (label, column) in COLUMN_FACTS {
         facts.push((label, column.cell(process, snapshot)));
     }
+    facts.extend(amd_facts(process));
     if let Some(calls) = &process.api {
         facts.extend(api::figures(&calls.usage));
     }
@@ -100,6 +101,26 @@ fn facts(process: &Process, snapshot: &Snapshot) -> Vec<Figure> {
         facts.push(("threads", threads.to_string()));
     }
     facts.retain(|(_, value)| value != UNKNOWN);
+    facts
+}
+
+/// What only amdgpu and ROCm tell. Evictions are shown only if there have been any.
+fn amd_facts(process: &Process) -> Vec<Figure> {
+    let mut facts = Vec::new();
+    if !process.partitions.is_empty() {
+        let numbers: Vec<String> = process.partitions.iter().map(u32::to_string).collect();
+        facts.push(("partition", numbers.join(",")));
+    }
+    if let Some(units) = process.occupied_compute_units {
+        let share = process.occupancy_percent.map(|percent| format!(" ({percent:.0}%)"));
+        facts.push(("compute units", format!("{units}{}", share.unwrap_or_default())));
+    }
+    if let Some(size @ 1..) = process.evicted_vram_bytes {
+        facts.push(("evicted VRAM", text::bytes(size)));
+    }
+    if let Some(stopped_ns @ 1..) = process.total_evicted_ns {
+        facts.push(("queues stopped", duration(stopped_ns)));
+    }
     facts
 }
 

@@ -56,13 +56,13 @@ pub fn real_drivers() -> Result<()> {
     );
     ensure!(list(&doctor, "checks").iter().all(|check| check["status"] != "failed"), "{doctor}");
 
-    // vgem is a real driver with real clients, and no figures.
+    // vgem has a render node and real clients, but no hardware. So it is no GPU.
     otop.next_tick()?;
     let client = std::fs::File::open("/dev/dri/renderD128")?;
     spawn("rocm", || std::fs::File::open("/dev/kfd").map_or(Ok(()), |_| Ok(())))?.wait()?;
     let tick = otop.next_tick()?;
-    let listed = row(&tick, "scenario")?;
-    ensure!(listed["device"] == "vgem" && listed["busy_percent"].is_null(), "{listed}");
+    ensure!(list(&tick, "devices").iter().all(|device| device["id"] != "vgem"), "{tick}");
+    ensure!(row(&tick, "scenario").is_err(), "{tick}");
     ensure!(otop.stop()?.rows("rocm").count() > 0, "a process that opened /dev/kfd is missing");
     drop(client);
 
