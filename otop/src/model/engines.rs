@@ -23,7 +23,7 @@ const READING_SKEW: f64 = 0.02;
 
 /// The engines that a device is known to have. They are remembered between intervals, because an
 /// idle engine may show in no record.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct KnownEngines {
     /// The engines whose rings the probes have seen, with the units behind those rings.
     traced: BTreeMap<Text, BTreeSet<Unit>>,

@@ -6,7 +6,7 @@ use crate::model::Process;
 use crate::model::numbers::add_known;
 use crate::sample::Kind;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunningTotal {
     /// The process's time on all engines. It stays `None` until otop sees work or reads a counter,
     /// because the process may have worked before otop began.

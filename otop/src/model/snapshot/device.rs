@@ -111,17 +111,19 @@ impl Device {
         Load::total_ns(self.engines.values().map(|engine| engine.load))
     }
 
-    /// An estimate of the work that the load sensor shows beyond that of the known processes, in
-    /// nanoseconds of an interval of `interval_ns`.
+    /// An estimate of the work that the load sensor shows beyond that of the busiest engine, in
+    /// nanoseconds of an interval of `interval_ns`. It can be added to
+    /// [`engine_time_ns`](Self::engine_time_ns).
     ///
-    /// It is `unattributed_percent` as a time if `busy_percent` comes from the sensor, and 0
-    /// otherwise. [`DeviceEngine::unattributed_ns`] is different: that time was measured on an
-    /// engine, and only its owner is unknown.
+    /// It is 0 unless `busy_percent` comes from the sensor. [`DeviceEngine::unattributed_ns`] is
+    /// no part of it: that time was measured on an engine, and only its owner is unknown.
     pub fn unseen_ns(&self, interval_ns: u64) -> u64 {
         if self.source != Some(Source::Sysfs) {
             return 0;
         }
-        let percent = self.unattributed_percent.unwrap_or(0.0);
+        let busiest = Load::busiest(self.engines.values().map(|engine| engine.load));
+        let excess = self.busy_percent.unwrap_or(0.0) - busiest.busy_percent.unwrap_or(0.0);
+        let percent = self.unattributed_percent.unwrap_or(0.0).min(excess);
         (percent / 100.0 * interval_ns as f64) as u64
     }
 }

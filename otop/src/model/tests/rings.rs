@@ -110,6 +110,20 @@ fn load_that_only_the_hardware_sees_is_unattributed() {
     assert_eq!(device.unattributed_percent, Some(90.0));
 }
 
+/// The card is 80 % busy: 20 % for process 7, 30 % for nobody known, and 30 % that only the sensor
+/// sees.
+#[test]
+fn time_without_an_owner_counts_once_in_the_share_of_power() {
+    let mut bench = Bench::running("amdgpu");
+    bench.sample.devices[0].load_percent = Some(80.0);
+    bench.sample.devices[0].sensors.power_watts = Some(200.0);
+    bench.ring(7, "gfx", 200, 1);
+    bench.ring(0, "gfx", 300, 0).submitter = Submitter::Unknown;
+    let snapshot = bench.tick();
+    assert_eq!(snapshot.devices[0].unattributed_percent, Some(60.0));
+    assert_eq!(row(&snapshot, 7).estimated_watts, Some(50.0));
+}
+
 #[test]
 fn a_process_that_ended_is_listed_once_more() {
     let mut bench = Bench::running("amdgpu");
