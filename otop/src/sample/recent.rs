@@ -35,16 +35,18 @@ impl<T> Recent<T> {
         self.entries.push_back(WeighedItem { item, end_ns, weight });
     }
 
-    /// Forgets the oldest items until the rest are within the limits.
-    pub fn trim(&mut self) {
-        let Some(newest) = self.entries.back() else { return };
-        let earliest_ns = newest.end_ns.saturating_sub(self.limits.age_ns);
+    /// Forgets the oldest items until the rest are within the limits. Returns the last one that it
+    /// forgot, which is the one just before the rest.
+    pub fn trim(&mut self) -> Option<T> {
+        let earliest_ns = self.entries.back()?.end_ns.saturating_sub(self.limits.age_ns);
+        let mut forgotten = None;
         while let Some(oldest) = self.entries.front() {
             if oldest.end_ns >= earliest_ns && self.total_weight <= self.limits.weight {
                 break;
             }
-            self.pop_oldest();
+            forgotten = self.pop_oldest();
         }
+        forgotten
     }
 
     pub fn pop_oldest(&mut self) -> Option<T> {

@@ -20,8 +20,12 @@ use crate::record::files::FileOwner;
 use crate::record::{Destination, Recorder};
 use crate::sample::Sample;
 use crate::sample::recent::{Limits, Recent};
-use crate::source::{EVENT_BUFFER_BYTES, Options, Remote, watch_steered};
+use crate::source::{EVENT_BUFFER_BYTES, Options, Remote, monotonic_ns, watch_steered};
 use crate::text::duration;
+
+/// A saved recording may lack this much of the latest past. With a longer interval, the feed takes
+/// a sample before it saves.
+const MOST_UNSAVED: Duration = Duration::from_secs(1);
 
 /// Samples the machine and sends updates, until the TUI or the sampling thread ends. The result is
 /// always `None`.
@@ -41,18 +45,32 @@ pub async fn follow(
     options.footprint = true;
     let (mut samples, sampler) = watch_steered(options, interval);
     let mut feed = LiveFeed::new(filter, sampler);
+    // When the user asked to save, until the sample that covers that moment has come.
+    let mut save_request_ns = None;
     loop {
         let update = tokio::select! {
             sample = samples.recv() => {
                 let snapshot = narrow(feed.add(sample?), &feed.filter);
-                feed.update_with(vec![snapshot])
+                let end_ns = snapshot.monotonic_ns;
+                let mut update = feed.update_with(vec![snapshot]);
+                if save_request_ns.take_if(|request_ns| *request_ns <= end_ns).is_some() {
+                    update.message = Some(feed.save_and_report(owner));
+                }
+                update
             }
             control = controls.recv() => match control? {
                 Control::Need(needs) => {
                     feed.set_needs(needs);
                     feed.update_with(Vec::new())
                 }
-                Control::SaveRecording => feed.save_and_report(owner),
+                Control::SaveRecording if interval > MOST_UNSAVED => {
+                    save_request_ns = Some(monotonic_ns());
+                    feed.sampler.sample_now();
+                    continue;
+                }
+                Control::SaveRecording => {
+                    Update { message: Some(feed.save_and_report(owner)), ..Update::default() }
+                }
                 // The other controls are for a replay.
                 _ => continue,
             },
@@ -68,12 +86,15 @@ struct LiveFeed {
     model: Model,
     /// The latest samples, oldest first. The weight of each is its number of jobs.
     held: Recent<Arc<TimelinePiece>>,
+    /// The sample before those. A recording needs it for the counters' starting values.
+    before_held: Option<Arc<Sample>>,
 }
 
 impl LiveFeed {
     fn new(filter: Filter, sampler: Remote) -> Self {
         let held = Recent::new(Limits { age_ns: HELD_SPAN_NS, weight: MOST_HELD_JOBS as u64 });
-        Self { filter, sampler, needs: Needs::default(), model: Model::default(), held }
+        let model = Model::default();
+        Self { filter, sampler, needs: Needs::default(), model, held, before_held: None }
     }
 
     fn set_needs(&mut self, needs: Needs) {
@@ -91,7 +112,9 @@ impl LiveFeed {
         let timeline = ResolvedTimeline::new(Arc::new(as_block(&sample)), &self.filter);
         let jobs = timeline.jobs().len() as u64;
         self.held.push(Arc::new(TimelinePiece::of(timeline)), sample.monotonic_ns, jobs);
-        self.held.trim();
+        if let Some(forgotten) = self.held.trim() {
+            self.before_held = Some(forgotten.block.clone());
+        }
         self.model.update(sample)
     }
 
@@ -135,12 +158,11 @@ impl LiveFeed {
         analysis.finish()
     }
 
-    fn save_and_report(&self, owner: Option<FileOwner>) -> Update {
-        let message = match self.save(owner) {
+    fn save_and_report(&self, owner: Option<FileOwner>) -> String {
+        match self.save(owner) {
             Ok(summary) => summary,
             Err(error) => format!("cannot save in this folder: {error}"),
-        };
-        Update { message: Some(message), ..Update::default() }
+        }
     }
 
     /// Writes the held samples to a new file in the current folder, and describes that file.
@@ -156,8 +178,8 @@ impl LiveFeed {
         })?;
         // Triggers matter only to a flight recorder, and this is a plain one.
         let is_triggered = false;
-        for piece in self.held.iter() {
-            recorder.add(Sample::clone(&piece.block), is_triggered)?;
+        for block in self.before_held.iter().chain(self.held.iter().map(|piece| &piece.block)) {
+            recorder.add(Sample::clone(block), is_triggered)?;
         }
         recorder.close()?;
 
