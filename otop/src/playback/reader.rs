@@ -210,6 +210,9 @@ impl Reader {
     fn note_if_missing(&mut self, stretch: &Stretch) {
         let cause = match stretch.quality {
             Quality::Gap => "a gap in the recording",
+            Quality::Damaged if self.recording.has_lost_block_at(stretch.span.start) => {
+                "its file has been deleted"
+            }
             Quality::Damaged => "a damaged block",
             Quality::Complete | Quality::Lossy | Quality::Untraced => return,
         };

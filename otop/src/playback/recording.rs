@@ -14,6 +14,7 @@ use crate::model::why::{Analysis, Findings, Question};
 use crate::record::archive::Archive;
 use crate::record::content::FileContent;
 use crate::sample::{Sample, Text};
+use crate::text::duration;
 
 /// The most blocks of no length that come in a row: one that closes a file, and one that opens the
 /// next file of the folder.
@@ -92,7 +93,7 @@ impl Recording {
         {
             let content = FileContent::OnDisk(file.try_clone()?);
             if content.is_recording()? {
-                return Archive::new(vec![content]).map(Self::from_archive);
+                return Archive::open_file(content).map(Self::from_archive);
             }
             import::check_size(metadata.len()).map_err(invalid)?;
         }
@@ -110,7 +111,7 @@ impl Recording {
     pub fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> io::Result<Self> {
         let content = FileContent::InMemory(bytes.into());
         if content.is_recording()? {
-            return Archive::new(vec![content]).map(Self::from_archive);
+            return Archive::open_file(content).map(Self::from_archive);
         }
         let all_bytes = content.read(0, usize::MAX)?;
         import::convert(&all_bytes).map(Self::from_trace).map_err(invalid)
@@ -127,6 +128,11 @@ impl Recording {
         if damaged_bytes > 0 {
             let note =
                 format!("{damaged_bytes} damaged bytes were skipped, with whatever they held");
+            notes.push(note.into());
+        }
+        if archive.repeated_ns() > 0 {
+            let length = duration(archive.repeated_ns());
+            let note = format!("its runs overlap: {length} that it has more than once count once");
             notes.push(note.into());
         }
         Self { notes, spans: archive.spans(), content: Content::Stored(archive) }
@@ -255,6 +261,13 @@ impl Recording {
 
     pub(super) fn is_imported(&self) -> bool {
         matches!(self.content, Content::Imported { .. })
+    }
+
+    /// Whether the block that begins at a time cannot be read because its file has been deleted.
+    pub(super) fn has_lost_block_at(&self, start_ns: u64) -> bool {
+        let Content::Stored(archive) = &self.content else { return false };
+        let index = self.spans.partition_point(|block| block.start < start_ns);
+        index < self.blocks() && archive.has_lost(index)
     }
 
     /// Whether a block has marks. This does not unpack it.

@@ -5,7 +5,9 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::frame::{BLOCK_HEADER_SIZE, BLOCK_MAGIC, BlockHeader, FILE_HEADER_SIZE, FILE_MAGIC};
+use super::frame::{
+    BLOCK_HEADER_SIZE, BLOCK_MAGIC, BlockHeader, FILE_HEADER_SIZE, FILE_MAGIC, file_header,
+};
 
 /// The search for a header reads the file in windows. Each window is this many times as large as
 /// the one before, up to `LARGEST_WINDOW`.
@@ -48,6 +50,26 @@ impl FileContent {
         let start = self.read(0, FILE_HEADER_SIZE + BLOCK_HEADER_SIZE)?;
         let first_block = start.get(FILE_HEADER_SIZE..).and_then(BlockHeader::parse);
         Ok(start.starts_with(FILE_MAGIC) || first_block.is_some())
+    }
+
+    /// Whether this is a recording that ends before its first block of any length is complete. A
+    /// file that is damaged, or in another format, may hold something and so does not count.
+    pub fn holds_no_time(&self) -> io::Result<bool> {
+        if !file_header().starts_with(&self.read(0, FILE_HEADER_SIZE)?) {
+            return Ok(false);
+        }
+        let size = self.size()?;
+        let mut offset = FILE_HEADER_SIZE as u64;
+        while offset + BLOCK_HEADER_SIZE as u64 <= size {
+            let Some(header) = BlockHeader::parse(&self.read(offset, BLOCK_HEADER_SIZE)?) else {
+                return Ok(false);
+            };
+            offset += BLOCK_HEADER_SIZE as u64 + u64::from(header.packed_size);
+            if header.start_ns < header.end_ns && offset <= size {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Finds the first intact header at or after an offset.

@@ -1,83 +1,100 @@
-//! A rotating folder, which keeps a long recording within a size limit.
+//! A folder of recordings.
 //!
-//! The recording is split into numbered files, called segments. When a segment is full, the
-//! recorder starts the next one and deletes the oldest ones to make room.
+//! A long recording is split into numbered files, called segments. `rotation` writes them, and
+//! `archive` reads them. Root may work in a folder that others can write to, so a name in it counts
+//! as a segment only if it is a plain file, and a link is never followed.
 
-use std::fs::{self, DirBuilder};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, lchown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::files::FileOwner;
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, statat, unlinkat};
+use rustix::io::Errno;
 
 const SEGMENT_PREFIX: &str = "otop-";
 const SEGMENT_SUFFIX: &str = ".otop";
-/// A full folder has about this many segments. So deleting one loses an eighth of the recording.
-const SEGMENTS_PER_FOLDER: u64 = 8;
-const FOR_OWNER_ONLY: u32 = 0o700;
 
-/// The size at which a segment is full, in a folder that is kept to `max_bytes`.
-pub fn segment_size(max_bytes: u64) -> u64 {
-    max_bytes / SEGMENTS_PER_FOLDER
+/// An open folder. It stays the same folder, whatever later becomes of its path.
+pub struct Folder {
+    pub handle: File,
 }
 
-pub fn segment_path(folder: &Path, number: u64) -> PathBuf {
-    folder.join(format!("{SEGMENT_PREFIX}{number:06}{SEGMENT_SUFFIX}"))
+pub fn segment_name(number: u64) -> String {
+    format!("{SEGMENT_PREFIX}{number:06}{SEGMENT_SUFFIX}")
 }
 
-/// The numbers of a folder's segments, oldest first.
-pub fn segment_numbers(folder: &Path) -> io::Result<Vec<u64>> {
-    let mut numbers = Vec::new();
-    for entry in folder.read_dir()?.flatten() {
-        // A segment may later be deleted, so accept only the exact name that otop would write.
-        if let Some(number) = entry.file_name().to_str().and_then(number_in_name)
-            && segment_path(folder, number) == entry.path()
-        {
-            numbers.push(number);
-        }
-    }
-    numbers.sort_unstable();
-    Ok(numbers)
-}
-
+/// A segment may later be deleted, so this accepts only the exact name that otop would write.
 fn number_in_name(name: &str) -> Option<u64> {
-    name.strip_prefix(SEGMENT_PREFIX)?.strip_suffix(SEGMENT_SUFFIX)?.parse().ok()
+    let number = name.strip_prefix(SEGMENT_PREFIX)?.strip_suffix(SEGMENT_SUFFIX)?.parse().ok()?;
+    (segment_name(number) == name).then_some(number)
 }
 
-/// Makes room for one more segment, and returns the path that it is to have.
-pub fn next_segment(
-    folder: &Path,
-    owner: Option<FileOwner>,
-    max_bytes: u64,
-) -> io::Result<PathBuf> {
-    create_if_absent(folder, owner)?;
-    let numbers = segment_numbers(folder)?;
-    let Some(&newest) = numbers.last() else { return Ok(segment_path(folder, 1)) };
-
-    // The total begins with the room that the new segment will need. Segments are then counted from
-    // the newest back, and those that do not fit are deleted. The newest always stays.
-    let mut total_bytes = segment_size(max_bytes);
-    for &number in numbers.iter().rev() {
-        let path = segment_path(folder, number);
-        total_bytes += path.symlink_metadata()?.len();
-        if total_bytes > max_bytes && number != newest {
-            fs::remove_file(path)?;
-        }
+impl Folder {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::open_with(path, OFlags::empty())
     }
-    Ok(segment_path(folder, newest.saturating_add(1)))
-}
 
-fn create_if_absent(folder: &Path, owner: Option<FileOwner>) -> io::Result<()> {
-    match folder.symlink_metadata() {
-        Ok(found) if found.is_dir() => Ok(()),
-        Ok(_) => Err(io::Error::other("with --max-size it must be a folder, and no link")),
-        Err(_) => {
-            DirBuilder::new().mode(FOR_OWNER_ONLY).create(folder)?;
-            if let Some(owner) = owner {
-                // Some file systems have no owners.
-                let _ = lchown(folder, Some(owner.uid), Some(owner.gid));
+    /// Fails if the last part of the path is a link.
+    pub fn open_unless_link(path: &Path) -> io::Result<Self> {
+        // The kernel follows a link in spite of the flag if a slash comes after its name.
+        Self::open_with(path.components().as_path(), OFlags::NOFOLLOW)
+    }
+
+    fn open_with(path: &Path, more_flags: OFlags) -> io::Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC | more_flags;
+        Ok(Self { handle: rustix::fs::open(path, flags, Mode::empty())?.into() })
+    }
+
+    /// The numbers in all names that look like a segment's, lowest first.
+    pub fn numbers(&self) -> io::Result<Vec<u64>> {
+        let mut numbers = Vec::new();
+        for entry in Dir::read_from(&self.handle)? {
+            if let Ok(name) = entry?.file_name().to_str() {
+                numbers.extend(number_in_name(name));
             }
-            Ok(())
+        }
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// Returns `None` if the segment is gone, or is no plain file.
+    pub fn segment_bytes(&self, number: u64) -> io::Result<Option<u64>> {
+        let found = match statat(&self.handle, segment_name(number), AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(found) => found,
+            Err(Errno::NOENT) => return Ok(None),
+            Err(errno) => return Err(error_about(number, errno)),
+        };
+        let is_plain = FileType::from_raw_mode(found.st_mode).is_file();
+        Ok(is_plain.then_some(found.st_size as u64))
+    }
+
+    /// Returns `None` if the segment is gone, or is no plain file. A recorder may delete the oldest
+    /// segment at any moment.
+    pub fn open_segment(&self, number: u64) -> io::Result<Option<File>> {
+        // Merely opening a device can have effects, so the type is checked first.
+        if self.segment_bytes(number)?.is_none() {
+            return Ok(None);
+        }
+        // The name may have changed hands since. Without NONBLOCK, a FIFO would block for ever.
+        let flags =
+            OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = match openat(&self.handle, segment_name(number), flags, Mode::empty()) {
+            Ok(descriptor) => File::from(descriptor),
+            Err(Errno::NOENT | Errno::LOOP) => return Ok(None),
+            Err(errno) => return Err(error_about(number, errno)),
+        };
+        Ok(file.metadata()?.is_file().then_some(file))
+    }
+
+    /// A segment that is gone already is no error.
+    pub fn delete_segment(&self, number: u64) -> io::Result<()> {
+        match unlinkat(&self.handle, segment_name(number), AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => Ok(()),
+            Err(errno) => Err(error_about(number, errno)),
         }
     }
+}
+
+fn error_about(number: u64, errno: Errno) -> io::Error {
+    io::Error::new(errno.kind(), format!("{}: {errno}", segment_name(number)))
 }

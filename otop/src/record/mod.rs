@@ -12,10 +12,15 @@ pub(crate) mod content;
 pub(crate) mod files;
 mod folder;
 pub(crate) mod frame;
+mod open_file;
 mod recorder;
+mod rotation;
+mod runs;
+mod shelf;
 
 pub use files::create;
 pub use frame::{Encoded, file_header};
+pub(crate) use open_file::Vanished;
 pub use recorder::{Destination, Recorder, Written};
 
 #[cfg(not(test))]

@@ -7,14 +7,14 @@
 //! how much they grew. If the previous block is not in the file, the recorder first writes a
 //! baseline. That is a block of no length with the counters' starting values.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::files::{self, FileOwner};
-use super::folder;
-use super::frame::{Encoded, file_header};
+use super::files::FileOwner;
+use super::frame::Encoded;
+use super::open_file::{BlockPlace, OpenFile};
+use super::rotation::Rotation;
 use crate::sample::recent::{Limits, Recent};
 use crate::sample::{Sample, Timeline};
 
@@ -48,6 +48,8 @@ pub struct Recorder {
     /// A number that tells this run's blocks from those of other runs in the same folder.
     run: u32,
     file: OpenFile,
+    /// `None` if the destination is a single file, and once the recording is closed.
+    rotation: Option<Rotation>,
     /// The baseline for the next block. It is `None` until the first sample has come.
     baseline: Option<Sample>,
     /// The queue of blocks that have not been written yet.
@@ -65,32 +67,21 @@ struct HeldBlock {
     lost_events: u64,
 }
 
-/// The file that is being written.
-struct OpenFile {
-    handle: File,
-    /// The total size of the blocks written to it.
-    bytes: u64,
-    /// The time at which its last block ends, or `None` before the first block.
-    end_ns: Option<u64>,
-}
-
-/// Whether a block is the one that closes the recording.
-#[derive(PartialEq)]
-enum BlockPlace {
-    Inner,
-    Last,
-}
-
 impl Recorder {
     /// Creates the file at once, so that a bad path is reported before anything is recorded.
     pub fn create(destination: Destination) -> io::Result<Self> {
-        let file = OpenFile::create(&destination)?;
+        let mut rotation = None;
+        if let Some(max_bytes) = destination.max_bytes {
+            rotation = Some(Rotation::claim(&destination.path, destination.owner, max_bytes)?);
+        }
+        let file = create_file(&destination, rotation.as_ref())?;
         let since_epoch = UNIX_EPOCH.elapsed().unwrap_or_default();
         let keep = destination.keep.unwrap_or_default();
         Ok(Self {
             destination,
             run: crc32fast::hash(&since_epoch.as_nanos().to_le_bytes()),
             file,
+            rotation,
             baseline: None,
             held: Recent::new(Limits { age_ns: keep.as_nanos() as u64, weight: MOST_HELD_BYTES }),
             written: Written::default(),
@@ -100,6 +91,7 @@ impl Recorder {
     /// Records a sample. A flight recorder only holds it, unless `save` asks it to write
     /// all that it holds.
     pub fn add(&mut self, sample: Sample, save: bool) -> io::Result<()> {
+        self.file.check_in_place()?;
         let encoded = Encoded::new(&sample, self.run)?;
         // A carried job was already counted with an earlier sample.
         let jobs = sample.timeline.jobs.iter().filter(|job| !job.carried).count() as u64;
@@ -128,11 +120,15 @@ impl Recorder {
 
     /// Writes the held blocks, and then a block of no length that marks the recording as complete.
     pub fn close(&mut self) -> io::Result<()> {
+        self.file.check_in_place()?;
         self.write_held()?;
         if let Some(baseline) = self.baseline.take() {
             self.write(&Encoded::new(&baseline, self.run)?, BlockPlace::Last)?;
         }
-        self.file.handle.sync_data()
+        self.file.sync()?;
+        self.file.check_in_place()?;
+        self.rotation = None;
+        Ok(())
     }
 
     fn is_flight_recorder(&self) -> bool {
@@ -147,17 +143,14 @@ impl Recorder {
     }
 
     fn is_segment_full(&self) -> bool {
-        match self.destination.max_bytes {
-            Some(max_bytes) => self.file.bytes >= folder::segment_size(max_bytes),
-            None => false,
-        }
+        self.rotation.as_ref().is_some_and(|rotation| self.file.bytes >= rotation.segment_size())
     }
 
     fn write_held(&mut self) -> io::Result<()> {
         while let Some(block) = self.held.pop_oldest() {
             if self.is_segment_full() {
-                self.file.handle.sync_data()?;
-                self.file = OpenFile::create(&self.destination)?;
+                self.file.sync()?;
+                self.file = create_file(&self.destination, self.rotation.as_ref())?;
             }
             let header = block.encoded.header;
             if let Some(baseline) = &block.baseline
@@ -170,16 +163,31 @@ impl Recorder {
             self.written.jobs += block.jobs;
             self.written.lost_events += block.lost_events;
         }
-        self.file.handle.sync_data()
+        self.file.sync()
     }
 
     fn write(&mut self, block: &Encoded, place: BlockPlace) -> io::Result<()> {
-        self.file.handle.write_all(&block.to_bytes(place == BlockPlace::Last))?;
-        self.file.end_ns = Some(block.header.end_ns);
-        self.file.bytes += block.size();
+        self.file.write(block, place)?;
         self.written.bytes += block.size();
         Ok(())
     }
+}
+
+/// A recorder that still has its folder was not closed, as when the disk is full.
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        if let Some(rotation) = &self.rotation {
+            rotation.delete_empty_segments();
+        }
+    }
+}
+
+fn create_file(destination: &Destination, rotation: Option<&Rotation>) -> io::Result<OpenFile> {
+    let path = match rotation {
+        Some(rotation) => rotation.next_segment()?,
+        None => destination.path.clone(),
+    };
+    OpenFile::create(path, destination.owner, destination.replace)
 }
 
 /// The baseline for the block that follows a sample. It keeps the sample's counters, and drops what
@@ -194,31 +202,4 @@ fn baseline_after(sample: Sample) -> Sample {
         lost_events: 0,
         ..sample
     }
-}
-
-impl OpenFile {
-    fn create(destination: &Destination) -> io::Result<Self> {
-        let owner = destination.owner;
-        let path = match destination.max_bytes {
-            Some(max_bytes) => folder::next_segment(&destination.path, owner, max_bytes)?,
-            None => destination.path.clone(),
-        };
-        let mut handle = files::create(&path, owner, destination.replace)?;
-        handle.write_all(&file_header())?;
-        // The file's name must survive a power cut as well. Not every folder allows this.
-        let _ = sync_parent_folder(&path);
-        Ok(Self { handle, bytes: 0, end_ns: None })
-    }
-
-    fn ends_at(&self, time_ns: u64) -> bool {
-        self.end_ns == Some(time_ns)
-    }
-}
-
-fn sync_parent_folder(path: &Path) -> io::Result<()> {
-    let parent = match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
-    };
-    File::open(parent)?.sync_all()
 }

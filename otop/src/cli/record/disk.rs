@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use super::Args;
 use crate::cli::say;
 use crate::cli::sudo_user::sudo_user;
-use crate::record::{Destination, Recorder, Written};
+use crate::record::{Destination, Recorder, Vanished, Written};
 use crate::sample::Sample;
 use crate::text;
 
@@ -64,7 +64,13 @@ impl DiskWriter {
     pub fn finish(self) -> Result<()> {
         drop(self.entries);
         let (written, result) = self.thread.join().map_err(|_| anyhow!("the writer stopped"))?;
+        if result.as_ref().is_err_and(Vanished::is_cause_of) {
+            return result.context("the recording is not where it should be");
+        }
         let path = self.path.display();
+        if result.is_err() && written.duration_ns == 0 {
+            return result.with_context(|| format!("cannot write to {path}"));
+        }
         say(&format!("wrote {path}: {}", summary(written)));
         if written.lost_events > 0 {
             say("if the buffer ran full, a larger --buffer loses fewer events");
