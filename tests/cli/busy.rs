@@ -32,3 +32,12 @@ fn a_gpu_without_figures_is_not_free() {
     assert_eq!(code(&tree, "--wait-below 10 --timeout 500ms"), Some(3));
     assert_eq!(code(&Tree::empty(), "--wait-below 10"), Some(1));
 }
+
+#[test]
+fn a_lost_gpu_is_not_free_even_by_its_visible_load() {
+    let tree = nvidia::machine();
+    assert_eq!(code(&tree, "--wait-below 10 --visible-only --timeout 60"), Some(0));
+    nvidia::script(&tree, "0/power=error 15");
+    assert_eq!(code(&tree, "--wait-below 10 --visible-only --timeout 500ms"), Some(3));
+    assert!(tree.run("busy").1.contains("does not answer"));
+}

@@ -127,6 +127,13 @@ fn a_copy_with_only_card_folders_keeps_its_gpus() {
 }
 
 #[test]
+fn a_machine_that_only_shows_a_picture_has_no_gpu() {
+    let tree = Tree::empty();
+    add_device(&tree, "platform/display-subsystem", "DRIVER=imx-drm\n", &["card0"]);
+    assert_eq!(tree.json("")["devices"], json!([]));
+}
+
+#[test]
 fn a_virtio_card_is_a_gpu_only_with_3d() {
     let tree = Tree::empty();
     let uevent = "DRIVER=virtio-pci\nPCI_SLOT_NAME=0000:00:01.0\n";
@@ -157,6 +164,8 @@ fn each_process_is_on_its_own_virtual_function() {
 #[test]
 fn a_jetson_orin_is_one_gpu_with_nvmls_name() {
     let tree = Staged::open("jetson").tree;
+    add_client(&tree, 7, Some("renderD129"), "drm-driver:\tnvidia-drm\ndrm-client-id:\t1\n");
+    add_client(&tree, 8, None, "drm-driver:\tnvidia-drm\ndrm-client-id:\t2\n");
     for answers in ["0/name=Orin (nvgpu)", "0/bus_id=error 3; 0/name=Orin"] {
         nvidia::script(&tree, answers);
         let snapshot = tree.json("");
@@ -254,5 +263,6 @@ fn proc_tells_whose_a_sleeping_gpu_is() {
 fn a_dozing_gpu_that_nothing_measures_is_not_free() {
     let mut tree = container("active", "active");
     tree.nvml = None;
+    tree.watch().until(|snapshot| snapshot["devices"][0]["state"] == "dozing");
     assert_eq!(wait_until_free(&tree, "--timeout 500ms"), CONDITION_NOT_MET);
 }

@@ -11,7 +11,8 @@ use super::args::{SharedArgs, TableOrJson, duration, user};
 use super::live::{NO_GPU, Snapshots};
 use super::{CONDITION_NOT_MET, SUCCESS, say};
 use crate::export::write_json;
-use crate::model::{SCHEMA, Snapshot};
+use crate::model::{Device, SCHEMA, Snapshot};
+use crate::sample::State;
 use crate::text::{marked, printable};
 use crate::{Mine, Share};
 
@@ -70,8 +71,12 @@ impl Args {
     }
 
     /// Whether a device counts as free for `--wait-below`.
-    fn is_free(&self, share: &Share) -> bool {
+    fn is_free(&self, device: &Device, share: &Share) -> bool {
         let Some(limit) = self.wait_below else { return false };
+        // A device that does not answer shows no load, but can take no work either.
+        if matches!(device.state, State::Stale | State::Lost) {
+            return false;
+        }
         let visible_percent = share.busy_percent.unwrap_or(0.0);
         share.is_below(limit) || (self.visible_only && visible_percent < limit)
     }
@@ -118,14 +123,15 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
             return report_no_device(&snapshot, args);
         }
         let shares = mine.shares(&snapshot);
+        let devices = || snapshot.devices.iter().zip(&shares);
         if !has_warned
             && !args.visible_only
-            && let Some(share) = shares.iter().find(|share| may_hide_load(share))
+            && let Some((device, _)) = devices().find(|(_, share)| may_hide_load(share))
         {
-            warn_of_hidden_load(share, args);
+            say(&why_load_is_unknown(device, args));
             has_warned = true;
         }
-        if shares.iter().all(|share| args.is_free(share)) {
+        if devices().all(|(device, share)| args.is_free(device, share)) {
             free_ns += snapshot.interval_ns;
         } else {
             free_ns = 0;
@@ -168,12 +174,23 @@ fn may_hide_load(share: &Share) -> bool {
     share.unknown_percent.is_none()
 }
 
-fn warn_of_hidden_load(share: &Share, args: &Args) {
-    let mut warning = format!("some load on {} may be hidden from this user", share.id);
-    if args.wait_below.is_some() {
-        warning += ", so it never counts as free without --visible-only";
+fn why_load_is_unknown(device: &Device, args: &Args) -> String {
+    let id = printable(&device.id);
+    match device.state {
+        State::Stale | State::Lost => {
+            format!("{id} does not answer, so its load is unknown: see dmesg")
+        }
+        State::Dozing => {
+            format!("{id} is left unread so that it can sleep; until then its load is unknown")
+        }
+        State::Active | State::Suspended => {
+            let mut warning = format!("some load on {id} may be hidden from this user");
+            if args.wait_below.is_some() {
+                warning += ", so it never counts as free without --visible-only";
+            }
+            format!("{warning}; `otop doctor` says why")
+        }
     }
-    say(&format!("{warning}; `otop doctor` says why"));
 }
 
 fn render(snapshot: &Snapshot, shares: &[Share], format: TableOrJson) -> Result<Vec<u8>> {

@@ -178,6 +178,8 @@ pub const DRIVERS: &[Driver] = &[
         ],
         ..firmware(&["xe"], &[DRM_XE_EXEC])
     },
+    Driver { names: &["etnaviv"], ..UNLISTED },
+    Driver { names: &["lima"], ..UNLISTED },
     firmware(&["panthor"], &[]),
     firmware(&["powervr", "imagination"], &[DRM_PVR_SUBMIT_JOBS]),
     firmware(&["asahi"], &[]),
@@ -199,7 +201,7 @@ pub const DRIVERS: &[Driver] = &[
     bypassed(&["virtio_gpu"], &[DRM_VIRTGPU_EXECBUFFER]),
     bypassed(&["vc4", "vc4-drm"], &[DRM_VC4_SUBMIT_CL]),
     bypassed(&["intel_vpu"], &[DRM_IVPU_SUBMIT, DRM_IVPU_CMDQ_SUBMIT]),
-    outside_drm(&["nvidia-drm", "nvidia"]),
+    outside_drm(&["nvidia-drm", "nvidia", "nv_platform"]),
     outside_drm(&[NVGPU, "gk20a"]),
     outside_drm(&["mali"]),
 ];

@@ -26,6 +26,9 @@ pub enum RenderNodes {
 }
 
 pub fn takes_work(device: &Found, render_nodes: RenderNodes) -> bool {
+    if device.driver().is_some_and(drivers::is_display_only) {
+        return false;
+    }
     if device.has_node(NodeKind::Accel) || Driver::named(device.driver()).works_outside_drm {
         return true;
     }
@@ -33,9 +36,7 @@ pub fn takes_work(device: &Found, render_nodes: RenderNodes) -> bool {
         return false;
     }
     // Some devices offer a render node only so that programs can allocate buffers for a screen.
-    !is_display_controller(device)
-        && !is_virtio_without_3d(device)
-        && !device.driver().is_some_and(drivers::is_display_only)
+    !is_display_controller(device) && !is_virtio_without_3d(device)
 }
 
 /// Whether software made the device up, just to have a parent for its nodes. Such a device is on
@@ -66,7 +67,11 @@ fn lacks_render_node(device: &Found, render_nodes: RenderNodes) -> bool {
         RenderNodes::All => true,
         // The PCI drivers in the table are all for GPUs, so the copy must have left the node out.
         RenderNodes::Some => !(is_on_pci(device) && has_listed_driver(device)),
-        RenderNodes::NotCopied => false,
+        RenderNodes::NotCopied => {
+            // A copy that has kept the kernel's links is whole, and would have the node.
+            let is_whole_copy = device.first_node.device_folder().is_symlink();
+            is_whole_copy && device.driver().is_some() && !has_listed_driver(device)
+        }
     }
 }
 
