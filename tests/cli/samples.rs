@@ -177,7 +177,7 @@ const CARDS: &[(&str, &str)] = &[
       "gtt_used_bytes": 3946811392, "gtt_total_bytes": 16441004032, "temperature_celsius": 38, "power_watts": 1.536,
       "socket_power_watts": 9.087, "core_clock_mhz": 848, "core_clock_max_mhz": 2900, "memory_clock_mhz": 836,
       "memory_clock_max_mhz": 1000, "pcie_generation": 4, "pcie_width": 16, "pcie_max_generation": 4,
-      "pcie_max_width": 16, "performance_state": "auto""#,
+      "pcie_max_width": 16, "performance_state": "auto", "throttle_reasons": []"#,
     ),
     (
         "intel-a380-i915",
@@ -244,12 +244,12 @@ const TABLES: &[(&str, &str)] = &[
     (
         "v3_0_ai365",
         r#""busy_percent": 3, "video_percent": 0, "temperature_celsius": 51.88, "socket_power_watts": 8.991,
-      "power_watts": 3.053, "core_clock_mhz": 845, "memory_clock_mhz": 937"#,
+      "power_watts": 3.053, "core_clock_mhz": 845, "memory_clock_mhz": 937, "throttle_reasons": []"#,
     ),
     (
         "v3_0_aimax395",
         r#""busy_percent": 3, "video_percent": 0, "temperature_celsius": 36.38, "socket_power_watts": 12.814,
-      "power_watts": 4.193, "core_clock_mhz": 874, "memory_clock_mhz": 1000"#,
+      "power_watts": 4.193, "core_clock_mhz": 874, "memory_clock_mhz": 1000, "throttle_reasons": []"#,
     ),
 ];
 

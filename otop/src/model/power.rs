@@ -2,11 +2,7 @@
 
 use super::numbers::{NS_PER_SECOND, round_to_thousandths};
 use crate::sample::DeviceReading;
-
-/// No GPU draws more than this. A counter that implies more has jumped.
-pub const MOST_WATTS: f64 = 2500.0;
-/// Short bursts can exceed a device's power limit, but not by more than this factor.
-const BURST_FACTOR: f64 = 4.0;
+pub use crate::sample::plausible::{MOST_WATTS, ceiling_watts};
 
 /// Remembers the previous reading of one device's energy counter.
 #[derive(Clone, Default)]
@@ -43,10 +39,4 @@ fn mean_watts(before: Option<EnergyReading>, now: Option<EnergyReading>) -> Opti
     let now = now?;
     let elapsed_ns = now.read_ns.saturating_sub(before.read_ns);
     Some((now.joules - before.joules) * NS_PER_SECOND / elapsed_ns as f64)
-}
-
-/// The most power that the device can draw.
-pub fn ceiling_watts(device: &DeviceReading) -> f64 {
-    let by_limit = device.sensors.power_limit_watts.map(|limit| limit * BURST_FACTOR);
-    device.power_ceiling_watts.or(by_limit).unwrap_or(MOST_WATTS)
 }

@@ -22,6 +22,7 @@ mod indexer;
 mod jobs;
 mod kinds;
 mod mark;
+pub(crate) mod plausible;
 mod process;
 #[doc(hidden)]
 mod ready;

@@ -35,7 +35,7 @@ fn loads_are_marked_as_sampled_and_junk_is_dropped() {
     let tree = with_processes(&[1, 2, 3]);
     script(&tree, &format!("0/utilization=90 10; 0/compute=1 1 {WHOLE} 2 1 {WHOLE} 3 1 {WHOLE}"));
     // Good; too old; impossible; a stranger's; impossible, and its only one.
-    script(&tree, "0/samples=1 1 60 5 0  1 0 99 0 0  1 1 4000 0 0  777 1 50 0 0  3 1 101 0 0");
+    script(&tree, "0/samples=1 1 60 5 0  1 0 99 0 0  1 1 4000 0 0  777 1 50 0 0  3 1 102 0 0");
     let snapshot = tree.json("");
     assert_eq!(column(&snapshot, "busy_percent"), json!([60.0, 0.0, null]));
     let engines = &snapshot["processes"][0]["engines"];
@@ -46,6 +46,13 @@ fn loads_are_marked_as_sampled_and_junk_is_dropped() {
         json!({"busy_percent": 90.0, "unattributed_percent": 30.0}),
     );
     assert!(tree.run("list").0.contains("~60.0"));
+}
+
+#[test]
+fn the_101_that_nvml_gives_for_a_full_load_is_100() {
+    let tree = with_processes(&[1]);
+    script(&tree, &format!("0/utilization=100 10; 0/compute=1 1 {WHOLE}; 0/samples=1 1 101 0 0"));
+    assert_eq!(column(&tree.json(""), "busy_percent"), json!([100.0]));
 }
 
 #[test]

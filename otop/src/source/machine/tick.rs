@@ -40,6 +40,7 @@ impl Machine {
         self.kfd.ask(&self.sysfs);
         let devices_with_active_clients = self.read_clients(&mut sample, &mut observed);
         self.read_devices(&mut sample, &observed);
+        sample.forget_impossible();
         self.note_active_devices(&sample, &devices_with_active_clients);
 
         sample.visits = visits::to_compute_drivers(&observed, &sample.devices);
@@ -165,7 +166,8 @@ impl Machine {
             }
         }
         for device in &sample.devices {
-            if device.sampled_percent.values().any(|&load| load > 0.0) {
+            let mut loads = device.sampled_percent.values().chain(&device.load_percent);
+            if loads.any(|&load| load > 0.0) {
                 self.sysfs.saw_activity(&device.id, now_ns);
             }
         }

@@ -55,10 +55,7 @@ fn activity_between<'nvml>(before: &GpmSample<'nvml>, after: &GpmSample<'nvml>) 
     let wanted = [GpmMetricId::SmUtil, GpmMetricId::AnyTensorUtil];
     let metrics = gpm_metrics_get(after.nvml(), before, after, &wanted).unwrap_or_default();
     // The metrics come in the order in which they were asked for.
-    let mut percents = metrics.into_iter().map(|metric| {
-        let value = metric.ok()?.value;
-        (0.0..=100.0).contains(&value).then_some(value)
-    });
+    let mut percents = metrics.into_iter().map(|metric| Some(metric.ok()?.value));
     let sm_percent = percents.next().flatten();
     let tensor_percent = percents.next().flatten();
     ActivePercents { sm_percent, tensor_percent }

@@ -1,6 +1,6 @@
 //! Reads one GPU, on that GPU's own thread.
 //!
-//! The GPU's identity and limits are read once, by [`Gpu::open`]. [`Gpu::read`] then runs at every
+//! The GPU's identity is read once, by [`Gpu::open`]. [`Gpu::read`] then runs at every
 //! tick, and repeats the slow calls only every few seconds.
 
 use std::time::{Duration, Instant};
@@ -50,7 +50,6 @@ impl<'nvml> Gpu<'nvml> {
     ) -> Self {
         let mut base = GpuReport::unnamed(target);
         read_identity(&device, library, &mut base.device);
-        sensors::read_limits(&device, &mut base.device.sensors);
         Self {
             xids: watch_xids(&device),
             has_gpm: device.gpm_support().unwrap_or(false),
@@ -72,6 +71,7 @@ impl<'nvml> Gpu<'nvml> {
         if slow_read_is_due {
             self.last_slow_read = Some(Instant::now());
             self.mig.find_instances(&self.device, &mut self.calls);
+            sensors::read_limits(&self.device, &mut self.calls, &mut self.base.device);
             sensors::read_slow(&self.device, &mut self.calls, &mut self.base.device.sensors);
         }
         if slow_read_is_due || must_list_processes {

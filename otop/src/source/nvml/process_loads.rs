@@ -16,6 +16,9 @@ use super::supported_calls::SupportedCalls;
 use super::{DECODER_ENGINE, ENCODER_ENGINE, SM_ENGINE};
 use crate::sample::{Kind, Text};
 
+/// NVML often gives this as the mean of loads that were all 100 %.
+const FULL_LOAD_ROUNDED_UP: u32 = 101;
+
 pub struct ProcessLoads {
     /// Only samples newer than this timestamp are fetched. It is `None` until the backlog has been
     /// skipped, and 0 if there was nothing to skip.
@@ -96,7 +99,8 @@ fn newest_usable_time(samples: &[LoadSample], contexts: &Contexts) -> Option<u64
 }
 
 fn is_plausible(sample: &LoadSample) -> bool {
-    sample.sm_util <= 100 && sample.enc_util <= 100 && sample.dec_util <= 100
+    let loads = [sample.sm_util, sample.enc_util, sample.dec_util];
+    loads.iter().all(|&load| load <= FULL_LOAD_ROUNDED_UP)
 }
 
 /// The sum of one process's samples, in percent.
@@ -113,9 +117,9 @@ impl LoadSum {
         let mut sum = Self::default();
         for sample in samples {
             sum.samples += 1;
-            sum.sm += sample.sm_util;
-            sum.encoder += sample.enc_util;
-            sum.decoder += sample.dec_util;
+            sum.sm += sample.sm_util.min(100);
+            sum.encoder += sample.enc_util.min(100);
+            sum.decoder += sample.dec_util.min(100);
         }
         sum
     }

@@ -10,7 +10,7 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 
 use super::supported_calls::{SupportedCalls, is_missing_function};
-use crate::sample::{ContextReading, Kind};
+use crate::sample::{ContextReading, Kind, plausible};
 
 /// How many times [`retry_if_outgrown`] makes a call at most.
 const LIST_ATTEMPTS: usize = 3;
@@ -81,7 +81,9 @@ pub fn list(device: &Device, calls: &mut SupportedCalls, version: ListVersion) -
     let mut contexts = Contexts::new();
     for (kind, list) in [(Kind::Compute, compute), (Kind::Graphics, graphics), (Kind::Mps, mps)] {
         for process in list.unwrap_or_default() {
-            add_process(&mut contexts, &process, kind);
+            if plausible::is_pid(process.pid) {
+                add_process(&mut contexts, &process, kind);
+            }
         }
     }
     Some(contexts)
@@ -97,7 +99,9 @@ fn add_process(contexts: &mut Contexts, process: &ProcessInfo, kind: Kind) {
     context.kind = if is_in_both { Kind::Both } else { kind };
     context.gpu_instance = process.gpu_instance_id;
     // Each list gives the process's whole memory, so the figures are not added up.
-    if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory {
+    if let UsedGpuMemory::Used(bytes) = process.used_gpu_memory
+        && let Some(bytes) = plausible::bytes(bytes)
+    {
         context.memory_bytes = Some(bytes.max(context.memory_bytes.unwrap_or(0)));
     }
 }

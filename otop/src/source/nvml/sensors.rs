@@ -12,7 +12,7 @@ use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_MEMORY_TEMP;
 
 use super::supported_calls::SupportedCalls;
 use super::{DECODER_ENGINE, ENCODER_ENGINE, SM_ENGINE, raw_calls};
-use crate::sample::{DeviceReading, Sensors, Text, Throttle};
+use crate::sample::{DeviceReading, Sensors, Text, Throttle, plausible};
 use crate::source::monotonic_ns;
 
 const FIRST_FAN: u32 = 0;
@@ -37,12 +37,29 @@ const THROTTLES: [(Throttle, ThrottleReasons); 4] = [
     ),
 ];
 
-/// Reads the limits of the hardware, which never change.
-pub fn read_limits(device: &Device, sensors: &mut Sensors) {
-    sensors.core_clock_max_mhz = nonzero(device.max_clock_info(Clock::Graphics).ok());
-    sensors.memory_clock_max_mhz = nonzero(device.max_clock_info(Clock::Memory).ok());
-    sensors.pcie_max_generation = nonzero(device.max_pcie_link_gen().ok());
-    sensors.pcie_max_width = nonzero(device.max_pcie_link_width().ok());
+/// Reads the limits of the hardware. They never change, but a GPU may give 0 or an error for them
+/// while it is idle or waking up. So those that are still unknown are asked for again.
+pub fn read_limits(device: &Device, calls: &mut SupportedCalls, reading: &mut DeviceReading) {
+    let sensors = &mut reading.sensors;
+    if sensors.core_clock_max_mhz.is_none() {
+        sensors.core_clock_max_mhz =
+            nonzero(calls.attempt(|| device.max_clock_info(Clock::Graphics)));
+    }
+    if sensors.memory_clock_max_mhz.is_none() {
+        sensors.memory_clock_max_mhz =
+            nonzero(calls.attempt(|| device.max_clock_info(Clock::Memory)));
+    }
+    if sensors.pcie_max_generation.is_none() {
+        sensors.pcie_max_generation = nonzero(calls.attempt(|| device.max_pcie_link_gen()));
+    }
+    if sensors.pcie_max_width.is_none() {
+        sensors.pcie_max_width = nonzero(calls.attempt(|| device.max_pcie_link_width()));
+    }
+    if reading.power_ceiling_watts.is_none() {
+        let limit = calls.attempt(|| device.power_management_limit_default());
+        let limit_watts = limit.map(milliwatts_to_watts).and_then(plausible::watts);
+        reading.power_ceiling_watts = limit_watts.map(plausible::burst_watts);
+    }
 }
 
 /// Reads the figures that take too long, or change too seldom, to be read at every tick.
@@ -75,10 +92,13 @@ pub fn read_fast(device: &Device, calls: &mut SupportedCalls, reading: &mut Devi
     // read right after the energy.
     reading.read_ns = monotonic_ns();
 
-    sensors.core_clock_mhz = nonzero(calls.attempt(|| device.clock_info(Clock::Graphics)));
-    sensors.memory_clock_mhz = nonzero(calls.attempt(|| device.clock_info(Clock::Memory)));
-    sensors.pcie_generation = nonzero(calls.attempt(|| device.current_pcie_link_gen()));
-    sensors.pcie_width = nonzero(calls.attempt(|| device.current_pcie_link_width()));
+    // A virtual GPU gives 0 for the clocks that it does not know, the top clock among them.
+    let core_mhz = calls.attempt(|| device.clock_info(Clock::Graphics));
+    let knows_clocks = sensors.core_clock_max_mhz.is_some();
+    sensors.core_clock_mhz = if knows_clocks { core_mhz.map(u64::from) } else { nonzero(core_mhz) };
+    sensors.memory_clock_mhz = calls.attempt(|| device.clock_info(Clock::Memory)).map(u64::from);
+    sensors.pcie_generation = calls.attempt(|| device.current_pcie_link_gen()).map(u64::from);
+    sensors.pcie_width = calls.attempt(|| device.current_pcie_link_width()).map(u64::from);
     sensors.performance_state = calls.attempt(|| device.performance_state()).and_then(state_name);
     sensors.throttle_reasons = calls.attempt(|| device.current_throttle_reasons()).map(throttles);
     read_temperatures(device, calls, sensors);
@@ -108,12 +128,12 @@ pub fn read_loads(device: &Device, calls: &mut SupportedCalls, reading: &mut Dev
 }
 
 fn read_temperatures(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sensors) {
-    if let Some(celsius) = nonzero(calls.attempt(|| device.temperature(TemperatureSensor::Gpu))) {
-        sensors.temperature_celsius = Some(celsius as f64);
-        sensors.temperatures_celsius.insert("gpu".into(), celsius as f64);
+    if let Some(celsius) = calls.attempt(|| device.temperature(TemperatureSensor::Gpu)) {
+        sensors.temperature_celsius = Some(celsius.into());
+        sensors.temperatures_celsius.insert("gpu".into(), celsius.into());
     }
-    if let Some(celsius) = nonzero(calls.attempt(|| memory_temperature(device))) {
-        sensors.temperatures_celsius.insert("mem".into(), celsius as f64);
+    if let Some(celsius) = calls.attempt(|| memory_temperature(device)) {
+        sensors.temperatures_celsius.insert("mem".into(), celsius.into());
     }
 }
 
@@ -140,15 +160,13 @@ fn throttles(reasons: ThrottleReasons) -> Vec<Throttle> {
     in_force.map(|(throttle, _)| throttle).collect()
 }
 
-/// Treats 0 as unknown. A virtual GPU gives 0 for a temperature or a top clock that it does not
-/// know.
+/// Treats 0 as unknown.
 fn nonzero(value: Option<u32>) -> Option<u64> {
     value.filter(|&value| value != 0).map(u64::from)
 }
 
-/// A load above 100 % cannot be true, and is dropped.
 fn percent(value: u32) -> Option<f64> {
-    if value <= 100 { Some(value.into()) } else { None }
+    plausible::percent(value.into())
 }
 
 fn kib_to_bytes(kib: u32) -> u64 {

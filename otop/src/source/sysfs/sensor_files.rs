@@ -6,11 +6,13 @@
 use std::path::PathBuf;
 
 use crate::sample::{DeviceReading, Sensors};
+use crate::source::clock::monotonic_ns;
 use crate::source::files::{read_text, text_of};
 use crate::source::reader::{Contents, Reader};
 
-/// A function that parses a file's text, and puts the value into a reading.
-type Store = Box<dyn Fn(&mut DeviceReading, &str) + Send>;
+/// A function that parses a file's text, and puts the value into a reading. Its last argument is
+/// the time at which the file was read.
+type Store = Box<dyn Fn(&mut DeviceReading, &str, u64) + Send>;
 
 #[derive(Default)]
 pub struct SensorFiles {
@@ -34,20 +36,33 @@ impl SensorFiles {
         self.add_first_of([path], parse, figure);
     }
 
-    /// Like [`add`](Self::add), but adds only the first of `paths` that exists.
+    /// Like [`add`](Self::add), but the value comes from the first of `paths` that exists. If that
+    /// file gives none, the later ones are tried. Those are read on the spot, so this is only for
+    /// lists that a worker thread reads.
     pub fn add_first_of<T: 'static>(
         &mut self,
         paths: impl IntoIterator<Item = PathBuf>,
         parse: fn(&str) -> Option<T>,
         figure: fn(&mut Sensors) -> &mut Option<T>,
     ) {
-        let Some(path) = paths.into_iter().find(|path| path.exists()) else { return };
-        let store = move |reading: &mut DeviceReading, text: &str| {
-            if let Some(value) = parse(text) {
+        let mut paths = paths.into_iter().filter(|path| path.exists());
+        let Some(first) = paths.next() else { return };
+        let fallbacks: Vec<PathBuf> = paths.collect();
+        self.add_with(first, move |reading, text| {
+            let from_fallback = || fallbacks.iter().find_map(|path| parse(&read_text(path).ok()?));
+            if let Some(value) = parse(text).or_else(from_fallback) {
                 *figure(&mut reading.sensors) = Some(value);
             }
-        };
-        self.files.push(SensorFile { path, store: Box::new(store) });
+        });
+    }
+
+    /// Adds a file that gives the load of the whole device, if the file exists.
+    pub fn add_load(&mut self, path: PathBuf, parse: fn(&str) -> Option<f64>) {
+        self.add_with(path, move |reading, text| {
+            if let Some(percent) = parse(text) {
+                reading.load_percent = Some(percent);
+            }
+        });
     }
 
     /// Adds a file if it exists. `store` gets the file's text, and may change any part of the
@@ -56,6 +71,16 @@ impl SensorFiles {
         &mut self,
         path: PathBuf,
         store: impl Fn(&mut DeviceReading, &str) + Send + 'static,
+    ) {
+        self.add_timed(path, move |reading, text, _read_ns| store(reading, text));
+    }
+
+    /// Like [`add_with`](Self::add_with), but `store` also gets the time at which the file was
+    /// read.
+    pub fn add_timed(
+        &mut self,
+        path: PathBuf,
+        store: impl Fn(&mut DeviceReading, &str, u64) + Send + 'static,
     ) {
         if path.exists() {
             self.files.push(SensorFile { path, store: Box::new(store) });
@@ -69,9 +94,9 @@ impl SensorFiles {
     /// Reads every file. This can block in the driver, so it is for worker threads.
     pub fn read(&self, reading: &mut DeviceReading) {
         for file in &self.files {
-            if let Ok(text) = read_text(&file.path) {
-                (file.store)(reading, &text);
-            }
+            // A file that fails counts as empty, which is no value of any figure.
+            let text = read_text(&file.path).unwrap_or_default();
+            (file.store)(reading, &text, monotonic_ns());
         }
     }
 
@@ -79,8 +104,8 @@ impl SensorFiles {
     pub fn read_without_blocking(&self, reader: &mut Reader, reading: &mut DeviceReading) {
         let paths: Vec<PathBuf> = self.files.iter().map(|file| file.path.clone()).collect();
         for (file, contents) in self.files.iter().zip(reader.read_all(&paths)) {
-            if let Contents::Read { bytes, .. } = contents {
-                (file.store)(reading, &text_of(&bytes));
+            if let Contents::Read { bytes, read_ns } = contents {
+                (file.store)(reading, &text_of(&bytes), read_ns);
             }
         }
     }

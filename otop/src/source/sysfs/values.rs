@@ -1,15 +1,12 @@
 //! Parsers for the forms in which sysfs writes its figures.
 //!
-//! Each takes the text of one file, and returns `None` if that holds no believable value.
+//! Each takes the text of one file, and returns `None` if that holds no value. Where several files
+//! can give one figure, its parser also refuses what cannot be true, so that junk in one file does
+//! not hide the value in another.
 
-use std::ops::{Range, RangeInclusive};
-
-use crate::sample::Text;
+use crate::sample::{Text, plausible};
 use crate::source::files::field;
 
-const BELIEVABLE_CELSIUS: Range<f64> = -60.0..200.0;
-/// A device without a PCIe link reports 0, 63 or 255 lanes, which are all outside this range.
-const BELIEVABLE_LANES: RangeInclusive<u64> = 1..=32;
 /// A fan's duty cycle runs from 0 to 255.
 const PWM_STEPS_PER_PERCENT: f64 = 2.55;
 
@@ -23,21 +20,45 @@ pub fn word(text: &str) -> Option<Text> {
 }
 
 pub fn percent(text: &str) -> Option<f64> {
-    let percent = number(text)?;
-    (percent <= 100).then_some(percent as f64)
+    plausible::percent(number(text)? as f64)
 }
 
-/// Turns microwatts into watts, or microjoules into joules.
-pub fn millionths(text: &str) -> Option<f64> {
-    Some(number(text)? as f64 / 1e6)
+/// Turns a load in thousandths into percent.
+pub fn thousandths_as_percent(text: &str) -> Option<f64> {
+    plausible::percent(number(text)? as f64 / 10.0)
 }
 
-/// Like [`millionths`], for a limit or a counter that reads 0 when it is not in use.
-pub fn millionths_if_set(text: &str) -> Option<f64> {
-    millionths(text).filter(|&value| value > 0.0)
+/// Parses a power or a power limit in microwatts. Either reads 0 when it is not in use.
+pub fn watts(text: &str) -> Option<f64> {
+    plausible::watts(number(text)? as f64 / 1e6)
 }
 
-pub fn hertz_as_mhz(text: &str) -> Option<u64> {
+/// Parses an energy counter in microjoules.
+pub fn joules(text: &str) -> Option<f64> {
+    plausible::joules(number(text)? as f64 / 1e6)
+}
+
+/// Parses the shaders' clock in megahertz.
+pub fn core_mhz(text: &str) -> Option<u64> {
+    plausible::core_mhz(number(text)?)
+}
+
+/// Turns the shaders' clock from hertz into megahertz.
+pub fn core_hertz(text: &str) -> Option<u64> {
+    plausible::core_mhz(hertz_as_mhz(text)?)
+}
+
+/// Turns the memory's clock from hertz into megahertz.
+pub fn memory_hertz(text: &str) -> Option<u64> {
+    plausible::memory_mhz(hertz_as_mhz(text)?)
+}
+
+/// Parses devfreq's list of clocks in hertz, and returns the highest in megahertz.
+pub fn highest_core_hertz(text: &str) -> Option<u64> {
+    text.split_whitespace().filter_map(core_hertz).max()
+}
+
+fn hertz_as_mhz(text: &str) -> Option<u64> {
     let megahertz = number(text)? as f64 / 1e6;
     Some(megahertz.round() as u64)
 }
@@ -45,8 +66,7 @@ pub fn hertz_as_mhz(text: &str) -> Option<u64> {
 /// Parses a temperature in thousandths of a degree.
 pub fn celsius(text: &str) -> Option<f64> {
     let millidegrees: i32 = text.parse().ok()?;
-    let celsius = f64::from(millidegrees) / 1e3;
-    BELIEVABLE_CELSIUS.contains(&celsius).then_some(celsius)
+    plausible::celsius(f64::from(millidegrees) / 1e3)
 }
 
 pub fn pwm_percent(text: &str) -> Option<f64> {
@@ -88,9 +108,4 @@ pub fn generation(text: &str) -> Option<u64> {
         "64" => Some(6),
         _ => None,
     }
-}
-
-/// The width of a PCIe link.
-pub fn lanes(text: &str) -> Option<u64> {
-    number(text).filter(|lanes| BELIEVABLE_LANES.contains(lanes))
 }

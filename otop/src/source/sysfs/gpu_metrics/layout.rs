@@ -8,9 +8,13 @@
 //!
 //! A field of the table is 16 bits wide unless its comment says otherwise.
 
+use crate::sample::Throttle;
+
 pub enum TableLayout {
     Card(Card),
     Instinct(Instinct),
+    /// The table describes its own fields. See `attributes`.
+    Attributes,
     Apu(Apu),
     RecentApu(RecentApu),
 }
@@ -23,9 +27,11 @@ impl TableLayout {
             (1, 0) => Self::Card(V1_0),
             (1, 1 | 2) => Self::Card(V1_1),
             (1, 3) => Self::Card(V1_3),
-            (1, 4 | 7 | 8) => Self::Instinct(V1_4),
+            (1, 4) => Self::Instinct(V1_4),
             (1, 5) => Self::Instinct(V1_5),
             (1, 6) => Self::Instinct(V1_6),
+            (1, 7 | 8) => Self::Instinct(V1_7),
+            (1, 9) => Self::Attributes,
             (2, 0) => Self::Apu(V2_0),
             (2, 1) => Self::Apu(V2_1),
             (2, 2..=4) => Self::Apu(V2_2),
@@ -79,6 +85,16 @@ const V1_1: Card = Card {
 
 const V1_3: Card = Card { indep_throttle_status: Some(112), ..V1_1 };
 
+/// A counter of 32 bits that rises while the firmware throttles for one reason.
+pub struct Residency {
+    pub offset: usize,
+    pub reason: Throttle,
+}
+
+const fn residency(offset: usize, reason: Throttle) -> Residency {
+    Residency { offset, reason }
+}
+
 /// An Instinct accelerator. Its figures are in whole degrees, percent and watts.
 pub struct Instinct {
     pub temperature_hotspot: usize,
@@ -88,6 +104,7 @@ pub struct Instinct {
     pub average_umc_activity: usize,
     /// This has 64 bits, and counts fractions of a joule.
     pub energy_accumulator: usize,
+    pub residencies: &'static [Residency],
 }
 
 const V1_4: Instinct = Instinct {
@@ -97,10 +114,33 @@ const V1_4: Instinct = Instinct {
     average_gfx_activity: 12,
     average_umc_activity: 14,
     energy_accumulator: 24,
+    residencies: &[],
 };
 
 const V1_5: Instinct = Instinct { energy_accumulator: 88, ..V1_4 };
-const V1_6: Instinct = Instinct { energy_accumulator: 16, ..V1_4 };
+
+const V1_6: Instinct = Instinct {
+    energy_accumulator: 16,
+    residencies: &[
+        residency(36, Throttle::Thermal), // prochot
+        residency(40, Throttle::Power),   // ppt
+        residency(44, Throttle::Thermal), // socket_thm
+        residency(48, Throttle::Thermal), // vr_thm
+        residency(52, Throttle::Thermal), // hbm_thm
+    ],
+    ..V1_4
+};
+
+const V1_7: Instinct = Instinct {
+    residencies: &[
+        residency(44, Throttle::Thermal), // prochot
+        residency(48, Throttle::Power),   // ppt
+        residency(52, Throttle::Thermal), // socket_thm
+        residency(56, Throttle::Thermal), // vr_thm
+        residency(60, Throttle::Thermal), // hbm_thm
+    ],
+    ..V1_4
+};
 
 /// An APU. Its figures are in hundredths of a degree and of a percent, in milliwatts and in MHz.
 pub struct Apu {
@@ -156,6 +196,7 @@ pub struct RecentApu {
     pub average_gfx_power: usize,
     pub average_gfxclk_frequency: usize,
     pub average_uclk_frequency: usize,
+    pub residencies: &'static [Residency],
 }
 
 const V3_0: RecentApu = RecentApu {
@@ -166,4 +207,13 @@ const V3_0: RecentApu = RecentApu {
     average_gfx_power: 124,
     average_gfxclk_frequency: 174,
     average_uclk_frequency: 186,
+    // `thm_core` at 244 is left out, because it slows the CPU's cores and not the GPU.
+    residencies: &[
+        residency(228, Throttle::Thermal), // prochot
+        residency(232, Throttle::Power),   // spl
+        residency(236, Throttle::Power),   // fppt
+        residency(240, Throttle::Power),   // sppt
+        residency(248, Throttle::Thermal), // thm_gfx
+        residency(252, Throttle::Thermal), // thm_soc
+    ],
 };

@@ -3,10 +3,17 @@
 //! A table starts with its size and its revision. `layout` says where each revision has its fields,
 //! and this file turns their values into otop's units.
 
+mod attributes;
 mod layout;
+mod throttles;
 
-use self::layout::{Apu, Card, Instinct, RecentApu, TableLayout};
-use crate::sample::{DeviceReading, Sensors, Throttle};
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+
+use self::layout::{Apu, Card, Instinct, RecentApu, Residency, TableLayout};
+use self::throttles::Counter;
+use crate::sample::{DeviceReading, Sensors, plausible};
+use crate::source::files::read_bytes;
 
 // A field is an integer that counts in steps. These say how many steps make one degree, percent,
 // watt or joule.
@@ -20,38 +27,62 @@ const EDGE: &str = "edge";
 const HOT_SPOT: &str = "junction";
 const MEMORY: &str = "mem";
 
-const HIGHEST_BELIEVABLE_CELSIUS: f64 = 200.0;
 /// Some firmware of Renoir APUs gives the socket's power in watts instead of milliwatts. No APU
 /// draws fewer milliwatts than this, so a smaller value must be in watts.
 const FEWEST_MILLIWATTS: u16 = 200;
-/// A memory clock below this is dropped. Cezanne APUs fill that field with a small number that is
-/// not a clock.
-const SLOWEST_MEMORY_MHZ: u64 = 50;
 
-/// The throttle status has 16 bits for each kind of reason.
-const THROTTLE_MASKS: [(u64, Throttle); 3] = [
-    (0xffff, Throttle::Power),
-    (0xffff << 16, Throttle::Current),
-    (0xffff << 32, Throttle::Thermal),
-];
-/// This bit says that the hot spot's temperature throttles the GPU. RDNA 3 cards set it even when
-/// they are cold, so it is believed only from [`HOT_CELSIUS`] up.
-const SMU_THROTTLER_TEMP_HOTSPOT_BIT: u32 = 36;
-const HOT_CELSIUS: f64 = 90.0;
+/// One device's table.
+pub struct GpuMetrics {
+    path: PathBuf,
+    /// The throttle counters as of the previous reading.
+    previous_counters: Cell<Vec<Counter>>,
+}
 
-/// Puts the figures of a table into `reading`. A table that is shorter than it claims to be, or of
-/// an unknown revision, changes nothing.
-pub(crate) fn decode(bytes: &[u8], reading: &mut DeviceReading) {
-    let &[size_low, size_high, format_revision, content_revision, ..] = bytes else { return };
+impl GpuMetrics {
+    pub fn find(device: &Path) -> Option<Self> {
+        let path = device.join("gpu_metrics");
+        path.exists().then(|| Self { path, previous_counters: Cell::default() })
+    }
+
+    /// This can block in the driver, so it is for worker threads.
+    pub fn read(&self, reading: &mut DeviceReading) {
+        let bytes = read_bytes(&self.path).unwrap_or_default();
+        let counters = decode(&bytes, reading);
+        if let Some(reasons) = throttles::between(&self.previous_counters.take(), &counters) {
+            reading.sensors.throttle_reasons = Some(reasons);
+        }
+        self.previous_counters.set(counters);
+    }
+}
+
+/// Puts the figures of a table into `reading`, and returns its throttle counters. A table that is
+/// shorter than it claims to be, or of an unknown revision, gives nothing.
+pub(crate) fn decode(bytes: &[u8], reading: &mut DeviceReading) -> Vec<Counter> {
+    let &[size_low, size_high, format_revision, content_revision, ..] = bytes else {
+        return Vec::new();
+    };
     let size = usize::from(u16::from_le_bytes([size_low, size_high]));
-    let Some(bytes) = bytes.get(..size) else { return };
+    let Some(bytes) = bytes.get(..size) else { return Vec::new() };
     let table = Table { bytes };
     match TableLayout::of_revision(format_revision, content_revision) {
-        Some(TableLayout::Card(layout)) => decode_card(&table, &layout, reading),
-        Some(TableLayout::Instinct(layout)) => decode_instinct(&table, &layout, reading),
-        Some(TableLayout::Apu(layout)) => decode_apu(&table, &layout, reading),
-        Some(TableLayout::RecentApu(layout)) => decode_recent_apu(&table, &layout, reading),
-        None => {}
+        Some(TableLayout::Card(layout)) => {
+            decode_card(&table, &layout, reading);
+            Vec::new()
+        }
+        Some(TableLayout::Instinct(layout)) => {
+            decode_instinct(&table, &layout, reading);
+            table.counters(layout.residencies)
+        }
+        Some(TableLayout::Attributes) => attributes::decode(bytes, reading),
+        Some(TableLayout::Apu(layout)) => {
+            decode_apu(&table, &layout, reading);
+            Vec::new()
+        }
+        Some(TableLayout::RecentApu(layout)) => {
+            decode_recent_apu(&table, &layout, reading);
+            table.counters(layout.residencies)
+        }
+        None => Vec::new(),
     }
 }
 
@@ -67,7 +98,8 @@ fn decode_card(table: &Table, layout: &Card, reading: &mut DeviceReading) {
     sensors.core_clock_mhz = table.mhz(layout.average_gfxclk_frequency);
     sensors.memory_clock_mhz = table.mhz(layout.current_uclk);
     if let Some(offset) = layout.indep_throttle_status {
-        sensors.throttle_reasons = table.u64(offset).map(|bits| throttle_reasons(bits, sensors));
+        sensors.throttle_reasons =
+            table.u64(offset).map(|bits| throttles::of_status(bits, sensors));
     }
 }
 
@@ -78,7 +110,7 @@ fn decode_instinct(table: &Table, layout: &Instinct, reading: &mut DeviceReading
     add_temperature(sensors, MEMORY, table.scaled(layout.temperature_mem, WHOLE));
     sensors.memory_busy_percent = table.percent(layout.average_umc_activity, WHOLE);
     sensors.power_watts = table.scaled(layout.curr_socket_power, WHOLE);
-    let energy = table.u64(layout.energy_accumulator).filter(|&steps| steps > 0);
+    let energy = table.u64(layout.energy_accumulator);
     sensors.energy_joules = energy.map(|steps| steps as f64 / ENERGY_STEPS_PER_JOULE);
 }
 
@@ -92,10 +124,11 @@ fn decode_apu(table: &Table, layout: &Apu, reading: &mut DeviceReading) {
     sensors.power_watts = table.scaled(layout.average_gfx_power, THOUSANDTHS);
     sensors.core_clock_mhz =
         table.mhz(layout.current_gfxclk).or(table.mhz(layout.average_gfxclk_frequency));
-    let memory_mhz = table.mhz(layout.current_uclk).or(table.mhz(layout.average_uclk_frequency));
-    sensors.memory_clock_mhz = memory_mhz.filter(|&mhz| mhz >= SLOWEST_MEMORY_MHZ);
+    sensors.memory_clock_mhz =
+        table.mhz(layout.current_uclk).or(table.mhz(layout.average_uclk_frequency));
     if let Some(offset) = layout.indep_throttle_status {
-        sensors.throttle_reasons = table.u64(offset).map(|bits| throttle_reasons(bits, sensors));
+        sensors.throttle_reasons =
+            table.u64(offset).map(|bits| throttles::of_status(bits, sensors));
     }
 }
 
@@ -119,30 +152,10 @@ fn apu_socket_watts(value: u16) -> f64 {
 
 /// Adds a temperature if it is believable. The first one that is added also becomes the main one.
 fn add_temperature(sensors: &mut Sensors, label: &str, celsius: Option<f64>) {
-    // An absent thermometer may read 0, and not the all ones that `Table` filters out.
-    if let Some(celsius) = celsius
-        && celsius > 0.0
-        && celsius < HIGHEST_BELIEVABLE_CELSIUS
-    {
+    if let Some(celsius) = celsius.and_then(plausible::celsius) {
         sensors.temperatures_celsius.insert(label.into(), celsius);
         sensors.temperature_celsius.get_or_insert(celsius);
     }
-}
-
-/// Decodes the bits of the throttle status. `sensors` must already have the table's temperatures.
-fn throttle_reasons(mut bits: u64, sensors: &Sensors) -> Vec<Throttle> {
-    let hot_spot = sensors.temperatures_celsius.get(HOT_SPOT);
-    let is_hot = hot_spot.is_some_and(|&celsius| celsius >= HOT_CELSIUS);
-    if !is_hot {
-        bits &= !(1 << SMU_THROTTLER_TEMP_HOTSPOT_BIT);
-    }
-    let mut reasons = Vec::new();
-    for (mask, reason) in THROTTLE_MASKS {
-        if bits & mask != 0 {
-            reasons.push(reason);
-        }
-    }
-    reasons
 }
 
 /// The bytes of one table. Its methods return `None` for a field that lies beyond the end. They
@@ -179,7 +192,17 @@ impl Table<'_> {
     }
 
     fn percent(&self, offset: usize, steps_per_percent: f64) -> Option<f64> {
-        self.scaled(offset, steps_per_percent).filter(|&percent| percent <= 100.0)
+        self.scaled(offset, steps_per_percent).and_then(plausible::percent)
+    }
+
+    fn counters(&self, residencies: &[Residency]) -> Vec<Counter> {
+        let mut counters = Vec::new();
+        for residency in residencies {
+            if let Some(value) = self.u32(residency.offset) {
+                counters.push(Counter { reason: residency.reason, value: value.into() });
+            }
+        }
+        counters
     }
 }
 
@@ -189,6 +212,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::sample::Throttle;
 
     /// Decodes a table in which every byte is `fill`, except for the `fields` at their offsets.
     fn decoded(format: u8, revision: u8, fill: u8, fields: &[(usize, &[u8])]) -> DeviceReading {
@@ -204,7 +228,8 @@ mod tests {
 
     #[test]
     fn all_ones_and_unlisted_revisions_give_nothing() {
-        for reading in [decoded(1, 3, 0xff, &[]), decoded(2, 2, 0xff, &[]), decoded(1, 9, 1, &[])] {
+        for reading in [decoded(1, 3, 0xff, &[]), decoded(2, 2, 0xff, &[]), decoded(1, 99, 1, &[])]
+        {
             assert_eq!(reading.load_percent, None);
             assert_eq!(reading.sensors, Sensors::default());
         }

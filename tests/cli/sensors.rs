@@ -1,1 +1,0 @@
-//! Sensors of every kind of hardware, and readings that cannot be true.
