@@ -36,8 +36,8 @@ pub struct DeviceReading {
     pub load_percent: Option<f64>,
     /// The hardware's own figure for the load of each engine.
     pub sampled_percent: BTreeMap<Text, f64>,
-    /// The most power that the device can plausibly draw. If its energy counter implies more, the
-    /// counter is taken to have jumped.
+    /// Power that the device can plausibly draw, even if its present limit is far lower or unknown.
+    /// It comes from the device's critical power or its default limit.
     pub power_ceiling_watts: Option<f64>,
     /// How many separate units an engine has, where sysfs says so.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -65,7 +65,7 @@ pub enum State {
 
 /// A device's memory, temperatures, power, clocks and other readings.
 ///
-/// A figure is `None` if the device does not report it.
+/// A figure is `None` if the device does not report it, or reports what cannot be true.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -141,7 +141,7 @@ pub struct Sensors {
     pub ecc_corrected_errors: Option<u64>,
     /// How many memory errors ECC could not correct since the driver loaded.
     pub ecc_uncorrected_errors: Option<u64>,
-    /// Its MIG instances. The list is empty if it is not divided.
+    /// Its MIG instances, or an AMD GPU's partitions. The list is empty if it is not divided.
     pub instances: Vec<Instance>,
 }
 
@@ -162,7 +162,7 @@ pub enum Throttle {
     Setting,
 }
 
-/// A part of an NVIDIA GPU that has been divided with MIG.
+/// A part of an NVIDIA GPU that has been divided with MIG, or a partition of an AMD GPU.
 ///
 /// A field is `None` if the driver does not report it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -110,12 +110,17 @@ pub fn others(device: &Device) -> Vec<(&'static str, String)> {
     list.figures
 }
 
-/// The figures of one of NVIDIA's MIG instances.
+/// The figures of one of NVIDIA's MIG instances, or of a partition of an AMD GPU.
 pub fn instance(instance: &Instance) -> Vec<(&'static str, String)> {
     let gpu_instance = or_unknown(instance.gpu_instance, |id| id.to_string());
     let compute_instance = or_unknown(instance.compute_instance, |id| id.to_string());
     let mut list = FigureList::default();
-    list.add("MIG", Some(format!("{gpu_instance}.{compute_instance}")));
+    let is_partition = instance.compute_instance.is_none() && instance.uuid.is_none();
+    if is_partition {
+        list.add("partition", Some(gpu_instance));
+    } else {
+        list.add("MIG", Some(format!("{gpu_instance}.{compute_instance}")));
+    }
     list.add("memory", memory_use(instance.memory_used_bytes, instance.memory_total_bytes));
     list.add("SM", instance.sm_active_percent.map(whole_percent));
     list.add("tensor", instance.tensor_active_percent.map(whole_percent));

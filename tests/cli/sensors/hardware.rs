@@ -59,6 +59,17 @@ fn a_jetson_has_its_load_clock_temperature_and_power() {
 }
 
 #[test]
+fn an_older_jetson_has_its_meter_in_iio_and_any_has_its_modules_fan() {
+    let tree = Staged::open("jetson").tree;
+    let rails = "rail_name_0=POM_5V_IN; in_power0_input=5000; \
+                 rail_name_1=POM_5V_GPU; in_power1_input=1250";
+    write(&tree, "sys/bus/iio/devices/iio:device0", rails);
+    write(&tree, "sys/class/hwmon/hwmon0", "name=pwmfan; pwm1=102");
+    write(&tree, "sys/class/hwmon/hwmon2", "name=pwm_tach; rpm=1780");
+    assert_has(&device(&tree), json!({"power_watts": 1.25, "fan_percent": 40.0, "fan_rpm": 1780}));
+}
+
+#[test]
 fn an_adreno_has_the_clock_of_its_own_device() {
     let tree = Staged::open("adreno-clock").tree;
     let devfreq = "sys/devices/platform/3d00000.gpu/devfreq/3d00000.gpu";

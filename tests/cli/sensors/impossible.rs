@@ -104,6 +104,10 @@ fn power_is_kept_over_its_limit_but_not_far_over_it() {
             "H/power1_input=200000000; H/power1_cap=30000000; H/power1_cap_default=220000000",
             json!({"power_watts": 200.0}),
         ),
+        (
+            "H/power1_input=370000000; H/power1_max=99000000; H/power1_crit=380000000",
+            json!({"power_watts": 370.0}),
+        ),
         ("H/power1_input=1400000000", json!({"power_watts": 1400.0})),
         ("H/power1_input=4294967295", json!({"power_watts": null})),
         ("H/power1_input=0; gpu_busy_percent=0", json!({"power_watts": null})),

@@ -79,6 +79,18 @@ fn an_attribute_that_otop_cannot_follow_gives_nothing() {
     assert_has(&device(&with_table(&table)), expected);
 }
 
+#[test]
+fn an_apus_shaders_draw_0_w_only_while_they_are_idle() {
+    let mut table = fixed_table(3, 0);
+    assert_has(
+        &device(&with_table(&table)),
+        json!({"power_watts": 0.0, "socket_power_watts": null}),
+    );
+    // This is `average_gfx_activity`.
+    table[42] = 60;
+    assert_has(&device(&with_table(&table)), json!({"power_watts": null}));
+}
+
 /// The reasons to throttle that otop gives for a card whose table goes from `before` to `after`.
 fn reasons(before: &[u8], after: &[u8]) -> Value {
     let tree = with_table(before);

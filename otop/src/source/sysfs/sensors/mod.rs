@@ -7,6 +7,7 @@
 mod amdgpu;
 mod hwmon;
 mod intel;
+mod jetson;
 mod npu;
 mod pcie;
 mod soc;
@@ -52,6 +53,7 @@ impl HardwareSensors {
         amdgpu::add(&mut sensors, location.folder);
         hwmon::add(&mut sensors, location);
         soc::add(&mut sensors, location);
+        jetson::add(&mut sensors, location);
         intel::add(&mut sensors, location);
         npu::add(&mut sensors, location.folder);
         pcie::add(&mut sensors, location);

@@ -1,41 +1,23 @@
 //! The sensors of a GPU that is part of a system on a chip (SoC), such as Jetson, Adreno or Mali.
 //!
-//! Such a GPU has its clock in devfreq. Its thermometers and its power meter belong to the chip or
-//! the board, and only their names tie them to the GPU.
+//! Such a GPU has its clock in devfreq. Its thermometers belong to the chip, and only their names
+//! tie them to the GPU.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::thermometers::Thermometer;
 use super::{HardwareSensors, hwmon};
-use crate::sample::Sensors;
-use crate::source::files::{entries, field, read_text, read_value};
+use crate::source::files::{entries, field, read_text};
 use crate::source::sysfs::device::DeviceLocation;
-use crate::source::sysfs::sensor_files::SensorFiles;
 use crate::source::sysfs::values;
-
-const JETSON_DRIVERS: [&str; 2] = ["gk20a", "nvgpu"];
-/// The chip that meters a Jetson's supply rails.
-const JETSON_POWER_METER: &str = "ina3221";
-/// The rails that feed a Jetson's GPU and no CPU. The last also feeds the memory controller and the
-/// video engines, which a card's power includes too.
-const GPU_RAILS: [&str; 3] = ["GPU", "VDD_GPU", "VDD_GPU_SOC"];
-/// The smaller Jetsons feed their GPU and their CPU from this rail.
-const SHARED_RAIL: &str = "VDD_CPU_GPU_CV";
 
 pub fn add(sensors: &mut HardwareSensors, location: &DeviceLocation) {
     let devfreq = entries(&location.folder.join("devfreq")).map(|entry| entry.path()).min();
     if let Some(devfreq) = devfreq {
         add_devfreq(sensors, &devfreq);
     }
-    if !is_gpu_of_soc(location) {
-        return;
-    }
-    if sensors.thermometers.is_empty() {
+    if is_gpu_of_soc(location) && sensors.thermometers.is_empty() {
         add_thermal_zones(sensors, location.sysfs);
-    }
-    if location.driver().is_some_and(|driver| JETSON_DRIVERS.contains(&driver)) {
-        sensors.changing.add_load(location.folder.join("load"), values::thousandths_as_percent);
-        add_jetson_rails(&mut sensors.changing, location.sysfs);
     }
 }
 
@@ -77,42 +59,4 @@ fn add_thermal_zones(sensors: &mut HardwareSensors, sysfs: &Path) {
             sensors.thermometers.add(thermometer);
         }
     }
-}
-
-/// The names of the meters and their rails come from the device tree, so reading them does not
-/// block.
-fn add_jetson_rails(files: &mut SensorFiles, sysfs: &Path) {
-    for meter in hwmon::folders(&sysfs.join("class")) {
-        if !read_text(&meter.join("name")).is_ok_and(|name| name == JETSON_POWER_METER) {
-            continue;
-        }
-        for channel in hwmon::numbers(&meter, "in", "_label") {
-            let Ok(rail) = read_text(&meter.join(format!("in{channel}_label"))) else { continue };
-            let current = meter.join(format!("curr{channel}_input"));
-            let voltage = meter.join(format!("in{channel}_input"));
-            if GPU_RAILS.contains(&rail.as_str()) {
-                add_rail(files, current, voltage, |s| &mut s.power_watts);
-            } else if rail == SHARED_RAIL {
-                add_rail(files, current, voltage, |s| &mut s.socket_power_watts);
-            }
-        }
-    }
-}
-
-/// The meter gives milliamperes and millivolts, whose product is in microwatts.
-fn add_rail(
-    files: &mut SensorFiles,
-    current: PathBuf,
-    voltage: PathBuf,
-    figure: fn(&mut Sensors) -> &mut Option<f64>,
-) {
-    files.add_with(current, move |reading, text| {
-        // This tells the model that a GPU rail of 0 W can be true, and is part of a larger chip.
-        reading.integrated = true;
-        if let Some(milliamperes) = values::number(text)
-            && let Some(millivolts) = read_value::<u64>(&voltage)
-        {
-            *figure(&mut reading.sensors) = Some(milliamperes as f64 * millivolts as f64 / 1e6);
-        }
-    });
 }
