@@ -123,7 +123,7 @@ impl Trouble {
                 EventKind::Timeout { .. } => trouble.timeouts += 1,
                 EventKind::Xid { code, .. } => {
                     trouble.xids += 1;
-                    trouble.last_xid_code = code;
+                    trouble.last_xid_code = code.or(trouble.last_xid_code);
                 }
             }
         }

@@ -4,7 +4,8 @@
 use super::{Dialect, Metrics};
 use crate::model::Filter;
 use crate::sample::{
-    Coverage, DeviceReading, Job, Outcome, Owner, Ring, Sample, Submitter, Timeline,
+    Coverage, DeviceReading, Event, EventKind, Job, Outcome, Owner, Ring, Sample, Submitter,
+    Timeline,
 };
 
 const MS: u64 = 1_000_000;
@@ -67,4 +68,15 @@ fn an_unwanted_device_has_no_histogram() {
     let filter = Filter { devices: vec!["xe".into()], ..Filter::default() };
     let page = page(sample("amdgpu", "gfx_0.0.0"), filter);
     assert!(!page.contains("otop_job_wait_seconds"), "{page}");
+}
+
+#[test]
+fn an_xid_without_a_code_leaves_the_last_known_code() {
+    let mut sample = sample("nvidia", "gfx");
+    for code in [Some(79), None] {
+        sample.events.push(Event { device: "card".into(), kind: EventKind::xid(code) });
+    }
+    let page = page(sample, Filter::default());
+    let last_xid = page.lines().find(|line| line.starts_with("otop_") && line.contains("last_xid"));
+    assert!(last_xid.is_some_and(|line| line.ends_with(" 79")), "{page}");
 }

@@ -39,7 +39,12 @@ impl Filter {
         let Snapshot { devices, processes, events, .. } = snapshot;
         devices.retain(|device| self.shows(device));
         let is_shown = |id: &str| devices.iter().any(|device| *device.id == *id);
-        events.retain(|event| is_shown(&event.device) || &*event.device == UNKNOWN_DEVICE);
+        // An event can be on a device that is not listed, such as a display controller.
+        events.retain(|event| {
+            is_shown(&event.device)
+                || &*event.device == UNKNOWN_DEVICE
+                || self.wants_device(&event.device, None, None)
+        });
         processes.retain(|process| {
             // A process on the unknown device may be on any GPU, so it is shown only if the filter
             // asks for all devices.

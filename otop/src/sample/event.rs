@@ -50,7 +50,7 @@ pub enum EventKind {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Topic {
-    /// A job timed out, or the device hung.
+    /// A job or a display's flip timed out, or the device hung.
     Timeout,
     /// A reset of the device or of a ring begins.
     Reset,
@@ -65,6 +65,15 @@ pub enum Topic {
 }
 
 impl Event {
+    /// What it is about, whether it comes from the log or not.
+    pub(crate) fn topic(&self) -> Topic {
+        match self.kind {
+            EventKind::Xid { .. } => Topic::Xid,
+            EventKind::Timeout { .. } => Topic::Timeout,
+            EventKind::Log { topic, .. } => topic,
+        }
+    }
+
     /// When it happened, in nanoseconds on the monotonic clock. An Xid comes without a time.
     pub fn monotonic_ns(&self) -> Option<u64> {
         match self.kind {

@@ -2,9 +2,11 @@
 
 use super::{Incident, Moment, Question};
 use crate::model::Snapshot;
-use crate::sample::{Event, Sample, UNKNOWN_DEVICE};
+use crate::sample::{Event, Sample, Topic, UNKNOWN_DEVICE};
 
 const MOST_INCIDENTS: usize = 200;
+/// Faults and details come in floods. They stop here, to leave room for the reset that may follow.
+const MOST_WITH_MINOR_ONES: usize = 150;
 
 #[derive(Default)]
 pub struct Incidents {
@@ -18,7 +20,9 @@ impl Incidents {
         let earlier = sample.span().start == sample.span().end;
         for event in &sample.events {
             let moment = Moment::new(sample, event.monotonic_ns().unwrap_or(sample.monotonic_ns));
-            if self.found.len() < MOST_INCIDENTS
+            let is_minor = matches!(event.topic(), Topic::Fault | Topic::Detail);
+            let room = if is_minor { MOST_WITH_MINOR_ONES } else { MOST_INCIDENTS };
+            if self.found.len() < room
                 && question.span.contains(&moment.monotonic_ns)
                 && may_concern_wanted_device(event, snapshot, question)
             {
@@ -34,7 +38,8 @@ impl Incidents {
 }
 
 fn may_concern_wanted_device(event: &Event, snapshot: &Snapshot, question: &Question) -> bool {
-    if &*event.device == UNKNOWN_DEVICE {
+    // An event can be on a device that is not listed, such as a display controller.
+    if &*event.device == UNKNOWN_DEVICE || question.filter.wants_device(&event.device, None, None) {
         return true;
     }
     snapshot.devices.iter().any(|device| device.id == event.device && question.filter.shows(device))

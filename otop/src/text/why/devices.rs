@@ -2,7 +2,7 @@
 
 use super::names::{list, party};
 use crate::model::why::{DeviceUse, Findings, Hang, HangState, Incident, Leftover, User};
-use crate::sample::{EventKind, Topic, UNKNOWN_DEVICE};
+use crate::sample::{Topic, UNKNOWN_DEVICE};
 use crate::text::{bytes, duration, figures, printable};
 
 pub fn hang(hang: &Hang) -> String {
@@ -31,11 +31,12 @@ pub fn hang(hang: &Hang) -> String {
 }
 
 /// Describes the first incident of the most serious kind. From the most serious down, the kinds are
-/// a wedged device, an Xid, a reset and a timeout. Incidents from before otop started are ignored.
+/// a wedged device, an Xid, a reset, a timeout and a fault. Incidents from before otop started are
+/// ignored.
 pub fn gravest_incident(findings: &Findings) -> Option<String> {
     let first = |topic: Topic| {
         let mut incidents = findings.events.iter();
-        incidents.find(|incident| !incident.earlier && topic_of(incident) == topic)
+        incidents.find(|incident| !incident.earlier && incident.event.topic() == topic)
     };
     if let Some(incident) = first(Topic::Wedged) {
         let device = printable(&incident.event.device);
@@ -52,15 +53,12 @@ pub fn gravest_incident(findings: &Findings) -> Option<String> {
         return Some(format!("{device} was reset at {}.", incident.moment.clock()));
     }
     // If there is a hang, the verdict describes that instead, which says more than the timeout.
-    if findings.hangs.is_empty() { first(Topic::Timeout).map(time_and_event) } else { None }
-}
-
-fn topic_of(incident: &Incident) -> Topic {
-    match incident.event.kind {
-        EventKind::Xid { .. } => Topic::Xid,
-        EventKind::Timeout { .. } => Topic::Timeout,
-        EventKind::Log { topic, .. } => topic,
+    if findings.hangs.is_empty()
+        && let Some(incident) = first(Topic::Timeout)
+    {
+        return Some(time_and_event(incident));
     }
+    first(Topic::Fault).map(time_and_event)
 }
 
 fn time_and_event(incident: &Incident) -> String {
