@@ -17,7 +17,7 @@ use crate::model::why::{Analysis, Findings, Question};
 use crate::playback::When;
 use crate::source::{EVENT_BUFFER_BYTES, Watch};
 use crate::text;
-use crate::text::why::{Comparison, write_report};
+use crate::text::why::{Comparison, doubts_about_limit, matches_nothing, write_report};
 
 const DEFAULT_LENGTH_LIVE: Duration = Duration::from_secs(5);
 /// How much of a file is read around the time that `--at` names.
@@ -42,7 +42,8 @@ pub struct Args {
     /// Explain only the waits of processes with these names
     #[arg(long, value_delimiter = ',')]
     name: Vec<String>,
-    /// Exit with 3 if any one job was held up by others, or hung, for longer than this
+    /// Exit with 3 if any one job was held up by others, or hung, for longer than this, and with 1
+    /// if that cannot be known
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     fail_over: Option<Duration>,
     /// A job that executes for this long counts as hung
@@ -64,12 +65,16 @@ fn when(text: &str) -> Result<When, &'static str> {
     When::parse(text).ok_or("expected a time such as 12:04:31, 2026-12-25T12:04:31Z, 1m30s or mark")
 }
 
+fn nanoseconds(length: Duration) -> u64 {
+    u64::try_from(length.as_nanos()).unwrap_or(u64::MAX)
+}
+
 /// Returns the exit code.
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let question = Question {
         filter: shared.filter(),
         names: args.name.iter().map(|name| name.trim().to_owned()).collect(),
-        hang_after_ns: args.hang_after.as_nanos() as u64,
+        hang_after_ns: nanoseconds(args.hang_after),
         ..Question::default()
     };
     let mut findings = match &args.from {
@@ -97,10 +102,9 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
             say(&reason);
             return Ok(CONDITION_NOT_MET);
         }
-        let picks_processes = shared.picks_processes() || !args.name.is_empty();
-        if let Some(doubt) = reason_to_doubt(&findings, picks_processes) {
-            bail!("--fail-over cannot be judged: {doubt}");
-        }
+        // Having seen no stall counts as a pass only if a stall would have been seen.
+        let doubts = doubts_about_limit(&findings, nanoseconds(limit));
+        ensure!(doubts.is_empty(), "--fail-over cannot be judged: {}", doubts.join("; "));
     }
     written.context("cannot write the output")?;
     Ok(SUCCESS)
@@ -111,13 +115,13 @@ fn analyse_file(path: &Path, mut question: Question, args: &Args) -> Result<Find
     if let Some(when) = &args.at {
         let at_ns =
             recording.locate(when).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
-        let length_ns = args.duration.unwrap_or(DEFAULT_LENGTH_AROUND).as_nanos() as u64;
+        let length_ns = nanoseconds(args.duration.unwrap_or(DEFAULT_LENGTH_AROUND));
         // People set a mark after they have noticed something, so the span ends at the mark.
         let lead_ns = if *when == When::LastMark { length_ns } else { length_ns / 2 };
         let start_ns = at_ns.saturating_sub(lead_ns);
         question.span = start_ns..start_ns.saturating_add(length_ns);
     } else if let Some(length) = args.duration {
-        question.span.end = recording.span().start.saturating_add(length.as_nanos() as u64);
+        question.span.end = recording.span().start.saturating_add(nanoseconds(length));
     }
     let findings = recording.why(question);
     ensure!(findings.duration_ns > 0, "{} has nothing from that time", path.display());
@@ -138,7 +142,7 @@ async fn analyse_live(shared: &SharedArgs, question: Question, args: &Args) -> R
     let mut analysis = Analysis::new(question);
     analysis.add(Arc::new(first));
     if stderr().is_terminal() {
-        let length = text::duration(length.as_nanos() as u64);
+        let length = text::duration(nanoseconds(length));
         say(&format!("watching for {length}; Ctrl-C answers sooner"));
     }
     loop {
@@ -169,14 +173,9 @@ fn render(before: Option<&Findings>, findings: &Findings, format: TableOrJson) -
     Ok(out)
 }
 
-/// Whether any process that used a GPU is one that the user asked about.
-fn has_wanted_process(findings: &Findings) -> bool {
-    findings.devices.iter().flat_map(|device| &device.users).any(|user| user.wanted)
-}
-
 /// When no process matches, the likely cause is a mistyped name, so this lists the real ones.
 fn hint_at_other_processes(findings: &Findings) {
-    if has_wanted_process(findings) {
+    if !matches_nothing(findings) {
         return;
     }
     let mut names = Vec::new();
@@ -191,7 +190,7 @@ fn hint_at_other_processes(findings: &Findings) {
 }
 
 fn reason_to_fail(findings: &Findings, limit: Duration) -> Option<String> {
-    let limit_ns = limit.as_nanos() as u64;
+    let limit_ns = nanoseconds(limit);
     let worst_ns = findings.worst_stall_ns();
     if worst_ns > limit_ns {
         let worst = text::duration(worst_ns);
@@ -200,20 +199,6 @@ fn reason_to_fail(findings: &Findings, limit: Duration) -> Option<String> {
     }
     if findings.hangs.iter().any(|hang| hang.run.length_ns > limit_ns) {
         return Some("a job hung".into());
-    }
-    None
-}
-
-/// Having seen no stall counts as a pass only if a stall would have been seen.
-fn reason_to_doubt(findings: &Findings, picks_processes: bool) -> Option<String> {
-    if let Some(doubt) = findings.devices.iter().find_map(|device| device.doubt()) {
-        return Some(doubt.to_string());
-    }
-    if findings.devices.is_empty() || (picks_processes && !has_wanted_process(findings)) {
-        return Some("there was no such process".into());
-    }
-    if findings.lost_events > 0 {
-        return Some("events were lost".into());
     }
     None
 }

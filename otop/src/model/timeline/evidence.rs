@@ -40,6 +40,18 @@ pub struct Evidence {
     /// Where the next stretch must begin if there is to be no gap.
     end_ns: Option<u64>,
     lost_events: u64,
+    /// Whether time that was asked about may be missing before the first stretch or after the last.
+    has_ragged_end: bool,
+}
+
+/// The time that a file holds, and whether it may once have held more.
+#[doc(hidden)]
+pub struct FileExtent {
+    pub span: Range<u64>,
+    /// Whether it has bytes that belong to no block. They may be its first or last blocks.
+    pub has_damaged_bytes: bool,
+    /// Whether its end is missing, or has not been written yet.
+    pub is_unfinished: bool,
 }
 
 impl Quality {
@@ -73,6 +85,39 @@ impl Evidence {
     /// How many events otop's probes lost. A trace's losses are not counted here.
     pub fn lost_events(&self) -> u64 {
         self.lost_events
+    }
+
+    /// How much time has this quality.
+    pub(crate) fn time_ns(&self, quality: Quality) -> u64 {
+        let stretches = self.stretches.iter().filter(|stretch| stretch.quality == quality);
+        stretches.map(|stretch| stretch.span.end.saturating_sub(stretch.span.start)).sum()
+    }
+
+    pub(crate) fn has_ragged_end(&self) -> bool {
+        self.has_ragged_end
+    }
+
+    /// Completes the evidence on the time `asked` of a file. The samples alone do not show what is
+    /// missing before the first of them and after the last.
+    #[doc(hidden)]
+    pub fn complete_edges(&mut self, asked: &Range<u64>, file: &FileExtent) {
+        let reaches_start = asked.start < file.span.start;
+        let reaches_end = asked.end > file.span.end;
+        self.has_ragged_end = (reaches_start && file.has_damaged_bytes)
+            || (reaches_end && (file.has_damaged_bytes || file.is_unfinished));
+
+        let start_ns = asked.start.max(file.span.start);
+        let end_ns = asked.end.min(file.span.end);
+        if let Some(first) = self.stretches.first()
+            && start_ns < first.span.start
+        {
+            let span = start_ns..first.span.start;
+            self.stretches.insert(0, Stretch { span, quality: Quality::Gap });
+        }
+        let known_until_ns = self.end_ns.unwrap_or(start_ns);
+        if known_until_ns < end_ns {
+            self.add(known_until_ns..end_ns, Quality::Gap);
+        }
     }
 
     /// Starts at a fixed time. If the first stretch begins later, the time before it is a gap.

@@ -20,7 +20,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub use events::{ResolvedEviction, ResolvedWait};
-pub use evidence::{Evidence, Quality, Stretch};
+pub use evidence::{Evidence, FileExtent, Quality, Stretch};
 use foldhash::HashMap;
 pub use jobs::{Blocker, Period, ResolvedJob};
 use owners::Owners;

@@ -127,6 +127,7 @@ impl Analysis {
             devices: self.devices.finish(parties),
             callers: self.callers.finish(parties, &self.question),
             events: self.incidents.finish(),
+            question: self.question,
             ..self.findings
         }
     }
@@ -158,6 +159,7 @@ impl Analysis {
 
         let schedule = Schedule::new(timeline, span, &mut self.parties, &self.hangs);
         let waits = self.accounts.add(&schedule, &self.parties, &mut self.hangs);
+        self.findings.unknown_waits.add(&schedule, &waits);
         self.circumstances.add(&schedule, &waits, &mut self.accounts, &mut self.parties);
 
         if self.schedules.len() == SCHEDULES_KEPT {

@@ -51,6 +51,7 @@ mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;
 mod threads;
+mod unknown_waits;
 mod worst;
 
 pub use analysis::Analysis;
@@ -61,4 +62,6 @@ pub use findings::*;
 pub use question::HANG_AFTER_NS;
 pub use question::Question;
 
+#[doc(hidden)]
+pub use super::timeline::FileExtent;
 pub use super::timeline::{Evidence, Quality, Stretch};

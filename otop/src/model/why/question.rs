@@ -1,5 +1,6 @@
 //! What the user wants to know.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::parties::BRIEF_NS;
@@ -52,20 +53,27 @@ impl Question {
         start_ns..end_ns.max(start_ns)
     }
 
-    pub(super) fn wants_every_process(&self) -> bool {
+    pub(crate) fn wants_every_process(&self) -> bool {
         self.names.is_empty() && self.filter.pids.is_empty() && self.filter.uids.is_empty()
     }
 
-    /// Whether a process name was asked for. The kernel shortens long names, so the start of a long
-    /// name in the question matches too.
     pub(super) fn wants_name(&self, name: Option<&str>) -> bool {
         if self.names.is_empty() {
             return true;
         }
         let Some(name) = name else { return false };
-        self.names.iter().any(|wanted| {
-            let shortened = &wanted[..wanted.floor_char_boundary(NAME_BYTES)];
-            name.eq_ignore_ascii_case(wanted) || name.eq_ignore_ascii_case(shortened)
-        })
+        self.names.iter().any(|wanted| is_named(name, wanted))
     }
+
+    /// The names that were asked for and that match none of `seen`.
+    pub(crate) fn names_missing_from(&self, seen: &BTreeSet<&str>) -> Vec<&str> {
+        let wanted = self.names.iter().map(String::as_str);
+        wanted.filter(|wanted| !seen.iter().any(|name| is_named(name, wanted))).collect()
+    }
+}
+
+/// The kernel shortens long names, so the start of a long name in the question matches too.
+fn is_named(name: &str, wanted: &str) -> bool {
+    let shortened = &wanted[..wanted.floor_char_boundary(NAME_BYTES)];
+    name.eq_ignore_ascii_case(wanted) || name.eq_ignore_ascii_case(shortened)
 }

@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::Cause;
 use super::causes::Reason;
 use super::schedule::{Queue, Schedule};
 use super::spans::length;
@@ -44,14 +45,22 @@ impl SharedWait<'_> {
     }
 }
 
+/// Two parts of the time that was spent waiting.
+#[derive(Clone, Copy, Default)]
+pub struct WaitParts {
+    /// Others were in the way.
+    pub stalled_ns: u64,
+    /// Nothing was seen to be in the way.
+    pub unknown_ns: u64,
+}
+
 /// Calls `charge` for each span in which a group of the queue's jobs waited for one reason.
 ///
-/// `stalled_ns` has an entry for each of the schedule's jobs. The sweep adds to each entry the time
-/// for which others held that job up.
+/// `parts` has an entry for each of the schedule's jobs, to which the sweep adds that job's wait.
 pub fn sweep(
     schedule: &Schedule,
     queue: &Queue,
-    stalled_ns: &mut [u64],
+    parts: &mut [WaitParts],
     mut charge: impl FnMut(&SharedWait),
 ) {
     let mut ready = WaitingGroup::default();
@@ -67,17 +76,19 @@ pub fn sweep(
             WaitState::Held => &mut held,
         };
         let job = QueuedJob { seqno: schedule.job(change.job).id().seqno, index: change.job };
-        // A job's stall is the group's stall clock when the job leaves, minus the clock when it
-        // joined. The subtraction comes first, so the value may wrap until the job leaves.
-        let job_stalled_ns = &mut stalled_ns[change.job];
+        // A job's share is the group's clock when the job leaves, minus the clock when it joined.
+        // The subtraction comes first, so the value may wrap until the job leaves.
+        let own = &mut parts[change.job];
         match change.step {
             Step::Join => {
                 group.jobs.insert(job);
-                *job_stalled_ns = job_stalled_ns.wrapping_sub(group.stall_clock_ns);
+                own.stalled_ns = own.stalled_ns.wrapping_sub(group.clock.stalled_ns);
+                own.unknown_ns = own.unknown_ns.wrapping_sub(group.clock.unknown_ns);
             }
             Step::Leave => {
                 group.jobs.remove(&job);
-                *job_stalled_ns = job_stalled_ns.wrapping_add(group.stall_clock_ns);
+                own.stalled_ns = own.stalled_ns.wrapping_add(group.clock.stalled_ns);
+                own.unknown_ns = own.unknown_ns.wrapping_add(group.clock.unknown_ns);
             }
         }
     }
@@ -87,9 +98,9 @@ pub fn sweep(
 #[derive(Default)]
 struct WaitingGroup {
     jobs: BTreeSet<QueuedJob>,
-    /// The total time for which others have held up this group. One clock for the group saves
-    /// updating every job at every step.
-    stall_clock_ns: u64,
+    /// The total time for which this group has waited. One clock for the group saves updating
+    /// every job at every step.
+    clock: WaitParts,
 }
 
 impl WaitingGroup {
@@ -107,7 +118,9 @@ impl WaitingGroup {
             let span = rest.start..reason.until_ns.min(rest.end);
             rest.start = span.end;
             if reason.cause.is_stall() {
-                self.stall_clock_ns += length(&span);
+                self.clock.stalled_ns += length(&span);
+            } else if reason.cause == Cause::Unknown {
+                self.clock.unknown_ns += length(&span);
             }
             charge(&SharedWait { span, reason, jobs: &self.jobs });
         }

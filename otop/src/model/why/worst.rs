@@ -36,7 +36,7 @@ impl WorstWaits {
         // that a longer stall would push out again.
         candidates.sort_by_key(|wait| Reverse(wait.stalled_ns));
 
-        for &JobWait { job, account, stalled_ns } in candidates {
+        for &JobWait { job, account, stalled_ns, .. } in candidates {
             if stalled_ns <= self.stall_to_beat_ns() {
                 break;
             }

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::tables::{MOST_ROWS, estimated_duration};
-use super::{loss_warning, verdict};
+use super::verdict::{reasons_to_doubt, verdict};
 use crate::model::why::{Findings, Waits};
 use crate::sample::Text;
 use crate::text::grid::{Heading, align};
@@ -56,17 +56,19 @@ impl<'a> Comparison<'a> {
     pub fn new(before: &'a Findings, after: &'a Findings) -> Self {
         // The findings list the hardest hit first, so the first of each name is the one to keep.
         let mut by_name = ChangesByName::new();
+        let before_ns = before.traced_ns();
+        let after_ns = after.traced_ns();
         for waits in &before.processes {
-            change_of(&mut by_name, waits).before.get_or_insert(Side::new(waits, before));
+            change_of(&mut by_name, waits).before.get_or_insert(Side::new(waits, before_ns));
         }
         for waits in &after.processes {
-            change_of(&mut by_name, waits).after.get_or_insert(Side::new(waits, after));
+            change_of(&mut by_name, waits).after.get_or_insert(Side::new(waits, after_ns));
         }
         let mut changes: Vec<Change> = by_name.into_values().collect();
         changes.sort_by(|a, b| b.greatest_harm().total_cmp(&a.greatest_harm()));
 
         let verdict = match changes.iter().find_map(Change::sentence) {
-            Some(sentence) => sentence,
+            Some(sentence) => with_doubts(sentence, before, after),
             None => "No process has jobs in both, so there is nothing to compare.".into(),
         };
         Self { after, verdict, before, changes }
@@ -105,13 +107,18 @@ fn change_of<'a>(changes: &'a mut ChangesByName, waits: &Waits) -> &'a mut Chang
     changes.entry(key).or_insert(Change { name, engine, before: None, after: None })
 }
 
-fn write_summary(out: &mut impl Write, label: &str, findings: &Findings) -> io::Result<()> {
-    writeln!(out, "{label} {}", verdict(findings).sentences[0])?;
-    if let Some(warning) = loss_warning(findings) {
-        let indent = " ".repeat(label.len());
-        writeln!(out, "{indent} {warning}")?;
+/// Adds what is missing from either run, since that alone can make one of them look better.
+fn with_doubts(mut sentence: String, before: &Findings, after: &Findings) -> String {
+    for (run, findings) in [("earlier", before), ("later", after)] {
+        if let Some(reasons) = reasons_to_doubt(findings) {
+            sentence += &format!(" The {run} run may have been worse, since {reasons}.");
+        }
     }
-    Ok(())
+    sentence
+}
+
+fn write_summary(out: &mut impl Write, label: &str, findings: &Findings) -> io::Result<()> {
+    writeln!(out, "{label} {}", verdict(findings).sentences[0])
 }
 
 impl Change {
@@ -161,8 +168,9 @@ impl Change {
 }
 
 impl Side {
-    fn new(waits: &Waits, findings: &Findings) -> Self {
-        let whole_ns = findings.duration_ns.max(1) as f64;
+    /// `whole_ns` is the time for which the jobs of the run were traced.
+    fn new(waits: &Waits, whole_ns: u64) -> Self {
+        let whole_ns = whole_ns.max(1) as f64;
         let lost_share = waits.lost_ns as f64 / whole_ns;
         Self {
             // It is rounded to thousandths of a percent.

@@ -3,6 +3,8 @@
 mod all_clear;
 mod compare;
 mod devices;
+mod doubts;
+mod matching;
 mod names;
 mod sections;
 mod stalls;
@@ -13,6 +15,8 @@ pub mod verdict;
 use std::io::{self, Write};
 
 pub use compare::Comparison;
+pub use doubts::doubts_about_limit;
+pub use matching::matches_nothing;
 pub use names::{holder, party};
 pub use sections::{Section, evidence};
 pub use timeline::timeline;
@@ -36,18 +40,8 @@ pub fn write_report(out: &mut impl Write, findings: &Findings) -> io::Result<()>
     let start = findings.start.rfc3339().unwrap_or_else(|| findings.start.clock());
     let zone = if findings.start.time.is_some() { "; times are UTC" } else { "" };
     writeln!(out, "\nLooked at {} from {start}{zone}.", duration(findings.duration_ns))?;
-    if let Some(warning) = loss_warning(findings) {
-        writeln!(out, "{warning}")?;
-    }
     for note in &findings.notes {
         writeln!(out, "Note: {}", printable(note))?;
     }
     Ok(())
-}
-
-fn loss_warning(findings: &Findings) -> Option<String> {
-    match findings.lost_events {
-        0 => None,
-        count => Some(format!("{count} events were lost, so waits are missing.")),
-    }
 }

@@ -111,7 +111,7 @@ fn headline(findings: &Findings, victim: &Waits, program: &ProgramStalls) -> Str
         "{} lost {} of {} on {}, {} % of it {how} {}{namesakes}.",
         party(&victim.party),
         duration(victim.lost_ns),
-        duration(findings.duration_ns),
+        duration(findings.traced_ns()),
         printable(&victim.engine),
         percent_of_stalls(program.total_ns, victim),
         holder(&stall.holder),
@@ -119,7 +119,7 @@ fn headline(findings: &Findings, victim: &Waits, program: &ProgramStalls) -> Str
 }
 
 /// Puts up to three short sentences on one line: how long the culprit's and the victim's jobs run,
-/// the worst wait, and the missed vblanks.
+/// the worst stall, and the missed vblanks.
 fn details(victim: &Waits, stall: &Stall) -> String {
     let mut sentences = Vec::new();
     if stall.cause == Cause::Contention
@@ -137,7 +137,7 @@ fn details(victim: &Waits, stall: &Stall) -> String {
     }
     if let Some(worst) = victim.worst_stall {
         let length = duration(worst.length_ns);
-        sentences.push(format!("Worst wait: {length} at {}.", worst.start.clock()));
+        sentences.push(format!("Worst stall: {length} at {}.", worst.start.clock()));
     }
     if let Some(count) = victim.missed_vblanks
         && count > 0

@@ -2,9 +2,10 @@
 
 use super::all_clear::all_clear;
 use super::names::party;
-use super::{devices, stalls};
+use super::{devices, doubts, matching, stalls};
+use crate::drivers::{Driver, Scheduling};
 use crate::model::Bound;
-use crate::model::why::{Caller, Findings, Stall, Waits};
+use crate::model::why::{Caller, DeviceUse, Findings, Stall, Waits};
 use crate::text::{api, duration};
 
 /// Lost time is worth naming if it is at least this share of the time that was looked at.
@@ -55,14 +56,58 @@ pub fn verdict(findings: &Findings) -> Verdict {
     } else {
         Severity::Notable
     };
+    // What keeps otop from answering comes first, unless something serious was found anyway.
+    let obstacles = obstacles(findings);
+    let place = if is_serious { sentences.len() } else { 0 };
+    sentences.splice(place..place, obstacles);
+
+    let doubt = doubt(findings, severity);
+    let saw_everything =
+        doubt.is_none() && findings.devices.iter().all(|device| device.doubt().is_none());
+    sentences.extend(doubt);
     if severity == Severity::Fine {
-        sentences.extend(all_clear(findings));
+        sentences.extend(all_clear(findings, saw_everything));
     }
     sentences.extend(remarks(findings));
     if sentences.is_empty() {
         sentences.push(nothing_to_report(findings));
     }
     Verdict { severity, sentences }
+}
+
+/// The sentences on what the user must change to get an answer.
+fn obstacles(findings: &Findings) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if doubts::lacked_root(findings) {
+        sentences.push("otop needs root to trace jobs, so run it with sudo.".into());
+    }
+    sentences.extend(matching::sentences(findings));
+    sentences
+}
+
+/// Says what is missing from the evidence, if anything is.
+fn doubt(findings: &Findings, severity: Severity) -> Option<String> {
+    let reasons = reasons_to_doubt(findings)?;
+    Some(if severity == Severity::Fine {
+        format!("A stall cannot be ruled out, since {reasons}.")
+    } else {
+        format!("There may be more, since {reasons}.")
+    })
+}
+
+/// Why a serious stall may have gone unseen, as a clause to follow the word "since".
+pub(super) fn reasons_to_doubt(findings: &Findings) -> Option<String> {
+    // If no GPU has a scheduler to trace, the sentences on the blind spots say all there is to say.
+    let has_no_scheduler = |device: &DeviceUse| {
+        Driver::named(device.driver.as_deref()).scheduling == Scheduling::Bypassed
+    };
+    if findings.devices.iter().all(has_no_scheduler)
+        && findings.devices.iter().any(|device| device.doubt().is_some())
+    {
+        return None;
+    }
+    let reasons = doubts::in_the_evidence(findings, SERIOUS_STALL_NS);
+    if reasons.is_empty() { None } else { Some(reasons.join(", and ")) }
 }
 
 /// The sentences on what hung or broke.
@@ -101,8 +146,9 @@ fn nothing_to_report(findings: &Findings) -> String {
 /// The hardest hit of the processes whose stalls are worth naming. The findings list the
 /// hardest hit first.
 fn main_victim(findings: &Findings) -> Option<&Waits> {
+    let traced_ns = findings.traced_ns();
     findings.processes.iter().find(|waits| {
-        is_notable_share(waits.lost_ns, findings) || waits.worst_stall_ns() >= NOTABLE_STALL_NS
+        is_notable_share(waits.lost_ns, traced_ns) || waits.worst_stall_ns() >= NOTABLE_STALL_NS
     })
 }
 
@@ -110,11 +156,12 @@ fn main_victim(findings: &Findings) -> Option<&Waits> {
 /// throttling. Those coincide with a wait, and are not proven to have caused it.
 fn main_circumstance(findings: &Findings) -> Option<&Stall> {
     let mut stalls = findings.stalls.iter();
-    stalls.find(|stall| stall.circumstantial && is_notable_share(stall.wait_ns, findings))
+    stalls
+        .find(|stall| stall.circumstantial && is_notable_share(stall.wait_ns, findings.duration_ns))
 }
 
-fn is_notable_share(time_ns: u64, findings: &Findings) -> bool {
-    time_ns as f64 / findings.duration_ns.max(1) as f64 >= NOTABLE_SHARE
+fn is_notable_share(time_ns: u64, whole_ns: u64) -> bool {
+    time_ns as f64 / whole_ns.max(1) as f64 >= NOTABLE_SHARE
 }
 
 fn is_stuck(caller: &Caller) -> bool {

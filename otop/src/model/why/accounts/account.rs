@@ -93,12 +93,17 @@ impl Account {
         self.idle_since_ns = Some(end_ns.max(self.idle_since_ns.unwrap_or(0)));
     }
 
+    /// The length that nearly all pauses stay within.
+    pub fn normal_pause_ns(&self) -> Option<u64> {
+        self.pauses.percentile_ns(NORMAL_PAUSE_PERCENTILE)
+    }
+
     /// Returns the longest pause, if it was long enough to say that the party submitted late.
     pub fn lateness(&self) -> Option<Episode> {
         if self.pauses.count < FEWEST_PAUSES {
             return None;
         }
-        let normal_ns = self.pauses.percentile_ns(NORMAL_PAUSE_PERCENTILE)?;
+        let normal_ns = self.normal_pause_ns()?;
         let least_ns = (normal_ns * LATE_FACTOR).max(normal_ns + SHORTEST_LATENESS_NS);
         self.longest_pause.filter(|pause| pause.length_ns >= least_ns)
     }

@@ -18,7 +18,7 @@ use super::hangs::Hangs;
 use super::parties::{Parties, PartyId};
 use super::schedule::{Queue, Schedule};
 use super::spans::{NOT_YET, add_time, length};
-use super::sweep::{SharedWait, sweep};
+use super::sweep::{SharedWait, WaitParts, sweep};
 use crate::sample::{FenceId, Indexer, Text};
 
 #[derive(Default)]
@@ -27,8 +27,8 @@ pub struct Accounts {
     /// There is one for each of the keys, and an `AccountId` is an index into both lists.
     accounts: Vec<Account>,
     debts: HashMap<DebtKey, Debt>,
-    /// The jobs that were in flight at the end of the latest schedule, each with its stall so far.
-    stalled_in_flight_ns: HashMap<FenceId, u64>,
+    /// The jobs that were in flight at the end of the latest schedule, each with its wait so far.
+    in_flight: HashMap<FenceId, WaitParts>,
     /// Each party's longest run on each engine. A stall reports its culprit's longest run, and
     /// anyone can be a culprit, so this includes the parties that were not asked about.
     longest_run_ns: HashMap<AccountKey, u64>,
@@ -74,6 +74,8 @@ pub struct JobWait {
     pub account: AccountId,
     /// For how long others held it up, in this sample and those before.
     pub stalled_ns: u64,
+    /// For how long it waited with nothing in its way, in this sample and those before.
+    pub unknown_ns: u64,
 }
 
 impl Accounts {
@@ -118,7 +120,7 @@ impl Accounts {
     }
 
     /// Adds the waits that were asked about to the debts. Returns an entry for each of those jobs,
-    /// in which `stalled_ns` covers only this sample so far.
+    /// whose times cover only this sample so far.
     fn charge_queues(
         &mut self,
         schedule: &Schedule,
@@ -126,7 +128,7 @@ impl Accounts {
         hangs: &mut Hangs,
     ) -> Vec<JobWait> {
         let mut waits = Vec::new();
-        let mut stalled_ns = vec![0; schedule.entries.len()];
+        let mut parts = vec![WaitParts::default(); schedule.entries.len()];
         let mut lost_time = LostTime::default();
         for queue in &schedule.queues {
             self.note_longest_run(schedule, queue);
@@ -134,7 +136,7 @@ impl Accounts {
                 continue;
             }
             let account = self.open(AccountKey::of(schedule, queue));
-            sweep(schedule, queue, &mut stalled_ns, |wait| {
+            sweep(schedule, queue, &mut parts, |wait| {
                 self.charge(account, queue, wait);
                 if let Some(hang) = wait.reason.hang {
                     hangs.add_waiter(hang, queue.party);
@@ -144,7 +146,8 @@ impl Accounts {
                 }
             });
             for &job in &queue.jobs {
-                waits.push(JobWait { job, account, stalled_ns: stalled_ns[job] });
+                let WaitParts { stalled_ns, unknown_ns } = parts[job];
+                waits.push(JobWait { job, account, stalled_ns, unknown_ns });
             }
         }
         for (account, lost_ns) in lost_time.by_account() {
@@ -190,14 +193,16 @@ impl Accounts {
         }
     }
 
-    /// Enters each job in its account. Also adds the job's stall from earlier samples to its
-    /// `stalled_ns`.
+    /// Enters each job in its account. Also adds the job's wait from earlier samples to its times.
     fn add_jobs(&mut self, schedule: &Schedule, waits: &mut [JobWait]) {
-        let earlier_stalls_ns = std::mem::take(&mut self.stalled_in_flight_ns);
+        let earlier_waits = std::mem::take(&mut self.in_flight);
         for wait in waits {
             let job = schedule.job(wait.job);
-            let earlier_stall_ns = earlier_stalls_ns.get(&job.id()).copied();
-            add_time(&mut wait.stalled_ns, earlier_stall_ns.unwrap_or(0));
+            let earlier = earlier_waits.get(&job.id());
+            if let Some(earlier) = earlier {
+                add_time(&mut wait.stalled_ns, earlier.stalled_ns);
+                add_time(&mut wait.unknown_ns, earlier.unknown_ns);
+            }
 
             let queued_ns = schedule.entries[wait.job].wait.start;
             let done_ns = job.done_ns().unwrap_or(NOT_YET);
@@ -206,13 +211,14 @@ impl Accounts {
                 continue;
             }
             let account = self.account_mut(wait.account);
-            let is_new = earlier_stall_ns.is_none();
+            let is_new = earlier.is_none();
             if is_new {
                 account.count_new_job(schedule, queued_ns);
             }
             account.add_job(schedule, wait);
             if job.done_ns().is_none() {
-                self.stalled_in_flight_ns.insert(job.id(), wait.stalled_ns);
+                let so_far = WaitParts { stalled_ns: wait.stalled_ns, unknown_ns: wait.unknown_ns };
+                self.in_flight.insert(job.id(), so_far);
             }
         }
     }

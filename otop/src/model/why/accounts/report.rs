@@ -154,6 +154,7 @@ impl Balance {
             missed_vblanks: has_vblanks.then_some(account.missed_vblanks),
             late,
             usual_pause_ns: account.pauses.percentile_ns(50),
+            normal_pause_ns: account.normal_pause_ns(),
             waits: account.waits.histogram,
             runs: account.runs.histogram,
         })

@@ -9,8 +9,8 @@ use crate::model::why::Cause;
 use crate::model::why::accounts::{AccountKey, Accounts, JobWait};
 use crate::model::why::parties::{Parties, PartyId};
 use crate::model::why::schedule::Schedule;
-use crate::model::why::spans::add_time;
-use crate::sample::{ProcessId, Sample, Text};
+use crate::model::why::spans::{add_time, length};
+use crate::sample::{ProcessId, Text};
 
 /// The driver moves buffers during the submit call, before it queues the job. So an eviction counts
 /// for a wait even if it came up to this long before the wait began.
@@ -70,19 +70,37 @@ fn first_during<'a>(
 pub struct StoppedQueues {
     /// ROCm's counter in the previous sample, by process and device.
     counters_ns: HashMap<(ProcessId, Text), u64>,
+    /// When the previous sample ended.
+    read_ns: u64,
 }
 
 impl StoppedQueues {
-    pub fn add(&mut self, sample: &Sample, accounts: &mut Accounts, parties: &mut Parties) {
+    pub fn add(&mut self, schedule: &Schedule, accounts: &mut Accounts, parties: &mut Parties) {
+        let timeline = &schedule.timeline;
+        let sample = timeline.sample();
+        // What a counter gained in a gap is not from the time that was looked at.
+        if self.read_ns != sample.span().start {
+            self.counters_ns.clear();
+        }
+        self.read_ns = sample.span().end;
+
         let previous_counters_ns = std::mem::take(&mut self.counters_ns);
         for context in &sample.contexts {
             let Some(counter_ns) = context.evicted_ns else { continue };
+            if !timeline.wanted_devices().any(|device| device.id == context.device) {
+                continue;
+            }
             let key = (context.process, context.device.clone());
             // The first reading of a counter is only the baseline.
             let previous_ns = previous_counters_ns.get(&key).copied().unwrap_or(counter_ns);
             self.counters_ns.insert(key, counter_ns);
 
-            let stopped_ns = counter_ns.saturating_sub(previous_ns);
+            // ROCm counts a stop when it ends, so the gain can exceed the sample's length. Only a
+            // sample that is asked about in part limits it.
+            let mut stopped_ns = counter_ns.saturating_sub(previous_ns);
+            if schedule.span != sample.span() {
+                stopped_ns = stopped_ns.min(length(&schedule.span));
+            }
             let party = parties.of_process(Some(context.process));
             if stopped_ns > 0 && parties.is_wanted(party) {
                 let device = context.device.clone();

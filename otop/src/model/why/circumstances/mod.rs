@@ -35,7 +35,7 @@ impl Circumstances {
     ) {
         self.sharing.add(schedule, waits);
         self.missed_vblanks.add(schedule, waits, accounts);
-        self.stopped_queues.add(schedule.timeline.sample(), accounts, parties);
+        self.stopped_queues.add(schedule, accounts, parties);
         charge_evictions(schedule, waits, accounts, parties);
         charge_throttling(schedule, waits, accounts);
     }

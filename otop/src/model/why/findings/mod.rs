@@ -14,7 +14,9 @@ use serde::Serialize;
 pub use time::{Episode, Moment};
 pub use waits::{Blocked, Cause, Chain, Part, SingleWait, Stall, Waits};
 
-use crate::model::timeline::Evidence;
+use super::Question;
+use super::unknown_waits::UnknownWaits;
+use crate::model::timeline::{Evidence, Quality};
 use crate::sample::Text;
 
 /// Who held up whom, and what else went wrong, in the time that was asked about.
@@ -58,9 +60,23 @@ pub struct Findings {
     pub leftovers: Vec<Leftover>,
     /// The timeouts, resets and other reports of trouble.
     pub events: Vec<Incident>,
+    /// What was asked.
+    #[serde(skip)]
+    pub(crate) question: Question,
+    #[serde(skip)]
+    pub(crate) unknown_waits: UnknownWaits,
 }
 
 impl Findings {
+    /// The time of which the jobs' figures are shares. It leaves out the time in which no job could
+    /// be seen, unless that is all of it.
+    pub(crate) fn traced_ns(&self) -> u64 {
+        match self.duration_ns.saturating_sub(self.evidence.time_ns(Quality::Untraced)) {
+            0 => self.duration_ns,
+            traced_ns => traced_ns,
+        }
+    }
+
     /// The longest that others held up any one job, or 0 if they held up none.
     pub fn worst_stall_ns(&self) -> u64 {
         self.processes.iter().map(Waits::worst_stall_ns).max().unwrap_or(0)

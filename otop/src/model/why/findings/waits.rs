@@ -142,6 +142,8 @@ pub struct Waits {
     pub late: Option<Episode>,
     /// The median time from the end of all its earlier jobs to the queueing of the next one.
     pub usual_pause_ns: Option<u64>,
+    /// The pause that 90 % of its pauses did not exceed. `late` is judged against this.
+    pub normal_pause_ns: Option<u64>,
     /// How its jobs' waits are distributed.
     #[doc(hidden)]
     #[serde(skip)]

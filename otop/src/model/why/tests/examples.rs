@@ -36,7 +36,7 @@ fn a_chain_is_followed_to_its_root_and_then_the_ring_is_in_the_way() {
         said(&findings),
         "player (13) lost 45.0 ms of 100 ms on gfx, 96 % of it waiting for decoder (12).\n\
          For 84 % of it, player waits for decoder (12), which is stuck behind blender (11).\n\
-         Worst wait: 45.0 ms at 00:00:00.002."
+         Worst stall: 45.0 ms at 00:00:00.002."
     );
 }
 

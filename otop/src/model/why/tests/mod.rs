@@ -1,5 +1,6 @@
 //! Made-up schedules, and the blame that they must get.
 
+mod doubts;
 mod examples;
 mod properties;
 mod simulation;
