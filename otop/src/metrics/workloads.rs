@@ -75,7 +75,7 @@ impl Label {
             Self::Container => process.container(),
             Self::Pod => identity.pod_name.clone().or_else(|| identity.pod_uid.clone()),
             Self::Unit => identity.unit.clone(),
-            Self::SlurmJob => identity.slurm_job.map(|job| job.to_string()),
+            Self::SlurmJob => identity.slurm_job_or_sluid(),
             Self::User => process.user_or_uid(),
             Self::Name => process.name.as_deref().map(String::from),
             Self::Pid => Some(process.pid.to_string()),

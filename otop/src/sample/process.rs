@@ -80,8 +80,24 @@ pub struct Identity {
     pub pod_name: Option<String>,
     /// The number of its Slurm job.
     pub slurm_job: Option<u64>,
-    /// The name of its systemd unit.
+    /// The name of its systemd unit. In a container that runs systemd, it is the container's unit.
     pub unit: Option<String>,
+    /// The SLUID of its Slurm job, such as `s7B2MQXAYG4C00`, if the job's cgroup is named after it.
+    pub slurm_sluid: Option<String>,
+    /// The name, or else the id, of the outermost container around its own container.
+    pub outer_container: Option<String>,
+    /// The virtual machine that it runs: Proxmox's number or libvirt's name.
+    pub virtual_machine: Option<String>,
+}
+
+impl Identity {
+    /// The number of its Slurm job, or else the job's SLUID. Slurm's commands take either.
+    pub(crate) fn slurm_job_or_sluid(&self) -> Option<String> {
+        match self.slurm_job {
+            Some(job) => Some(job.to_string()),
+            None => self.slurm_sluid.clone(),
+        }
+    }
 }
 
 /// The figures of a process that are read at every tick. Each is `None` if it could not be read.

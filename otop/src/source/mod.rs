@@ -47,5 +47,6 @@ pub use machine::Machine;
 #[doc(hidden)]
 pub use options::EVENT_BUFFER_BYTES;
 pub use options::Options;
+pub(crate) use process::Procfs;
 #[doc(hidden)]
 pub use process::{Tasks, send_signal};

@@ -24,7 +24,7 @@ pub use report::*;
 
 use super::busy::Mine;
 use super::energy::Rails;
-use super::{Filter, Model, SCHEMA, Snapshot};
+use super::{Filter, Model, Process, SCHEMA, Snapshot};
 use crate::sample::{Sample, Text};
 
 /// A run has at most this many phases. Any further phases are merged into the last one.
@@ -52,6 +52,8 @@ pub enum Instant {
 pub struct Plan {
     /// The command's processes.
     pub mine: Mine,
+    /// Those of `mine` that are not the command's after all.
+    pub strangers: Mine,
     pub filter: Filter,
     /// How many tokens, frames or the like a run makes, if the user said so.
     pub units: Option<f64>,
@@ -59,6 +61,13 @@ pub struct Plan {
     pub baseline_limit_watts: f64,
     /// The usual time between two samples.
     pub interval_ns: u64,
+}
+
+impl Plan {
+    fn is_of_command(&self, process: &Process) -> bool {
+        let is_in = |processes: &Mine| processes.includes(process).unwrap_or(false);
+        is_in(&self.mine) && !is_in(&self.strangers)
+    }
 }
 
 /// Times the runs of a command, their phases and the baselines around them.

@@ -62,7 +62,7 @@ impl LapTotals {
     pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
         self.covered_ns += snapshot.interval_ns;
         self.may_miss_work |= snapshot.lost_events > 0 || !sees_brief_processes(snapshot.coverage);
-        let is_own = |process: &&Process| plan.mine.includes(process) == Some(true);
+        let is_own = |process: &&Process| plan.is_of_command(process);
         let (own, others): (Vec<_>, Vec<_>) = snapshot.processes.iter().partition(is_own);
 
         let own_bytes = sum_known(own.iter().map(|process| process.memory_bytes));

@@ -1,5 +1,7 @@
-//! Finds a process's container, pod, Slurm job or systemd unit in `/proc/PID/cgroup`.
+//! Finds a process's container, virtual machine, pod, Slurm job or systemd unit in
+//! `/proc/PID/cgroup`.
 
+use super::slurm;
 use crate::sample::Identity;
 
 const CONTAINER_ID_DIGITS: usize = 64;
@@ -29,45 +31,98 @@ pub fn parse(text: &str) -> Identity {
     paths.map(parse_path).max_by_key(informativeness).unwrap_or_default()
 }
 
-/// Ranks the paths of one process. A path that names a container or a Slurm job ranks highest.
-/// Among paths that tie on that, one that names a systemd unit wins.
-fn informativeness(identity: &Identity) -> (bool, bool) {
+/// Ranks the paths of one process. A path that names a container within a container ranks highest,
+/// and then one that names any workload. Among paths that tie, one that names a systemd unit wins.
+fn informativeness(identity: &Identity) -> (bool, bool, bool) {
     let has_workload = identity.container_id.is_some()
         || identity.container_name.is_some()
-        || identity.slurm_job.is_some();
-    (has_workload, identity.unit.is_some())
+        || identity.virtual_machine.is_some()
+        || identity.slurm_job.is_some()
+        || identity.slurm_sluid.is_some();
+    (identity.outer_container.is_some(), has_workload, identity.unit.is_some())
 }
 
 /// Parses one cgroup path. If the path names several containers, or several units, the innermost
 /// one counts.
 fn parse_path(path: &str) -> Identity {
+    // The kernel adds this for an exiting process whose cgroup has been removed.
+    let path = path.strip_suffix(" (deleted)").unwrap_or(path);
     let mut identity = Identity { cgroup: Some(path.to_owned()), ..Identity::default() };
     let is_kubernetes = path.contains("kubepods");
     let is_slurm = path.contains("slurm");
     let mut parent = "";
     for name in path.split('/') {
         if let Some((prefix, id)) = split_container_id(name) {
+            leave_container(&mut identity, id);
             identity.container_runtime = runtime_name(prefix, parent);
             identity.container_id = Some(id.to_owned());
-        } else if let Some(container) = name.strip_prefix("lxc.payload.") {
+        } else if let Some(container) = lxc_container(parent, name) {
+            leave_container(&mut identity, container);
             identity.container_runtime = Some("lxc".to_owned());
             identity.container_name = Some(container.to_owned());
-        } else if name.ends_with(".service") || name.ends_with(".scope") {
+        } else if is_unit(name) {
             // systemd escapes the dashes inside the parts of a unit's name.
-            identity.unit = Some(name.replace("\\x2d", "-"));
+            let unit = name.replace("\\x2d", "-");
+            if let Some(machine) = virtual_machine(parent, &unit) {
+                identity.virtual_machine = Some(machine.to_owned());
+            }
+            identity.unit = Some(unit);
         }
         if is_kubernetes && let Some(uid) = pod_uid(name) {
             identity.pod_uid = Some(uid);
         }
-        if is_slurm
-            && let Some(number) = name.strip_prefix("job_")
-            && let Ok(job) = number.parse()
-        {
+        if is_slurm && let Some(job) = slurm::job_number(parent, name) {
             identity.slurm_job = Some(job);
+        }
+        if slurm::is_sluid(parent, name) {
+            identity.slurm_sluid = Some(name.to_owned());
         }
         parent = name;
     }
     identity
+}
+
+fn is_unit(name: &str) -> bool {
+    name.ends_with(".service") || name.ends_with(".scope")
+}
+
+/// Makes way for the container `inner`, so that it gets no field of a container around it.
+fn leave_container(identity: &mut Identity, inner: &str) {
+    let name = identity.container_name.take();
+    let id = identity.container_id.take();
+    // With cgroup v1, a runtime inside a container repeats that container's own path.
+    if let Some(outer) = name.or(id)
+        && outer != inner
+    {
+        identity.outer_container.get_or_insert(outer);
+    }
+}
+
+/// Returns the name of the LXC container that has this cgroup. LXD, Incus and Proxmox all use LXC.
+///
+/// The cgroup is `lxc.payload.NAME` since LXC 4.0, and was `lxc.payload/NAME` and `lxc/NAME`
+/// before. Proxmox keeps the oldest form. The process that watches a container is outside it, in a
+/// cgroup that begins with `lxc.monitor`.
+fn lxc_container<'a>(parent: &str, name: &'a str) -> Option<&'a str> {
+    let container = match name.strip_prefix("lxc.payload.") {
+        Some(container) => container,
+        None if name.starts_with("lxc.monitor") || name == "lxc.pivot" => return None,
+        None if parent == "lxc" || parent == "lxc.payload" => name,
+        None => return None,
+    };
+    if container.is_empty() { None } else { Some(container) }
+}
+
+/// Returns Proxmox's number from `qemu.slice/NUMBER.scope`, or libvirt's name from
+/// `machine-qemu-NUMBER-NAME.scope`.
+fn virtual_machine<'a>(parent: &str, unit: &'a str) -> Option<&'a str> {
+    let is_number = |text: &str| text.parse::<u32>().is_ok();
+    let stem = unit.strip_suffix(".scope")?;
+    if parent == "qemu.slice" && is_number(stem) {
+        return Some(stem);
+    }
+    let (number, name) = stem.strip_prefix("machine-qemu-")?.split_once('-')?;
+    if is_number(number) { Some(name) } else { None }
 }
 
 /// Splits `docker-ID.scope`, `...:cri-containerd:ID` or a bare `ID` into a prefix and the id.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustix::time::ClockId;
 
 use super::stat::Stat;
-use super::{Procfs, family, identity};
+use super::{Procfs, family, identity, slurm};
 use crate::sample::{ProcessReading, Text, Vitals};
 use crate::source::clock::{clock_ns, clock_ticks_to_ns};
 use crate::source::host::pages_to_bytes;
@@ -25,6 +25,8 @@ pub struct KnownProcess {
     pub is_read: bool,
     /// The command line is to be read at the end of the tick.
     pub wants_command: bool,
+    /// The number of the Slurm job is to be read from the environment at the end of the tick.
+    pub wants_slurm_job: bool,
     /// The probes know the process, and will report its exit.
     is_traced: bool,
     /// Counts up to [`IDENTITY_READS`], where reading stops. It is 0 if /proc has never shown the
@@ -116,6 +118,12 @@ impl KnownProcess {
             return;
         }
         identity.command = self.reading.identity.command.clone();
+        if identity.slurm_sluid.is_some() {
+            if identity.slurm_sluid == self.reading.identity.slurm_sluid {
+                identity.slurm_job = self.reading.identity.slurm_job;
+            }
+            self.wants_slurm_job = identity.slurm_job.is_none();
+        }
         self.reading.identity = Arc::new(identity);
         self.reading.uid = uid.or(self.reading.uid);
         self.wants_command = true;
@@ -129,6 +137,19 @@ impl KnownProcess {
             && procfs.is_alive(self.reading.id)
         {
             Arc::make_mut(&mut self.reading.identity).command = identity::command(bytes);
+        }
+    }
+
+    /// Takes the outcome of reading `environ`. If the read blocked, it is repeated at the next
+    /// tick.
+    pub fn update_slurm_job(&mut self, procfs: &Procfs, environment: Contents) {
+        self.wants_slurm_job = matches!(environment, Contents::Blocked);
+        if let Contents::Read { bytes, .. } = environment
+            && let Some(sluid) = &self.reading.identity.slurm_sluid
+            && procfs.is_alive(self.reading.id)
+        {
+            let job = slurm::number_in_environment(&bytes, sluid);
+            Arc::make_mut(&mut self.reading.identity).slurm_job = job;
         }
     }
 

@@ -10,8 +10,10 @@ mod discovery;
 mod family;
 mod identity;
 mod known;
+mod namespace;
 mod procfs;
 mod signal;
+mod slurm;
 mod stat;
 mod tasks;
 
@@ -33,7 +35,7 @@ pub struct Processes {
     known: BTreeMap<ProcessId, KnownProcess>,
     /// The name of each uid that has been looked up, or `None` if the uid has no name.
     user_names: HashMap<u32, Option<Text>>,
-    /// This reads the command lines, which can block.
+    /// This reads the command lines and environments, which can block.
     reader: Reader,
     memory_total_bytes: Option<u64>,
     /// The dead processes that a driver still lists, by pid.
@@ -161,6 +163,7 @@ impl Processes {
             process.read_once_a_tick(procfs, self.memory_total_bytes);
         }
         self.read_commands(procfs);
+        self.read_slurm_jobs(procfs);
 
         let mut readings = Vec::new();
         for process in self.known.values_mut() {
@@ -188,6 +191,18 @@ impl Processes {
             wanting.iter().map(|process| procfs.path(process.reading.id.pid, "cmdline")).collect();
         for (process, cmdline) in wanting.into_iter().zip(self.reader.read_all(&paths)) {
             process.update_command(procfs, cmdline);
+        }
+    }
+
+    /// Reads the numbers of the Slurm jobs whose cgroups give none. An environment can block as a
+    /// command line can.
+    fn read_slurm_jobs(&mut self, procfs: &Procfs) {
+        let wanting: Vec<&mut KnownProcess> =
+            self.known.values_mut().filter(|process| process.wants_slurm_job).collect();
+        let paths: Vec<PathBuf> =
+            wanting.iter().map(|process| procfs.path(process.reading.id.pid, "environ")).collect();
+        for (process, environment) in wanting.into_iter().zip(self.reader.read_all(&paths)) {
+            process.update_slurm_job(procfs, environment);
         }
     }
 }

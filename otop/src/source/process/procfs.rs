@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{PROC_SUPER_MAGIC, statfs};
 
+use super::namespace::HOST_NAMESPACE;
 use super::stat::Stat;
 use crate::sample::{ProcessId, Text};
 use crate::source::files::{entries, numbered_entries, read_bytes, read_text};
-
-/// The inode that the kernel gives to the first pid namespace, which is the host's.
-const PROC_PID_INIT_INO: u32 = 0xEFFF_FFFC;
 
 /// The tree of processes that otop reads, which is usually `/proc`.
 pub struct Procfs {
@@ -32,17 +30,14 @@ pub struct Candidate {
 impl Procfs {
     pub fn new(root: &Path) -> Self {
         let is_live = statfs(root).is_ok_and(|fs| fs.f_type == PROC_SUPER_MAGIC);
-        // Reading init's link takes privileges, so otop's own namespace is the second choice. A
-        // tree that has neither link counts as the host's.
-        let pid_namespace = namespace_inode(&root.join("1/ns/pid"))
-            .or_else(|| namespace_inode(&root.join("self/ns/pid")))
-            .unwrap_or(PROC_PID_INIT_INO);
-        Self { root: root.to_owned(), is_live, pid_namespace }
+        let mut procfs = Self { root: root.to_owned(), is_live, pid_namespace: HOST_NAMESPACE };
+        procfs.pid_namespace = procfs.find_namespace();
+        procfs
     }
 
     /// Whether this tree's pids are the ones that the kernel and the drivers use.
     pub fn shows_host_pids(&self) -> bool {
-        self.pid_namespace == PROC_PID_INIT_INO
+        self.pid_namespace == HOST_NAMESPACE
     }
 
     /// Whether the tree leaves out other users' processes, as /proc does when it is mounted with
@@ -62,6 +57,13 @@ impl Procfs {
 
     pub fn pids(&self) -> Vec<u32> {
         numbered_entries(&self.root).unwrap_or_default()
+    }
+
+    /// Lists the children of a process. This walks all of /proc.
+    pub fn children(&self, parent: u32) -> Vec<u32> {
+        let mut pids = self.pids();
+        pids.retain(|&pid| self.stat(pid).and_then(|stat| stat.parent) == Some(parent));
+        pids
     }
 
     /// Returns `None` if there is no such process, or it is exiting.
@@ -144,12 +146,6 @@ impl Procfs {
         let is_numbered = name.ends_with(|c: char| c.is_ascii_digit());
         if is_gpu_folder && is_numbered { Some(name.into()) } else { None }
     }
-}
-
-/// Returns the number from a link whose target reads like `pid:[4026531836]`.
-fn namespace_inode(link: &Path) -> Option<u32> {
-    let target = link.read_link().ok()?;
-    target.to_str()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
 }
 
 fn read_stat(path: &Path) -> Option<Stat> {

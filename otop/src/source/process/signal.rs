@@ -2,46 +2,48 @@
 
 use std::path::Path;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Signal, pidfd_send_signal};
 
 use super::Procfs;
 use crate::sample::ProcessId;
+use crate::source::files::{field, read_text};
+
+const OUTSIDE: &str = "it is not in otop's pid namespace";
 
 /// Sends `signal` to the process `id`, which was read from the tree at `procfs`.
 ///
 /// An error is a phrase for the user that says why nothing was sent.
 pub fn send_signal(procfs: &Path, id: ProcessId, signal: Signal) -> Result<(), String> {
-    let shown = Procfs::new(procfs);
-    let own = Procfs::new(Path::new("/proc"));
-    let Some(pid) = pid_in_own_namespace(id, &shown, &own) else {
-        return Err("it is not in otop's pid namespace".to_owned());
-    };
-    // A pidfd refers for good to the process that had the pid when the pidfd was opened. So the
-    // identity is checked after opening. If the wanted process still has the pid then, the pidfd
-    // refers to it.
-    let pidfd = pidfd_open(pid, PidfdFlags::empty()).map_err(explain)?;
-    if !own.is_alive(id) {
+    let procfs = Procfs::new(procfs);
+    if id.outside || !procfs.is_live {
+        return Err(OUTSIDE.to_owned());
+    }
+    // The pid itself is never given to the kernel, because in otop's own namespace it may name
+    // another process. The process's folder serves as a pidfd, which refers for good to the process
+    // that had the pid when it was opened. So the identity is checked after opening.
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let pidfd = rustix::fs::open(procfs.path(id.pid, ""), flags, Mode::empty()).map_err(explain)?;
+    if !procfs.is_alive(id) {
         return Err(explain(Errno::SRCH));
+    }
+    if is_thread(&procfs, id.pid) {
+        return Err("it is a thread: choose its process".to_owned());
     }
     pidfd_send_signal(pidfd, signal).map_err(explain)
 }
 
-/// Returns the pid, if it is valid in otop's own namespace. `shown` is the tree that `id` came
-/// from, and `own` is otop's `/proc`. A pid from a copied tree or from another namespace would name
-/// an unrelated process.
-fn pid_in_own_namespace(id: ProcessId, shown: &Procfs, own: &Procfs) -> Option<Pid> {
-    if id.outside || !shown.is_live || shown.pid_namespace != own.pid_namespace {
-        return None;
-    }
-    Pid::from_raw(id.pid.try_into().ok()?)
+fn is_thread(procfs: &Procfs, pid: u32) -> bool {
+    let status = read_text(&procfs.path(pid, "status")).unwrap_or_default();
+    field(&status, "Tgid", ':').is_some_and(|leader| leader != pid.to_string())
 }
 
 fn explain(error: Errno) -> String {
     match error {
-        Errno::SRCH => "it has ended".to_owned(),
-        Errno::PERM => "it is another user's: run otop with sudo".to_owned(),
-        Errno::INVAL | Errno::NOENT => "it is a thread: choose its process".to_owned(),
+        Errno::SRCH | Errno::NOENT => "it has ended".to_owned(),
+        Errno::PERM | Errno::ACCESS => "it is another user's: run otop with sudo".to_owned(),
+        Errno::INVAL => OUTSIDE.to_owned(),
         _ => error.to_string(),
     }
 }

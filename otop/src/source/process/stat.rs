@@ -15,12 +15,14 @@ const RSS: usize = 24;
 // Bits of the flags field, from the kernel's `sched.h`.
 const PF_EXITING: u64 = 0x4;
 const PF_FORKNOEXEC: u64 = 0x40;
+const PF_KTHREAD: u64 = 0x0020_0000;
 
 /// The fields that otop uses. A copied tree may lack the file, and then all of them are unknown.
 #[derive(Default)]
 pub struct Stat {
     /// The process is on its way out, or is a zombie.
     pub is_exiting: bool,
+    pub is_kernel_thread: bool,
     /// The process has not started another program since it was forked.
     pub only_forked: Option<bool>,
     pub name: Option<Text>,
@@ -49,6 +51,7 @@ impl Stat {
         let has_other_threads = threads.is_some_and(|threads| threads > 1);
         Some(Self {
             is_exiting: flags & PF_EXITING != 0 && !has_other_threads,
+            is_kernel_thread: flags & PF_KTHREAD != 0,
             only_forked: Some(flags & PF_FORKNOEXEC != 0),
             name: Some(name.into()),
             start_ticks: Some(field(STARTTIME)?),

@@ -141,18 +141,21 @@ fn busiest_engine(process: &Process) -> Option<&str> {
     None
 }
 
-/// Says what a process runs in: its pod, container, Slurm job or systemd service.
+/// Says what a process runs in: its pod, container, Slurm job, virtual machine or systemd service.
 /// A name that a person chose is preferred to an id.
 pub fn workload(process: &Process) -> Option<String> {
     let identity = &process.identity;
     if let Some(name) = identity.pod_name.as_ref().or(identity.container_name.as_ref()) {
         return Some(name.clone());
     }
-    if let Some(job) = identity.slurm_job {
+    if let Some(job) = identity.slurm_job_or_sluid() {
         return Some(format!("job {job}"));
     }
     if let Some(container_id) = process.container() {
         return Some(container_id);
+    }
+    if let Some(machine) = &identity.virtual_machine {
+        return Some(format!("vm {machine}"));
     }
     identity.unit.clone().filter(|unit| unit.ends_with(".service"))
 }

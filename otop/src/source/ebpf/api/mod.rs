@@ -123,7 +123,7 @@ impl ApiTracer {
     /// interval.
     pub fn search(&mut self, ebpf: &mut Ebpf, procfs: &Procfs, pid: u32) {
         // NVML may load CUDA's library into otop itself.
-        if pid == std::process::id() || !self.searched.insert(pid) {
+        if !self.searched.insert(pid) || procfs.own_pid() == Some(pid) {
             return;
         }
         for library in libraries::mapped(procfs, pid) {
