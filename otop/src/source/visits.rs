@@ -5,14 +5,16 @@
 //! works out which GPU a call was about.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::ebpf::{Observations, Vendor};
+use super::process::pid_of_self;
 use crate::drivers::AMDGPU;
 use crate::sample::{DeviceReading, ProcessId, Text, UNKNOWN_DEVICE, Visit};
 
 /// Whether `process` is otop itself, which calls NVIDIA's driver whenever it reads NVML.
 pub fn is_otop(process: ProcessId) -> bool {
-    process.pid == std::process::id() && !process.outside
+    !process.outside && Some(process.pid) == pid_of_self(Path::new("/proc"))
 }
 
 /// Returns one visit for each process and each GPU whose compute driver the process called.

@@ -12,11 +12,11 @@ use disk::{DiskWriter, QueuedSample};
 use rustix::process::{Signal, Uid, geteuid};
 
 use super::args::SharedArgs;
-use super::child::{self, Child};
+use super::child::{self, Child, Ending, Witness, inherited};
 use super::live::{NO_GPU, has_no_gpu};
 use super::mark::Inbox;
 use super::messages::NotePrinter;
-use super::signals::Signals;
+use super::signals::{Received, Sender, Signals};
 use super::sudo_user::sudo_user;
 use super::{FAILURE, SUCCESS, say};
 use crate::model::Filter;
@@ -27,14 +27,15 @@ use crate::source::{Watch, monotonic_ns};
 
 /// Each sample becomes one block of the file, and a crash loses the block under way.
 const LONGEST_BLOCK: Duration = Duration::from_secs(1);
-/// With SIGXFSZ caught, a limit on the file's size is an error like a full disk.
-const SIGNALS: [Signal; 6] =
-    [Signal::USR1, Signal::CHILD, Signal::INT, Signal::TERM, Signal::HUP, Signal::XFSZ];
+/// The signals of a recording without a command. With SIGXFSZ caught, a limit on the file's size is
+/// an error like a full disk.
+const SIGNALS: [Signal; 5] = [Signal::USR1, Signal::INT, Signal::TERM, Signal::HUP, Signal::XFSZ];
 
 /// Returns the exit code, which is the command's if there is one.
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     // This comes before anything slow, so that an early signal still closes the file.
-    let mut signals = Signals::listen(&SIGNALS)?;
+    let wanted = if args.command.is_empty() { SIGNALS.to_vec() } else { child::signals() };
+    let mut signals = Signals::listen(&wanted)?;
     let session = Session::start(shared, args).await?;
     if args.command.is_empty() {
         if let Some(duration) = args.duration {
@@ -44,7 +45,7 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
         return Ok(SUCCESS);
     }
 
-    let mut child = match Child::spawn(child::command(&args.command)) {
+    let mut child = match Child::spawn(child::command(&args.command), Witness::start()) {
         Ok(child) => child,
         Err(cannot_run) => {
             say(&cannot_run.message);
@@ -63,22 +64,36 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
         say(&format!("{error:#}"));
     }
     // The command goes on, whatever became of the recording.
-    let exit_code = wait_for(&mut child, &mut signals).await;
-    if exit_code == SUCCESS && recorded.is_err() {
+    let ending = wait_for(&mut child, &mut signals, args).await;
+    ending.pass_to_shell();
+    if ending.exit_code() == SUCCESS && recorded.is_err() {
         return Ok(FAILURE);
     }
-    Ok(exit_code)
+    Ok(ending.exit_code())
 }
 
-async fn wait_for(child: &mut Child, signals: &mut Signals) -> i32 {
+async fn wait_for(child: &mut Child, signals: &mut Signals, args: &Args) -> Ending {
     loop {
-        if let Some(exit_code) = child.reap() {
-            return exit_code;
+        if let Some(ending) = child.ending() {
+            return ending;
         }
-        let signal = signals.next().await;
-        if matches!(signal, Signal::TERM | Signal::HUP) {
-            child.send(signal);
+        let received = signals.next().await;
+        // A late request to save must not kill the command.
+        let asks_to_save = received.signal == Signal::USR1 && args.keep.is_some();
+        if !asks_to_save {
+            child.obey(received);
         }
+    }
+}
+
+/// Whether a signal ends a recording that has no command.
+fn ends_recording(received: Received) -> bool {
+    match received.signal {
+        // A script's background jobs ignore SIGINT so that Ctrl-C spares them. The script itself
+        // may still stop a recorder with `kill -INT`.
+        Signal::INT if received.sender == Sender::AnotherProcess => true,
+        Signal::INT | Signal::TERM | Signal::HUP => !inherited().disregards(received.signal),
+        _ => false,
     }
 }
 
@@ -127,11 +142,16 @@ impl Session {
         let sampled = loop {
             tokio::select! {
                 next = self.watch.next() => match next {
-                    Ok(Some(sample)) => self.add(sample),
+                    Ok(Some(sample)) => {
+                        self.add(sample);
+                        if let Some(child) = &mut child {
+                            child.tend();
+                        }
+                    }
                     Ok(None) => break Ok(()),
                     Err(error) => break Err(error),
                 },
-                signal = signals.next() => self.obey(signal, child.as_deref_mut()),
+                received = signals.next() => self.obey(received, child.as_deref_mut()),
             }
         };
         // A mark that comes from now on would be in no file, so its sender must get an error.
@@ -140,18 +160,18 @@ impl Session {
         sampled
     }
 
-    fn obey(&mut self, signal: Signal, child: Option<&mut Child>) {
-        let should_stop = match (signal, child) {
-            (Signal::USR1, _) => {
-                self.save_request_ns = Some(monotonic_ns());
-                self.watch.remote.sample_now();
-                false
+    fn obey(&mut self, received: Received, child: Option<&mut Child>) {
+        if received.signal == Signal::USR1 && self.triggers.is_some() {
+            self.save_request_ns = Some(monotonic_ns());
+            self.watch.remote.sample_now();
+            return;
+        }
+        let should_stop = match child {
+            Some(child) => {
+                child.obey(received);
+                child.ending().is_some()
             }
-            (Signal::INT | Signal::TERM | Signal::HUP, None) => true,
-            (Signal::CHILD, Some(child)) => child.reap().is_some(),
-            (Signal::TERM | Signal::HUP, Some(child)) => !child.send(signal),
-            // The terminal sends SIGINT to the command as well, and the command decides.
-            _ => false,
+            None => ends_recording(received),
         };
         if should_stop {
             self.watch.remote.stop();

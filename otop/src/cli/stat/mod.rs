@@ -2,6 +2,7 @@
 
 mod args;
 mod patterns;
+mod reporter;
 mod session;
 mod tap;
 
@@ -10,11 +11,12 @@ use std::io::{Write, stderr, stdout};
 use anyhow::{Context, Result};
 pub use args::Args;
 use rustix::process::{getpid, set_child_subreaper};
-use session::Session;
+use session::{Attempt, Session};
 
 use super::args::SharedArgs;
+use super::child::Ending;
 use super::sudo_user::sudo_user;
-use super::{SUCCESS, child, say};
+use super::{SUCCESS, say};
 use crate::{export, record};
 
 /// Returns the exit code of the command's last run.
@@ -25,25 +27,32 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let mut out = open_output(args)?;
 
     session.measure_baseline(args.baseline).await?;
-    let mut exit_code = child::INTERRUPTED;
+    let mut last_ending = None;
     for _ in 0..args.repeat {
-        if session.is_interrupted {
-            break;
-        }
-        exit_code = match session.run_command(args).await? {
-            Ok(exit_code) => exit_code,
-            Err(cannot_run) => {
+        match session.run_command(args).await? {
+            Attempt::Ran(ending) => {
+                last_ending = Some(ending);
+                if ending.exit_code() != SUCCESS {
+                    break;
+                }
+            }
+            Attempt::Failed(cannot_run) => {
                 say(&cannot_run.message);
                 return Ok(cannot_run.exit_code);
             }
-        };
-        if exit_code != SUCCESS {
-            break;
+            Attempt::Interrupted => break,
         }
     }
     session.measure_baseline(args.baseline).await?;
+    let Some(ending) = last_ending else {
+        let signal = session.interrupted_by.context("the command did not run")?;
+        let ending = Ending::Killed(signal.as_raw());
+        ending.pass_to_shell();
+        return Ok(ending.exit_code());
+    };
+    let exit_code = ending.exit_code();
 
-    let mut stopwatch = session.stopwatch;
+    let mut stopwatch = session.finish();
     if args.units.is_some() && !stopwatch.has_units() {
         stopwatch.note("the pattern of --units found no number in the output".into());
     }
@@ -52,7 +61,7 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let mut text = Vec::new();
     export::stat::write(&mut text, &report, args.format.into())?;
     let written = out.write_all(&text).and_then(|()| out.flush());
-    child::share_an_interrupt(exit_code);
+    ending.pass_to_shell();
     // The command's own failure matters more than a report that could not be written.
     if exit_code == SUCCESS {
         written.context("cannot write the report")?;

@@ -1,97 +1,75 @@
 //! Feeding the stopwatch with samples while the command runs and while baselines are measured.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::pin::pin;
+use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
-use tokio::time::{sleep, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
 
 use super::Args;
-use super::patterns::Patterns;
+use super::reporter::{Reporter, Sighting};
 use super::tap::Tap;
 use crate::Mine;
-use crate::cli::SUCCESS;
 use crate::cli::args::SharedArgs;
-use crate::cli::child::{self, CannotRun, Child};
+use crate::cli::child::{self, CannotRun, Child, Ending, Witness, inherited};
 use crate::cli::live::NO_GPU;
-use crate::cli::signals::Signals;
+use crate::cli::signals::{Received, Signals, restore_default};
+use crate::cli::{FAILURE, SUCCESS};
 use crate::model::Model;
 use crate::model::energy::LONGEST_UPDATE_NS;
 use crate::model::stat::{Instant as Milestone, Plan, Stopwatch};
-use crate::source::{Remote, Watch, monotonic_ns};
+use crate::source::{Procfs, Watch, monotonic_ns};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
 /// How often the sensors are read while their next update is awaited.
 const SENSOR_POLL: Duration = Duration::from_millis(10);
-const SIGNALS: [Signal; 8] = [
-    Signal::CHILD,
-    Signal::WINCH,
-    Signal::INT,
-    Signal::QUIT,
-    Signal::TERM,
-    Signal::HUP,
-    Signal::USR1,
-    Signal::USR2,
-];
+/// After one of these, otop starts no further run or baseline.
+const INTERRUPTIONS: [Signal; 4] = [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP];
+/// How long an otop that is being killed waits for a reader that takes no more output.
+const PATIENCE_WITH_READER: Duration = Duration::from_secs(2);
 
 pub struct Session {
-    pub stopwatch: Stopwatch,
-    /// Whether a signal has asked otop to end.
-    pub is_interrupted: bool,
+    stopwatch: Stopwatch,
+    /// The signal that has asked otop to end.
+    pub interrupted_by: Option<Signal>,
     watch: Watch,
     signals: Signals,
     reporter: Reporter,
     sightings: Receiver<Sighting>,
 }
 
-/// A phase or a count of units in the command's output.
-struct Sighting {
-    time_ns: u64,
-    milestone: Milestone,
-}
-
-/// The threads that read the command's output tell the session what they find through this.
-#[derive(Clone)]
-struct Reporter {
-    sightings: Sender<Sighting>,
-    remote: Remote,
-    /// While a sample is on its way, a flood of phases asks for no more.
-    awaits_sample: Arc<AtomicBool>,
-}
-
-impl Reporter {
-    fn scan(&self, line: &str, patterns: &Patterns) {
-        if let Some(count) = patterns.units_in(line) {
-            self.report(Milestone::Units(count));
-        }
-        if let Some(name) = patterns.phase_in(line) {
-            self.report(Milestone::Phase(name.into()));
-            if !self.awaits_sample.swap(true, Ordering::SeqCst) {
-                self.remote.sample_now();
-            }
-        }
-    }
-
-    fn report(&self, milestone: Milestone) {
-        let _ = self.sightings.send(Sighting { time_ns: monotonic_ns(), milestone });
-    }
+/// What came of trying to run the command.
+pub enum Attempt {
+    Ran(Ending),
+    Failed(CannotRun),
+    /// A signal came before the command had started.
+    Interrupted,
 }
 
 impl Session {
     pub async fn start(shared: &SharedArgs, args: &Args) -> Result<Self> {
-        let signals = Signals::listen(&SIGNALS)?;
+        let signals = Signals::listen(&child::signals())?;
+        let mut options = shared.options();
+        let procfs = Procfs::new(&options.procfs);
+        let Some(own_pid) = procfs.own_pid() else {
+            bail!(
+                "{} is that of another pid namespace, and would not show the command: \
+                 enter that namespace too, or mount otop's own",
+                options.procfs.display()
+            );
+        };
         let interval = shared.interval.unwrap_or(DEFAULT_INTERVAL);
         let plan = Plan {
-            mine: Mine::this_process(),
+            mine: Mine { pids: vec![own_pid], ..Mine::default() },
+            // A shell that replaces itself with otop leaves it the shell's background jobs.
+            strangers: Mine { pids: procfs.children(own_pid), ..Mine::default() },
             filter: shared.filter(),
             interval_ns: interval.as_nanos() as u64,
             units: args.given_units(),
             baseline_limit_watts: args.baseline_limit,
         };
-        let mut options = shared.options();
         options.rapl = true;
         let mut watch = Watch::start(options, interval);
 
@@ -107,31 +85,39 @@ impl Session {
         stopwatch.add(first);
 
         let (sender, sightings) = channel();
-        let remote = watch.remote.clone();
-        let reporter = Reporter { sightings: sender, remote, awaits_sample: Arc::default() };
-        Ok(Self { stopwatch, is_interrupted: false, watch, signals, reporter, sightings })
+        let reporter = Reporter::new(sender, watch.remote.clone());
+        Ok(Self { stopwatch, interrupted_by: None, watch, signals, reporter, sightings })
+    }
+
+    /// Ends the session. A signal then ends otop, which may be stuck writing its report.
+    pub fn finish(self) -> Stopwatch {
+        for signal in INTERRUPTIONS {
+            if !inherited().disregards(signal) {
+                restore_default(signal);
+            }
+        }
+        self.stopwatch
     }
 
     pub async fn measure_baseline(&mut self, length: Option<Duration>) -> Result<()> {
         let Some(length) = length else { return Ok(()) };
-        if self.is_interrupted {
+        if !self.begin(Milestone::BaselineBegins).await? {
             return Ok(());
         }
-        self.begin(Milestone::BaselineBegins).await?;
         let deadline = tokio::time::Instant::now() + length;
-        while !self.is_interrupted
-            && let Ok(step) = timeout_at(deadline, self.step()).await
+        while self.interrupted_by.is_none()
+            && let Ok(step) = timeout_at(deadline, self.step_without_command()).await
         {
             step?;
         }
-        if self.is_interrupted {
+        if self.interrupted_by.is_some() {
             self.stopwatch.note("a baseline was cut short".into());
         }
         self.end(monotonic_ns(), SUCCESS).await
     }
 
-    /// Returns the command's exit code, or why it did not start.
-    pub async fn run_command(&mut self, args: &Args) -> Result<Result<i32, CannotRun>> {
+    pub async fn run_command(&mut self, args: &Args) -> Result<Attempt> {
+        let witness = Witness::start();
         let mut command = child::command(&args.command);
         let mut tap = None;
         if let Some(patterns) = args.patterns() {
@@ -139,59 +125,89 @@ impl Session {
             let attached = Tap::attach(&mut command, move |line| reporter.scan(line, &patterns));
             tap = Some(attached.context("cannot read the command's output: try --no-phases")?);
         }
-        self.begin(Milestone::RunBegins).await?;
-        let child = match Child::spawn(command) {
+        if tap.as_ref().is_some_and(|tap| tap.skips_a_stream) {
+            self.stopwatch.note("output that cannot be written has no phases or units".into());
+        }
+        if !self.begin(Milestone::RunBegins).await? {
+            return Ok(Attempt::Interrupted);
+        }
+        let mut child = match Child::spawn(command, witness) {
             Ok(child) => child,
-            Err(cannot_run) => return Ok(Err(cannot_run)),
+            Err(cannot_run) => return Ok(Attempt::Failed(cannot_run)),
         };
 
-        let exit_code = self.wait_for(child, tap.as_ref()).await?;
+        let mut ending = self.wait_for(&mut child, tap.as_ref()).await;
         let ended_ns = monotonic_ns();
         self.watch.remote.sample_now();
-        if let Some(tap) = tap {
-            tap.close();
+        if let Some(tap) = tap
+            && self.close(tap, ending).await
+            // The command was never told of the error, or was told by a closed pipe.
+            && matches!(ending, Ending::Exited(SUCCESS) | Ending::Killed(libc::SIGPIPE))
+        {
+            ending = Ending::Exited(FAILURE);
         }
         // The last lines may be read after the end, but the command wrote them before it.
         for sighting in self.sightings.try_iter() {
             self.stopwatch.at(sighting.time_ns.min(ended_ns), sighting.milestone);
         }
-        self.end(ended_ns, exit_code).await?;
-        Ok(Ok(exit_code))
+        self.end(ended_ns, ending.exit_code()).await?;
+        Ok(Attempt::Ran(ending))
     }
 
-    /// Passes signals on to the command, and returns its exit code.
-    async fn wait_for(&mut self, mut child: Child, tap: Option<&Tap>) -> Result<i32> {
+    /// Passes signals on to the command until it has ended.
+    async fn wait_for(&mut self, child: &mut Child, tap: Option<&Tap>) -> Ending {
         loop {
-            let Some(signal) = self.step().await? else { continue };
-            match signal {
-                Signal::CHILD => {
-                    if let Some(exit_code) = child.reap() {
-                        return Ok(exit_code);
-                    }
+            let received = match self.step().await {
+                Ok(Some(received)) => received,
+                Ok(None) => {
+                    child.tend();
+                    continue;
                 }
-                Signal::WINCH => {
-                    if let Some(tap) = tap {
-                        tap.resize();
-                    }
-                }
-                // The terminal has sent these to the command as well.
-                Signal::INT | Signal::QUIT if child::is_in_foreground() => {}
-                _ => {
-                    child.send(signal);
-                }
+                // The command goes on without samples. The error comes up again after its end.
+                Err(_) => self.signals.next().await,
+            };
+            child.obey(received);
+            // The terminal has told the command before the command's stand-in had the new size.
+            if received.signal == Signal::WINCH && tap.is_some_and(Tap::resize) {
+                child.send(Signal::WINCH);
+            }
+            if let Some(ending) = child.ending() {
+                return ending;
             }
         }
     }
 
-    /// Begins a run or a baseline with a fresh sample, so that nothing from before counts.
-    async fn begin(&mut self, milestone: Milestone) -> Result<()> {
+    /// Passes the command's last output on, and returns whether any was lost. A reader that has
+    /// stalled holds otop up only until otop is told to end.
+    async fn close(&mut self, tap: Tap, ending: Ending) -> bool {
+        let mut closing = pin!(tap.close());
+        let mut is_being_killed =
+            self.interrupted_by.is_some() && !matches!(ending, Ending::Exited(SUCCESS));
+        while !is_being_killed {
+            tokio::select! {
+                has_lost_output = &mut closing => return has_lost_output,
+                received = self.signals.next() => {
+                    child::stop_if_asked(received.signal);
+                    is_being_killed = self.note_interruption(received.signal);
+                }
+            }
+        }
+        timeout(PATIENCE_WITH_READER, closing).await.unwrap_or(true)
+    }
+
+    /// Begins a run or a baseline with a fresh sample, so that nothing from before counts. Returns
+    /// false, and begins nothing, if otop has been interrupted.
+    async fn begin(&mut self, milestone: Milestone) -> Result<bool> {
         let asked_ns = monotonic_ns();
         self.watch.remote.sample_now();
-        while self.stopwatch.sampled_ns() < asked_ns {
-            self.step().await?;
+        while self.interrupted_by.is_none() && self.stopwatch.sampled_ns() < asked_ns {
+            self.step_without_command().await?;
+        }
+        if self.interrupted_by.is_some() {
+            return Ok(false);
         }
         self.stopwatch.begin(monotonic_ns(), milestone);
-        Ok(())
+        Ok(true)
     }
 
     /// Ends a run or a baseline. Sensors lag, so this samples on until they have caught up.
@@ -200,7 +216,7 @@ impl Session {
         let give_up_ns = end_ns + 2 * LONGEST_UPDATE_NS;
         while !self.stopwatch.reaches(end_ns) && self.stopwatch.sampled_ns() < give_up_ns {
             self.watch.remote.sample_now();
-            self.step().await?;
+            self.step_without_command().await?;
             if !self.stopwatch.reaches(end_ns) {
                 sleep(SENSOR_POLL).await;
             }
@@ -208,19 +224,33 @@ impl Session {
         Ok(())
     }
 
+    /// Returns whether the signal asks otop to end.
+    fn note_interruption(&mut self, signal: Signal) -> bool {
+        let is_interruption = INTERRUPTIONS.contains(&signal) && !inherited().disregards(signal);
+        if is_interruption {
+            self.interrupted_by = Some(signal);
+        }
+        is_interruption
+    }
+
+    async fn step_without_command(&mut self) -> Result<()> {
+        if let Some(received) = self.step().await? {
+            child::stop_if_asked(received.signal);
+        }
+        Ok(())
+    }
+
     /// Waits for a sample, which goes to the stopwatch, or for a signal, which is returned.
-    async fn step(&mut self) -> Result<Option<Signal>> {
+    async fn step(&mut self) -> Result<Option<Received>> {
         let next = tokio::select! {
             next = self.watch.next() => next,
-            signal = self.signals.next() => {
-                if matches!(signal, Signal::INT | Signal::QUIT | Signal::TERM | Signal::HUP) {
-                    self.is_interrupted = true;
-                }
-                return Ok(Some(signal));
+            received = self.signals.next() => {
+                self.note_interruption(received.signal);
+                return Ok(Some(received));
             }
         };
         let sample = next?.context("sampling stopped")?;
-        self.reporter.awaits_sample.store(false, Ordering::SeqCst);
+        self.reporter.note_sample();
         let mut has_later_phase = false;
         for Sighting { time_ns, milestone } in self.sightings.try_iter() {
             if matches!(milestone, Milestone::Phase(_)) && time_ns > sample.monotonic_ns {

@@ -23,6 +23,7 @@ use std::path::PathBuf;
 
 pub use self::discovery::{PolledProcess, Polling};
 use self::known::KnownProcess;
+pub use self::namespace::pid_of_self;
 pub use self::procfs::{Candidate, Procfs};
 pub use self::signal::send_signal;
 pub use self::tasks::{TaskLister, Tasks};

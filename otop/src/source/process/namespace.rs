@@ -89,7 +89,8 @@ impl Procfs {
     }
 }
 
-fn pid_of_self(root: &Path) -> Option<u32> {
+/// Returns otop's pid in the /proc that is mounted at `root`.
+pub fn pid_of_self(root: &Path) -> Option<u32> {
     root.join("self").read_link().ok()?.to_str()?.parse().ok()
 }
 

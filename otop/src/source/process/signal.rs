@@ -67,4 +67,49 @@ mod tests {
         assert_eq!(send_signal(procfs, id, Signal::TERM), Ok(()));
         assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
     }
+
+    /// This test runs itself again, as pid 1 of a new namespace that keeps this /proc.
+    #[test]
+    fn a_pid_of_an_outer_proc_never_names_a_process_of_otops_namespace() {
+        let root = Path::new("/proc");
+        let procfs = Procfs::new(root);
+        let Ok(stranger) = std::env::var("STRANGER") else {
+            return run_again_in_a_namespace();
+        };
+        assert!(!procfs.shows_own_pids());
+        let stranger = procfs.identify(stranger.parse().unwrap()).unwrap();
+        assert_eq!(procfs.pid_meant_by(stranger.pid), None);
+
+        // The child gets the number that the stranger has outside.
+        std::fs::write("/proc/sys/kernel/ns_last_pid", (stranger.pid - 1).to_string()).unwrap();
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        assert_eq!(child.id(), stranger.pid);
+        assert_eq!(send_signal(root, stranger, Signal::KILL), Err(OUTSIDE.into()));
+
+        let shown = procfs.pid_meant_by(child.id()).unwrap();
+        assert_eq!(procfs.children(procfs.own_pid().unwrap()), [shown]);
+        assert_eq!(procfs.pid_meant_by(shown), Some(shown));
+        assert_eq!(send_signal(root, procfs.identify(shown).unwrap(), Signal::TERM), Ok(()));
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+    }
+
+    fn run_again_in_a_namespace() {
+        let in_namespace = || {
+            let mut unshare = Command::new("unshare");
+            unshare.arg("-Urpf");
+            unshare
+        };
+        let trial = ["sh", "-c", "echo 9 >/proc/sys/kernel/ns_last_pid"];
+        if !in_namespace().args(trial).status().is_ok_and(|status| status.success()) {
+            println!("SKIPPED: it needs user namespaces, and to choose a pid in one");
+            return;
+        }
+        let mut stranger = Command::new("sleep").arg("60").spawn().unwrap();
+        let mut again = in_namespace();
+        again.arg(std::env::current_exe().unwrap()).arg("a_pid_of_an_outer_proc");
+        let output = again.env("STRANGER", stranger.id().to_string()).output().unwrap();
+        stranger.kill().unwrap();
+        stranger.wait().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
+    }
 }
