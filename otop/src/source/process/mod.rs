@@ -8,6 +8,8 @@
 mod cgroup;
 mod discovery;
 mod family;
+#[allow(dead_code)]
+mod hidden;
 mod identity;
 mod known;
 mod namespace;
@@ -22,6 +24,8 @@ use std::mem;
 use std::path::PathBuf;
 
 pub use self::discovery::{PolledProcess, Polling};
+#[allow(unused_imports)]
+pub use self::hidden::HiddenProcesses;
 use self::known::KnownProcess;
 pub use self::namespace::pid_of_self;
 pub use self::procfs::{Candidate, Procfs};
