@@ -1,8 +1,10 @@
 //! Recordings as people come to have them: long, joined, rotated, and with gaps.
 
 mod folders;
+mod replays;
 mod runs;
 mod saving;
+mod windows;
 
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};

@@ -18,7 +18,7 @@ mod filter;
 mod host;
 mod load_sensor;
 pub(crate) mod mean;
-mod numbers;
+pub(crate) mod numbers;
 mod power;
 mod records;
 mod rings;
@@ -35,6 +35,7 @@ pub mod why;
 use std::collections::{BTreeMap, HashMap};
 
 pub use api::{Api, Bound};
+pub(crate) use clients::copies::COPY_ENGINE;
 #[doc(hidden)]
 pub use compare::{Comparison, compare};
 use device::DeviceModel;
@@ -68,7 +69,7 @@ use crate::sample::{Coverage, Footprint, ProcessId, ProcessReading, Sample, Text
 ///     }
 /// }
 /// ```
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Model {
     /// When the previous sample was taken.
     previous_ns: Option<u64>,

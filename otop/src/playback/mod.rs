@@ -3,13 +3,17 @@
 //! A [`Recording`] is an open file. A [`Reader`] plays it as snapshots, and
 //! [`Recording::why`] says who held up whom in it. [`When`] names an instant in it.
 
+mod ledger;
+mod missing;
 pub(crate) mod position;
 mod reader;
 mod recording;
 #[cfg(test)]
 mod tests;
+mod totals;
 pub(crate) mod triggers;
 mod when;
+mod window;
 
 pub use reader::Reader;
 pub use recording::Recording;

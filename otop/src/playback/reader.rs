@@ -2,16 +2,20 @@
 //!
 //! A recording consists of blocks, each of which is one recorded sample. A slice is the span of
 //! time that one snapshot covers, and may be shorter or longer than a block. The reader merges the
-//! blocks that a slice touches into one sample, and gives that sample to the model.
+//! blocks that a slice touches into one sample, and gives that sample to the model. Each block also
+//! goes through the `ledger`, for the running totals and for what a `window` needs.
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::Recording;
+use super::ledger::Ledger;
+use super::totals::Totals;
+use super::window::Window;
+use super::{Recording, missing};
 use crate::model::timeline::{Evidence, Quality, Stretch};
 use crate::model::{Model, Slice, Snapshot};
 use crate::sample::{Sample, Text};
-use crate::text::duration;
 
 /// The end of a slice may move by a tenth of the slice's length to meet the end of a block. That is
 /// worth it because the drivers' counters were read only at the ends of blocks.
@@ -20,6 +24,10 @@ const SNAP_DIVISOR: u64 = 10;
 /// Plays a [`Recording`] as [`Snapshot`]s of any length.
 ///
 /// All its times are nanoseconds on the monotonic clock, like those of [`Recording::span`].
+///
+/// A process's `total_busy_ns` and `estimated_joules` run from the start of the recording. They
+/// depend only on the time at which a snapshot ends. So the first snapshot after a
+/// [`seek`](Self::seek) has to read the blocks before it that the reader has never passed.
 ///
 /// ```
 /// use otop::playback::Reader;
@@ -39,6 +47,7 @@ pub struct Reader {
     pub recording: Recording,
     position_ns: u64,
     model: Model,
+    ledger: Ledger,
     /// The block that was read last. Without it, slices that are shorter than a block would unpack
     /// the same block again and again.
     cached: Option<CachedBlock>,
@@ -50,6 +59,15 @@ struct CachedBlock {
     index: usize,
     /// `None` if the block is damaged.
     sample: Option<Arc<Sample>>,
+    /// The snapshot of the whole block, once a slice has ended inside it.
+    preview: Option<Arc<Snapshot>>,
+}
+
+/// The block inside which a slice ends.
+struct CutBlock {
+    whole: Arc<Snapshot>,
+    /// The snapshot from the block's start to the slice's end.
+    first_part: Snapshot,
 }
 
 impl Reader {
@@ -60,6 +78,7 @@ impl Reader {
             recording,
             position_ns: 0,
             model: Model::default(),
+            ledger: Ledger::default(),
             cached: None,
             pending_notes: Vec::new(),
         };
@@ -82,8 +101,25 @@ impl Reader {
         self.position_ns = time_ns.max(span.start);
         self.model = Model::default();
         // The model works from differences, so it needs a first sample. This one has no length.
-        let baseline = self.read_slice(index..index + 1, self.position_ns);
-        self.model.update(baseline);
+        let mut baseline = Slice::new(self.position_ns..self.position_ns);
+        if let Some(block) = self.cached_block(index) {
+            baseline.add(&block);
+        }
+        self.model.update(baseline.finish());
+    }
+
+    /// Adds up the running totals as far as the position, but gives up after about `patience`. In
+    /// that case snapshots have no totals until a later call has done the rest.
+    pub(crate) fn catch_up(&mut self, patience: Duration) {
+        let index = self.next_block().unwrap_or(self.recording.blocks());
+        self.ledger.catch_up(&self.recording, index, Instant::now().checked_add(patience));
+        // The preview was made from the ledger as it was before.
+        self.cached.take_if(|cached| cached.preview.is_some());
+    }
+
+    /// Whether snapshots have running totals. See [`catch_up`](Self::catch_up).
+    pub(crate) fn has_totals(&self) -> bool {
+        self.ledger.is_complete()
     }
 
     /// Moves a time to the nearest end of a block, if the distance is at most a tenth of
@@ -111,14 +147,13 @@ impl Reader {
     pub fn next(&mut self, interval_ns: Option<u64>) -> Option<Snapshot> {
         self.skip_gap();
         let first = self.next_block()?;
-        let mut sample = match interval_ns {
+        let mut snapshot = match interval_ns {
             Some(interval_ns) => self.read_interval(first, interval_ns),
             None => self.read_rest(first),
         };
-        self.position_ns = sample.monotonic_ns;
-        sample.notes.extend_from_slice(&self.recording.notes);
-        sample.notes.append(&mut self.pending_notes);
-        Some(self.model.update(sample))
+        snapshot.notes.extend_from_slice(&self.recording.notes);
+        snapshot.notes.append(&mut self.pending_notes);
+        Some(snapshot)
     }
 
     /// The time of the first mark at or after a time. `otop mark` sets marks while recording.
@@ -149,7 +184,8 @@ impl Reader {
         if gap.is_empty() {
             return;
         }
-        self.note_if_missing(&Stretch { span: gap.clone(), quality: Quality::Gap });
+        let stretch = Stretch { span: gap.clone(), quality: Quality::Gap };
+        self.pending_notes.extend(missing::notes(&self.recording, &[stretch]));
         self.seek(gap.end);
 
         // More gaps may follow, with nothing but empty blocks between them.
@@ -165,7 +201,7 @@ impl Reader {
 
     /// Reads about `interval_ns` from the position on, but stops at a gap. `first` is the index of
     /// the block that the position is in.
-    fn read_interval(&mut self, first: usize, interval_ns: u64) -> Sample {
+    fn read_interval(&mut self, first: usize, interval_ns: u64) -> Snapshot {
         let wanted_ns = self.position_ns.saturating_add(interval_ns.max(1));
         let wanted_ns = self.snap(wanted_ns, interval_ns);
         let spans = &self.recording.spans;
@@ -177,47 +213,89 @@ impl Reader {
     }
 
     /// Reads from the position to the end of the recording, across any gaps.
-    fn read_rest(&mut self, first: usize) -> Sample {
+    fn read_rest(&mut self, first: usize) -> Snapshot {
         let end_ns = self.recording.span().end;
         let last = self.recording.first_block_reaching(end_ns);
         self.read_slice(first..last + 1, end_ns)
     }
 
-    /// Merges the parts of these blocks that lie between the position and `end_ns` into one sample.
-    fn read_slice(&mut self, blocks: Range<usize>, end_ns: u64) -> Sample {
-        let mut slice = Slice::new(self.position_ns..end_ns);
-        let mut evidence = Evidence::starting_at(self.position_ns);
+    /// Describes the parts of these blocks that lie between the position and `end_ns`, and moves the
+    /// position there.
+    fn read_slice(&mut self, blocks: Range<usize>, end_ns: u64) -> Snapshot {
+        let start_ns = self.position_ns;
+        let mut slice = Slice::new(start_ns..end_ns);
+        let mut evidence = Evidence::starting_at(start_ns);
+        let mut window = Window::default();
+        let mut last_block = Arc::default();
+        let mut cut = None;
+        self.ledger.go_to(&self.recording, blocks.start);
         for index in blocks {
+            let span = self.recording.spans[index].clone();
+            let length_ns = span.end.min(end_ns).saturating_sub(span.start.max(start_ns));
             let block = self.cached_block(index);
             self.recording.add_evidence(&mut evidence, index, block.as_deref());
+            if span.end <= end_ns {
+                if let Some(whole) = self.ledger.add_block(block.as_deref()) {
+                    window.add(&whole, length_ns);
+                }
+            } else if let Some(block) = &block {
+                let cut = cut.insert(self.cut_cached_block(block, end_ns));
+                window.add(&cut.whole, length_ns);
+            }
             if let Some(block) = block {
                 slice.add(&block);
+                last_block = block;
             }
         }
-        for stretch in evidence.stretches() {
-            self.note_if_missing(stretch);
+        self.pending_notes.extend(missing::notes(&self.recording, evidence.stretches()));
+
+        let mut sample = slice.finish();
+        window.correct_sample(&mut sample, &last_block);
+        let mut snapshot = self.describe(sample);
+        window.correct_snapshot(&mut snapshot);
+        self.totals_of(&snapshot, cut).show_in(&mut snapshot.processes);
+        snapshot
+    }
+
+    /// Gives a slice's sample to the model, and moves the position to its end.
+    fn describe(&mut self, sample: Sample) -> Snapshot {
+        let end_ns = sample.monotonic_ns;
+        if sample.missing_ns == 0 {
+            self.position_ns = end_ns;
+            return self.model.update(sample);
         }
-        slice.finish()
+        // The counters of such a slice are sums, which fit neither the slice before nor the next.
+        let mut model = Model::default();
+        model.update(Sample { monotonic_ns: self.position_ns, ..Sample::default() });
+        self.seek(end_ns);
+        model.update(sample)
+    }
+
+    fn cut_cached_block(&mut self, block: &Sample, end_ns: u64) -> CutBlock {
+        let preview = || Arc::new(self.ledger.preview(block, block.span().end));
+        let whole = match &mut self.cached {
+            Some(cached) => cached.preview.get_or_insert_with(preview).clone(),
+            None => preview(),
+        };
+        CutBlock { whole, first_part: self.ledger.preview(block, end_ns) }
+    }
+
+    /// The running totals of a snapshot's rows at its end.
+    fn totals_of(&self, snapshot: &Snapshot, cut: Option<CutBlock>) -> Totals {
+        if !self.has_totals() {
+            return Totals::default();
+        }
+        let mut totals = self.ledger.totals_of(&snapshot.processes);
+        if let Some(cut) = cut {
+            totals.add_part(&cut.first_part, &cut.whole);
+        }
+        totals
     }
 
     fn cached_block(&mut self, index: usize) -> Option<Arc<Sample>> {
         // A block can be large, so the old one is freed before the new one is unpacked.
         self.cached.take_if(|cached| cached.index != index);
-        let read = || CachedBlock { index, sample: self.recording.block(index) };
+        let read = || CachedBlock { index, sample: self.recording.block(index), preview: None };
         self.cached.get_or_insert_with(read).sample.clone()
-    }
-
-    fn note_if_missing(&mut self, stretch: &Stretch) {
-        let cause = match stretch.quality {
-            Quality::Gap => "a gap in the recording",
-            Quality::Damaged if self.recording.has_lost_block_at(stretch.span.start) => {
-                "its file has been deleted"
-            }
-            Quality::Damaged => "a damaged block",
-            Quality::Complete | Quality::Lossy | Quality::Untraced => return,
-        };
-        let length = duration(stretch.span.end - stretch.span.start);
-        let offset = duration(stretch.span.start - self.recording.span().start);
-        self.pending_notes.push(format!("{length} are missing after {offset}: {cause}").into());
     }
 }

@@ -266,7 +266,7 @@ impl Recording {
     /// Whether the block that begins at a time cannot be read because its file has been deleted.
     pub(super) fn has_lost_block_at(&self, start_ns: u64) -> bool {
         let Content::Stored(archive) = &self.content else { return false };
-        let index = self.spans.partition_point(|block| block.start < start_ns);
+        let index = self.spans.partition_point(|block| block.end <= start_ns);
         index < self.blocks() && archive.has_lost(index)
     }
 

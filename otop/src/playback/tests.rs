@@ -349,3 +349,24 @@ fn only_a_guessed_job_is_read_back_as_one() {
     sample.timeline.jobs = vec![job(0), job(700), job(0)];
     assert_eq!(encoded_and_decoded(&sample).timeline.jobs, sample.timeline.jobs);
 }
+
+#[test]
+fn totals_are_unknown_until_an_impatient_reader_has_caught_up() {
+    let recording = Recording::from_bytes(recorded_bytes((1..=41).map(block))).unwrap();
+    let mut reader = Reader::new(recording);
+    let mut turns = 0;
+    loop {
+        reader.seek(40 * SECOND);
+        reader.catch_up(Duration::ZERO);
+        let snapshot = reader.next(Some(SECOND)).unwrap();
+        assert_eq!(busy_ms(&snapshot), 100);
+        if reader.has_totals() {
+            assert_eq!(snapshot.processes[0].total_busy_ns, Some(40 * 100 * MS));
+            break;
+        }
+        assert_eq!(snapshot.processes[0].total_busy_ns, None);
+        turns += 1;
+        assert!(turns <= 40, "each turn adds a block");
+    }
+    assert!(turns > 0);
+}

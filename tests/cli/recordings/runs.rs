@@ -116,3 +116,13 @@ fn runs_overlap_also_across_a_suspend() {
     let files = [run(1, 10_000, 5), after_sleep(2), [run(3, 10_000, 5), after_sleep(3)].concat()];
     assert_seconds(&read_together(&files), 10, 0);
 }
+
+#[test]
+fn many_gaps_get_few_notes() {
+    let files: Vec<_> = (1..=31).map(|id| run(id, u64::from(id) * 3_000, 1)).collect();
+    let all = read_together(&files);
+    assert_seconds(&all, 31, 60_000);
+    let notes = all["notes"].as_array().unwrap();
+    assert_eq!(notes.len(), 11);
+    assert_eq!(notes[10], "another 40.0 s are missing after that");
+}

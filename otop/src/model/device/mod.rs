@@ -28,7 +28,7 @@ use super::{Device, Interval, Process, Records, Source};
 use crate::sample::{DeviceReading, ProcessId, Text};
 
 /// What the model remembers of a device from one interval to the next.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct DeviceModel {
     /// The driver's name as of the previous interval.
     driver_name: Option<Text>,

@@ -19,6 +19,9 @@ use readings::Readings;
 
 use crate::sample::Sample;
 
+/// A slice keeps no more than this many notes from the blocks before its last.
+const MOST_EARLIER_NOTES: usize = 16;
+
 /// Merges the blocks that a span of time touches into one sample.
 #[doc(hidden)]
 pub struct Slice {
@@ -120,13 +123,14 @@ impl Slice {
     }
 }
 
-/// Merges what describes the machine and not events. The latest block gives the wall clock, the
-/// devices and the notes.
+/// Merges what describes the machine and not events. The latest block gives the wall clock.
 fn merge_state(merged: &mut Sample, block: &Sample, part: &BlockPart) {
     let until_block_end = Duration::from_nanos(part.block_span.end - part.span.end);
     merged.time = block.time.and_then(|time| time.checked_sub(until_block_end));
-    merged.devices = block.devices.clone();
-    merged.notes = block.notes.clone();
+    // An earlier block's note may be what explains a figure that the whole slice lacks.
+    merged.notes.truncate(MOST_EARLIER_NOTES);
+    merged.notes.retain(|note| !block.notes.contains(note));
+    merged.notes.extend_from_slice(&block.notes);
     merged.coverage = merged.coverage.and(block.coverage);
     // Calls are counted for a whole block, and nothing says how many fell into a part of it.
     merged.coverage.calls &= part.is_whole_block();

@@ -13,8 +13,8 @@ use super::BlockPart;
 use crate::model::mean::WeightedMean;
 use crate::model::numbers::round_to_thousandths;
 use crate::sample::{
-    ApiReading, ApiUse, Calls, ClientReading, ContextReading, Freshness, ProcessId, ProcessReading,
-    Sample, Text, Visit,
+    ApiReading, ApiUse, Calls, ClientReading, ContextReading, DeviceReading, Freshness, ProcessId,
+    ProcessReading, Sample, Sensors, Text, Visit,
 };
 
 #[derive(Default)]
@@ -29,6 +29,10 @@ pub struct Readings {
     api_is_incomplete: bool,
     contexts: BTreeMap<(ProcessId, Text), ContextLoad>,
     device_loads: BTreeMap<Text, DeviceLoad>,
+    /// The devices of the latest block.
+    devices: Vec<DeviceReading>,
+    /// The devices that only earlier blocks have.
+    gone_devices: BTreeMap<Text, DeviceReading>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +71,7 @@ impl Readings {
         self.add_processes(block, part);
         self.add_clients(block, part);
         self.add_contexts(block, part);
+        self.add_devices(block);
         self.add_device_loads(block, part);
         if part.is_whole_block() {
             self.add_calls(block);
@@ -119,14 +124,36 @@ impl Readings {
         // A context that this block no longer lists keeps its load, but its memory is gone.
         for context in self.contexts.values_mut() {
             context.latest.memory_bytes = None;
+            if let Some(rocm) = &mut context.latest.rocm {
+                rocm.occupied_units = None;
+            }
         }
         for reading in &block.contexts {
             let key = (reading.process, reading.device.clone());
             let context = self.contexts.entry(key).or_default();
-            context.latest = reading.clone();
+            // Nothing times ROCm's queues, so having had any leaves the slice's load in doubt.
+            let queues = context.latest.queues.max(reading.queues);
+            context.latest = ContextReading { queues, ..reading.clone() };
+            // KFD's counter was read at the block's end, which lies after the slice.
+            if !part.reaches_block_end()
+                && let Some(rocm) = &mut context.latest.rocm
+            {
+                rocm.copy_ns = None;
+            }
             if let Some(percents) = &reading.sampled_percent {
                 context.engines.add(percents, part);
             }
+        }
+    }
+
+    /// A device that has gone keeps its name and its loads, but has no readings as of the end.
+    fn add_devices(&mut self, block: &Sample) {
+        for earlier in std::mem::replace(&mut self.devices, block.devices.clone()) {
+            let gone = DeviceReading { sensors: Sensors::default(), ..earlier };
+            self.gone_devices.insert(gone.id.clone(), gone);
+        }
+        for device in &block.devices {
+            self.gone_devices.remove(&device.id);
         }
     }
 
@@ -182,6 +209,8 @@ impl Readings {
     /// Puts the merged records into the slice's sample. `covered_ns` is how much of the slice the
     /// blocks cover.
     pub fn write_to(self, sample: &mut Sample, covered_ns: u64) {
+        sample.devices = self.devices;
+        sample.devices.extend(self.gone_devices.into_values());
         sample.processes = self.processes.into_values().collect();
         sample.clients = self.clients.into_values().collect();
         sample.calls = self.calls.into_values().collect();

@@ -3,6 +3,9 @@
 //! The recording is played in slices. A slice is one interval long, and becomes one snapshot. After
 //! a jump the graphs would be empty, so the player also reads some slices before the target. Those
 //! slices are called the backfill.
+//!
+//! The running totals need every block before the position. After a long jump the player shows the
+//! slices without them, and adds them up whenever it has nothing else to do.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -23,6 +26,10 @@ use crate::playback::position::{Position, around};
 const MOST_BACKFILL_SLICES: u64 = 60;
 /// A jump reads fewer slices if reading them would take longer than this.
 const LONGEST_BACKFILL: Duration = Duration::from_millis(50);
+/// A jump waits this long for the running totals.
+const LONGEST_WAIT_FOR_TOTALS: Duration = Duration::from_millis(500);
+/// After that, the player adds them up for this long at a time, and then looks for keys.
+const CATCH_UP_TURN: Duration = Duration::from_millis(100);
 /// [`Reader::snap`] moves a time by up to a tenth of the length that it is given. With this many
 /// slices as that length, the backfill may move by half a slice to start where a block does.
 const BACKFILL_SNAP_SLICES: u64 = 5;
@@ -47,13 +54,19 @@ pub fn play(
     let mut player = Player::new(reader, interval, title, filter);
     let mut next_slice_due = Instant::now();
     loop {
-        let timeout = if player.playback.paused {
+        let until_next_slice = if player.playback.paused {
             Duration::MAX
         } else {
             next_slice_due.saturating_duration_since(Instant::now())
         };
+        let should_catch_up = !player.reader.has_totals() && !until_next_slice.is_zero();
+        let timeout = if should_catch_up { Duration::ZERO } else { until_next_slice };
         let movement = match controls.recv_timeout(timeout) {
             Ok(control) => player.obey(control),
+            Err(RecvTimeoutError::Timeout) if should_catch_up => match player.catch_up() {
+                Some(movement) => movement,
+                None => continue,
+            },
             Err(RecvTimeoutError::Timeout) => player.step(),
             Err(RecvTimeoutError::Disconnected) => return,
         };
@@ -149,7 +162,8 @@ impl Player {
             Control::SeekTenths(tenths) => self.seek_tenths(tenths),
             Control::GoTo(Position::FromStart(offset)) => {
                 let start_ns = self.reader.recording.span().start;
-                self.jump(start_ns.saturating_add(offset.as_nanos() as u64))
+                let offset_ns = offset.as_nanos().try_into().unwrap_or(u64::MAX);
+                self.jump(start_ns.saturating_add(offset_ns))
             }
             Control::GoTo(Position::TimeOfDay(seconds)) => match self.find_time_of_day(seconds) {
                 Some(time_ns) => self.jump(time_ns),
@@ -201,6 +215,15 @@ impl Player {
         Movement { snapshots: self.read_slice().into_iter().collect(), jumped: false }
     }
 
+    /// Adds up more of the totals. Once they are complete, a paused replay is read again with them.
+    fn catch_up(&mut self) -> Option<Movement> {
+        self.reader.catch_up(CATCH_UP_TURN);
+        if self.reader.has_totals() && self.playback.paused {
+            return Some(self.jump(self.reader.position_ns()));
+        }
+        None
+    }
+
     /// Reads the backfill, and stops after the first slice that reaches the target.
     fn jump(&mut self, target_ns: u64) -> Movement {
         let span = self.reader.recording.span();
@@ -213,6 +236,7 @@ impl Player {
         let skipped_slices = slices_to_target.saturating_sub(self.backfill_slices());
         let start_ns = span.start + skipped_slices * self.interval_ns;
         self.reader.seek(self.reader.snap(start_ns, BACKFILL_SNAP_SLICES * self.interval_ns));
+        self.reader.catch_up(LONGEST_WAIT_FOR_TOTALS);
 
         let mut snapshots = Vec::new();
         while let Some(snapshot) = self.read_slice() {
@@ -250,10 +274,14 @@ impl Player {
             self.unix_ns = unix_ns(last);
         }
         self.playback.position_ns = self.reader.position_ns() - self.reader.recording.span().start;
+        let mut playback = self.playback.clone();
+        if !self.reader.has_totals() {
+            playback.message = playback.message.or(Some("adding up totals"));
+        }
         Update {
             snapshots,
             jumped,
-            playback: Some(self.playback.clone()),
+            playback: Some(playback),
             findings: self.needs.findings.then(|| Arc::new(self.findings())),
             pieces: self.needs.pieces.then(|| self.load_pieces()),
             message: None,
