@@ -21,6 +21,7 @@ fn wrong_usage_names_the_fix_and_exits_with_2() {
         ("list --interval soon", "such as 500ms, 2s or 1m"),
         ("list --interval 0", "from 10ms to 24h"),
         ("list --interval inf", "such as 500ms"),
+        ("record -o f --duration 18446744073709551615s999999999ns1ns", "such as 500ms"),
         ("list --format xml", "table, json, csv"),
         ("--user no-such-user", "a login name or a uid"),
         ("--procfs /no/such/folder", "expected a folder"),
