@@ -102,6 +102,7 @@ pub mod record;
 #[cfg(not(test))]
 #[doc(hidden)]
 mod released;
+mod rights;
 pub mod sample;
 pub mod source;
 #[doc(hidden)]

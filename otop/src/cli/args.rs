@@ -1,12 +1,16 @@
 //! The list of commands, and the options that all of them take.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
-use super::{busy, doctor, export, list, mark, record, replay, serve, stat, why};
+pub use super::users::on_this_machine as user;
+use super::{busy, doctor, export, list, mark, record, replay, serve, stat, trees, users, why};
 use crate::model::Filter;
+use crate::playback::Recording;
 use crate::source::Options;
 use crate::text;
 pub use crate::text::parse::{parse_duration as duration, parse_interval as interval};
@@ -91,8 +95,8 @@ pub struct SharedArgs {
     #[arg(long, short, global = true, value_delimiter = ',')]
     pid: Vec<u32>,
     /// Show only these users' processes, by name or uid
-    #[arg(long, short, global = true, value_delimiter = ',', value_parser = user)]
-    user: Vec<u32>,
+    #[arg(long, short, global = true, value_delimiter = ',')]
+    user: Vec<String>,
     /// Do not use eBPF, only the sources that need no privileges
     #[arg(long, global = true)]
     no_ebpf: bool,
@@ -103,10 +107,10 @@ pub struct SharedArgs {
     #[arg(long, global = true)]
     no_nvml: bool,
     /// Read processes from this folder instead of /proc
-    #[arg(long, global = true, value_name = "DIR", value_parser = folder)]
+    #[arg(long, global = true, value_name = "DIR", value_parser = trees::folder)]
     procfs: Option<PathBuf>,
     /// Read devices from this folder instead of /sys
-    #[arg(long, global = true, value_name = "DIR", value_parser = folder)]
+    #[arg(long, global = true, value_name = "DIR", value_parser = trees::folder)]
     sysfs: Option<PathBuf>,
     #[command(flatten)]
     pub view: ViewOptions,
@@ -159,13 +163,43 @@ impl SharedArgs {
         options
     }
 
+    /// See [`trees::limit_rights`].
+    pub fn limit_rights(&mut self) -> io::Result<()> {
+        trees::limit_rights(&mut self.procfs, &mut self.sysfs)
+    }
+
+    /// The filter for the live machine. An unknown user is wrong usage, and ends otop.
     pub fn filter(&self) -> Filter {
+        let mut uids = Vec::new();
+        for name in &self.user {
+            match users::on_this_machine(name) {
+                Ok(uid) => uids.push(uid),
+                Err(cause) => exit_for_wrong_usage(&format!("--user {name}: {cause}")),
+            }
+        }
+        self.filter_with(uids)
+    }
+
+    /// The filter for a recording or a trace. An unknown user is wrong usage, and ends otop.
+    pub fn filter_for(&self, recording: &Recording) -> Filter {
+        match users::in_recording(&self.user, recording) {
+            Ok(uids) => self.filter_with(uids),
+            Err(cause) => exit_for_wrong_usage(&cause),
+        }
+    }
+
+    fn filter_with(&self, uids: Vec<u32>) -> Filter {
         Filter {
             devices: self.device.iter().map(|id| id.trim().to_owned()).collect(),
             pids: self.pid.clone(),
-            uids: self.user.clone(),
+            uids,
         }
     }
+}
+
+/// Prints the message as clap prints its own, and exits with 2.
+pub fn exit_for_wrong_usage(message: &str) -> ! {
+    Cli::command().error(ErrorKind::InvalidValue, text::printable(message)).exit()
 }
 
 /// Parses a number of bytes, such as `4096`, `64K`, `500MB` or `1.5GiB`.
@@ -195,19 +229,4 @@ fn size(text: &str) -> Option<u64> {
     };
     let number: f64 = number.trim().parse().ok()?;
     Some((number * unit_bytes as f64) as u64)
-}
-
-/// Parses a login name or a uid.
-pub fn user(text: &str) -> Result<u32, &'static str> {
-    match uzers::get_user_by_name(text) {
-        Some(user) => Ok(user.uid()),
-        None => text.parse().map_err(|_| "no such user: give a login name or a uid"),
-    }
-}
-
-fn folder(text: &str) -> Result<PathBuf, String> {
-    match std::fs::read_dir(text) {
-        Ok(_) => Ok(text.into()),
-        Err(error) => Err(format!("expected a folder that can be read: {error}")),
-    }
 }

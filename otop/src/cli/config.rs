@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 
 use super::args::ViewOptions;
-use super::sudo_user;
+use crate::rights;
 use crate::source::decode_text;
 use crate::tui::Settings;
 
@@ -27,7 +27,7 @@ impl Config {
         let path = options.config.clone().or_else(default_path);
         let mut settings = Settings::default();
         if let Some(path) = &path {
-            let text = match sudo_user::with_users_rights(|| read(path)) {
+            let text = match rights::as_user(|| read(path)) {
                 // Only a file that the user named has to exist.
                 Err(error) if options.config.is_none() && is_missing(&error) => String::new(),
                 result => result.with_context(|| format!("cannot read {}", path.display()))?,
@@ -51,7 +51,7 @@ impl Config {
     pub fn save(&self, settings: &Settings) -> Result<String> {
         let path =
             self.path.as_ref().context("cannot save: neither HOME nor XDG_CONFIG_HOME is set")?;
-        sudo_user::with_users_rights(|| self.write(path, settings))
+        rights::as_user(|| self.write(path, settings))
             .with_context(|| format!("cannot save {}", path.display()))?;
         Ok(format!("saved {}", path.display()))
     }
@@ -79,7 +79,7 @@ impl Config {
 fn default_path() -> Option<PathBuf> {
     let folder = match var_os("XDG_CONFIG_HOME").map(PathBuf::from) {
         Some(folder) if folder.is_absolute() => folder,
-        _ => sudo_user::home()?.join(".config"),
+        _ => rights::home()?.join(".config"),
     };
     Some(folder.join("otop/config.toml"))
 }

@@ -1,24 +1,25 @@
 //! `otop export`: turns a recording or a trace into a file for other tools.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use crate::cli::args::SharedArgs;
-use crate::cli::sudo_user::sudo_user;
-use crate::cli::{replay, say};
+use crate::cli::{input, say};
 use crate::export::{JobWriter, PerfettoWriter};
 use crate::model::Filter;
 use crate::model::timeline::ResolvedTimeline;
 use crate::playback::Recording;
 use crate::record::create;
+use crate::rights;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The recording or trace to read: a file or folder from otop record, a trace-cmd file or ftrace text
+    /// A recording or its folder, or a trace; - reads standard input
     file: PathBuf,
     /// The file to write, or - for stdout
     #[arg(long, short, value_name = "OUT")]
@@ -58,26 +59,30 @@ impl FileFormat {
 }
 
 pub fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
-    let recording = replay::open(&args.file)?;
+    let recording = input::open(&args.file)?;
+    let filter = shared.filter_for(&recording);
     let format = args.format.unwrap_or_else(|| FileFormat::of_file(&args.output));
     let mut out = BufWriter::new(open_output(args)?);
     for note in &recording.notes {
         say(note);
     }
-    export(&recording, format, &shared.filter(), &mut out)
-        .with_context(|| cannot_write(&args.output))
+    export(&recording, format, &filter, &mut out).with_context(|| cannot_write(&args.output))
 }
 
 fn open_output(args: &Args) -> Result<Box<dyn Write>> {
     if args.output == Path::new("-") {
         return Ok(Box::new(io::stdout()));
     }
-    let is_input =
-        args.output.exists() && args.output.canonicalize().ok() == args.file.canonicalize().ok();
-    ensure!(!is_input, "the output is the input: name another file");
-    let file = create(&args.output, sudo_user(), args.force)
-        .with_context(|| cannot_write(&args.output))?;
+    let file =
+        rights::as_user(|| create_output(args)).with_context(|| cannot_write(&args.output))?;
     Ok(Box::new(file))
+}
+
+fn create_output(args: &Args) -> io::Result<File> {
+    if args.output.exists() && args.output.canonicalize().ok() == args.file.canonicalize().ok() {
+        return Err(io::Error::other("the output is the input: name another file"));
+    }
+    create(&args.output, None, args.force)
 }
 
 fn cannot_write(path: &Path) -> String {
@@ -94,6 +99,7 @@ fn export(
     let evidence = recording.evidence();
     let gaps = evidence.holes();
     let mut gaps_ahead = gaps.iter().peekable();
+    let mut jobs = JobsFound::default();
     for index in 0..recording.blocks() {
         let Some(block) = recording.block(index) else {
             say("a damaged block is missing from the output");
@@ -103,14 +109,50 @@ fn export(
         if let Some(gap) = gaps_ahead.next_if(|gap| gap.end <= block.span().start) {
             exporter.add_gap(gap.start);
         }
+        jobs.were_traced |= block.coverage.jobs;
         let timeline = ResolvedTimeline::new(block, filter);
+        jobs.add(&timeline);
         exporter.write_block(out, &timeline, recording.breaks_after(index))?;
     }
     let lost_events = evidence.lost_events();
     if !gaps.is_empty() || lost_events > 0 {
         say(&format!("the recording has {} gaps, and lost {lost_events} events", gaps.len()));
     }
+    if let Some(reason) = jobs.reason_for_none() {
+        say(&format!("the output has no jobs: {reason}"));
+    }
     out.flush()
+}
+
+/// What is needed to tell the user why an export has no jobs.
+#[derive(Default)]
+struct JobsFound {
+    were_traced: bool,
+    has_any: bool,
+    has_wanted: bool,
+}
+
+impl JobsFound {
+    fn add(&mut self, timeline: &ResolvedTimeline) {
+        self.has_any |= timeline.jobs().next().is_some();
+        self.has_wanted |= timeline.jobs().any(|job| job.is_wanted());
+    }
+
+    fn reason_for_none(&self) -> Option<&'static str> {
+        if self.has_wanted {
+            None
+        } else if self.has_any {
+            Some("none matches --device, --pid and --user")
+        } else if self.were_traced {
+            Some(
+                "the kernel's GPU scheduler saw none, as with NVIDIA's driver and ROCm; `otop list --from` has the totals",
+            )
+        } else {
+            Some(
+                "they were not traced, which takes root and eBPF; `otop list --from` has the totals",
+            )
+        }
+    }
 }
 
 impl Exporter {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::args::{FormatArg, SharedArgs};
+use super::input;
 use super::live::{self, Snapshots};
 use super::messages::NotePrinter;
-use super::replay;
 use crate::export::Writer;
 use crate::model::Snapshot;
 use crate::playback::Reader;
@@ -23,7 +23,7 @@ pub struct Args {
     /// How many snapshots to print; 0 goes on until stopped [default: 1, or all of a file]
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<u64>,
-    /// Read a recording or a trace. It gives one snapshot, or one for each --interval
+    /// Read a recording or a trace, or standard input for -. It gives one snapshot, or one for each --interval
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 }
@@ -54,8 +54,9 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
 }
 
 fn list_file(path: &Path, shared: &SharedArgs, count: u64, printer: &mut Printer) -> Result<()> {
-    let mut reader = Reader::new(replay::open(path)?);
-    let filter = shared.filter();
+    let recording = input::open(path)?;
+    let filter = shared.filter_for(&recording);
+    let mut reader = Reader::new(recording);
     let interval_ns = shared.interval.map(|interval| interval.as_nanos() as u64);
     let mut printed = 0;
     while printed < count
@@ -64,7 +65,7 @@ fn list_file(path: &Path, shared: &SharedArgs, count: u64, printer: &mut Printer
         printer.print(&live::apply_filter(snapshot, &filter))?;
         printed += 1;
     }
-    ensure!(printed > 0, "{} was cut short before its first interval", path.display());
+    ensure!(printed > 0, "{} was cut short before its first interval", input::name_of(path));
     Ok(())
 }
 

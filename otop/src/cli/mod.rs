@@ -6,6 +6,7 @@ mod child;
 mod config;
 mod doctor;
 mod export;
+mod input;
 mod list;
 mod live;
 mod mark;
@@ -17,15 +18,20 @@ mod signals;
 mod stat;
 mod sudo_user;
 mod top;
+mod trees;
+mod users;
 mod why;
 
 use std::io::{self, ErrorKind, Write, stdout};
+use std::path::Path;
 
 use anyhow::Result;
-use args::{Cli, Command, SharedArgs};
+use args::{Cli, Command, SharedArgs, exit_for_wrong_usage};
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 use messages::say;
+
+use crate::rights;
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = 1;
@@ -42,14 +48,20 @@ pub fn main() {
     }
     let cli = Cli::parse();
     if let Some(message) = conflict_in(&cli) {
-        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        exit_for_wrong_usage(message);
     }
     env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
     let exit_code = match run(cli) {
         Ok(exit_code) => exit_code,
-        Err(error) if is_closed_pipe(&error) => SUCCESS,
+        // The reader has what it wanted, as in `otop list -n 0 | head`.
+        Err(error) if has_kind(&error, ErrorKind::BrokenPipe) => SUCCESS,
         Err(error) => {
             say(&format!("{error:#}"));
+            if rights::are_borrowed() && has_kind(&error, ErrorKind::PermissionDenied) {
+                say(
+                    "a path that you name is opened with your own rights: name one that you can use",
+                );
+            }
             FAILURE
         }
     };
@@ -78,7 +90,9 @@ fn conflict_in(cli: &Cli) -> Option<&'static str> {
 }
 
 /// Returns the exit code.
-fn run(cli: Cli) -> Result<i32> {
+fn run(mut cli: Cli) -> Result<i32> {
+    // This comes before any thread starts, since a thread keeps the rights that it began with.
+    cli.shared.limit_rights()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(run_command(cli.command, &cli.shared));
     // A read that hangs in a driver must not hold up quitting.
@@ -102,7 +116,7 @@ async fn run_command(command: Option<Command>, shared: &SharedArgs) -> Result<i3
         Some(Command::Serve(args)) => serve::run(shared, &args).await?,
         Some(Command::Doctor(args)) => doctor::run(shared, &args)?,
         Some(Command::Completions { shell }) => print_completions(shell)?,
-        Some(Command::ManPages { folder }) => clap_mangen::generate_to(Cli::command(), folder)?,
+        Some(Command::ManPages { folder }) => write_man_pages(&folder)?,
     }
     Ok(SUCCESS)
 }
@@ -114,7 +128,11 @@ fn print_completions(shell: Shell) -> io::Result<()> {
     stdout().write_all(&script)
 }
 
-/// A closed pipe is no failure: the reader has what it wanted, as in `otop list -n 0 | head`.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+fn write_man_pages(folder: &Path) -> io::Result<()> {
+    rights::lower()?;
+    clap_mangen::generate_to(Cli::command(), folder)
+}
+
+fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == kind)
 }

@@ -1,13 +1,14 @@
 //! `otop replay`: a recording or a trace in the live view.
 
 use std::io::{IsTerminal, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::args::SharedArgs;
 use super::config::Config;
+pub use super::input::open;
 use super::top;
 use crate::playback::{DEMO, Reader, Recording};
 use crate::tui::feed::play;
@@ -18,16 +19,12 @@ const SHORTEST_SLICE: Duration = Duration::from_millis(1);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording or its folder, a trace-cmd file or ftrace text
+    /// A recording or its folder, or a trace; - reads standard input
     #[arg(required_unless_present = "demo")]
     file: Option<PathBuf>,
     /// Play a built-in recording of the test GPU
     #[arg(long, conflicts_with = "file")]
     demo: bool,
-}
-
-pub fn open(path: &Path) -> Result<Recording> {
-    Recording::open(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub async fn run(shared: &SharedArgs, args: Args) -> Result<()> {
@@ -39,10 +36,10 @@ pub async fn run(shared: &SharedArgs, args: Args) -> Result<()> {
         }
         None => (Recording::from_bytes(DEMO)?, "DEMO of a test GPU".to_owned()),
     };
+    let filter = shared.filter_for(&recording);
     ensure!(stdout().is_terminal(), "replay needs a terminal: `otop list --from FILE` needs none");
 
     let interval = shared.interval.unwrap_or_else(|| fitting_interval(&recording));
-    let filter = shared.filter();
     let (control_sender, controls) = std::sync::mpsc::channel();
     let (update_sender, updates) = tokio::sync::mpsc::channel(1);
     // Reading has a thread of its own, so that a seek never delays a key.

@@ -1,0 +1,57 @@
+//! Opening the recording or trace that the user named.
+
+use std::io::{self, Read, stdin};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::trees::only_root_can_change;
+use crate::playback::Recording;
+use crate::{import, rights};
+
+/// Where the service `otop-record` keeps its recording, which only root can read.
+const SERVICE_FOLDER: &str = "/var/lib/otop";
+
+/// Reading a file takes no privileges, so this sets them aside for the rest of the run. The one
+/// exception is the service's recording under sudo.
+pub fn open(path: &Path) -> Result<Recording> {
+    let opened = match in_service_folder(path) {
+        Some(full_path) if rights::sudo_user().is_some() => Recording::open(&full_path),
+        _ => open_as_user(path),
+    };
+    opened.with_context(|| format!("cannot read {}", name_of(path)))
+}
+
+/// What to call the input in a message.
+pub fn name_of(path: &Path) -> String {
+    if is_standard_input(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+fn is_standard_input(path: &Path) -> bool {
+    // Opening /dev/stdin can fail where reading works, as with a pipe that another user made.
+    path == Path::new("-") || path == Path::new("/dev/stdin")
+}
+
+fn open_as_user(path: &Path) -> io::Result<Recording> {
+    rights::lower()?;
+    if !is_standard_input(path) {
+        return Recording::open(path);
+    }
+    let mut bytes = Vec::new();
+    stdin().take(import::LARGEST_TRACE + 1).read_to_end(&mut bytes)?;
+    import::check_size(bytes.len() as u64).map_err(io::Error::other)?;
+    Recording::from_bytes(bytes)
+}
+
+/// Returns the full path if it names the service's folder, or a plain file directly in it. It goes
+/// by the path's own words, and so no link of the user's can lead in or out.
+fn in_service_folder(path: &Path) -> Option<PathBuf> {
+    let folder = Path::new(SERVICE_FOLDER);
+    let full_path = path::absolute(path).ok()?;
+    let is_segment = full_path.parent() == Some(folder)
+        && full_path.symlink_metadata().is_ok_and(|found| found.is_file());
+    if (full_path == folder || is_segment) && only_root_can_change(folder) {
+        return Some(full_path);
+    }
+    None
+}
