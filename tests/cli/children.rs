@@ -1,11 +1,12 @@
 //! A command under `stat` or `record` behaves as it does without them.
 
-use std::io::{BufRead, BufReader, Lines, Read};
-use std::os::unix::process::CommandExt;
+use std::io::{BufRead, BufReader, Lines, Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use serde_json::{Value, json};
 
 use crate::tree::{OTOP, Tree, assert_has};
@@ -210,6 +211,30 @@ fn otop_does_not_stop_for_a_command_that_refuses_to() {
         kill_process(job.pid(), Signal::TSTP).unwrap();
         job.expect("refused");
         job.expect_no_more();
+    }
+}
+
+#[test]
+fn ctrl_c_reaches_the_command_once_and_ends_a_shells_loop() {
+    for arguments in BOTH {
+        let tree = Tree::desktop();
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let mut keyboard = std::fs::File::from(openpt(flags).unwrap());
+        unlockpt(&keyboard).unwrap();
+        let terminal = ioctl_tiocgptpeer(&keyboard, flags).unwrap();
+        // The first run survives Ctrl-C, and the second does not.
+        let traps = "trap 'echo INT; kill -40 $PPID' INT; trap 'exit 130' 40";
+        tree.write("first", format!("{traps}; {IDLE}"));
+        tree.write("second", IDLE);
+        let runs = "for run in first second first; do $UNDER sh $run; echo $?; done";
+        let mut shell = shell(&tree, &format!("exec setsid --ctty bash -c '{runs}' >out 2>err"));
+        let mut shell = shell.env("UNDER", under(arguments)).stdin(terminal).spawn().unwrap();
+        for runs_begun in [1, 2] {
+            wait_until("a run", || text_of(&tree, "out").matches("ready").count() == runs_begun);
+            keyboard.write_all(b"\x03").unwrap();
+        }
+        assert_eq!(shell.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
+        assert_eq!(text_of(&tree, "out"), "ready\nINT\n130\nready\n");
     }
 }
 

@@ -109,7 +109,10 @@ fn cgroup(text: &str) -> Result<String, &'static str> {
 
 /// Returns the exit code.
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
-    let mine = args.mine();
+    let mine = args.mine().with_pids_of(&shared.options().procfs);
+    if mine.pids.len() < args.exclude_pid.len() {
+        say("a pid of --exclude-pid is not in otop's pid namespace, and excludes nothing");
+    }
     let deadline = Instant::now() + args.timeout.unwrap_or(FOREVER);
     let mut snapshots = Snapshots::start(shared);
     let mut free_ns = 0;

@@ -59,11 +59,6 @@ impl Share {
 }
 
 impl Mine {
-    /// Names the calling process and its descendants.
-    pub fn this_process() -> Self {
-        Self { pids: vec![std::process::id()], ..Self::default() }
-    }
-
     /// Whether a process is one of the caller's own. `None` if the answer depends on the process's
     /// cgroup and that is not known, as when the process ended before otop could read it.
     pub fn includes(&self, process: &Process) -> Option<bool> {

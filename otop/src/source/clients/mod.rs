@@ -27,7 +27,7 @@ use self::descriptor::ClientKey;
 use self::holder::GpuHolder;
 use super::clock::NS_PER_SECOND;
 use super::ebpf::FileActivity;
-use super::process::{Candidate, PolledProcess, Processes, Procfs};
+use super::process::{Candidate, HiddenProcesses, PolledProcess, Processes, Procfs};
 use super::reader::Reader;
 use crate::sample::{ClientInfo, ClientReading, Freshness, ProcessId, Text};
 
@@ -45,7 +45,7 @@ pub struct Clients {
     listed_ns: HashMap<ClientKey, u64>,
     /// When each process last opened a device whose driver reports last totals.
     opened_ns: HashMap<ProcessId, u64>,
-    some_are_hidden: bool,
+    hidden: HiddenProcesses,
 }
 
 impl Clients {
@@ -55,13 +55,13 @@ impl Clients {
             reader: Reader::new(procfs.is_live),
             listed_ns: HashMap::new(),
             opened_ns: HashMap::new(),
-            some_are_hidden: false,
+            hidden: HiddenProcesses::default(),
         }
     }
 
-    /// Whether the kernel has ever refused to show some process's descriptors.
+    /// Whether the kernel refuses to show some process's descriptors.
     pub fn some_are_hidden(&self) -> bool {
-        self.some_are_hidden
+        !self.hidden.is_empty()
     }
 
     /// Returns the first process with an fdinfo file that has not answered for a while.
@@ -77,7 +77,7 @@ impl Clients {
     /// Looks at a process that polling has chosen. If the process seems to have a GPU open, the
     /// next [`refresh`](Self::refresh) will search it.
     pub fn look_at(&mut self, procfs: &Procfs, process: &PolledProcess) {
-        if list_candidates(procfs, process.pid, &mut self.some_are_hidden).is_empty() {
+        if list_candidates(procfs, process.pid, &mut self.hidden).is_empty() {
             return;
         }
         let Some(id) = procfs.identify(process.pid) else { return };
@@ -111,6 +111,10 @@ impl Clients {
         // A process that is outside this /proc, or has exited, has no descriptors to read.
         // Observing the others also puts them into the sample.
         self.holders.retain(|&id, _| !id.outside && !processes.observe(context.procfs, id).exited);
+        // What a process opened while it was hidden has not been found yet.
+        for pid in self.hidden.retry(context.procfs) {
+            self.look_at(context.procfs, &PolledProcess { pid, newborn: false });
+        }
         let active_devices = self.read_known_descriptors(context);
         self.search_for_new_descriptors(context);
         active_devices
@@ -144,7 +148,7 @@ impl Clients {
                 continue;
             }
             holder.needs_search = false;
-            let found = list_candidates(context.procfs, id.pid, &mut self.some_are_hidden);
+            let found = list_candidates(context.procfs, id.pid, &mut self.hidden);
             let candidates = holder.choose_to_read(context, found);
             for candidate in &candidates {
                 paths.push(context.procfs.fdinfo_path(id.pid, candidate.descriptor));
@@ -219,13 +223,13 @@ impl Clients {
 }
 
 /// Lists the descriptors of a process that may be a GPU's. If the kernel refuses to show them,
-/// this sets `some_are_hidden`.
-fn list_candidates(procfs: &Procfs, pid: u32, some_are_hidden: &mut bool) -> Vec<Candidate> {
+/// the process is noted in `hidden`.
+fn list_candidates(procfs: &Procfs, pid: u32, hidden: &mut HiddenProcesses) -> Vec<Candidate> {
     match procfs.candidates(pid) {
         Ok(candidates) => candidates,
         Err(error) => {
             if error.kind() == ErrorKind::PermissionDenied {
-                *some_are_hidden = true;
+                hidden.note_refusal(procfs, pid);
             }
             Vec::new()
         }

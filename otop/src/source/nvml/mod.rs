@@ -52,7 +52,7 @@ pub struct Nvidia {
     /// The value of [`Sysfs::generation`] when NVML last failed to open. NVML is not tried again
     /// until that value changes, which means that a device has come or gone.
     failed_in_generation: Option<u64>,
-    /// Whether /proc shows the host's pids, and not a container's.
+    /// Whether both otop and its /proc are in the host's pid namespace, and not in a container's.
     in_host_namespace: bool,
 }
 
@@ -73,7 +73,7 @@ impl Nvidia {
             refusals: Refusals::default(),
             check: Check::off("nvml", "not started, so that the GPU can sleep"),
             failed_in_generation: None,
-            in_host_namespace: procfs.shows_host_pids(),
+            in_host_namespace: procfs.shows_host_pids() && procfs.shows_own_pids(),
         }
     }
 
@@ -160,6 +160,7 @@ impl Nvidia {
                 // In a container, some versions of the driver give the container's pids, and others
                 // give the host's. A pid is taken to be the container's if the container's process
                 // with that pid has the driver open.
+                let pid = if self.in_host_namespace { pid } else { pid_in_tree(procfs, pid) };
                 let is_local = || self.in_host_namespace || procfs.has_open(pid, is_driver_file);
                 context.process = processes.resolve(procfs, pid, is_local);
                 sample.contexts.push(context);
@@ -198,6 +199,14 @@ fn join_with_jetson(report: &mut GpuReport, jetson: &mut DeviceReading) {
 /// Whether a GPU's id is its address, and not a stand-in such as `nvidia-0`.
 fn has_pci_address(device: &DeviceReading) -> bool {
     device.id.contains('.')
+}
+
+/// The driver gives the pids of otop's own namespace, which /proc may know under other numbers.
+fn pid_in_tree(procfs: &Procfs, pid: u32) -> u32 {
+    match procfs.shown_pid(pid) {
+        Some(shown) if shown != pid && procfs.has_open(shown, is_driver_file) => shown,
+        _ => pid,
+    }
 }
 
 fn nvidia_devices(sysfs: &Sysfs) -> impl Iterator<Item = &Device> {

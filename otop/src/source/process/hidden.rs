@@ -31,28 +31,31 @@ impl HiddenProcesses {
         }
     }
 
-    /// Forgets processes that have ended or become readable. If none is hidden any more, one call
-    /// forgets them all.
-    pub fn retry(&mut self, procfs: &Procfs) {
+    /// Forgets processes that have ended or become readable, and returns them. If none is hidden
+    /// any more, one call forgets them all.
+    pub fn retry(&mut self, procfs: &Procfs) -> Vec<u32> {
         self.retry_with(|pid| {
             let listing = procfs.path(pid, if procfs.is_live { "fd" } else { "fdinfo" }).read_dir();
             listing.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
                 && procfs.stat(pid).is_some()
-        });
+        })
     }
 
-    fn retry_with(&mut self, is_hidden: impl Fn(u32) -> bool) {
+    fn retry_with(&mut self, is_hidden: impl Fn(u32) -> bool) -> Vec<u32> {
+        let mut forgotten = Vec::new();
         let mut still_hidden = 0;
         while still_hidden < RETRIES_PER_TICK.min(self.pids.len()) {
             let mut later = self.pids.range((Excluded(self.retried_pid), Unbounded));
-            let Some(&pid) = later.next().or(self.pids.first()) else { return };
+            let Some(&pid) = later.next().or(self.pids.first()) else { break };
             self.retried_pid = pid;
             if is_hidden(pid) {
                 still_hidden += 1;
             } else {
                 self.pids.remove(&pid);
+                forgotten.push(pid);
             }
         }
+        forgotten
     }
 }
 
@@ -69,7 +72,7 @@ mod tests {
         assert_eq!(hidden.pids, (1..=10).collect());
         hidden.retry_with(|pid| pid == 7);
         assert!(!hidden.is_empty());
-        hidden.retry_with(|_| false);
+        assert_eq!(hidden.retry_with(|_| false), [7]);
         assert!(hidden.is_empty());
     }
 }

@@ -8,7 +8,6 @@
 mod cgroup;
 mod discovery;
 mod family;
-#[allow(dead_code)]
 mod hidden;
 mod identity;
 mod known;
@@ -24,7 +23,6 @@ use std::mem;
 use std::path::PathBuf;
 
 pub use self::discovery::{PolledProcess, Polling};
-#[allow(unused_imports)]
 pub use self::hidden::HiddenProcesses;
 use self::known::KnownProcess;
 pub use self::namespace::pid_of_self;

@@ -79,7 +79,6 @@ impl Procfs {
     /// A shell's `$$` and `$!` are pids of otop's own namespace, so that meaning comes first. The
     /// user may also have taken the pid from the tree, as `pgrep` does. That is believed if the
     /// user chose the tree, or if the process is in otop's namespace and so is no stranger.
-    #[allow(dead_code)]
     pub fn pid_meant_by(&self, pid: u32) -> Option<u32> {
         if self.own_pid() == Some(pid) {
             return Some(pid);

@@ -13,6 +13,7 @@ mod fallback;
 mod intel;
 mod lifecycle;
 mod loaded;
+mod namespaces;
 mod nvidia;
 mod privileges;
 mod real;
@@ -110,6 +111,8 @@ const PORTABLE: &[Scenario] = scenarios![
     scripts::stat_energy,
     scripts::busy_beside_a_stranger,
     scripts::served_metrics,
+    namespaces::stat_with_the_hosts_proc,
+    namespaces::busy_with_the_hosts_proc,
     nvidia::cuda_verdicts,
     terminal::live_view,
     stress::two_thousand_processes,
