@@ -53,3 +53,14 @@ fn a_display_controller_that_is_no_gpu_keeps_its_line() {
     let Some(events) = events(&machine.tree, record) else { return };
     assert_has(&events[0], json!({"topic": "timeout", "device": "soc:display-subsystem"}));
 }
+
+#[test]
+fn a_line_without_a_device_goes_to_the_only_gpu_of_its_driver() {
+    let machine = Staged::open("log-polaris-fault");
+    let line = "[drm:amdgpu_job_timedout [amdgpu]] *ERROR* ring gfx timeout, signaled seq=1";
+    let Some(found) = events(&machine.tree, &format!("3,1,5,-;{line}\n")) else { return };
+    assert_has(&found[0], json!({"topic": "timeout", "device": "0000:05:00.0"}));
+
+    let from_a_process = format!("11,1,5,-;{line}\n");
+    assert_eq!(events(&machine.tree, &from_a_process), Some(Vec::new()));
+}

@@ -29,6 +29,8 @@ pub struct Line<'a> {
     pub device: Option<&'a str>,
     /// The part that comes from the driver's format string.
     pub message: &'a str,
+    /// Whether it has a tag that only GPUs' drivers write.
+    pub is_tagged: bool,
     text: &'a str,
 }
 
@@ -51,10 +53,12 @@ impl<'a> Line<'a> {
             driver: None,
             device: rows.find_map(device_in_property),
             message: text,
+            is_tagged: false,
             text,
         };
         line.take_sender();
         while let Some(rest) = after_tag(line.message) {
+            line.is_tagged = true;
             line.message = rest.trim_start();
         }
         Some(line)

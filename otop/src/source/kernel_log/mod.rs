@@ -20,7 +20,7 @@ use rustix::fs::{Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::Check;
-use crate::sample::{DeviceReading, Event, EventKind, Text, Topic};
+use crate::sample::{DeviceReading, Event, EventKind, Topic};
 
 /// A sample keeps only this many lines, because a faulting GPU can write thousands a second.
 const MOST_LINES_A_TICK: usize = 32;
@@ -58,17 +58,11 @@ impl KernelLog {
         }
     }
 
-    /// Like [`new_events`](Self::new_events), for GPUs of which only the ids are known.
-    pub fn read(&self, ids: &[Text], span: RangeInclusive<u64>) -> Vec<Event> {
-        let gpu = |id: &Text| DeviceReading { id: id.clone(), ..DeviceReading::default() };
-        self.new_events(&ids.iter().map(gpu).collect::<Vec<_>>(), span)
-    }
-
     /// Returns the lines on GPU trouble that were logged since the previous call.
     ///
     /// `span` is the sample's interval. The log's clock drifts from the monotonic clock, so each
     /// line's time is clamped to `span`.
-    pub fn new_events(&self, gpus: &[DeviceReading], span: RangeInclusive<u64>) -> Vec<Event> {
+    pub fn read(&self, gpus: &[DeviceReading], span: RangeInclusive<u64>) -> Vec<Event> {
         let Ok(kmsg) = &self.kmsg else { return Vec::new() };
         let mut events = Vec::new();
         let mut buffer = [0; LONGEST_RECORD];
@@ -123,8 +117,7 @@ pub fn xid(line: &Event) -> Option<Event> {
 /// Makes an event of a record, if the kernel wrote it and it is about GPU trouble.
 fn event_of(record: &str, gpus: &[DeviceReading], span: &RangeInclusive<u64>) -> Option<Event> {
     let line = Line::parse(record)?;
-    let is_from_gpu = line.device.is_some_and(|name| gpus.iter().any(|gpu| *gpu.id == *name));
-    let report = wordings::recognise(&line, is_from_gpu)?;
+    let report = wordings::recognise(&line, gpus)?;
     let device = device::of(&line, report.drivers, gpus);
     let monotonic_ns = line.logged_ns.max(*span.start()).min(*span.end());
     let text = line.readable_text().into();

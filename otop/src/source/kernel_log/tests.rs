@@ -99,6 +99,9 @@ fn a_line_without_a_device_is_not_guessed_among_several_gpus() {
     assert_eq!(found(text, &gpus[..2]), "Timeout 0000:03:00.0");
     assert_eq!(found(text, &gpus[..1]), "Timeout unknown");
 
+    assert_eq!(found("[drm] GPU HANG: ecode 9:1:0x00000000", &gpus), "Timeout 0000:00:02.0");
+    assert_eq!(found("[drm] GPU HANG: ecode 9:1:0x00000000", &gpus[1..]), "-");
+
     let with_property = "amdgpu: GPU reset begin!\n SUBSYSTEM=pci\n DEVICE=+pci:0000:04:00.0";
     assert_eq!(found(with_property, &gpus), "Reset 0000:04:00.0");
 }

@@ -187,8 +187,7 @@ impl Machine {
 
     fn read_kernel_log(&self, sample: &mut Sample) {
         let Some(log) = &self.kernel_log else { return };
-        let devices: Vec<Text> = sample.devices.iter().map(|device| device.id.clone()).collect();
-        let lines = log.read(&devices, self.previous_ns.unwrap_or(0)..=sample.monotonic_ns);
+        let lines = log.read(&sample.devices, self.previous_ns.unwrap_or(0)..=sample.monotonic_ns);
 
         // An Xid can reach otop through a probe, through NVML and through the log. So that none is
         // counted twice, a log line becomes an Xid event only if the other two ways are missing.

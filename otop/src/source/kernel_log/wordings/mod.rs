@@ -5,7 +5,7 @@ pub(super) mod table;
 use table::{OF_DRIVERS, OF_DRM};
 
 use super::line::Line;
-use crate::sample::Topic;
+use crate::sample::{DeviceReading, Topic};
 
 /// What a message is about, and how it begins.
 pub type Pattern = (Topic, &'static str);
@@ -14,7 +14,7 @@ pub type Pattern = (Topic, &'static str);
 pub struct Wordings {
     /// The names that the driver has in sysfs and in the log.
     pub drivers: &'static [&'static str],
-    /// The messages that are always logged for a device.
+    /// The messages that are logged for a device.
     pub with_sender: &'static [Pattern],
     /// The messages that come without a sender, at least on some kernels.
     pub anywhere: &'static [Pattern],
@@ -27,8 +27,7 @@ pub struct Report {
     pub drivers: &'static [&'static str],
 }
 
-/// `is_from_gpu` says whether the line was logged for one of the known GPUs.
-pub fn recognise(line: &Line, is_from_gpu: bool) -> Option<Report> {
+pub fn recognise(line: &Line, gpus: &[DeviceReading]) -> Option<Report> {
     if let Some(topic) = topic_among(OF_DRM, line.message) {
         return Some(Report { topic, drivers: &[] });
     }
@@ -38,17 +37,29 @@ pub fn recognise(line: &Line, is_from_gpu: bool) -> Option<Report> {
         return own.report_of_own_device(line.message);
     }
     // A vendor may ship its own copy of a driver under another name.
-    if is_from_gpu {
+    if line.device.is_some_and(|name| gpus.iter().any(|gpu| *gpu.id == *name)) {
         return OF_DRIVERS.iter().find_map(|wordings| wordings.report_of_own_device(line.message));
     }
     // The line is from the driver of something else, which may use the same words.
     if line.driver.is_some() {
         return None;
     }
-    OF_DRIVERS.iter().find_map(|wordings| wordings.report(wordings.anywhere, line.message))
+    OF_DRIVERS.iter().find_map(|wordings| {
+        // Older kernels and vendors' copies log more of a driver's messages without a sender.
+        if line.is_tagged && wordings.drives_one_of(gpus) {
+            wordings.report_of_own_device(line.message)
+        } else {
+            wordings.report(wordings.anywhere, line.message)
+        }
+    })
 }
 
 impl Wordings {
+    fn drives_one_of(&self, gpus: &[DeviceReading]) -> bool {
+        let mut names = gpus.iter().filter_map(|gpu| gpu.driver.as_deref());
+        names.any(|name| self.drivers.contains(&name))
+    }
+
     fn report_of_own_device(&self, message: &str) -> Option<Report> {
         self.report(self.with_sender, message).or_else(|| self.report(self.anywhere, message))
     }

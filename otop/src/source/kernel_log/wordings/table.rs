@@ -1,4 +1,5 @@
-//! The messages with which each driver reports trouble, from the source of Linux 6.1, 6.12 and 7.3.
+//! The messages with which each driver reports trouble, as in Linux 6.1, 6.12 and 7.3 or in the
+//! vendor's own driver.
 //!
 //! A pattern is the start of a message, in which `%` stands for any text. The first pattern that
 //! fits gives the topic. Only the line that begins a reset is a `Reset`, because resets are
@@ -117,7 +118,7 @@ pub const OF_DRIVERS: &[Wordings] = &[
         anywhere: &[],
     },
     Wordings {
-        drivers: &["nvidia", "nvidia-drm"],
+        drivers: &["nvidia", "nvidia-drm", "nv_platform"],
         with_sender: &[],
         anywhere: &[
             (Xid, "NVRM: Xid ("),
@@ -239,5 +240,26 @@ pub const OF_DRIVERS: &[Wordings] = &[
             (Timeout, "gp job timeout"),
             (Timeout, "pp job timeout"),
         ],
+    },
+    Wordings {
+        drivers: &["gk20a", "nvgpu"],
+        with_sender: &[],
+        anywhere: &[
+            (Timeout, "nvgpu: %[ERR]  Job on channel % timed out"),
+            (Timeout, "nvgpu: %[ERR]  error notifier set to 8 for"),
+            (Fault, "nvgpu: %[ERR]  error notifier set to 13 for"),
+            (Fault, "nvgpu: %[ERR]  error notifier set to 31 for"),
+            (Fault, "nvgpu: %[ERR]  [MMU FAULT] mmu engine id"),
+        ],
+    },
+    Wordings {
+        drivers: &["mali"],
+        with_sender: &[
+            (Timeout, "JS: Job Hard-Stopped"),
+            (Fault, "Unhandled Page fault in AS"),
+            (Fault, "t6xx: GPU fault "),
+            (Reset, "Resetting GPU ("),
+        ],
+        anywhere: &[],
     },
 ];
