@@ -170,3 +170,10 @@ fn the_lack_of_root_is_told_first() {
     assert!(answer.report.starts_with("otop needs root"), "{}{}", answer.report, answer.complaint);
     assert_unjudged(answer, "needs root");
 }
+
+#[test]
+fn a_user_is_looked_up_in_the_recording() {
+    let answer = why(otop::playback::DEMO, "-u alice");
+    assert_eq!(answer.code, 0, "{}", answer.complaint);
+    assert!(!answer.report.contains("No process matches"), "{}", answer.report);
+}

@@ -11,8 +11,9 @@ use rustix::process::Signal;
 use super::args::{SharedArgs, TableOrJson, duration};
 use super::live::{NO_GPU, has_no_gpu};
 use super::signals::Signals;
-use super::{CONDITION_NOT_MET, SUCCESS, replay, say};
+use super::{CONDITION_NOT_MET, SUCCESS, input, say};
 use crate::export::json::{write_findings, write_json};
+use crate::model::Filter;
 use crate::model::why::{Analysis, Findings, Question};
 use crate::playback::When;
 use crate::source::{EVENT_BUFFER_BYTES, Watch};
@@ -30,7 +31,7 @@ pub struct Args {
     /// How long to watch, or how much of a file to read [default: 5s live, 2s with --at]
     #[arg(long, value_parser = positive)]
     duration: Option<Duration>,
-    /// Read a recording or a trace
+    /// Read a recording or a trace; `-` is standard input
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
     /// Compare two files: --from is the one before a fix, and this is the one after it
@@ -69,26 +70,30 @@ fn nanoseconds(length: Duration) -> u64 {
     u64::try_from(length.as_nanos()).unwrap_or(u64::MAX)
 }
 
-/// Returns the exit code.
-pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
-    let question = Question {
-        filter: shared.filter(),
+fn question(filter: Filter, args: &Args) -> Question {
+    Question {
+        filter,
         names: args.name.iter().map(|name| name.trim().to_owned()).collect(),
         hang_after_ns: nanoseconds(args.hang_after),
         ..Question::default()
-    };
+    }
+}
+
+/// Returns the exit code.
+pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let mut findings = match &args.from {
-        Some(path) => analyse_file(path, question.clone(), args)?,
-        None => analyse_live(shared, question.clone(), args).await?,
+        Some(path) => analyse_file(path, shared, args)?,
+        None => analyse_live(shared, args).await?,
     };
     // In a comparison, the file from after the fix is the one that is judged.
     let mut before = None;
     if let Some(path) = &args.against {
         before = Some(findings);
-        findings = analyse_file(path, question.clone(), args)?;
+        findings = analyse_file(path, shared, args)?;
     }
-    if findings.devices.is_empty() && !question.filter.devices.is_empty() {
-        let wanted = question.filter.devices.join(",");
+    let wanted_devices = &findings.question.filter.devices;
+    if findings.devices.is_empty() && !wanted_devices.is_empty() {
+        let wanted = wanted_devices.join(",");
         bail!("no device matches --device {wanted}: `otop list` shows them");
     }
 
@@ -110,11 +115,12 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     Ok(SUCCESS)
 }
 
-fn analyse_file(path: &Path, mut question: Question, args: &Args) -> Result<Findings> {
-    let recording = replay::open(path)?;
+fn analyse_file(path: &Path, shared: &SharedArgs, args: &Args) -> Result<Findings> {
+    let recording = input::open(path)?;
+    let name = input::name_of(path);
+    let mut question = question(shared.filter_for(&recording), args);
     if let Some(when) = &args.at {
-        let at_ns =
-            recording.locate(when).map_err(|cause| anyhow!("{}: {cause}", path.display()))?;
+        let at_ns = recording.locate(when).map_err(|cause| anyhow!("{name}: {cause}"))?;
         let length_ns = nanoseconds(args.duration.unwrap_or(DEFAULT_LENGTH_AROUND));
         // People set a mark after they have noticed something, so the span ends at the mark.
         let lead_ns = if *when == When::LastMark { length_ns } else { length_ns / 2 };
@@ -124,11 +130,12 @@ fn analyse_file(path: &Path, mut question: Question, args: &Args) -> Result<Find
         question.span.end = recording.span().start.saturating_add(nanoseconds(length));
     }
     let findings = recording.why(question);
-    ensure!(findings.duration_ns > 0, "{} has nothing from that time", path.display());
+    ensure!(findings.duration_ns > 0, "{name} has nothing from that time");
     Ok(findings)
 }
 
-async fn analyse_live(shared: &SharedArgs, question: Question, args: &Args) -> Result<Findings> {
+async fn analyse_live(shared: &SharedArgs, args: &Args) -> Result<Findings> {
+    let question = question(shared.filter(), args);
     let mut signals = Signals::listen(&[Signal::INT])?;
     let mut options = shared.options();
     options.event_buffer_bytes = Some(EVENT_BUFFER_BYTES);
@@ -197,7 +204,7 @@ fn reason_to_fail(findings: &Findings, limit: Duration) -> Option<String> {
         let limit = text::duration(limit_ns);
         return Some(format!("a job was held up for {worst}, which is over {limit}"));
     }
-    if findings.hangs.iter().any(|hang| hang.run.length_ns > limit_ns) {
+    if findings.hangs.iter().any(|hang| hang.is_proven && hang.run.length_ns > limit_ns) {
         return Some("a job hung".into());
     }
     None

@@ -24,6 +24,9 @@ pub fn doubts_about_limit(findings: &Findings, limit_ns: u64) -> Vec<String> {
     } else if matching::matches_nothing(findings) {
         doubts.push("no process matches".into());
     }
+    if findings.hangs.iter().any(|hang| !hang.is_proven && hang.run.length_ns > limit_ns) {
+        doubts.push("a job seems to hang, but may only be long".into());
+    }
     if let Some(incident) = unexplained_trouble(findings) {
         let event = figures::event(&incident.event);
         doubts.push(format!("no job that was seen explains this report: {event}"));

@@ -27,6 +27,9 @@ pub struct Hang {
     /// Whether it only seems to hang: firmware may have run other work meanwhile,
     /// or only fdinfo showed it.
     pub estimate: bool,
+    /// Whether it is no estimate, or the driver has reported trouble too.
+    #[serde(skip)]
+    pub(crate) is_proven: bool,
     /// What had become of it by the last sample.
     pub state: HangState,
     /// The processes that were asked about and waited behind it.

@@ -43,6 +43,11 @@ struct Case {
     end_ns: u64,
     began_earlier: bool,
     is_estimate: bool,
+    /// Whether it was found on a ring that firmware schedules. A job may stay there for as long as
+    /// it likes, so one that ends without a complaint of the driver did not hang.
+    is_firmwares: bool,
+    /// Whether its device reported a timeout or a reset meanwhile.
+    has_complaint: bool,
     state: HangState,
     waiters: BTreeSet<PartyId>,
     /// Whether the filter lets its device through.
@@ -93,7 +98,7 @@ impl Hangs {
     pub fn finish(self, parties: &Parties, question: &Question) -> Vec<Hang> {
         let mut hangs = Vec::new();
         for case in self.cases {
-            if case.is_asked_about(parties, question) {
+            if case.is_asked_about(parties, question) && !case.was_only_long() {
                 hangs.push(case.into_hang(parties));
             }
         }
@@ -121,6 +126,10 @@ impl Case {
         start_ns..self.end_ns.max(start_ns)
     }
 
+    fn was_only_long(&self) -> bool {
+        self.is_firmwares && self.state == HangState::Ended && !self.has_complaint
+    }
+
     fn is_asked_about(&self, parties: &Parties, question: &Question) -> bool {
         // An unknown owner might be a wanted process. Only wanted parties are entered as waiters.
         let concerns_wanted_party = self.owner == PartyId::UNKNOWN
@@ -143,6 +152,7 @@ impl Case {
             run: Episode { start: self.start, length_ns },
             began_earlier: self.began_earlier,
             estimate: self.is_estimate,
+            is_proven: !self.is_estimate || self.has_complaint,
             state: self.state,
             waiters: waiters.into_iter().filter_map(|waiter| parties.describe(waiter)).collect(),
         }

@@ -8,7 +8,7 @@ use crate::model::timeline::{ResolvedJob, ResolvedRing, ResolvedTimeline};
 use crate::model::why::parties::Parties;
 use crate::model::why::spans::length;
 use crate::model::why::{HangState, Moment, Question};
-use crate::sample::{EventKind, Sample};
+use crate::sample::{EventKind, Sample, Topic};
 
 impl Hangs {
     pub(super) fn find_on_rings(
@@ -33,6 +33,7 @@ impl Hangs {
 
             let case = self.case_mut(hang);
             case.end_ns = run.end;
+            case.has_complaint |= has_complained(sample, job.ring, &run);
             case.state = if timed_out || case.state == HangState::TimedOut {
                 HangState::TimedOut
             } else if job.done_ns().is_some() {
@@ -54,6 +55,8 @@ impl Hangs {
             // If otop did not see the hand-over, the job was on the ring before otop started.
             began_earlier: job.handed_over_ns().is_none(),
             is_estimate: !ring.is_in_order(),
+            is_firmwares: !ring.is_in_order(),
+            has_complaint: false,
             state: HangState::Running,
             waiters: BTreeSet::new(),
             is_on_wanted_device: ring.is_wanted,
@@ -62,6 +65,16 @@ impl Hangs {
         self.by_ring.entry(ring.key.clone()).or_default().push(hang);
         hang
     }
+}
+
+/// Whether a ring's device reported a timeout or a reset in this sample, after a run began. The
+/// times of the log are too rough to say whether that was before the run's end.
+fn has_complained(sample: &Sample, ring: &ResolvedRing, run: &Range<u64>) -> bool {
+    sample.events.iter().any(|event| {
+        event.device == ring.key.device
+            && matches!(event.topic(), Topic::Timeout | Topic::Reset | Topic::Wedged)
+            && event.monotonic_ns().is_some_and(|ns| ns >= run.start)
+    })
 }
 
 /// Whether the scheduler gave up on the job that had a ring during `run`.

@@ -93,6 +93,8 @@ fn suspected_case(
         end_ns: since.monotonic_ns,
         began_earlier: true,
         is_estimate: true,
+        is_firmwares: false,
+        has_complaint: false,
         state: HangState::Running,
         waiters: BTreeSet::new(),
         is_on_wanted_device,

@@ -171,3 +171,18 @@ fn rocms_stops_count_only_on_the_devices_and_in_the_time_asked_about() {
     let expected = [(blamed(10, "compute", Cause::Eviction, None), Cost { ms: 50, jobs: None })];
     assert_eq!(stall_table(&findings), expected.into());
 }
+
+#[test]
+fn a_long_job_that_firmware_schedules_is_a_hang_only_if_the_driver_says_so() {
+    let mut samples = blocks(&play(&[plan(BLENDER, GFX, 0, 3_500)]), 1_000);
+    for sample in &mut samples {
+        sample.devices[0].driver = Some("xe".into());
+    }
+    assert!(analyse(samples.clone()).hangs.is_empty());
+
+    let while_it_runs = analyse(samples[..3].to_vec());
+    assert!(doubts(&while_it_runs).contains("may only be long"));
+
+    samples[3].events.push(logged(CARD, Topic::Timeout));
+    assert!(analyse(samples).hangs[0].is_proven);
+}
