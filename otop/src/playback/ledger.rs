@@ -78,29 +78,38 @@ impl Ledger {
     /// Adds at least one block if there is any to add, so that repeated calls get there.
     fn add_blocks_before(&mut self, recording: &Recording, end: usize, deadline: Option<Instant>) {
         for index in self.state.next_block..end {
-            self.add_block(recording.block(index).as_deref());
+            if let Some(block) = recording.block(index) {
+                self.add_block(&block, Slice::of_block(&block, block.span().end));
+            } else {
+                self.pass_block();
+            }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 break;
             }
         }
     }
 
-    /// Adds the next block, which is `None` if it is damaged. Returns its snapshot, unless it covers
-    /// no time.
-    pub fn add_block(&mut self, block: Option<&Sample>) -> Option<Snapshot> {
-        let snapshot = block.and_then(|block| self.state.add(block));
+    /// Adds the next block, given the slice of all of it. Returns its snapshot, unless it covers no
+    /// time.
+    pub fn add_block(&mut self, block: &Sample, whole: Slice) -> Option<Snapshot> {
+        let snapshot = self.state.add(block, whole);
+        self.pass_block();
+        snapshot
+    }
+
+    /// Goes past the next block. For a damaged one, there is nothing else to do.
+    pub fn pass_block(&mut self) {
         self.state.next_block += 1;
         if self.is_checkpoint_due() {
             self.save_checkpoint();
         }
-        snapshot
     }
 
     /// The snapshot of the next block from its start up to a time. The ledger stays where it is.
     pub fn preview(&self, block: &Sample, end_ns: u64) -> Snapshot {
         let mut model =
             if self.state.leads_to(block) { self.state.model.clone() } else { model_before(block) };
-        model.update(slice_until(block, end_ns))
+        model.update(Slice::of_block(block, end_ns).finish())
     }
 
     /// The totals so far of these rows.
@@ -152,7 +161,7 @@ impl State {
         self.end_ns == Some(block.span().start)
     }
 
-    fn add(&mut self, block: &Sample) -> Option<Snapshot> {
+    fn add(&mut self, block: &Sample, whole: Slice) -> Option<Snapshot> {
         let span = block.span();
         if !self.leads_to(block) {
             // What the counters rose by in a gap, or across a reboot, belongs to no block.
@@ -161,7 +170,7 @@ impl State {
             // The first block of a segment repeats the counters of the one before.
             return None;
         }
-        let snapshot = self.model.update(slice_until(block, span.end));
+        let snapshot = self.model.update(whole.finish());
         self.totals.add_block(&snapshot);
         self.end_ns = Some(span.end);
         if span.is_empty() { None } else { Some(snapshot) }
@@ -171,12 +180,6 @@ impl State {
 /// A model that stands at the start of a block, and knows nothing from before.
 fn model_before(block: &Sample) -> Model {
     let mut model = Model::default();
-    model.update(slice_until(block, block.span().start));
+    model.update(Slice::of_block(block, block.span().start).finish());
     model
-}
-
-fn slice_until(block: &Sample, end_ns: u64) -> Sample {
-    let mut slice = Slice::new(block.span().start..end_ns);
-    slice.add(block);
-    slice.finish()
 }

@@ -234,18 +234,21 @@ impl Reader {
             let length_ns = span.end.min(end_ns).saturating_sub(span.start.max(start_ns));
             let block = self.cached_block(index);
             self.recording.add_evidence(&mut evidence, index, block.as_deref());
-            if span.end <= end_ns {
-                if let Some(whole) = self.ledger.add_block(block.as_deref()) {
-                    window.add(&whole, length_ns);
+            let is_cut = span.end > end_ns;
+            let Some(block) = block else {
+                if !is_cut {
+                    self.ledger.pass_block();
                 }
-            } else if let Some(block) = &block {
-                let cut = cut.insert(self.cut_cached_block(block, end_ns));
-                window.add(&cut.whole, length_ns);
-            }
-            if let Some(block) = block {
+                continue;
+            };
+            if is_cut {
                 slice.add(&block);
-                last_block = block;
+                let cut = cut.insert(self.cut_cached_block(&block, end_ns));
+                window.add(&cut.whole, length_ns);
+            } else if let Some(whole) = self.ledger.add_block(&block, slice.add_and_copy(&block)) {
+                window.add(&whole, length_ns);
             }
+            last_block = block;
         }
         self.pending_notes.extend(missing::notes(&self.recording, evidence.stretches()));
 

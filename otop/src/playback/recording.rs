@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::import::{self, ImportedTrace};
-use crate::model::timeline::{Evidence, Quality};
+use crate::model::timeline::{Evidence, FileExtent, Quality};
 use crate::model::why::{Analysis, Findings, Question};
 use crate::record::archive::Archive;
 use crate::record::content::FileContent;
@@ -182,6 +182,7 @@ impl Recording {
     pub fn why(&self, question: Question) -> Findings {
         let end_ns = question.span.end.saturating_add(question.look_ahead_ns());
         let needed = self.blocks_in(&(question.span.start..end_ns));
+        let asked = question.span.clone();
         let mut analysis = Analysis::new(question);
         for note in &self.notes {
             analysis.note(note.clone());
@@ -196,8 +197,19 @@ impl Recording {
             }
         }
         let mut findings = analysis.finish();
+        findings.evidence.complete_edges(&asked, &self.extent());
         self.add_losses_of_trace(&mut findings.evidence);
         findings
+    }
+
+    fn extent(&self) -> FileExtent {
+        let mut extent =
+            FileExtent { span: self.span(), has_damaged_bytes: false, is_unfinished: false };
+        if let Content::Stored(archive) = &self.content {
+            extent.has_damaged_bytes = archive.damaged_bytes() > 0;
+            extent.is_unfinished = !archive.is_closed();
+        }
+        extent
     }
 
     /// How many blocks it has.

@@ -84,4 +84,14 @@ mod tests {
         assert_eq!(add('e', 33, 11), "", "too heavy by itself");
         assert_eq!(add('f', 34, 10), "f");
     }
+
+    #[test]
+    fn trimming_returns_the_item_just_before_the_rest() {
+        let mut recent = Recent::new(Limits { age_ns: 30, weight: 10 });
+        recent.push('a', 0, 1);
+        assert_eq!(recent.trim(), None);
+        recent.push('b', 60, 1);
+        recent.push('c', 120, 1);
+        assert_eq!(recent.trim(), Some('b'));
+    }
 }

@@ -15,7 +15,7 @@ use meter::{CounterReading, Meter};
 use serde::Serialize;
 
 use super::power::{MOST_WATTS, ceiling_watts};
-use crate::sample::{DeviceReading, EventKind, RailReading, Sample, State, Text, Topic};
+use crate::sample::{DeviceReading, EventKind, RailReading, Sample, Sensors, State, Text, Topic};
 
 /// Hardware updates an energy counter only now and then. A counter that has not changed for less
 /// than this time is taken to be waiting for its next update.
@@ -67,6 +67,29 @@ pub struct Rail {
     counter: Meter,
     /// Follows the rail's power sensor.
     power: Meter,
+    /// The sensor that gave `power` its first reading. The other one measures something else, and so
+    /// never stands in for it.
+    power_sensor: Option<PowerSensor>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum PowerSensor {
+    Gpu,
+    /// The whole chip of an APU.
+    Socket,
+}
+
+impl PowerSensor {
+    fn best_of(sensors: &Sensors) -> Option<Self> {
+        [Self::Gpu, Self::Socket].into_iter().find(|sensor| sensor.watts(sensors).is_some())
+    }
+
+    fn watts(self, sensors: &Sensors) -> Option<f64> {
+        match self {
+            Self::Gpu => sensors.power_watts,
+            Self::Socket => sensors.socket_power_watts,
+        }
+    }
 }
 
 impl Rails {
@@ -121,7 +144,8 @@ impl Rails {
 impl Rail {
     fn add_device(&mut self, device: &DeviceReading) {
         self.is_device = true;
-        self.covers = device_covers(device);
+        self.power_sensor = self.power_sensor.or_else(|| PowerSensor::best_of(&device.sensors));
+        self.covers = device_covers(device, self.power_sensor);
         match device.state {
             State::Active => {}
             State::Dozing | State::Suspended => self.interrupt("the GPU was left to sleep"),
@@ -136,7 +160,7 @@ impl Rail {
                 ceiling_watts: ceiling_watts(device),
             });
         }
-        if let Some(watts) = sensors.power_watts.or(sensors.socket_power_watts) {
+        if let Some(watts) = self.power_sensor.and_then(|sensor| sensor.watts(sensors)) {
             self.power.add_power_reading(device.read_ns, watts);
         }
     }
@@ -199,9 +223,8 @@ impl Rail {
 }
 
 /// Says in words what a device's energy includes.
-fn device_covers(device: &DeviceReading) -> &'static str {
-    let sensors = &device.sensors;
-    if sensors.power_watts.is_none() && sensors.socket_power_watts.is_some() {
+fn device_covers(device: &DeviceReading, power_sensor: Option<PowerSensor>) -> &'static str {
+    if power_sensor == Some(PowerSensor::Socket) {
         "the whole chip, CPU included; the same as its package"
     } else if device.integrated {
         "the integrated GPU; part of the CPU's package"

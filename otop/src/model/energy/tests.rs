@@ -62,6 +62,16 @@ fn power_is_integrated_where_the_counter_stands_still() {
 }
 
 #[test]
+fn the_power_of_the_whole_chip_does_not_stand_in_for_that_of_the_gpu() {
+    let measured = measure("gpu", |t, sample| {
+        let sensors = &mut sample.devices[0].sensors;
+        sensors.socket_power_watts = Some(45.0);
+        sensors.power_watts = if (4.0..5.0).contains(&t) { None } else { Some(10.0) };
+    });
+    assert_eq!(measured, Ok((75.0, Method::Integrated)));
+}
+
+#[test]
 fn a_span_with_a_reset_or_a_jump_is_not_measured() {
     let reset = measure_gpu_counter(|t| 100.0 * t + if t < 5.0 { 900.0 } else { -499.0 });
     assert_eq!(reset, Err("its counter was reset"));

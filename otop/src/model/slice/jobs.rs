@@ -72,6 +72,19 @@ impl JobSums {
         }
     }
 
+    /// Adds the sums of a whole block. That gives the same as adding the block.
+    pub fn add_sums(&mut self, of_block: &Self, part: &BlockPart) {
+        self.has_jobs |= of_block.has_jobs;
+        self.has_ends |= of_block.has_ends;
+        for (key, usage) in &of_block.usages {
+            let sum = self.usages.entry(key.clone()).or_default();
+            sum.add(usage);
+            if !part.ends_slice {
+                sum.ages = Ages::default();
+            }
+        }
+    }
+
     pub fn write_to(self, sample: &mut Sample) {
         // While tracing has begun on only some CPUs, a trace can show jobs and none of their ends.
         if self.has_jobs && !self.has_ends {

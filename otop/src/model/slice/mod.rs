@@ -102,14 +102,39 @@ impl Slice {
     /// Adds the part of a block that lies in the span. Blocks must come in the order of time.
     pub fn add(&mut self, block: &Sample) {
         let part = BlockPart::new(block, &self.span);
-        self.covered_ns += part.length_ns();
         self.jobs.add(block, &part);
-        self.readings.add(block, &part);
+        self.add_all_but_jobs(block, &part);
+    }
+
+    /// Does the same as [`add`](Self::add), and also returns the slice of the whole block by itself.
+    /// Where it can, it sums the block's jobs only once for both.
+    pub(crate) fn add_and_copy(&mut self, block: &Sample) -> Self {
+        let whole = Self::of_block(block, block.span().end);
+        let part = BlockPart::new(block, &self.span);
+        if part.is_whole_block() {
+            self.jobs.add_sums(&whole.jobs, &part);
+        } else {
+            self.jobs.add(block, &part);
+        }
+        self.add_all_but_jobs(block, &part);
+        whole
+    }
+
+    /// The slice of one block from its start up to a time.
+    pub(crate) fn of_block(block: &Sample, end_ns: u64) -> Self {
+        let mut slice = Self::new(block.span().start..end_ns);
+        slice.add(block);
+        slice
+    }
+
+    fn add_all_but_jobs(&mut self, block: &Sample, part: &BlockPart) {
+        self.covered_ns += part.length_ns();
+        self.readings.add(block, part);
         let merged = self
             .merged
             .get_or_insert_with(|| Sample { coverage: block.coverage, ..Sample::default() });
-        merge_state(merged, block, &part);
-        merge_events(merged, block, &part);
+        merge_state(merged, block, part);
+        merge_events(merged, block, part);
     }
 
     /// Returns the sample for the whole span.
