@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::text::parse::parse_duration;
+
 const MINUTE_SECONDS: u64 = 60;
 const HOUR_SECONDS: u64 = 60 * MINUTE_SECONDS;
 const DAY_NS: u64 = 24 * HOUR_SECONDS * 1_000_000_000;
@@ -23,18 +25,9 @@ impl Position {
         if text.contains(':') {
             parse_time_of_day(text).map(Self::TimeOfDay)
         } else {
-            parse_offset(text).map(Self::FromStart)
+            parse_duration(text).ok().map(Self::FromStart)
         }
     }
-}
-
-fn parse_offset(text: &str) -> Option<Duration> {
-    if let Ok(seconds) = text.parse()
-        && let Ok(offset) = Duration::try_from_secs_f64(seconds)
-    {
-        return Some(offset);
-    }
-    humantime::parse_duration(text).ok()
 }
 
 /// Returns the seconds since midnight.

@@ -206,8 +206,9 @@ impl Recording {
         let mut extent =
             FileExtent { span: self.span(), has_damaged_bytes: false, is_unfinished: false };
         if let Content::Stored(archive) = &self.content {
-            extent.has_damaged_bytes = archive.damaged_bytes() > 0;
-            extent.is_unfinished = !archive.is_closed();
+            // A ragged end casts no doubt on the start.
+            extent.has_damaged_bytes = archive.damaged_bytes() > archive.ragged_bytes();
+            extent.is_unfinished = !archive.is_closed() || archive.ragged_bytes() > 0;
         }
         extent
     }

@@ -19,6 +19,7 @@ pub struct Archive {
     shelf: Shelf,
     blocks: Vec<StoredBlock>,
     damaged_bytes: u64,
+    ragged_bytes: u64,
     repeated_ns: u64,
 }
 
@@ -27,6 +28,8 @@ pub struct Archive {
 struct Scan {
     blocks: Vec<StoredBlock>,
     damaged_bytes: u64,
+    /// What `damaged_bytes` was when the latest block was found.
+    damaged_before_block: u64,
 }
 
 fn invalid(message: impl Into<String>) -> io::Error {
@@ -55,7 +58,8 @@ impl Archive {
             ));
         }
         let damaged_bytes = scan.damaged_bytes + impossible_bytes;
-        Ok(Self { shelf, blocks, damaged_bytes, repeated_ns })
+        let ragged_bytes = scan.damaged_bytes - scan.damaged_before_block;
+        Ok(Self { shelf, blocks, damaged_bytes, ragged_bytes, repeated_ns })
     }
 
     /// The time that each block covers. The spans never overlap.
@@ -66,6 +70,11 @@ impl Archive {
     /// How many bytes belong to no whole block.
     pub fn damaged_bytes(&self) -> u64 {
         self.damaged_bytes
+    }
+
+    /// The part of the damaged bytes that comes after all blocks, as when a file is cut short.
+    pub fn ragged_bytes(&self) -> u64 {
+        self.ragged_bytes
     }
 
     /// How much recorded time was left out because the archive has that time already.
@@ -91,6 +100,8 @@ impl Archive {
     pub fn read(&self, index: usize) -> Option<Sample> {
         let block = self.blocks.get(index)?;
         let mut sample = self.shelf.read_block(block.place, block.header)?;
+        // An older otop recorded a sensor's spikes, and one of them would spoil a mean.
+        sample.forget_impossible();
         if block.shift_ns != 0 {
             sample.shift(block.shift_ns);
         }
@@ -119,6 +130,7 @@ impl Scan {
                 return Ok(());
             }
             expected_offset = end_offset;
+            self.damaged_before_block = self.damaged_bytes;
             self.blocks.push(StoredBlock { place, header, shift_ns: 0 });
         }
         self.pass_over(content, expected_offset..size)

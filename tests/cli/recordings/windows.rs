@@ -97,7 +97,7 @@ fn loads_and_rates_are_means_and_levels_are_those_at_the_end() {
         let percent = Some(if is_first { 80.0 } else { 0.0 });
         let bytes = Some(if is_first { 4_000 } else { 0 });
         let sensors = sensors(block);
-        sensors.socket_power_watts = percent;
+        sensors.socket_power_watts = Some(if is_first { 50.0 } else { 10.0 });
         sensors.memory_busy_percent = percent;
         sensors.encoder_percent = percent;
         sensors.decoder_percent = percent;
@@ -122,6 +122,16 @@ fn loads_and_rates_are_means_and_levels_are_those_at_the_end() {
     });
     assert_has(&all["devices"][0], expected);
     assert_eq!(all["devices"][0]["instances"][0]["sm_active_percent"], 20.0);
+}
+
+#[test]
+fn a_spike_that_an_older_otop_recorded_is_in_no_mean() {
+    let blocks = stretch(0, 4, |block| {
+        sensors(block).power_limit_watts = Some(150.0);
+        sensors(block).power_watts = Some(if second_of(block) == 2 { 594.0 } else { 30.0 });
+    });
+    let all = whole(written(&[file_of(1, &blocks)]).path("file"));
+    assert_eq!(all["devices"][0]["power_watts"], 30.0);
 }
 
 #[test]

@@ -9,10 +9,9 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Args;
 use crate::cli::say;
-use crate::cli::sudo_user::sudo_user;
 use crate::record::{Destination, Recorder, Vanished, Written};
 use crate::sample::Sample;
-use crate::text;
+use crate::{rights, text};
 
 /// How many samples may wait for a slow disk.
 const BACKLOG: usize = 16;
@@ -35,18 +34,19 @@ impl DiskWriter {
         let path = args.output.clone();
         let destination = Destination {
             path: path.clone(),
-            owner: sudo_user(),
+            owner: None,
             replace: args.force,
             max_bytes: args.max_size,
             keep: args.keep,
         };
-        let mut recorder = Recorder::create(destination)
+        let mut recorder = rights::as_user(|| Recorder::create(destination))
             .with_context(|| format!("cannot create {}", path.display()))?;
         // A progress line would get in the way of a command's own output.
         let shows_progress = args.command.is_empty() && stderr().is_terminal();
         let (entries, receiver) = sync_channel(BACKLOG);
         let thread = thread::spawn(move || {
-            let result = write_all(&mut recorder, receiver, shows_progress);
+            let result =
+                rights::lower().and_then(|()| write_all(&mut recorder, receiver, shows_progress));
             if shows_progress {
                 let _ = write!(stderr(), "{CLEAR_LINE}");
             }

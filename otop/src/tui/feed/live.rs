@@ -18,6 +18,7 @@ use crate::model::why::{Analysis, Findings, Question};
 use crate::model::{Filter, Model, Snapshot};
 use crate::record::files::FileOwner;
 use crate::record::{Destination, Recorder};
+use crate::rights;
 use crate::sample::Sample;
 use crate::sample::recent::{Limits, Recent};
 use crate::source::{EVENT_BUFFER_BYTES, Options, Remote, monotonic_ns, watch_steered};
@@ -159,7 +160,7 @@ impl LiveFeed {
     }
 
     fn save_and_report(&self, owner: Option<FileOwner>) -> String {
-        match self.save(owner) {
+        match rights::as_user(|| self.save(owner)) {
             Ok(summary) => summary,
             Err(error) => format!("cannot save in this folder: {error}"),
         }
