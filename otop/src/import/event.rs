@@ -9,6 +9,7 @@
 
 use std::collections::HashSet;
 
+use super::i915::{RequestAction, RequestTracepoint};
 use crate::sample::{FenceId, Text};
 
 /// A kind of kernel event. Most kinds have had several names over the kernel's versions.
@@ -25,6 +26,7 @@ pub enum Tracepoint {
     FenceWaitEnd,
     Vblank,
     BufferMove,
+    Request(RequestTracepoint),
 }
 
 impl Tracepoint {
@@ -44,7 +46,7 @@ impl Tracepoint {
             "dma_fence_wait_end" | "fence_wait_end" => Self::FenceWaitEnd,
             "drm_vblank_event" => Self::Vblank,
             "amdgpu_bo_move" | "amdgpu_ttm_bo_move" => Self::BufferMove,
-            _ => return None,
+            _ => Self::Request(RequestTracepoint::named(name)?),
         };
         Some(tracepoint)
     }
@@ -95,6 +97,8 @@ pub enum Action {
     Vblank { crtc: u32, count: u32 },
     /// amdgpu moved a buffer from one kind of memory to another.
     BufferMoved { old_placement: u32, new_placement: u32 },
+    /// Something happened to one of i915's requests.
+    Request(RequestAction),
 }
 
 /// A job, as the events at its queueing and its hand-over describe it.
@@ -154,6 +158,7 @@ impl Action {
                 crtc: fields.number("crtc")? as u32,
                 count: fields.number("seq")? as u32,
             },
+            Tracepoint::Request(step) => Self::Request(step.read(fields, names)?),
             Tracepoint::BufferMove => Self::BufferMoved {
                 old_placement: fields.number("old_placement")? as u32,
                 new_placement: fields.number("new_placement")? as u32,

@@ -5,24 +5,34 @@ use std::collections::HashMap;
 
 use super::cursor::Cursor;
 use super::event::{Fields, Tracepoint};
+use super::threads::is_task_event;
 
 /// The low half of a `__data_loc` field is the offset of its string in the event.
 const DATA_LOC_OFFSET_MASK: u64 = 0xffff;
+
+#[derive(Clone, Copy)]
+enum Storage {
+    Number,
+    /// The field is a `__data_loc`, which says where in the event a string is.
+    TextElsewhere,
+    /// The field is an array of characters, such as `char comm[16]`.
+    TextInPlace,
+}
 
 /// Where a field is within a page's header or an event, in bytes.
 #[derive(Clone, Copy)]
 pub struct Field {
     pub offset: u64,
     pub size: u64,
-    /// The field is a `__data_loc`, which says where in the event a string is.
-    points_at_text: bool,
+    storage: Storage,
 }
 
 /// The fields of one format, by name.
 type FieldsByName = HashMap<String, Field>;
 
 pub struct EventFormat {
-    pub tracepoint: Tracepoint,
+    /// This is `None` for an event that only tells of threads.
+    pub tracepoint: Option<Tracepoint>,
     layout: FieldsByName,
 }
 
@@ -61,7 +71,9 @@ impl Formats {
     fn add_event(&mut self, format: &str) {
         // A format begins with a line for the name and one for the id.
         let heading = |key| format.lines().take(2).find_map(|line| line.strip_prefix(key));
-        if let Some(tracepoint) = heading("name: ").and_then(Tracepoint::named)
+        let Some(name) = heading("name: ") else { return };
+        let tracepoint = Tracepoint::named(name);
+        if (tracepoint.is_some() || is_task_event(name))
             && let Some(id) = heading("ID: ").and_then(|id| id.parse().ok())
         {
             self.events.insert(id, EventFormat { tracepoint, layout: parse_layout(format) });
@@ -87,9 +99,16 @@ fn parse_field(line: &str) -> Option<(String, Field)> {
     let declaration = parts.next()?.strip_prefix("field:")?;
     let offset = parts.next()?.strip_prefix("offset:")?.parse().ok()?;
     let size = parts.next()?.strip_prefix("size:")?.parse().ok()?;
-    let name = declaration.rsplit([' ', '*']).next()?;
-    let points_at_text = declaration.contains("__data_loc");
-    Some((name.to_owned(), Field { offset, size, points_at_text }))
+    let last_word = declaration.rsplit([' ', '*']).next()?;
+    let name = last_word.split('[').next()?;
+    let storage = if declaration.contains("__data_loc") {
+        Storage::TextElsewhere
+    } else if declaration.contains("char ") && last_word.ends_with(']') {
+        Storage::TextInPlace
+    } else {
+        Storage::Number
+    };
+    Some((name.to_owned(), Field { offset, size, storage }))
 }
 
 /// An event's fields as the kernel stores them.
@@ -108,10 +127,12 @@ impl Fields for StoredFields<'_> {
     }
 
     fn text(&self, name: &str) -> Option<&str> {
-        if !self.format.layout.get(name)?.points_at_text {
-            return None;
-        }
-        let offset = self.number(name)? & DATA_LOC_OFFSET_MASK;
+        let field = self.format.layout.get(name)?;
+        let offset = match field.storage {
+            Storage::Number => return None,
+            Storage::TextElsewhere => self.number(name)? & DATA_LOC_OFFSET_MASK,
+            Storage::TextInPlace => field.offset,
+        };
         str::from_utf8(self.data.at(offset)?.string()?).ok()
     }
 }

@@ -4,10 +4,11 @@
 //! The records follow, and each gives its time as a difference from the record before.
 //! The constants have the names that they have in the kernel's `ring_buffer.c`.
 
+use super::buffers::BufferId;
 use super::cursor::{ByteOrder, Cursor};
 use super::event::Fields;
 use super::formats::{Formats, StoredFields};
-use super::trace::ParsedTrace;
+use super::trace::{Origin, ParsedTrace};
 
 /// A record's header is one 32-bit word. This many of its bits hold the time difference.
 const TS_SHIFT: u32 = 27;
@@ -33,7 +34,7 @@ const COMMIT_LENGTH_MASK: u64 = RB_MISSED_STORED - 1;
 pub struct PageReader<'a> {
     pub formats: &'a Formats,
     pub page_size: usize,
-    pub cpu: u32,
+    pub buffer: BufferId,
 }
 
 /// The part of a page that has not been read yet.
@@ -56,10 +57,16 @@ impl PageReader<'_> {
         for bytes in pages.rest().chunks(self.page_size.max(1)) {
             match self.open_page(pages.over(bytes), trace) {
                 Some(page) => self.read_records(page, trace)?,
-                None => trace.is_cut = true,
+                None => self.note_damage(trace),
             }
         }
         Ok(())
+    }
+
+    /// Notes that the part of the buffer after the latest event cannot be read.
+    pub fn note_damage(&self, trace: &mut ParsedTrace) {
+        trace.is_cut = true;
+        trace.buffers.lose(self.buffer, 0);
     }
 
     /// Reads a page's header, and counts the events that were lost before it.
@@ -71,19 +78,19 @@ impl PageReader<'_> {
         let records = data.take(commit & COMMIT_LENGTH_MASK)?;
         if commit & RB_MISSED_EVENTS != 0 {
             let has_count = commit & RB_MISSED_STORED != 0;
-            trace.add_lost(if has_count { data.number(commit_field.size) } else { None });
+            let count = if has_count { data.number(commit_field.size) } else { None };
+            trace.buffers.lose(self.buffer, count.unwrap_or(1));
         }
         Some(Page { time_ns: page.at(0)?.u64()?, records: page.over(records) })
     }
 
     fn read_records(&self, mut page: Page, trace: &mut ParsedTrace) -> Result<(), String> {
-        trace.switch_to_cpu(self.cpu, page.time_ns);
         while !page.records.rest().is_empty() {
             match page.next_record() {
                 Some(Record::Event(data)) => self.add_event(data, page.time_ns, trace)?,
                 Some(Record::Filler) => {}
                 None => {
-                    trace.is_cut = true;
+                    self.note_damage(trace);
                     break;
                 }
             }
@@ -96,12 +103,17 @@ impl PageReader<'_> {
         let mut common_fields = data;
         let Some(id) = common_fields.u16() else { return Ok(()) };
         let Some(format) = self.formats.event(id) else {
-            trace.skipped += 1;
+            trace.skip(self.buffer, time_ns);
             return Ok(());
         };
         let fields = StoredFields { format, data };
         let tid = fields.number("common_pid").unwrap_or(0) as u32;
-        trace.add(time_ns, tid, format.tracepoint, &fields)
+        let Some(tracepoint) = format.tracepoint else {
+            trace.threads.learn(tid, &fields);
+            trace.skip(self.buffer, time_ns);
+            return Ok(());
+        };
+        trace.add(Origin { buffer: self.buffer, time_ns, tid }, tracepoint, &fields)
     }
 }
 

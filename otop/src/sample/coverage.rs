@@ -30,6 +30,9 @@ pub struct Coverage {
     pub untimed: bool,
     /// Whether i915's requests, and the waits for them, were watched.
     pub requests: bool,
+    /// Whether the interval is from a trace that has i915's requests, but not the waits for them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_request_waits: bool,
     /// Whether every call into CUDA and HIP was watched.
     pub api: bool,
     /// Whether the calls that processes make into NVIDIA's driver were watched.
@@ -61,6 +64,7 @@ impl Coverage {
             all_processes: self.all_processes && other.all_processes,
             untimed: self.untimed || other.untimed,
             requests: self.requests && other.requests,
+            without_request_waits: self.without_request_waits || other.without_request_waits,
             api: self.api && other.api,
             nvidia_calls: self.nvidia_calls && other.nvidia_calls,
             xids: self.xids && other.xids,

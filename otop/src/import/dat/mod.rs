@@ -7,9 +7,16 @@
 //! In this folder, a function that returns an `Option` gives `None` if the file is cut short or
 //! damaged.
 
+mod statistics;
 mod v6;
 mod v7;
 
+use std::collections::HashMap;
+use std::io::Read;
+
+use flate2::bufread::ZlibDecoder;
+
+use super::buffers::BufferId;
 use super::cursor::{ByteOrder, Cursor};
 use super::formats::Formats;
 use super::pages::PageReader;
@@ -24,6 +31,7 @@ const MOST_EXPANSION: usize = 200;
 
 // An option is a piece of metadata that begins with an id. Both versions have these options.
 const TRACECMD_OPTION_DONE: u16 = 0;
+const TRACECMD_OPTION_CPUSTAT: u16 = 2;
 const TRACECMD_OPTION_BUFFER: u16 = 3;
 /// The file's times are counts of the CPU's time-stamp counter, which otop does not convert.
 const TRACECMD_OPTION_TSC2NSEC: u16 = 14;
@@ -35,8 +43,10 @@ const DAMAGED: &str = "this trace-cmd file is cut short or damaged before its ev
 const UNKNOWN_VERSION: &str =
     "otop reads trace-cmd's formats 6 and 7: pass it the text from `trace-cmd report -t`";
 const UNKNOWN_COMPRESSION: &str =
-    "its compression is not zstd: run `trace-cmd convert --compression zstd` on it";
+    "its compression is neither zstd nor zlib: run `trace-cmd convert --compression zstd` on it";
 const UNUSABLE_CLOCK: &str = "its clock does not count nanoseconds: record with `-C mono`";
+const MIXED_CLOCKS: &str =
+    "its buffers have different clocks, so their events have no order: give each `-C mono`";
 
 /// Reads a file that begins with [`MAGIC`]. An error is a sentence for the user.
 pub fn read(bytes: &[u8]) -> Result<ParsedTrace, String> {
@@ -47,15 +57,19 @@ pub fn read(bytes: &[u8]) -> Result<ParsedTrace, String> {
         buffers: Vec::new(),
         trace: ParsedTrace::default(),
         has_unusable_clock: false,
+        clocks: HashMap::new(),
+        statistics: Vec::new(),
+        uses_zlib: false,
         budget: LARGEST_CHUNK + bytes.len() * MOST_EXPANSION,
     };
     match version {
         b"6" => reader.read_v6(rest, page_size).ok_or(DAMAGED)?,
         b"7" => {
             let compression = rest.string().ok_or(DAMAGED)?;
-            if !matches!(compression, b"none" | b"zstd") {
+            if !matches!(compression, b"none" | b"zstd" | b"zlib") {
                 return Err(UNKNOWN_COMPRESSION.into());
             }
+            reader.uses_zlib = compression == b"zlib";
             reader.read_v7(rest).ok_or(DAMAGED)?;
         }
         _ => return Err(UNKNOWN_VERSION.into()),
@@ -90,6 +104,7 @@ impl<'a> FileHeader<'a> {
 
 /// Where one CPU's pages are.
 struct CpuBuffer {
+    id: BufferId,
     offset: u64,
     size: u64,
     page_size: usize,
@@ -103,6 +118,12 @@ struct DatReader<'a> {
     buffers: Vec<CpuBuffer>,
     trace: ParsedTrace,
     has_unusable_clock: bool,
+    /// The name of each instance's clock.
+    clocks: HashMap<u32, Vec<u8>>,
+    /// The text of all the options that have statistics.
+    statistics: Vec<u8>,
+    /// Whether the compressed parts are in zlib's format, and not in zstd's.
+    uses_zlib: bool,
     /// How many more bytes may be unpacked or read. Without this limit, a small file could
     /// take any time and memory by pointing at the same bytes again and again.
     budget: usize,
@@ -114,20 +135,52 @@ impl DatReader<'_> {
     fn read_events(mut self) -> Result<ParsedTrace, String> {
         let buffers = std::mem::take(&mut self.buffers);
         let formats = std::mem::take(&mut self.formats);
-        for (cpu, buffer) in buffers.iter().enumerate() {
+        for buffer in &buffers {
             let pages =
-                PageReader { formats: &formats, page_size: buffer.page_size, cpu: cpu as u32 };
+                PageReader { formats: &formats, page_size: buffer.page_size, buffer: buffer.id };
             let data = self.file.at(buffer.offset).unwrap_or(self.file.over(&[]));
             if buffer.is_compressed && buffer.size > 0 {
                 self.read_compressed_buffer(data, &pages)?;
             } else {
                 self.read_plain_buffer(data, buffer.size, &pages)?;
             }
+            self.trace.buffers.end_buffer();
         }
         if self.trace.is_cut && self.trace.events.is_empty() {
             return Err(DAMAGED.into());
         }
+        self.check_clocks()?;
+        self.apply_statistics();
         Ok(self.trace)
+    }
+
+    /// Only the clocks of the instances that have GPU events matter.
+    fn check_clocks(&self) -> Result<(), &'static str> {
+        let mut clocks = Vec::new();
+        for (&instance, clock) in &self.clocks {
+            if self.trace.buffers.has_gpu_events(instance) {
+                clocks.push(clock.as_slice());
+            }
+        }
+        if clocks.iter().any(|clock| UNUSABLE_CLOCKS.contains(clock)) {
+            return Err(UNUSABLE_CLOCK);
+        }
+        if clocks.iter().any(|&clock| clock != clocks[0]) {
+            return Err(MIXED_CLOCKS);
+        }
+        Ok(())
+    }
+
+    fn apply_statistics(&mut self) {
+        let buffers = &mut self.trace.buffers;
+        let all = statistics::parse(&String::from_utf8_lossy(&self.statistics), buffers);
+        let mut is_whole = !all.is_empty();
+        for (buffer, statistics) in all {
+            if buffers.has_gpu_events(buffer.instance) {
+                is_whole &= buffers.apply(buffer, &statistics);
+            }
+        }
+        self.trace.begins_whole = is_whole;
     }
 
     fn read_compressed_buffer(
@@ -136,12 +189,12 @@ impl DatReader<'_> {
         pages: &PageReader,
     ) -> Result<(), String> {
         let Some(chunk_count) = data.u32() else {
-            self.trace.is_cut = true;
+            pages.note_damage(&mut self.trace);
             return Ok(());
         };
         for _ in 0..chunk_count {
             let Some(chunk) = self.unpack_chunk(&mut data) else {
-                self.trace.is_cut = true;
+                pages.note_damage(&mut self.trace);
                 break;
             };
             pages.read(data.over(&chunk), &mut self.trace)?;
@@ -157,13 +210,14 @@ impl DatReader<'_> {
     ) -> Result<(), String> {
         let readable_size = (size as usize).min(data.rest().len()).min(self.budget);
         self.budget -= readable_size;
+        pages.read(data.over(&data.rest()[..readable_size]), &mut self.trace)?;
         if (readable_size as u64) < size {
-            self.trace.is_cut = true;
+            pages.note_damage(&mut self.trace);
         }
-        pages.read(data.over(&data.rest()[..readable_size]), &mut self.trace)
+        Ok(())
     }
 
-    /// Reads and decompresses one chunk, which is its two sizes followed by zstd's data.
+    /// Reads and decompresses one chunk, which is its two sizes followed by the packed data.
     fn unpack_chunk(&mut self, chunks: &mut Cursor) -> Option<Vec<u8>> {
         let packed_size = chunks.u32()? as usize;
         let unpacked_size = chunks.u32()? as usize;
@@ -171,7 +225,12 @@ impl DatReader<'_> {
             return None;
         }
         self.spend(unpacked_size.max(packed_size))?;
-        zstd::bulk::decompress(chunks.take(packed_size as u64)?, unpacked_size).ok()
+        let packed = chunks.take(packed_size as u64)?;
+        if self.uses_zlib {
+            inflate(packed, unpacked_size)
+        } else {
+            zstd::bulk::decompress(packed, unpacked_size).ok()
+        }
     }
 
     /// Takes some bytes from the budget, or returns `None` if it has too few.
@@ -180,8 +239,13 @@ impl DatReader<'_> {
         Some(())
     }
 
-    fn check_clock(&mut self, clock: &[u8]) {
-        self.has_unusable_clock |= UNUSABLE_CLOCKS.contains(&clock);
+    fn instance_named(&mut self, name: &[u8]) -> u32 {
+        self.trace.buffers.instance(&String::from_utf8_lossy(name))
+    }
+
+    fn add_statistics(&mut self, text: &[u8]) {
+        self.statistics.extend_from_slice(text);
+        self.statistics.push(b'\n');
     }
 
     /// Reads lines of `tid name`.
@@ -190,8 +254,31 @@ impl DatReader<'_> {
             if let Some((tid, name)) = line.split_once(' ')
                 && let Ok(tid) = tid.parse()
             {
-                self.trace.thread_names.insert(tid, name.into());
+                self.trace.threads.set_name(tid, name);
             }
         }
+    }
+}
+
+/// Unpacks data in zlib's format, which must come to exactly `size` bytes.
+fn inflate(packed: &[u8], size: usize) -> Option<Vec<u8>> {
+    let mut unpacked = Vec::new();
+    // The limit is one byte more, so that the decoder gets to the checksum.
+    ZlibDecoder::new(packed).take(size as u64 + 1).read_to_end(&mut unpacked).ok()?;
+    (unpacked.len() == size).then_some(unpacked)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::inflate;
+
+    #[test]
+    fn a_chunk_in_zlibs_format_must_have_its_size_and_its_checksum() {
+        // This is what zlib's `compress` makes of the text.
+        let mut packed = *b"\x78\x9c\x4b\x4c\x4a\x06\x00\x02\x4d\x01\x27";
+        assert_eq!(inflate(&packed, 3).unwrap(), b"abc");
+        assert_eq!(inflate(&packed, 2), None);
+        packed[10] ^= 1;
+        assert_eq!(inflate(&packed, 3), None);
     }
 }

@@ -2,8 +2,10 @@
 //! The manual page `trace-cmd.dat.v6(5)` describes it.
 
 use super::{
-    CpuBuffer, DatReader, TRACECMD_OPTION_BUFFER, TRACECMD_OPTION_DONE, TRACECMD_OPTION_TSC2NSEC,
+    CpuBuffer, DatReader, TRACECMD_OPTION_BUFFER, TRACECMD_OPTION_CPUSTAT, TRACECMD_OPTION_DONE,
+    TRACECMD_OPTION_TSC2NSEC,
 };
+use crate::import::buffers::BufferId;
 use crate::import::cursor::Cursor;
 
 /// trace-cmd uses this id for the number of CPUs. Old captures from gpuvis use it for a list that
@@ -13,6 +15,19 @@ const TRACECMD_OPTION_CPUCOUNT: u16 = 8;
 /// The size of a label such as `flyrecord`, with its padding.
 const LABEL_SIZE: u64 = 10;
 const SMALLEST_PAGE: usize = 4096;
+
+/// A further set of trace buffers, with one for each CPU.
+struct Instance {
+    number: u32,
+    /// Where in the file the list of its buffers is.
+    offset: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Geometry {
+    cpu_count: u32,
+    page_size: usize,
+}
 
 impl DatReader<'_> {
     pub(super) fn read_v6(&mut self, mut file: Cursor, page_size: usize) -> Option<()> {
@@ -26,44 +41,46 @@ impl DatReader<'_> {
         let _kernel_symbols = file.sized_by_u32()?;
         let _printk_formats = file.sized_by_u32()?;
         self.add_thread_names(file.sized_by_u64()?);
-        let cpu_count = file.u32()?;
+        let geometry = Geometry { cpu_count: file.u32()?, page_size };
 
-        let mut instance_offsets = Vec::new();
+        let mut instances = Vec::new();
         let mut label = file.take(LABEL_SIZE)?;
         if label.starts_with(b"options") {
-            instance_offsets = self.read_v6_options(&mut file)?;
+            instances = self.read_v6_options(&mut file)?;
             label = file.take(LABEL_SIZE)?;
         }
         if !label.starts_with(b"flyrecord") {
             return None;
         }
-        self.add_v6_buffers(&mut file, cpu_count, page_size)?;
-
-        // The clocks are listed as in `local [mono] boot`, with the one in use in brackets.
-        let clocks = file.sized_by_u64().unwrap_or_default();
-        if let Some(clock) = clocks.split(|byte| b"[]".contains(byte)).nth(1) {
-            self.check_clock(clock);
-        }
-        for offset in instance_offsets {
-            let mut instance = self.file.at(offset)?;
-            instance.take(LABEL_SIZE)?;
-            self.add_v6_buffers(&mut instance, cpu_count, page_size)?;
+        let main_instance = self.instance_named(b"");
+        self.add_v6_buffers(file, main_instance, geometry)?;
+        for Instance { number, offset } in instances {
+            // An instance comes after the main buffers, so a file that is cut short may lack it.
+            let table = self.file.at(offset.saturating_add(LABEL_SIZE));
+            if table.and_then(|table| self.add_v6_buffers(table, number, geometry)).is_none() {
+                self.trace.is_cut = true;
+            }
         }
         Some(())
     }
 
-    /// Reads the options, and returns the file offset of each further tracing instance. An instance
-    /// is a separate set of trace buffers, with one for each CPU.
-    fn read_v6_options(&mut self, file: &mut Cursor) -> Option<Vec<u64>> {
-        let mut instance_offsets = Vec::new();
+    /// Reads the options, and returns the instances besides the main one.
+    fn read_v6_options(&mut self, file: &mut Cursor) -> Option<Vec<Instance>> {
+        let mut instances = Vec::new();
         loop {
             let id = file.u16()?;
             if id == TRACECMD_OPTION_DONE {
-                return Some(instance_offsets);
+                return Some(instances);
             }
             let option = file.sized_by_u32()?;
             match id {
-                TRACECMD_OPTION_BUFFER => instance_offsets.push(file.over(option).u64()?),
+                TRACECMD_OPTION_BUFFER => {
+                    let mut option = file.over(option);
+                    let offset = option.u64()?;
+                    let number = self.instance_named(option.string().unwrap_or_default());
+                    instances.push(Instance { number, offset });
+                }
+                TRACECMD_OPTION_CPUSTAT => self.add_statistics(option),
                 TRACECMD_OPTION_CPUCOUNT => self.add_thread_pids(option),
                 TRACECMD_OPTION_TSC2NSEC => self.has_unusable_clock = true,
                 _ => {}
@@ -71,15 +88,28 @@ impl DatReader<'_> {
         }
     }
 
-    /// Reads a table that has the offset and size of each CPU's buffer.
-    fn add_v6_buffers(&mut self, table: &mut Cursor, cpus: u32, page_size: usize) -> Option<()> {
-        for _ in 0..cpus {
+    /// Reads a table that has the offset and size of each CPU's buffer, and the clock after it.
+    fn add_v6_buffers(
+        &mut self,
+        mut table: Cursor,
+        instance: u32,
+        geometry: Geometry,
+    ) -> Option<()> {
+        let Geometry { cpu_count, page_size } = geometry;
+        for cpu in 0..cpu_count {
             // Many instances can point at the same table, so the file's size does not limit the
             // number of entries. Each entry therefore costs a page of the budget.
             self.spend(page_size.max(SMALLEST_PAGE))?;
             let offset = table.u64()?;
             let size = table.u64()?;
-            self.buffers.push(CpuBuffer { offset, size, page_size, is_compressed: false });
+            let id = BufferId { instance, cpu };
+            self.buffers.push(CpuBuffer { id, offset, size, page_size, is_compressed: false });
+        }
+        // The clocks are listed as in `local [mono] boot`, with the one in use in brackets.
+        let clocks = table.sized_by_u64().unwrap_or_default();
+        self.spend(clocks.len())?;
+        if let Some(clock) = clocks.split(|byte| b"[]".contains(byte)).nth(1) {
+            self.clocks.insert(instance, clock.to_vec());
         }
         Some(())
     }
@@ -91,7 +121,7 @@ impl DatReader<'_> {
                 && let Ok(tid) = tid.parse()
                 && let Ok(pid) = pid.parse()
             {
-                self.trace.pids.insert(tid, pid);
+                self.trace.threads.set_pid(tid, pid);
             }
         }
     }

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::{
-    CpuBuffer, DatReader, TRACECMD_OPTION_BUFFER, TRACECMD_OPTION_DONE, TRACECMD_OPTION_TSC2NSEC,
+    CpuBuffer, DatReader, TRACECMD_OPTION_BUFFER, TRACECMD_OPTION_CPUSTAT, TRACECMD_OPTION_DONE,
+    TRACECMD_OPTION_TSC2NSEC,
 };
+use crate::import::buffers::BufferId;
 use crate::import::cursor::Cursor;
 
 const TRACECMD_OPTION_HEADER_INFO: u16 = 16;
@@ -38,6 +40,7 @@ impl<'a> DatReader<'a> {
             match id {
                 TRACECMD_OPTION_DONE => next_offset = option.u64()?,
                 TRACECMD_OPTION_BUFFER => self.add_v7_buffers(&mut option)?,
+                TRACECMD_OPTION_CPUSTAT => self.add_statistics(option.rest()),
                 TRACECMD_OPTION_HEADER_INFO => {
                     let headers = self.section(option.u64()?)?;
                     self.formats.read_headers(&mut self.file.over(&headers))?;
@@ -61,15 +64,15 @@ impl<'a> DatReader<'a> {
     fn add_v7_buffers(&mut self, option: &mut Cursor) -> Option<()> {
         let mut data_section = self.file.at(option.u64()?)?;
         let is_compressed = read_is_compressed(&mut data_section)?;
-        let _instance_name = option.string()?;
-        self.check_clock(option.string()?);
+        let instance = self.instance_named(option.string()?);
+        self.clocks.insert(instance, option.string()?.to_vec());
         let page_size = option.u32()? as usize;
         let cpu_count = option.u32()?;
         for _ in 0..cpu_count {
-            let _cpu = option.u32()?;
+            let id = BufferId { instance, cpu: option.u32()? };
             let offset = option.u64()?;
             let size = option.u64()?;
-            self.buffers.push(CpuBuffer { offset, size, page_size, is_compressed });
+            self.buffers.push(CpuBuffer { id, offset, size, page_size, is_compressed });
         }
         Some(())
     }

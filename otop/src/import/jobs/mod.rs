@@ -5,25 +5,33 @@
 //! 3. At its end, the clock works out when the job started, as it does for the probes. The job is
 //!    then closed and moves to the timeline.
 //!
-//! `unfinished.rs` deals with the jobs that are still open when the trace ends.
+//! The last step is in `ending.rs`, and i915's jobs are in `requests.rs`. When the trace ends,
+//! `holes.rs` works out which time it covers, and `unfinished.rs` deals with the open jobs.
 
+mod ending;
+mod history;
+mod holes;
+mod requests;
 mod unfinished;
 
 use std::collections::{HashMap, HashSet};
 
 use otop_common::events::is_eviction;
-use otop_common::ring::{Ending, RingClock, Ticket};
+use otop_common::ring::{RingClock, Ticket};
 
+use self::history::{History, Sighting};
+pub use self::requests::RequestWait;
+use self::requests::Requests;
 use super::event::{Action, TraceEvent, TracedJob, Tracepoint};
+use super::gaps::Gaps;
+use super::threads::UNKNOWN_TID;
 use super::trace::ParsedTrace;
 use crate::sample::{
-    Eviction, FenceId, Indexer, Job, Outcome, Owner, ProcessId, Readiness, Ring, Submitter, Text,
-    Timeline, UNKNOWN_DEVICE, Vblank, Wait, depend_on,
+    Eviction, FenceId, Indexer, Job, Owner, ProcessId, Readiness, Ring, Submitter, Text, Timeline,
+    UNKNOWN_DEVICE, Vblank, Wait, depend_on,
 };
 
-/// A job never reached the hardware if it ends this soon after its hand-over, and in the same
-/// thread.
-const REFUSAL_NS: u64 = 100_000;
+const UNKNOWN_OWNER: Owner = Owner { submitter: Submitter::Unknown, tid: None, thread: None };
 
 pub struct AssembledJobs {
     /// The whole trace as one interval.
@@ -31,13 +39,21 @@ pub struct AssembledJobs {
     /// When each fence that a job depends on was signalled. It is `None` if the trace shows
     /// no signal after the dependency.
     pub signals: HashMap<FenceId, Option<u64>>,
-    /// Whether the end of any job is in the trace.
+    /// The times from which events are missing.
+    pub gaps: Gaps,
+    /// The waits for i915's requests, in the order of their ends.
+    pub request_waits: Vec<RequestWait>,
+    /// The devices that have i915's events.
+    pub i915_devices: HashSet<Text>,
+    /// Whether any job can be followed to its end.
     pub has_ends: bool,
     /// Whether the trace has amdgpu's submit events as well as the scheduler's events. Only then
     /// can the jobs that a process asked for be told from the driver's own work.
     pub has_marks: bool,
     /// How many jobs seem to have ended although the trace has no event for their end.
     pub missed_ends: u64,
+    /// How many jobs lack their queueing, although it happened during the trace.
+    pub missed_queueings: u64,
     /// Whether what looks like one ring may be the rings of two cards.
     pub may_mix_cards: bool,
 }
@@ -91,28 +107,41 @@ struct Assembler<'a> {
     jobs_by_ring_and_number: HashMap<(Text, u64), FenceId>,
     /// The clock of each ring, by the ring's index.
     clocks: HashMap<u32, RingClock>,
-    /// The sequence number of the latest job to be handed over from each queue. The key is the
-    /// queue's fence context.
-    last_handed_over: HashMap<u64, u64>,
+    /// The first job that each queue hands over anywhere in the trace, by the queue's fence context.
+    /// It tells the ring of a job of which only the end is seen.
+    first_handed_over: HashMap<u64, &'a TracedJob>,
+    history: History,
+    requests: Requests,
     readiness: Readiness,
     /// The threads that have just called amdgpu's submit ioctl. The next job that such a thread
     /// queues is its process's own.
     marked_threads: HashSet<u32>,
     /// The wait that each thread is in, by thread id.
     open_waits: HashMap<u32, OpenWait>,
-    /// Whether a job has ended after a later job on the same ring.
-    has_ends_out_of_order: bool,
-    /// From this time on, the trace covers every CPU on which a job was seen to end. An earlier end
-    /// may be missing.
-    ends_seen_from_ns: u64,
+    /// The count of each display's latest vblank.
+    vblank_counts: HashMap<u32, u32>,
+    /// The rings on which a job has ended after a later one.
+    rings_out_of_order: HashSet<u32>,
+    /// The times at which jobs of unknown queues ended.
+    stray_ends_ns: Vec<u64>,
 }
 
 impl<'a> Assembler<'a> {
     fn new(trace: &'a ParsedTrace) -> Self {
+        let goes_by_scheduler = trace.has(Tracepoint::JobRun)
+            || (trace.has(Tracepoint::JobQueue) && !trace.has(Tracepoint::AmdgpuRun));
+        let mut first_handed_over = HashMap::new();
+        for event in &trace.events {
+            let job = match &event.action {
+                Action::HandedOver { job } => job,
+                Action::AmdgpuHandedOver { job } if !goes_by_scheduler => job,
+                _ => continue,
+            };
+            first_handed_over.entry(job.id.context).or_insert(job);
+        }
         Self {
             trace,
-            goes_by_scheduler: trace.has(Tracepoint::JobRun)
-                || (trace.has(Tracepoint::JobQueue) && !trace.has(Tracepoint::AmdgpuRun)),
+            goes_by_scheduler,
             ends_by_fence: !trace.has(Tracepoint::JobDone),
             rings: Indexer::default(),
             owners: Indexer::default(),
@@ -122,12 +151,15 @@ impl<'a> Assembler<'a> {
             jobs_by_address: HashMap::new(),
             jobs_by_ring_and_number: HashMap::new(),
             clocks: HashMap::new(),
-            last_handed_over: HashMap::new(),
+            first_handed_over,
+            history: History::default(),
+            requests: Requests::default(),
             readiness: Readiness::default(),
             marked_threads: HashSet::new(),
             open_waits: HashMap::new(),
-            has_ends_out_of_order: false,
-            ends_seen_from_ns: 0,
+            vblank_counts: HashMap::new(),
+            rings_out_of_order: HashSet::new(),
+            stray_ends_ns: Vec::new(),
         }
     }
 
@@ -147,12 +179,18 @@ impl<'a> Assembler<'a> {
             }
             // These repeat what the events of the other family, amdgpu's or the scheduler's, say.
             Action::Queued { .. } | Action::AmdgpuHandedOver { .. } => {}
-            Action::Done { job } => self.close_by_id(*job, event),
-            Action::DoneByAddress { address } => {
-                if let Some(&job) = self.jobs_by_address.get(address) {
-                    self.close_by_id(job, event);
+            Action::Done { job } => {
+                if !self.end(*job, event) {
+                    self.stray_ends_ns.push(time_ns);
                 }
             }
+            Action::DoneByAddress { address } => {
+                let job = self.jobs_by_address.get(address).copied();
+                if !job.is_some_and(|job| self.end(job, event)) {
+                    self.stray_ends_ns.push(time_ns);
+                }
+            }
+            Action::Request(action) => self.add_request_event(action, event),
             Action::Dependency { job, on } => self.depend(*job, *on),
             Action::DependencyByAddress { ring, job_number, on, on_address } => {
                 if let Some(ring) = ring.clone()
@@ -168,17 +206,24 @@ impl<'a> Assembler<'a> {
                 self.open_waits.insert(tid, OpenWait { fence: *fence, start_ns: time_ns });
             }
             Action::WaitEnded => {
-                if let Some(OpenWait { fence, start_ns }) = self.open_waits.remove(&tid) {
-                    let owner = self.owner_of_wait_or_eviction(tid);
+                if let Some(OpenWait { fence, start_ns }) = self.open_waits.remove(&tid)
+                    && !self.trace.is_stub(fence)
+                {
+                    let owner = self.owner_for_own_work(tid);
                     self.timeline.waits.push(Wait { owner, fence, start_ns, end_ns: time_ns });
                 }
             }
             &Action::Vblank { crtc, count } => {
-                self.timeline.vblanks.push(Vblank { time_ns, crtc, count });
+                // Two instances that trace the same event report it twice. A display without a
+                // counter gives 0 every time.
+                let is_repeat = self.vblank_counts.insert(crtc, count) == Some(count) && count > 0;
+                if !is_repeat {
+                    self.timeline.vblanks.push(Vblank { time_ns, crtc, count });
+                }
             }
             &Action::BufferMoved { old_placement, new_placement } => {
                 if is_eviction(old_placement, new_placement) {
-                    let owner = self.owner_of_wait_or_eviction(tid);
+                    let owner = self.owner_for_own_work(tid);
                     let eviction = Eviction { time_ns, owner, device: None, bytes: None };
                     self.timeline.evictions.push(eviction);
                 }
@@ -189,7 +234,12 @@ impl<'a> Assembler<'a> {
     fn queue(&mut self, traced: &TracedJob, event: &TraceEvent) {
         let is_marked = self.marked_threads.remove(&event.tid);
         let owner = self.owner(event.tid, is_marked);
+        let id = traced.id;
+        self.history.queue_mut(id).first_queueing.get_or_insert(Sighting::new(id.seqno, event));
         let job = &mut self.open_job(traced).job;
+        if job.queued_ns.is_some() {
+            return;
+        }
         job.owner = owner;
         // The clocks of two CPUs may put a job's hand-over a little before its queueing.
         job.queued_ns = Some(event.time_ns.min(job.run_ns.unwrap_or(u64::MAX)));
@@ -202,7 +252,8 @@ impl<'a> Assembler<'a> {
         }
         let ring = open.job.ring;
         let ticket = self.clocks.entry(ring).or_default().hand_over(event.time_ns);
-        self.last_handed_over.insert(traced.id.context, traced.id.seqno);
+        self.history.queue_mut(traced.id).hand_overs.add(traced.id.seqno, event);
+        self.history.ring_mut(ring).hand_overs.add(event.time_ns, event);
         if let Some(open) = self.open_jobs.get_mut(&traced.id) {
             open.hand_over = Some(HandOver { ticket, tid: event.tid });
             open.job.run_ns = Some(event.time_ns);
@@ -218,8 +269,7 @@ impl<'a> Assembler<'a> {
             self.jobs_by_ring_and_number.insert((traced.ring.clone(), id.seqno), id);
         }
         let open = self.open_jobs.entry(id).or_insert_with(|| {
-            let unknown = Owner { submitter: Submitter::Unknown, tid: None, thread: None };
-            let job = Job { id, owner: self.owners.place(unknown), ..Job::default() };
+            let job = Job { id, owner: self.owners.place(UNKNOWN_OWNER), ..Job::default() };
             OpenJob { job, hand_over: None }
         });
         // The scheduler may move a job to another ring until the hand-over, but not after it.
@@ -239,6 +289,9 @@ impl<'a> Assembler<'a> {
     }
 
     fn depend(&mut self, job: FenceId, on: FenceId) {
+        if self.trace.is_stub(on) {
+            return;
+        }
         self.signals.entry(on).or_insert(None);
         if let Some(open) = self.open_jobs.get_mut(&job) {
             depend_on(&mut open.job.dependencies, on);
@@ -246,10 +299,8 @@ impl<'a> Assembler<'a> {
     }
 
     fn signal(&mut self, fence: FenceId, event: &TraceEvent) {
-        if self.ends_by_fence
-            && let Some(open) = self.open_jobs.remove(&fence)
-        {
-            self.close(open, event);
+        self.end_request(fence, event);
+        if self.ends_by_fence && self.end(fence, event) {
             return;
         }
         self.readiness.signalled(fence, event.time_ns);
@@ -258,57 +309,59 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    /// Closes the job with this id, if it is open.
-    fn close_by_id(&mut self, job: FenceId, event: &TraceEvent) {
-        if let Some(open) = self.open_jobs.remove(&job) {
-            self.close(open, event);
-        }
-    }
-
-    /// Works out the start and the outcome of a job that ends with `event`, and adds the job to the
-    /// timeline.
-    fn close(&mut self, open: OpenJob, event: &TraceEvent) {
-        let mut job = open.job;
-        self.ends_seen_from_ns = self.ends_seen_from_ns.max(event.cpu_start_ns);
-        job.done_ns = Some(event.time_ns);
-        if let Some(hand_over) = open.hand_over
-            && let Some(clock) = self.clocks.get_mut(&job.ring)
-        {
-            self.has_ends_out_of_order |= !clock.holds(hand_over.ticket);
-            job.started_ns = clock.finish(hand_over.ticket, hand_over.ending(event), event.time_ns);
-            job.outcome = if job.started_ns.is_some() { Outcome::Done } else { Outcome::Cancelled };
-        } else {
-            job.outcome = Outcome::Vanished;
-        }
-        let ring = job.ring.into();
-        self.readiness.finish(&mut job, ring);
-        self.timeline.jobs.push(job);
-    }
-
-    /// A wait or an eviction is always charged to the process, so its owner counts as marked.
-    fn owner_of_wait_or_eviction(&mut self, tid: u32) -> u32 {
+    /// The owner of a wait, an eviction or a request. These are always charged to the process, so
+    /// the owner counts as marked.
+    fn owner_for_own_work(&mut self, tid: u32) -> u32 {
         let is_marked = true;
         self.owner(tid, is_marked)
     }
 
+    fn unknown_owner(&mut self) -> u32 {
+        self.owners.place(UNKNOWN_OWNER)
+    }
+
     /// The index of a thread in the timeline's owners. A new owner is added.
     fn owner(&mut self, tid: u32, marked: bool) -> u32 {
-        // If the trace does not give a thread's pid, the thread counts as a process of its own.
-        let pid = self.trace.pids.get(&tid).copied().unwrap_or(tid);
+        if tid == UNKNOWN_TID {
+            return self.unknown_owner();
+        }
+        let pid = self.trace.threads.process_of(tid);
         let submitter = if pid == ProcessId::KERNEL.pid {
             Submitter::Kernel
         } else {
             Submitter::Process { id: ProcessId { pid, ..ProcessId::default() }, marked }
         };
-        let thread = self.trace.thread_names.get(&tid).cloned();
-        self.owners.place(Owner { submitter, tid: Some(tid), thread })
+        self.owners.place(Owner { submitter, tid: Some(tid), thread: self.trace.threads.name(tid) })
+    }
+
+    /// Whether any job can be followed to its end. Engine time depends on that, so the ends of
+    /// i915's requests count only in a trace that has no other jobs.
+    fn has_ends(&self) -> bool {
+        let ended = &self.timeline.jobs;
+        if self.open_jobs.is_empty() && ended.iter().all(|job| self.requests.is_request(job)) {
+            return !ended.is_empty();
+        }
+        ended.iter().any(|job| job.run_ns.is_some() && !self.requests.is_request(job))
     }
 
     fn finish(mut self) -> AssembledJobs {
-        let has_ends = !self.timeline.jobs.is_empty();
-        let missed_ends = self.add_jobs_without_end(has_ends);
+        let has_ends = self.has_ends();
+        let losses = self.trace.buffers.losses();
+        let mut gaps = Gaps::new(losses.map(|loss| loss.span.clone()).collect());
+        let mut missed_queueings = 0;
+        if has_ends {
+            let clues = self.collect_clues();
+            missed_queueings = clues.missed_queueings;
+            gaps = clues.into_gaps(&gaps, self.trace.begins_whole);
+        }
+        let missed_ends = self.add_jobs_without_end(has_ends, &gaps);
         self.timeline.jobs.sort_by_key(|job| job.done_ns.unwrap_or(u64::MAX));
-        let lacks_devices = self.rings.list.iter().any(|ring| &*ring.device == UNKNOWN_DEVICE);
+        // What looks like one wait across a gap may be the start of one and the end of another.
+        let is_covered = |start_ns, end_ns| gaps.first_within(&(start_ns..end_ns)).is_none();
+        self.timeline.waits.retain(|wait| is_covered(wait.start_ns, wait.end_ns));
+        self.requests.waits.retain(|wait| is_covered(wait.start_ns, wait.end_ns));
+
+        let may_mix_cards = self.may_mix_cards();
         AssembledJobs {
             timeline: Timeline {
                 rings: self.rings.list,
@@ -316,19 +369,14 @@ impl<'a> Assembler<'a> {
                 ..self.timeline
             },
             signals: self.signals,
+            gaps,
+            request_waits: self.requests.waits,
+            i915_devices: self.requests.devices,
             has_ends,
             has_marks: self.goes_by_scheduler && self.trace.has(Tracepoint::AmdgpuSubmit),
             missed_ends,
-            may_mix_cards: self.has_ends_out_of_order && lacks_devices,
+            missed_queueings,
+            may_mix_cards,
         }
-    }
-}
-
-impl HandOver {
-    /// Guesses how the job ended, because a trace does not say whether the hardware signalled it.
-    /// The guess goes by which thread ended the job, and how soon.
-    fn ending(self, end: &TraceEvent) -> Ending {
-        let is_immediate = end.time_ns.saturating_sub(self.ticket.run_ns) < REFUSAL_NS;
-        if is_immediate && end.tid == self.tid { Ending::Unfenced } else { Ending::Signalled }
     }
 }

@@ -1,9 +1,9 @@
-//! An event's fields as the kernel prints them in ftrace text.
+//! An event's fields as the kernel prints them in text.
 //!
 //! The kernel prints many fields under a different name from the one in its format files. This file
 //! translates between the two, so the rest of the importer needs only the format files' names.
 
-use super::event::{Fields, Tracepoint};
+use crate::import::event::{Fields, Tracepoint};
 use crate::sample::FenceId;
 
 /// The characters that end a printed value.
@@ -23,7 +23,8 @@ impl Fields for PrintedFields {
             "fence_seqno" => self.own_fence().map(|fence| fence.seqno),
             // A dependency event has the fence that is waited for in `ctx` and `seqno`. Newer
             // kernels print the two as a fence, and older ones as `context` and `seq`.
-            "ctx" => match self.fence_depended_on() {
+            "ctx" if self.tracepoint == Tracepoint::JobDependency => match self.fence_depended_on()
+            {
                 Some(fence) => Some(fence.context),
                 None => self.decimal("context"),
             },
@@ -33,6 +34,10 @@ impl Fields for PrintedFields {
                     None => self.decimal("seq"),
                 }
             }
+            // i915 prints `engine=class:instance`.
+            "class" => self.value("engine")?.split_once(':')?.0.parse().ok(),
+            "instance" => self.value("engine")?.split_once(':')?.1.parse().ok(),
+            "completed" => self.decimal("completed?"),
             "old_placement" => self.decimal("from"),
             // The new placement of a buffer that is freed is printed as -1.
             "new_placement" => self.value("to")?.parse::<i64>().ok().map(|to| to as u64),
