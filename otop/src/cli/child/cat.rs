@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::setsid;
 
-use crate::cli::sudo_user;
+use crate::rights;
 
 const USUAL_PATH: &str = "/bin/cat";
 const FIRST_AFTER_STDERR: u32 = 3;
@@ -22,7 +22,7 @@ pub(super) fn command() -> Command {
     let mut cat = Command::new(program);
     cat.current_dir("/").stderr(Stdio::null());
     cat.env_remove("LD_PRELOAD");
-    sudo_user::hand_over(&mut cat);
+    rights::hand_over(&mut cat);
     // SAFETY: the closure only makes a system call.
     unsafe {
         cat.pre_exec(|| {

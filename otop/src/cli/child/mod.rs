@@ -22,7 +22,7 @@ use rustix::termios::tcgetpgrp;
 pub use witness::Witness;
 
 use super::signals::{Received, Sender, succumb_to, with_all_blocked};
-use super::sudo_user;
+use crate::rights;
 
 // These are the exit codes that shells give.
 const CANNOT_EXECUTE: i32 = 126;
@@ -80,7 +80,7 @@ pub fn signals() -> Vec<Signal> {
 pub fn command(words: &[OsString]) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
-    sudo_user::hand_over(&mut command);
+    rights::hand_over(&mut command);
     let inherited = inherited();
     // SAFETY: the closure only makes system calls.
     unsafe {
@@ -123,7 +123,7 @@ impl Child {
                 if error.kind() != ErrorKind::NotFound {
                     return Err(CannotRun { message, exit_code: CANNOT_EXECUTE });
                 }
-                if sudo_user::sudo_user().is_some() {
+                if rights::sudo_user().is_some() {
                     message += "; under sudo, give its full path";
                 }
                 Err(CannotRun { message, exit_code: NOT_FOUND })

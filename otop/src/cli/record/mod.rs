@@ -17,11 +17,11 @@ use super::live::{NO_GPU, has_no_gpu};
 use super::mark::Inbox;
 use super::messages::NotePrinter;
 use super::signals::{Received, Sender, Signals};
-use super::sudo_user::sudo_user;
 use super::{FAILURE, SUCCESS, say};
 use crate::model::Filter;
 use crate::model::timeline::ResolvedTimeline;
 use crate::playback::triggers::Triggers;
+use crate::rights;
 use crate::sample::Sample;
 use crate::source::{Watch, monotonic_ns};
 
@@ -214,7 +214,7 @@ impl Session {
 
 fn listen_for_marks(args: &Args) -> Option<Inbox> {
     let mut allowed_uids = vec![Uid::ROOT.as_raw(), geteuid().as_raw()];
-    allowed_uids.extend(sudo_user().map(|user| user.uid));
+    allowed_uids.extend(rights::sudo_user().map(|user| user.uid.as_raw()));
     allowed_uids.extend(&args.marks_from);
     match Inbox::open(allowed_uids) {
         Ok(inbox) => Some(inbox),

@@ -15,9 +15,8 @@ use session::{Attempt, Session};
 
 use super::args::SharedArgs;
 use super::child::Ending;
-use super::sudo_user::sudo_user;
 use super::{SUCCESS, say};
-use crate::{export, record};
+use crate::{export, record, rights};
 
 /// Returns the exit code of the command's last run.
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
@@ -74,7 +73,7 @@ fn open_output(args: &Args) -> Result<Box<dyn Write>> {
     if path.as_os_str() == "-" {
         return Ok(Box::new(stdout()));
     }
-    let file = record::create(path, sudo_user(), args.force)
+    let file = rights::as_user(|| record::create(path, None, args.force))
         .with_context(|| format!("cannot create {}", path.display()))?;
     Ok(Box::new(file))
 }

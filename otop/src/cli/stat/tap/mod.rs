@@ -21,7 +21,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::cli::child::{inherited, leave_relay};
 use crate::cli::say;
-use crate::cli::sudo_user::sudo_user;
+use crate::rights;
 
 pub struct Tap {
     /// Whether a stream was left alone, because nothing can be written to it.
@@ -120,8 +120,8 @@ impl<F: Fn(&str) + Clone + Send + 'static> Builder<F> {
     fn intercept(&mut self, real: BorrowedFd) -> io::Result<OwnedFd> {
         let channel = open_channel(real)?;
         // Only its owner may open the channel again, which is what writing to /dev/stderr does.
-        if let Some(user) = sudo_user() {
-            let _ = fchown(&channel.commands_end, Some(user.uid), None);
+        if let Some(user) = rights::sudo_user() {
+            let _ = fchown(&channel.commands_end, Some(user.uid.as_raw()), None);
         }
         let source = Arc::new(File::from(channel.otops_end));
         if channel.commands_end.is_terminal() {
