@@ -37,6 +37,11 @@ impl Gaps {
         self.first_from(span.start).filter(|gap| gap.start < span.end)
     }
 
+    /// The last gap that begins before a time.
+    pub fn last_before(&self, time_ns: u64) -> Option<&Range<u64>> {
+        self.spans[..self.spans.partition_point(|gap| gap.start < time_ns)].last()
+    }
+
     /// The parts of `whole` that are in no gap.
     pub fn covered_parts(&self, whole: &Range<u64>) -> Vec<Range<u64>> {
         let mut parts = Vec::new();

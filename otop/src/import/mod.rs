@@ -61,7 +61,7 @@ pub(crate) struct ImportedTrace {
     pub samples: Vec<Sample>,
     /// What the user should be told about the trace. Each note is one line.
     pub notes: Vec<Text>,
-    /// Whether some jobs, or their ends, may be missing.
+    /// Whether some jobs, or their ends, may be missing or mixed up.
     pub has_losses: bool,
 }
 
@@ -94,6 +94,7 @@ pub(crate) fn convert(bytes: &[u8]) -> Result<ImportedTrace, String> {
     let has_losses = trace.has_losses()
         || jobs.missed_ends > 0
         || jobs.missed_queueings > 0
+        || jobs.may_mix_cards
         || coverage_note.is_some();
     notes.extend(coverage_note.map(Text::from));
     Ok(ImportedTrace { samples, notes, has_losses })

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use otop::model::why::Quality;
+use otop::model::why::{Quality, Question};
 use serde_json::Value;
 
 use super::{MS, assert_busy, busy_percent, case, is_complete, list, open, row, whole};
@@ -202,6 +202,36 @@ fn a_job_from_before_the_trace_has_the_ring_but_no_owner() {
 }
 
 #[test]
+fn a_job_whose_hand_over_may_have_been_overwritten_is_no_hang() {
+    let trace = "\
+        <idle>-0 [000] 1.0: drm_vblank_event: crtc=0, seq=1\n\
+        <idle>-0 [001] 21.0: drm_sched_job_done: fence=2:7 signaled\n\
+        game-5 [001] 21.1: drm_sched_job_queue: dev=a, fence=2:8, ring=gfx\n\
+        k-9 [001] 21.1: drm_sched_job_run: dev=a, fence=2:8, ring=gfx\n\
+        <idle>-0 [001] 21.2: drm_sched_job_done: fence=2:8 signaled\n";
+    let hangs = |trace: &str| open(trace).why(Question::default()).hangs.len();
+    assert_busy(&whole(trace), 50.0, 0.01);
+    assert_eq!(hangs(trace), 0);
+    assert_eq!(hangs(&format!("{}{trace}", header(5, 900))), 0);
+    // If nothing was overwritten, the job has had the ring for 20 s.
+    assert_eq!(hangs(&format!("{}{trace}", header(5, 5))), 1);
+}
+
+#[test]
+fn two_cards_that_cannot_be_told_apart_are_not_complete() {
+    let job = |context| format!("timeline=gfx_0.0.0, context={context}, seqno=1");
+    let trace = format!(
+        "a-5 [0] 1.0: amdgpu_cs_ioctl: {0}\nk-9 [0] 1.1: amdgpu_sched_run_job: {0}\n\
+         b-6 [0] 1.2: amdgpu_cs_ioctl: {1}\nk-9 [0] 1.3: amdgpu_sched_run_job: {1}\n\
+         i-0 [0] 1.4: dma_fence_signaled: {1}\ni-0 [0] 1.5: dma_fence_signaled: {0}\n",
+        job(2),
+        job(4)
+    );
+    assert!(whole(&trace)["notes"].to_string().contains("two cards"));
+    assert!(!is_complete(&trace));
+}
+
+#[test]
 fn jobs_that_firmware_interleaves_are_no_loss() {
     let trace = "\
         a-5 [000] 1.0: drm_sched_job_queue: dev=a, fence=2:1, ring=ccs0\n\
@@ -235,6 +265,7 @@ fn real_captures_with_uneven_buffers_give_their_true_load() {
         assert_close(found, busy_us * 1_000);
     }
     assert!(!is_complete(&uneven));
+    assert!(open(&uneven).why(Question::default()).hangs.is_empty());
 
     for file in ["amdgpu-4.11-steamvr.dat", "amdgpu-4.11-steamvr.gpu-events.txt"] {
         assert_busy(&whole(read(file)), 49.0, 0.5);

@@ -27,6 +27,7 @@ fn requests_have_a_latency_but_no_time_and_no_wait() {
     assert_has(game, expected);
     assert_eq!(game["engines"]["render"]["jobs"], 2);
     assert_latency(game, 5);
+    assert_eq!(game["cpu_wait_ns"], Value::Null, "the trace has no events for waits");
     assert!(is_complete(&trace));
 }
 

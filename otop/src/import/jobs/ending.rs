@@ -5,6 +5,7 @@ use otop_common::ring::Ending;
 use super::{Assembler, HandOver};
 use crate::drivers::{self, Driver, Scheduling};
 use crate::import::event::TraceEvent;
+use crate::import::gaps::Gaps;
 use crate::sample::{FenceId, Job, Outcome, UNKNOWN_DEVICE};
 
 /// A job never reached the hardware if it ends this soon after its hand-over, and in the same
@@ -72,6 +73,19 @@ impl Assembler<'_> {
         let follows_on_ring =
             self.runs_in_order(job.ring) && self.history.ring(job.ring).ends.first().is_some();
         job.queued_ns.is_none() && !follows_in_queue && !follows_on_ring
+    }
+
+    /// A job that seemed to be from before the trace may have been handed over in a gap. It is then
+    /// known to have had the ring only from the end of that gap.
+    pub(super) fn start_unseen_jobs_after(&mut self, gaps: &Gaps) {
+        for job in &mut self.timeline.jobs {
+            if let (None, Some(started_ns), Some(done_ns)) =
+                (job.run_ns, job.started_ns, job.done_ns)
+                && let Some(gap) = gaps.last_before(done_ns)
+            {
+                job.started_ns = Some(started_ns.max(gap.end).min(done_ns));
+            }
+        }
     }
 
     /// Whether the jobs of a ring must end in the order of their hand-overs. Where firmware

@@ -19,6 +19,9 @@ use crate::sample::Job;
 
 /// A queue can have this many hints because its jobs were under way when the tracing began.
 const MOST_INNOCENT_HINTS: usize = 3;
+/// A job whose hand-over may have been overwritten is taken to be from before the trace only if it
+/// ends this early in the trace. A wrong guess could otherwise make it a hang.
+const LONGEST_GUESS_NS: u64 = 100_000_000;
 
 struct Hole {
     span: Range<u64>,
@@ -143,9 +146,16 @@ impl Assembler<'_> {
     fn check_hand_over(&self, job: &Job, clues: &mut Clues) {
         let (None, Some(done_ns)) = (job.run_ns, job.done_ns) else { return };
         let ring = self.history.ring(job.ring);
+        let first = ring.hand_overs.first();
         if job.started_ns.is_some() {
             // It seemed to be on its ring already when the tracing began.
-            clues.add_hint(Some(job.id.context), done_ns, ring.hand_overs.first());
+            let doubtful_until_ns = first.map_or(0, |seen| seen.cpu_start_ns).min(done_ns);
+            let is_long_guess = doubtful_until_ns > self.trace.span().start + LONGEST_GUESS_NS;
+            if is_long_guess && !self.trace.begins_whole {
+                clues.holes.push(self.hole(job, 0..done_ns, first));
+            } else {
+                clues.add_hint(Some(job.id.context), done_ns, first);
+            }
             return;
         }
         let next = self.history.queue(job.id).hand_overs.overtaking(job.id.seqno, 0);
@@ -155,7 +165,7 @@ impl Assembler<'_> {
         }
         let ring_free_ns = ring.ends.last_before(done_ns).map_or(0, |end| end.time_ns + 1);
         let span = job.queued_ns.unwrap_or(0).max(ring_free_ns)..done_ns + 1;
-        let hole = self.hole(job, span, next.or(ring.hand_overs.first()));
+        let hole = self.hole(job, span, next.or(first));
         clues.holes.push(Hole { lacks_start: true, ..hole });
     }
 

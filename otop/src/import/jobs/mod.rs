@@ -354,6 +354,7 @@ impl<'a> Assembler<'a> {
             missed_queueings = clues.missed_queueings;
             gaps = clues.into_gaps(&gaps, self.trace.begins_whole);
         }
+        self.start_unseen_jobs_after(&gaps);
         let missed_ends = self.add_jobs_without_end(has_ends, &gaps);
         self.timeline.jobs.sort_by_key(|job| job.done_ns.unwrap_or(u64::MAX));
         // What looks like one wait across a gap may be the start of one and the end of another.

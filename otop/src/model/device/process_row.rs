@@ -103,7 +103,9 @@ fn add_job_counts(row: &mut Process, activity: &Activity) {
         JobCounter::Scheduler => add_traced_jobs(row, activity),
         JobCounter::Requests => {
             add_traced_jobs(row, activity);
-            row.cpu_wait_ns = Some(activity.cpu_waits_ns.get(&row.id).copied().unwrap_or(0));
+            if !activity.interval.coverage.without_request_waits {
+                row.cpu_wait_ns = Some(activity.cpu_waits_ns.get(&row.id).copied().unwrap_or(0));
+            }
         }
         JobCounter::SubmitCalls(submits) => {
             let calls = submits.get(&row.id).copied().unwrap_or(0);
