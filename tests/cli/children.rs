@@ -99,6 +99,14 @@ fn text_of(tree: &Tree, file: &str) -> String {
     std::fs::read_to_string(tree.path(file)).unwrap_or_default()
 }
 
+fn lacks_namespaces(tree: &Tree) -> bool {
+    let lacks = !run(tree, "", "unshare -Urpf --mount-proc true").status.success();
+    if lacks {
+        println!("SKIPPED: it needs user namespaces");
+    }
+    lacks
+}
+
 #[test]
 fn ignored_and_blocked_signals_are_inherited() {
     for options in [
@@ -273,6 +281,25 @@ fn output_that_cannot_be_stored_is_a_failure() {
 }
 
 #[test]
+fn a_full_disk_is_a_failure_that_ends_only_an_endless_writer() {
+    let tree = Tree::desktop();
+    if lacks_namespaces(&tree) {
+        return;
+    }
+    tree.write("tolerant", "head -c 200000 /dev/zero; echo more; touch finished");
+    for command in ["sh tolerant", "yes"] {
+        let line = format!(
+            "unshare -Urm sh -c 'mount -t tmpfs -o size=4k none /mnt; $UNDER {command} >/mnt/log'"
+        );
+        let output = run(&tree, &under(STAT), &line);
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(said.contains("cannot write the command's output: No space left"), "{said}");
+        assert_eq!(output.status.code(), Some(1));
+    }
+    assert!(tree.path("finished").exists());
+}
+
+#[test]
 fn a_non_blocking_pipe_loses_nothing() {
     let tree = Tree::desktop();
     let (mut reader, writer) = std::io::pipe().unwrap();
@@ -348,10 +375,25 @@ fn the_jobs_of_a_shell_that_became_otop_are_not_the_commands() {
 #[test]
 fn as_pid_1_of_a_namespace_otop_is_not_the_hosts_init() {
     let tree = Tree::desktop();
-    if !run(&tree, "", "unshare -Urpf true").status.success() {
-        println!("SKIPPED: it needs user namespaces");
+    if lacks_namespaces(&tree) {
         return;
     }
     tree.write("proc/42/stat", stat_line(42, "1"));
     assert_has(&report(&tree, "unshare -Urpf $UNDER sleep 0.1"), json!({"processes": 0}));
+}
+
+#[test]
+fn stat_refuses_a_proc_that_would_not_show_the_command() {
+    let tree = Tree::desktop();
+    if lacks_namespaces(&tree) {
+        return;
+    }
+    let line = format!(
+        "unshare -Urm sh -c 'unshare -pf mount -t proc proc proc
+         {OTOP} stat --procfs proc --no-nvml --no-ebpf -- touch ran'"
+    );
+    let output = run(&tree, "", &line);
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(said.contains("another pid namespace") && !tree.path("ran").exists(), "{said}");
+    assert_eq!(output.status.code(), Some(1));
 }

@@ -3,6 +3,11 @@
 //! The paths are those that Slurm's cgroup plugins, LXC's `cgfsng_payload_create`, Proxmox's
 //! `update_lxc_config` and libvirt make.
 
+use std::fs::{Permissions, set_permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use crate::staged::Staged;
@@ -140,4 +145,24 @@ fn a_virtual_machine_is_no_container() {
         assert_has(&process(&tree), json!({"virtual_machine": name, "container_name": null}));
         assert!(tree.run("list").0.contains(&format!("vm {name}")));
     }
+}
+
+#[test]
+fn a_process_that_was_hidden_for_a_while_leaves_no_lasting_doubt() {
+    let tree = Tree::desktop();
+    let set_mode = |path, mode| set_permissions(tree.path(path), Permissions::from_mode(mode));
+    set_mode("", 0o755).unwrap();
+    set_mode("proc/43/fdinfo", 0o000).unwrap();
+    let mut otop = tree.command("list --format json --count 3000");
+    // Nothing is hidden from root, but under sudo a copied tree is read with the user's rights.
+    otop.env("SUDO_UID", "65534").stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut otop = otop.spawn().unwrap();
+    let mut snapshots = BufReader::new(otop.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let has_doubt = |snapshot: &str| snapshot.contains("processes are hidden");
+
+    assert!(has_doubt(&snapshots.next().unwrap()));
+    set_mode("proc/43/fdinfo", 0o755).unwrap();
+    assert!(snapshots.find(|snapshot| !has_doubt(snapshot)).unwrap().contains("player"));
+    drop(snapshots);
+    otop.wait().unwrap();
 }
