@@ -22,8 +22,8 @@ const JOBS_PER_BLOCK: usize = 4096;
 /// A wait for one of i915's requests counts at the end of its block. So a block ends with the waits
 /// that end within this time of its first one.
 const WAIT_PRECISION_NS: u64 = 1_000_000;
-/// A block repeats the jobs that are in flight at its start. So that a long backlog is not copied
-/// into block after block, gaps and waits may cause only this many copies for each event.
+/// A block repeats the devices, and the jobs that are in flight at its start. So that these are not
+/// copied without end, gaps and waits may cause only this many copies for each event.
 const COPIES_PER_EVENT: usize = 16;
 const I915: &str = "i915";
 
@@ -107,7 +107,7 @@ impl Cutter<'_> {
                 in_flight = in_flight.split_off(&ended);
                 samples.push(self.sample(start_ns..end_ns, &in_flight));
                 in_flight = in_flight.split_off(&count_ended_before(end_ns));
-                spare_copies = spare_copies.saturating_sub(in_flight.len());
+                spare_copies = spare_copies.saturating_sub(in_flight.len() + self.devices.len());
                 start_ns = end_ns;
             }
             // The rest of such a trace is left out, and so counts as not covered.

@@ -178,6 +178,27 @@ fn a_loss_on_one_cpu_leaves_a_gap_whether_or_not_it_is_reported() {
 }
 
 #[test]
+fn a_backlog_is_not_copied_past_gap_after_gap() {
+    let mut trace = String::new();
+    for seqno in 1..=500 {
+        trace += &format!("g-5 [0] 1.0: drm_sched_job_queue: dev=a, fence=2:{seqno}, ring=gfx\n");
+    }
+    for second in 2..=500 {
+        trace += &format!(
+            "CPU:0 [LOST 1 EVENTS]\ni-0 [0] {second}.0: drm_vblank_event: crtc=0, seq=0\n"
+        );
+    }
+    for seqno in 1..=500 {
+        trace += &format!("k-9 [0] 501.0: drm_sched_job_run: dev=a, fence=2:{seqno}, ring=gfx\n");
+    }
+    let recording = open(&trace);
+    let blocks = (0..recording.blocks()).filter_map(|index| recording.block(index));
+    let copies: usize = blocks.map(|block| block.timeline.jobs.len()).sum();
+    assert!((500..20 * trace.lines().count()).contains(&copies), "{copies}");
+    assert!(!is_complete(&trace));
+}
+
+#[test]
 fn a_file_that_is_cut_is_not_complete() {
     let trace = intact();
     assert!(is_complete(format!("{}{trace}", header(600, 600))));
