@@ -82,6 +82,14 @@ fn a_trace_with_lost_events_cannot_pass() {
 }
 
 #[test]
+fn a_trace_with_overwritten_events_cannot_pass() {
+    let header = "# tracer: nop\n#\n# entries-in-buffer/entries-written: 392/99999   #P:1\n";
+    assert_unjudged(why(header.to_owned() + &calm(), "--fail-over 1s"), "");
+    let wrapped = crate::staged::fixture("wrapped-buffer.txt");
+    assert_unjudged(why_of_file(&wrapped, "--fail-over 1s"), "");
+}
+
+#[test]
 fn a_trace_that_lacks_a_kind_of_event_cannot_pass() {
     assert_unjudged(why(without(&calm(), "job_queue"), "--fail-over 1s"), "queue event");
     assert_unjudged(why(without(&calm(), "job_done"), "--fail-over 1s"), "ends of jobs");
@@ -115,6 +123,21 @@ fn a_comparison_says_which_run_is_in_doubt() {
     let answer = why(calm(), &format!("--against {} --fail-over 1s", tree.path("after").display()));
     assert_eq!(answer.code, 1);
     assert!(answer.report.contains("The later run may have been worse"), "{}", answer.report);
+}
+
+#[test]
+fn a_recording_that_is_damaged_anywhere_cannot_pass() {
+    let whole = std::fs::read(FIXTURE).unwrap();
+    assert_eq!(why(&whole, "--fail-over 1s").code, 0);
+    let step = whole.len() / 12;
+    for offset in (step..whole.len() - 1).step_by(step) {
+        let mut damaged = whole.clone();
+        damaged[offset] ^= 0xff;
+        assert_eq!(why(damaged, "--fail-over 1s").code, 1, "damaged at {offset}");
+        assert_eq!(why(&whole[..offset], "--fail-over 1s").code, 1, "cut at {offset}");
+    }
+    assert_unjudged(why(&whole[..whole.len() - 1], "--fail-over 1s"), "cut short");
+    assert_eq!(why("", "--fail-over 1s").code, 1);
 }
 
 #[test]

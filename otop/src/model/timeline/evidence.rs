@@ -45,7 +45,6 @@ pub struct Evidence {
 }
 
 /// The time that a file holds, and whether it may once have held more.
-#[doc(hidden)]
 pub struct FileExtent {
     pub span: Range<u64>,
     /// Whether it has bytes that belong to no block. They may be its first or last blocks.
@@ -82,7 +81,7 @@ impl Evidence {
         })
     }
 
-    /// How many events otop's probes lost. A trace's losses are not counted here.
+    /// How many events are known to be lost. A trace may have lost more than it counted.
     pub fn lost_events(&self) -> u64 {
         self.lost_events
     }
@@ -99,8 +98,7 @@ impl Evidence {
 
     /// Completes the evidence on the time `asked` of a file. The samples alone do not show what is
     /// missing before the first of them and after the last.
-    #[doc(hidden)]
-    pub fn complete_edges(&mut self, asked: &Range<u64>, file: &FileExtent) {
+    pub(crate) fn complete_edges(&mut self, asked: &Range<u64>, file: &FileExtent) {
         let reaches_start = asked.start < file.span.start;
         let reaches_end = asked.end > file.span.end;
         self.has_ragged_end = (reaches_start && file.has_damaged_bytes)

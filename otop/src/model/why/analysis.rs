@@ -90,7 +90,8 @@ impl Analysis {
     /// Takes the place of [`add`](Self::add) for a block of a recording that cannot be read.
     pub(crate) fn add_damaged(&mut self, span: &Range<u64>) {
         let part = self.question.part_of(span);
-        if !part.is_empty() {
+        // A block of no length can hold something too, such as the events that end a recording.
+        if !part.is_empty() || self.question.span.contains(&span.start) {
             self.findings.evidence.add(part, Quality::Damaged);
         }
     }

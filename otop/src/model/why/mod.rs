@@ -62,6 +62,4 @@ pub use findings::*;
 pub use question::HANG_AFTER_NS;
 pub use question::Question;
 
-#[doc(hidden)]
-pub use super::timeline::FileExtent;
 pub use super::timeline::{Evidence, Quality, Stretch};

@@ -42,9 +42,8 @@ pub fn in_the_evidence(findings: &Findings, limit_ns: u64) -> Vec<String> {
     doubts.extend(losses(findings));
 
     let evidence = &findings.evidence;
-    let damaged_ns = evidence.time_ns(Quality::Damaged);
-    if damaged_ns > 0 {
-        doubts.push(format!("the blocks for {} are damaged", duration(damaged_ns)));
+    if evidence.stretches().iter().any(|stretch| stretch.quality == Quality::Damaged) {
+        doubts.push("the recording has damaged blocks".into());
     }
     let gap_ns = evidence.time_ns(Quality::Gap);
     if gap_ns > 0 {
@@ -88,7 +87,7 @@ fn untraced_time(findings: &Findings) -> Option<String> {
 
 fn losses(findings: &Findings) -> Option<String> {
     if findings.lost_events > 0 {
-        Some(format!("{} events were lost", findings.lost_events))
+        Some(format!("{} events were lost or overwritten", findings.lost_events))
     } else if findings.evidence.time_ns(Quality::Lossy) > 0 {
         Some("events of the trace were lost, overwritten or cut off".into())
     } else {

@@ -32,7 +32,7 @@ pub struct Findings {
     pub start: Moment,
     /// How much time was looked at. A recording's gaps are not included.
     pub duration_ns: u64,
-    /// How many events otop's probes lost. If any were, some waits are missing.
+    /// How many events are known to be lost. If any were, some waits are missing.
     pub lost_events: u64,
     /// Which parts of the time are fully known, and which have losses, damage or gaps.
     #[serde(skip)]
