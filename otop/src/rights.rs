@@ -39,7 +39,7 @@ enum Privileges {
 /// The user behind sudo.
 pub struct User {
     pub uid: Uid,
-    pub gid: Gid,
+    gid: Gid,
     groups: Vec<Gid>,
     /// The entry in the user database, which a uid need not have.
     account: Option<uzers::User>,

@@ -7,6 +7,7 @@ mod evidence;
 mod export;
 mod gpus;
 mod import;
+mod input;
 mod kernel_log;
 mod layers;
 mod list;
@@ -18,7 +19,6 @@ mod samples;
 mod sensors;
 mod serve;
 mod sharing;
-#[allow(dead_code)]
 mod staged;
 mod stat;
 mod terminal;

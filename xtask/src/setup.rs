@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 use crate::host::{as_root, cache};
 
 const LINTERS: &[&str] = &["cppcheck", "shellcheck"];
-const TEST_TOOLS: &[&str] = &["python3-venv", "tmux"];
+const TEST_TOOLS: &[&str] = &["libcap2-bin", "python3-venv", "tmux"];
 const VM_TOOLS: &[&str] =
     &["busybox-static", "debian-archive-keyring", "mmdebstrap", "qemu-system-x86", "xz-utils"];
 const DESKTOP_TOOLS: &[&str] = &["erofs-utils"];

@@ -16,7 +16,6 @@ mod replay;
 mod serve;
 mod signals;
 mod stat;
-mod sudo_user;
 mod top;
 mod trees;
 mod users;

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::args::SharedArgs;
 use super::config::Config;
-pub use super::input::open;
+use super::input;
 use super::top;
 use crate::playback::{DEMO, Reader, Recording};
 use crate::tui::feed::play;
@@ -32,7 +32,7 @@ pub async fn run(shared: &SharedArgs, args: Args) -> Result<()> {
     let (recording, title) = match &args.file {
         Some(path) => {
             let name = path.file_name().unwrap_or(path.as_os_str());
-            (open(path)?, name.display().to_string())
+            (input::open(path)?, name.display().to_string())
         }
         None => (Recording::from_bytes(DEMO)?, "DEMO of a test GPU".to_owned()),
     };

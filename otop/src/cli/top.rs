@@ -7,7 +7,6 @@ use tokio::sync::mpsc::{Receiver, channel, unbounded_channel};
 
 use super::args::SharedArgs;
 use super::config::Config;
-use super::sudo_user::sudo_user;
 use super::{list, live};
 use crate::source::send_signal;
 use crate::tui::{self, App, Control, Update, feed};
@@ -25,7 +24,8 @@ pub async fn run(shared: &SharedArgs) -> Result<()> {
         shared.options(),
         interval,
         (shared.filter(), live::filter_live),
-        sudo_user(),
+        // A saved recording is written with the user's rights, so it needs no other owner.
+        None,
         controls,
         update_sender,
     );

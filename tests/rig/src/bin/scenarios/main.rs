@@ -69,6 +69,7 @@ const EXACT: &[Scenario] = scenarios![
     fallback::full_map,
     devices::unbound_card,
     privileges::capabilities,
+    privileges::trees_under_sudo,
     privileges::inside_a_container,
     recording::live_recording_and_ledger_agree,
     why::one_hog,

@@ -76,6 +76,28 @@ pub fn capabilities() -> Result<()> {
     Ok(())
 }
 
+/// Under sudo, a procfs that root mounted keeps the probes, and a copy of sysfs costs them.
+pub fn trees_under_sudo() -> Result<()> {
+    modprobe("testgpu")?;
+    guest::shell("mkdir -p -m 755 /host /host/proc /tmp/copy; mount -t proc proc /host/proc")?;
+    let _roots = client("roots", 0, forty_percent())?;
+    let tick_with = |options: [&str; 2]| {
+        let mut sudo = Command::new("otop");
+        sudo.envs([("SUDO_UID", "1000"), ("SUDO_GID", "1000")]).args(options);
+        let mut otop = Otop::start_with(sudo, "200ms")?;
+        let tick = otop.next_tick();
+        otop.stop()?;
+        tick
+    };
+    let mounted = tick_with(["--procfs", "/host/proc"])?;
+    let copied = tick_with(["--sysfs", "/tmp/copy"])?;
+    guest::shell("umount /host/proc")?;
+    let listed = row(&mounted, "roots")?;
+    ensure!(listed["source"] == "ebpf" && listed["memory_bytes"].is_u64(), "{mounted}");
+    ensure!(rows(&copied).count() == 0, "root's process is not alice's to see: {copied}");
+    Ok(())
+}
+
 /// A process inside has its pid there. One outside keeps the host's, and does
 /// not take the name of whatever has that number inside.
 pub fn inside_a_container() -> Result<()> {
