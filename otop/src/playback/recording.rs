@@ -13,6 +13,7 @@ use crate::model::timeline::{Evidence, FileExtent, Quality};
 use crate::model::why::{Analysis, Findings, Question};
 use crate::record::archive::Archive;
 use crate::record::content::FileContent;
+use crate::record::frame::FILE_MAGIC;
 use crate::sample::{Sample, Text};
 use crate::text::duration;
 
@@ -109,7 +110,8 @@ impl Recording {
     ///
     /// It fails if the bytes have nothing that otop can use.
     pub fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> io::Result<Self> {
-        let content = FileContent::InMemory(bytes.into());
+        let bytes = import::unpack_if_starts_with(bytes.into(), FILE_MAGIC).map_err(invalid)?;
+        let content = FileContent::InMemory(bytes);
         if content.is_recording()? {
             return Archive::open_file(content).map(Self::from_archive);
         }

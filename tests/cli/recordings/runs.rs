@@ -126,3 +126,11 @@ fn many_gaps_get_few_notes() {
     assert_eq!(notes.len(), 11);
     assert_eq!(notes[10], "another 40.0 s are missing after that");
 }
+
+#[test]
+fn joined_runs_may_be_packed() {
+    let tree = Tree::empty();
+    let joined = [run(1, 10_000, 2), run(2, 13_000, 3)].concat();
+    tree.write("packed", zstd::encode_all(&joined[..], 0).unwrap());
+    assert_seconds(&whole(tree.path("packed")), 5, 1_000);
+}
