@@ -136,14 +136,18 @@ pub fn lower() -> io::Result<()> {
 
 /// Does some work with only the user's rights. The calling thread keeps its own.
 pub fn as_user<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    on_own_thread(|| {
+        lower()?;
+        work()
+    })
+}
+
+/// Does some work that may call [`lower`]. The calling thread keeps its rights.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     if !are_borrowed() {
         return work();
     }
-    let lowered_work = || {
-        lower()?;
-        work()
-    };
-    match thread::scope(|scope| scope.spawn(lowered_work).join()) {
+    match thread::scope(|scope| scope.spawn(work).join()) {
         Ok(result) => result,
         Err(payload) => panic::resume_unwind(payload),
     }

@@ -140,9 +140,15 @@ fn only_a_copy_of_sysfs_costs_the_privileges() {
     for (folder, loses_them) in
         [("/sys", false), ("home/sys", false), ("/sys/class", true), ("sys", true)]
     {
-        let output = place.run(Way::Sudo, &format!("list --interval 20ms --sysfs {folder}"));
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(said.contains("your own rights only"), loses_them, "{folder}: {said}");
+        for way in WAYS {
+            let output = place.run(way, &format!("list --interval 20ms --sysfs {folder}"));
+            let said = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(
+                said.contains("your own rights only"),
+                loses_them,
+                "{way:?} {folder}: {said}"
+            );
+        }
     }
 }
 
@@ -258,6 +264,8 @@ fn sudo_alone_reads_the_services_recording() {
     assert!(with_sudo("list --from /var/lib/otop/"));
     assert!(with_sudo(&format!("list --from {segment}")));
     assert!(with_sudo("export /var/lib/otop -o home/jobs.csv"));
+    assert!(with_sudo("why --from public.otop --against /var/lib/otop"));
+    assert!(!with_sudo("why --from /var/lib/otop --against vault/run.otop"));
     assert!(!with_sudo("export /var/lib/otop -o home/link/jobs.csv"));
     assert!(!with_sudo("list --from /var/lib/otop/link"));
     assert!(!with_sudo(&format!(

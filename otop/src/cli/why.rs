@@ -16,6 +16,7 @@ use crate::export::json::{write_findings, write_json};
 use crate::model::Filter;
 use crate::model::why::{Analysis, Findings, Question};
 use crate::playback::When;
+use crate::rights;
 use crate::source::{EVENT_BUFFER_BYTES, Watch};
 use crate::text;
 use crate::text::why::{Comparison, doubts_about_limit, matches_nothing, write_report};
@@ -82,7 +83,8 @@ fn question(filter: Filter, args: &Args) -> Question {
 /// Returns the exit code.
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let mut findings = match &args.from {
-        Some(path) => analyse_file(path, shared, args)?,
+        // Opening a file lowers the thread's rights, and the file of --against may still need them.
+        Some(path) => rights::on_own_thread(|| analyse_file(path, shared, args))?,
         None => analyse_live(shared, args).await?,
     };
     // In a comparison, the file from after the fix is the one that is judged.
