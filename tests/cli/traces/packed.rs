@@ -18,7 +18,8 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 0).unwrap()
 }
 
-const PACKERS: [fn(&[u8]) -> Vec<u8>; 2] = [gzip, zstd];
+type Packer = fn(&[u8]) -> Vec<u8>;
+const PACKERS: [Packer; 2] = [gzip, zstd];
 
 fn assert_reads_the_same_when_packed(bytes: &[u8]) {
     let expected = whole(bytes);
@@ -75,4 +76,9 @@ fn other_packings_are_refused_with_the_command_that_unpacks_them() {
     assert!(refusal(b"\xfd7zXZ\0\0").contains("xz -d"));
     assert!(refusal(b"BZh91AY&SY").contains("bzip2 -d"));
     assert!(refusal(b"PK\x03\x04").contains("unzip"));
+}
+
+#[test]
+fn a_packed_recording_reads_like_the_plain_one() {
+    assert_reads_the_same_when_packed(&std::fs::read(fixture("format-1.otop")).unwrap());
 }
