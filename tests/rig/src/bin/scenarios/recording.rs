@@ -189,6 +189,8 @@ pub fn flight_recorder() -> Result<()> {
 
 pub fn command_under_sudo() -> Result<()> {
     modprobe("testgpu")?;
+    // An earlier scenario may have left root's file, which alice may not replace.
+    let _ = std::fs::remove_file(FILE);
     std::fs::write("/etc/group", "alice:x:1000:\nvideo:x:44:alice\nadm:x:4:root\n")?;
     let script = "echo $(id -u) $(id -G) $HOME; otop mark hello; gpu-load --count 7; exit 3";
     let mut sudo = Command::new("otop");
