@@ -6,15 +6,19 @@
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
-use std::time::{Instant, SystemTime};
+use std::sync::mpsc::channel;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use otop::model::Filter;
 use otop::playback::{Reader, Recording};
 use otop::record::{Destination, Recorder};
 use otop::sample::{
     Coverage, FenceId, Job, Outcome, Owner, ProcessId, ProcessReading, Ring, Sample, Submitter,
     Timeline,
 };
+use otop::tui::Control;
+use otop::tui::feed::{Update, play};
 
 const JOBS: u64 = 10_000_000;
 const BLOCK_NS: u64 = 1_000_000_000;
@@ -139,13 +143,40 @@ fn measure_summing(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Pauses a replay on its first second, and jumps over nine tenths of the recording.
 fn measure_seeking(path: &Path) -> Result<()> {
-    let started = Instant::now();
-    let mut reader = Reader::new(Recording::open(path)?);
-    reader.seek(reader.recording.span().end / 10 * 9);
-    ensure!(reader.next(Some(BLOCK_NS)).is_some(), "nothing was found");
-    println!("{:.1?} to open, seek and read a second", started.elapsed());
+    let opened = Instant::now();
+    let reader = Reader::new(Recording::open(path)?);
+    let (keys, controls) = channel();
+    keys.send(Control::StepForward)?;
+
+    let mut key_pressed = opened;
+    let mut place_shown = None;
+    let mut totals_shown = None;
+    let show = |update: Update| {
+        if !update.jumped {
+            println!("{:.1?} to open a replay and read its first second", opened.elapsed());
+            key_pressed = Instant::now();
+            return keys.send(Control::SeekTenths(9)).is_ok();
+        }
+        place_shown.get_or_insert(key_pressed.elapsed());
+        if has_totals(&update) {
+            totals_shown = Some(key_pressed.elapsed());
+        }
+        totals_shown.is_none()
+    };
+    play(reader, Duration::from_nanos(BLOCK_NS), String::new(), Filter::default(), &controls, show);
+
+    let place_shown = place_shown.context("the replay did not jump")?;
+    let totals_shown = totals_shown.context("the totals never came")?;
+    println!("{place_shown:.1?} to seek and show the place, with the past for the graphs");
+    println!("{totals_shown:.1?} until the totals are there too");
     Ok(())
+}
+
+fn has_totals(update: &Update) -> bool {
+    let Some(shown) = update.snapshots.last() else { return false };
+    shown.processes.iter().any(|process| process.total_busy_ns.is_some())
 }
 
 fn print_peak_memory() -> Result<()> {

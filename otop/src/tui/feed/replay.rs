@@ -26,10 +26,11 @@ use crate::playback::position::{Position, around};
 const MOST_BACKFILL_SLICES: u64 = 60;
 /// A jump reads fewer slices if reading them would take longer than this.
 const LONGEST_BACKFILL: Duration = Duration::from_millis(50);
-/// A jump waits this long for the running totals.
-const LONGEST_WAIT_FOR_TOTALS: Duration = Duration::from_millis(500);
+/// A jump waits this long for the running totals. That is too short to notice, and mostly keeps
+/// them from blinking at a step back.
+const WAIT_FOR_TOTALS: Duration = Duration::from_millis(5);
 /// After that, the player adds them up for this long at a time, and then looks for keys.
-const CATCH_UP_TURN: Duration = Duration::from_millis(100);
+const CATCH_UP_TURN: Duration = Duration::from_millis(10);
 /// [`Reader::snap`] moves a time by up to a tenth of the length that it is given. With this many
 /// slices as that length, the backfill may move by half a slice to start where a block does.
 const BACKFILL_SNAP_SLICES: u64 = 5;
@@ -219,13 +220,20 @@ impl Player {
     fn catch_up(&mut self) -> Option<Movement> {
         self.reader.catch_up(CATCH_UP_TURN);
         if self.reader.has_totals() && self.playback.paused {
-            return Some(self.jump(self.reader.position_ns()));
+            // The backfill begins a little earlier. Giving up on the way there would lose the
+            // totals again, and the replay might never settle.
+            return Some(self.jump_with_patience(self.reader.position_ns(), Duration::MAX));
         }
         None
     }
 
-    /// Reads the backfill, and stops after the first slice that reaches the target.
     fn jump(&mut self, target_ns: u64) -> Movement {
+        self.jump_with_patience(target_ns, WAIT_FOR_TOTALS)
+    }
+
+    /// Reads the backfill, and stops after the first slice that reaches the target. The slices have
+    /// no totals if adding those up takes longer than `patience`.
+    fn jump_with_patience(&mut self, target_ns: u64, patience: Duration) -> Movement {
         let span = self.reader.recording.span();
         // A jump to the very start must still read one slice.
         let earliest_ns = span.start + 1;
@@ -236,7 +244,7 @@ impl Player {
         let skipped_slices = slices_to_target.saturating_sub(self.backfill_slices());
         let start_ns = span.start + skipped_slices * self.interval_ns;
         self.reader.seek(self.reader.snap(start_ns, BACKFILL_SNAP_SLICES * self.interval_ns));
-        self.reader.catch_up(LONGEST_WAIT_FOR_TOTALS);
+        self.reader.catch_up(patience);
 
         let mut snapshots = Vec::new();
         while let Some(snapshot) = self.read_slice() {
