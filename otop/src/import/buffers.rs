@@ -195,7 +195,7 @@ impl Buffers {
     }
 
     /// All the time after the latest event that was seen in a buffer.
-    fn tail_of(&self, buffer: BufferId) -> Range<u64> {
+    pub fn tail_of(&self, buffer: BufferId) -> Range<u64> {
         let extent = self.extents.get(&buffer);
         extent.map_or(0, |extent| extent.last_ns.saturating_add(1))..u64::MAX
     }

@@ -9,6 +9,7 @@
 
 use std::collections::HashSet;
 
+use super::buffers::BufferId;
 use super::i915::{RequestAction, RequestTracepoint};
 use crate::sample::{FenceId, Text};
 
@@ -65,6 +66,7 @@ pub struct TraceEvent {
     /// The earliest time that the trace covers on this event's CPU. Each CPU has a buffer of its
     /// own, so this time differs between CPUs.
     pub cpu_start_ns: u64,
+    pub buffer: BufferId,
     pub action: Action,
 }
 

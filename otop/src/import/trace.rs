@@ -83,7 +83,7 @@ impl ParsedTrace {
         if !self.has(tracepoint) {
             self.tracepoints_seen.push(tracepoint);
         }
-        self.events.push(TraceEvent { time_ns, tid, cpu_start_ns, action });
+        self.events.push(TraceEvent { time_ns, tid, cpu_start_ns, buffer, action });
         Ok(())
     }
 

@@ -266,7 +266,7 @@ impl Recording {
         }
     }
 
-    /// An imported trace only counts its losses, and does not place them in time. So any loss puts
+    /// A trace cannot place every loss in time, and its gaps are partly inferred. So any loss puts
     /// the whole trace in doubt.
     fn add_losses_of_trace(&self, evidence: &mut Evidence) {
         if let Content::Imported { has_losses: true, .. } = self.content {

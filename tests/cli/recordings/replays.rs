@@ -78,6 +78,34 @@ fn totals_last_through_idle_seconds_and_gaps() {
 }
 
 #[test]
+fn a_paused_player_fills_in_the_totals_after_a_long_jump() {
+    let (controls, receiver) = channel();
+    controls.send(Control::StepForward).unwrap();
+    controls.send(Control::SeekTenths(9)).unwrap();
+    let mut jumps = 0;
+    let reader = reader_of(&stretch(0, 2_000, add_trainer));
+    play(reader, Duration::from_secs(1), String::new(), Filter::default(), &receiver, |update| {
+        if !update.jumped {
+            return true;
+        }
+        jumps += 1;
+        let playback = update.playback.unwrap();
+        assert_eq!(playback.position_ns, 1_801 * SECOND);
+        let shown = update.snapshots.last().unwrap();
+        assert_eq!(shown.processes[0].busy_percent, Some(25.0));
+        // Only a machine that is fast enough has the totals at once.
+        if jumps == 1 && shown.processes[0].total_busy_ns.is_none() {
+            assert_eq!(playback.message, Some("adding up totals"));
+            return true;
+        }
+        assert_totals(shown);
+        assert_eq!(playback.message, None);
+        false
+    });
+    assert!(jumps > 0);
+}
+
+#[test]
 fn the_player_shows_the_same_totals_whatever_the_keys() {
     let go_to = |seconds| Control::GoTo(Position::FromStart(Duration::from_secs(seconds)));
     // Each key, and the second at which the replay then stands.

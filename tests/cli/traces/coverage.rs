@@ -97,6 +97,34 @@ fn whichever_cpus_were_overwritten_their_jobs_show_it() {
 }
 
 #[test]
+fn a_buffer_that_stops_early_is_neither_a_hang_nor_an_idle_gpu() {
+    for cpus in [&[DONE][..], &[RUN, DONE]] {
+        println!("CPUs {cpus:?}");
+        let trace = steady(cpus, 50..JOBS, silently);
+        assert_counts_only(&trace, 500);
+        // A buffer that does not overwrite leaves what it refused out of the header's count.
+        let lines = trace.lines().count() as u64;
+        assert_counts_only(&format!("{}{trace}", header(lines, lines)), 500);
+    }
+}
+
+#[test]
+fn a_hang_at_the_end_is_no_buffer_that_stops_early() {
+    // amdgpu's rings take two jobs, and the game goes on queueing.
+    let mut trace = steady(&[RUN, DONE], 50..JOBS, silently);
+    trace += &(line(50, RUN) + &line(51, RUN));
+    assert!(is_complete(&trace));
+    assert_eq!(covered_ms(&whole(&trace)), 1_990);
+}
+
+#[test]
+fn a_backlog_in_the_last_moments_is_no_loss() {
+    for cpus in [&[DONE][..], &[RUN, DONE]] {
+        assert!(is_complete(steady(cpus, JOBS - 10..JOBS, silently)), "CPUs {cpus:?}");
+    }
+}
+
+#[test]
 fn a_header_or_a_marker_shows_a_buffer_that_took_whole_jobs_with_it() {
     // Nothing but vblanks is left of the first 1.5 s, so no job lacks an event.
     let mut vblanks = String::new();

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::dat_writer::{Instance, REQUEST_ADD, REQUEST_RETIRE, file, page, request, waking};
 use super::{MS, is_complete, open, refusal, row, whole};
-use crate::tree::{Tree, assert_has};
+use crate::samples::sample;
+use crate::tree::{Tree, assert_has, pids};
 
 const START_NS: u64 = 100_000 * MS;
 const JOBS: u32 = 40;
@@ -106,10 +107,34 @@ fn only_the_clocks_of_instances_with_gpu_events_matter() {
     assert!(refusal(file(&instances, "")).contains("different clocks"));
 }
 
+fn has_trace_cmd() -> bool {
+    let is_installed = Command::new("trace-cmd").output().is_ok();
+    if !is_installed {
+        let _ = writeln!(io::stderr(), "SKIPPED the check with trace-cmd, which is not installed");
+    }
+    is_installed
+}
+
+#[test]
+fn a_report_of_raw_fields_reads_like_its_file() {
+    if !has_trace_cmd() {
+        return;
+    }
+    // One has the scheduler's events from before Linux 6.17, and the other those from after.
+    for name in ["traces/vm-6.12.dat", "traces/vm-7.3.dat"] {
+        let Some(path) = sample(name) else { return };
+        let report = Command::new("trace-cmd").args(["report", "-t", "-R"]).arg(&path).output();
+        let report = report.unwrap().stdout;
+        let expected = whole(std::fs::read(path).unwrap());
+        assert_eq!(pids(&expected).len(), 4, "{name}");
+        assert_eq!(whole(&report)["processes"], expected["processes"], "{name}");
+        assert!(is_complete(&report), "{name}");
+    }
+}
+
 #[test]
 fn what_trace_cmd_makes_of_a_file_with_an_instance_reads_the_same() {
-    if Command::new("trace-cmd").output().is_err() {
-        let _ = writeln!(io::stderr(), "SKIPPED the check with trace-cmd, which is not installed");
+    if !has_trace_cmd() {
         return;
     }
     let original = file(&two_instances(7, with_lost_jobs()), "");
@@ -128,7 +153,7 @@ fn what_trace_cmd_makes_of_a_file_with_an_instance_reads_the_same() {
     assert_eq!(short_form["missing_ns"], expected["missing_ns"]);
     assert_eq!(row(&short_form, 42)["engines"], row(&expected, 42)["engines"]);
 
-    let mut copies = vec![trace_cmd("report -t")];
+    let mut copies = vec![trace_cmd("report -t"), trace_cmd("report -t --ts-diff")];
     for compression in ["none", "zstd"] {
         trace_cmd(&format!(
             "convert -i trace.dat -o v7 --file-version 7 --compression {compression}"

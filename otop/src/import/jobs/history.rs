@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 
+use crate::import::buffers::BufferId;
 use crate::import::event::TraceEvent;
 use crate::sample::FenceId;
 
@@ -15,6 +16,7 @@ pub struct Sighting {
     pub time_ns: u64,
     /// When the buffer that has the event begins.
     pub cpu_start_ns: u64,
+    pub buffer: BufferId,
 }
 
 /// The events of one kind, in the order of time.
@@ -44,7 +46,12 @@ pub struct History {
 
 impl Sighting {
     pub fn new(place: u64, event: &TraceEvent) -> Self {
-        Self { place, time_ns: event.time_ns, cpu_start_ns: event.cpu_start_ns }
+        Self {
+            place,
+            time_ns: event.time_ns,
+            cpu_start_ns: event.cpu_start_ns,
+            buffer: event.buffer,
+        }
     }
 }
 
@@ -55,6 +62,10 @@ impl Sightings {
 
     pub fn first(&self) -> Option<Sighting> {
         self.list.first().copied()
+    }
+
+    pub fn last(&self) -> Option<Sighting> {
+        self.list.last().copied()
     }
 
     /// The first event from `time_ns` on that belongs to a job behind `place`.

@@ -18,7 +18,7 @@ use crate::import::gaps::Gaps;
 use crate::sample::Job;
 
 /// A queue can have this many hints because its jobs were under way when the tracing began.
-const MOST_INNOCENT_HINTS: usize = 3;
+pub const MOST_INNOCENT_HINTS: usize = 3;
 /// A job whose hand-over may have been overwritten is taken to be from before the trace only if it
 /// ends this early in the trace. A wrong guess could otherwise make it a hang.
 const LONGEST_GUESS_NS: u64 = 100_000_000;

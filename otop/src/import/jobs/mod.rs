@@ -6,12 +6,14 @@
 //!    then closed and moves to the timeline.
 //!
 //! The last step is in `ending.rs`, and i915's jobs are in `requests.rs`. When the trace ends,
-//! `holes.rs` works out which time it covers, and `unfinished.rs` deals with the open jobs.
+//! `holes.rs` and `tails.rs` work out which time it covers, and `unfinished.rs` deals with the open
+//! jobs.
 
 mod ending;
 mod history;
 mod holes;
 mod requests;
+mod tails;
 mod unfinished;
 
 use std::collections::{HashMap, HashSet};
@@ -347,7 +349,9 @@ impl<'a> Assembler<'a> {
     fn finish(mut self) -> AssembledJobs {
         let has_ends = self.has_ends();
         let losses = self.trace.buffers.losses();
-        let mut gaps = Gaps::new(losses.map(|loss| loss.span.clone()).collect());
+        let mut lost_spans: Vec<_> = losses.map(|loss| loss.span.clone()).collect();
+        lost_spans.extend(self.lost_tails());
+        let mut gaps = Gaps::new(lost_spans);
         let mut missed_queueings = 0;
         if has_ends {
             let clues = self.collect_clues();

@@ -43,7 +43,7 @@ impl<'a> EventLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         for (index, word) in words(line).enumerate() {
             let Some(time_ns) = parse_time(word.text) else { continue };
-            let after_time = line[word.end()..].trim_start();
+            let after_time = without_time_difference(line[word.end()..].trim_start());
             let mut parsed = Self {
                 before_time: &line[..word.start],
                 time_ns,
@@ -73,6 +73,14 @@ pub fn stops_before_fields(line: &str) -> bool {
     match EventLine::parse(line) {
         Some(event) => event.event_name.is_empty(),
         None => words(line).skip(1).any(|word| parse_cpu(word.text).is_some()),
+    }
+}
+
+/// `trace-cmd report --ts-diff` prints the time since the previous event, such as `(+12)`.
+fn without_time_difference(after_time: &str) -> &str {
+    match after_time.strip_prefix("(+").and_then(|rest| rest.split_once(')')) {
+        Some((_difference, rest)) => rest.trim_start(),
+        None => after_time,
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The kernel prints many fields under a different name from the one in its format files. This file
 //! translates between the two, so the rest of the importer needs only the format files' names.
+//! `trace-cmd report -R` prints those names themselves.
 
 use crate::import::event::{Fields, Tracepoint};
 use crate::sample::FenceId;
@@ -19,6 +20,26 @@ impl Fields for PrintedFields {
     fn number(&self, name: &str) -> Option<u64> {
         match name {
             "fence" | "entity" => self.hexadecimal(name),
+            _ => self.decimal(name).or_else(|| self.renamed_number(name)),
+        }
+    }
+
+    fn text(&self, name: &str) -> Option<&str> {
+        match name {
+            "name" => self.value(name).or_else(|| self.value("ring")),
+            _ => self.value(name),
+        }
+    }
+}
+
+impl PrintedFields {
+    pub fn new(tracepoint: Tracepoint, text: &str) -> Self {
+        Self { tracepoint, text: text.to_ascii_lowercase() }
+    }
+
+    /// A number that the kernel prints under another name, or as a part of another value.
+    fn renamed_number(&self, name: &str) -> Option<u64> {
+        match name {
             "fence_context" => self.own_fence().map(|fence| fence.context),
             "fence_seqno" => self.own_fence().map(|fence| fence.seqno),
             // A dependency event has the fence that is waited for in `ctx` and `seqno`. Newer
@@ -41,21 +62,8 @@ impl Fields for PrintedFields {
             "old_placement" => self.decimal("from"),
             // The new placement of a buffer that is freed is printed as -1.
             "new_placement" => self.value("to")?.parse::<i64>().ok().map(|to| to as u64),
-            _ => self.decimal(name),
+            _ => None,
         }
-    }
-
-    fn text(&self, name: &str) -> Option<&str> {
-        match name {
-            "name" => self.value("ring"),
-            _ => self.value(name),
-        }
-    }
-}
-
-impl PrintedFields {
-    pub fn new(tracepoint: Tracepoint, text: &str) -> Self {
-        Self { tracepoint, text: text.to_ascii_lowercase() }
     }
 
     fn decimal(&self, key: &str) -> Option<u64> {
