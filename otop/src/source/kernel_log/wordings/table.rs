@@ -13,6 +13,7 @@ pub const OF_DRM: &[Pattern] = &[
     (Timeout, "[CRTC:%flip_done timed out"),
     (Timeout, "flip_done timed out"),
     (Timeout, "hw_done timed out"),
+    (Detail, "[%] commit wait timed out"),
     (Wedged, "device wedged, needs recovery"),
     (Detail, "device wedged, "),
 ];
@@ -41,8 +42,12 @@ pub const OF_DRIVERS: &[Wordings] = &[
         ],
         anywhere: &[
             (Timeout, "ring % timeout, signaled seq="),
+            (Timeout, "ring % timeout, last signaled seq="),
+            (Timeout, "Waiting for fences timed out"),
             // A soft recovery ends the shaders of the job that hung, so the job is not forgiven.
             (Timeout, "ring % timeout, but soft recovered"),
+            (Timeout, "MES% failed to respond to msg="),
+            (Timeout, "qcm fence wait loop timeout expired"),
             (Timeout, "The cp might be in an unrecoverable state"),
             (Fault, "Illegal % in %command stream"),
             (Wedged, "GPU Recovery Failed"),
@@ -128,7 +133,7 @@ pub const OF_DRIVERS: &[Wordings] = &[
         ],
     },
     Wordings {
-        drivers: &["msm", "msm_dpu", "msm_mdp", "mdp4", "adreno"],
+        drivers: &["msm", "msm_dpu", "msm_mdp", "msm-mdss", "mdp4", "adreno"],
         with_sender: &[
             (Detail, "%: offending task: "),
             (Timeout, "%: hangcheck detected gpu lockup"),
@@ -143,6 +148,15 @@ pub const OF_DRIVERS: &[Wordings] = &[
             (Fault, "GMU firmware fault"),
             (Timeout, "GMU watchdog expired"),
         ],
+    },
+    Wordings {
+        drivers: &["kgsl-3d", "kgsl"],
+        with_sender: &[
+            (Timeout, "%]: gpu timeout ctx "),
+            (Fault, "%]: gpu fault ctx "),
+            (Fault, "%GPU PAGE FAULT: addr"),
+        ],
+        anywhere: &[],
     },
     Wordings {
         drivers: &["panfrost"],
@@ -234,7 +248,7 @@ pub const OF_DRIVERS: &[Wordings] = &[
     },
     Wordings {
         drivers: &["lima"],
-        with_sender: &[(Fault, "%mmu% page fault at")],
+        with_sender: &[(Fault, "%mmu% page fault at"), (Fault, "% error irq state=")],
         anywhere: &[
             (Timeout, "lima job timeout"),
             (Timeout, "gp job timeout"),
