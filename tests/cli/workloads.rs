@@ -89,10 +89,21 @@ fn an_lxc_container_is_found_in_every_layout() {
         ("0::/lxc/lxc.payload.web", "web"),
         ("0::/user.slice/user@1000.service/app.slice/run-r1.scope/lxc.payload.web", "web"),
         ("0::/lxc.payload.web (deleted)", "web"),
+        ("0::/../../lxc/105/ns/init.scope", "105"),
+        ("0::/machine.slice/machine-lxc\\x2d4711\\x2dweb.scope/libvirt/init.scope", "web"),
     ] {
         let expected =
             json!({"container_runtime": "lxc", "container_name": name, "outer_container": null});
         assert_has(&process(&machine(cgroups)), expected);
+    }
+}
+
+#[test]
+fn a_service_in_a_container_of_nspawn_is_not_the_hosts() {
+    for unit in ["systemd-nspawn@my-box.service", "machine-my\\x2dbox.scope"] {
+        let tree = machine(&format!("0::/machine.slice/{unit}/payload/system.slice/media.service"));
+        let expected = json!({"container_runtime": "systemd-nspawn", "container_name": "my-box"});
+        assert_has(&process(&tree), expected);
     }
 }
 
@@ -104,6 +115,7 @@ fn what_watches_a_container_is_not_in_it() {
         "0::/lxc/lxc.monitor.web",
         "0::/lxc.pivot",
         "0::/lxc",
+        "0::/machine.slice/systemd-nspawn@web.service/supervisor",
         "0::/system.slice/incus.service",
         "0::/system.slice/system-pve\\x2dcontainer.slice/pve-container@105.service",
     ] {

@@ -57,12 +57,13 @@ fn parse_path(path: &str) -> Identity {
             identity.container_runtime = runtime_name(prefix, parent);
             identity.container_id = Some(id.to_owned());
         } else if let Some(container) = lxc_container(parent, name) {
-            leave_container(&mut identity, container);
-            identity.container_runtime = Some("lxc".to_owned());
-            identity.container_name = Some(container.to_owned());
+            enter_named_container(&mut identity, "lxc", container);
+        } else if let Some(container) = libvirt_guest(&unescape(name), "machine-lxc-") {
+            enter_named_container(&mut identity, "lxc", container);
+        } else if let Some(container) = nspawn_container(parent, name) {
+            enter_named_container(&mut identity, "systemd-nspawn", &unescape(container));
         } else if is_unit(name) {
-            // systemd escapes the dashes inside the parts of a unit's name.
-            let unit = name.replace("\\x2d", "-");
+            let unit = unescape(name);
             if let Some(machine) = virtual_machine(parent, &unit) {
                 identity.virtual_machine = Some(machine.to_owned());
             }
@@ -84,6 +85,17 @@ fn parse_path(path: &str) -> Identity {
 
 fn is_unit(name: &str) -> bool {
     name.ends_with(".service") || name.ends_with(".scope")
+}
+
+/// systemd escapes the dashes inside the parts of a unit's name.
+fn unescape(unit: &str) -> String {
+    unit.replace("\\x2d", "-")
+}
+
+fn enter_named_container(identity: &mut Identity, runtime: &str, name: &str) {
+    leave_container(identity, name);
+    identity.container_runtime = Some(runtime.to_owned());
+    identity.container_name = Some(name.to_owned());
 }
 
 /// Makes way for the container `inner`, so that it gets no field of a container around it.
@@ -113,16 +125,35 @@ fn lxc_container<'a>(parent: &str, name: &'a str) -> Option<&'a str> {
     if container.is_empty() { None } else { Some(container) }
 }
 
-/// Returns Proxmox's number from `qemu.slice/NUMBER.scope`, or libvirt's name from
-/// `machine-qemu-NUMBER-NAME.scope`.
+/// systemd-nspawn puts a container into the cgroup `payload`, below `systemd-nspawn@NAME.service`
+/// or `machine-NAME.scope`.
+fn nspawn_container<'a>(parent: &'a str, name: &str) -> Option<&'a str> {
+    if name != "payload" {
+        return None;
+    }
+    match parent.strip_prefix("systemd-nspawn@") {
+        Some(rest) => rest.strip_suffix(".service"),
+        None => parent.strip_prefix("machine-")?.strip_suffix(".scope"),
+    }
+}
+
+/// Returns Proxmox's number from `qemu.slice/NUMBER.scope`, or the name of libvirt's machine.
 fn virtual_machine<'a>(parent: &str, unit: &'a str) -> Option<&'a str> {
-    let is_number = |text: &str| text.parse::<u32>().is_ok();
     let stem = unit.strip_suffix(".scope")?;
     if parent == "qemu.slice" && is_number(stem) {
         return Some(stem);
     }
-    let (number, name) = stem.strip_prefix("machine-qemu-")?.split_once('-')?;
+    libvirt_guest(unit, "machine-qemu-")
+}
+
+/// Returns the name from a unit of libvirt's, which is `prefix` and then `NUMBER-NAME.scope`.
+fn libvirt_guest<'a>(unit: &'a str, prefix: &str) -> Option<&'a str> {
+    let (number, name) = unit.strip_prefix(prefix)?.strip_suffix(".scope")?.split_once('-')?;
     if is_number(number) { Some(name) } else { None }
+}
+
+fn is_number(text: &str) -> bool {
+    text.parse::<u32>().is_ok()
 }
 
 /// Splits `docker-ID.scope`, `...:cri-containerd:ID` or a bare `ID` into a prefix and the id.
