@@ -1,5 +1,6 @@
 //! What is a GPU, and which one a process is on.
 
+mod boards;
 mod rocm;
 
 use serde_json::{Value, json};
@@ -81,6 +82,7 @@ fn cards_that_take_no_work_are_no_gpus_and_their_clients_do_not_bring_them_back(
         card("0000:02:00.0", "DRIVER=smifb\nPCI_SLOT_NAME=0000:02:00.0\n", false, pci_display),
         card("platform/fb.0", "DRIVER=simple-framebuffer\n", false, "drm-driver:\tsimpledrm\n"),
         card("platform/vgem", "MODALIAS=platform:vgem\n", true, "drm-driver:\tvgem\n"),
+        card("platform/amdgpu_xcp.0", "", true, "drm-driver:\tamdgpu_xcp.0\n"),
         card("faux/other", "DRIVER=faux_driver\n", true, "drm-driver:\tother\n"),
         card("platform/evdi.0", "DRIVER=evdi\n", true, "drm-driver:\tevdi\n"),
     ];
@@ -203,10 +205,22 @@ fn an_adreno_is_one_gpu_whose_power_state_is_not_the_displays() {
 }
 
 #[test]
+fn an_adreno_is_found_whichever_display_driver_has_its_card() {
+    for driver in ["msm", "msm-mdss", "msm_mdp", "mdp4"] {
+        let tree = Staged::open("adreno-clock").tree;
+        let uevent = "sys/devices/platform/ae01000.display-controller/uevent";
+        tree.write(uevent, format!("DRIVER={driver}\n"));
+        tree.write("sys/class/drm/card0/card0-eDP-1/enabled", "enabled\n");
+        assert_eq!(tree.json("")["devices"][0]["core_clock_mhz"], 550, "{driver}");
+    }
+}
+
+#[test]
 fn an_adreno_with_a_card_of_its_own_is_apart_from_the_display() {
     let tree = Tree::empty();
     add_device(&tree, "ae01000.display-controller", "DRIVER=msm_dpu\n", &["card0"]);
     add_device(&tree, "3d00000.gpu", "DRIVER=adreno\n", &["card1", "renderD128"]);
+    add_client(&tree, 7, None, "drm-driver:\tmsm-kms\ndrm-client-id:\t1\n");
     assert_eq!(ids(&tree.json("")), ["3d00000.gpu"]);
 }
 
@@ -265,4 +279,23 @@ fn a_dozing_gpu_that_nothing_measures_is_not_free() {
     tree.nvml = None;
     tree.watch().until(|snapshot| snapshot["devices"][0]["state"] == "dozing");
     assert_eq!(wait_until_free(&tree, "--timeout 500ms"), CONDITION_NOT_MET);
+}
+
+#[test]
+fn an_idle_gpu_that_never_suspends_becomes_free_for_long_enough() {
+    let tree = container("active", "suspended");
+    nvidia::script(&tree, "0/utilization=0 0");
+    assert_eq!(wait_until_free(&tree, "--for 300ms --timeout 60"), 0);
+}
+
+#[test]
+fn nvidias_virtual_functions_on_a_host_are_no_gpus() {
+    let tree = Tree::empty();
+    let driver = "sys/bus/pci/drivers/nvidia";
+    for address in ["0000:41:00.0", "0000:41:00.4"] {
+        let uevent = format!("DRIVER=nvidia\nPCI_SLOT_NAME={address}\n");
+        tree.write(&format!("{driver}/{address}/uevent"), uevent);
+    }
+    tree.link(&format!("{driver}/0000:41:00.4/physfn"), "../0000:41:00.0");
+    assert_eq!(ids(&tree.json("")), ["0000:41:00.0"]);
 }

@@ -115,6 +115,11 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     }
     let deadline = Instant::now() + args.timeout.unwrap_or(FOREVER);
     let mut snapshots = Snapshots::start(shared);
+    // An idle GPU that something else keeps awake would doze again and again, and so never be
+    // seen free for long enough.
+    if args.wait_below.is_some() {
+        snapshots.measure_every_load();
+    }
     let mut free_ns = 0;
     let mut has_warned = false;
     // Without `--follow`, only the last interval is printed.

@@ -27,6 +27,11 @@ impl Snapshots {
         }
     }
 
+    /// Lets no GPU doze whose load would be unknown while it does.
+    pub fn measure_every_load(&self) {
+        self.watch.remote.measure_every_load();
+    }
+
     /// Waits for the end of the next interval.
     pub async fn next(&mut self) -> Result<Snapshot> {
         // A load is the difference between two samples, so the first one gives no snapshot.

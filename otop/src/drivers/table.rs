@@ -123,7 +123,7 @@ pub const DRIVERS: &[Driver] = &[
         ..UNLISTED
     },
     Driver {
-        names: &["msm", "msm_dpu", "msm_mdp", "mdp4", "adreno"],
+        names: &["msm", "msm_dpu", "msm_mdp", "msm-mdss", "mdp4", "adreno"],
         rings: &[ring("ring", "gpu"), ring("msm-vm-bind", "vm-bind")],
         shared_rings: &[
             shared("ring0", Hardware::Graphics, 0),
@@ -204,6 +204,7 @@ pub const DRIVERS: &[Driver] = &[
     outside_drm(&["nvidia-drm", "nvidia", "nv_platform"]),
     outside_drm(&[NVGPU, "gk20a"]),
     outside_drm(&["mali"]),
+    outside_drm(&["kgsl-3d"]),
 ];
 
 /// The drivers whose cards take no work, by their names in sysfs and in fdinfo.
@@ -229,6 +230,7 @@ pub const DISPLAY_ONLY: &[&str] = &[
     "hibmc-drm",
     "hyperv_drm",
     "mgag200",
+    "msm-kms",
     "qxl",
     "simple-framebuffer",
     "simpledrm",

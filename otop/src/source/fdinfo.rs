@@ -83,6 +83,7 @@ pub fn parse(text: &str, read_ns: u64) -> ClientInfo {
     }
     // A capacity or a frequency alone says nothing about the client's use of an engine.
     info.engines.retain(|_, engine| engine.busy_ns.is_some() || engine.cycles.is_some());
+    info.forget_impossible();
     info
 }
 

@@ -31,6 +31,7 @@ enum Request {
     Sample,
     TraceJobs(bool),
     ListTasks(Tasks),
+    MeasureEveryLoad,
     StopAfter(Duration),
 }
 
@@ -85,6 +86,11 @@ impl Remote {
     /// See [`Machine::trace_jobs`].
     pub fn trace_jobs(&self, wanted: bool) {
         self.send(Request::TraceJobs(wanted));
+    }
+
+    /// See [`Machine::measure_every_load`].
+    pub(crate) fn measure_every_load(&self) {
+        self.send(Request::MeasureEveryLoad);
     }
 
     /// Has the watch take its last sample this long after its first one.
@@ -142,6 +148,7 @@ fn wait_for_next_sample(
             Ok(Request::Sample) => return,
             Ok(Request::ListTasks(wanted)) => return machine.list_tasks(wanted),
             Ok(Request::TraceJobs(wanted)) => return machine.trace_jobs(wanted),
+            Ok(Request::MeasureEveryLoad) => machine.measure_every_load(),
             Ok(Request::StopAfter(length)) => schedule.stop_after(length),
             Err(_) => {
                 let holds_too_much = machine.collect_events();

@@ -99,6 +99,14 @@ fn power_is_kept_over_its_limit_but_not_far_over_it() {
     assert_cards([
         ("H/power1_input=290000000; H/power1_cap=150000000", json!({"power_watts": 290.0})),
         ("H/power1_input=351000000; H/power1_cap=150000000", json!({"power_watts": null})),
+        (
+            "H/power1_input=290000000; H/power1_cap=150000000; gpu_busy_percent=0",
+            json!({"power_watts": null}),
+        ),
+        (
+            "H/power1_input=190000000; H/power1_cap=150000000; gpu_busy_percent=0",
+            json!({"power_watts": 190.0}),
+        ),
         ("H/power1_input=45000000; H/power1_cap=10000000", json!({"power_watts": 45.0})),
         (
             "H/power1_input=200000000; H/power1_cap=30000000; H/power1_cap_default=220000000",
@@ -162,6 +170,10 @@ fn a_stopped_fan_and_an_idle_clock_are_0_and_markers_are_unknown() {
             json!({"core_clock_mhz": 2900, "core_clock_max_mhz": null}),
         ),
         ("gpu_busy_percent=655", json!({"busy_percent": null})),
+        (
+            "current_link_width=16; max_link_width=1",
+            json!({"pcie_width": 16, "pcie_max_width": null}),
+        ),
         ("current_link_width=63", json!({"pcie_width": null})),
     ]);
 }
@@ -184,6 +196,8 @@ fn the_same_rule_holds_for_nvml() {
     let cases = [
         ("0/power=230000; 0/power_limit=150000", json!({"power_watts": 230.0})),
         ("0/power=0; 0/power_limit=0", json!({"power_watts": null, "power_limit_watts": null})),
+        ("0/power=752000; 0/utilization=0 0", json!({"power_watts": null})),
+        ("0/power=752000; 0/utilization=90 0", json!({"power_watts": 752.0})),
         ("0/power=4294967295", json!({"power_watts": null})),
         ("0/temperature0=511; 0/memory_temperature=0", json!({"temperatures_celsius": {}})),
         ("0/fan0=0", json!({"fan_percent": 0.0})),
@@ -213,4 +227,24 @@ fn nvml_is_asked_again_for_a_top_clock_that_it_gave_as_0() {
     nvidia::script(&tree, "0/max_clock0=2100");
     let snapshot = otop.until(|snapshot| !snapshot["devices"][0]["core_clock_max_mhz"].is_null());
     assert_eq!(snapshot["devices"][0]["core_clock_max_mhz"], 2100);
+}
+
+#[test]
+fn a_clients_count_of_memory_that_fell_below_0_is_unknown() {
+    let tree = card("amdgpu", "");
+    // This is -4096 bytes, as an unsigned number of kibibytes.
+    let below_0 = "18014398509481980 KiB";
+    tree.client(7, "game", &format!("drm-memory-vram:\t{below_0}\namd-evicted-vram:\t{below_0}\n"));
+    let unknown = json!({"memory_bytes": null, "evicted_vram_bytes": null});
+    assert_has(&tree.json("")["processes"][0], unknown);
+}
+
+#[test]
+fn a_process_holds_no_more_memory_than_nvidias_gpu_has() {
+    let tree = nvidia::machine();
+    tree.write("proc/10/comm", "trainer\n");
+    nvidia::script(&tree, "0/memory=8192 0 4096; 0/compute=10 8192 4294967295");
+    assert_has(&tree.json("")["processes"][0], json!({"memory_bytes": 8192}));
+    nvidia::script(&tree, "0/compute=10 4398046511104 4294967295");
+    assert_has(&tree.json("")["processes"][0], json!({"memory_bytes": null}));
 }

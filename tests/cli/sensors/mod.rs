@@ -13,7 +13,7 @@ use crate::tree::{CARD, Tree};
 const DEVICE: &str = "sys/class/drm/card0/device";
 
 /// Takes `file=text; file=text`. The folder `H` is the device's hwmon.
-fn write(tree: &Tree, folder: &str, files: &str) {
+pub fn write(tree: &Tree, folder: &str, files: &str) {
     for (name, text) in files.split("; ").filter_map(|entry| entry.split_once('=')) {
         tree.write(&format!("{folder}/{}", name.replace("H/", "hwmon/hwmon3/")), text);
     }

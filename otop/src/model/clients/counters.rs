@@ -9,6 +9,8 @@ use crate::sample::{ClientReading, EngineCounters, Freshness, Text};
 /// engine time that fits into an interval.
 const NEW_CLIENT_SLACK: u64 = 2;
 const SECOND_NS: u64 = 1_000_000_000;
+/// Some drivers count a job only when it ends, so a counter may outrun the clock by this much.
+const LONGEST_JOB_NS: u64 = 60 * SECOND_NS;
 
 /// Engine time in nanoseconds by the engine's name. `None` means that the client has the
 /// engine, but that this interval's part of its counter is not known.
@@ -42,6 +44,12 @@ impl Counters {
         for (name, now) in &info.engines {
             // An engine that fdinfo did not list before starts from 0.
             let peak = self.peaks.entry(name.clone()).or_default();
+            if has_jumped(peak, now, elapsed_ns) {
+                // As the peak, junk would hide all later work.
+                *peak = *now;
+                times.insert(name.clone(), None);
+                continue;
+            }
             let busy_ns = busy_since(peak, now, elapsed_ns);
             *peak = EngineCounters {
                 busy_ns: peak.busy_ns.max(now.busy_ns),
@@ -86,6 +94,15 @@ impl Counters {
     }
 }
 
+/// Whether the counter has risen or fallen by more than any work explains.
+fn has_jumped(peak: &EngineCounters, now: &EngineCounters, elapsed_ns: Option<u64>) -> bool {
+    let Some(elapsed_ns) = elapsed_ns else { return false };
+    let Some(busy_ns) = now.busy_ns else { return false };
+    let units = now.capacity.unwrap_or(1).max(1);
+    let possible_ns = elapsed_ns.saturating_add(LONGEST_JOB_NS).saturating_mul(units);
+    busy_ns.abs_diff(peak.busy_ns.unwrap_or(0)) > possible_ns
+}
+
 /// The engine time since the peak.
 ///
 /// Some drivers count busy cycles and not time. The cycles are converted at the rate at which
@@ -113,4 +130,29 @@ fn busy_since(peak: &EngineCounters, now: &EngineCounters, elapsed_ns: Option<u6
 fn cycles_to_ns(cycles: u64, span_cycles: u64, span_ns: u64) -> Option<u64> {
     let ns = (u128::from(cycles) * u128::from(span_ns)).checked_div(u128::from(span_cycles))?;
     u64::try_from(ns).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::sample::ClientInfo;
+
+    #[test]
+    fn a_spike_is_unknown_and_hides_no_later_work() {
+        let mut counters = Counters::default();
+        let mut times = Vec::new();
+        for (second, busy_ns) in (0..).zip([100, 300, u64::MAX / 2, 700, 1_000]) {
+            let engine = EngineCounters { busy_ns: Some(busy_ns), ..EngineCounters::default() };
+            let info = ClientInfo {
+                read_ns: second * SECOND_NS,
+                engines: [("gfx".into(), engine)].into(),
+                ..ClientInfo::default()
+            };
+            let client = ClientReading { info: Arc::new(info), ..ClientReading::default() };
+            times.push(counters.advance(&client, Some(SECOND_NS))["gfx"]);
+        }
+        assert_eq!(times, [None, Some(200), None, None, Some(300)]);
+    }
 }

@@ -10,13 +10,15 @@
 mod bounds;
 
 pub use self::bounds::*;
-use super::{DeviceReading, RailReading, Sample, Sensors};
+use super::{ClientInfo, ContextReading, DeviceReading, RailReading, Sample, Sensors};
 
 /// A device may briefly draw this many times its power limit.
 const BURST_FACTOR: f64 = 2.0;
 /// This much is allowed on top, because a low limit cannot be kept: a card needs some power
 /// whatever its limit is, and a laptop's chip may exceed its limit severalfold for a while.
 const BURST_MARGIN_WATTS: f64 = 50.0;
+/// No idle GPU draws more than this, whatever its limit is.
+const MOST_IDLE_WATTS: f64 = 500.0;
 /// A GPU with less load than this may have its shaders switched off.
 const IDLE_PERCENT: f64 = 1.0;
 /// A load is a mean, and a clock is a glance that may fall into a pause. A GPU with this much load
@@ -38,13 +40,29 @@ impl Sample {
             check_clocks(device);
             check_temperatures(&mut device.sensors);
             check_memory(&mut device.sensors);
+            check_link(&mut device.sensors);
             check_the_rest(&mut device.sensors);
         }
         for context in &mut self.contexts {
-            context.memory_bytes = context.memory_bytes.and_then(bytes);
+            check_context(context, &self.devices);
         }
         for rail in &mut self.rails {
             check_rail(rail);
+        }
+    }
+}
+
+impl ClientInfo {
+    /// Makes every size unknown that cannot be true. This is done when the fdinfo is parsed, because
+    /// many samples share the result.
+    pub(crate) fn forget_impossible(&mut self) {
+        self.evicted_vram_bytes = self.evicted_vram_bytes.and_then(bytes);
+        for region in self.memory.values_mut() {
+            region.total_bytes = region.total_bytes.and_then(bytes);
+            region.resident_bytes = region.resident_bytes.and_then(bytes);
+            region.shared_bytes = region.shared_bytes.and_then(bytes);
+            region.active_bytes = region.active_bytes.and_then(bytes);
+            region.purgeable_bytes = region.purgeable_bytes.and_then(bytes);
         }
     }
 }
@@ -60,6 +78,21 @@ pub fn ceiling_watts(device: &DeviceReading) -> f64 {
     let by_limit = device.sensors.power_limit_watts.map(burst_watts);
     let known = by_limit.into_iter().chain(device.power_ceiling_watts);
     known.reduce(f64::max).unwrap_or(MOST_WATTS)
+}
+
+/// The most that the power sensor can read. Only work makes a card burst beyond its limit, while an
+/// integrated GPU shares its limit with a CPU that may be at work.
+fn most_watts_at_present(device: &DeviceReading) -> f64 {
+    let ceiling = ceiling_watts(device);
+    if device.integrated || !is_idle(device) {
+        return ceiling;
+    }
+    let highest_limit = (ceiling - BURST_MARGIN_WATTS) / BURST_FACTOR;
+    MOST_IDLE_WATTS.min(highest_limit + BURST_MARGIN_WATTS)
+}
+
+fn is_idle(device: &DeviceReading) -> bool {
+    device.load_percent.is_some_and(|load| load < IDLE_PERCENT)
 }
 
 fn check_loads(device: &mut DeviceReading) {
@@ -85,11 +118,10 @@ fn check_loads(device: &mut DeviceReading) {
 
 fn check_power(device: &mut DeviceReading) {
     device.sensors.power_limit_watts = device.sensors.power_limit_watts.and_then(watts);
-    let possible = 0.0..=ceiling_watts(device);
+    let possible = 0.0..=most_watts_at_present(device);
     // A card or a whole chip that answers draws some power, so its 0 means that it has no meter.
     // Only the shaders of an integrated GPU have a meter of their own, and can be switched off.
-    let may_be_off =
-        device.integrated && device.load_percent.is_some_and(|load| load < IDLE_PERCENT);
+    let may_be_off = device.integrated && is_idle(device);
 
     let sensors = &mut device.sensors;
     sensors.power_watts.take_if(|watts| !possible.contains(watts));
@@ -155,16 +187,38 @@ fn check_pool(used_bytes: &mut Option<u64>, total_bytes: &mut Option<u64>) {
     }
 }
 
+/// NVML counts only what a process has in the GPU's memory. KFD also counts what was moved out.
+fn check_context(context: &mut ContextReading, devices: &[DeviceReading]) {
+    context.memory_bytes = context.memory_bytes.and_then(bytes);
+    if let Some(device) = devices.iter().find(|device| device.id == context.device)
+        && device.from_nvml
+        && let Some(total) = device.sensors.memory_total_bytes
+    {
+        context.memory_bytes.take_if(|used| *used > total);
+    }
+}
+
+fn check_link(sensors: &mut Sensors) {
+    sensors.pcie_generation = sensors.pcie_generation.and_then(pcie_generation);
+    sensors.pcie_max_generation = unless_exceeded(
+        sensors.pcie_max_generation.and_then(pcie_generation),
+        sensors.pcie_generation,
+    );
+    sensors.pcie_width = sensors.pcie_width.and_then(lanes);
+    sensors.pcie_max_width =
+        unless_exceeded(sensors.pcie_max_width.and_then(lanes), sensors.pcie_width);
+    sensors.pcie_tx_bytes_per_second = sensors.pcie_tx_bytes_per_second.and_then(link_rate);
+    sensors.pcie_rx_bytes_per_second = sensors.pcie_rx_bytes_per_second.and_then(link_rate);
+}
+
+fn unless_exceeded(most: Option<u64>, present: Option<u64>) -> Option<u64> {
+    most.filter(|&most| present.is_none_or(|present| present <= most))
+}
+
 /// Checks the figures that no other figure can rule out.
 fn check_the_rest(sensors: &mut Sensors) {
     sensors.fan_rpm = sensors.fan_rpm.and_then(rpm);
     sensors.fan_percent = sensors.fan_percent.and_then(fan_percent);
-    sensors.pcie_generation = sensors.pcie_generation.and_then(pcie_generation);
-    sensors.pcie_max_generation = sensors.pcie_max_generation.and_then(pcie_generation);
-    sensors.pcie_width = sensors.pcie_width.and_then(lanes);
-    sensors.pcie_max_width = sensors.pcie_max_width.and_then(lanes);
-    sensors.pcie_tx_bytes_per_second = sensors.pcie_tx_bytes_per_second.and_then(link_rate);
-    sensors.pcie_rx_bytes_per_second = sensors.pcie_rx_bytes_per_second.and_then(link_rate);
     sensors.ecc_corrected_errors = sensors.ecc_corrected_errors.and_then(error_count);
     sensors.ecc_uncorrected_errors = sensors.ecc_uncorrected_errors.and_then(error_count);
 }

@@ -16,7 +16,7 @@ use super::Check;
 use super::files::{numbered_entries, read_text};
 use super::sysfs::Sysfs;
 use super::worker::{Answer, Worker};
-use crate::sample::{ContextReading, Instance, Sample};
+use crate::sample::{ContextReading, Instance, Sample, plausible};
 
 /// One process's use of one GPU.
 #[derive(Clone)]
@@ -175,6 +175,9 @@ fn read_contexts(root: &Path, processors: &[Processor]) -> Vec<RocmContext> {
         return contexts;
     }
     for host_pid in numbered_entries(&root.join("proc")).unwrap_or_default() {
+        if !plausible::is_pid(host_pid) {
+            continue;
+        }
         for reading in process::read(&root.join(format!("proc/{host_pid}")), processors) {
             contexts.push(RocmContext { host_pid, reading });
         }

@@ -5,10 +5,8 @@ use std::path::Path;
 
 use super::topology::{GpuId, Processor};
 use crate::sample::{ContextReading, RocmReading, Text};
-use crate::source::clock::NS_PER_MILLISECOND;
+use crate::source::clock::{NS_PER_MICROSECOND, NS_PER_MILLISECOND};
 use crate::source::files::{numbered_entries, read_value};
-
-const NS_PER_MICROSECOND: u64 = 1_000;
 
 /// What a process has on one processor.
 struct Use<'a> {

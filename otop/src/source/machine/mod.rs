@@ -110,6 +110,11 @@ impl Machine {
         self.task_lister = TaskLister::new(&self.procfs, wanted);
     }
 
+    /// From now on, lets no GPU doze whose load would be unknown while it does.
+    pub(crate) fn measure_every_load(&mut self) {
+        self.sysfs.needs_every_load = true;
+    }
+
     /// Whether [`collect_events`](Self::collect_events) has to be called between samples.
     ///
     /// That is so while single jobs are traced, or calls into CUDA and HIP are counted.

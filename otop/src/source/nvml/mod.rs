@@ -10,6 +10,7 @@
 mod activity;
 mod gpu;
 mod gpu_thread;
+mod jetson;
 mod library;
 mod mig;
 mod process_loads;
@@ -25,7 +26,6 @@ use std::collections::BTreeMap;
 use super::process::{Processes, Procfs};
 use super::sysfs::{Access, Device, Sysfs};
 use super::{Check, Status};
-use crate::drivers::{self, NVGPU};
 use crate::sample::{DeviceReading, Sample, State};
 use gpu_thread::GpuThread;
 use library::{Library, LibraryThread};
@@ -139,6 +139,9 @@ impl Nvidia {
         self.refusals.learn(&reports, self.gpu_count, &sample.devices);
         self.refusals.leave_out(&mut sample.devices, procfs);
         reports.retain(|report| !report.is_forbidden);
+        for report in &mut reports {
+            jetson::complete_thor(&mut report.device, &sample.devices);
+        }
         if self.check.status == Status::Working {
             // In a container, sysfs shows all of the host's GPUs, but NVML reports only the
             // container's own. So all of NVIDIA's GPUs that are awake are removed here, and the
@@ -146,8 +149,8 @@ impl Nvidia {
             sample.devices.retain(|device| !is_awake_nvidia_gpu(device));
         }
         for mut report in reports {
-            if let Some(jetson) = find_jetson(&report.device, &mut sample.devices) {
-                join_with_jetson(&mut report, jetson);
+            if let Some(nvgpu) = jetson::find_nvgpu(&report.device, &mut sample.devices) {
+                jetson::join_with_nvgpu(&mut report, nvgpu);
             } else {
                 sample.devices.retain(|device| device.id != report.device.id);
                 sample.devices.push(report.device);
@@ -166,33 +169,6 @@ impl Nvidia {
                 sample.contexts.push(context);
             }
         }
-    }
-}
-
-/// The device from sysfs that is the same as NVML's, if that is a Jetson's GPU. Such a GPU has no
-/// PCI address by which to match the two, and NVML gives it a name such as `Orin (nvgpu)`.
-fn find_jetson<'a>(
-    from_nvml: &DeviceReading,
-    devices: &'a mut [DeviceReading],
-) -> Option<&'a mut DeviceReading> {
-    let is_named_nvgpu = from_nvml.name.as_deref().is_some_and(|name| name.contains(NVGPU));
-    if has_pci_address(from_nvml) && !is_named_nvgpu {
-        return None;
-    }
-    let is_nvgpu = |driver: &str| drivers::is_same(NVGPU, driver);
-    devices.iter_mut().find(|device| device.driver.as_deref().is_some_and(is_nvgpu))
-}
-
-/// NVML has no figures of a Jetson's GPU, so it only adds the GPU's identity to those from sysfs.
-fn join_with_jetson(report: &mut GpuReport, jetson: &mut DeviceReading) {
-    jetson.name = report.device.name.take();
-    jetson.sensors.uuid = report.device.sensors.uuid.take();
-    jetson.sensors.cuda_version = report.device.sensors.cuda_version.take();
-    for context in report.contexts.values_mut() {
-        context.device = jetson.id.clone();
-    }
-    for event in &mut report.events {
-        event.device = jetson.id.clone();
     }
 }
 
@@ -227,7 +203,11 @@ fn can_sleep(device: &Device) -> bool {
 }
 
 fn is_awake_nvidia_gpu(device: &DeviceReading) -> bool {
-    device.driver.as_deref() == Some(DRIVER) && device.state == State::Active
+    is_nvidias(device) && device.state == State::Active
+}
+
+fn is_nvidias(device: &DeviceReading) -> bool {
+    device.driver.as_deref() == Some(DRIVER)
 }
 
 /// Under WSL, the driver is reached through `/dev/dxg`.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::report::GpuReport;
-use super::{DRIVER, has_pci_address};
+use super::{has_pci_address, is_nvidias};
 use crate::sample::{DeviceReading, State, Text};
 use crate::source::files::entries;
 use crate::source::process::Procfs;
@@ -68,10 +68,6 @@ impl Refusals {
             device.state == State::Active || !is_hidden_in_proc(&device.id, procfs)
         });
     }
-}
-
-fn is_nvidias(device: &DeviceReading) -> bool {
-    device.driver.as_deref() == Some(DRIVER)
 }
 
 /// The driver has a folder in /proc for each GPU, and a container gets only those of its own GPUs.

@@ -5,10 +5,9 @@
 //! enters no driver and wakes nothing.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use super::census::Found;
-use super::nodes::NodeKind;
+use super::nodes::{NodeKind, connectors, is_on_pci};
 use crate::drivers::{self, Driver};
 use crate::source::files::{entries, field, read_text};
 
@@ -18,9 +17,10 @@ const FAUX_DRIVER: &str = "faux_driver";
 /// Which of the machine's render nodes the tree lists.
 #[derive(Clone, Copy)]
 pub enum RenderNodes {
+    /// It is the kernel's own, and lists them all.
     All,
     /// It is a copy with at least one.
-    Some,
+    AtLeastOne,
     /// It is a copy with only `cardN` folders, or of a machine that has no GPU.
     NotCopied,
 }
@@ -39,19 +39,26 @@ pub fn takes_work(device: &Found, render_nodes: RenderNodes) -> bool {
     !is_display_controller(device) && !is_virtio_without_3d(device)
 }
 
+/// Whether a device that has no DRM node is a GPU.
+pub fn takes_work_outside_drm(device: &Found) -> bool {
+    // On a host, NVIDIA's driver also binds the virtual functions, of which a card has dozens.
+    // Only a guest can give them work.
+    let is_for_a_guest = device.folder.join("physfn").is_symlink();
+    Driver::named(device.driver()).works_outside_drm && !is_for_a_guest
+}
+
 /// Whether software made the device up, just to have a parent for its nodes. Such a device is on
-/// the faux bus, or no driver is bound to it. A copy may leave out the `DRIVER` line, so its absence
-/// counts only beside the `MODALIAS` of a platform device.
+/// the faux bus, or is a platform device to which no driver is bound.
 fn has_no_hardware(device: &Found) -> bool {
-    match device.driver() {
-        Some(driver) => driver == FAUX_DRIVER,
-        None => {
-            let alias = field(&device.uevent, "MODALIAS", '=').unwrap_or_default();
-            let is_on_faux_bus =
-                |folder: PathBuf| folder.parent().is_some_and(|bus| bus.ends_with("faux"));
-            alias.starts_with("platform:") || device.folder.canonicalize().is_ok_and(is_on_faux_bus)
-        }
+    if let Some(driver) = device.driver() {
+        return driver == FAUX_DRIVER;
     }
+    // A copy may leave out the `DRIVER` line of any device, so the bus must be known too.
+    let alias = field(&device.uevent, "MODALIAS", '=').unwrap_or_default();
+    let folder = device.folder.canonicalize().unwrap_or_default();
+    let is_on_such_a_bus =
+        folder.parent().is_some_and(|bus| bus.ends_with("faux") || bus.ends_with("platform"));
+    alias.starts_with("platform:") || is_on_such_a_bus
 }
 
 fn lacks_render_node(device: &Found, render_nodes: RenderNodes) -> bool {
@@ -66,7 +73,7 @@ fn lacks_render_node(device: &Found, render_nodes: RenderNodes) -> bool {
     match render_nodes {
         RenderNodes::All => true,
         // The PCI drivers in the table are all for GPUs, so the copy must have left the node out.
-        RenderNodes::Some => !(is_on_pci(device) && has_listed_driver(device)),
+        RenderNodes::AtLeastOne => !(is_on_pci(&device.uevent) && has_listed_driver(device)),
         RenderNodes::NotCopied => {
             // A copy that has kept the kernel's links is whole, and would have the node.
             let is_whole_copy = device.first_node.device_folder().is_symlink();
@@ -78,12 +85,11 @@ fn lacks_render_node(device: &Found, render_nodes: RenderNodes) -> bool {
 /// In a system on a chip, the GPU and the display controller are separate devices, and only the
 /// latter has connectors. The few drivers that join both in one card are in the table.
 fn is_display_controller(device: &Found) -> bool {
-    if device.driver().is_none() || is_on_pci(device) || has_listed_driver(device) {
+    if device.driver().is_none() || is_on_pci(&device.uevent) || has_listed_driver(device) {
         return false;
     }
     let Some(card) = device.card_folder() else { return false };
-    // The connectors have names such as `card0-DP-1`.
-    entries(card).any(|entry| entry.file_name().as_bytes().starts_with(b"card"))
+    connectors(card).next().is_some()
 }
 
 /// A virtual machine's virtio card takes work only if the host offers 3D. Its `features` file has
@@ -101,11 +107,6 @@ fn is_virtio_without_3d(device: &Found) -> bool {
     }
     let features = folders.iter().find_map(|folder| read_text(&folder.join("features")).ok());
     features.is_some_and(|features| features.starts_with('0'))
-}
-
-fn is_on_pci(device: &Found) -> bool {
-    field(&device.uevent, "PCI_SLOT_NAME", '=').is_some()
-        || field(&device.uevent, "PCI_ID", '=').is_some()
 }
 
 fn has_listed_driver(device: &Found) -> bool {

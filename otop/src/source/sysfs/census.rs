@@ -51,7 +51,7 @@ pub fn take(nodes: &[Node], is_live: bool) -> Census<'_> {
     let render_nodes = if is_live {
         RenderNodes::All
     } else if nodes.iter().any(|node| node.kind == NodeKind::Render) {
-        RenderNodes::Some
+        RenderNodes::AtLeastOne
     } else {
         RenderNodes::NotCopied
     };
@@ -70,7 +70,7 @@ pub fn take(nodes: &[Node], is_live: bool) -> Census<'_> {
         }
     }
     for device in without_card {
-        if Driver::named(device.driver()).works_outside_drm {
+        if abilities::takes_work_outside_drm(&device) {
             census.gpus.push(device);
         }
     }

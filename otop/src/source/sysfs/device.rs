@@ -1,8 +1,8 @@
 //! One device that sysfs lists, and what otop keeps of it from tick to tick.
 //!
-//! Its sensors are of two kinds. The memory counts wake nothing, so the sampling thread reads them
-//! at every tick. The others ask the hardware, so a worker thread reads them, and only at the ticks
-//! at which the device's [`SleepGuard`] allows it.
+//! Its sensors are of two kinds. The driver's own counts wake nothing, so they are read at every
+//! tick. The others ask the hardware, so a worker thread reads them, and only at the ticks at which
+//! the device's [`SleepGuard`] allows it.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -40,6 +40,12 @@ impl DeviceLocation<'_> {
         field(self.uevent, "DRIVER", '=')
     }
 
+    /// Whether it is a neural processor. Rockchip's own driver gives its NPU the nodes of a GPU.
+    pub fn is_npu(&self) -> bool {
+        let class = self.card.and_then(Path::parent);
+        class.is_some_and(|class| class.ends_with("accel")) || self.driver() == Some("RKNPU")
+    }
+
     /// The PCI vendor and device in hexadecimal, such as `1002:73BF`.
     pub fn pci_id(&self) -> Option<&str> {
         field(self.uevent, "PCI_ID", '=')
@@ -55,8 +61,8 @@ pub struct Device {
     /// What the guard allows at this tick.
     pub access: Access,
     pub(super) folder: PathBuf,
-    /// The memory counts, which can be read even while the device sleeps.
-    memory_files: SensorFiles,
+    /// The driver's own counts of memory and busy time, which can be read even while the device sleeps.
+    counts: SensorFiles,
     /// The worker for the sensors that ask the hardware, or `None` if the device has no such
     /// sensors.
     hardware: Option<Worker<DeviceReading>>,
@@ -78,7 +84,7 @@ impl Device {
             guard: SleepGuard::new(location.folder, location.card, nvidia_power),
             access: Access::default(),
             folder: location.folder.to_owned(),
-            memory_files: sensors::find_memory_files(location.folder),
+            counts: sensors::find_counts(location.folder),
             hardware,
             last_reading: None,
         }
@@ -121,7 +127,7 @@ impl Device {
 
         let mut reading = self.last_reading.as_ref().unwrap_or(&self.identity).clone();
         reading.state = state;
-        self.memory_files.read_without_blocking(reader, &mut reading);
+        self.counts.read_without_blocking(reader, &mut reading);
         reading
     }
 

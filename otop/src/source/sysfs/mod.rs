@@ -31,7 +31,7 @@ use self::nodes::Node;
 pub use self::sleep::Access;
 use super::Check;
 use super::reader::Reader;
-use crate::drivers;
+use crate::drivers::{self, Driver};
 use crate::sample::{DeviceReading, Text};
 
 pub struct Sysfs {
@@ -39,6 +39,9 @@ pub struct Sysfs {
     /// A counter that goes up whenever a device comes or goes. Other sources compare it with the
     /// value that they last saw, to learn when to start afresh.
     pub generation: u64,
+    /// Whether to go on reading an idle GPU whose sensor is the only measure of its load. That
+    /// keeps the GPU from falling asleep, but never wakes it.
+    pub needs_every_load: bool,
     procfs: PathBuf,
     /// Whether the tree is the kernel's own file system, and not a copy.
     is_live: bool,
@@ -64,6 +67,7 @@ impl Sysfs {
         Self {
             root: root.to_owned(),
             generation: 0,
+            needs_every_load: false,
             procfs: procfs.to_owned(),
             is_live,
             nodes: Vec::new(),
@@ -124,6 +128,10 @@ impl Sysfs {
     /// Decides which devices may be touched at this tick, and starts reading those.
     pub fn ask(&mut self, now_ns: u64) {
         for device in self.devices.values_mut() {
+            let driver = Driver::named(device.identity.driver.as_deref());
+            if self.needs_every_load && driver.works_outside_drm {
+                device.guard.saw_activity(now_ns);
+            }
             device.ask(&mut self.reader, now_ns);
         }
     }

@@ -3,6 +3,7 @@
 //!
 //! This runs at every tick, so it only lists folders. `census` looks closer when the list changes.
 
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
@@ -10,10 +11,11 @@ use crate::sample::Text;
 use crate::source::files::{entries, field};
 
 /// The folders that list devices whose hardware may have no DRM node, by their driver.
-const DRIVER_FOLDERS: [&str; 5] = [
+const DRIVER_FOLDERS: [&str; 6] = [
     "bus/pci/drivers/nvidia",
     "bus/platform/drivers/adreno",
     "bus/platform/drivers/gk20a",
+    "bus/platform/drivers/kgsl-3d",
     "bus/platform/drivers/mali",
     "bus/platform/drivers/nvgpu",
 ];
@@ -81,6 +83,17 @@ fn kind_in_class(name: &str) -> Option<NodeKind> {
 /// `bind`.
 fn kind_on_bus(name: &str) -> Option<NodeKind> {
     if name.contains('.') { Some(NodeKind::Bus) } else { None }
+}
+
+/// The folders of a card's connectors, which have names such as `card0-DP-1`.
+pub fn connectors(card: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let named = entries(card).filter(|entry| entry.file_name().as_bytes().starts_with(b"card"));
+    named.map(|entry| entry.path())
+}
+
+/// Whether the device with this `uevent` file is on PCI, and not part of a system on a chip.
+pub fn is_on_pci(uevent: &str) -> bool {
+    field(uevent, "PCI_SLOT_NAME", '=').is_some() || field(uevent, "PCI_ID", '=').is_some()
 }
 
 impl Node {

@@ -8,11 +8,11 @@
 //! - A GPU that is at work, or that would never suspend, is touched at every tick.
 //! - An idle GPU is left alone after each touch, for longer than its delay. It is then "dozing".
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::nodes::connectors;
 use crate::source::clock::{NS_PER_MILLISECOND, NS_PER_SECOND};
-use crate::source::files::{entries, field, read_text, text_of};
+use crate::source::files::{field, read_text, text_of};
 use crate::source::reader::{Contents, Reader};
 
 /// A pause lasts this much longer than the device's delay. That gives the driver time to notice
@@ -130,9 +130,11 @@ impl SleepGuard {
         self.read_power_file("runtime_status").is_some_and(|status| status.starts_with("suspend"))
     }
 
-    /// Whether the kernel is allowed to suspend the device while the machine runs.
+    /// Whether the kernel may suspend the device while the machine runs. A platform device has
+    /// that permission by default, even if its driver cannot suspend it.
     fn has_runtime_power_management(&self) -> bool {
         self.read_power_file("control").is_some_and(|control| control == "auto")
+            && self.read_power_file("runtime_status").is_none_or(|status| status != "unsupported")
     }
 
     fn read_power_file(&self, name: &str) -> Option<String> {
@@ -141,10 +143,7 @@ impl SleepGuard {
 
     fn lights_a_screen(&self) -> bool {
         let Some(card) = &self.card_folder else { return false };
-        // The connectors have names such as `card0-DP-1`.
-        entries(card)
-            .filter(|entry| entry.file_name().as_bytes().starts_with(b"card"))
-            .any(|connector| is_lit(&connector.path()))
+        connectors(card).any(|connector| is_lit(&connector))
     }
 }
 
@@ -208,6 +207,12 @@ mod tests {
     #[test]
     fn a_card_with_a_negative_delay_is_always_read() {
         let files = [("control", "auto\n"), ("autosuspend_delay_ms", "-1\n")];
+        assert_eq!(seconds_touched(&files, |_| false).len(), 16);
+    }
+
+    #[test]
+    fn a_device_whose_driver_cannot_suspend_it_is_always_read() {
+        let files = [("control", "auto\n"), ("runtime_status", "unsupported\n")];
         assert_eq!(seconds_touched(&files, |_| false).len(), 16);
     }
 

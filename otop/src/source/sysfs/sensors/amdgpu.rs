@@ -32,9 +32,11 @@ pub fn add(sensors: &mut HardwareSensors, device: &Path) {
     files.add(device.join("vcn_busy_percent"), values::percent, |s| &mut s.video_percent);
     let level = device.join("power_dpm_force_performance_level");
     files.add(level, values::word, |s| &mut s.performance_state);
-    let errors = device.join("ras/umc_err_count");
-    files.add(errors.clone(), values::corrected_errors, |s| &mut s.ecc_corrected_errors);
-    files.add(errors, values::uncorrected_errors, |s| &mut s.ecc_uncorrected_errors);
+    // Each reading of this file queries the hardware, so one reading gives both counts.
+    files.add_with(device.join("ras/umc_err_count"), |reading, text| {
+        reading.sensors.ecc_corrected_errors = values::corrected_errors(text);
+        reading.sensors.ecc_uncorrected_errors = values::uncorrected_errors(text);
+    });
 
     sensors.top_core_clock.look_in([device.join("pp_dpm_sclk")], values::highest_mhz);
     sensors.top_memory_clock.look_in([device.join("pp_dpm_mclk")], values::highest_mhz);

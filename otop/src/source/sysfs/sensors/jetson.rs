@@ -6,13 +6,16 @@
 use std::path::Path;
 
 use super::{HardwareSensors, hwmon};
+use crate::drivers::{self, NVGPU};
 use crate::sample::DeviceReading;
 use crate::source::files::{entries, read_text, read_value};
 use crate::source::sysfs::device::DeviceLocation;
 use crate::source::sysfs::sensor_files::SensorFiles;
 use crate::source::sysfs::values;
 
-const DRIVERS: [&str; 2] = ["gk20a", "nvgpu"];
+/// From Thor on, a Jetson's GPU is on PCI and has NVIDIA's usual driver. It has a device of this
+/// name for the clock of its shaders, which a card lacks.
+pub const THOR_SHADERS: &str = "gpu-gpc-0";
 
 /// What a supply rail feeds.
 #[derive(Clone, Copy)]
@@ -42,8 +45,13 @@ impl Rail {
     }
 }
 
+pub fn is_jetson(location: &DeviceLocation) -> bool {
+    location.driver().is_some_and(|driver| drivers::is_same(NVGPU, driver))
+        || location.folder.join(THOR_SHADERS).exists()
+}
+
 pub fn add(sensors: &mut HardwareSensors, location: &DeviceLocation) {
-    if !location.driver().is_some_and(|driver| DRIVERS.contains(&driver)) {
+    if !is_jetson(location) {
         return;
     }
     let files = &mut sensors.changing;

@@ -5,6 +5,7 @@
 //! of one interface.
 
 mod amdgpu;
+mod busy_time;
 mod hwmon;
 mod intel;
 mod jetson;
@@ -13,6 +14,7 @@ mod pcie;
 mod soc;
 mod thermometers;
 mod top_clock;
+mod v3d;
 
 use std::path::Path;
 
@@ -26,11 +28,12 @@ use crate::sample::DeviceReading;
 use crate::source::clock::monotonic_ns;
 
 /// Finds the counts that the driver keeps itself, and need not ask the hardware for. They are the
-/// memory in use, and an NPU's busy time.
-pub fn find_memory_files(device: &Path) -> SensorFiles {
+/// memory in use, and the busy time.
+pub fn find_counts(device: &Path) -> SensorFiles {
     let mut files = SensorFiles::default();
     amdgpu::add_counts(&mut files, device);
     npu::add_counts(&mut files, device);
+    v3d::add_counts(&mut files, device);
     files
 }
 
