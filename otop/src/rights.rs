@@ -138,8 +138,17 @@ pub fn lower() -> io::Result<()> {
 pub fn as_user<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     on_own_thread(|| {
         lower()?;
-        work()
+        work().map_err(explain_refusal)
     })
+}
+
+/// Someone who ran otop with sudo does not expect to be refused, so this adds the reason.
+pub fn explain_refusal(error: io::Error) -> io::Error {
+    if !are_borrowed() || error.kind() != io::ErrorKind::PermissionDenied {
+        return error;
+    }
+    let advice = "a path is opened with your own rights, so name one that you can use";
+    io::Error::new(error.kind(), format!("{error}; {advice}"))
 }
 
 /// Does some work that may call [`lower`]. The calling thread keeps its rights.

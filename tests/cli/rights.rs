@@ -157,6 +157,8 @@ fn roots_files_are_not_read() {
     let Some(place) = Place::new("reading") else { return };
     for way in WAYS {
         assert!(place.stdout(way, "list --from public.otop").contains("gfx"));
+        let said = place.run(way, "list --from vault/run.otop").stderr;
+        assert!(String::from_utf8_lossy(&said).contains("with your own rights"), "{way:?}");
         for arguments in [
             "list --from vault/run.otop",
             "list --from home/link/run.otop",

@@ -17,7 +17,7 @@ const SERVICE_FOLDER: &str = "/var/lib/otop";
 pub fn open(path: &Path) -> Result<Recording> {
     let opened = match in_service_folder(path) {
         Some(full_path) if rights::sudo_user().is_some() => Recording::open(&full_path),
-        _ => open_as_user(path),
+        _ => open_as_user(path).map_err(rights::explain_refusal),
     };
     opened.with_context(|| format!("cannot read {}", name_of(path)))
 }

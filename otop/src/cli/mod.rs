@@ -52,15 +52,9 @@ pub fn main() {
     env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
     let exit_code = match run(cli) {
         Ok(exit_code) => exit_code,
-        // The reader has what it wanted, as in `otop list -n 0 | head`.
-        Err(error) if has_kind(&error, ErrorKind::BrokenPipe) => SUCCESS,
+        Err(error) if is_closed_pipe(&error) => SUCCESS,
         Err(error) => {
             say(&format!("{error:#}"));
-            if rights::are_borrowed() && has_kind(&error, ErrorKind::PermissionDenied) {
-                say(
-                    "a path that you name is opened with your own rights: name one that you can use",
-                );
-            }
             FAILURE
         }
     };
@@ -128,10 +122,10 @@ fn print_completions(shell: Shell) -> io::Result<()> {
 }
 
 fn write_man_pages(folder: &Path) -> io::Result<()> {
-    rights::lower()?;
-    clap_mangen::generate_to(Cli::command(), folder)
+    rights::as_user(|| clap_mangen::generate_to(Cli::command(), folder))
 }
 
-fn has_kind(error: &anyhow::Error, kind: ErrorKind) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == kind)
+/// A closed pipe is no failure: the reader has what it wanted, as in `otop list -n 0 | head`.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }

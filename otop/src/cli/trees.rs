@@ -16,7 +16,7 @@ const WRITABLE_BY_OTHERS: u32 = 0o022;
 pub fn folder(text: &str) -> Result<PathBuf, String> {
     match rights::as_user(|| fs::read_dir(text)) {
         Ok(_) => Ok(text.into()),
-        Err(error) => Err(format!("expected a folder that you can read: {error}")),
+        Err(error) => Err(format!("expected a folder that can be read: {error}")),
     }
 }
 
