@@ -195,6 +195,7 @@ pub fn game_beside_the_compositor() -> Result<()> {
     ensure!(ledger.iter().filter(was_preempted).count() > 50, "the game was hardly preempted");
     for report in [&live, &recorded] {
         report.expect_totals(&ledger, AMDGPU_ENGINES)?;
+        report.expect_processes_within(2.0, &ledger)?;
         let is_steady = |tick: &&Value| {
             steady.contains(&window(tick).start) && steady.contains(&window(tick).end)
         };

@@ -126,6 +126,33 @@ impl Report {
         self.expect_no_engine_overfull()
     }
 
+    /// Each process's time on all engines together is within `percent`, however short its jobs are.
+    /// The kernel's own jobs are no process's, so only [`Self::expect_totals`] bounds those.
+    pub fn expect_processes_within(&self, percent: f64, ledger: &[Entry]) -> Result<()> {
+        let span = self.span()?;
+        let mut true_ns_by_pid: BTreeMap<u64, u64> = BTreeMap::new();
+        for job in ledger {
+            if job.flags & INTERNAL == 0 && span.contains(&job.queued_ns) {
+                *true_ns_by_pid.entry(job.pid).or_default() += job.busy_ns;
+            }
+        }
+        ensure!(!true_ns_by_pid.is_empty(), "no process had jobs");
+
+        let mut found_ns_by_pid: BTreeMap<u64, u64> = BTreeMap::new();
+        for ((pid, ..), totals) in reported_totals(&self.ticks)? {
+            *found_ns_by_pid.entry(pid).or_default() += totals.busy_ns;
+        }
+        let mut worst: f64 = 0.0;
+        for (pid, true_ns) in true_ns_by_pid {
+            let found_ns = found_ns_by_pid.get(&pid).with_context(|| format!("no pid {pid}"))?;
+            let error = 100.0 * found_ns.abs_diff(true_ns) as f64 / true_ns as f64;
+            ensure!(error <= percent, "pid {pid}: {found_ns} ns, and not {true_ns}");
+            worst = worst.max(error);
+        }
+        println!("    worst error in a process's time: {worst:.3} %");
+        Ok(())
+    }
+
     /// Each row's percentage is rounded to three decimals.
     fn expect_no_engine_overfull(&self) -> Result<()> {
         for tick in &self.ticks {
