@@ -41,14 +41,42 @@ pub fn encode_vblanks(timeline: &Timeline, payload: &mut Payload) {
     }
 }
 
-/// Returns `None` if a vblank has no time.
+/// Returns `None` if the columns differ in length.
 pub fn decode_vblanks(payload: &Payload, timeline: &Timeline) -> Option<Vec<Vblank>> {
     let mut times = DifferenceSeries::starting_at(timeline.start_ns);
-    let mut vblanks = Vec::new();
-    let rows = payload.vblank_crtc.iter().zip(&payload.vblank_count);
-    for (row, (&crtc, &count)) in rows.enumerate() {
-        let time_ns = times.decode(*payload.vblank_time.get(row)?);
-        vblanks.push(Vblank { time_ns, crtc, count });
+    let rows = payload.vblank_time.len();
+    if payload.vblank_crtc.len() != rows || payload.vblank_count.len() != rows {
+        return None;
+    }
+    let mut vblanks = Vec::with_capacity(rows);
+    for row in 0..rows {
+        vblanks.push(Vblank {
+            time_ns: times.decode(payload.vblank_time[row]),
+            crtc: payload.vblank_crtc[row],
+            count: payload.vblank_count[row],
+        });
     }
     Some(vblanks)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_column_is_damage_and_not_fewer_vblanks() {
+        let decoded = |times: usize, screens: usize, counts: usize| {
+            let payload = Payload {
+                vblank_time: vec![1; times],
+                vblank_crtc: vec![0; screens],
+                vblank_count: vec![7; counts],
+                ..Payload::default()
+            };
+            decode_vblanks(&payload, &Timeline::default()).map(|vblanks| vblanks.len())
+        };
+        assert_eq!(decoded(2, 2, 2), Some(2));
+        assert_eq!(decoded(1, 2, 2), None);
+        assert_eq!(decoded(2, 1, 2), None);
+        assert_eq!(decoded(2, 2, 1), None);
+    }
 }
