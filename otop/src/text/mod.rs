@@ -25,8 +25,8 @@ pub const UNKNOWN: &str = "-";
 /// Whether a character is a control character, or reorders or breaks the text around it.
 pub fn is_unprintable(character: char) -> bool {
     match character {
-        // The left-to-right and right-to-left marks.
-        '\u{200e}' | '\u{200f}' => true,
+        // The left-to-right, right-to-left and Arabic letter marks.
+        '\u{200e}' | '\u{200f}' | '\u{061c}' => true,
         // The separators of lines and paragraphs.
         '\u{2028}' | '\u{2029}' => true,
         // The embeddings, overrides and isolates, which set the direction of what follows.
@@ -91,5 +91,13 @@ mod tests {
     #[test]
     fn names_cannot_command_a_terminal() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+    }
+
+    #[test]
+    fn every_character_that_unicode_lists_as_bidi_control_is_escaped() {
+        let marks = ['\u{061c}', '\u{200e}', '\u{200f}'].into_iter();
+        for character in marks.chain('\u{202a}'..='\u{202e}').chain('\u{2066}'..='\u{2069}') {
+            assert!(printable(&character.to_string()).is_ascii(), "{character:?}");
+        }
     }
 }
