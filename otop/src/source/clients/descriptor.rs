@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Context;
+use super::OtherSources;
 use crate::drivers::{self, Driver};
 use crate::sample::{ClientInfo, ClientReading, Freshness, ProcessId, Text};
 use crate::source::clock::NS_PER_SECOND;
@@ -64,24 +64,24 @@ pub struct Descriptor {
 
 impl Descriptor {
     /// Whether reading a new descriptor's fdinfo would wake its device.
-    pub fn would_wake_device(context: Context, candidate: &Candidate) -> bool {
-        let Some(device) = context.device_of(candidate) else { return false };
+    pub fn would_wake_device(sources: OtherSources, candidate: &Candidate) -> bool {
+        let Some(device) = sources.device_of(candidate) else { return false };
         Driver::named(device.driver.as_deref()).fdinfo_wakes_device
-            && context.sysfs.access(&device.id) == Access::Suspended
+            && sources.sysfs.access(&device.id) == Access::Suspended
     }
 
     /// Makes a descriptor without reading its fdinfo, so that only its device is known. Returns
     /// `None` if the candidate's node belongs to no GPU that sysfs lists.
-    pub fn unread(context: Context, candidate: Candidate) -> Option<Self> {
-        let device = context.device_of(&candidate)?;
+    pub fn unread(sources: OtherSources, candidate: Candidate) -> Option<Self> {
+        let device = sources.device_of(&candidate)?;
         let driver = Driver::named(device.driver.as_deref());
-        Some(Self::new(context, candidate, device.id.clone(), driver))
+        Some(Self::new(sources, candidate, device.id.clone(), driver))
     }
 
     /// Makes a descriptor from the first attempt to read its fdinfo. Returns `None` if the read
     /// failed, or the candidate is not a DRM client.
     pub fn from_contents(
-        context: Context,
+        sources: OtherSources,
         candidate: Candidate,
         contents: Contents,
         freshness: Freshness,
@@ -90,21 +90,26 @@ impl Descriptor {
             Contents::Read { bytes, read_ns } => fdinfo::parse_bytes(&bytes, read_ns),
             Contents::Failed => return None,
             Contents::Blocked => {
-                let mut descriptor = Self::unread(context, candidate)?;
-                descriptor.blocked_since_ns = Some(context.now_ns);
+                let mut descriptor = Self::unread(sources, candidate)?;
+                descriptor.blocked_since_ns = Some(sources.now_ns);
                 return Some(descriptor);
             }
         };
-        let device = identify_device(context, &candidate, &fdinfo.client)?;
+        let device = identify_device(sources, &candidate, &fdinfo.client)?;
         let driver = Driver::named(fdinfo.client.driver.as_deref());
-        let mut descriptor = Self::new(context, candidate, device, driver);
+        let mut descriptor = Self::new(sources, candidate, device, driver);
         descriptor.inode = fdinfo.inode;
         descriptor.freshness = freshness;
-        descriptor.store(context, fdinfo.client);
+        descriptor.store(sources, fdinfo.client);
         Some(descriptor)
     }
 
-    fn new(context: Context, candidate: Candidate, device: Text, driver: &'static Driver) -> Self {
+    fn new(
+        sources: OtherSources,
+        candidate: Candidate,
+        device: Text,
+        driver: &'static Driver,
+    ) -> Self {
         Self {
             candidate,
             device,
@@ -112,7 +117,7 @@ impl Descriptor {
             inode: None,
             info: Arc::default(),
             freshness: Freshness::Stale,
-            found_ns: context.now_ns,
+            found_ns: sources.now_ns,
             is_timed_by_probes: false,
             is_resting: false,
             is_due: false,
@@ -124,8 +129,8 @@ impl Descriptor {
         self.candidate.descriptor
     }
 
-    pub fn fdinfo_path(&self, context: Context, pid: u32) -> PathBuf {
-        context.procfs.fdinfo_path(pid, self.number())
+    pub fn fdinfo_path(&self, sources: OtherSources, pid: u32) -> PathBuf {
+        sources.procfs.fdinfo_path(pid, self.number())
     }
 
     /// Returns `None` if the driver gives no client id, or the fdinfo has not been read.
@@ -162,10 +167,10 @@ impl Descriptor {
     ///
     /// `may_be_replaced` means that the process may have opened a file, which could have taken over
     /// this descriptor's number. Only a reading can tell, so the descriptor must not rest.
-    pub fn plan_tick(&mut self, context: Context, may_be_replaced: bool) {
-        let access = context.sysfs.access(&self.device);
+    pub fn plan_tick(&mut self, sources: OtherSources, may_be_replaced: bool) {
+        let access = sources.sysfs.access(&self.device);
         let would_disturb_sleep = self.driver.fdinfo_wakes_device && access != Access::Allowed;
-        self.is_resting = !may_be_replaced && self.can_rest(context);
+        self.is_resting = !may_be_replaced && self.can_rest(sources);
         self.is_due = !would_disturb_sleep && !self.is_resting;
         if self.is_due {
             return;
@@ -175,7 +180,7 @@ impl Descriptor {
         // have gone unseen. A suspended device does no work. A dozing device is awake and may work,
         // which only the probes would notice.
         let may_miss_work =
-            would_disturb_sleep && access == Access::Dozing && !context.calls_are_watched;
+            would_disturb_sleep && access == Access::Dozing && !sources.calls_are_watched;
         if may_miss_work {
             self.freshness = Freshness::Stale;
         } else if self.freshness == Freshness::New {
@@ -188,23 +193,23 @@ impl Descriptor {
         self.is_due
     }
 
-    fn can_rest(&self, context: Context) -> bool {
+    fn can_rest(&self, sources: OtherSources) -> bool {
         self.driver.fdinfo_holds_up_submissions
-            && context.timed_engines.knows_all_owners(&self.device)
+            && sources.timed_engines.knows_all_owners(&self.device)
             && self.is_timed_by_probes
-            && context.elapsed_ns(self.found_ns) >= SETTLING_NS
-            && context.elapsed_ns(self.info.read_ns) < REST_NS
+            && sources.elapsed_ns(self.found_ns) >= SETTLING_NS
+            && sources.elapsed_ns(self.info.read_ns) < REST_NS
     }
 
     /// Takes in a new reading, and adds the device to `active_devices` if a counter has moved.
     /// Returns false, and changes nothing, if the descriptor is no longer the same client.
     pub fn update(
         &mut self,
-        context: Context,
+        sources: OtherSources,
         fdinfo: Fdinfo,
         active_devices: &mut HashSet<Text>,
     ) -> bool {
-        if !self.is_same_client(context, &fdinfo) {
+        if !self.is_same_client(sources, &fdinfo) {
             return false;
         }
         self.is_timed_by_probes = true;
@@ -214,41 +219,41 @@ impl Descriptor {
             });
             if has_moved {
                 active_devices.insert(self.device.clone());
-                if !context.timed_engines.contains(&self.device, name) {
+                if !sources.timed_engines.contains(&self.device, name) {
                     self.is_timed_by_probes = false;
                 }
             }
         }
-        self.store(context, fdinfo.client);
+        self.store(sources, fdinfo.client);
         self.freshness = Freshness::Current;
         self.blocked_since_ns = None;
         true
     }
 
-    fn is_same_client(&self, context: Context, fdinfo: &Fdinfo) -> bool {
+    fn is_same_client(&self, sources: OtherSources, fdinfo: &Fdinfo) -> bool {
         // Some drivers write no DRM keys. Such a descriptor counts as a client for as long as sysfs
         // lists its device.
         let is_client =
-            fdinfo.client.driver.is_some() || context.device_of(&self.candidate).is_some();
+            fdinfo.client.driver.is_some() || sources.device_of(&self.candidate).is_some();
         is_client && fdinfo.inode == self.inode && fdinfo.client.id == self.info.id
     }
 
     /// Notes that the fdinfo did not answer at this tick.
-    pub fn note_blocked(&mut self, context: Context) {
+    pub fn note_blocked(&mut self, sources: OtherSources) {
         self.freshness = Freshness::Stale;
         self.is_timed_by_probes = false;
-        let since_ns = *self.blocked_since_ns.get_or_insert(context.now_ns);
-        if context.elapsed_ns(since_ns) >= MEMORY_EXPIRES_AFTER_NS && !self.info.memory.is_empty() {
+        let since_ns = *self.blocked_since_ns.get_or_insert(sources.now_ns);
+        if sources.elapsed_ns(since_ns) >= MEMORY_EXPIRES_AFTER_NS && !self.info.memory.is_empty() {
             Arc::make_mut(&mut self.info).memory.clear();
         }
     }
 
     /// Makes `info` the latest reading.
-    fn store(&mut self, context: Context, mut info: ClientInfo) {
+    fn store(&mut self, sources: OtherSources, mut info: ClientInfo) {
         // The model turns a client's cycles into time by comparing two readings of the GPU's cycle
         // counter. A new client has only one reading, so the model needs the counter's rate
         // instead.
-        if let Some(&rate) = context.cycles_a_second.get(&self.device) {
+        if let Some(&rate) = sources.cycles_a_second.get(&self.device) {
             for engine in info.engines.values_mut() {
                 engine.max_hertz = Some(rate);
             }
@@ -259,8 +264,12 @@ impl Descriptor {
 
 /// Finds the id of a client's GPU, from the best evidence that there is. Returns `None` if the
 /// descriptor is no client, or its card is no GPU.
-fn identify_device(context: Context, candidate: &Candidate, info: &ClientInfo) -> Option<Text> {
-    let sysfs = context.sysfs;
+fn identify_device(
+    sources: OtherSources,
+    candidate: &Candidate,
+    info: &ClientInfo,
+) -> Option<Text> {
+    let sysfs = sources.sysfs;
     // The address comes first, because the node of an MI300's partition does not lead to its GPU.
     if let Some(driver) = &info.driver
         && let Some(address) = &info.address
@@ -268,7 +277,7 @@ fn identify_device(context: Context, candidate: &Candidate, info: &ClientInfo) -
         let is_no_gpu = sysfs.is_other_card(address) || drivers::is_display_only(driver);
         return if is_no_gpu { None } else { Some(address.clone()) };
     }
-    if let Some(device) = context.device_of(candidate) {
+    if let Some(device) = sources.device_of(candidate) {
         return Some(device.id.clone());
     }
     if candidate.node.as_deref().is_some_and(|node| sysfs.nodes_of_other_cards().contains(node)) {

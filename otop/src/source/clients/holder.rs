@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::mem;
 
-use super::Context;
+use super::OtherSources;
 use super::descriptor::{ClientKey, Descriptor};
 use crate::sample::{Freshness, Text};
 use crate::source::ebpf::FileActivity;
@@ -56,7 +56,7 @@ impl GpuHolder {
     /// Each descriptor that is due takes its fdinfo from the front of `answers`.
     pub fn update_descriptors(
         &mut self,
-        context: Context,
+        sources: OtherSources,
         pid: u32,
         answers: &mut impl Iterator<Item = Contents>,
         active_devices: &mut HashSet<Text>,
@@ -66,15 +66,15 @@ impl GpuHolder {
             let answer = if descriptor.is_due() { answers.next() } else { None };
             match answer {
                 Some(Contents::Read { bytes, read_ns }) => {
-                    descriptor.update(context, fdinfo::parse_bytes(&bytes, read_ns), active_devices)
+                    descriptor.update(sources, fdinfo::parse_bytes(&bytes, read_ns), active_devices)
                 }
                 // false, => The descriptor was closed, or the process has exited.
                 Some(Contents::Failed) => false,
                 Some(Contents::Blocked) => {
-                    descriptor.note_blocked(context);
-                    context.procfs.has_gpu_descriptor(pid, descriptor.number())
+                    descriptor.note_blocked(sources);
+                    sources.procfs.has_gpu_descriptor(pid, descriptor.number())
                 }
-                None => context.procfs.has_gpu_descriptor(pid, descriptor.number()),
+                None => sources.procfs.has_gpu_descriptor(pid, descriptor.number()),
             }
         });
         if self.descriptors.len() < count_before {
@@ -89,16 +89,20 @@ impl GpuHolder {
     /// Returns those of `found` that are not known yet, so that the caller reads their fdinfo. If
     /// reading a candidate would wake its device, the candidate is not returned. It is added as an
     /// unread descriptor instead.
-    pub fn choose_to_read(&mut self, context: Context, found: Vec<Candidate>) -> Vec<Candidate> {
+    pub fn choose_to_read(
+        &mut self,
+        sources: OtherSources,
+        found: Vec<Candidate>,
+    ) -> Vec<Candidate> {
         let known: HashSet<u32> = self.descriptors.iter().map(Descriptor::number).collect();
         let mut to_read = Vec::new();
         for candidate in found {
             if known.contains(&candidate.descriptor) {
                 continue;
             }
-            if !Descriptor::would_wake_device(context, &candidate) {
+            if !Descriptor::would_wake_device(sources, &candidate) {
                 to_read.push(candidate);
-            } else if let Some(descriptor) = Descriptor::unread(context, candidate) {
+            } else if let Some(descriptor) = Descriptor::unread(sources, candidate) {
                 self.descriptors.push(descriptor);
             }
         }
@@ -110,7 +114,7 @@ impl GpuHolder {
     /// only once.
     pub fn add_descriptors(
         &mut self,
-        context: Context,
+        sources: OtherSources,
         candidates: Vec<Candidate>,
         answers: &mut impl Iterator<Item = Contents>,
     ) {
@@ -120,7 +124,7 @@ impl GpuHolder {
             self.descriptors.iter().filter_map(Descriptor::client_key).collect();
         for (candidate, contents) in candidates.into_iter().zip(answers) {
             let Some(descriptor) =
-                Descriptor::from_contents(context, candidate, contents, freshness)
+                Descriptor::from_contents(sources, candidate, contents, freshness)
             else {
                 continue;
             };

@@ -13,18 +13,18 @@
 //! A client's fdinfo vanishes when the client is closed. For some drivers, the probes then report
 //! the final values of its counters, which are called its "last totals".
 
-mod context;
 mod descriptor;
 mod holder;
+mod other_sources;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind;
 use std::mem;
 use std::sync::Arc;
 
-pub use self::context::{Context, TimedEngines};
 use self::descriptor::ClientKey;
 use self::holder::GpuHolder;
+pub use self::other_sources::{OtherSources, TimedEngines};
 use super::clock::NS_PER_SECOND;
 use super::ebpf::FileActivity;
 use super::process::{Candidate, HiddenProcesses, PolledProcess, Processes, Procfs};
@@ -107,27 +107,27 @@ impl Clients {
     }
 
     /// Brings every client up to date. Returns the devices on which a counter has moved.
-    pub fn refresh(&mut self, context: Context, processes: &mut Processes) -> HashSet<Text> {
+    pub fn refresh(&mut self, sources: OtherSources, processes: &mut Processes) -> HashSet<Text> {
         // A process that is outside this /proc, or has exited, has no descriptors to read.
         // Observing the others also puts them into the sample.
-        self.holders.retain(|&id, _| !id.outside && !processes.observe(context.procfs, id).exited);
+        self.holders.retain(|&id, _| !id.outside && !processes.observe(sources.procfs, id).exited);
         // What a process opened while it was hidden has not been found yet.
-        for pid in self.hidden.retry(context.procfs) {
-            self.look_at(context.procfs, &PolledProcess { pid, newborn: false });
+        for pid in self.hidden.retry(sources.procfs) {
+            self.look_at(sources.procfs, &PolledProcess { pid, newborn: false });
         }
-        let active_devices = self.read_known_descriptors(context);
-        self.search_for_new_descriptors(context);
+        let active_devices = self.read_known_descriptors(sources);
+        self.search_for_new_descriptors(sources);
         active_devices
     }
 
-    fn read_known_descriptors(&mut self, context: Context) -> HashSet<Text> {
+    fn read_known_descriptors(&mut self, sources: OtherSources) -> HashSet<Text> {
         // All files go to the reader in one batch, so that its thread is woken only once.
         let mut paths = Vec::new();
         for (id, holder) in &mut self.holders {
             for descriptor in &mut holder.descriptors {
-                descriptor.plan_tick(context, holder.needs_search);
+                descriptor.plan_tick(sources, holder.needs_search);
                 if descriptor.is_due() {
-                    paths.push(descriptor.fdinfo_path(context, id.pid));
+                    paths.push(descriptor.fdinfo_path(sources, id.pid));
                 }
             }
         }
@@ -135,12 +135,12 @@ impl Clients {
         // The answers are in the order of `paths`, so each holder takes its own from the front.
         let mut active_devices = HashSet::new();
         for (id, holder) in &mut self.holders {
-            holder.update_descriptors(context, id.pid, &mut answers, &mut active_devices);
+            holder.update_descriptors(sources, id.pid, &mut answers, &mut active_devices);
         }
         active_devices
     }
 
-    fn search_for_new_descriptors(&mut self, context: Context) {
+    fn search_for_new_descriptors(&mut self, sources: OtherSources) {
         let mut searches = Vec::new();
         let mut paths = Vec::new();
         for (&id, holder) in &mut self.holders {
@@ -148,19 +148,19 @@ impl Clients {
                 continue;
             }
             holder.needs_search = false;
-            let found = list_candidates(context.procfs, id.pid, &mut self.hidden);
-            let candidates = holder.choose_to_read(context, found);
+            let found = list_candidates(sources.procfs, id.pid, &mut self.hidden);
+            let candidates = holder.choose_to_read(sources, found);
             for candidate in &candidates {
-                paths.push(context.procfs.fdinfo_path(id.pid, candidate.descriptor));
+                paths.push(sources.procfs.fdinfo_path(id.pid, candidate.descriptor));
             }
             searches.push((id, holder, candidates));
         }
         let mut answers = self.reader.read_all(&paths).into_iter();
         for (id, holder, candidates) in searches {
-            holder.add_descriptors(context, candidates, &mut answers);
+            holder.add_descriptors(sources, candidates, &mut answers);
             // If the pid was reused during the search, the descriptors may be another process's.
             // Only a check after the search can rule that out.
-            if !context.procfs.is_alive(id) {
+            if !sources.procfs.is_alive(id) {
                 holder.descriptors.clear();
             }
         }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::Machine;
 use crate::sample::{Kind, Sample, Submitter, Text, Timeline};
-use crate::source::clients::Context;
+use crate::source::clients::OtherSources;
 use crate::source::clock::{monotonic_ns, suspended_ns};
 use crate::source::ebpf::{Observations, Tracer};
 use crate::source::kernel_log::{self, KernelLog};
@@ -106,7 +106,7 @@ impl Machine {
     /// Puts the open and the just closed DRM clients into `sample`. Returns the devices on which
     /// some client's counters moved.
     fn read_clients(&mut self, sample: &mut Sample, observed: &mut Observations) -> HashSet<Text> {
-        let context = Context {
+        let sources = OtherSources {
             procfs: &self.procfs,
             sysfs: &self.sysfs,
             now_ns: observed.now_ns,
@@ -114,7 +114,7 @@ impl Machine {
             timed_engines: &self.timed_engines,
             cycles_a_second: &observed.cycles_a_second,
         };
-        let active_devices = self.clients.refresh(context, &mut self.processes);
+        let active_devices = self.clients.refresh(sources, &mut self.processes);
         sample.clients = self.clients.finish(observed.now_ns);
         for (process, info) in observed.closed_clients.drain(..) {
             if let Some(reading) = self.clients.closed_reading(process, info) {

@@ -8,22 +8,22 @@ use crate::sample::{Coverage, DeviceReading, RingUsage, Submitter, Text};
 use crate::source::process::{Candidate, Procfs};
 use crate::source::sysfs::Sysfs;
 
-/// The state of the other sources at one tick. It has nothing to do with a GPU's compute contexts.
+/// The state of the other sources at one tick.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct OtherSources<'a> {
     pub procfs: &'a Procfs,
     pub sysfs: &'a Sysfs,
     pub now_ns: u64,
-    /// Whether the probes watch calls into DRM. If they do, no use of an idle device goes
-    /// unnoticed.
+    /// Whether the probes watch calls into DRM. If they do, they notice when a client of a dozing
+    /// device starts to work, so its last reading stays valid while its fdinfo is not read.
     pub calls_are_watched: bool,
     pub timed_engines: &'a TimedEngines,
-    /// The rate of each device's cycle counter, where the probes have seen it.
+    /// How fast each device's cycle counter runs, where the probes have seen it.
     pub cycles_a_second: &'a HashMap<Text, u64>,
 }
 
-impl Context<'_> {
-    /// The GPU whose node a descriptor has open, if sysfs lists it.
+impl OtherSources<'_> {
+    /// The GPU that a descriptor's device file, such as `renderD128`, leads to.
     pub(super) fn device_of(&self, candidate: &Candidate) -> Option<&DeviceReading> {
         self.sysfs.device_of_node(candidate.node.as_deref()?)
     }
@@ -36,7 +36,9 @@ impl Context<'_> {
 /// The engines whose busy time the probes measure. A client that uses only these engines does not
 /// need its fdinfo read at every tick.
 ///
-/// This covers only amdgpu, the one driver where reading fdinfo holds up the client.
+/// Only amdgpu's clients are spared in this way, because only there does reading fdinfo hold up the
+/// client (see [`Driver::fdinfo_holds_up_submissions`]). So every ring is read as one of amdgpu's.
+/// The entries that this makes for other drivers' devices have no effect.
 #[derive(Default)]
 pub struct TimedEngines {
     /// Whether the probes watched amdgpu's jobs in this interval.
