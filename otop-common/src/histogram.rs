@@ -28,8 +28,9 @@ pub fn bucket(ns: u64) -> usize {
     let mut units = ns >> UNIT_BITS;
     let mut doublings = 0;
     // This halves `units` until it is below 16, and counts the halvings. BPF has no instruction for
-    // finding the highest set bit, so it is a binary search. What is left of `units` then picks one
-    // of the eight buckets of that doubling.
+    // finding the highest set bit, so it is a binary search. What is left of `units`, from 8 to
+    // 15, then picks one of the eight buckets of that doubling. For example, 100 units are halved
+    // three times and leave 12, so their bucket is 3 * 8 + 12.
     for shift in [16, 8, 4, 2, 1] {
         let halvings = shift * one_if_at_least(units >> shift, BUCKETS_A_DOUBLING);
         units >>= halvings;
@@ -75,8 +76,8 @@ impl Histogram {
         (0..).map(lower_bound_ns).zip(self.0.iter().map(|&count| count.into()))
     }
 
-    /// Returns the middle of the bucket that holds a percentile. From 8 µs up, that is within 6.25
-    /// % of the exact value. Returns `None` if the histogram is empty, or if the percentile is
+    /// Returns the middle of the bucket that holds a percentile. From 8 µs up, that is within
+    /// 6.25 % of the exact value. Returns `None` if the histogram is empty, or if the percentile is
     /// beyond its range.
     pub fn percentile_ns(&self, percent: u64) -> Option<u64> {
         let total: u64 = self.0.iter().map(|&count| u64::from(count)).sum();

@@ -9,10 +9,12 @@
 //! and the step itself. So the times come from fences instead:
 //!
 //! - The hand-over is the signal of the job's "scheduled" fence.
-//! - The job is over when its "finished" fence signals. The time of its end is the time stamp of a
-//!   third fence, which the driver signals for the hardware.
+//! - The job's "finished" fence says that the job has ended. When it ended is read from a third
+//!   fence, which the driver signals for the hardware.
 //!
-//! Fences also signal with interrupts off, except on PREEMPT_RT, so their probes are not skipped.
+//! Fences have a second advantage. The kernel skips a probe while another task is preempted inside
+//! it (see [`crate::relay`]). A fence signals with interrupts off, so that cannot happen to its
+//! probe, except on PREEMPT_RT.
 //!
 //! [`sweep`] finds the jobs that end without any event.
 
@@ -37,6 +39,8 @@ pub use run::on_run;
 /// further on. The job's record is under the address of the whole. So if `fence` itself has a
 /// record, it is a "scheduled" fence. If there is a record at the right distance before it, it is a
 /// "finished" fence.
+///
+/// Like every handler in [`crate::relay`], this returns whether the event was new.
 #[inline(always)]
 pub fn on_signal(context: &RawTracePointContext, _: Role) -> bool {
     let Some(layout) = layout() else { return false };
@@ -44,9 +48,10 @@ pub fn on_signal(context: &RawTracePointContext, _: Role) -> bool {
     if let Some(job) = in_flight::find(signalled) {
         return run::hand_over(layout, signalled, job);
     }
-    let fence = signalled.container(layout.scheduler.fence_finished);
-    match in_flight::find(fence) {
-        Some(job) if !job.bypasses_scheduler() => end::finish(layout, fence, job),
+    let sched_fence = signalled.container(layout.scheduler.fence_finished);
+    match in_flight::find(sched_fence) {
+        // A job that bypasses the scheduler has no `drm_sched_fence`, and would match by chance.
+        Some(job) if !job.bypasses_scheduler() => end::finish(layout, sched_fence, job),
         _ => false,
     }
 }

@@ -21,6 +21,7 @@ pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()
     }
     for character in json.chars() {
         if is_unprintable(character) {
+            // JSON's escape has four digits, which is enough for every unprintable character.
             write!(out, "\\u{:04x}", u32::from(character))?;
         } else {
             write!(out, "{character}")?;

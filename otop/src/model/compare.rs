@@ -43,6 +43,7 @@ struct RowKey {
 pub fn compare(before: Sample, after: Sample, filter: &Filter) -> Vec<Comparison> {
     let mut rows = BTreeMap::new();
     for side in [Side::Ebpf, Side::Fdinfo] {
+        // The raw times are compared, so those of rings that share hardware are not scaled down.
         let mut model = Model { keeps_overlap: true, ..Model::default() };
         model.update(side.view_of(&before));
         let mut snapshot = model.update(side.view_of(&after));
@@ -63,11 +64,13 @@ impl Side {
             Self::Ebpf => {
                 sample.clients.clear();
                 // fdinfo counts a job's whole time on its ring, even while another ring has the
-                // hardware. Without the doubts, the model does the same for eBPF's times.
+                // hardware. `ring_doubts` is what lets the model take that part out of eBPF's
+                // times. It is dropped, so that both sides count the same thing.
                 sample.ring_doubts.clear();
             }
             Self::Fdinfo => {
                 sample.rings.clear();
+                // Otherwise the model would conclude from the missing rings that no job ran.
                 sample.coverage.scheduler = false;
             }
         }
@@ -84,6 +87,7 @@ fn add_times(rows: &mut BTreeMap<RowKey, Comparison>, snapshot: &Snapshot, side:
             continue;
         };
         for (name, engine) in &process.engines {
+            // NVML's figures belong to neither side.
             if engine.load.source == Some(Source::Nvml) {
                 continue;
             }

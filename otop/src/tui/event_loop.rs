@@ -14,19 +14,19 @@ use super::view::draw;
 
 /// Takes over the terminal until the user quits. It is an error if the feed stops first.
 ///
-/// `obey` carries out the requests that reach outside the TUI, such as seeking or sending a signal.
+/// `carry_out` gets the requests that reach outside the TUI, such as seeking or sending a signal.
 /// It may return a message for the user.
 pub async fn run(
     mut app: App,
     mut updates: Receiver<Update>,
-    obey: impl Fn(Control) -> Option<String>,
+    carry_out: impl Fn(Control) -> Option<String>,
 ) -> io::Result<()> {
     let mut signals = Signals::listen()?;
     let mut screen = Screen::enter(app.settings.mouse)?;
     let mut events = EventStream::new();
     loop {
         for control in app.take_controls() {
-            if let Some(message) = obey(control) {
+            if let Some(message) = carry_out(control) {
                 app.message = Some(message);
             }
         }
@@ -51,6 +51,7 @@ async fn next_action(
 ) -> io::Result<Action> {
     loop {
         tokio::select! {
+            // Signals and keys come first, so that a busy feed cannot delay them.
             biased;
             action = signals.next_action() => return Ok(action),
             event = events.next() => {

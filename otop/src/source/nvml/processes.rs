@@ -68,6 +68,7 @@ pub fn list(device: &Device, calls: &mut SupportedCalls, version: ListVersion) -
         version
             .call(|| device.running_graphics_processes(), || device.running_graphics_processes_v2())
     });
+    // The list of MPS users can only be called in version 3.
     let mps = match version {
         ListVersion::V2 => None,
         ListVersion::V3 => {
@@ -109,6 +110,7 @@ fn add_process(contexts: &mut Contexts, process: &ProcessInfo, kind: Kind) {
 /// Repeats a call that failed because its buffer was too small. That happens when a list grows
 /// after NVML has given its size, and before NVML fills the buffer.
 pub fn retry_if_outgrown<T>(call: impl Fn() -> Result<T, NvmlError>) -> Result<T, NvmlError> {
+    // The last attempt comes after the loop, and its result stands.
     for _ in 1..LIST_ATTEMPTS {
         match call() {
             Err(NvmlError::InsufficientSize(_)) => {}

@@ -33,6 +33,7 @@ struct Sensor {
     limit: Option<f64>,
 }
 
+/// Also writes the time that the graphs span on the card's border, which is the line above `area`.
 pub fn draw(buffer: &mut Buffer, mut area: Rect, device: &Device, snapshot: &Snapshot, app: &App) {
     let mut sensors = sensors_with_values(device, app);
     sensors.truncate(area.height.saturating_sub(LEAST_LOAD_HEIGHT).into());
@@ -45,7 +46,8 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, device: &Device, snapshot: &Sna
     }
 }
 
-/// The sensors that have a value in one of the two newest columns.
+/// The sensors that have a value in one of the two newest columns. The newest column alone is too
+/// little, because it may be incomplete.
 fn sensors_with_values(device: &Device, app: &App) -> Vec<Sensor> {
     let memory_limit = device.sensors.memory_total_bytes.map(|bytes| bytes as f64);
     let mut sensors = vec![

@@ -43,8 +43,8 @@ const LEAST_GRAPH_WIDTH: u16 = 4;
 /// Draws the rows, and takes their lines off the top of the area. They get at most three fifths of
 /// its lines. If that is too few, the rows are laid out in several columns.
 pub fn draw(buffer: &mut Buffer, area: &mut Rect, snapshot: &Snapshot, app: &App) {
-    let left_by_table = area.height.saturating_sub(table::LEAST_HEIGHT);
-    let most_lines = (area.height * 3 / 5).min(left_by_table).max(1);
+    let lines_not_needed_by_table = area.height.saturating_sub(table::LEAST_HEIGHT);
+    let most_lines = (area.height * 3 / 5).min(lines_not_needed_by_table).max(1);
     let most_columns = (area.width / LEAST_ROW_WIDTH).max(1);
     let count = u16::try_from(snapshot.devices.len()).unwrap_or(u16::MAX);
     let columns = count.div_ceil(most_lines).clamp(1, most_columns);
