@@ -33,7 +33,8 @@ struct Sensor {
     limit: Option<f64>,
 }
 
-/// Also writes the time that the graphs span on the card's border, which is the line above `area`.
+/// Draws the graphs into `area`. The time that they span is written on the line above it, which is
+/// the card's border.
 pub fn draw(buffer: &mut Buffer, mut area: Rect, device: &Device, snapshot: &Snapshot, app: &App) {
     let mut sensors = sensors_with_values(device, app);
     sensors.truncate(area.height.saturating_sub(LEAST_LOAD_HEIGHT).into());
