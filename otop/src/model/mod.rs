@@ -7,6 +7,7 @@
 mod api;
 #[doc(hidden)]
 pub mod busy;
+mod cause;
 mod clients;
 mod compare;
 mod device;
@@ -15,6 +16,7 @@ mod drivers;
 pub mod energy;
 mod engines;
 mod filter;
+pub(crate) mod frames;
 mod host;
 mod load_sensor;
 pub(crate) mod mean;

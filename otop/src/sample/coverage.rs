@@ -33,6 +33,9 @@ pub struct Coverage {
     /// Whether the interval is from a trace that has i915's requests, but not the waits for them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub without_request_waits: bool,
+    /// Whether the screens' commits and flips were watched.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub frames: bool,
     /// Whether every call into CUDA and HIP was watched.
     pub api: bool,
     /// Whether the calls that processes make into NVIDIA's driver were watched.
@@ -65,6 +68,7 @@ impl Coverage {
             untimed: self.untimed || other.untimed,
             requests: self.requests && other.requests,
             without_request_waits: self.without_request_waits || other.without_request_waits,
+            frames: self.frames && other.frames,
             api: self.api && other.api,
             nvidia_calls: self.nvidia_calls && other.nvidia_calls,
             xids: self.xids && other.xids,

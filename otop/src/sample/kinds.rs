@@ -1,7 +1,7 @@
 //! The operations that must cover every kind of event on a [`Timeline`]: shifting times,
 //! checking owners, and cutting out a span.
 //!
-//! To add a kind, such as page flips:
+//! To add a kind, such as evictions:
 //!
 //! 1. Define its struct in `timeline.rs`, and give `Timeline` a list of it.
 //! 2. Implement [`TimelineEvent`] for it here.
@@ -13,7 +13,9 @@
 
 use std::ops::Range;
 
-use super::{Eviction, Job, Mark, Timeline, Vblank, Wait, shift_time};
+use super::{
+    CpuReading, EvictedBuffer, Eviction, Flip, Job, Mark, Timeline, Vblank, Wait, shift_time,
+};
 
 /// Something that happened at one time, and so belongs to exactly one sample. A job is not such an
 /// event, because it is repeated in every sample during which it is in flight.
@@ -46,7 +48,11 @@ impl Timeline {
             waits,
             open_waits,
             evictions,
+            evicted_buffers,
             vblanks,
+            screens: _,
+            flips,
+            cpu_readings,
         } = self;
         shift_time(start_ns, ns);
         for job in jobs {
@@ -59,11 +65,14 @@ impl Timeline {
         shift_all(waits, ns);
         shift_all(open_waits, ns);
         shift_all(evictions, ns);
+        shift_all(evicted_buffers, ns);
         shift_all(vblanks, ns);
+        shift_all(flips, ns);
+        shift_all(cpu_readings, ns);
     }
 
-    /// Whether each event's owner is a valid index into `owners`. A file can contain any number
-    /// there, and the model indexes the list without a check.
+    /// Whether each event's owner and each flip's screen is a valid index. A file can contain any
+    /// number there, and the model indexes the lists without a check.
     pub(crate) fn has_all_event_owners(&self) -> bool {
         let Self {
             start_ns: _,
@@ -76,14 +85,22 @@ impl Timeline {
             waits,
             open_waits,
             evictions,
+            evicted_buffers,
             vblanks,
+            screens,
+            flips,
+            cpu_readings,
         } = self;
         let count = owners.len();
         are_owners_below(marks, count)
             && are_owners_below(waits, count)
             && are_owners_below(open_waits, count)
             && are_owners_below(evictions, count)
+            && are_owners_below(evicted_buffers, count)
             && are_owners_below(vblanks, count)
+            && are_owners_below(flips, count)
+            && are_owners_below(cpu_readings, count)
+            && flips.iter().all(|flip| (flip.screen as usize) < screens.len())
     }
 
     /// Copies the events within a span to a new timeline, which has no jobs, rings or owners yet.
@@ -106,7 +123,11 @@ impl Timeline {
             waits: copy_within(&self.waits, span, &mut new_owner),
             open_waits: copy_within(&self.open_waits, span, &mut new_owner),
             evictions: copy_within(&self.evictions, span, &mut new_owner),
+            evicted_buffers: copy_within(&self.evicted_buffers, span, &mut new_owner),
             vblanks: copy_within(&self.vblanks, span, &mut new_owner),
+            screens: self.screens.clone(),
+            flips: copy_within(&self.flips, span, &mut new_owner),
+            cpu_readings: copy_within(&self.cpu_readings, span, &mut new_owner),
         }
     }
 }
@@ -197,6 +218,24 @@ impl TimelineEvent for Eviction {
     }
 }
 
+impl TimelineEvent for EvictedBuffer {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.time_ns, ns);
+    }
+
+    fn owner(&self) -> Option<u32> {
+        Some(self.owner)
+    }
+
+    fn set_owner(&mut self, owner: u32) {
+        self.owner = owner;
+    }
+}
+
 impl TimelineEvent for Vblank {
     fn time_ns(&self) -> u64 {
         self.time_ns
@@ -213,10 +252,50 @@ impl TimelineEvent for Vblank {
     fn set_owner(&mut self, _: u32) {}
 }
 
+impl TimelineEvent for Flip {
+    /// A frame that has not been shown belongs to no span.
+    fn time_ns(&self) -> u64 {
+        self.shown_ns.unwrap_or(u64::MAX)
+    }
+
+    fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.committed_ns, ns);
+        for time_ns in [&mut self.ready_ns, &mut self.shown_ns].into_iter().flatten() {
+            shift_time(time_ns, ns);
+        }
+    }
+
+    fn owner(&self) -> Option<u32> {
+        Some(self.owner)
+    }
+
+    fn set_owner(&mut self, owner: u32) {
+        self.owner = owner;
+    }
+}
+
+impl TimelineEvent for CpuReading {
+    fn time_ns(&self) -> u64 {
+        self.time_ns
+    }
+
+    fn shift(&mut self, ns: i64) {
+        shift_time(&mut self.time_ns, ns);
+    }
+
+    fn owner(&self) -> Option<u32> {
+        Some(self.owner)
+    }
+
+    fn set_owner(&mut self, owner: u32) {
+        self.owner = owner;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sample::{FenceId, Owner, Submitter};
+    use crate::sample::{FenceId, Owner, Screen, Submitter};
 
     /// One event of each kind at each of the times.
     fn events_at(times_ns: &[u64], owner: u32) -> Timeline {
@@ -228,8 +307,23 @@ mod tests {
             timeline.open_waits.push(wait);
             timeline.marks.push(Mark { monotonic_ns: time_ns, text: "mark".into() });
             timeline.evictions.push(Eviction { time_ns, owner, device: None, bytes: None });
+            timeline.evicted_buffers.push(EvictedBuffer { time_ns, owner });
             timeline.vblanks.push(Vblank { time_ns, crtc: 0, count: 0 });
+            timeline.cpu_readings.push(CpuReading { time_ns, owner, ..CpuReading::default() });
+            timeline.flips.push(Flip {
+                owner,
+                committed_ns: time_ns - 5,
+                ready_ns: Some(time_ns - 3),
+                shown_ns: Some(time_ns),
+                ..Flip::default()
+            });
         }
+        timeline.screens.push(Screen {
+            device: "card".into(),
+            crtc: 0,
+            name: None,
+            period_ns: None,
+        });
         timeline
     }
 
@@ -255,6 +349,7 @@ mod tests {
         let Timeline { waits, open_waits, evictions, .. } = events_at(&[10], 1);
         assert!(!Timeline { waits, ..valid.clone() }.has_all_event_owners());
         assert!(!Timeline { open_waits, ..valid.clone() }.has_all_event_owners());
+        assert!(!Timeline { screens: Vec::new(), ..valid.clone() }.has_all_event_owners());
         assert!(!Timeline { evictions, ..valid }.has_all_event_owners());
     }
 }

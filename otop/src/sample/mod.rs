@@ -17,6 +17,8 @@ mod event;
 #[doc(hidden)]
 mod fences;
 #[doc(hidden)]
+mod frames;
+#[doc(hidden)]
 mod indexer;
 #[doc(hidden)]
 mod jobs;
@@ -41,7 +43,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{api::*, client::*, coverage::*, device::*, event::*, mark::*, process::*};
 #[doc(hidden)]
-pub use self::{fences::*, indexer::*, jobs::*, ready::*, timeline::*};
+pub use self::{fences::*, frames::*, indexer::*, jobs::*, ready::*, timeline::*};
 
 /// A time from a file must be earlier than this, so that sums of times cannot overflow.
 pub(crate) const LATEST_TIME_NS: u64 = 1 << 62;

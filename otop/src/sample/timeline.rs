@@ -4,12 +4,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FenceId, Mark, Submitter, Text};
+use super::{CpuReading, FenceId, Flip, Mark, Screen, Submitter, Text};
 
 /// The single jobs and events of one interval.
 ///
-/// Serde skips `jobs`, `waits` and `vblanks`, because those lists are long. A recording stores them
-/// as columns instead.
+/// Serde skips the lists that are long. A recording stores them as columns instead.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Timeline {
@@ -30,6 +29,11 @@ pub struct Timeline {
     pub open_waits: Vec<Wait>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub evictions: Vec<Eviction>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub evicted_buffers: Vec<EvictedBuffer>,
+    /// The screens that are known to be on, whether they showed a new frame or not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub screens: Vec<Screen>,
     /// First the jobs that ended in the interval, in the order of their ends, and then the jobs
     /// that were still in flight.
     #[serde(skip)]
@@ -39,6 +43,12 @@ pub struct Timeline {
     pub waits: Vec<Wait>,
     #[serde(skip)]
     pub vblanks: Vec<Vblank>,
+    /// First the frames that were shown in the interval, in that order, and then the frames that
+    /// were still on their way. The next sample lists those again.
+    #[serde(skip)]
+    pub flips: Vec<Flip>,
+    #[serde(skip)]
+    pub cpu_readings: Vec<CpuReading>,
 }
 
 /// A queue from which a device takes its jobs.
@@ -151,6 +161,14 @@ pub struct Eviction {
     pub owner: u32,
     pub device: Option<Text>,
     pub bytes: Option<u64>,
+}
+
+/// Whose buffer the [`Eviction`] with the same time moved. Not every driver says that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EvictedBuffer {
+    pub time_ns: u64,
+    /// An index into the timeline's owners.
+    pub owner: u32,
 }
 
 /// A thread was blocked on a fence.

@@ -1,9 +1,9 @@
-//! Reading the events of a timeline that are not jobs: blocked threads, evictions and vblanks.
+//! Reading the events of a timeline that are not jobs: blocked threads, evictions and frames.
 
 use std::ops::Range;
 
 use super::{ResolvedOwner, ResolvedTimeline};
-use crate::sample::{FenceId, FenceName, Text, Vblank, Wait};
+use crate::sample::{CpuReading, FenceId, FenceName, Flip, Screen, Text, Vblank, Wait};
 
 /// A thread was blocked on a fence.
 pub struct ResolvedWait<'a> {
@@ -19,6 +19,14 @@ pub struct ResolvedEviction<'a> {
     /// The process that needed the room.
     pub mover: &'a ResolvedOwner,
     pub device: Option<&'a Text>,
+    pub buffer_owner: Option<&'a ResolvedOwner>,
+}
+
+/// A frame on its way to a screen.
+pub struct ResolvedFlip<'a> {
+    pub screen: &'a Screen,
+    pub committer: &'a ResolvedOwner,
+    pub flip: &'a Flip,
 }
 
 impl ResolvedTimeline {
@@ -43,11 +51,38 @@ impl ResolvedTimeline {
             time_ns: eviction.time_ns,
             mover: self.owners.as_submitted(eviction.owner),
             device: eviction.device.as_ref(),
+            buffer_owner: self.owner_of_buffer_evicted_at(eviction.time_ns),
         })
+    }
+
+    fn owner_of_buffer_evicted_at(&self, time_ns: u64) -> Option<&ResolvedOwner> {
+        let buffers = &self.sample.timeline.evicted_buffers;
+        let index = buffers.binary_search_by_key(&time_ns, |buffer| buffer.time_ns).ok()?;
+        Some(self.owners.as_submitted(buffers[index].owner))
     }
 
     pub fn vblanks(&self) -> &[Vblank] {
         &self.sample.timeline.vblanks
+    }
+
+    /// The screens that are known to be on.
+    pub fn screens(&self) -> &[Screen] {
+        &self.sample.timeline.screens
+    }
+
+    /// The frames that were shown in the interval, in that order, and then those still on their way.
+    pub fn flips(&self) -> impl Iterator<Item = ResolvedFlip<'_>> {
+        self.sample.timeline.flips.iter().map(|flip| ResolvedFlip {
+            screen: &self.screens()[flip.screen as usize],
+            committer: self.owners.as_submitted(flip.owner),
+            flip,
+        })
+    }
+
+    /// The CPU scheduler's totals, each with the process that its thread belongs to.
+    pub fn cpu_readings(&self) -> impl Iterator<Item = (&ResolvedOwner, &CpuReading)> {
+        let readings = self.sample.timeline.cpu_readings.iter();
+        readings.map(|reading| (self.owners.as_submitted(reading.owner), reading))
     }
 
     /// The kernel's name for a foreign fence. All fences of one context have the same name.

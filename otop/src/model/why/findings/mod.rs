@@ -4,18 +4,21 @@
 //! names, an unknown value is `None`, and fields are only ever added.
 
 mod devices;
+mod episodes;
 mod parties;
 mod time;
 mod waits;
 
 pub use devices::{Caller, DeviceUse, Hang, HangState, Incident, Leftover, Throttled, User};
+pub use episodes::{BlamedEpisode, Pause, Status};
 pub use parties::{Family, Fence, Holder, Party};
 use serde::Serialize;
 pub use time::{Episode, Moment};
-pub use waits::{Blocked, Cause, Chain, Part, SingleWait, Stall, Waits};
+pub use waits::{Blocked, Chain, Part, SingleWait, Stall, Waits};
 
 use super::Question;
 use super::unknown_waits::UnknownWaits;
+pub use crate::model::cause::Cause;
 use crate::model::timeline::{Evidence, Quality};
 use crate::sample::Text;
 
@@ -42,6 +45,10 @@ pub struct Findings {
     pub has_vblanks: bool,
     /// What the reader should know about missing figures, a line each.
     pub notes: Vec<Text>,
+    /// What a person would have felt, the worst first. The verdict is about these.
+    pub episodes: Vec<BlamedEpisode>,
+    /// The gaps in a steady run of frames in which no one was working on one. They are no fault.
+    pub pauses: Vec<Pause>,
     /// Who held up whom. The longest come first, and the circumstantial ones last.
     pub stalls: Vec<Stall>,
     /// The waits of each process on each engine. The hardest hit comes first.

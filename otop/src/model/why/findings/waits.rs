@@ -1,4 +1,4 @@
-//! The findings about waits: their causes, their sums, and the worst single ones.
+//! The findings about waits: their sums, and the worst single ones.
 
 use std::ops::Range;
 
@@ -6,56 +6,8 @@ use otop_common::histogram::Histogram;
 use serde::Serialize;
 
 use super::{Episode, Holder, Party};
+use crate::model::cause::Cause;
 use crate::sample::Text;
-
-/// Why a job waited.
-///
-/// Each nanosecond of a wait has exactly one of five causes: `Contention`, `Dependency`, `Hang`,
-/// `Own` or `Unknown`. The other three are circumstantial. They only coincide with a delay, and
-/// their time may also be counted under one of the five.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Cause {
-    /// The job was ready, and another process had the ring.
-    Contention,
-    /// The job, or one before it in its queue, was waiting for someone else's fence.
-    Dependency,
-    /// The job was behind a hung job, directly or along a chain of dependencies.
-    Hang,
-    /// Jobs ran longer while another process had another ring on the same shaders.
-    Sharing,
-    /// Memory was moved out of the card during the wait, or ROCm stopped the process's queues to
-    /// move its memory.
-    Eviction,
-    /// The device reported throttling at the end of the interval in which the job waited.
-    Throttle,
-    /// The job was behind its own process's work. This is never a stall.
-    Own,
-    /// The job was ready, and its ring was free. This is never a stall.
-    Unknown,
-}
-
-impl Cause {
-    /// The word for it in a table, such as `contention` or `own work`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Contention => "contention",
-            Self::Dependency => "dependency",
-            Self::Hang => "hang",
-            Self::Sharing => "sharing",
-            Self::Eviction => "eviction",
-            Self::Throttle => "throttle",
-            Self::Own => "own work",
-            Self::Unknown => "unknown",
-        }
-    }
-
-    /// Whether someone else provably held the job up.
-    pub fn is_stall(self) -> bool {
-        matches!(self, Self::Contention | Self::Dependency | Self::Hang)
-    }
-}
 
 /// The time that one process waited on one engine, for one cause and culprit.
 #[derive(Clone, Debug, Serialize)]
