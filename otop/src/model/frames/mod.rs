@@ -1,10 +1,13 @@
 //! The model of frames: what each screen showed, which frames were dropped, and why.
 
+mod durations;
 mod frame;
+mod screens;
 mod stutters;
 
 use foldhash::HashMap;
 pub use frame::{Actor, Delay, Frame};
+pub use screens::{ScreenTally, frame_time_without_rest_ns};
 pub use stutters::{Stutter, Stutters};
 
 use super::timeline::ResolvedTimeline;

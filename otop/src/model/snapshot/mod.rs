@@ -6,12 +6,14 @@
 mod device;
 mod load;
 mod process;
+mod screen;
 
 use std::time::SystemTime;
 
 pub use device::{Device, DeviceEngine};
 pub use load::{Jobs, Load, Source};
 pub use process::{Engine, Process};
+pub use screen::ScreenFrames;
 use serde::{Serialize, Serializer};
 
 use super::numbers::{NS_PER_SECOND, seconds};
