@@ -5,6 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::frames::FrameLayout;
+
 /// All that the probes are told about the kernel. A group is zeros until its module has loaded.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -17,6 +19,7 @@ pub struct Layout {
     pub requests: RequestLayout,
     pub i915_clients: ClientLayout,
     pub xe_clients: ClientLayout,
+    pub frames: FrameLayout,
     /// Non-zero while user space wants single events.
     pub tracing: u32,
     /// Non-zero on arm64, where a kprobe finds its arguments in other registers.
@@ -153,6 +156,12 @@ pub struct FenceLayout {
     pub array_count: u32,
     /// `dma_fence_array.fences`
     pub array_fences: u32,
+    /// `dma_resv.fences`, which points to the list of a buffer's fences.
+    pub reservation_list: u32,
+    /// `dma_resv_list.num_fences`
+    pub list_count: u32,
+    /// `dma_resv_list.table`
+    pub list_fences: u32,
     /// The low half of the address of `dma_fence_chain_ops`, or 0 if it is not known.
     pub chain_operations: u32,
     /// The low half of the address of `dma_fence_array_ops`, or 0 if it is not known.

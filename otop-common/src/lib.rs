@@ -2,6 +2,7 @@
 //!
 //! - [`maps`], [`api`] and [`histogram`] have the totals that the probes keep in the kernel.
 //! - [`events`] has the single events that they send, and [`message`] how those are framed.
+//!   [`frames`] has those about screens.
 //! - [`layout`] has the offsets of kernel fields, which user space looks up for the probes.
 //! - [`ring`] and [`sharing`] have the arithmetic that charges a GPU's time to jobs. The probes
 //!   and the importer of trace files both use it, so that they arrive at the same figures.
@@ -12,6 +13,7 @@
 
 pub mod api;
 pub mod events;
+pub mod frames;
 pub mod histogram;
 pub mod layout;
 pub mod maps;

@@ -290,7 +290,7 @@ impl Walk {
 
 /// Makes [`on_signal`] report this fence.
 #[inline(always)]
-fn await_signal(fence: Object, id: FenceId) {
+pub fn await_signal(fence: Object, id: FenceId) {
     if AWAITED.insert(id, 0, BPF_NOEXIST.into()).is_ok()
         && let Some(hint) = fences::awaited_hint(fence)
     {

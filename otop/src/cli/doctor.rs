@@ -24,7 +24,9 @@ pub struct Args {
 }
 
 pub fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
-    let mut machine = Machine::open(&shared.options());
+    let mut options = shared.options();
+    options.frames = true;
+    let mut machine = Machine::open(&options);
     let before = machine.sample();
     let has_job_probes = before.coverage.scheduler;
     let mut comparisons = None;

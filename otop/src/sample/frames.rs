@@ -19,7 +19,7 @@ pub struct Screen {
     pub period_ns: Option<u64>,
 }
 
-/// One frame on its way to a screen.
+/// One frame on its way to a screen. A commit that only moves the mouse pointer is no frame.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flip {
     /// An index into the timeline's screens.
@@ -28,13 +28,16 @@ pub struct Flip {
     pub owner: u32,
     pub committed_ns: u64,
     /// The plain fences of the buffers that it shows, whether they were signalled already or not.
+    /// The one that was signalled last comes first.
     pub fences: Vec<FenceId>,
     /// When the last of its fences was signalled, or `committed_ns` if all had been by then. It is
     /// `None` if that has not happened yet, or was not seen.
     pub ready_ns: Option<u64>,
-    /// When the screen began to show it. It is `None` if the frame is still on its way.
+    /// When the screen began to show it. It is `None` if the frame is still on its way. The
+    /// kernel reports a flip a little late, so this can be just before the timeline's start.
     pub shown_ns: Option<u64>,
-    /// The screen's running count of vblanks at `shown_ns`.
+    /// The screen's running count of vblanks at `shown_ns`. It is always 0 if the driver keeps no
+    /// count, as NVIDIA's does not.
     pub vblank: u32,
     pub pacing: Pacing,
 }
@@ -63,8 +66,10 @@ pub struct CpuReading {
     /// The thread's process, as an index into the timeline's owners.
     pub owner: u32,
     pub tid: u32,
-    /// For how long the thread has run.
+    /// For how long the thread has run. For a thread that is running, the kernel may not have added
+    /// the time since its latest timer tick, which is up to 4 ms at the usual rate.
     pub ran_ns: u64,
-    /// For how long it has waited for a CPU. It is `None` if the kernel does not count that.
+    /// For how long it has waited for a CPU. It is `None` if the kernel does not count that. A wait
+    /// is added when it ends.
     pub waited_ns: Option<u64>,
 }

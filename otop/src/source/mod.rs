@@ -24,6 +24,7 @@ mod options;
 mod process;
 mod rapl;
 mod reader;
+mod screens;
 pub(crate) mod sysfs;
 mod visits;
 mod worker;

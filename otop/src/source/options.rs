@@ -31,6 +31,10 @@ pub struct Options {
     /// Whether to leave single jobs out until [`Machine::trace_jobs`](super::Machine::trace_jobs)
     /// asks for them. This has no effect without a buffer.
     pub jobs_on_demand: bool,
+    /// Whether samples carry frames, and the single jobs that explain them, whenever a screen is
+    /// on. This needs no buffer to be set, and while no screen is on it traces nothing. Samples
+    /// that carry single jobs for another reason have frames even without this.
+    pub frames: bool,
     /// Whether the first sample includes GPU trouble that the kernel logged before the machine was
     /// opened. Only the most recent lines are included.
     pub past_events: bool,
@@ -50,6 +54,7 @@ impl Default for Options {
             cuda: false,
             event_buffer_bytes: None,
             jobs_on_demand: false,
+            frames: false,
             past_events: false,
             rapl: false,
             footprint: false,

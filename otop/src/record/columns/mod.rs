@@ -1,10 +1,11 @@
 //! A block's payload, before it is compressed.
 //!
-//! Jobs, waits and vblanks are many, so they are stored as columns of small differences,
-//! which compress well. The rest of the sample is JSON.
+//! Jobs, waits, vblanks, flips and CPU readings are many, so they are stored as columns of small
+//! differences, which compress well. The rest of the sample is JSON.
 
 mod differences;
 mod events;
+mod frames;
 mod jobs;
 
 use prost::Message;
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 use crate::sample::{Sample, Timeline};
 
-/// The most jobs, waits, vblanks or dependencies that a block may have.
+/// The most rows that a column may have.
 const MOST_ROWS: usize = 1 << 19;
 
 /// The protobuf message that a block stores. `docs/format.md` says what each column holds. A tag
@@ -55,6 +56,28 @@ struct Payload {
 
     // This has a row for each job, up to the last one with any guessed time.
     #[prost(uint64, repeated, tag = "24")] guessed: Vec<u64>,
+
+    // These have a row for each flip.
+    #[prost(uint32, repeated, tag = "25")] flip_screen: Vec<u32>,
+    #[prost(uint32, repeated, tag = "26")] flip_owner: Vec<u32>,
+    #[prost(uint32, repeated, tag = "27")] flip_flags: Vec<u32>,
+    #[prost(sint64, repeated, tag = "28")] flip_committed: Vec<i64>,
+    #[prost(sint64, repeated, tag = "29")] flip_ready: Vec<i64>,
+    #[prost(sint64, repeated, tag = "30")] flip_shown: Vec<i64>,
+    #[prost(sint64, repeated, tag = "31")] flip_vblank: Vec<i64>,
+    #[prost(uint32, repeated, tag = "32")] flip_fence_count: Vec<u32>,
+
+    // These have a row for each fence of a flip, in the order of their flips.
+    #[prost(sint64, repeated, tag = "33")] flip_fence_context: Vec<i64>,
+    #[prost(sint64, repeated, tag = "34")] flip_fence_seqno: Vec<i64>,
+
+    // These have a row for each CPU reading.
+    #[prost(sint64, repeated, tag = "35")] cpu_time: Vec<i64>,
+    #[prost(uint32, repeated, tag = "36")] cpu_owner: Vec<u32>,
+    #[prost(uint32, repeated, tag = "37")] cpu_tid: Vec<u32>,
+    #[prost(sint64, repeated, tag = "38")] cpu_ran: Vec<i64>,
+    #[prost(bool, repeated, tag = "39")] cpu_has_waited: Vec<bool>,
+    #[prost(sint64, repeated, tag = "40")] cpu_waited: Vec<i64>,
 }
 
 impl Payload {
@@ -63,16 +86,23 @@ impl Payload {
             || self.dependency_seqno.len() > MOST_ROWS
             || self.wait_owner.len() > MOST_ROWS
             || self.vblank_time.len() > MOST_ROWS
+            || self.flip_screen.len() > MOST_ROWS
+            || self.flip_fence_seqno.len() > MOST_ROWS
+            || self.cpu_tid.len() > MOST_ROWS
     }
 }
 
 /// Whether [`decode`] would refuse a timeline's payload for its size.
 pub fn has_too_many_rows(timeline: &Timeline) -> bool {
     let dependencies: usize = timeline.jobs.iter().map(|job| job.dependencies.len()).sum();
+    let flip_fences: usize = timeline.flips.iter().map(|flip| flip.fences.len()).sum();
     timeline.jobs.len() > MOST_ROWS
         || dependencies > MOST_ROWS
         || timeline.waits.len() > MOST_ROWS
         || timeline.vblanks.len() > MOST_ROWS
+        || timeline.flips.len() > MOST_ROWS
+        || flip_fences > MOST_ROWS
+        || timeline.cpu_readings.len() > MOST_ROWS
 }
 
 pub fn encode(sample: &Sample) -> serde_json::Result<Vec<u8>> {
@@ -82,6 +112,8 @@ pub fn encode(sample: &Sample) -> serde_json::Result<Vec<u8>> {
     jobs::encode(&sample.timeline, &mut payload);
     events::encode_waits(&sample.timeline, &mut payload);
     events::encode_vblanks(&sample.timeline, &mut payload);
+    frames::encode_flips(&sample.timeline, &mut payload);
+    frames::encode_cpu_readings(&sample.timeline, &mut payload);
     Ok(payload.encode_to_vec())
 }
 
@@ -97,6 +129,8 @@ pub fn decode(bytes: &[u8]) -> Option<Sample> {
     timeline.jobs = jobs::decode(&payload, timeline)?;
     timeline.waits = events::decode_waits(&payload, timeline)?;
     timeline.vblanks = events::decode_vblanks(&payload, timeline)?;
+    timeline.flips = frames::decode_flips(&payload, timeline)?;
+    timeline.cpu_readings = frames::decode_cpu_readings(&payload, timeline)?;
     timeline.has_all_event_owners().then_some(sample)
 }
 

@@ -66,8 +66,8 @@ struct Type<'a> {
     /// The offset of its name in the string section.
     name: u32,
     kind: u32,
-    /// For an alias, the id of the type that it stands for. It is not used for other kinds.
-    aliased_id: u32,
+    /// A struct's size in bytes, or for an alias the id of the type that it stands for.
+    size_or_id: u32,
     /// What follows the common part, such as a struct's members or an enum's constants.
     items: &'a [Word],
 }
@@ -122,10 +122,19 @@ impl<'a> Btf<'a> {
 
     /// The offset in bytes of a path such as `drm_sched_fence.finished.error`.
     pub fn offset(&self, path: &str) -> Option<u32> {
+        Some(self.offset_bits(path)? / u8::BITS)
+    }
+
+    /// Like [`offset`](Self::offset), but in bits.
+    pub fn offset_bits(&self, path: &str) -> Option<u32> {
         let (struct_name, members) = path.split_once('.')?;
         let structs = self.types_named(BTF_KIND_STRUCT, struct_name);
-        let offset_bits = structs.into_iter().find_map(|root| self.follow(root, members))?;
-        Some(offset_bits / u8::BITS)
+        structs.into_iter().find_map(|root| self.follow(root, members))
+    }
+
+    /// The size of a struct in bytes.
+    pub fn size(&self, struct_name: &str) -> Option<u32> {
+        Some(self.types_named(BTF_KIND_STRUCT, struct_name).first()?.size_or_id)
     }
 
     /// The value of a path such as `dma_fence_flag_bits.DMA_FENCE_FLAG_SIGNALED_BIT`.
@@ -194,7 +203,7 @@ impl<'a> Btf<'a> {
             if !found.is_alias() {
                 return Some(found);
             }
-            id = found.aliased_id;
+            id = found.size_or_id;
         }
         None
     }
@@ -227,7 +236,7 @@ impl<'a> Type<'a> {
     /// Reads the record at the start of `words`.
     fn read(words: &'a [Word]) -> Option<Self> {
         let (common, rest) = words.split_first_chunk::<COMMON_WORDS>()?;
-        let [name, info, aliased_id] = common.map(u32::from_ne_bytes);
+        let [name, info, size_or_id] = common.map(u32::from_ne_bytes);
         let kind = (info >> INFO_KIND_SHIFT) & INFO_KIND_MASK;
         let item_count = (info & INFO_VLEN_MASK) as usize;
         let item_words = match kind {
@@ -239,7 +248,7 @@ impl<'a> Type<'a> {
             BTF_KIND_STRUCT | BTF_KIND_UNION | BTF_KIND_DATASEC | BTF_KIND_ENUM64 => 3 * item_count,
             _ => return None,
         };
-        Some(Self { name, kind, aliased_id, items: rest.get(..item_words)? })
+        Some(Self { name, kind, size_or_id, items: rest.get(..item_words)? })
     }
 
     /// Whether it is just another name for a type, or that type with a qualifier.

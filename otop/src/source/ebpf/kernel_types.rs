@@ -55,6 +55,10 @@ fn read(module: &str) -> io::Result<Vec<u8>> {
     std::fs::read(Path::new(FOLDER).join(module))
 }
 
+fn lacks(path: &str) -> String {
+    format!("this kernel's BTF lacks {path} (CONFIG_DEBUG_INFO_BTF_MODULES)")
+}
+
 fn unreadable(module: &str) -> String {
     format!("{FOLDER}/{module} is not BTF that otop can read")
 }
@@ -77,9 +81,18 @@ pub struct Fields<'a> {
 impl Fields<'_> {
     /// A member's offset in bytes.
     pub fn at(self, path: &str) -> Result<u32, String> {
-        self.btf.offset(path).ok_or_else(|| {
-            format!("this kernel's BTF lacks {path} (CONFIG_DEBUG_INFO_BTF_MODULES)")
-        })
+        self.btf.offset(path).ok_or_else(|| lacks(path))
+    }
+
+    /// The bit that a flag has in the byte at its offset. The flag is a `bool` or a bit field.
+    pub fn mask_in_byte(self, path: &str) -> Result<u32, String> {
+        let offset_bits = self.btf.offset_bits(path).ok_or_else(|| lacks(path))?;
+        Ok(1 << (offset_bits % u8::BITS))
+    }
+
+    /// A struct's size in bytes.
+    pub fn size_of(self, name: &str) -> Result<u32, String> {
+        self.btf.size(name).ok_or_else(|| lacks(name))
     }
 
     pub fn has(self, path: &str) -> bool {

@@ -4,6 +4,7 @@
 //! public function here fills in one section of the layout, or says what the kernel's BTF lacks. A
 //! field that the probes can do without gets the offset 0 if it is missing.
 
+use otop_common::frames::{ChangeLayout, FrameLayout};
 use otop_common::layout::{
     ClientLayout, CoreLayout, DrmLayout, FenceLayout, MoveLayout, RequestLayout, SchedulerLayout,
 };
@@ -153,6 +154,9 @@ pub fn fences(types: &KernelTypes) -> Result<FenceLayout, String> {
             chain_fence: fields.at("dma_fence_chain.fence")?,
             array_count: fields.at("dma_fence_array.num_fences")?,
             array_fences: fields.at("dma_fence_array.fences")?,
+            reservation_list: fields.at("dma_resv.fences")?,
+            list_count: fields.at("dma_resv_list.num_fences")?,
+            list_fences: fields.at("dma_resv_list.table")?,
             chain_operations: chain_operations.unwrap_or(0),
             array_operations: array_operations.unwrap_or(0),
             record_driver: record.driver,
@@ -252,5 +256,82 @@ pub fn moves(types: &KernelTypes) -> Result<MoveLayout, String> {
             drm: fields.at("amdgpu_bo.tbo.base.dev")?,
             size: fields.at("amdgpu_bo.tbo.base.size")?,
         })
+    })
+}
+
+/// The offsets in commits, screens and their events, and those of a task's CPU times.
+pub fn frames(types: &KernelTypes) -> Result<FrameLayout, String> {
+    types.look_in("drm", |fields| {
+        // Newer kernels have renamed this struct.
+        let is_renamed = fields.has("drm_atomic_commit.dev");
+        let commit = if is_renamed { "drm_atomic_commit" } else { "drm_atomic_state" };
+        let state_changes = fields.at("drm_crtc_state.mode_changed")?;
+        let mut modeset_mask = 0;
+        for flag in ["mode_changed", "active_changed", "connectors_changed"] {
+            let path = format!("drm_crtc_state.{flag}");
+            if fields.at(&path)? == state_changes {
+                modeset_mask |= fields.mask_in_byte(&path)?;
+            }
+        }
+        Ok(FrameLayout {
+            commit_drm: fields.at(&format!("{commit}.dev"))?,
+            commit_crtcs: fields.at(&format!("{commit}.crtcs"))?,
+            commit_planes: fields.at(&format!("{commit}.planes"))?,
+            crtc_change: change(fields, "__drm_crtcs_state")?,
+            plane_change: change(fields, "__drm_planes_state")?,
+            drm_primary: fields.at("drm_device.primary")?,
+            minor_index: fields.at("drm_minor.index")?,
+            drm_crtc_count: fields.at("drm_device.mode_config.num_crtc")?,
+            drm_connectors: fields.at("drm_device.mode_config.connector_list")?,
+            drm_vblanks: fields.at("drm_device.vblank")?,
+            vblank_size: fields.size_of("drm_vblank_crtc")?,
+            vblank_count: fields.at("drm_vblank_crtc.count")?,
+            vblank_time: fields.at("drm_vblank_crtc.time")?,
+            crtc_index: fields.at("drm_crtc.index")?,
+            crtc_state: fields.at("drm_crtc.state")?,
+            state_active: fields.at("drm_crtc_state.active")?,
+            state_self_refresh: fields.at("drm_crtc_state.self_refresh_active")?,
+            state_changes,
+            modeset_mask,
+            state_no_vblank: fields.at("drm_crtc_state.no_vblank")?,
+            no_vblank_mask: fields.mask_in_byte("drm_crtc_state.no_vblank")?,
+            state_async: fields.at("drm_crtc_state.async_flip")?,
+            state_variable: fields.at("drm_crtc_state.vrr_enabled")?,
+            state_planes: fields.at("drm_crtc_state.plane_mask")?,
+            state_connectors: fields.at("drm_crtc_state.connector_mask")?,
+            state_event: fields.at("drm_crtc_state.event")?,
+            state_commit: fields.at("drm_crtc_state.commit")?,
+            mode_clock: fields.at("drm_crtc_state.adjusted_mode.clock")?,
+            mode_width: fields.at("drm_crtc_state.adjusted_mode.htotal")?,
+            mode_height: fields.at("drm_crtc_state.adjusted_mode.vtotal")?,
+            mode_flags: fields.at("drm_crtc_state.adjusted_mode.flags")?,
+            plane_type: fields.at("drm_plane.type")?,
+            plane_crtc: fields.at("drm_plane_state.crtc")?,
+            plane_framebuffer: fields.at("drm_plane_state.fb")?,
+            plane_fence: fields.at("drm_plane_state.fence")?,
+            framebuffer_buffer: fields.at("drm_framebuffer.obj")?,
+            buffer_reservation: fields.at("drm_gem_object.resv")?,
+            connector_drm: fields.at("drm_connector.dev")?,
+            connector_link: fields.at("drm_connector.head")?,
+            connector_index: fields.at("drm_connector.index")?,
+            connector_name: fields.at("drm_connector.name")?,
+            connector_state: fields.at("drm_connector.state")?,
+            connector_crtc: fields.at("drm_connector_state.crtc")?,
+            device_data: fields.at("device.driver_data")?,
+            event_file: fields.at("drm_pending_vblank_event.base.file_priv")?,
+            event_report: fields.at("drm_pending_vblank_event.event.vbl")?,
+            task_ran: fields.at("task_struct.se.sum_exec_runtime")?,
+            // A kernel that has this field always counts it, even with its statistics switched off.
+            task_waited: fields.at("task_struct.sched_info.run_delay").unwrap_or(0),
+        })
+    })
+}
+
+fn change(fields: Fields, name: &str) -> Result<ChangeLayout, String> {
+    Ok(ChangeLayout {
+        size: fields.size_of(name)?,
+        object: fields.at(&format!("{name}.ptr"))?,
+        old_state: fields.at(&format!("{name}.old_state"))?,
+        new_state: fields.at(&format!("{name}.new_state"))?,
     })
 }

@@ -10,8 +10,9 @@ use std::path::Path;
 use aya::Ebpf;
 
 use super::catalogue::{
-    ATTACH_ORDER, FENCE_NAME_PROGRAM, Incarnation, MARK_PROGRAM, Probe, ProbeGroup,
-    TIMEOUT_PROGRAM, TRACING_PROBES, Targets, all_probes, permanent_probes, tracing_probes,
+    ATTACH_ORDER, FENCE_NAME_PROGRAM, FRAME_PROBES, Incarnation, MARK_PROGRAM, Probe, ProbeGroup,
+    TIMEOUT_PROGRAM, TRACING_PROBES, Targets, all_probes, frame_probes, permanent_probes,
+    tracing_probes,
 };
 use super::losses::{AllSkips, ProbeSkips};
 use super::offsets::Preemption;
@@ -123,6 +124,29 @@ impl Probes {
         for probe in TRACING_PROBES {
             self.detach(probe);
         }
+    }
+
+    /// Like [`attach_permanent`](Self::attach_permanent), for the group's probes on frames.
+    pub fn attach_frames(
+        &mut self,
+        ebpf: &mut Ebpf,
+        group: ProbeGroup,
+        offset_lookup: &Result<(), String>,
+    ) {
+        for probe in frame_probes(group) {
+            self.attach_one(ebpf, probe, offset_lookup, &going_without(probe));
+        }
+    }
+
+    pub fn detach_frames(&mut self) {
+        for probe in FRAME_PROBES {
+            self.detach(probe);
+        }
+    }
+
+    /// Whether the probes on commits, flips and screens are all attached.
+    pub fn see_frames(&self) -> bool {
+        frame_probes(ProbeGroup::Drm).all(|probe| self.status(probe) == Some(Status::Working))
     }
 
     /// Detaches a probe, and drops its check.

@@ -42,6 +42,7 @@ pub const COLLECT_EVERY: Duration = Duration::from_millis(100);
 /// }
 /// ```
 pub struct Machine {
+    options: Options,
     procfs: Procfs,
     sysfs: Sysfs,
     /// The eBPF probes, or the reason why there are none.
@@ -60,7 +61,6 @@ pub struct Machine {
     polling: Polling,
     /// Whether procfs left out other users' processes when the machine was opened.
     hides_processes: bool,
-    reads_footprint: bool,
     /// The time of the previous sample, or `None` before the first.
     previous_ns: Option<u64>,
 }
@@ -87,7 +87,7 @@ impl Machine {
             timed_engines: TimedEngines::default(),
             polling: Polling::default(),
             hides_processes: procfs.hides_processes(),
-            reads_footprint: options.footprint,
+            options: options.clone(),
             previous_ns: None,
             procfs,
         }
@@ -132,6 +132,14 @@ impl Machine {
         match &mut self.tracer {
             Ok(tracer) => tracer.collect_events(&self.procfs),
             Err(_) => false,
+        }
+    }
+
+    /// Replaces the tracer if the first screen has come on. A machine without a screen is spared the
+    /// memory for frames, and that memory can only be set aside when a tracer starts.
+    fn make_room_for_frames(&mut self) {
+        if self.tracer.as_ref().is_ok_and(Tracer::lacks_buffer_for_frames) {
+            self.tracer = Tracer::restart(&self.procfs, &self.options);
         }
     }
 

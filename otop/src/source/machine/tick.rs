@@ -51,7 +51,7 @@ impl Machine {
 
         sample.coverage.all_processes = self.fdinfo_check().status == Status::Working;
         sample.coverage.kernel_log = self.kernel_log.as_ref().is_some_and(KernelLog::is_open);
-        if self.reads_footprint {
+        if self.options.footprint {
             sample.footprint = Some(host::footprint(&self.procfs.root));
         }
         sample.notes = self.notes(now_ns);
@@ -61,6 +61,7 @@ impl Machine {
     /// Looks for new devices. It also polls for new clients, unless the probes will report those.
     fn discover(&mut self) {
         self.sysfs.refresh();
+        self.make_room_for_frames();
         let probes_find_clients = self.with_tracer(|tracer, _| tracer.refresh()).unwrap_or(false);
         if probes_find_clients {
             // If polling is ever needed again, it must begin with a look at every process.

@@ -14,6 +14,7 @@ use super::nodes::connectors;
 use crate::source::clock::{NS_PER_MILLISECOND, NS_PER_SECOND};
 use crate::source::files::{field, read_text, text_of};
 use crate::source::reader::{Contents, Reader};
+use crate::source::screens::is_lit;
 
 /// A pause lasts this much longer than the device's delay. That gives the driver time to notice
 /// that the delay is over, and to suspend the device.
@@ -145,11 +146,6 @@ impl SleepGuard {
         let Some(card) = &self.card_folder else { return false };
         connectors(card).any(|connector| is_lit(&connector))
     }
-}
-
-fn is_lit(connector: &Path) -> bool {
-    read_text(&connector.join("enabled")).is_ok_and(|text| text == "enabled")
-        && read_text(&connector.join("dpms")).is_ok_and(|text| text == "On")
 }
 
 #[cfg(test)]

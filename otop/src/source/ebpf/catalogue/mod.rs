@@ -1,14 +1,17 @@
 //! The list of all probes: where each one is attached, and what it is for.
 //!
 //! The `permanent` probes keep the totals, and stay attached. The `tracing` probes are attached
-//! only while single events are wanted. Every probe belongs to a [`ProbeGroup`].
+//! only while single events are wanted, and those on `frames` only if a screen is on too. Every
+//! probe belongs to a [`ProbeGroup`].
 
+mod frames;
 mod group;
 mod permanent;
 mod tracing;
 
 use otop_common::maps::Relayed;
 
+pub use frames::FRAME_PROBES;
 pub use group::{ATTACH_ORDER, Incarnation, ProbeGroup};
 use permanent::PERMANENT_PROBES;
 pub use tracing::TRACING_PROBES;
@@ -21,6 +24,8 @@ const FENCE_SIGNALLED: &[&str] = &["dma_fence_signaled"];
 pub const FENCE_NAME_PROGRAM: &str = "fence_name";
 /// The program that marks an amdgpu job as a process's own, and not the driver's.
 pub const MARK_PROGRAM: &str = "job_mark";
+/// The program that sees a frame being committed.
+pub const COMMIT_PROGRAM: &str = "frame_commit";
 /// The program that sees a job time out in the scheduler.
 pub const TIMEOUT_PROGRAM: &str = "job_timeout";
 
@@ -62,7 +67,7 @@ impl Probe {
 }
 
 pub fn all_probes() -> impl Iterator<Item = &'static Probe> {
-    PERMANENT_PROBES.iter().chain(TRACING_PROBES)
+    PERMANENT_PROBES.iter().chain(TRACING_PROBES).chain(FRAME_PROBES)
 }
 
 pub fn permanent_probes(group: ProbeGroup) -> impl Iterator<Item = &'static Probe> {
@@ -71,4 +76,8 @@ pub fn permanent_probes(group: ProbeGroup) -> impl Iterator<Item = &'static Prob
 
 pub fn tracing_probes(group: ProbeGroup) -> impl Iterator<Item = &'static Probe> {
     TRACING_PROBES.iter().filter(move |probe| probe.group == group)
+}
+
+pub fn frame_probes(group: ProbeGroup) -> impl Iterator<Item = &'static Probe> {
+    FRAME_PROBES.iter().filter(move |probe| probe.group == group)
 }

@@ -6,13 +6,18 @@ use otop_common::events::{
     BufferEvicted, DependencyFound, FenceSignalled, JobEnded, JobEnding, JobSummary, JobTimedOut,
     ThreadWait, VblankSeen,
 };
+use otop_common::frames::{
+    CpuTimes, CpuTimesRead, FlipSeen, PlaneCommitted, PlaneFence, ScreenCommitted, ScreenSeen,
+};
 use otop_common::maps::ProcessKey;
 use otop_common::message::{AnyMessage, Payload};
 
 use super::carryover::Carryover;
 use super::places::{Place, Places};
 use crate::drivers;
-use crate::sample::{Event, EventKind, Eviction, FenceId, Job, Outcome, Timeline, Vblank, Wait};
+use crate::sample::{
+    CpuReading, Event, EventKind, Eviction, FenceId, Job, Outcome, Timeline, Vblank, Wait,
+};
 use crate::source::ebpf::executing::executing;
 use crate::source::ebpf::maps::MapContents;
 use crate::source::ebpf::roster::Roster;
@@ -21,6 +26,7 @@ use crate::source::ebpf::roster::Roster;
 /// the jobs and waits that are still under way, and then calls [`finish`](Self::finish).
 pub struct Builder<'a> {
     contents: &'a MapContents,
+    roster: &'a Roster,
     carryover: &'a mut Carryover,
     places: Places<'a>,
     timeline: Timeline,
@@ -35,6 +41,7 @@ impl<'a> Builder<'a> {
     ) -> Self {
         Self {
             contents,
+            roster,
             carryover,
             places: Places::new(contents, roster),
             timeline: Timeline::default(),
@@ -45,6 +52,7 @@ impl<'a> Builder<'a> {
     /// Returns `None`, and adds nothing, if the message has an unknown tag or the wrong length.
     pub fn add(&mut self, message: &AnyMessage) -> Option<()> {
         let time_ns = message.time_ns();
+        let frames = &mut self.carryover.frames;
         match message.tag() {
             JobEnded::TAG => self.add_ended_job(&message.payload()?),
             DependencyFound::TAG => self.carryover.add_dependency(&message.payload()?),
@@ -53,6 +61,12 @@ impl<'a> Builder<'a> {
             BufferEvicted::TAG => self.add_eviction(time_ns, &message.payload()?),
             VblankSeen::TAG => self.add_vblank(time_ns, &message.payload()?),
             JobTimedOut::TAG => self.add_timeout(time_ns, &message.payload()?),
+            ScreenSeen::TAG => frames.add_screen(time_ns, &message.payload()?),
+            ScreenCommitted::TAG => frames.add_commit(time_ns, &message.payload()?),
+            PlaneCommitted::TAG => frames.add_plane(time_ns, &message.payload()?),
+            PlaneFence::TAG => frames.add_fence(time_ns, &message.payload()?),
+            FlipSeen::TAG => frames.add_flip(&message.payload()?),
+            CpuTimesRead::TAG => self.add_cpu_times(time_ns, &message.payload()?),
             _ => return None,
         }
         Some(())
@@ -94,6 +108,20 @@ impl<'a> Builder<'a> {
 
     fn add_vblank(&mut self, time_ns: u64, vblank: &VblankSeen) {
         self.timeline.vblanks.push(Vblank { time_ns, crtc: vblank.crtc, count: vblank.count });
+    }
+
+    fn add_cpu_times(&mut self, time_ns: u64, read: &CpuTimesRead) {
+        let Some(process) = self.roster.user_process(&read.process) else { return };
+        let owner = self.places.of_process(&read.process);
+        let reading = |tid: u32, times: CpuTimes| {
+            let waited_ns = if read.counts_waits == 0 { None } else { Some(times.waited_ns) };
+            CpuReading { time_ns, owner, tid, ran_ns: times.ran_ns, waited_ns }
+        };
+        // The main thread's id is the pid, also where otop's pids are not the kernel's.
+        self.timeline.cpu_readings.push(reading(process.pid, read.main_thread));
+        if u64::from(read.tid) != read.process.pid {
+            self.timeline.cpu_readings.push(reading(read.tid, read.thread));
+        }
     }
 
     fn add_timeout(&mut self, time_ns: u64, timeout: &JobTimedOut) {
@@ -154,8 +182,9 @@ impl<'a> Builder<'a> {
     }
 
     /// Returns the timeline and the timeouts.
-    pub fn finish(self) -> (Timeline, Vec<Event>) {
+    pub fn finish(mut self) -> (Timeline, Vec<Event>) {
         let mut timeline = self.timeline;
+        self.carryover.frames.end_interval(self.contents.now_ns, &mut self.places, &mut timeline);
         self.places.move_into(&mut timeline);
         let fences = timeline.outside_dependencies();
         timeline.signals = self.carryover.end_interval(self.contents.now_ns, fences);

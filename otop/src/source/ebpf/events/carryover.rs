@@ -8,10 +8,12 @@ use std::collections::{HashMap, HashSet};
 
 use otop_common::events::{DependencyFound, FenceSignalled};
 
+use super::frames::Frames;
 use crate::sample::{FenceId, Job, Readiness, Signal, depend_on};
 
 #[derive(Default)]
 pub struct Carryover {
+    pub frames: Frames,
     readiness: Readiness,
     /// The dependencies of each job that has not ended, by the job's id.
     dependencies: HashMap<FenceId, Dependencies>,
@@ -32,6 +34,13 @@ struct Dependencies {
 }
 
 impl Carryover {
+    /// Forgets everything but the running counts of lost frames.
+    pub fn reset(&mut self) {
+        let mut frames = std::mem::take(&mut self.frames);
+        frames.reset();
+        *self = Self { frames, ..Self::default() };
+    }
+
     pub fn add_dependency(&mut self, found: &DependencyFound) {
         let dependencies = self.dependencies.entry(found.job).or_default();
         depend_on(&mut dependencies.all, found.fence);
@@ -42,6 +51,7 @@ impl Carryover {
 
     pub fn add_signal(&mut self, time_ns: u64, signalled: &FenceSignalled) {
         self.readiness.signalled(signalled.fence, time_ns);
+        self.frames.add_signal(time_ns, signalled.fence);
         self.signal_times_ns.insert(signalled.fence, time_ns);
     }
 

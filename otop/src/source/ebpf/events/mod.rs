@@ -2,10 +2,13 @@
 //!
 //! 1. Between ticks, [`Events::collect`] moves messages from the kernel's buffer to a pending list.
 //! 2. At a tick, [`Events::timeline`] gives the interval's messages to a [`Builder`].
-//! 3. The [`Carryover`] keeps what the next timeline needs to know about unfinished jobs.
+//! 3. The [`Carryover`] keeps what the next timeline needs to know about unfinished jobs and
+//!    frames.
 
 mod builder;
 mod carryover;
+mod commit;
+mod frames;
 mod places;
 #[cfg(test)]
 mod tests;
@@ -64,7 +67,17 @@ impl Events {
         while self.buffer.next().is_some() {}
         let _ = self.waits.drain();
         self.pending = Vec::new();
-        self.carryover = Carryover::default();
+        self.carryover.reset();
+    }
+
+    /// Discards what is known about screens and their frames.
+    pub fn forget_frames(&mut self) {
+        self.carryover.frames.reset();
+    }
+
+    /// See [`Frames::take_lost`](frames::Frames::take_lost).
+    pub fn take_lost_frames(&mut self, skipped_commits: u64) -> u64 {
+        self.carryover.frames.take_lost(skipped_commits)
     }
 
     /// Moves messages from the kernel's buffer to `pending`, until the buffer is empty or `limit`

@@ -8,6 +8,7 @@ impl Tracer {
     pub fn checks(&self) -> Vec<Check> {
         let mut checks = vec![Check::working("ebpf", "the kernel program is loaded")];
         checks.extend(self.probes.checks().cloned());
+        checks.extend(self.frames_check());
         checks.extend(self.second_scheduler_check());
         checks.extend(self.api_check());
         checks
@@ -25,6 +26,21 @@ impl Tracer {
             return Some(check.clone());
         }
         self.second_scheduler_check()
+    }
+
+    /// Sums up the probes on frames. There is no such check unless frames were asked for.
+    fn frames_check(&self) -> Option<Check> {
+        if !self.wants_frames {
+            return None;
+        }
+        let check = if self.probes.see_frames() {
+            Check::working("frames", "each screen's frames, and why one is dropped")
+        } else if self.has_screen {
+            Check::failed("frames", "a screen is on, but its probes do not work: see their checks")
+        } else {
+            Check::off("frames", "no screen is on, other than a server's console")
+        };
+        Some(check)
     }
 
     /// A failure if two GPU schedulers are loaded. `schedulers.rs` explains why that matters.

@@ -4,10 +4,11 @@
 //! 1. `start` loads the object, and attaches the probes for the modules that are already loaded.
 //! 2. At each tick, `refresh` attaches the probes for any new module, and `read` returns what the
 //!    probes saw. `read` is in `reading.rs`.
-//! 3. Between ticks, `trace_jobs` can switch the single events on or off.
+//! 3. Between ticks, `trace_jobs` can switch the single events on or off. It is in `tracing.rs`.
 
 mod checks;
 mod reading;
+mod tracing;
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use aya_log::EbpfLogger;
 use otop_common::layout::Layout;
 
 use super::api::ApiTracer;
-use super::catalogue::{ATTACH_ORDER, ProbeGroup, tracing_probes};
+use super::catalogue::ProbeGroup;
 use super::closed::ClosedClients;
 use super::events::Events;
 use super::kernel_types::KernelTypes;
@@ -29,7 +30,8 @@ use super::usage_deltas::UsageDeltas;
 use super::{STALE_OBJECT, loader};
 use crate::sample::{Coverage, Submitter};
 use crate::source::process::Procfs;
-use crate::source::{Check, Options};
+use crate::source::screens::Screens;
+use crate::source::{Check, EVENT_BUFFER_BYTES, Options};
 use checks::failure;
 
 /// How long [`Tracer::settle`] sleeps before each look at the rings.
@@ -50,6 +52,15 @@ pub struct Tracer {
     usage_deltas: UsageDeltas,
     /// `None` if there is no buffer for single events.
     events: Option<Events>,
+    /// Whether single jobs have been asked for, with or without a screen.
+    wants_jobs: bool,
+    /// See [`Options::frames`].
+    wants_frames: bool,
+    screens: Screens,
+    /// Whether a screen was on at the latest look. No one looks unless jobs or frames are wanted.
+    has_screen: bool,
+    /// Whether the probes on frames have been switched on. They may have failed.
+    follows_frames: bool,
     /// `None` unless `--cuda` was given. An error says why its probes did not start.
     api: Option<Result<ApiTracer, String>>,
     losses: LossCounter,
@@ -67,8 +78,15 @@ impl Tracer {
         if options.cuda {
             tracer.api = Some(ApiTracer::start(&mut tracer.ebpf, procfs));
         }
-        tracer.trace_jobs(!options.jobs_on_demand)?;
+        tracer.trace_jobs(options.event_buffer_bytes.is_some() && !options.jobs_on_demand)?;
         tracer.settle(procfs)?;
+        Ok(tracer)
+    }
+
+    /// Starts a tracer that takes over from another. It has not watched the current interval whole.
+    pub fn restart(procfs: &Procfs, options: &Options) -> Result<Self, Check> {
+        let mut tracer = Self::start(procfs, options)?;
+        tracer.coverage = Coverage::default();
         Ok(tracer)
     }
 
@@ -82,7 +100,12 @@ impl Tracer {
             pid_namespace: procfs.pid_namespace,
             ..Layout::default()
         };
-        let mut ebpf = loader::load(options, preemption)?;
+        let screens = Screens::new(&options.sysfs);
+        let mut options = options.clone();
+        if options.event_buffer_bytes.is_none() && options.frames && screens.is_any_on() {
+            options.event_buffer_bytes = Some(EVENT_BUFFER_BYTES);
+        }
+        let mut ebpf = loader::load(&options, preemption)?;
         // The programs refer to the maps for events even when they do not use them. So if no buffer
         // is wanted, those maps stay in `ebpf`, which keeps them open.
         let events = match options.event_buffer_bytes {
@@ -95,6 +118,11 @@ impl Tracer {
             maps: Maps::take(&mut ebpf).ok_or(STALE_OBJECT)?,
             closed_clients: ClosedClients::take(&mut ebpf).ok_or(STALE_OBJECT)?,
             ebpf,
+            wants_jobs: false,
+            wants_frames: options.frames,
+            screens,
+            has_screen: false,
+            follows_frames: false,
             api: None,
             types,
             layout,
@@ -147,6 +175,9 @@ impl Tracer {
             if self.is_tracing() {
                 self.start_tracing_group(group)?;
             }
+            if self.follows_frames {
+                self.start_frames_group(group)?;
+            }
             if group == ProbeGroup::Drm {
                 // A client may have been opened before these probes were attached.
                 self.sees_new_clients = false;
@@ -190,58 +221,5 @@ impl Tracer {
     /// Copies the layout into the map from which the programs read it.
     fn publish_layout(&mut self) -> Result<(), String> {
         self.maps.set_layout(self.layout).map_err(|error| error.to_string())
-    }
-
-    /// Whether the probes report single events, and not only totals.
-    pub fn is_tracing(&self) -> bool {
-        self.layout.tracing != 0
-    }
-
-    /// Starts or stops the single events. It does nothing if there is no buffer for them.
-    pub fn trace_jobs(&mut self, wanted: bool) -> Result<(), Check> {
-        if wanted == self.is_tracing() {
-            return Ok(());
-        }
-        let Some(events) = &mut self.events else { return Ok(()) };
-        // Events are missed while tracing is off, so the old state would never be completed.
-        events.reset();
-        // The current interval is traced only in part, whichever way the switch goes.
-        self.coverage.jobs = false;
-        self.layout.tracing = wanted.into();
-        if wanted {
-            for group in ATTACH_ORDER {
-                self.start_tracing_group(group).map_err(failure)?;
-            }
-        } else {
-            self.probes.detach_tracing();
-        }
-        self.publish_layout().map_err(failure)
-    }
-
-    /// Looks up the offsets for a group's tracing probes, and attaches those probes. It does
-    /// nothing unless the group's permanent probes work.
-    fn start_tracing_group(&mut self, group: ProbeGroup) -> Result<(), String> {
-        if tracing_probes(group).next().is_none() || !self.probes.works(group) {
-            return Ok(());
-        }
-        let offset_lookup = self.find_fence_offsets();
-        // Both offsets are 0 until a lookup has succeeded.
-        let has_move_offsets = self.layout.moves.drm != 0;
-        if group == ProbeGroup::Amdgpu && !has_move_offsets {
-            // Without these offsets an eviction is still seen, but not its device or its size.
-            self.layout.moves = offsets::moves(&self.types).unwrap_or_default();
-        }
-        self.publish_layout()?;
-        self.probes.attach_tracing(&mut self.ebpf, group, &offset_lookup);
-        Ok(())
-    }
-
-    /// Looks up the offsets of a fence's fields, unless the layout has them already.
-    fn find_fence_offsets(&mut self) -> Result<(), String> {
-        // A fence's id is not its first field, so 0 means that no lookup has succeeded yet.
-        if self.layout.fences.id == 0 {
-            self.layout.fences = offsets::fences(&self.types)?;
-        }
-        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::checks::failure;
 use crate::sample::{Coverage, Event, EventKind};
 use crate::source::Check;
 use crate::source::ebpf::api::{ApiInterval, ThreadTotals};
-use crate::source::ebpf::catalogue::ProbeGroup;
+use crate::source::ebpf::catalogue::{COMMIT_PROGRAM, ProbeGroup};
 use crate::source::ebpf::cleanup::Cleanup;
 use crate::source::ebpf::closed::{self, ClosedReport};
 use crate::source::ebpf::observations::Observations;
@@ -44,11 +44,18 @@ impl Tracer {
 
     /// Returns what the probes have seen since the previous call.
     pub fn read(&mut self, procfs: &Procfs) -> Result<Observations, Check> {
+        // Probes for a new screen are attached before the reading, so that they cover the next
+        // interval whole. Those for a screen that went dark are detached only after it.
+        self.look_for_screens();
+        if self.has_screen {
+            self.update_tracing().map_err(failure)?;
+        }
         // The BTF is needed only while probes are being attached, and it is large.
         self.types.release();
         let observations = self
             .read_maps(procfs)
             .map_err(|error| failure(format!("cannot read eBPF's maps: {error}")))?;
+        self.update_tracing().map_err(failure)?;
         if let Some(logger) = &mut self.logger {
             logger.flush();
         }
@@ -93,6 +100,8 @@ impl Tracer {
             let (timeline, timeouts) = events.timeline(&contents, &roster, procfs);
             observations.timeline = timeline;
             observations.events = timeouts;
+            let skipped_commits = programs::skipped_runs(&self.ebpf, COMMIT_PROGRAM);
+            observations.lost_events = events.take_lost_frames(skipped_commits.unwrap_or(0));
         }
         observations.events.extend(xids);
         for client in &closed_report.newest_totals {
@@ -101,7 +110,7 @@ impl Tracer {
         }
         observations.cycles_a_second = self.closed_clients.cycles_a_second.clone();
         observations.api = api.readings;
-        observations.lost_events = loss.events;
+        observations.lost_events += loss.events;
         observations.processes = roster.into_user_processes();
         observations.coverage = Coverage { api: api.is_complete, ..self.advance_coverage() };
         Ok(observations)
@@ -176,6 +185,7 @@ impl Tracer {
             nvidia_calls: self.probes.works(ProbeGroup::Nvidia),
             xids: self.probes.works(ProbeGroup::Xids),
             jobs: self.is_tracing(),
+            frames: self.probes.see_frames(),
             ..Coverage::default()
         };
         if coverage.scheduler {

@@ -156,6 +156,7 @@ fn healthy(compositor: &str, drawers: &[&str]) -> Result<()> {
     live.expect_totals(&ledger, AMDGPU_ENGINES)?;
     recorded.expect_totals(&ledger, AMDGPU_ENGINES)?;
     let dependencies = expect_jobs(&recorded, &ledger)?;
+    flips::expect_flips(&ledger)?;
     println!("    {} jobs with {dependencies} dependencies", ledger.len());
     let often = |has: fn(&Entry) -> bool| ledger.iter().filter(|job| has(job)).count() >= 20;
     ensure!(
@@ -209,6 +210,7 @@ pub fn game_beside_the_compositor() -> Result<()> {
         }
     }
     expect_jobs(&recorded, &ledger)?;
+    flips::expect_flips(&ledger)?;
 
     // On a screen with variable refresh, the frames are off the grid of its top rate.
     let flips = flips_on(1, &steady)?;

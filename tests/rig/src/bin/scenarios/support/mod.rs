@@ -2,6 +2,7 @@
 
 pub mod arena;
 pub mod blame;
+pub mod flips;
 pub mod guest;
 pub mod otop;
 pub mod recorder;

@@ -1,0 +1,64 @@
+//! The probes that are attached only while single jobs are traced and a screen is on.
+
+use super::{COMMIT_PROGRAM, JOB_QUEUED, Probe, ProbeGroup, Targets};
+
+/// The probes of one group are attached in this order. The probe on flips is attached before the
+/// probe on commits. Otherwise a frame could be seen to start and never to be shown.
+pub const FRAME_PROBES: &[Probe] = &[
+    Probe {
+        name: "frame-flip",
+        gives: "the times of frames",
+        group: ProbeGroup::Drm,
+        program: "frame_flip",
+        targets: Targets::FirstOf(&["drm_vblank_event_delivered"]),
+        relayed: None,
+        // A commit that is never shown is counted instead, by `events/frames.rs`.
+        skips_are_losses: false,
+    },
+    Probe {
+        name: "frame-commit",
+        gives: "frames",
+        group: ProbeGroup::Drm,
+        program: COMMIT_PROGRAM,
+        targets: Targets::FirstOf(&["drm_atomic_helper_swap_state"]),
+        relayed: None,
+        // `events/frames.rs` counts these, because it also finds those that the kernel does not.
+        skips_are_losses: false,
+    },
+    Probe {
+        name: "screen-at-rest",
+        gives: "screens at rest",
+        group: ProbeGroup::Drm,
+        program: "screen_at_rest",
+        targets: Targets::FirstOf(&["dpms_show"]),
+        relayed: None,
+        skips_are_losses: false,
+    },
+    Probe {
+        name: "job-cpu-time",
+        gives: "the CPU time between jobs",
+        group: ProbeGroup::Scheduler,
+        program: "submitter_times",
+        targets: Targets::FirstOf(JOB_QUEUED),
+        relayed: None,
+        skips_are_losses: false,
+    },
+    Probe {
+        name: "user-queue-cpu-time",
+        gives: "the CPU time between jobs",
+        group: ProbeGroup::UserQueues,
+        program: "submitter_times",
+        targets: Targets::FirstOf(&["amdgpu_userq_emit_fence"]),
+        relayed: None,
+        skips_are_losses: false,
+    },
+    Probe {
+        name: "i915-cpu-time",
+        gives: "the CPU time between jobs",
+        group: ProbeGroup::I915,
+        program: "submitter_times",
+        targets: Targets::FirstOf(&["i915_request_add"]),
+        relayed: None,
+        skips_are_losses: false,
+    },
+];
