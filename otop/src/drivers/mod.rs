@@ -120,6 +120,14 @@ pub fn kind_of(engine: &str) -> Option<Kind> {
     }
 }
 
+/// Whether a process can draw frames on this engine. The names besides those of `kind_of` are msm's
+/// and lima's, and those of amdgpu's rings where the driver is not known.
+pub fn can_draw(engine: &str) -> bool {
+    kind_of(engine) == Some(Kind::Graphics)
+        || matches!(engine, "gpu" | "pp")
+        || engine.starts_with("gfx_")
+}
+
 /// Guesses the driver from a ring's name. Imported traces need this, since they name no driver.
 pub fn by_ring(ring: &str) -> Option<&'static str> {
     for rings in DISTINCTIVE_RINGS {

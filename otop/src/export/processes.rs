@@ -44,6 +44,9 @@ struct ProcessRow<'a> {
     estimated_joules: Option<f64>,
     wait_p99_ns: Option<u64>,
     memory_is_estimate: bool,
+    fps: Option<f64>,
+    fps_is_estimate: bool,
+    busy_per_frame_ns: Option<u64>,
 }
 
 pub fn write_csv(out: &mut impl Write, snapshot: &Snapshot, with_header: bool) -> io::Result<()> {
@@ -113,5 +116,8 @@ fn row<'a>(
         estimated_watts: process.estimated_watts,
         estimated_joules: process.estimated_joules,
         wait_p99_ns: engine.jobs.wait_p99_ns,
+        fps: process.fps,
+        fps_is_estimate: process.fps_is_estimate,
+        busy_per_frame_ns: process.busy_per_frame_ns,
     }
 }

@@ -34,9 +34,9 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Removes the devices, processes and events that were not asked for.
+    /// Removes the devices, processes, screens and events that were not asked for.
     pub fn apply(&self, snapshot: &mut Snapshot) {
-        let Snapshot { devices, processes, events, .. } = snapshot;
+        let Snapshot { devices, processes, events, screens, .. } = snapshot;
         devices.retain(|device| self.shows(device));
         let is_shown = |id: &str| devices.iter().any(|device| *device.id == *id);
         // An event can be on a device that is not listed, such as a display controller.
@@ -44,6 +44,9 @@ impl Filter {
             is_shown(&event.device)
                 || &*event.device == UNKNOWN_DEVICE
                 || self.wants_device(&event.device, None, None)
+        });
+        screens.retain(|screen| {
+            is_shown(&screen.device) || self.wants_device(&screen.device, None, None)
         });
         processes.retain(|process| {
             // A process on the unknown device may be on any GPU, so it is shown only if the filter

@@ -35,6 +35,7 @@ pub(crate) mod timeline;
 pub mod why;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 pub use api::{Api, Bound};
 pub(crate) use clients::copies::COPY_ENGINE;
@@ -42,6 +43,7 @@ pub(crate) use clients::copies::COPY_ENGINE;
 pub use compare::{Comparison, compare};
 use device::DeviceModel;
 pub use filter::Filter;
+use frames::{FrameMeter, FrameRates};
 use records::{Records, by_device};
 #[doc(hidden)]
 pub use slice::Slice;
@@ -79,6 +81,7 @@ pub struct Model {
     previous_cpu_ns: HashMap<ProcessId, u64>,
     previous_footprint: Option<Footprint>,
     devices: BTreeMap<Text, DeviceModel>,
+    frames: FrameMeter,
     /// Normally the times on rings that share a unit are scaled down if they add up to more than
     /// the interval. This turns the scaling off, so that `compare` sees the raw measurements.
     keeps_overlap: bool,
@@ -101,20 +104,32 @@ struct Interval<'a> {
 impl Model {
     /// Describes the interval since the previous sample. Samples must come in the order of time.
     pub fn update(&mut self, sample: Sample) -> Snapshot {
-        let interval = self.advance_to(&sample);
+        let sample = Arc::new(sample);
+        let mut snapshot = self.describe_totals(&sample);
+        // Most samples have only totals, and so has every slice of a recording.
+        if !sample.timeline.jobs.is_empty() || !sample.timeline.screens.is_empty() {
+            let mut rates = FrameRates::default();
+            rates.add(&self.frames.add(&sample), &sample.span());
+            rates.show_in(&mut snapshot);
+        }
+        snapshot
+    }
+
+    fn describe_totals(&mut self, sample: &Sample) -> Snapshot {
+        let interval = self.advance_to(sample);
 
         let mut devices = Vec::new();
         let mut processes = Vec::new();
         // Only the devices in this sample are put back, so a device that has gone is forgotten.
         let mut previous_devices = std::mem::take(&mut self.devices);
-        for (id, records) in by_device(&sample) {
+        for (id, records) in by_device(sample) {
             let mut model = previous_devices.remove(id).unwrap_or_default();
             let (device, rows) = model.update(id, &records, &interval);
             devices.push(device);
             processes.extend(rows);
             self.devices.insert(id.clone(), model);
         }
-        api::add_to_rows(&mut processes, &sample, &devices, &interval);
+        api::add_to_rows(&mut processes, sample, &devices, &interval);
 
         let previous_footprint = std::mem::replace(&mut self.previous_footprint, sample.footprint);
         let host =
@@ -129,11 +144,12 @@ impl Model {
             missing_ns: sample.missing_ns,
             lost_events: sample.lost_events,
             coverage: sample.coverage,
-            marks: sample.timeline.marks,
-            notes: sample.notes,
-            events: sample.events,
+            marks: sample.timeline.marks.clone(),
+            notes: sample.notes.clone(),
+            events: sample.events.clone(),
             devices,
             processes,
+            screens: Vec::new(),
         }
     }
 

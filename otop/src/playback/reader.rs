@@ -13,6 +13,7 @@ use super::ledger::Ledger;
 use super::totals::Totals;
 use super::window::Window;
 use super::{Recording, missing};
+use crate::model::frames::{FrameMeter, FrameRates, SampleFrames};
 use crate::model::timeline::{Evidence, Quality, Stretch};
 use crate::model::{Model, Slice, Snapshot};
 use crate::sample::{Sample, Text};
@@ -48,6 +49,9 @@ pub struct Reader {
     position_ns: u64,
     model: Model,
     ledger: Ledger,
+    frame_meter: FrameMeter,
+    /// The index of the block that the meter saw last, and that block's frames.
+    latest_frames: Option<(usize, SampleFrames)>,
     /// The block that was read last. Without it, slices that are shorter than a block would unpack
     /// the same block again and again.
     cached: Option<CachedBlock>,
@@ -79,6 +83,8 @@ impl Reader {
             position_ns: 0,
             model: Model::default(),
             ledger: Ledger::default(),
+            frame_meter: FrameMeter::default(),
+            latest_frames: None,
             cached: None,
             pending_notes: Vec::new(),
         };
@@ -226,6 +232,7 @@ impl Reader {
         let mut slice = Slice::new(start_ns..end_ns);
         let mut evidence = Evidence::starting_at(start_ns);
         let mut window = Window::default();
+        let mut rates = FrameRates::default();
         let mut last_block = Arc::default();
         let mut cut = None;
         self.ledger.go_to(&self.recording, blocks.start);
@@ -241,6 +248,7 @@ impl Reader {
                 }
                 continue;
             };
+            rates.add(self.frames_of(index, &block), &(start_ns..end_ns));
             if is_cut {
                 slice.add(&block);
                 let cut = cut.insert(self.cut_cached_block(&block, end_ns));
@@ -256,8 +264,28 @@ impl Reader {
         window.correct_sample(&mut sample, &last_block);
         let mut snapshot = self.describe(sample);
         window.correct_snapshot(&mut snapshot);
+        rates.show_in(&mut snapshot);
         self.totals_of(&snapshot, cut).show_in(&mut snapshot.processes);
         snapshot
+    }
+
+    fn frames_of(&mut self, index: usize, block: &Arc<Sample>) -> &SampleFrames {
+        let latest_index = self.latest_frames.as_ref().map(|(latest_index, _)| *latest_index);
+        let previous_index = index.checked_sub(1);
+        if latest_index != Some(index) {
+            self.latest_frames = None;
+            // After a jump, the block before gives the first frame its frame time, and each process
+            // its rhythm.
+            if latest_index != previous_index {
+                self.frame_meter = FrameMeter::default();
+                if let Some(previous) = previous_index.and_then(|index| self.recording.block(index))
+                {
+                    self.frame_meter.add(&previous);
+                }
+            }
+        }
+        let measure = || (index, self.frame_meter.add(block));
+        &self.latest_frames.get_or_insert_with(measure).1
     }
 
     /// Gives a slice's sample to the model, and moves the position to its end.

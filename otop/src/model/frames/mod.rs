@@ -1,12 +1,17 @@
 //! The model of frames: what each screen showed, which frames were dropped, and why.
 
+mod drawing;
 mod durations;
 mod frame;
+mod meter;
+mod rhythm;
 mod screens;
 mod stutters;
+mod submissions;
 
 use foldhash::HashMap;
 pub use frame::{Actor, Delay, Frame};
+pub use meter::{FrameMeter, FrameRates, SampleFrames};
 pub use screens::{ScreenTally, frame_time_without_rest_ns};
 pub use stutters::{Stutter, Stutters};
 

@@ -10,7 +10,10 @@ use crate::sample::{Pacing, Screen, Text};
 
 /// Fewer than eight frames a second are not seen as motion. So a screen that waits longer than this
 /// for a frame, and not because the frame is late, was at rest.
-const LONGEST_STEP_NS: u64 = 125_000_000;
+pub const LONGEST_STEP_NS: u64 = 125_000_000;
+
+/// In a shorter time than this, the number of frames is a matter of luck, and gives no rate.
+pub const SHORTEST_RATE_NS: u64 = 50_000_000;
 
 /// Takes frames, and gives the figures of each screen. Its size does not depend on their number.
 #[derive(Clone, Debug, Default)]
@@ -99,7 +102,11 @@ impl ScreenSums {
             flips: self.flips,
             // A dropped frame is counted with the frame that ends the wait.
             dropped_frames: if self.flips == 0 { Some(0) } else { self.dropped },
-            fps: per_second(self.flips, self.watched_ns),
+            fps: if self.watched_ns < SHORTEST_RATE_NS {
+                None
+            } else {
+                per_second(self.flips, self.watched_ns)
+            },
             low_1_percent_fps: slow_frame_ns.and_then(|ns| per_second(1, ns)),
             frame_time_p50_ns: self.frame_times.percentile_ns(50),
             frame_time_p99_ns: self.frame_times.percentile_ns(99),
@@ -132,7 +139,7 @@ pub fn frame_time_without_rest_ns(frame: &Frame) -> Option<u64> {
 }
 
 /// Returns `None` if no time has passed.
-pub(super) fn per_second(count: u64, length_ns: u64) -> Option<f64> {
+fn per_second(count: u64, length_ns: u64) -> Option<f64> {
     if length_ns == 0 {
         return None;
     }

@@ -63,6 +63,9 @@ pub struct Snapshot {
     /// One entry for each pair of a process and a device that it uses. A process that has ended is
     /// listed one more time, and after that for as long as its last jobs run.
     pub processes: Vec<Process>,
+    /// What each screen showed, in the order of their devices and names. It is empty unless frames
+    /// were followed, which takes eBPF.
+    pub screens: Vec<ScreenFrames>,
     /// The processes and threads that use no GPU. It is empty unless the source was asked for them.
     #[doc(hidden)]
     #[serde(skip)]

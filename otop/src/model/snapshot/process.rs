@@ -69,6 +69,15 @@ pub struct Process {
     /// Where the count of its jobs comes from. [`Source::Estimate`] means that otop counted the
     /// calls that submit work, and not the jobs themselves. `None` if nothing was counted.
     pub jobs_source: Option<Source>,
+    /// Its frames a second. `None` unless single jobs or frames were followed, and show that it
+    /// draws frames. A process on several devices has this only on the one that it keeps busiest.
+    pub fps: Option<f64>,
+    /// Whether `fps` and `busy_per_frame_ns` are estimated from its jobs. They are exact if it
+    /// commits frames to a screen, or if a screen shows its buffers directly.
+    pub fps_is_estimate: bool,
+    /// Its time on all engines for one frame, on average and in nanoseconds. `None` if it drew no
+    /// frame, or if its frames or its time are not known.
+    pub busy_per_frame_ns: Option<u64>,
     /// Its use of each engine, by the engine's name.
     pub engines: BTreeMap<Text, Engine>,
     /// The longest time for which one of its jobs in flight had been executing at the end of the

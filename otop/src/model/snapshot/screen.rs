@@ -26,7 +26,7 @@ pub struct ScreenFrames {
     /// How many refreshes repeated an old frame although a new one was wanted. `None` if that is
     /// known of none of its frames.
     pub dropped_frames: Option<u64>,
-    /// The frames that it showed in a second, with its rests included. `None` if no time passed.
+    /// The frames that it showed in a second, with its rests included. `None` for a span of under 50 ms.
     pub fps: Option<f64>,
     /// The frames a second that the slowest 1 % of its frame times amount to. This and the next
     /// three are `None` if it has no frame time.

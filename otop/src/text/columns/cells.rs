@@ -26,6 +26,10 @@ impl Column {
                 marked(engine.load.busy_percent, engine.load.is_estimate(), percent)
             }),
             Self::Memory => marked(process.memory_bytes, process.memory_is_estimate, bytes),
+            Self::Fps => marked(process.fps, process.fps_is_estimate, rate),
+            Self::BusyPerFrame => {
+                marked(process.busy_per_frame_ns, process.fps_is_estimate, duration)
+            }
             Self::Jobs => sourced(snapshot.per_second(jobs.jobs), process.jobs_source, rate),
             Self::Wait => or_unknown(jobs.mean_wait_ns(), duration),
             Self::WaitP99 => estimated(jobs.wait_p99_ns, duration),

@@ -56,11 +56,15 @@ pub enum Column {
     /// The container, job or service that it runs in.
     Workload,
     Name,
+    /// Its frames a second.
+    Fps,
+    /// Its GPU time for one frame.
+    BusyPerFrame,
 }
 
 /// Each row has a column, its name in the settings, its title and its width on a screen.
 #[rustfmt::skip]
-pub const COLUMNS: [(Column, &str, &str, u16); 23] = [
+pub const COLUMNS: [(Column, &str, &str, u16); 25] = [
     (Column::Pid, "pid", "PID", 7),
     (Column::User, "user", "USER", 8),
     (Column::Gpu, "gpu", "GPU", 4),
@@ -69,6 +73,8 @@ pub const COLUMNS: [(Column, &str, &str, u16); 23] = [
     (Column::Engine, "engine", "ENGINE", 8),
     (Column::Engines, "engines", "ENGINES", 7),
     (Column::Memory, "memory", "MEMORY", 9),
+    (Column::Fps, "fps", "FPS", 6),
+    (Column::BusyPerFrame, "gpu_per_frame", "GPU/FRAME", 10),
     (Column::Jobs, "jobs", "JOBS/S", 7),
     (Column::Wait, "wait", "WAIT", 7),
     (Column::WaitP99, "wait_p99", "WAIT P99", 9),
@@ -96,13 +102,14 @@ struct Description {
 
 impl Column {
     /// The columns of the plain table.
-    pub const PLAIN: [Self; 16] = [
+    pub const PLAIN: [Self; 17] = [
         Self::Pid,
         Self::User,
         Self::Gpu,
         Self::Busy,
         Self::Engine,
         Self::Memory,
+        Self::Fps,
         Self::Jobs,
         Self::Wait,
         Self::Latency,

@@ -71,6 +71,8 @@ impl Column {
                 Value::real(process.engines.get(name).and_then(|engine| engine.load.busy_percent))
             }
             Self::Memory => Value::whole(process.memory_bytes),
+            Self::Fps => Value::real(process.fps),
+            Self::BusyPerFrame => Value::whole(process.busy_per_frame_ns),
             Self::Jobs => Value::whole(process.jobs.jobs),
             Self::Wait => Value::whole(process.jobs.mean_wait_ns()),
             Self::WaitP99 => Value::whole(process.jobs.wait_p99_ns),
