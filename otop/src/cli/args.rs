@@ -8,7 +8,9 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 pub use super::users::on_this_machine as user;
-use super::{busy, doctor, export, list, mark, record, replay, serve, stat, trees, users, why};
+use super::{
+    busy, doctor, export, frames, list, mark, record, replay, serve, stat, trees, users, why,
+};
 use crate::model::Filter;
 use crate::playback::Recording;
 use crate::source::Options;
@@ -34,6 +36,8 @@ pub enum Command {
     List(list::Args),
     /// Say which process makes which other one wait
     Why(why::Args),
+    /// Show frames a second, frame times and dropped frames, by screen and by process
+    Frames(frames::Args),
     /// Write every job and all readings to a file
     Record(record::Args),
     /// Show a recording or a trace in the live view
@@ -200,6 +204,14 @@ impl SharedArgs {
 /// Prints the message as clap prints its own, and exits with 2.
 pub fn exit_for_wrong_usage(message: &str) -> ! {
     Cli::command().error(ErrorKind::InvalidValue, text::printable(message)).exit()
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    let length = duration(text)?;
+    if length.is_zero() {
+        return Err("expected more than 0".into());
+    }
+    Ok(length)
 }
 
 /// Parses a number of bytes, such as `4096`, `64K`, `500MB` or `1.5GiB`.

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use crate::cli::args::SharedArgs;
-use crate::cli::{input, say};
+use crate::cli::input::Input;
+use crate::cli::say;
 use crate::export::{JobWriter, PerfettoWriter};
 use crate::model::Filter;
 use crate::model::timeline::ResolvedTimeline;
@@ -20,7 +21,11 @@ use crate::rights;
 #[derive(clap::Args)]
 pub struct Args {
     /// A recording or its folder, or a trace; - reads standard input
-    file: PathBuf,
+    #[arg(required_unless_present = "demo")]
+    file: Option<PathBuf>,
+    /// Read the built-in recording of a desktop on the test GPU
+    #[arg(long, conflicts_with = "file")]
+    demo: bool,
     /// The file to write, or - for stdout
     #[arg(long, short, value_name = "OUT")]
     output: PathBuf,
@@ -59,7 +64,7 @@ impl FileFormat {
 }
 
 pub fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
-    let recording = input::open(&args.file)?;
+    let recording = args.file.as_deref().map_or(Input::Demo, Input::File).open()?;
     let filter = shared.filter_for(&recording);
     let format = args.format.unwrap_or_else(|| FileFormat::of_file(&args.output));
     let mut out = BufWriter::new(open_output(args)?);
@@ -79,7 +84,10 @@ fn open_output(args: &Args) -> Result<Box<dyn Write>> {
 }
 
 fn create_output(args: &Args) -> io::Result<File> {
-    if args.output.exists() && args.output.canonicalize().ok() == args.file.canonicalize().ok() {
+    if let Some(file) = &args.file
+        && args.output.exists()
+        && args.output.canonicalize().ok() == file.canonicalize().ok()
+    {
         return Err(io::Error::other("the output is the input: name another file"));
     }
     create(&args.output, None, args.force)

@@ -6,15 +6,48 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::trees::only_root_can_change;
-use crate::playback::Recording;
+use crate::playback::{DEMO, Recording};
 use crate::{import, rights};
 
 /// Where the service `otop-record` keeps its recording, which only root can read.
 const SERVICE_FOLDER: &str = "/var/lib/otop";
 
+/// What a command reads in place of the live machine.
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    File(&'a Path),
+    /// The built-in recording.
+    Demo,
+}
+
+impl<'a> Input<'a> {
+    /// Returns `None` if the user gave neither a file nor `--demo`.
+    pub fn chosen(path: Option<&'a Path>, wants_demo: bool) -> Option<Self> {
+        if wants_demo { Some(Self::Demo) } else { path.map(Self::File) }
+    }
+
+    pub fn open(self) -> Result<Recording> {
+        match self {
+            Self::File(path) => open_file(path),
+            Self::Demo => {
+                rights::lower()?;
+                Ok(Recording::from_bytes(DEMO)?)
+            }
+        }
+    }
+
+    /// What to call it in a message.
+    pub fn name(self) -> String {
+        match self {
+            Self::File(path) => name_of(path),
+            Self::Demo => "the demo".into(),
+        }
+    }
+}
+
 /// Reading a file takes no privileges, so this sets them aside for the rest of the run. The one
 /// exception is the service's recording under sudo.
-pub fn open(path: &Path) -> Result<Recording> {
+fn open_file(path: &Path) -> Result<Recording> {
     let opened = match in_service_folder(path) {
         Some(full_path) if rights::sudo_user().is_some() => Recording::open(&full_path),
         _ => open_as_user(path).map_err(rights::explain_refusal),
@@ -22,8 +55,7 @@ pub fn open(path: &Path) -> Result<Recording> {
     opened.with_context(|| format!("cannot read {}", name_of(path)))
 }
 
-/// What to call the input in a message.
-pub fn name_of(path: &Path) -> String {
+fn name_of(path: &Path) -> String {
     if is_standard_input(path) { "standard input".into() } else { path.display().to_string() }
 }
 

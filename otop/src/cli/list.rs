@@ -1,12 +1,12 @@
 //! `otop list`: snapshots for people and scripts.
 
 use std::io::{Stdout, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
 use super::args::{FormatArg, SharedArgs};
-use super::input;
+use super::input::Input;
 use super::live::{self, Snapshots};
 use super::messages::NotePrinter;
 use crate::export::Writer;
@@ -26,10 +26,14 @@ pub struct Args {
     /// Read a recording or a trace, or standard input for -. It gives one snapshot, or one for each --interval
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
+    /// Read the built-in recording of a desktop on the test GPU
+    #[arg(long, conflicts_with = "from")]
+    demo: bool,
 }
 
 impl Args {
-    pub const ONE_TABLE: Self = Self { format: FormatArg::Table, count: None, from: None };
+    pub const ONE_TABLE: Self =
+        Self { format: FormatArg::Table, count: None, from: None, demo: false };
 
     fn count_or(&self, default: u64) -> u64 {
         match self.count {
@@ -43,8 +47,8 @@ impl Args {
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let writer = Writer::new(stdout(), args.format.into());
     let mut printer = Printer { writer, notes: NotePrinter::default() };
-    if let Some(path) = &args.from {
-        return list_file(path, shared, args.count_or(ENDLESS), &mut printer);
+    if let Some(input) = Input::chosen(args.from.as_deref(), args.demo) {
+        return list_file(input, shared, args.count_or(ENDLESS), &mut printer);
     }
     let mut snapshots = Snapshots::start(shared);
     for _ in 0..args.count_or(1) {
@@ -53,8 +57,8 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn list_file(path: &Path, shared: &SharedArgs, count: u64, printer: &mut Printer) -> Result<()> {
-    let recording = input::open(path)?;
+fn list_file(input: Input, shared: &SharedArgs, count: u64, printer: &mut Printer) -> Result<()> {
+    let recording = input.open()?;
     let filter = shared.filter_for(&recording);
     let mut reader = Reader::new(recording);
     let interval_ns = shared.interval.map(|interval| interval.as_nanos() as u64);
@@ -65,7 +69,7 @@ fn list_file(path: &Path, shared: &SharedArgs, count: u64, printer: &mut Printer
         printer.print(&live::apply_filter(snapshot, &filter))?;
         printed += 1;
     }
-    ensure!(printed > 0, "{} was cut short before its first interval", input::name_of(path));
+    ensure!(printed > 0, "{} was cut short before its first interval", input.name());
     Ok(())
 }
 

@@ -6,6 +6,7 @@ mod child;
 mod config;
 mod doctor;
 mod export;
+mod frames;
 mod input;
 mod list;
 mod live;
@@ -103,6 +104,7 @@ async fn run_command(command: Option<Command>, shared: &SharedArgs) -> Result<i3
 
         None => top::run(shared).await?,
         Some(Command::List(args)) => list::run(shared, &args).await?,
+        Some(Command::Frames(args)) => frames::run(shared, &args).await?,
         Some(Command::Replay(args)) => replay::run(shared, args).await?,
         Some(Command::Mark(args)) => mark::run(&args)?,
         Some(Command::Export(args)) => export::run(shared, &args)?,

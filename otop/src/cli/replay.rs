@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 
 use super::args::SharedArgs;
 use super::config::Config;
-use super::input;
+use super::input::Input;
 use super::top;
-use crate::playback::{DEMO, Reader, Recording};
+use crate::playback::{Reader, Recording};
 use crate::tui::feed::play;
 
 const FEWEST_SLICES: u32 = 10;
@@ -22,7 +22,7 @@ pub struct Args {
     /// A recording or its folder, or a trace; - reads standard input
     #[arg(required_unless_present = "demo")]
     file: Option<PathBuf>,
-    /// Play a built-in recording of the test GPU
+    /// Play the built-in recording of a desktop on the test GPU
     #[arg(long, conflicts_with = "file")]
     demo: bool,
 }
@@ -32,9 +32,9 @@ pub async fn run(shared: &SharedArgs, args: Args) -> Result<()> {
     let (recording, title) = match &args.file {
         Some(path) => {
             let name = path.file_name().unwrap_or(path.as_os_str());
-            (input::open(path)?, name.display().to_string())
+            (Input::File(path).open()?, name.display().to_string())
         }
-        None => (Recording::from_bytes(DEMO)?, "DEMO of a test GPU".to_owned()),
+        None => (Input::Demo.open()?, "DEMO of a test GPU".to_owned()),
     };
     let filter = shared.filter_for(&recording);
     ensure!(stdout().is_terminal(), "replay needs a terminal: `otop list --from FILE` needs none");

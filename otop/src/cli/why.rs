@@ -1,17 +1,18 @@
 //! `otop why`: who makes whom wait.
 
 use std::io::{IsTerminal, Write, stderr, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::Signal;
 
-use super::args::{SharedArgs, TableOrJson, duration};
+use super::args::{SharedArgs, TableOrJson, duration, positive_duration};
+use super::input::Input;
 use super::live::{NO_GPU, has_no_gpu};
 use super::signals::Signals;
-use super::{CONDITION_NOT_MET, SUCCESS, input, say};
+use super::{CONDITION_NOT_MET, SUCCESS, say};
 use crate::export::json::{write_findings, write_json};
 use crate::model::Filter;
 use crate::model::why::{Analysis, Findings, Question};
@@ -30,16 +31,19 @@ const MOST_HINTS: usize = 20;
 #[derive(clap::Args)]
 pub struct Args {
     /// How long to watch, or how much of a file to read [default: 5s live, 2s with --at]
-    #[arg(long, value_parser = positive)]
+    #[arg(long, value_parser = positive_duration)]
     duration: Option<Duration>,
     /// Read a recording or a trace; `-` is standard input
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", group = "input")]
     from: Option<PathBuf>,
+    /// Read the built-in recording of a desktop on the test GPU
+    #[arg(long, group = "input")]
+    demo: bool,
     /// Compare two files: --from is the one before a fix, and this is the one after it
-    #[arg(long, value_name = "FILE", requires = "from")]
+    #[arg(long, value_name = "FILE", requires = "input")]
     against: Option<PathBuf>,
     /// Look around this time: 12:04:31.2 (UTC), 1m30s from the start, or `mark` for the last one
-    #[arg(long, value_name = "TIME", requires = "from", value_parser = when)]
+    #[arg(long, value_name = "TIME", requires = "input", value_parser = when)]
     at: Option<When>,
     /// Explain only the waits of processes with these names
     #[arg(long, value_delimiter = ',')]
@@ -49,18 +53,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     fail_over: Option<Duration>,
     /// A job that executes for this long counts as hung
-    #[arg(long, value_name = "DURATION", value_parser = positive, default_value = "2s")]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "2s")]
     hang_after: Duration,
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: TableOrJson,
-}
-
-fn positive(text: &str) -> Result<Duration, String> {
-    let length = duration(text)?;
-    if length.is_zero() {
-        return Err("expected more than 0".into());
-    }
-    Ok(length)
 }
 
 fn when(text: &str) -> Result<When, &'static str> {
@@ -82,16 +78,16 @@ fn question(filter: Filter, args: &Args) -> Question {
 
 /// Returns the exit code.
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
-    let mut findings = match &args.from {
+    let mut findings = match Input::chosen(args.from.as_deref(), args.demo) {
         // Opening a file lowers the thread's rights, and the file of --against may still need them.
-        Some(path) => rights::on_own_thread(|| analyse_file(path, shared, args))?,
+        Some(input) => rights::on_own_thread(|| analyse_file(input, shared, args))?,
         None => analyse_live(shared, args).await?,
     };
     // In a comparison, the file from after the fix is the one that is judged.
     let mut before = None;
     if let Some(path) = &args.against {
         before = Some(findings);
-        findings = analyse_file(path, shared, args)?;
+        findings = analyse_file(Input::File(path), shared, args)?;
     }
     let wanted_devices = &findings.question.filter.devices;
     if findings.devices.is_empty() && !wanted_devices.is_empty() {
@@ -117,9 +113,9 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     Ok(SUCCESS)
 }
 
-fn analyse_file(path: &Path, shared: &SharedArgs, args: &Args) -> Result<Findings> {
-    let recording = input::open(path)?;
-    let name = input::name_of(path);
+fn analyse_file(input: Input, shared: &SharedArgs, args: &Args) -> Result<Findings> {
+    let recording = input.open()?;
+    let name = input.name();
     let mut question = question(shared.filter_for(&recording), args);
     if let Some(when) = &args.at {
         let at_ns = recording.locate(when).map_err(|cause| anyhow!("{name}: {cause}"))?;

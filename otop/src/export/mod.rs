@@ -1,7 +1,7 @@
 //! The file formats that other programs read: JSON, CSV and Perfetto's traces.
 
 mod csv;
-
+pub(crate) mod frames;
 mod jobs;
 pub(crate) mod json;
 mod perfetto;

@@ -44,6 +44,18 @@ pub const TIMEOUTS: Metric = counter("device_timeouts", "Jobs that the scheduler
 pub const XIDS: Metric = counter("device_xids", "Error reports of NVIDIA's driver.");
 pub const LAST_XID: Metric = gauge("device_last_xid", "The code of the latest Xid.");
 
+// Screens.
+pub const SCREEN_FRAMES: Metric = counter("screen_frames", "Frames that a screen showed.");
+pub const SCREEN_DROPPED_FRAMES: Metric =
+    counter("screen_dropped_frames", "Refreshes at which a frame was wanted and not ready.");
+pub const SCREEN_REFRESH: Metric = gauge("screen_refresh_hertz", "The refresh rate of the mode.");
+pub const SCREEN_LONGEST_FRAME: Metric =
+    gauge("screen_longest_frame_seconds", "The longest frame time in the latest interval.");
+pub const SCREEN_LATENCY: Metric = gauge(
+    "screen_latency_seconds",
+    "The median time from commit to screen in the latest interval.",
+);
+
 // Workloads.
 pub const WORKLOAD_ENGINE_TIME: Metric =
     counter("engine_seconds", "A workload's engine time, by source.");
@@ -53,6 +65,8 @@ pub const WORKLOAD_STALL_TIME: Metric =
 pub const WORKLOAD_ENERGY: Metric =
     counter("estimated_energy_joules", "The device's energy by a workload's share of engine time.");
 pub const WORKLOAD_MEMORY: Metric = gauge("memory_bytes", "A workload's device memory.");
+pub const WORKLOAD_FPS: Metric =
+    gauge("frames_per_second", "The highest frame rate among a workload's processes, by source.");
 
 // otop itself.
 pub const BUILD_INFO: Metric = gauge("build_info", "The version of otop.");

@@ -26,6 +26,7 @@ impl Health {
         let source = |name| Labels::NONE.with("source", name);
         page.add_flag(SOURCE_UP, &source("scheduler"), coverage.scheduler);
         page.add_flag(SOURCE_UP, &source("calls"), coverage.calls);
+        page.add_flag(SOURCE_UP, &source("frames"), coverage.frames);
         page.add_flag(SOURCE_UP, &source("kernel_log"), coverage.kernel_log);
         page.add_flag(SOURCE_UP, &source("all_processes"), coverage.all_processes);
 

@@ -1,13 +1,14 @@
 //! The metrics that `otop serve` offers to Prometheus.
 //!
-//! [`Metrics::update`] runs the model on each sample. The four parts, which are devices, workloads,
-//! waits and health, each `add` the interval to their totals and then `write` their series to a new
-//! [`Page`]. A counter is the sum over all intervals so far, so it never falls.
+//! [`Metrics::update`] runs the model on each sample. The five parts, which are devices, screens,
+//! workloads, waits and health, each `add` the interval to their totals and then `write` their series
+//! to a new [`Page`]. A counter is the sum over all intervals so far, so it never falls.
 
 mod catalogue;
 mod devices;
 mod format;
 mod health;
+mod screens;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use devices::Devices;
 pub use format::{Dialect, Page};
 use health::Health;
+use screens::Screens;
 use waits::WaitHistograms;
 pub use workloads::Label;
 use workloads::Workloads;
@@ -32,6 +34,7 @@ pub struct Metrics {
     filter: Filter,
     model: Model,
     devices: Devices,
+    screens: Screens,
     workloads: Workloads,
     waits: WaitHistograms,
     health: Health,
@@ -47,6 +50,7 @@ impl Metrics {
             filter,
             model: Model::default(),
             devices: Devices::default(),
+            screens: Screens::default(),
             workloads: Workloads::new(by, most_series),
             waits: WaitHistograms::default(),
             health: Health::default(),
@@ -66,6 +70,7 @@ impl Metrics {
         self.filter.apply(&mut snapshot);
 
         self.devices.add(&snapshot);
+        self.screens.add(&snapshot);
         self.workloads.add(&snapshot);
         self.health.add(&snapshot);
         if let Some(timeline) = &timeline {
@@ -75,6 +80,7 @@ impl Metrics {
 
         let mut page = Page::default();
         self.devices.write(&snapshot, &mut page);
+        self.screens.write(&snapshot, &mut page);
         self.workloads.write(&mut page);
         self.waits.write(&mut page);
         self.health.write(&snapshot, footprint, &mut page);

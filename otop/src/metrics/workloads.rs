@@ -9,14 +9,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::catalogue::{
-    SERIES_OVERFLOWS, WORKLOAD_ENERGY, WORKLOAD_ENGINE_TIME, WORKLOAD_JOBS, WORKLOAD_MEMORY,
-    WORKLOAD_SERIES, WORKLOAD_STALL_TIME,
+    SERIES_OVERFLOWS, WORKLOAD_ENERGY, WORKLOAD_ENGINE_TIME, WORKLOAD_FPS, WORKLOAD_JOBS,
+    WORKLOAD_MEMORY, WORKLOAD_SERIES, WORKLOAD_STALL_TIME,
 };
-use super::format::{Labels, Metric, Page};
+use super::format::{Kind, Labels, Metric, Page};
 use super::units::{float, seconds};
 use crate::model::timeline::ResolvedTimeline;
 use crate::model::why::{Analysis, Question};
-use crate::model::{Process, Snapshot};
+use crate::model::{Process, Snapshot, Source};
 use crate::sample::Text;
 
 /// The value of every workload label in the series that collect what does not fit under the cap.
@@ -100,8 +100,8 @@ impl Workloads {
         if self.is_full() {
             self.drop_stale_series();
         }
-        // Memory is a gauge, so its sums start afresh.
-        self.series.retain(|(metric, _), _| *metric != WORKLOAD_MEMORY);
+        // A gauge starts afresh.
+        self.series.retain(|(metric, _), _| metric.kind != Kind::Gauge);
         for process in &snapshot.processes {
             self.add_process(process, snapshot.interval_ns);
         }
@@ -157,23 +157,39 @@ impl Workloads {
         if let Some(bytes) = process.memory_bytes {
             self.count(WORKLOAD_MEMORY, &device, process, float(bytes));
         }
+        if let Some(fps) = process.fps {
+            // A desktop of five windows at 60 fps does not run at 300, so these are not added up.
+            let source = if process.fps_is_estimate { Source::Estimate } else { Source::Ebpf };
+            let series =
+                self.series_of(WORKLOAD_FPS, &device.with_variant("source", source), process);
+            series.value = series.value.max(fps);
+        }
         if let Some(watts) = process.estimated_watts {
             let joules = watts * interval_ns as f64 / 1e9;
             self.count(WORKLOAD_ENERGY, &device, process, joules);
         }
     }
 
-    /// Adds an amount to a series of the process's workload. The series has the `base_labels`, such
-    /// as the device, followed by the workload's labels.
     fn count(&mut self, metric: Metric, base_labels: &Labels, process: &Process, amount: f64) {
+        self.series_of(metric, base_labels, process).value += amount;
+    }
+
+    /// A series of the process's workload, which then counts as fresh. It has the `base_labels`,
+    /// such as the device, followed by the workload's labels.
+    fn series_of(
+        &mut self,
+        metric: Metric,
+        base_labels: &Labels,
+        process: &Process,
+    ) -> &mut Series {
         let mut key = (metric, self.labels_of_process(base_labels, process));
         if self.is_full() && !self.series.contains_key(&key) {
             key = (metric, self.labels_of_other(base_labels));
             self.overflows += 1;
         }
         let series = self.series.entry(key).or_default();
-        series.value += amount;
         series.updated_ns = self.now_ns;
+        series
     }
 
     fn labels_of_process(&self, base_labels: &Labels, process: &Process) -> Labels {

@@ -6,6 +6,7 @@
 pub mod api;
 pub mod columns;
 pub mod figures;
+pub mod frames;
 pub mod grid;
 pub mod parse;
 pub mod stat;

@@ -1,10 +1,10 @@
-//! A snapshot as plain text: a heading, a table of devices and a table of processes.
+//! A snapshot as plain text: a heading, and tables of devices, screens and processes.
 
 use std::io::{self, Write};
 
 use super::columns::Column;
 use super::grid::{Heading, align};
-use super::{api, figures};
+use super::{api, figures, frames};
 use crate::model::{Device, Process, Snapshot};
 use crate::text::{self, UNKNOWN, printable};
 
@@ -29,6 +29,10 @@ pub fn write(out: &mut impl Write, snapshot: &Snapshot, is_first: bool) -> io::R
     write_heading(out, snapshot)?;
     write_devices(out, &snapshot.devices)?;
     writeln!(out)?;
+    if !snapshot.screens.is_empty() {
+        frames::write_screens(out, &snapshot.screens)?;
+        writeln!(out)?;
+    }
     write_processes(out, snapshot)
 }
 

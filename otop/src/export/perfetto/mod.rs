@@ -1,10 +1,11 @@
 //! Exporting a recording as a Perfetto trace.
 //!
 //! Perfetto shows rows that it calls tracks. A track holds slices, which are bars with a start and
-//! an end, or instants, or the values of a counter. This file and `jobs.rs` decide what is shown,
-//! and `tracks.rs` turns that into the messages of `proto.rs`.
+//! an end, or instants, or the values of a counter. This file, `jobs.rs` and `frames.rs` decide what
+//! is shown, and `tracks.rs` turns that into the messages of `proto.rs`.
 
 mod arrows;
+mod frames;
 mod jobs;
 mod proto;
 mod tracks;
@@ -16,6 +17,7 @@ use arrows::Arrows;
 use proto::TrackEvent;
 use tracks::{Track, Tracks};
 
+use crate::model::frames::FrameTracker;
 use crate::model::timeline::ResolvedTimeline;
 use crate::sample::{DeviceReading, Sample};
 use crate::text::{figures, printable};
@@ -29,6 +31,7 @@ use crate::text::{figures, printable};
 pub struct PerfettoWriter {
     tracks: Tracks,
     arrows: Arrows,
+    frames: FrameTracker,
     has_written_clocks: bool,
 }
 
@@ -58,6 +61,11 @@ impl PerfettoWriter {
         self.set_clocks(timeline.sample());
         for job in timeline.final_jobs(is_last).filter(|job| job.is_wanted()) {
             jobs::add_job(&mut self.tracks, &mut self.arrows, job, timeline);
+        }
+        for frame in self.frames.add(timeline) {
+            if timeline.wants_screen(&frame.screen) {
+                frames::add_frame(&mut self.tracks, &frame);
+            }
         }
         self.add_blocked_threads(timeline, is_last);
         self.add_instants(timeline);

@@ -8,12 +8,14 @@ mod rhythm;
 mod screens;
 mod stutters;
 mod submissions;
+mod survey;
 
 use foldhash::HashMap;
 pub use frame::{Actor, Delay, Frame};
 pub use meter::{FrameMeter, FrameRates, SampleFrames};
-pub use screens::{ScreenTally, frame_time_without_rest_ns};
+pub use screens::{ScreenTally, frame_time_without_rest_ns, late_ns};
 pub use stutters::{Stutter, Stutters};
+pub use survey::{Absence, FrameReport, ProcessFrames, Survey};
 
 use super::timeline::ResolvedTimeline;
 use crate::sample::{Pacing, Screen};

@@ -123,11 +123,7 @@ impl ScreenSums {
 pub fn frame_time_without_rest_ns(frame: &Frame) -> Option<u64> {
     let frame_time_ns = frame.frame_time_ns?;
     let period_ns = frame.screen.period_ns.unwrap_or(0);
-    let late_ns = match (frame.dropped, &frame.delay) {
-        (Some(dropped), _) if dropped > 0 => dropped.saturating_mul(period_ns),
-        (_, Some(delay)) => delay.length_ns,
-        _ => 0,
-    };
+    let late_ns = late_ns(frame);
     let has_rested = frame.ends_pause || frame_time_ns.saturating_sub(late_ns) > LONGEST_STEP_NS;
     if !has_rested {
         return Some(frame_time_ns);
@@ -136,6 +132,17 @@ pub fn frame_time_without_rest_ns(frame: &Frame) -> Option<u64> {
         return None;
     }
     Some(late_ns.saturating_add(period_ns).min(frame_time_ns))
+}
+
+/// How much later than it was wanted a frame was shown.
+pub fn late_ns(frame: &Frame) -> u64 {
+    match (frame.dropped, &frame.delay) {
+        (Some(dropped), _) if dropped > 0 => {
+            dropped.saturating_mul(frame.screen.period_ns.unwrap_or(0))
+        }
+        (_, Some(delay)) => delay.length_ns,
+        _ => 0,
+    }
 }
 
 /// Returns `None` if no time has passed.

@@ -29,7 +29,7 @@ pub use rings::{ResolvedRing, resolve_rings};
 
 use super::Filter;
 use super::drivers::DriverNames;
-use crate::sample::{DeviceReading, FenceId, Sample, Text, job_ids};
+use crate::sample::{DeviceReading, FenceId, Sample, Screen, Text, job_ids};
 
 /// One sample's rings, owners and jobs, with their meaning worked out.
 pub struct ResolvedTimeline {
@@ -38,6 +38,8 @@ pub struct ResolvedTimeline {
     owners: Owners,
     /// For each of the sample's devices, whether the filter lets it through.
     wanted_devices: Vec<bool>,
+    /// The devices whose screens the filter keeps out.
+    unwanted_screens: Vec<Text>,
     /// Most readers never look up a fence, so this is built on first use.
     fences: OnceLock<Fences>,
 }
@@ -59,7 +61,15 @@ impl ResolvedTimeline {
             let names = DriverNames::of(&records[&device.id]);
             filter.wants_driver(&device.id, &names, device.sensors.uuid.as_deref())
         };
+        // A display controller that is no GPU is not among the sample's devices.
+        let has_wanted_screens =
+            |id: &Text| match sample.devices.iter().find(|device| device.id == *id) {
+                Some(device) => is_wanted(device),
+                None => filter.wants_device(id, None, None),
+            };
+        let screen_devices = sample.timeline.screens.iter().map(|screen| screen.device.clone());
         Self {
+            unwanted_screens: screen_devices.filter(|id| !has_wanted_screens(id)).collect(),
             rings: resolve_rings(&sample, filter),
             owners: Owners::new(&sample, filter),
             wanted_devices: sample.devices.iter().map(is_wanted).collect(),
@@ -86,6 +96,11 @@ impl ResolvedTimeline {
     pub fn wanted_devices(&self) -> impl Iterator<Item = &DeviceReading> {
         let devices = self.sample.devices.iter().zip(&self.wanted_devices);
         devices.filter_map(|(device, is_wanted)| is_wanted.then_some(device))
+    }
+
+    /// Whether the filter lets the device of one of the timeline's screens through.
+    pub fn wants_screen(&self, screen: &Screen) -> bool {
+        !self.unwanted_screens.contains(&screen.device)
     }
 
     pub fn rings(&self) -> &[ResolvedRing] {
