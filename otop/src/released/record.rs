@@ -13,6 +13,6 @@ use crate::sample::Sample;
 impl Triggers {
     /// Says why a sample is worth saving, if it is.
     pub fn reason(&self, sample: &Sample) -> Option<String> {
-        self.reason_in(&ResolvedTimeline::new(Arc::new(sample.clone()), &Filter::default()))
+        self.reason_in(&ResolvedTimeline::new(Arc::new(sample.clone()), &Filter::default()), &[])
     }
 }

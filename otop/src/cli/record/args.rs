@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long, value_parser = duration)]
     pub duration: Option<Duration>,
     /// Hold the last DURATION in memory. Write it only on SIGUSR1, `otop mark`, a GPU
-    /// timeout or error report, --on-wait or --on-run, and at the end
+    /// timeout or error report, --on-wait, --on-run or --on-drop, and at the end
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub keep: Option<Duration>,
     /// With --keep: write when a job waits for longer than this
@@ -30,6 +30,9 @@ pub struct Args {
     /// With --keep: write when a job runs for longer than this
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "keep")]
     pub on_run: Option<Duration>,
+    /// With --keep: write when a screen has dropped this many frames in one stutter
+    #[arg(long, value_name = "N", value_parser = frame_count, requires = "keep")]
+    pub on_drop: Option<u64>,
     /// Write to a folder, and delete its oldest files to stay under this size, such as 500M or 2G
     #[arg(long, value_name = "SIZE", value_parser = folder_size)]
     pub max_size: Option<u64>,
@@ -42,6 +45,13 @@ pub struct Args {
     /// Run this command, and record until it ends
     #[arg(last = true)]
     pub command: Vec<OsString>,
+}
+
+fn frame_count(text: &str) -> Result<u64, &'static str> {
+    match text.trim().parse() {
+        Ok(0) | Err(_) => Err("expected a number of frames, from 1 up"),
+        Ok(count) => Ok(count),
+    }
 }
 
 fn folder_size(text: &str) -> Result<u64, String> {

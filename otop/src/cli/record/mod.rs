@@ -18,9 +18,8 @@ use super::mark::Inbox;
 use super::messages::NotePrinter;
 use super::signals::{Received, Sender, Signals};
 use super::{FAILURE, SUCCESS, say};
-use crate::model::Filter;
-use crate::model::timeline::ResolvedTimeline;
-use crate::playback::triggers::Triggers;
+use crate::model::why::Moment;
+use crate::playback::triggers::{TriggerWatch, Triggers};
 use crate::rights;
 use crate::sample::Sample;
 use crate::source::{Watch, monotonic_ns};
@@ -106,7 +105,9 @@ struct Session {
     marks: Option<Inbox>,
     notes: NotePrinter,
     /// Only a flight recorder, which `--keep` makes, has triggers.
-    triggers: Option<Triggers>,
+    triggers: Option<TriggerWatch>,
+    /// Whether `--on-drop` was given, until a sample has shown whether it can work.
+    must_check_frames: bool,
     /// When SIGUSR1 came, until the sample that covers that moment has arrived.
     save_request_ns: Option<u64>,
 }
@@ -122,7 +123,8 @@ impl Session {
         let first = watch.next().await?.context("sampling stopped")?;
         let mut triggers = None;
         if args.keep.is_some() {
-            triggers = Some(Triggers { wait: args.on_wait, run: args.on_run });
+            let limits = Triggers { wait: args.on_wait, run: args.on_run };
+            triggers = Some(TriggerWatch::new(limits, args.on_drop));
         }
         let mut session = Self {
             watch,
@@ -131,6 +133,7 @@ impl Session {
             marks,
             notes: NotePrinter::default(),
             triggers,
+            must_check_frames: args.on_drop.is_some(),
             save_request_ns: None,
         };
         session.add(first);
@@ -192,23 +195,33 @@ impl Session {
         } else {
             self.notes.say_new(&sample.notes);
         }
+        if !sample.span().is_empty()
+            && std::mem::take(&mut self.must_check_frames)
+            && !sample.coverage.frames
+        {
+            say(
+                "--on-drop does nothing while no screen's frames are followed: `otop doctor` says why",
+            );
+        }
         let sample = Arc::new(sample);
-        let reason = self.reason_to_save(&sample);
-        if let Some(reason) = &reason {
+        let reasons = self.reasons_to_save(&sample);
+        for reason in &reasons {
             say(&format!("saving: {reason}"));
         }
-        let entry = QueuedSample { sample: Arc::unwrap_or_clone(sample), save: reason.is_some() };
+        let entry =
+            QueuedSample { sample: Arc::unwrap_or_clone(sample), save: !reasons.is_empty() };
         if !self.disk.send(entry) {
             self.watch.remote.stop();
         }
     }
 
-    fn reason_to_save(&mut self, sample: &Arc<Sample>) -> Option<String> {
-        let triggers = self.triggers?;
-        if self.save_request_ns.take_if(|time_ns| *time_ns <= sample.monotonic_ns).is_some() {
-            return Some("SIGUSR1".into());
+    fn reasons_to_save(&mut self, sample: &Arc<Sample>) -> Vec<String> {
+        let Some(triggers) = &mut self.triggers else { return Vec::new() };
+        let mut reasons = triggers.add(sample);
+        if let Some(time_ns) = self.save_request_ns.take_if(|ns| *ns <= sample.monotonic_ns) {
+            reasons.push(format!("SIGUSR1 at {}", Moment::new(sample, time_ns).clock()));
         }
-        triggers.reason_in(&ResolvedTimeline::new(sample.clone(), &Filter::default()))
+        reasons
     }
 }
 
