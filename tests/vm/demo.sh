@@ -1,13 +1,38 @@
 #!/bin/sh
-# In the guest: otop, with these arguments, on two busy test GPUs.
-modprobe testgpu idle_watts=24 busy_watts=130
-chmod 666 /dev/dri/*
+# In the guest, under sway: records the demo to /tmp/kept/demo.otop.
+#
+# A browser and a film share the first screen, and a game has the second. All is well, except
+# that a thumbnailer and then blender get in the way, and the game meets a heavy scene.
+set -eu
 
-gpu-load --name compositor --job 500us --pause 16ms --memory 180 &
-gpu-load --name game --job 9ms --pause 14ms --memory 3100 &
-gpu-load --name player --card 1 --ring 2 --job 2ms --pause 31ms --memory 90 &
-su alice -c 'while sleep 2; do gpu-load --name trainer --card 1 --ring 1 --job 40ms --pause 9ms --count 190 --memory 14000; done' &
-while sleep 7; do gpu-load --name blender --job 38ms --pause 20ms --count 90 --memory 900; done &
-while sleep 3; do gpu-load --name thumbnailer --card 1 --ring 1 --job 20ms --count 9; done &
+# Runs the load generator as alice, under the given name.
+load() {
+    ln -sf gpu-load "/bin/$1"
+    su alice -c "exec $* --name $1"
+}
 
-otop "$@"
+set_game_job() {
+    prlimit --pid "$game" --locks="$1"
+}
+
+desktop paint game 4500 -f >/dev/null &
+game=$!
+sleep 3
+desktop tell_sway "output DP-2 adaptive_sync off; [pid=$game] move to workspace second"
+desktop paint browser 1200 >/dev/null &
+desktop pace player 41667 0
+desktop paint player 800 >/dev/null &
+load obs --ring 10 --job 4ms --pause 29ms --memory 240 &
+sleep 5
+
+otop record -o /tmp/kept/demo.otop --duration 24s &
+recorder=$!
+sleep 6
+load thumbnailer --job 45ms --count 2 --depth 2 --memory 60
+sleep 6
+load blender --job 30ms --pause 45ms --count 6 --memory 900
+sleep 6
+set_game_job 12500
+sleep 0.4
+set_game_job 4500
+wait "$recorder"

@@ -3,6 +3,9 @@
 #
 # usage: desktop start weston|sway|kwin [SCREENS]   load the driver, and light the screens
 #        desktop run MICROSECONDS COMMAND...        become a client whose jobs take that long
+#        desktop paint NAME MICROSECONDS [OPTION...]  become weston-simple-egl under that name
+#        desktop pace NAME PERIOD COMPUTE           set its pace: see tests/desktop/pace.c
+#        desktop tell_sway COMMAND...               send sway a command
 #        desktop show weston|sway|kwin              start it with some clients, and run otop
 #        desktop unmount                            once all its programs have ended
 #
@@ -20,6 +23,25 @@ run() {
     ulimit -x "$1"
     shift
     PATH=/usr/bin:/usr/sbin:/opt exec /bin/chroot /desktop "$@"
+}
+
+paint() {
+    name=$1 job_us=$2
+    shift 2
+    ln -sf /usr/bin/weston-simple-egl "/opt/$name"
+    [ -e "/tmp/desktop/$name.pace" ] || pace "$name" 0 0
+    export LD_PRELOAD=/opt/pace.so
+    run "$job_us" "$name" -o "$@"
+}
+
+# The program may read the file at any moment, so it is replaced in one step.
+pace() {
+    echo "$2 $3" >/tmp/desktop/new.pace
+    mv /tmp/desktop/new.pace "/tmp/desktop/$1.pace"
+}
+
+tell_sway() {
+    run 0 swaymsg --quiet --socket /tmp/desktop/sway-ipc.*.sock "$@"
 }
 
 launch() {
@@ -90,7 +112,7 @@ start() {
     mkdir -m 1777 /tmp/.X11-unix
     mount_desktop
     modprobe testgpu_mark
-    modprobe testgpu amdgpu=1 cards=1 screens="${2:-1}"
+    modprobe testgpu amdgpu=1 cards=1 screens="${2:-1}" timeout_ms=2500 idle_watts=24 busy_watts=130
     chmod 666 /dev/dri/*
     unset WAYLAND_DISPLAY DISPLAY
     "start_$1"

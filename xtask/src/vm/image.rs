@@ -31,7 +31,7 @@ impl<'a> Image<'a> {
         sh.remove_path(&image.root)?;
         image.add("/bin/busybox", "bin/busybox")?;
         image.add("tests/vm/init.sh", "init")?;
-        image.add("tests/vm/demo.sh", "bin/demo")?;
+        image.add("tests/vm/live.sh", "bin/live")?;
         image.add_program("/usr/bin/tmux".as_ref(), "tmux")?;
         image.add("/lib/terminfo/x/xterm-256color", "lib/terminfo/x/xterm-256color")?;
         image.add("/usr/lib/locale/C.utf8/LC_CTYPE", "usr/lib/locale/C.utf8/LC_CTYPE")?;
@@ -108,6 +108,8 @@ impl<'a> Image<'a> {
     /// They run on the desktop's libraries, and not on this machine's.
     fn add_desktop_programs(&self) -> Result<()> {
         self.add("tests/vm/desktop.sh", "bin/desktop")?;
+        self.add("tests/vm/demo.sh", "bin/demo")?;
+        self.add_program("/usr/bin/prlimit".as_ref(), "prlimit")?;
         let folder = self.sh.create_dir(self.root.join("opt"))?;
         let tree = setup::desktop_libraries(self.sh)?;
         for (program, library) in
@@ -121,6 +123,10 @@ impl<'a> Image<'a> {
                 .quiet()
                 .run()?;
         }
+        let pace = folder.join("pace.so");
+        cmd!(self.sh, "cc -O1 -Wall -Werror -shared -fPIC tests/desktop/pace.c -o {pace}")
+            .quiet()
+            .run()?;
         Ok(())
     }
 

@@ -24,6 +24,12 @@ pub struct Args {
     /// Run every scenario on every kernel, the long stress tests too
     #[arg(long)]
     pub full: bool,
+    /// In scenarios that play scenes on the desktop, play only these
+    #[arg(long, value_name = "SCENE", value_delimiter = ',', requires = "scenarios")]
+    scenes: Vec<String>,
+    /// Bring what the guests leave in /tmp/kept to this folder, as a tar archive for each boot
+    #[arg(long, value_name = "FOLDER", conflicts_with = "live")]
+    keep: Option<PathBuf>,
     /// Test this otop, and not the one that is built here
     #[arg(long, value_name = "FILE")]
     pub otop: Option<PathBuf>,
@@ -68,13 +74,36 @@ pub fn run(sh: &Shell, args: &Args) -> Result<()> {
         (Some(compositor), Some(command)) => format!("desktop start {compositor} 2\n{command}"),
         (Some(compositor), None) => live_script(&format!("desktop show {compositor}")),
         (None, Some(command)) => command.clone(),
-        (None, None) => live_script("demo"),
+        (None, None) => live_script("live"),
     };
     let image = Image::new(sh, &kernel, &programs, machine)?;
     if let Some(otop) = &args.otop {
         image.add_program(otop, "otop")?;
     }
-    become_command(qemu::command(sh, &kernel, &image.pack(&script)?, machine)?)
+    let archive = kept_archive(sh, args, &kernel, machine)?;
+    let image = image.pack(&keeping_files(args, script))?;
+    become_command(qemu::command(sh, &kernel, &image, machine, archive.as_deref())?)
+}
+
+/// Returns where `--keep` puts the files of one boot.
+fn kept_archive(
+    sh: &Shell,
+    args: &Args,
+    kernel: &Kernel,
+    machine: Machine,
+) -> Result<Option<PathBuf>> {
+    let Some(folder) = &args.keep else { return Ok(None) };
+    let name = format!("{}-{}.tar.gz", machine.name(), kernel.series);
+    Ok(Some(sh.create_dir(folder)?.join(name)))
+}
+
+/// The files leave through the second serial port, after all that is measured.
+fn keeping_files(args: &Args, script: String) -> String {
+    if args.keep.is_none() {
+        return script;
+    }
+    let send = "stty -F /dev/ttyS1 raw; tar -c -C /tmp/kept . | gzip >/dev/ttyS1";
+    format!("mkdir /tmp/kept\n{script}\n{send}")
 }
 
 /// A serial line has no size, so the guest is told the terminal's.
@@ -101,6 +130,7 @@ struct Boot {
     machine: Machine,
     image: PathBuf,
     names: Vec<String>,
+    kept_archive: Option<PathBuf>,
 }
 
 impl Boot {
@@ -109,7 +139,8 @@ impl Boot {
     fn run(&self) -> Result<Vec<String>> {
         let sh = Shell::new()?;
         let console = qemu::run(&self.kernel.series, || {
-            qemu::command(&sh, &self.kernel, &self.image, self.machine)
+            let archive = self.kept_archive.as_deref();
+            qemu::command(&sh, &self.kernel, &self.image, self.machine, archive)
         })?;
         let failed = self.names.iter().filter(|name| !has_passed(&console, name));
         Ok(failed.map(|name| format!("{name} on {}", self.kernel.series)).collect())
@@ -142,8 +173,9 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
     let portable = list(sh, programs, "portable")?;
     let long = list(sh, programs, "long")?;
     let desktop = list(sh, programs, "desktop")?;
+    let long_desktop = list(sh, programs, "long_desktop")?;
     let parallel = list(sh, programs, "parallel")?;
-    let known = [&exact[..], &portable, &long, &desktop, &parallel].concat();
+    let known = [&exact[..], &portable, &long, &desktop, &long_desktop, &parallel].concat();
     for name in &args.scenarios {
         ensure!(known.contains(name), "no scenario {name}: there are {}", known.join(", "));
     }
@@ -163,9 +195,10 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
             names.iter().skip(index).step_by(chosen.len()).cloned().collect()
         };
         let long = if runs_all { &long[..] } else { &[] };
+        let long_desktop = if runs_all { &long_desktop[..] } else { &[] };
         for (machine, mut names) in [
             (Machine::Exact, [&exact[..], &share_of(&portable), long].concat()),
-            (Machine::Desktop, share_of(&desktop)),
+            (Machine::Desktop, [&share_of(&desktop), long_desktop].concat()),
             (Machine::Parallel, parallel.clone()),
         ] {
             names.retain(|name| args.scenarios.is_empty() || args.scenarios.contains(name));
@@ -174,8 +207,11 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
                 if let Some(otop) = &args.otop {
                     image.add_program(otop, "otop")?;
                 }
-                let image = image.pack(&format!("scenarios {}", names.join(" ")))?;
-                boots.push(Boot { kernel: kernel.clone(), machine, image, names });
+                let scenes = args.scenes.join(" ");
+                let script = format!("SCENES='{scenes}' scenarios {}", names.join(" "));
+                let image = image.pack(&keeping_files(args, script))?;
+                let kept_archive = kept_archive(sh, args, &kernel, machine)?;
+                boots.push(Boot { kernel: kernel.clone(), machine, image, names, kept_archive });
             }
         }
     }
@@ -225,6 +261,7 @@ pub fn bench(sh: &Shell, args: &BenchArgs) -> Result<()> {
         kernel,
         machine,
         names,
+        kept_archive: None,
     }
     .run()?;
     ensure!(failures.is_empty(), "failed: {}", failures.join(", "));

@@ -54,14 +54,16 @@ fn has_kvm() -> bool {
         && std::fs::File::options().read(true).write(true).open("/dev/kvm").is_ok()
 }
 
+/// What the guest writes to its second serial port goes into `kept_archive`.
 pub fn command<'a>(
     sh: &'a Shell,
     kernel: &Kernel,
     initramfs: &Path,
     machine: Machine,
+    kept_archive: Option<&Path>,
 ) -> Result<Cmd<'a>> {
     let image = &kernel.image;
-    let qemu = cmd!(sh, "qemu-system-x86_64 -nodefaults -display none -no-reboot")
+    let mut qemu = cmd!(sh, "qemu-system-x86_64 -nodefaults -display none -no-reboot")
         .args(machine.options().split(' '))
         .args(["-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console"])
         .args(["-device", "edu,addr=3", "-device", "edu,addr=4"])
@@ -70,6 +72,9 @@ pub fn command<'a>(
             "console=ttyS0 loglevel=3 panic=-1 oops=panic mitigations=off cryptomgr.notests",
         ])
         .args(["-kernel".as_ref(), image.as_os_str(), "-initrd".as_ref(), initramfs.as_os_str()]);
+    if let Some(archive) = kept_archive {
+        qemu = qemu.args(["-serial", &format!("file:{}", archive.display())]);
+    }
     if machine != Machine::Desktop {
         return Ok(qemu.args(["-m", "2G"]));
     }

@@ -6,6 +6,7 @@ use std::process::{Child as Process, Command, Stdio};
 use otop_rig::ledger::{Entry, Flip};
 use serde_json::Value;
 
+use crate::scenes::Compositor;
 use crate::support::blame::list;
 use crate::support::recorder::{expect_jobs, json_lines};
 use crate::support::report::{number, row, rows, window};
@@ -24,8 +25,17 @@ const GAME: &str = "13000 glmark2-es2-wayland --swap-mode immediate -b build --r
 
 const SECOND_NS: u64 = 1_000_000_000;
 
+/// The programs that draw once for each frame of the first screen.
+pub fn usual_clients(compositor: Compositor) -> &'static [&'static str] {
+    match compositor {
+        Compositor::Weston => &[GEARS, CUBE, BENCHMARK],
+        Compositor::Sway => &[X11_GEARS, CUBE],
+        Compositor::Kwin => &[BENCHMARK, CUBE],
+    }
+}
+
 /// Starts the programs, and returns when each has drawn some frames.
-fn start_clients(clients: &[&str]) -> Result<Vec<Process>> {
+pub fn start_clients(clients: &[&str]) -> Result<Vec<Process>> {
     let mut processes = Vec::new();
     for client in clients {
         let log = std::fs::File::options().append(true).open("/tmp/desktop/log")?;
@@ -49,7 +59,7 @@ fn start_clients(clients: &[&str]) -> Result<Vec<Process>> {
 }
 
 /// Returns when the desktop has come to rest.
-fn stop_clients(processes: Vec<Process>) -> Result<()> {
+pub fn stop_clients(processes: Vec<Process>) -> Result<()> {
     for mut process in processes {
         process.kill()?;
         process.wait()?;
@@ -57,7 +67,7 @@ fn stop_clients(processes: Vec<Process>) -> Result<()> {
     come_to_rest()
 }
 
-fn come_to_rest() -> Result<()> {
+pub fn come_to_rest() -> Result<()> {
     for _ in 0..30 {
         sleep(ms(700));
         if ledger::read()?.iter().all(|job| job.queued_ns + SECOND_NS / 2 < now_ns()) {
@@ -135,9 +145,9 @@ fn expect_live_view(compositor: &str) -> Result<()> {
     terminal::tmux(&["kill-server"]).map(drop)
 }
 
-/// `drawers` are the programs that draw once for each frame of the first screen.
-fn healthy(compositor: &str, drawers: &[&str]) -> Result<()> {
-    guest::shell(&format!("desktop start {compositor} 2"))?;
+fn healthy(compositor: Compositor) -> Result<()> {
+    guest::shell(&format!("desktop start {} 2", compositor.name()))?;
+    let drawers = usual_clients(compositor);
     come_to_rest()?;
     let recorder = Recorder::start("")?;
     let mut live = Otop::start("500ms")?;
@@ -147,7 +157,7 @@ fn healthy(compositor: &str, drawers: &[&str]) -> Result<()> {
     expect_sixty_fps(&steady, drawers, &ledger::read()?)?;
     expect_memory_to_add_up(&json_lines("list --format json --interval 100ms")?[0])?;
     expect_doctor_to_agree(drawers)?;
-    expect_live_view(compositor)?;
+    expect_live_view(compositor.name())?;
     stop_clients(programs)?;
     live.next_tick()?;
 
@@ -170,15 +180,15 @@ fn healthy(compositor: &str, drawers: &[&str]) -> Result<()> {
 }
 
 pub fn weston() -> Result<()> {
-    healthy("weston", &[GEARS, CUBE, BENCHMARK])
+    healthy(Compositor::Weston)
 }
 
 pub fn sway() -> Result<()> {
-    healthy("sway", &[X11_GEARS, CUBE])
+    healthy(Compositor::Sway)
 }
 
 pub fn kwin() -> Result<()> {
-    healthy("kwin", &[BENCHMARK, CUBE])
+    healthy(Compositor::Kwin)
 }
 
 /// The compositor's jobs preempt those of a game that would fill the GPU alone.

@@ -1,6 +1,11 @@
 //! The scenarios that run in the VM. Each drives the real otop, and holds what
 //! it prints against the test driver's ledger.
 
+/// Lists functions with their names. It comes first so that the modules can use it too.
+macro_rules! scenarios {
+    ($($module:ident::$name:ident),* $(,)?) => { &[$((stringify!($name), $module::$name)),*] };
+}
+
 mod accounting;
 mod bench;
 mod blocking;
@@ -18,6 +23,7 @@ mod nvidia;
 mod privileges;
 mod real;
 mod recording;
+mod scenes;
 mod scripts;
 mod sharing;
 mod stress;
@@ -32,10 +38,6 @@ use rustix::process::{Signal, WaitOptions, kill_process_group, setpgid, waitpgid
 const DEADLINE_SECONDS: u32 = 1_000;
 
 type Scenario = (&'static str, fn() -> Result<()>);
-
-macro_rules! scenarios {
-    ($($module:ident::$name:ident),* $(,)?) => { &[$((stringify!($name), $module::$name)),*] };
-}
 
 /// For the machine whose clock counts instructions.
 const EXACT: &[Scenario] = scenarios![
@@ -143,6 +145,17 @@ const LONG: &[Scenario] = scenarios![
     stress::every_map_full
 ];
 
+/// For the desktop machine, with `--full`.
+const LONG_DESKTOP: &[Scenario] = scenarios![
+    scenes::weston_scenes,
+    scenes::sway_scenes,
+    scenes::kwin_scenes,
+    scenes::sway_without_priority,
+    scenes::weston_ten_times,
+    scenes::sway_ten_times,
+    scenes::kwin_ten_times,
+];
+
 const BENCH: &[Scenario] = scenarios![
     bench::ticks,
     bench::probes,
@@ -152,12 +165,13 @@ const BENCH: &[Scenario] = scenarios![
     bench::recording_size
 ];
 
-const GROUPS: [(&str, &[Scenario]); 6] = [
+const GROUPS: [(&str, &[Scenario]); 7] = [
     ("exact", EXACT),
     ("portable", PORTABLE),
     ("desktop", DESKTOP),
     ("parallel", PARALLEL),
     ("long", LONG),
+    ("long_desktop", LONG_DESKTOP),
     ("bench", BENCH),
 ];
 

@@ -1,0 +1,99 @@
+//! Scenes in which frames are dropped. Every program in them wants to draw for every vblank.
+
+use std::time::Duration;
+
+use super::stage::Painter;
+use super::take::{Answer, Setting, Take};
+use super::verdict;
+use crate::support::*;
+
+/// A process without a window runs `load` from before the recording until after it.
+fn beside_a_hog(setting: Setting, load: Load) -> Result<Take> {
+    let painters = setting.compositor.fill_screens()?;
+    let hog = client("miner", 0, load)?;
+    let answer = Answer::blames("contention", "miner", &[hog.pid()]);
+    let take = Take::steady(setting, &painters);
+    hog.kill()?;
+    let take = take?;
+    verdict::expect(&take, &answer)?;
+    Ok(take)
+}
+
+pub fn hog(setting: Setting) -> Result<()> {
+    beside_a_hog(setting, Load::new(Job::new(ms(22)), u64::MAX).depth(2)).map(drop)
+}
+
+/// The hog is alone on the gfx ring of high priority, and its jobs preempt all others.
+pub fn hog_on_the_other_ring(setting: Setting) -> Result<()> {
+    let job = Job::new(ms(30)).ring(gpu::GFX_HIGH);
+    let take = beside_a_hog(setting, Load::new(job, u64::MAX).pause(ms(25)))?;
+    let mut jobs = ledger::read()?;
+    jobs.retain(|job| job.ring == gpu::GFX_HIGH as usize && take.span.contains(&job.queued_ns));
+    ensure!(jobs.iter().all(|job| job.name == "miner"), "the hog did not have its ring alone");
+    Ok(())
+}
+
+fn slow_on_the_gpu(setting: Setting, game: Painter, job: Duration) -> Result<Take> {
+    game.set_job(job)?;
+    let answer = Answer::blames("gpu_bound", game.name, &[game.pid()]);
+    let take = Take::steady(setting, &[game])?;
+    verdict::expect(&take, &answer)?;
+    Ok(take)
+}
+
+pub fn slow_window(setting: Setting) -> Result<()> {
+    slow_on_the_gpu(setting, Painter::windowed("game", ms(2))?, ms(21)).map(drop)
+}
+
+pub fn slow_fullscreen(setting: Setting) -> Result<()> {
+    let take = slow_on_the_gpu(setting, Painter::fullscreen("game", ms(2))?, ms(28))?;
+    ensure!(take.compositors_jobs()? == 0, "the game's buffers were not scanned out directly");
+    Ok(())
+}
+
+pub fn computing_game(setting: Setting) -> Result<()> {
+    let game = Painter::windowed("game", ms(2))?;
+    let answer = Answer::blames("cpu_bound", game.name, &[game.pid()]);
+    game.compute(ms(24))?;
+    verdict::expect(&Take::steady(setting, &[game])?, &answer)
+}
+
+/// Keeps the CPU busy. The emulator is slow to read a clock, so it does that rarely.
+fn spin(length: Duration) -> Result<()> {
+    let end_ns = now_ns() + length.as_nanos() as u64;
+    while now_ns() < end_ns {
+        for step in 0..100_000 {
+            std::hint::black_box(step);
+        }
+    }
+    Ok(())
+}
+
+/// The compositor has the lowest priority, and a process that does not use the GPU takes the CPU.
+pub fn starved_compositor(setting: Setting) -> Result<()> {
+    let painters = setting.compositor.fill_screens()?;
+    let take = Take::record(setting, &painters, || {
+        setting.compositor.set_nice(19)?;
+        sleep(ms(600));
+        let result = spawn("compiler", || spin(ms(800))).and_then(Child::wait);
+        setting.compositor.set_nice(0)?;
+        sleep(ms(600));
+        result
+    })?;
+    verdict::expect(&take, &Answer::Fault { cause: "cpu_starved", culprit: None })
+}
+
+/// A job never ends, and the driver resets the ring.
+pub fn hang(setting: Setting) -> Result<()> {
+    let painters = setting.compositor.fill_screens()?;
+    let mut pids = Vec::new();
+    let take = Take::record(setting, &painters, || {
+        sleep(ms(700));
+        let solver = client("solver", 0, Load::new(Job::new(ms(1)).flags(gpu::HANG), 1))?;
+        pids.push(solver.pid());
+        solver.wait()?;
+        sleep(ms(700));
+        Ok(())
+    })?;
+    verdict::expect(&take, &Answer::blames("hang", "solver", &pids))
+}
