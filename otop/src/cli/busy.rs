@@ -114,7 +114,7 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
         say("a pid of --exclude-pid is not in otop's pid namespace, and excludes nothing");
     }
     let deadline = Instant::now() + args.timeout.unwrap_or(FOREVER);
-    let mut snapshots = Snapshots::start(shared);
+    let mut snapshots = Snapshots::start(shared, shared.options());
     // An idle GPU that something else keeps awake would doze again and again, and so never be
     // seen free for long enough.
     if args.wait_below.is_some() {

@@ -50,7 +50,9 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     if let Some(input) = Input::chosen(args.from.as_deref(), args.demo) {
         return list_file(input, shared, args.count_or(ENDLESS), &mut printer);
     }
-    let mut snapshots = Snapshots::start(shared);
+    let mut options = shared.options();
+    options.frames = true;
+    let mut snapshots = Snapshots::start(shared, options);
     for _ in 0..args.count_or(1) {
         printer.print(&snapshots.next().await?)?;
     }

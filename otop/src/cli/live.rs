@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::args::SharedArgs;
 use crate::model::{Filter, Model, Snapshot};
 use crate::sample::Sample;
-use crate::source::Watch;
+use crate::source::{Options, Watch};
 
 pub const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
                           or in a container pass in /dev/dri and /sys; `otop replay --demo` needs none";
@@ -18,9 +18,9 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn start(shared: &SharedArgs) -> Self {
+    pub fn start(shared: &SharedArgs, options: Options) -> Self {
         Self {
-            watch: Watch::start(shared.options(), shared.interval()),
+            watch: Watch::start(options, shared.interval()),
             model: Model::default(),
             filter: shared.filter(),
             has_baseline: false,

@@ -57,7 +57,7 @@ pub struct Args {
     /// Keep at most this many series for workloads, and add up the rest under the name [other]
     #[arg(long, value_name = "N", default_value_t = 5_000)]
     max_series: usize,
-    /// Do not trace single jobs; this costs less, and leaves out stalls, timeouts and wait histograms
+    /// Do not trace single jobs; this costs less, and leaves out stalls, timeouts, wait histograms and frames
     #[arg(long)]
     no_stalls: bool,
 }
