@@ -2,6 +2,10 @@
 
 use serde::Serialize;
 
+/// A job that executes for this long has hung, unless the user says otherwise. Linux's drivers give
+/// up on a job after 2 to 10 s.
+pub const HANG_AFTER_NS: u64 = 2_000_000_000;
+
 /// Why a job waited, or a frame was late.
 ///
 /// Each nanosecond of a job's wait has exactly one of five causes: `Contention`, `Dependency`,

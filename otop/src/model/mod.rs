@@ -21,6 +21,7 @@ mod host;
 mod load_sensor;
 pub(crate) mod mean;
 pub(crate) mod numbers;
+mod path;
 mod power;
 mod records;
 mod rings;

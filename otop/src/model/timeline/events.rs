@@ -85,6 +85,11 @@ impl ResolvedTimeline {
         readings.map(|reading| (self.owners.as_submitted(reading.owner), reading))
     }
 
+    /// The foreign fences that jobs depend on, each with the time of its signal if that has come.
+    pub fn foreign_signals(&self) -> impl Iterator<Item = (FenceId, Option<u64>)> {
+        self.sample.timeline.signals.iter().map(|signal| (signal.fence, signal.time_ns))
+    }
+
     /// The kernel's name for a foreign fence. All fences of one context have the same name.
     pub fn fence_name(&self, fence: FenceId) -> Option<&FenceName> {
         let names = &self.sample.timeline.fence_names;

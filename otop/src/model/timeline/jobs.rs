@@ -15,7 +15,7 @@ use std::ops::Range;
 use super::{ResolvedOwner, ResolvedRing, ResolvedTimeline};
 use crate::drivers::Scheduling;
 use crate::sample::release::{Dependency, Progress};
-use crate::sample::{FenceId, Job, Outcome};
+use crate::sample::{EventKind, FenceId, Job, Outcome};
 
 /// A view of one job of a timeline. Its methods work out their answers from the raw job.
 #[derive(Clone, Copy)]
@@ -179,6 +179,20 @@ impl<'a> ResolvedJob<'a> {
     /// the execution. Where firmware schedules, other rings' work may have run in it too.
     pub fn turn(self) -> Option<Period> {
         Some(Period { start_ns: self.raw.started_ns?, end_ns: self.done_ns() })
+    }
+
+    /// Whether the scheduler gave up on the job in this sample.
+    pub fn has_timed_out(self) -> bool {
+        // A timeout gives only the ring's name. Where firmware schedules, many rings have that name.
+        let Some(execution) = self.execution() else { return false };
+        let run = execution.until(self.timeline.span().end);
+        let ring = &self.ring.key;
+        self.timeline.sample.events.iter().any(|event| match &event.kind {
+            EventKind::Timeout { ring: name, monotonic_ns } => {
+                event.device == ring.device && *name == ring.name && run.contains(monotonic_ns)
+            }
+            _ => false,
+        })
     }
 
     /// The period in which the job was either waiting or executing, and no event says which.

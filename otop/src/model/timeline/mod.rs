@@ -19,7 +19,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-pub use events::{ResolvedEviction, ResolvedFlip, ResolvedWait};
+pub use events::{ResolvedEviction, ResolvedWait};
 pub use evidence::{Evidence, FileExtent, Quality, Stretch};
 use foldhash::HashMap;
 pub use jobs::{Blocker, Period, ResolvedJob};

@@ -8,7 +8,7 @@ use crate::model::timeline::{ResolvedJob, ResolvedRing, ResolvedTimeline};
 use crate::model::why::parties::Parties;
 use crate::model::why::spans::length;
 use crate::model::why::{HangState, Moment, Question};
-use crate::sample::{EventKind, Sample, Topic};
+use crate::sample::{Sample, Topic};
 
 impl Hangs {
     pub(super) fn find_on_rings(
@@ -21,7 +21,7 @@ impl Hangs {
         for job in timeline.jobs() {
             let Some(turn) = job.turn() else { continue };
             let run = turn.until(timeline.span().end);
-            let timed_out = has_timed_out(sample, job.ring, &run);
+            let timed_out = job.has_timed_out();
             // If a hang covers the start of this run, an earlier sample opened it for this job.
             let hang = match self.at(&job.ring.key, run.start) {
                 Some(known) => known,
@@ -74,19 +74,5 @@ fn has_complained(sample: &Sample, ring: &ResolvedRing, run: &Range<u64>) -> boo
         event.device == ring.key.device
             && matches!(event.topic(), Topic::Timeout | Topic::Reset | Topic::Wedged)
             && event.monotonic_ns().is_some_and(|ns| ns >= run.start)
-    })
-}
-
-/// Whether the scheduler gave up on the job that had a ring during `run`.
-fn has_timed_out(sample: &Sample, ring: &ResolvedRing, run: &Range<u64>) -> bool {
-    // A timeout gives only the ring's name. Where firmware schedules, many rings have that name.
-    if !ring.is_in_order() {
-        return false;
-    }
-    sample.events.iter().any(|event| match &event.kind {
-        EventKind::Timeout { ring: name, monotonic_ns } => {
-            event.device == ring.key.device && *name == ring.key.name && run.contains(monotonic_ns)
-        }
-        _ => false,
     })
 }
