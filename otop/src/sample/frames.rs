@@ -19,6 +19,13 @@ pub struct Screen {
     pub period_ns: Option<u64>,
 }
 
+impl Screen {
+    /// Its connector's name, or else `crtc-N`.
+    pub fn label(&self) -> Text {
+        self.name.clone().unwrap_or_else(|| format!("crtc-{}", self.crtc).into())
+    }
+}
+
 /// One frame on its way to a screen. A commit that only moves the mouse pointer is no frame.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flip {

@@ -77,6 +77,14 @@ impl ScreenTally {
         }
     }
 
+    /// Adds the drops of a frame that has not been shown yet. Returns false if its screen was not
+    /// watched.
+    pub fn add_stuck(&mut self, frame: &Frame) -> bool {
+        let Some(sums) = self.screens.get_mut(&ScreenKey::of(&frame.screen)) else { return false };
+        add_known(&mut sums.dropped, frame.dropped);
+        true
+    }
+
     /// The figures so far, in the order of the screens' devices and names.
     pub fn figures(&self) -> Vec<ScreenFrames> {
         self.screens.iter().map(|(key, sums)| sums.figures(key)).collect()

@@ -1,0 +1,109 @@
+//! What is usual on one screen. A frame is judged against the frames just before it.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use crate::sample::ProcessId;
+
+/// The usual rhythm and work are taken from this many frames.
+const FRAMES_KEPT: usize = 16;
+/// A rhythm is steady once this many frames have kept it.
+const FEWEST_STEADY_FRAMES: usize = 8;
+/// No steady rhythm is slower than a frame in this time.
+const SLOWEST_RHYTHM_NS: u64 = 100_000_000;
+/// A vote needs this many frames before it says anything.
+const FEWEST_VOTES: u32 = 3;
+/// At most this many clients are followed, so that a crowd of processes costs little.
+const MOST_CLIENTS: usize = 64;
+
+#[derive(Clone, Default)]
+pub struct Habits {
+    /// For each recent frame, the refreshes since the frame before, without those that it dropped.
+    intended_gaps: VecDeque<u64>,
+    /// For each recent frame, the longest work of one process on its path.
+    work_ns: VecDeque<u64>,
+    /// For each process, whether each recent frame followed one of its jobs.
+    steps: HashMap<ProcessId, Votes>,
+    /// For each recent frame that took too long, whether its client began it as soon as it could.
+    pub eagerness: Votes,
+}
+
+/// The last eight answers to one question.
+#[derive(Clone, Copy, Default)]
+pub struct Votes {
+    /// The lowest bit is the latest answer.
+    answers: u8,
+    count: u32,
+}
+
+impl Habits {
+    pub fn add_frame(&mut self, intended_gap: u64, work_ns: u64) {
+        if self.intended_gaps.len() == FRAMES_KEPT {
+            self.intended_gaps.pop_front();
+            self.work_ns.pop_front();
+        }
+        self.intended_gaps.push_back(intended_gap);
+        self.work_ns.push_back(work_ns);
+    }
+
+    /// Notes which processes the latest frame followed.
+    pub fn add_steps(&mut self, in_step: &[ProcessId]) {
+        for &process in in_step {
+            if self.steps.len() < MOST_CLIENTS {
+                self.steps.entry(process).or_default();
+            }
+        }
+        for (process, votes) in &mut self.steps {
+            votes.add(in_step.contains(process));
+        }
+        self.steps.retain(|_, votes| votes.answers != 0);
+    }
+
+    /// The processes whose jobs nearly every recent frame followed.
+    pub fn followed(&self) -> Vec<ProcessId> {
+        let steps = self.steps.iter().filter(|(_, votes)| votes.outcome() == Some(true));
+        let mut followed: Vec<ProcessId> = steps.map(|(&process, _)| process).collect();
+        followed.sort();
+        followed
+    }
+
+    /// The most refreshes that the screen usually leaves between frames. It is 3 for a film of 24
+    /// frames a second at 60 Hz. One or two longer gaps do not change it.
+    pub fn usual_gap(&self) -> u64 {
+        high_value(&self.intended_gaps).unwrap_or(1)
+    }
+
+    /// Whether the screen has been showing frames one after another.
+    pub fn is_steady(&self, period_ns: u64) -> bool {
+        self.intended_gaps.len() >= FEWEST_STEADY_FRAMES
+            && self.usual_gap().saturating_mul(period_ns) <= SLOWEST_RHYTHM_NS
+    }
+
+    /// The median of the recent frames' work.
+    pub fn usual_work_ns(&self) -> u64 {
+        let mut sorted: Vec<u64> = self.work_ns.iter().copied().collect();
+        sorted.sort_unstable();
+        sorted.get(sorted.len() / 2).copied().unwrap_or(0)
+    }
+}
+
+/// The highest value that is left without the highest eighth.
+fn high_value(values: &VecDeque<u64>) -> Option<u64> {
+    let mut sorted: Vec<u64> = values.iter().copied().collect();
+    sorted.sort_unstable();
+    sorted.iter().rev().nth(sorted.len() / 8).copied()
+}
+
+impl Votes {
+    pub fn add(&mut self, answer: bool) {
+        self.answers = (self.answers << 1) | u8::from(answer);
+        self.count = (self.count + 1).min(u8::BITS);
+    }
+
+    /// Whether three quarters of the answers were yes. It is `None` while there are too few to say.
+    pub fn outcome(self) -> Option<bool> {
+        let is_yes = self.answers.count_ones() * 4 >= self.count * 3;
+        if is_yes && self.count < FEWEST_VOTES { None } else { Some(is_yes) }
+    }
+}
