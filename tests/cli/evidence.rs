@@ -112,7 +112,7 @@ fn a_limit_that_is_provably_passed_fails_in_spite_of_losses() {
     trace += &job("kwin_wayland", 401, 41, [710, 800, 802]);
     let answer = why(&trace, "--fail-over 20ms");
     assert_eq!(answer.code, 3, "{}", answer.complaint);
-    assert!(answer.report.contains("Worst stall: 90.0 ms"), "{}", answer.report);
+    assert!(answer.report.contains("Worst: 90.0 ms"), "{}", answer.report);
     assert!(answer.report.contains("There may be more"), "{}", answer.report);
 }
 

@@ -15,8 +15,8 @@ use super::signals::Signals;
 use super::{CONDITION_NOT_MET, SUCCESS, say};
 use crate::export::json::{write_findings, write_json};
 use crate::model::Filter;
-use crate::model::why::{Analysis, Findings, Question};
-use crate::playback::When;
+use crate::model::why::{Analysis, BlamedEpisode, Cause, Findings, Question};
+use crate::playback::{Recording, When};
 use crate::rights;
 use crate::source::{EVENT_BUFFER_BYTES, Watch};
 use crate::text;
@@ -25,6 +25,10 @@ use crate::text::why::{Comparison, doubts_about_limit, matches_nothing, write_re
 const DEFAULT_LENGTH_LIVE: Duration = Duration::from_secs(5);
 /// How much of a file is read around the time that `--at` names.
 const DEFAULT_LENGTH_AROUND: Duration = Duration::from_secs(2);
+/// People set a mark some time after they have seen a stutter. This is how far back otop looks.
+const LATEST_MARK_NS: u64 = 30_000_000_000;
+/// The time that is read before the episode of a mark.
+const MARGIN_NS: u64 = 500_000_000;
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 const MOST_HINTS: usize = 20;
 
@@ -42,14 +46,15 @@ pub struct Args {
     /// Compare two files: --from is the one before a fix, and this is the one after it
     #[arg(long, value_name = "FILE", requires = "input")]
     against: Option<PathBuf>,
-    /// Look around this time: 12:04:31.2 (UTC), 1m30s from the start, or `mark` for the last one
+    /// Look around this time: 12:04:31.2 (UTC), 1m30s from the start, or `mark` for the episode
+    /// before the last mark
     #[arg(long, value_name = "TIME", requires = "input", value_parser = when)]
     at: Option<When>,
     /// Explain only the waits of processes with these names
     #[arg(long, value_delimiter = ',')]
     name: Vec<String>,
-    /// Exit with 3 if any one job was held up by others, or hung, for longer than this, and with 1
-    /// if that cannot be known
+    /// Exit with 3 if a screen stood still, or a job was held up by others or hung, for longer than
+    /// this at a time, and with 1 if that cannot be known
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     fail_over: Option<Duration>,
     /// A job that executes for this long counts as hung
@@ -72,6 +77,7 @@ fn question(filter: Filter, args: &Args) -> Question {
         filter,
         names: args.name.iter().map(|name| name.trim().to_owned()).collect(),
         hang_after_ns: nanoseconds(args.hang_after),
+        long_wait_ns: args.fail_over.map(nanoseconds),
         ..Question::default()
     }
 }
@@ -124,12 +130,31 @@ fn analyse_file(input: Input, shared: &SharedArgs, args: &Args) -> Result<Findin
         let lead_ns = if *when == When::LastMark { length_ns } else { length_ns / 2 };
         let start_ns = at_ns.saturating_sub(lead_ns);
         question.span = start_ns..start_ns.saturating_add(length_ns);
+        if *when == When::LastMark
+            && args.duration.is_none()
+            && let Some(episode_ns) = start_of_episode_before(at_ns, &recording, &question)
+        {
+            question.span.start = start_ns.min(episode_ns.saturating_sub(MARGIN_NS));
+        }
     } else if let Some(length) = args.duration {
         question.span.end = recording.span().start.saturating_add(nanoseconds(length));
     }
     let findings = recording.why(question);
     ensure!(findings.duration_ns > 0, "{name} has nothing from that time");
     Ok(findings)
+}
+
+/// When the episode began that a mark is about. That is the last one before the mark, unless it is
+/// slight beside another.
+fn start_of_episode_before(mark_ns: u64, file: &Recording, question: &Question) -> Option<u64> {
+    let span = mark_ns.saturating_sub(LATEST_MARK_NS)..mark_ns;
+    let episodes = file.why(Question { span, ..question.clone() }).episodes;
+    let worst = episodes.first()?;
+    let is_felt = |episode: &&BlamedEpisode| {
+        episode.worst_ns >= worst.worst_ns / 3
+            && (episode.screen.is_some() || worst.screen.is_none())
+    };
+    episodes.iter().filter(is_felt).map(|episode| episode.start.monotonic_ns).max()
 }
 
 async fn analyse_live(shared: &SharedArgs, args: &Args) -> Result<Findings> {
@@ -196,14 +221,15 @@ fn hint_at_other_processes(findings: &Findings) {
 
 fn reason_to_fail(findings: &Findings, limit: Duration) -> Option<String> {
     let limit_ns = nanoseconds(limit);
-    let worst_ns = findings.worst_stall_ns();
-    if worst_ns > limit_ns {
-        let worst = text::duration(worst_ns);
-        let limit = text::duration(limit_ns);
-        return Some(format!("a job was held up for {worst}, which is over {limit}"));
+    let worst = findings.episodes.iter().max_by_key(|episode| episode.worst_ns)?;
+    if worst.worst_ns <= limit_ns {
+        return None;
     }
-    if findings.hangs.iter().any(|hang| hang.is_proven && hang.run.length_ns > limit_ns) {
-        return Some("a job hung".into());
-    }
-    None
+    let what = match (&worst.screen, worst.cause) {
+        (Some(_), _) => "a screen stood still",
+        (None, Cause::Hang) => "a job hung",
+        (None, _) => "a job was held up",
+    };
+    let length = text::duration(worst.worst_ns);
+    Some(format!("{what} for {length}, which is over {}", text::duration(limit_ns)))
 }

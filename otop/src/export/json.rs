@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::model::why::Findings;
+use crate::model::why::{Findings, Status};
 use crate::text::is_unprintable;
 use crate::text::why::verdict;
 
@@ -30,14 +30,16 @@ pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()
     writeln!(out)
 }
 
-/// Writes the answer of `otop why`: the findings, with the verdict as one more field.
+/// Writes the answer of `otop why`: the findings, with the verdict as more fields.
 pub fn write_findings(out: &mut impl Write, findings: &Findings) -> io::Result<()> {
     #[derive(Serialize)]
     struct Answer<'a> {
         #[serde(flatten)]
         findings: &'a Findings,
         verdict: String,
+        status: Status,
     }
-    let verdict = verdict(findings).sentences.join(" ");
-    write_json(out, &Answer { findings, verdict })
+    let verdict = verdict(findings);
+    let sentences = verdict.sentences.join(" ");
+    write_json(out, &Answer { findings, verdict: sentences, status: verdict.status })
 }

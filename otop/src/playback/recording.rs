@@ -183,7 +183,8 @@ impl Recording {
     /// ```
     pub fn why(&self, question: Question) -> Findings {
         let end_ns = question.span.end.saturating_add(question.look_ahead_ns());
-        let needed = self.blocks_in(&(question.span.start..end_ns));
+        let needed =
+            self.blocks_in(&(question.span.start.saturating_sub(Question::LEAD_IN_NS)..end_ns));
         let asked = question.span.clone();
         let mut analysis = Analysis::new(question);
         for note in &self.notes {

@@ -13,6 +13,7 @@ use super::accounts::Accounts;
 use super::callers::Callers;
 use super::circumstances::Circumstances;
 use super::devices::Devices;
+use super::episodes::Episodes;
 use super::hangs::Hangs;
 use super::incidents::Incidents;
 use super::parties::Parties;
@@ -51,6 +52,7 @@ pub struct Analysis {
     circumstances: Circumstances,
     threads: Threads,
     worst: WorstWaits,
+    episodes: Episodes,
     /// Only the fields that describe the samples themselves, such as the notes, are filled in here.
     /// `finish` adds the rest.
     findings: Findings,
@@ -114,15 +116,28 @@ impl Analysis {
         }
         self.circumstances.finish(&mut self.accounts);
 
+        let hangs = self.hangs.finish(&self.parties, &self.question);
+        let felt = self.episodes.finish(&mut self.parties, &self.question, &hangs);
+        if felt.is_cut {
+            self.findings.notes.push("only the worst episodes are listed".into());
+        }
         let parties = &self.parties;
-        let blame = self.accounts.finish(parties, self.findings.has_vblanks);
+        let mut blame = self.accounts.finish(parties);
+        for (committer, dropped) in felt.dropped_by_committer {
+            if let Some(waits) = blame.processes.iter_mut().find(|waits| waits.party == committer) {
+                waits.missed_vblanks = Some(dropped);
+            }
+        }
         Findings {
             schema: SCHEMA,
             lost_events: self.findings.evidence.lost_events(),
             stalls: blame.stalls,
             processes: blame.processes,
             worst: self.worst.finish(parties),
-            hangs: self.hangs.finish(parties, &self.question),
+            hangs,
+            episodes: felt.episodes,
+            pauses: felt.pauses,
+            screens: felt.screens,
             blocked: self.threads.finish(parties),
             leftovers: self.devices.leftovers(parties),
             devices: self.devices.finish(parties),
@@ -154,6 +169,9 @@ impl Analysis {
     fn blame(&mut self, timeline: ResolvedTimeline) {
         let span = self.question.part_of(&timeline.span());
         if span.is_empty() {
+            if timeline.span().end <= self.question.span.start {
+                self.episodes.add_lead_in(&timeline);
+            }
             return;
         }
         self.note_looked_at(&timeline, &span);
@@ -162,6 +180,7 @@ impl Analysis {
         let waits = self.accounts.add(&schedule, &self.parties, &mut self.hangs);
         self.findings.unknown_waits.add(&schedule, &waits);
         self.circumstances.add(&schedule, &waits, &mut self.accounts, &mut self.parties);
+        self.episodes.add(&schedule, &mut self.parties, &self.question);
 
         if self.schedules.len() == SCHEDULES_KEPT {
             self.schedules.remove(0);

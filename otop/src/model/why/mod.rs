@@ -24,6 +24,7 @@
 // 1. `schedule` lays out the sample's jobs by ring and by queue.
 // 2. `causes` says why one job waits at one instant, and `sweep` asks that for whole queues.
 // 3. `accounts` adds up the answers.
+// 4. `episodes` finds what a person would have felt, which is what the verdict is about.
 // Most other modules look for one more kind of finding. Each has an `add` that takes one sample,
 // and a `finish` that gives its result at the end.
 //
@@ -40,6 +41,7 @@ mod callers;
 mod causes;
 mod circumstances;
 mod devices;
+mod episodes;
 mod findings;
 mod hangs;
 mod incidents;
@@ -54,12 +56,12 @@ mod threads;
 mod unknown_waits;
 mod worst;
 
+#[doc(hidden)]
+pub use super::cause::HANG_AFTER_NS;
 pub use analysis::Analysis;
 #[doc(hidden)]
 pub use breakdown::explain;
 pub use findings::*;
-#[doc(hidden)]
-pub use question::HANG_AFTER_NS;
 pub use question::Question;
 
 pub use super::timeline::{Evidence, Quality, Stretch};

@@ -5,9 +5,7 @@ use std::ops::Range;
 
 use super::parties::BRIEF_NS;
 use crate::model::Filter;
-
-/// The default of [`Question::hang_after_ns`]. Linux's drivers give up on a job after 2 to 10 s.
-pub const HANG_AFTER_NS: u64 = 2_000_000_000;
+use crate::model::cause::HANG_AFTER_NS;
 
 /// The kernel cuts a process's name to this many bytes.
 const NAME_BYTES: usize = 15;
@@ -26,6 +24,9 @@ pub struct Question {
     pub span: Range<u64>,
     /// A job that executes for this long counts as hung. The default is 2 s.
     pub hang_after_ns: u64,
+    /// If this is set, every wait behind others that is longer is an episode, even one that its
+    /// victim can afford.
+    pub long_wait_ns: Option<u64>,
 }
 
 impl Default for Question {
@@ -35,11 +36,16 @@ impl Default for Question {
             names: Vec::new(),
             span: 0..u64::MAX,
             hang_after_ns: HANG_AFTER_NS,
+            long_wait_ns: None,
         }
     }
 }
 
 impl Question {
+    /// An analysis should be given samples from this long before the start of `span`. Those show
+    /// what is usual on each screen.
+    pub const LEAD_IN_NS: u64 = 1_000_000_000;
+
     /// An analysis should be given samples for this long after the end of `span`. Those samples
     /// show which jobs in the span hung, and which processes were brief.
     pub fn look_ahead_ns(&self) -> u64 {

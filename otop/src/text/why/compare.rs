@@ -8,16 +8,12 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::tables::{MOST_ROWS, estimated_duration};
+use super::trend::trend;
 use super::verdict::{reasons_to_doubt, verdict};
-use crate::model::why::{Findings, Waits};
+use crate::model::why::{Findings, Status, Waits};
 use crate::sample::Text;
 use crate::text::grid::{Heading, align};
 use crate::text::{duration, name, or_unknown, percent, printable};
-
-/// Two runs differ by chance too, so a change in lost time counts only beyond this factor.
-const CHANCE_FACTOR: f64 = 1.2;
-/// The change must also be larger than this many percentage points.
-const CHANCE_POINTS: f64 = 0.5;
 
 /// Two runs side by side. In JSON, it is the findings of the later run with some more fields.
 #[derive(Serialize)]
@@ -25,6 +21,7 @@ pub struct Comparison<'a> {
     #[serde(flatten)]
     after: &'a Findings,
     verdict: String,
+    status: Status,
     before: &'a Findings,
     /// The process that was hit hardest in either run comes first.
     changes: Vec<Change>,
@@ -67,11 +64,15 @@ impl<'a> Comparison<'a> {
         let mut changes: Vec<Change> = by_name.into_values().collect();
         changes.sort_by(|a, b| b.greatest_harm().total_cmp(&a.greatest_harm()));
 
-        let verdict = match changes.iter().find_map(Change::sentence) {
-            Some(sentence) => with_doubts(sentence, before, after),
-            None => "No process has jobs in both, so there is nothing to compare.".into(),
+        let status = verdict(after).status;
+        let is_comparable = changes.iter().any(|one| one.before.is_some() && one.after.is_some())
+            || !(before.screens.is_empty() || after.screens.is_empty());
+        let verdict = if is_comparable {
+            with_doubts(trend(before, after), before, after)
+        } else {
+            "No process has jobs in both, so there is nothing to compare.".into()
         };
-        Self { after, verdict, before, changes }
+        Self { after, verdict, status, before, changes }
     }
 
     /// Writes the comparison's verdict, the first sentence of each run's own verdict, and a table
@@ -127,29 +128,6 @@ impl Change {
         harm(&self.before).max(harm(&self.after))
     }
 
-    /// Returns `None` unless the process had jobs in both runs.
-    fn sentence(&self) -> Option<String> {
-        let before = self.before.as_ref()?;
-        let after = self.after.as_ref()?;
-        let trend = if before.lost_clearly_more_than(after) {
-            "Better"
-        } else if after.lost_clearly_more_than(before) {
-            "Worse"
-        } else {
-            "About the same"
-        };
-        Some(format!(
-            "{trend}: {} lost {} % of its time on {} before and {} % after; \
-             its worst stall went from {} to {}.",
-            name(self.name.as_deref()),
-            percent(before.lost_percent),
-            printable(&self.engine),
-            percent(after.lost_percent),
-            duration(before.worst_stall_ns),
-            duration(after.worst_stall_ns),
-        ))
-    }
-
     fn row(&self) -> Vec<String> {
         vec![
             name(self.name.as_deref()),
@@ -179,10 +157,5 @@ impl Side {
             worst_stall_ns: waits.worst_stall_ns(),
             harm: waits.harm() / whole_ns,
         }
-    }
-
-    fn lost_clearly_more_than(&self, other: &Self) -> bool {
-        self.lost_percent > other.lost_percent * CHANCE_FACTOR
-            && self.lost_percent > other.lost_percent + CHANCE_POINTS
     }
 }

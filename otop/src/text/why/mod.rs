@@ -4,18 +4,21 @@ mod all_clear;
 mod compare;
 mod devices;
 mod doubts;
+mod episodes;
 mod matching;
 mod names;
 mod sections;
 mod stalls;
 mod tables;
 mod timeline;
+mod trend;
 pub mod verdict;
 
 use std::io::{self, Write};
 
 pub use compare::Comparison;
 pub use doubts::doubts_about_limit;
+pub use episodes::episode;
 pub use matching::matches_nothing;
 pub use names::{holder, party};
 pub use sections::{Section, evidence};

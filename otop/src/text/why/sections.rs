@@ -3,8 +3,8 @@
 use super::names::cell;
 use super::tables::{self, MOST_ROWS, and_more};
 use super::{devices, stalls, timeline};
-use crate::model::why::{Caller, Findings, Hang, Incident};
-use crate::text::{api, duration, figures};
+use crate::model::why::{Caller, Findings, Hang, Incident, Pause};
+use crate::text::{api, duration, figures, printable};
 
 /// Only this many of the worst waits are drawn.
 const MOST_TIMELINES: usize = 3;
@@ -22,6 +22,8 @@ pub struct Section {
 pub fn evidence(findings: &Findings) -> Vec<Section> {
     let worst_waits = findings.worst.iter().take(MOST_TIMELINES);
     let mut sections = vec![
+        Section::table("Episodes", tables::episodes(findings)),
+        Section::list("Pauses", findings.pauses.iter().map(pause_line)),
         Section::list("Hangs", findings.hangs.iter().map(hang_line)),
         Section::list("Events", findings.events.iter().map(incident_line)),
         Section::table("Who waited for whom", tables::stalls(findings)),
@@ -52,6 +54,17 @@ impl Section {
         lines.extend(and_more(count));
         Self::plain(title, lines)
     }
+}
+
+fn pause_line(pause: &Pause) -> String {
+    let place = pause.screen.as_ref().map(|screen| format!(" on {}", printable(screen)));
+    let length = duration(pause.length_ns);
+    format!(
+        "{}  {length}  {}{}",
+        pause.start.clock(),
+        cell(&pause.process),
+        place.unwrap_or_default()
+    )
 }
 
 fn hang_line(hang: &Hang) -> String {

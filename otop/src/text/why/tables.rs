@@ -1,7 +1,7 @@
 //! The tables of stalls, of waits and of blocked threads.
 
 use super::names::{cell, holder};
-use crate::model::why::{Blocked, Findings, Holder, Stall, Waits};
+use crate::model::why::{BlamedEpisode, Blocked, Findings, Holder, Stall, Waits};
 use crate::text::grid::{Heading, align};
 use crate::text::{UNKNOWN, duration, marked, or_unknown, printable};
 
@@ -50,17 +50,37 @@ fn stall_row(findings: &Findings, stall: &Stall) -> Vec<String> {
     ]
 }
 
+pub fn episodes(findings: &Findings) -> Vec<String> {
+    let mut columns = vec![Heading::left("START")];
+    columns.extend(["LENGTH", "WORST", "DROPPED"].map(Heading::right));
+    columns.extend(["VICTIM", "CAUSE", "CULPRIT"].map(Heading::left));
+    table(&columns, findings.episodes.iter().map(episode_row))
+}
+
+fn episode_row(episode: &BlamedEpisode) -> Vec<String> {
+    let victim = match &episode.screen {
+        Some(screen) => format!("{} on {}", cell(&episode.victim), printable(screen)),
+        None => cell(&episode.victim),
+    };
+    vec![
+        episode.start.clock(),
+        duration(episode.length_ns),
+        duration(episode.worst_ns),
+        or_unknown(episode.dropped_frames, |count| count.to_string()),
+        victim,
+        episode.cause.name().into(),
+        or_unknown(episode.culprit.as_ref(), cell),
+    ]
+}
+
 pub fn waits(findings: &Findings) -> Vec<String> {
     let mut columns = vec![Heading::left("PROCESS"), Heading::left("ENGINE")];
     columns.extend(["JOBS", "P50", "P99", "MAX", "OTHERS", "OWN", "UNKNOWN"].map(Heading::right));
-    if findings.has_vblanks {
-        columns.push(Heading::right("MISSED VBLANKS"));
-    }
     table(&columns, findings.processes.iter().map(|waits| waits_row(findings, waits)))
 }
 
 fn waits_row(findings: &Findings, waits: &Waits) -> Vec<String> {
-    let mut cells = vec![
+    vec![
         cell(&waits.party),
         engine_cell(findings, &waits.device, &waits.engine),
         waits.jobs.to_string(),
@@ -70,11 +90,7 @@ fn waits_row(findings: &Findings, waits: &Waits) -> Vec<String> {
         duration(waits.stalled_ns),
         duration(waits.own_ns),
         duration(waits.unknown_ns),
-    ];
-    if let Some(count) = waits.missed_vblanks {
-        cells.push(count.to_string());
-    }
-    cells
+    ]
 }
 
 pub fn blocked_threads(findings: &Findings) -> Vec<String> {
@@ -87,7 +103,10 @@ pub fn blocked_threads(findings: &Findings) -> Vec<String> {
         Heading::right("LONGEST"),
         Heading::left(""),
     ];
-    table(&columns, findings.blocked.iter().map(blocked_row))
+    // The kernel's worker waits for every frame that is committed, and that is as it should be.
+    let of_processes = findings.blocked.iter().filter(|blocked| blocked.process.pid != Some(0));
+    let rows: Vec<Vec<String>> = of_processes.map(blocked_row).collect();
+    table(&columns, rows.into_iter())
 }
 
 fn blocked_row(blocked: &Blocked) -> Vec<String> {

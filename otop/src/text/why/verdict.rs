@@ -2,16 +2,16 @@
 
 use super::all_clear::all_clear;
 use super::names::party;
-use super::{devices, doubts, matching, stalls};
+use super::{devices, doubts, episodes, matching, stalls};
 use crate::drivers::{Driver, Scheduling};
 use crate::model::Bound;
-use crate::model::why::{Caller, DeviceUse, Findings, Stall, Waits};
+use crate::model::why::{BlamedEpisode, Caller, Cause, DeviceUse, Findings, Stall, Status};
 use crate::text::{api, duration};
 
-/// Lost time is worth naming if it is at least this share of the time that was looked at.
-const NOTABLE_SHARE: f64 = 0.01;
-/// A stall of one job is worth naming from this length on. It is about one frame at 240 Hz.
-const NOTABLE_STALL_NS: u64 = 4_000_000;
+/// A circumstance is worth naming if it went with a loss of this share of the time. An eviction is
+/// never ordinary, so less is enough for it.
+const NOTABLE_SHARE: f64 = 0.1;
+const NOTABLE_EVICTION_SHARE: f64 = 0.01;
 /// A stall of this length is visible to a person, which makes it serious.
 const SERIOUS_STALL_NS: u64 = 100_000_000;
 /// Of the processes that call CUDA or HIP, the verdict names up to this many that are stuck, and up
@@ -24,15 +24,16 @@ const MOST_CALLERS: usize = 3;
 pub enum Severity {
     /// Nothing was found that is worth naming.
     Fine,
-    /// A process lost some time.
+    /// A process lost some time, or may have.
     Notable,
-    /// Something hung or failed, or a stall was long enough to be seen.
+    /// Something hung or failed, a screen stuttered, or a stall was long enough to be seen.
     Serious,
 }
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Verdict {
+    pub status: Status,
     pub severity: Severity,
     /// The text of the verdict. There is always at least one sentence.
     pub sentences: Vec<String>,
@@ -40,11 +41,9 @@ pub struct Verdict {
 
 pub fn verdict(findings: &Findings) -> Verdict {
     let mut sentences = failures(findings);
-    let mut is_serious = !sentences.is_empty();
-    if let Some(victim) = main_victim(findings) {
-        is_serious |= victim.worst_stall_ns() >= SERIOUS_STALL_NS;
-        sentences.extend(stalls::story(findings, victim));
-    }
+    let is_serious = !sentences.is_empty() || findings.episodes.iter().any(is_seen);
+    sentences.extend(episodes::story(findings));
+    let has_problem = !findings.episodes.is_empty() || has_proven_failure(findings);
     if let Some(stall) = main_circumstance(findings) {
         sentences.push(stalls::circumstance(stall));
     }
@@ -56,14 +55,15 @@ pub fn verdict(findings: &Findings) -> Verdict {
     } else {
         Severity::Notable
     };
-    // What keeps otop from answering comes first, unless something serious was found anyway.
+    // What keeps otop from answering comes first, unless something was found anyway.
     let obstacles = obstacles(findings);
-    let place = if is_serious { sentences.len() } else { 0 };
+    let place = if is_serious || has_problem { sentences.len() } else { 0 };
     sentences.splice(place..place, obstacles);
 
     let doubt = doubt(findings, severity);
-    let saw_everything =
-        doubt.is_none() && findings.devices.iter().all(|device| device.doubt().is_none());
+    let saw_everything = doubt.is_none()
+        && findings.devices.iter().all(|device| device.doubt().is_none())
+        && !matching::matches_nothing(findings);
     sentences.extend(doubt);
     if severity == Severity::Fine {
         sentences.extend(all_clear(findings, saw_everything));
@@ -72,7 +72,25 @@ pub fn verdict(findings: &Findings) -> Verdict {
     if sentences.is_empty() {
         sentences.push(nothing_to_report(findings));
     }
-    Verdict { severity, sentences }
+
+    let status = if has_problem {
+        Status::Problem
+    } else if severity == Severity::Fine && saw_everything && !findings.devices.is_empty() {
+        Status::Ok
+    } else {
+        Status::Unknown
+    };
+    Verdict { status, severity, sentences }
+}
+
+/// Whether a person can have seen the episode.
+fn is_seen(episode: &BlamedEpisode) -> bool {
+    episode.screen.is_some() || episode.worst_ns >= SERIOUS_STALL_NS
+}
+
+/// A job that only seems to hang is no proof of a problem. A proven hang is an episode.
+fn has_proven_failure(findings: &Findings) -> bool {
+    devices::gravest_incident(findings).is_some() || findings.callers.iter().any(is_stuck)
 }
 
 /// The sentences on what the user must change to get an answer.
@@ -143,25 +161,17 @@ fn nothing_to_report(findings: &Findings) -> String {
     format!("Nothing waited: no job{whose} was submitted in {}.", duration(findings.duration_ns))
 }
 
-/// The hardest hit of the processes whose stalls are worth naming. The findings list the
-/// hardest hit first.
-fn main_victim(findings: &Findings) -> Option<&Waits> {
-    let traced_ns = findings.traced_ns();
-    findings.processes.iter().find(|waits| {
-        is_notable_share(waits.lost_ns, traced_ns) || waits.worst_stall_ns() >= NOTABLE_STALL_NS
-    })
-}
-
 /// The longest notable stall that is put down to a circumstance: shared shaders, an eviction or
 /// throttling. Those coincide with a wait, and are not proven to have caused it.
 fn main_circumstance(findings: &Findings) -> Option<&Stall> {
-    let mut stalls = findings.stalls.iter();
-    stalls
-        .find(|stall| stall.circumstantial && is_notable_share(stall.wait_ns, findings.duration_ns))
-}
-
-fn is_notable_share(time_ns: u64, whole_ns: u64) -> bool {
-    time_ns as f64 / whole_ns.max(1) as f64 >= NOTABLE_SHARE
+    // A screen that drops nothing shows that the circumstance did no harm there.
+    let is_harmless = !findings.screens.is_empty() && findings.episodes.is_empty();
+    findings.stalls.iter().find(|stall| {
+        let least =
+            if stall.cause == Cause::Eviction { NOTABLE_EVICTION_SHARE } else { NOTABLE_SHARE };
+        let share = stall.wait_ns as f64 / findings.duration_ns.max(1) as f64;
+        stall.circumstantial && share >= least && !is_harmless
+    })
 }
 
 fn is_stuck(caller: &Caller) -> bool {

@@ -14,6 +14,10 @@ use crate::model::why::spans::{NOT_YET, add_time, length};
 const FEWEST_PAUSES: u64 = 20;
 /// Pauses up to this percentile are taken as normal.
 const NORMAL_PAUSE_PERCENTILE: u64 = 90;
+/// A process may submit many jobs for each frame, so that only a few of its pauses lie between
+/// frames. With at least this many pauses, this higher percentile is taken as normal instead.
+const MANY_PAUSES: u64 = 300;
+const NORMAL_OF_MANY_PERCENTILE: u64 = 99;
 /// A pause counts as late only if it is at least this many times as long as a normal one.
 const LATE_FACTOR: u64 = 3;
 /// A late pause must also exceed a normal one by this much. That is most of a frame at 60 Hz.
@@ -30,7 +34,6 @@ pub struct Account {
     pub unknown_ns: u64,
     /// For how long at least one job was stalled. Stalls that overlap count once.
     pub lost_ns: u64,
-    pub missed_vblanks: u64,
     pub waits: Durations,
     pub runs: Durations,
     /// For each job, the time from the end of all earlier jobs to its queueing.
@@ -103,7 +106,11 @@ impl Account {
         if self.pauses.count < FEWEST_PAUSES {
             return None;
         }
-        let normal_ns = self.normal_pause_ns()?;
+        let normal_ns = if self.pauses.count >= MANY_PAUSES {
+            self.pauses.percentile_ns(NORMAL_OF_MANY_PERCENTILE)?
+        } else {
+            self.normal_pause_ns()?
+        };
         let least_ns = (normal_ns * LATE_FACTOR).max(normal_ns + SHORTEST_LATENESS_NS);
         self.longest_pause.filter(|pause| pause.length_ns >= least_ns)
     }
@@ -117,7 +124,6 @@ impl Account {
         add_time(&mut self.wait_ns, other.wait_ns);
         add_time(&mut self.unknown_ns, other.unknown_ns);
         add_time(&mut self.lost_ns, other.lost_ns);
-        self.missed_vblanks += other.missed_vblanks;
         self.waits.merge(&other.waits);
         self.runs.merge(&other.runs);
         self.pauses.merge(&other.pauses);

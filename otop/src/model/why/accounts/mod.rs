@@ -111,10 +111,6 @@ impl Accounts {
         self.debts.entry(DebtKey { account, cause, culprit }).or_default()
     }
 
-    pub fn add_missed_vblanks(&mut self, account: AccountId, count: u64) {
-        self.account_mut(account).missed_vblanks += count;
-    }
-
     fn account_mut(&mut self, AccountId(index): AccountId) -> &mut Account {
         &mut self.accounts[index]
     }

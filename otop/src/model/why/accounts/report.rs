@@ -41,8 +41,7 @@ struct Balance {
 }
 
 impl Accounts {
-    /// Makes the findings. Without `has_vblanks`, missed vblanks are reported as unknown, not as 0.
-    pub fn finish(self, parties: &Parties, has_vblanks: bool) -> Blame {
+    pub fn finish(self, parties: &Parties) -> Blame {
         let mut balances = self.merged_accounts(parties);
         let longest_run_ns = self.merged_longest_runs(parties);
         let mut stalls = Vec::new();
@@ -58,7 +57,7 @@ impl Accounts {
 
         let mut processes = Vec::new();
         for (key, balance) in balances {
-            processes.extend(balance.into_waits(key, parties, has_vblanks));
+            processes.extend(balance.into_waits(key, parties));
         }
         processes.sort_by(|a, b| b.harm().total_cmp(&a.harm()).then(b.busy_ns.cmp(&a.busy_ns)));
         Blame { stalls, processes }
@@ -126,7 +125,7 @@ impl Balance {
         }
     }
 
-    fn into_waits(self, key: AccountKey, parties: &Parties, has_vblanks: bool) -> Option<Waits> {
+    fn into_waits(self, key: AccountKey, parties: &Parties) -> Option<Waits> {
         let Self { account, stalled_ns, own_ns } = self;
         // The account counted waits between members of one family as stalls, before the family was
         // known. `stalled_ns` comes from the merged debts and excludes them, so it sets the limit.
@@ -151,7 +150,7 @@ impl Balance {
             run_p50_ns: account.runs.percentile_ns(50),
             run_max_ns: account.runs.longest_ns(),
             worst_stall,
-            missed_vblanks: has_vblanks.then_some(account.missed_vblanks),
+            missed_vblanks: None,
             late,
             usual_pause_ns: account.pauses.percentile_ns(50),
             normal_pause_ns: account.normal_pause_ns(),

@@ -1,15 +1,12 @@
 //! Circumstantial causes: shared shaders, evictions and throttling.
 //!
-//! These coincide with a job's wait or run, but nothing proves that they delayed it. Missed vblanks
-//! are counted here too.
+//! These coincide with a job's wait or run, but nothing proves that they delayed it.
 
 mod evictions;
 mod sharing;
-mod vblanks;
 
 use evictions::{StoppedQueues, charge_evictions};
 use sharing::Sharing;
-use vblanks::MissedVblanks;
 
 use super::Cause;
 use super::accounts::{Accounts, JobWait};
@@ -21,7 +18,6 @@ use crate::sample::{Sample, Text, Throttle};
 #[derive(Default)]
 pub struct Circumstances {
     sharing: Sharing,
-    missed_vblanks: MissedVblanks,
     stopped_queues: StoppedQueues,
 }
 
@@ -34,7 +30,6 @@ impl Circumstances {
         parties: &mut Parties,
     ) {
         self.sharing.add(schedule, waits);
-        self.missed_vblanks.add(schedule, waits, accounts);
         self.stopped_queues.add(schedule, accounts, parties);
         charge_evictions(schedule, waits, accounts, parties);
         charge_throttling(schedule, waits, accounts);
@@ -59,12 +54,13 @@ fn charge_throttling(schedule: &Schedule, waits: &[JobWait], accounts: &mut Acco
     }
 }
 
-/// Clocks that were set low on purpose do not count as throttling.
+/// Clocks that were set low on purpose do not count as throttling. Nor does the power limit, at
+/// which every loaded card sits.
 fn is_throttled(sample: &Sample, device: &Text) -> bool {
     let readings = sample.devices.iter().filter(|reading| reading.id == *device);
     let mut reasons =
         readings.flat_map(|reading| reading.sensors.throttle_reasons.iter().flatten());
-    reasons.any(|&reason| reason != Throttle::Setting)
+    reasons.any(|&reason| !matches!(reason, Throttle::Setting | Throttle::Power))
 }
 
 /// Charges all of a job's wait that lies in this schedule, because nothing says which part of the

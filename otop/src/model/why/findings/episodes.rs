@@ -41,6 +41,8 @@ pub struct BlamedEpisode {
     pub held_up: Option<Party>,
     /// For an eviction, whose buffer was moved.
     pub evicted: Option<Party>,
+    /// The other processes that the same culprit held up at the same time.
+    pub other_victims: Vec<Party>,
     /// The id of the device.
     pub device: Text,
     /// The engine on which the time was lost, if it was lost on the GPU.
@@ -53,6 +55,13 @@ pub struct BlamedEpisode {
     pub worst_ns: u64,
     /// How long the culprit's longest job or frame in it took.
     pub culprit_run_ns: Option<u64>,
+}
+
+impl BlamedEpisode {
+    /// Whether the victim is the culprit too.
+    pub fn is_victims_own_fault(&self) -> bool {
+        self.culprit.as_ref() == Some(&self.victim)
+    }
 }
 
 /// A gap in a steady run of frames, in which no one was seen to work on the next frame.

@@ -18,6 +18,7 @@ pub use waits::{Blocked, Chain, Part, SingleWait, Stall, Waits};
 
 use super::Question;
 use super::unknown_waits::UnknownWaits;
+use crate::model::ScreenFrames;
 pub use crate::model::cause::Cause;
 use crate::model::timeline::{Evidence, Quality};
 use crate::sample::Text;
@@ -40,7 +41,7 @@ pub struct Findings {
     /// Which parts of the time are fully known, and which have losses, damage or gaps.
     #[serde(skip)]
     pub evidence: Evidence,
-    /// Whether any vblank of a display was seen. Missed vblanks can be counted only then.
+    /// Whether any vblank of a display was seen.
     #[serde(skip)]
     pub has_vblanks: bool,
     /// What the reader should know about missing figures, a line each.
@@ -49,6 +50,8 @@ pub struct Findings {
     pub episodes: Vec<BlamedEpisode>,
     /// The gaps in a steady run of frames in which no one was working on one. They are no fault.
     pub pauses: Vec<Pause>,
+    /// The screens whose frames were followed.
+    pub screens: Vec<ScreenFrames>,
     /// Who held up whom. The longest come first, and the circumstantial ones last.
     pub stalls: Vec<Stall>,
     /// The waits of each process on each engine. The hardest hit comes first.

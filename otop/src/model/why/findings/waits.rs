@@ -86,15 +86,15 @@ pub struct Waits {
     pub run_max_ns: Option<u64>,
     /// The longest that others held up one job, and when that job was queued.
     pub worst_stall: Option<Episode>,
-    /// How many vblanks its jobs missed because they were stalled. It is `None` if no vblank was
-    /// seen at all.
+    /// How many frames were dropped on the screens that it commits to. It is `None` for any other
+    /// process, if frames were not followed, and on all of its engines but the first.
     pub missed_vblanks: Option<u64>,
     /// Its longest pause between jobs, if that was so much longer than usual that the process must
     /// have submitted late.
     pub late: Option<Episode>,
     /// The median time from the end of all its earlier jobs to the queueing of the next one.
     pub usual_pause_ns: Option<u64>,
-    /// The pause that 90 % of its pauses did not exceed. `late` is judged against this.
+    /// The pause that 90 % of its pauses did not exceed.
     pub normal_pause_ns: Option<u64>,
     /// How its jobs' waits are distributed.
     #[doc(hidden)]

@@ -140,8 +140,8 @@ fn find_holds(
 struct CachedParties<'a> {
     timeline: &'a ResolvedTimeline,
     parties: &'a mut Parties,
-    /// The key is the submitter's index and the ring's index. Together they decide a job's owner.
-    owners: HashMap<(usize, usize), PartyId>,
+    /// The key is the submitter's index.
+    owners: HashMap<usize, PartyId>,
     /// The key is the fence's context, since all fences of one context have the same name.
     fences: HashMap<u64, PartyId>,
 }
@@ -151,9 +151,11 @@ impl<'a> CachedParties<'a> {
         Self { timeline, parties, owners: HashMap::default(), fences: HashMap::default() }
     }
 
+    /// A job that the driver adds to a process's call, such as a page-table update, counts as that
+    /// process's work. Otherwise the kernel would be a victim whenever it waits for the process.
     fn of_job(&mut self, job: ResolvedJob) -> PartyId {
-        let cached = self.owners.entry((job.submitter().index, job.ring.index));
-        *cached.or_insert_with(|| self.parties.of_process(job.owner().process))
+        let cached = self.owners.entry(job.submitter().index);
+        *cached.or_insert_with(|| self.parties.of_process(job.submitter().process))
     }
 
     fn of_foreign_fence(&mut self, fence: FenceId) -> PartyId {

@@ -113,19 +113,18 @@ fn a_reset_is_kept_after_a_flood_of_faults() {
 }
 
 #[test]
-fn lateness_is_told_with_the_pause_that_it_was_judged_by() {
+fn a_pause_is_listed_only_if_no_job_can_have_been_lost_in_it() {
     // Each frame is a burst of three jobs, so the median pause is none at all.
-    let frames = (0..40).chain(45..60);
+    let frames = (0..40).chain(50..60);
     let plans: Vec<Plan> = frames.flat_map(|frame| [plan(PLAYER, GFX, frame * 16, 1); 3]).collect();
     let mut samples = blocks(&play(&plans), 100);
     let findings = analyse(samples.clone());
     let normal_ns = findings.processes[0].normal_pause_ns.unwrap();
     assert!(normal_ns.abs_diff(13 * MS) < MS, "{normal_ns}");
-    let expected = format!("stay within about {}.", crate::text::duration(normal_ns));
-    assert!(said(&findings).ends_with(&expected), "{}", said(&findings));
+    assert_eq!(findings.pauses.len(), 1);
 
     samples[6].lost_events = 15;
-    assert!(!said(&analyse(samples)).contains("late"), "the lost jobs may fill the pause");
+    assert!(analyse(samples).pauses.is_empty(), "the lost jobs may fill the pause");
 }
 
 #[test]

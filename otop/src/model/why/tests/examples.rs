@@ -34,9 +34,9 @@ fn a_chain_is_followed_to_its_root_and_then_the_ring_is_in_the_way() {
     assert_eq!(stall_table(&findings), expected.into());
     assert_eq!(
         said(&findings),
-        "player (13) lost 45.0 ms of 100 ms on gfx, 96 % of it waiting for decoder (12).\n\
-         For 84 % of it, player waits for decoder (12), which is stuck behind blender (11).\n\
-         Worst stall: 45.0 ms at 00:00:00.002."
+        "player (13) lost 40.0 ms in one stall, behind blender (11).\n\
+         Worst: 40.0 ms at 00:00:00.002. player waited for decoder (12), \
+         which waited while blender ran 40.0 ms jobs on copy."
     );
 }
 
@@ -96,15 +96,19 @@ fn waiting_for_oneself_is_nobodys_fault() {
 }
 
 #[test]
-fn a_break_in_the_rhythm_counts_as_submitting_late() {
-    let frames = (0..40).chain(45..60);
+fn a_break_in_the_rhythm_is_a_pause_and_no_fault() {
+    let frames = (0..40).chain(50..65);
     let plans: Vec<Plan> = frames.map(|frame| plan(PLAYER, GFX, frame * 16, 2)).collect();
     let with_break = analyse(blocks(&play(&plans), 100));
-    let late = "player (13) itself submitted late: nothing for 94.0 ms from 00:00:00.626";
-    assert!(said(&with_break).contains(late));
+    assert_eq!(
+        said(&with_break),
+        "Nothing is wrong: no process held up another.\n\
+         There was a pause of 174 ms at 00:00:00.626, in which nothing was submitted."
+    );
+    assert_eq!(with_break.processes[0].late.map(|pause| pause.length_ns), Some(174 * MS));
 
     let before_the_break = analyse(blocks(&play(&plans[..40]), 100));
-    assert!(!said(&before_the_break).contains("late"));
+    assert!(before_the_break.pauses.is_empty() && before_the_break.processes[0].late.is_none());
 }
 
 #[test]
@@ -127,7 +131,7 @@ fn vblanks_throttling_and_evictions_go_with_the_waits_that_they_meet() {
         (blamed(10, "gfx", Cause::Throttle, None), one_job(30)),
     ];
     assert_eq!(stall_table(&findings), expected.into());
-    assert_eq!(findings.processes[0].missed_vblanks, Some(2), "at 16 and 32 ms");
+    assert_eq!(findings.processes[0].missed_vblanks, None, "vblanks do not show what was missed");
 }
 
 #[test]
