@@ -53,7 +53,7 @@
 //! use otop::playback::{DEMO, Recording};
 //!
 //! let mut question = Question::default();
-//! question.names.push("compositor".to_owned());
+//! question.names.push("browser".to_owned());
 //! let findings = Recording::from_bytes(DEMO)?.why(question);
 //!
 //! let longest = &findings.stalls[0];

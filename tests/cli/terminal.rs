@@ -134,6 +134,6 @@ fn the_demo_says_that_it_is_one() {
     let tree = Tree::empty();
     let terminal = Terminal::start_with(&tree, "replay --demo");
     terminal.wait_until("the demo", |screen| {
-        screen.contains("DEMO of a test GPU") && screen.contains("trainer")
+        screen.contains("DEMO of a test GPU") && screen.contains("browser")
     });
 }

@@ -30,7 +30,7 @@ recorder=$!
 sleep 6
 load thumbnailer --job 45ms --count 2 --depth 2 --memory 60
 sleep 6
-load blender --job 30ms --pause 45ms --count 6 --memory 900
+load blender --job 55ms --pause 70ms --count 3 --memory 900
 sleep 6
 set_game_job 12500
 sleep 0.4

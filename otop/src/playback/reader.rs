@@ -37,7 +37,7 @@ const SNAP_DIVISOR: u64 = 10;
 /// const SECOND_NS: u64 = 1_000_000_000;
 /// let start_ns = recording.span().start;
 /// let mut reader = Reader::new(recording);
-/// reader.seek(start_ns + 60 * SECOND_NS);
+/// reader.seek(start_ns + 20 * SECOND_NS);
 /// while let Some(snapshot) = reader.next(Some(SECOND_NS)) {
 ///     println!("{:?} % busy", snapshot.devices[0].busy_percent);
 /// }
