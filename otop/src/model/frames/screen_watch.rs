@@ -45,7 +45,7 @@ impl ScreenWatch {
     /// Returns the frames that were shown in a timeline, which `history` must have been given.
     pub fn add(&mut self, timeline: &ResolvedTimeline, history: &History) -> Vec<Frame> {
         let sample = timeline.sample();
-        if timeline.span().start != self.end_ns {
+        if timeline.span().start != self.end_ns || !timeline.has_frames() {
             self.screens.clear();
         }
         self.end_ns = timeline.span().end;

@@ -65,6 +65,11 @@ impl ResolvedTimeline {
         &self.sample.timeline.vblanks
     }
 
+    /// Whether there is a screen, and its frames were followed.
+    pub fn has_frames(&self) -> bool {
+        self.sample.coverage.frames && !self.screens().is_empty()
+    }
+
     /// The screens that are known to be on.
     pub fn screens(&self) -> &[Screen] {
         &self.sample.timeline.screens

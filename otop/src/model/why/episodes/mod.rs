@@ -75,7 +75,10 @@ impl Episodes {
         self.refreshes.add(timeline);
 
         let screens = timeline.screens().iter().filter(|screen| timeline.wants_screen(screen));
-        self.tally.watch(screens, length(&schedule.span));
+        // Screens are listed even if their flips could not be followed.
+        if timeline.has_frames() {
+            self.tally.watch(screens, length(&schedule.span));
+        }
         for frame in self.watch.add(timeline, &self.history) {
             if timeline.wants_screen(&frame.screen) && schedule.span.contains(&frame.shown_ns) {
                 self.tally.add(&frame);

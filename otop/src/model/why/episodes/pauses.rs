@@ -57,7 +57,7 @@ impl Pauses {
         // Jobs that went unseen would look like a pause.
         let sample = timeline.sample();
         let is_unusable =
-            sample.lost_events > 0 || !sample.coverage.scheduler || !timeline.screens().is_empty();
+            sample.lost_events > 0 || !sample.coverage.scheduler || timeline.has_frames();
         if follows_gap || is_unusable {
             self.run = None;
         }

@@ -140,7 +140,7 @@ fn is_too_slow_for_screen(blame: &Blame, scene: &Scene) -> bool {
     let Some(job) = blame.job else { return false };
     let Some(period_ns) = scene.refreshes.longest_period_ns() else { return false };
     let is_behind = |before: &PastJob| before.end_ns > job.queued_ns;
-    scene.schedule.timeline.screens().is_empty()
+    !scene.schedule.timeline.has_frames()
         && job.run_ns() >= period_ns
         && scene.history.predecessor(job).is_some_and(is_behind)
 }
