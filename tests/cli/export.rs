@@ -24,7 +24,7 @@ fn path_of(tree: &Tree, name: &str) -> String {
 
 /// Exports a file, and returns the summary from `read_perfetto.py`.
 /// Returns `None` if there is no Python with Perfetto's schema.
-fn perfetto(tree: &Tree, input: &str) -> Option<Value> {
+pub fn perfetto(tree: &Tree, input: &str) -> Option<Value> {
     let Some(python) = std::env::var_os("OTOP_PYTHON") else {
         let _ = writeln!(
             io::stderr(),

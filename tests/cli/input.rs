@@ -39,6 +39,24 @@ fn a_pipe_and_a_redirection_read_like_the_file() {
 }
 
 #[test]
+fn the_demo_reads_like_its_file() {
+    let run = |command: &str, more: &[&str]| {
+        Command::new(OTOP).args(command.split(' ')).args(more).output().unwrap()
+    };
+    for (command, file) in [
+        ("list", &["--from", DEMO][..]),
+        ("why --at 1s", &["--from", DEMO]),
+        ("frames", &["--from", DEMO]),
+        ("export --format csv -o -", &[DEMO]),
+    ] {
+        let of_demo = run(command, &["--demo"]);
+        assert!(of_demo.status.success() && of_demo.stdout.len() > 100, "{command}: {of_demo:?}");
+        assert!(of_demo.stdout == run(command, file).stdout, "{command}");
+        assert_eq!(run(&format!("{command} --demo"), file).status.code(), Some(2), "{command}");
+    }
+}
+
+#[test]
 fn empty_standard_input_is_named_in_the_error() {
     let (code, _, said) = otop(&["list", "--from", "-"]);
     assert!(code == 1 && said.contains("cannot read standard input"), "{said}");

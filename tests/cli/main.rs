@@ -5,6 +5,7 @@ mod children;
 mod devices;
 mod evidence;
 mod export;
+mod frames;
 mod gpus;
 mod import;
 mod input;

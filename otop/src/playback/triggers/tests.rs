@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::sample::{
-    DeviceReading, Event, EventKind, FenceId, Job, Mark, Outcome, Owner, ProcessReading, Ring,
-    Sample, Submitter, Timeline,
+    DeviceReading, Event, EventKind, FenceId, Flip, Job, Mark, Outcome, Owner, ProcessReading,
+    Ring, Sample, Screen, Submitter, Timeline,
 };
 
 const MS: u64 = 1_000_000;
@@ -101,7 +101,7 @@ fn add_job_of(sample: &mut Sample, pid: u32, name: &str, job: Job) {
     let timeline = &mut sample.timeline;
     timeline.jobs.push(Job {
         owner: timeline.owners.len() as u32,
-        id: FenceId { context: 2 * u64::from(pid), seqno: 1 },
+        id: FenceId { context: 2 * u64::from(pid), seqno: job.queued_ns.unwrap_or(0) },
         outcome: if job.done_ns.is_some() { Outcome::Done } else { Outcome::InFlight },
         ..job
     });
@@ -176,4 +176,62 @@ fn the_wait_of_a_page_table_job_is_no_reason() {
     let id = from_process.processes[1].id;
     from_process.timeline.owners[2].submitter = Submitter::Process { id, marked: false };
     assert_eq!(reason(ON_WAIT, &from_process), None);
+}
+
+/// A second of a screen at 100 Hz. At each of the `hogged` vblanks, a job of 32 ms gets ahead of
+/// the compositor's, and the screen drops three frames.
+fn second_of_desktop(start_ms: u64, hogged: &[u64]) -> Arc<Sample> {
+    let mut sample = without_jobs(start_ms);
+    sample.coverage.frames = true;
+    let name = Some("DP-1".into());
+    let screen = Screen { device: "card".into(), crtc: 0, name, period_ns: Some(10 * MS) };
+    sample.timeline.screens.push(screen);
+    let mut vblank = 0;
+    while vblank < 100 {
+        let begin_ms = start_ms + vblank * 10 + 2;
+        let mut started_ms = begin_ms;
+        if hogged.contains(&vblank) {
+            add_job_of(&mut sample, 20, "hog", job(begin_ms - 1, begin_ms - 1, begin_ms + 31));
+            started_ms += 31;
+            vblank += 3;
+        }
+        add_job_of(&mut sample, 10, "weston", job(begin_ms, started_ms, started_ms + 1));
+        let drawn = sample.timeline.jobs.last().unwrap();
+        sample.timeline.flips.push(Flip {
+            owner: drawn.owner,
+            committed_ns: begin_ms * MS,
+            fences: vec![drawn.id],
+            ready_ns: drawn.done_ns,
+            shown_ns: Some((start_ms + vblank * 10 + 9) * MS),
+            vblank: (start_ms / 10 + vblank) as u32,
+            ..Flip::default()
+        });
+        vblank += 1;
+    }
+    Arc::new(sample)
+}
+
+#[test]
+fn a_stutter_is_saved_once_when_it_has_dropped_enough() {
+    let seconds = [
+        second_of_desktop(1_000, &[20]),
+        second_of_desktop(2_000, &[80, 90]),
+        // This goes on with the stutter before it.
+        second_of_desktop(3_000, &[5, 15, 25]),
+        second_of_desktop(4_000, &[50, 60]),
+    ];
+    let reasons_with = |least_dropped| {
+        let mut watch = TriggerWatch::new(Triggers::default(), least_dropped);
+        seconds.each_ref().map(|sample| watch.add(sample))
+    };
+    let saves_with = |least_dropped| reasons_with(least_dropped).map(|reasons| reasons.len());
+    assert_eq!(saves_with(None), [0, 0, 0, 0]);
+    assert_eq!(saves_with(Some(1)), [1, 1, 0, 1]);
+    assert_eq!(saves_with(Some(4)), [0, 1, 0, 1]);
+    assert_eq!(saves_with(Some(7)), [0, 0, 1, 0]);
+    assert_eq!(
+        reasons_with(Some(3))[0],
+        ["DP-1 dropped 3 frames: at 1.199 s, weston (10) showed nothing new for 40.0 ms, behind \
+          hog (20) (contention)"]
+    );
 }

@@ -10,6 +10,9 @@
 //! It may be a GPU-bound game or a computation. It is taken for a game only if it has consumers, or
 //! keeps time with a screen or a compositor.
 
+#[cfg(test)]
+mod tests;
+
 use super::screens::LONGEST_STEP_NS;
 
 /// Fewer bursts than this are no evidence of a rhythm.
