@@ -127,7 +127,8 @@ impl DrawingTracker {
                 keep_busiest_screen(&mut committed, process, frames);
             }
         }
-        self.committers.retain(|screen, _| timeline.screens().contains(screen));
+        let is_watched = timeline.sample().coverage.frames;
+        self.committers.retain(|screen, _| is_watched && timeline.screens().contains(screen));
         for &process in self.committers.values() {
             committed.entry(process).or_default();
         }

@@ -47,7 +47,10 @@ impl FrameMeter {
         let timeline = ResolvedTimeline::new(sample.clone(), &Filter::default());
         let shown = self.shown.add(&timeline);
         let drawings = self.drawn.add(&timeline, &shown);
-        SampleFrames { span, screens: timeline.screens().to_vec(), shown, drawings }
+        // A screen can be known to be on while its flips are not watched. It is not at rest then.
+        let is_watched = sample.coverage.frames || !shown.is_empty();
+        let screens = if is_watched { timeline.screens().to_vec() } else { Vec::new() };
+        SampleFrames { span, screens, shown, drawings }
     }
 }
 

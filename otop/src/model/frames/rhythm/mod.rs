@@ -72,6 +72,13 @@ impl Rhythm {
     /// Takes a process's recent jobs in the order in which they were queued. Returns `None` if they
     /// are not evidently frames.
     pub fn of(jobs: &[Submission], surroundings: &Surroundings) -> Option<Self> {
+        // A client that draws whenever the compositor tells it to needs no rhythm. Its frames can be
+        // very uneven while a hog holds it up.
+        let answers = bursts_of(jobs, AT_ONCE_NS);
+        if answers.len() >= FEWEST_BURSTS && holds_for_most(&answers, |burst| burst.is_prompted) {
+            return Some(Self { burst_gap_ns: AT_ONCE_NS, bursts_a_frame: 1.0 });
+        }
+
         let mut burst_gap_ns = burst_gap_ns(jobs)?;
         let mut bursts = bursts_of(jobs, burst_gap_ns);
         // A client that was held up submits two frames in a row to catch up. That shows if it
@@ -87,19 +94,32 @@ impl Rhythm {
             bursts.array_windows().map(|[a, b]| b.queued_ns - a.queued_ns).collect();
         let usual_gap_ns = median(&gaps)?;
 
-        let keeps_time_with_screen = surroundings.periods_ns.iter().any(|&period_ns| {
-            is_within(usual_gap_ns, period_ns, 0.005)
-                || is_within(usual_gap_ns / 2, period_ns, 0.005)
-        });
-        let has_rhythm = keeps_time_with_screen
-            || holds_for_most(&bursts, |burst| burst.is_prompted)
-            || !follows_gpu(jobs, &bursts, usual_gap_ns);
+        let has_rhythm = holds_for_most(&bursts, |burst| burst.is_prompted)
+            || surroundings.has_refresh_like(usual_gap_ns)
+            || !(follows_gpu(jobs, &bursts, usual_gap_ns)
+                || surroundings.suggests_computing(&bursts));
         let bursts_a_frame = if has_rhythm && !surroundings.is_scanned_out {
             by_rhythm(&gaps, usual_gap_ns).or_else(|| by_consumers(&bursts))?
         } else {
             by_consumers(&bursts)?
         };
         Some(Self { burst_gap_ns, bursts_a_frame })
+    }
+}
+
+impl Surroundings<'_> {
+    /// Whether a gap is one or two refreshes of a screen.
+    fn has_refresh_like(&self, gap_ns: u64) -> bool {
+        let is_like = |period_ns: u64| {
+            is_within(gap_ns, period_ns, 0.005) || is_within(gap_ns / 2, period_ns, 0.005)
+        };
+        self.periods_ns.iter().copied().any(is_like)
+    }
+
+    /// Whether a process on a machine with screens waits for the result of all its bursts. A
+    /// computation does that, and then pauses. A client leaves the waiting to the compositor.
+    fn suggests_computing(&self, bursts: &[Burst]) -> bool {
+        !self.periods_ns.is_empty() && holds_for_most(bursts, |burst| burst.is_awaited)
     }
 }
 

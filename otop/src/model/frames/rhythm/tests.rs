@@ -117,3 +117,23 @@ fn a_game_that_waits_for_each_of_its_like_jobs_has_one_in_a_frame() {
     }
     assert_eq!(jobs_a_frame(&game, &NO_SCREEN), Some(1.0));
 }
+
+#[test]
+fn every_answer_to_a_compositor_is_a_frame_however_uneven() {
+    let mut held_up = jobs(&[3_900, 48_100, 11_000, 41_000], &[1_000]);
+    for job in &mut held_up {
+        job.is_prompted = true;
+    }
+    assert_eq!(jobs_a_frame(&held_up, &NO_SCREEN), Some(1.0));
+}
+
+#[test]
+fn beside_a_screen_a_process_that_waits_for_each_result_and_pauses_is_computing() {
+    let screen = Surroundings { periods_ns: &[16_666_667], is_scanned_out: false };
+    let mut steady = jobs(&[4_300], &[1_200]);
+    assert_eq!(jobs_a_frame(&steady, &screen), Some(1.0));
+    for job in &mut steady {
+        job.is_awaited = true;
+    }
+    assert_eq!(jobs_a_frame(&steady, &screen), None);
+}
