@@ -12,7 +12,7 @@ use crate::sample::{ProcessId, Screen};
 /// A rhythm is judged from an interval's jobs and those from this long before it.
 const REMEMBERED_NS: u64 = 1_000_000_000;
 /// It is judged from no more than this many jobs.
-const MOST_JUDGED_JOBS: usize = 2_048;
+const MOST_JUDGED_JOBS: usize = 1_024;
 
 /// What one process drew in one interval.
 #[derive(Clone, Debug)]

@@ -254,7 +254,10 @@ fn is_within(value: u64, expected: u64, share: f64) -> bool {
 }
 
 fn median(values: &[u64]) -> Option<u64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_unstable();
-    sorted.get(values.len() / 2).copied()
+    if values.is_empty() {
+        return None;
+    }
+    let mut values = values.to_vec();
+    let middle = values.len() / 2;
+    Some(*values.select_nth_unstable(middle).1)
 }
