@@ -8,7 +8,6 @@ use super::csv::{safe_cell, write_header, write_rows};
 use crate::model::frames::{Actor, Frame, frame_time_without_rest_ns};
 use crate::model::why::{Cause, Moment};
 use crate::sample::{Pacing, Sample};
-use crate::text::frames::screen_label;
 
 /// The fields are the columns. Scripts may pick columns by position, so new ones go at the end.
 #[derive(Default, Serialize)]
@@ -47,7 +46,7 @@ fn row(frame: &Frame, sample: &Sample) -> FrameRow {
     FrameRow {
         time: Moment::new(sample, frame.shown_ns).rfc3339(),
         device: safe_cell(&frame.screen.device),
-        screen: safe_cell(&screen_label(&frame.screen)),
+        screen: safe_cell(&frame.screen.label()),
         committed_ns: frame.committed_ns,
         ready_ns: frame.ready_ns,
         shown_ns: frame.shown_ns,

@@ -7,7 +7,7 @@ use super::{count, duration, marked, name, or_unknown, printable};
 use crate::model::ScreenFrames;
 use crate::model::frames::{Absence, Actor, Delay, FrameReport, ProcessFrames};
 use crate::model::why::Cause;
-use crate::sample::{ProcessId, Screen};
+use crate::sample::ProcessId;
 
 const SCREEN_HEADINGS: [Heading; 12] = [
     Heading::left("SCREEN"),
@@ -103,14 +103,6 @@ pub fn absence(absence: Absence, is_live: bool) -> &'static str {
         Absence::NoScreen => "no screen showed a frame: there is none, or it is off or at rest",
         Absence::FilteredOut => "no screen is on a device that matches --device",
         Absence::AtRest => "no screen showed a new frame in this time",
-    }
-}
-
-/// Names a screen as [`ScreenFrames::label`] does.
-pub fn screen_label(screen: &Screen) -> String {
-    match &screen.name {
-        Some(name) => printable(name).into_owned(),
-        None => format!("crtc-{}", screen.crtc),
     }
 }
 

@@ -7,14 +7,14 @@
 use super::proto::TrackEvent;
 use super::tracks::Tracks;
 use crate::model::frames::{Frame, frame_time_without_rest_ns, late_ns};
-use crate::text::frames::{actor_label, delay, screen_label};
+use crate::text::frames::{actor_label, delay};
 use crate::text::printable;
 
 const NS_PER_MS: f64 = 1e6;
 
 pub fn add_frame(tracks: &mut Tracks, frame: &Frame) {
     let device = printable(&frame.screen.device);
-    let screen = tracks.group(format!("Screen {} on {device}", screen_label(&frame.screen)));
+    let screen = tracks.group(format!("Screen {} on {device}", printable(&frame.screen.label())));
 
     let mut event = TrackEvent::named("frame");
     if let Some(committer) = &frame.committer {

@@ -45,9 +45,7 @@ impl FrameMeter {
         }
         self.end_ns = span.end;
         let timeline = ResolvedTimeline::new(sample.clone(), &Filter::default());
-        // The tracker keeps a history of jobs, which is of no use without a screen.
-        let shown =
-            if timeline.screens().is_empty() { Vec::new() } else { self.shown.add(&timeline) };
+        let shown = self.shown.add(&timeline);
         let drawings = self.drawn.add(&timeline, &shown);
         // A screen can be known to be on while its flips are not watched. It is not at rest then.
         let is_watched = sample.coverage.frames || !shown.is_empty();

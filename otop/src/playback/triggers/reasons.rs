@@ -7,12 +7,12 @@ use crate::model::frames::{Actor, Stutter};
 use crate::model::timeline::{Period, ResolvedJob, ResolvedTimeline};
 use crate::model::why::{Cause, Moment, explain};
 use crate::sample::{Event, EventKind, Mark, Sample};
-use crate::text::frames::{actor_label, delay, screen_label};
+use crate::text::frames::{actor_label, delay};
 use crate::text::why::holder;
 use crate::text::{duration, figures, printable};
 
 pub fn stutter(stutter: &Stutter, sample: &Sample) -> String {
-    let screen = screen_label(&stutter.screen);
+    let screen = printable(&stutter.screen.label()).into_owned();
     let noun = if stutter.dropped == 1 { "frame" } else { "frames" };
     let when = clock(sample, stutter.worst.start);
     let who = stutter.victim.as_ref().map_or("it".into(), actor_label);

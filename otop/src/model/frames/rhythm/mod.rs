@@ -98,7 +98,8 @@ impl Rhythm {
             || surroundings.has_refresh_like(usual_gap_ns)
             || !(follows_gpu(jobs, &bursts, usual_gap_ns)
                 || surroundings.suggests_computing(&bursts));
-        let bursts_a_frame = if has_rhythm && !surroundings.is_scanned_out {
+        let is_all_consumed = holds_for_most(&bursts, |burst| burst.is_consumed);
+        let bursts_a_frame = if has_rhythm && !is_all_consumed && !surroundings.is_scanned_out {
             by_rhythm(&gaps, usual_gap_ns).or_else(|| by_consumers(&bursts))?
         } else {
             by_consumers(&bursts)?
@@ -175,6 +176,10 @@ fn by_rhythm(gaps: &[u64], usual_gap_ns: u64) -> Option<f64> {
     if usual_gap_ns > LONGEST_STEP_NS {
         return None;
     }
+    // Another process that runs at a steady rate gives even frames a slight pattern.
+    if holds_for_most(gaps, |ns| is_within(ns, usual_gap_ns, 0.35)) {
+        return Some(1.0);
+    }
     // Frames that keep time with a screen are uneven too, if the two rates differ. Their gaps are
     // all whole numbers of refreshes.
     let shortest_ns = gaps.iter().copied().min()?.max(1);
@@ -196,7 +201,7 @@ fn by_rhythm(gaps: &[u64], usual_gap_ns: u64) -> Option<f64> {
 /// The fewest gaps in a row that always add up to the same time. This finds a game that spreads the
 /// jobs of each frame over that frame in the same way.
 fn pattern_length(gaps: &[u64]) -> Option<usize> {
-    for length in 1..=MOST_BURSTS_A_FRAME.min(gaps.len() / FEWEST_BURSTS) {
+    for length in 2..=MOST_BURSTS_A_FRAME.min(gaps.len() / FEWEST_BURSTS) {
         let sums: Vec<u64> = gaps.windows(length).map(|window| window.iter().sum()).collect();
         let usual_ns = median(&sums)?;
         if usual_ns <= LONGEST_PATTERN_NS

@@ -137,3 +137,11 @@ fn beside_a_screen_a_process_that_waits_for_each_result_and_pauses_is_computing(
     }
     assert_eq!(jobs_a_frame(&steady, &screen), None);
 }
+
+#[test]
+fn frames_that_a_recorder_disturbs_in_a_pattern_are_not_joined() {
+    let disturbed = jobs(&[9_000, 13_200, 11_133], &[4_000]);
+    assert_eq!(jobs_a_frame(&disturbed, &NO_SCREEN), Some(1.0));
+    let all_shown = consumed(jobs(&[6_500, 17_700, 9_133], &[4_000]), &[1]);
+    assert_eq!(jobs_a_frame(&all_shown, &NO_SCREEN), Some(1.0));
+}
