@@ -138,6 +138,18 @@ impl Payload for BufferEvicted {
     const TAG: u64 = 5;
 }
 
+/// Whose buffer the [`BufferEvicted`] with the same time moved.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct BufferOwnerFound {
+    /// The process's pid in the initial pid namespace, which is the host's.
+    pub pid: u64,
+}
+
+impl Payload for BufferOwnerFound {
+    const TAG: u64 = 15;
+}
+
 /// A screen has reached a vertical blank.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -26,7 +26,7 @@ pub struct ScreenSeen {
     pub screen: ScreenKey,
     pub mode: Mode,
     pub device: Name,
-    /// The connector's name. It is empty if no connector was found.
+    /// The connector's name. It is empty in the description that comes with a commit.
     pub connector: [u8; 32],
 }
 
@@ -158,8 +158,6 @@ pub struct FrameLayout {
     pub minor_index: u32,
     /// `drm_device.mode_config.num_crtc`
     pub drm_crtc_count: u32,
-    /// `drm_device.mode_config.connector_list`
-    pub drm_connectors: u32,
     /// `drm_device.vblank`
     pub drm_vblanks: u32,
     /// Not an offset, but the size of a `drm_vblank_crtc`.
@@ -190,8 +188,6 @@ pub struct FrameLayout {
     pub state_variable: u32,
     /// `drm_crtc_state.plane_mask`
     pub state_planes: u32,
-    /// `drm_crtc_state.connector_mask`
-    pub state_connectors: u32,
     /// `drm_crtc_state.event`
     pub state_event: u32,
     /// `drm_crtc_state.commit`
@@ -218,10 +214,6 @@ pub struct FrameLayout {
     pub buffer_reservation: u32,
     /// `drm_connector.dev`
     pub connector_drm: u32,
-    /// `drm_connector.head`
-    pub connector_link: u32,
-    /// `drm_connector.index`
-    pub connector_index: u32,
     /// `drm_connector.name`
     pub connector_name: u32,
     /// `drm_connector.state`

@@ -6,6 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::frames::FrameLayout;
+use crate::polls::PollLayout;
 
 /// All that the probes are told about the kernel. A group is zeros until its module has loaded.
 #[repr(C)]
@@ -20,6 +21,7 @@ pub struct Layout {
     pub i915_clients: ClientLayout,
     pub xe_clients: ClientLayout,
     pub frames: FrameLayout,
+    pub polls: PollLayout,
     /// Non-zero while user space wants single events.
     pub tracing: u32,
     /// Non-zero on arm64, where a kprobe finds its arguments in other registers.
@@ -174,7 +176,7 @@ pub struct FenceLayout {
     pub record_context: u32,
 }
 
-/// amdgpu's buffers. Both offsets are 0 where the kernel has no BTF for them.
+/// amdgpu's buffers. All offsets are 0 where the kernel has no BTF for them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct MoveLayout {
@@ -182,6 +184,19 @@ pub struct MoveLayout {
     pub drm: u32,
     /// `amdgpu_bo.tbo.base.size`
     pub size: u32,
+    /// `amdgpu_bo.vm_bo`, the newest of the buffer's mappings into a client's address space. It is
+    /// 0 if any of the offsets from here on is not known.
+    pub mappings: u32,
+    /// `amdgpu_vm_bo_base.next`
+    pub mapping_next: u32,
+    /// `amdgpu_vm_bo_base.vm`
+    pub mapping_space: u32,
+    /// `amdgpu_vm.task_info`, which describes the last process to submit a job in that space.
+    pub space_task: u32,
+    /// Not an offset, but non-zero if that field is a pointer. Older kernels have the struct there.
+    pub is_task_apart: u32,
+    /// `amdgpu_task_info.tgid`
+    pub task_pid: u32,
 }
 
 /// The arguments of the drivers' own tracepoints. i915's request and the fence of an amdgpu

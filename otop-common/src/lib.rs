@@ -2,7 +2,7 @@
 //!
 //! - [`maps`], [`api`] and [`histogram`] have the totals that the probes keep in the kernel.
 //! - [`events`] has the single events that they send, and [`message`] how those are framed.
-//!   [`frames`] has those about screens.
+//!   [`frames`] has those about screens, and [`polls`] those about compositors' waits.
 //! - [`layout`] has the offsets of kernel fields, which user space looks up for the probes.
 //! - [`ring`] and [`sharing`] have the arithmetic that charges a GPU's time to jobs. The probes
 //!   and the importer of trace files both use it, so that they arrive at the same figures.
@@ -18,6 +18,7 @@ pub mod histogram;
 pub mod layout;
 pub mod maps;
 pub mod message;
+pub mod polls;
 #[cfg(not(test))]
 mod released;
 pub mod ring;

@@ -38,6 +38,11 @@ impl<T: Payload> Message<T> {
         }
         Self { header: Header { tag: T::TAG, time_ns }, payload }
     }
+
+    #[inline(always)]
+    pub fn payload_mut(&mut self) -> &mut T {
+        &mut self.payload
+    }
 }
 
 /// A message of any kind, as user space has copied it out of the buffer.

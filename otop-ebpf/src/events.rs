@@ -38,3 +38,14 @@ pub fn send<T: Payload>(make_message: impl FnOnce() -> Message<T>) {
     entry.write(make_message());
     entry.submit(BPF_RB_NO_WAKEUP.into());
 }
+
+/// Like [`send`], for a payload that begins as zeros and is filled in where it lies.
+#[inline(always)]
+pub fn send_filled<T: Payload>(time_ns: u64, fill: impl FnOnce(&mut T)) {
+    let Some(mut entry) = EVENTS.reserve::<Message<T>>(0) else {
+        count_loss();
+        return;
+    };
+    fill(entry.write(Message::new(time_ns, T::zeroed())).payload_mut());
+    entry.submit(BPF_RB_NO_WAKEUP.into());
+}

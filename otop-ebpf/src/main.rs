@@ -33,6 +33,7 @@ mod in_flight;
 mod jobs;
 mod kernel;
 mod maps;
+mod polls;
 mod processes;
 mod relay;
 mod requests;

@@ -2,7 +2,8 @@
 
 use aya_ebpf::macros::{kprobe, raw_tracepoint};
 use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
-use otop_common::events::{BufferEvicted, is_eviction};
+use otop_common::events::{BufferEvicted, BufferOwnerFound, is_eviction};
+use otop_common::layout::MoveLayout;
 use otop_common::maps::FileUse;
 use otop_common::message::Message;
 
@@ -13,6 +14,9 @@ use crate::maps::layout;
 use crate::relay::Role;
 use crate::requests::{self, Request};
 use crate::{files, processes};
+
+/// A buffer that more clients share gets no owner.
+const MOST_MAPPINGS: u32 = 4;
 
 /// Indexed by a queue's `queue_type`. The last name is for all the other types.
 const USER_QUEUES: [ShortName; 4] =
@@ -55,8 +59,36 @@ pub fn buffer_move(context: RawTracePointContext) -> u32 {
         device = buffer.follow(layout.moves.drm).read(layout.drm.drm_device);
         bytes = buffer.read(layout.moves.size);
     }
-    send(|| Message::new(now_ns(), BufferEvicted { process, device, bytes }));
+    let time_ns = now_ns();
+    send(|| Message::new(time_ns, BufferEvicted { process, device, bytes }));
+    if let Some(pid) = owner_of(&layout.moves, buffer) {
+        send(|| Message::new(time_ns, BufferOwnerFound { pid: pid.into() }));
+    }
     0
+}
+
+/// Returns the pid of the client that mapped a buffer first, which is the one that made it. A
+/// compositor maps a client's buffer later.
+#[inline(always)]
+fn owner_of(layout: &MoveLayout, buffer: Object) -> Option<u32> {
+    if layout.mappings == 0 {
+        return None;
+    }
+    let mut mapping = buffer.follow(layout.mappings);
+    for _ in 0..MOST_MAPPINGS {
+        let older = mapping.follow(layout.mapping_next);
+        if older.is_null() {
+            let mut task = mapping.follow(layout.mapping_space).field(layout.space_task);
+            if layout.is_task_apart != 0 {
+                task = task.follow(0);
+            }
+            // The pid is 0 if the buffer has no mapping, or its client has never submitted a job.
+            let pid = task.read(layout.task_pid);
+            return if pid == 0 { None } else { Some(pid) };
+        }
+        mapping = older;
+    }
+    None
 }
 
 /// `kfd_open(inode, file)`

@@ -76,7 +76,8 @@ fn report_screen(layout: &Layout, commit: &Commit, crtc: u32, walk: &mut planes:
         || commit.time_ns >= controller.described_ns + DESCRIBE_EVERY_NS
     {
         controller.described_ns = commit.time_ns;
-        screens::describe_crtc(layout, commit.drm, state, &screen, commit.time_ns);
+        let subject = screens::Subject { screen, drm: commit.drm, state, name: Object::NULL };
+        screens::describe(layout, &subject, commit.time_ns);
     }
     let event = state.read(frames.state_event);
     if event != 0 {

@@ -4,13 +4,13 @@
 //! The tracepoint names neither the event nor its card, and also fires for programs that only wait
 //! for a vblank. The probe therefore looks at each event that it expects, to see if it is the one.
 
-use aya_ebpf::macros::raw_tracepoint;
-use aya_ebpf::programs::RawTracePointContext;
+use aya_ebpf::macros::{kprobe, raw_tracepoint};
+use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
 use bytemuck::{Pod, Zeroable};
 use otop_common::frames::{FlipSeen, FrameLayout, ScreenKey};
 use otop_common::message::Message;
 
-use super::{Controller, MOST_UNSHOWN, controllers_with_index, screens};
+use super::{Controller, MOST_CARDS, MOST_CRTCS, MOST_UNSHOWN, controllers_with_index, screens};
 use crate::atomic::compare_exchange;
 use crate::events::send;
 use crate::kernel::{Object, now_ns};
@@ -80,8 +80,7 @@ fn report_if_sent(
     if event.is_null() || event.follow(layout.event_file) != delivery.file {
         return false;
     }
-    // A driver without vblanks has no such array. The count and the time then read as 0.
-    let vblanks = drm.follow(layout.drm_vblanks).field(delivery.crtc * layout.vblank_size);
+    let vblanks = vblanks_of(layout, drm, delivery.crtc);
     let is_this_vblank = vblanks.read::<u64>(layout.vblank_count) as u32 == delivery.vblank;
     let report: Report = event.read(layout.event_report);
     let is_sent = if report.kind == DRM_EVENT_FLIP_COMPLETE {
@@ -104,4 +103,34 @@ fn report_if_sent(
         Message::new(reported_ns.max(vblank_ns), flip)
     });
     true
+}
+
+/// `drm_send_event_locked(drm, event)`. A driver calls this itself, and so avoids the tracepoint,
+/// for a commit that needs no vblank. amdgpu does so when a plane gets its first buffer.
+#[kprobe]
+pub fn frame_at_once(context: ProbeContext) -> u32 {
+    let Some(layout) = layout() else { return 0 };
+    let drm = Object::from_probe::<0>(&context, layout);
+    let event = Object::from_probe::<1>(&context, layout).address;
+    let card = screens::card_number(&layout.frames, drm);
+    for crtc in 0..MOST_CRTCS {
+        let Some(controllers) = controllers_with_index(crtc) else { return 0 };
+        let [first, second] = &mut controllers[card as usize % MOST_CARDS].events;
+        if compare_exchange(first, event, 0) || compare_exchange(second, event, 0) {
+            let vblank = vblanks_of(&layout.frames, drm, crtc).read(layout.frames.vblank_count);
+            send(|| {
+                let screen = ScreenKey { card, crtc };
+                let reported_ns = now_ns();
+                let flip = FlipSeen { screen, event, reported_ns, vblank_ns: 0, vblank };
+                Message::new(reported_ns, flip)
+            });
+        }
+    }
+    0
+}
+
+/// Returns a CRTC's `drm_vblank_crtc`. A driver without vblanks has none, and reads then give 0.
+#[inline(always)]
+fn vblanks_of(layout: &FrameLayout, drm: Object, crtc: u32) -> Object {
+    drm.follow(layout.drm_vblanks).field(crtc * layout.vblank_size)
 }

@@ -13,7 +13,7 @@ use crate::maps::count_loss;
 use crate::unwrapping::Unwrapping;
 
 /// Each plane and each fence takes a step. A commit with more counts as a lost event.
-const MOST_STEPS: u32 = 40;
+const MOST_STEPS: u32 = 32;
 const DRM_PLANE_TYPE_CURSOR: u32 = 2;
 /// The context of the fence that the kernel hands out in place of one that is already signalled.
 const STUB_CONTEXT: u64 = 0;

@@ -171,7 +171,8 @@ pub struct EvictedBuffer {
     pub owner: u32,
 }
 
-/// A thread was blocked on a fence.
+/// A thread was blocked on a fence, or had asked to be told of its signal. Compositors do the
+/// second, and work on meanwhile, so the waits of one thread can overlap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
     /// An index into the timeline's owners.

@@ -8,6 +8,7 @@ use otop_common::frames::{ChangeLayout, FrameLayout};
 use otop_common::layout::{
     ClientLayout, CoreLayout, DrmLayout, FenceLayout, MoveLayout, RequestLayout, SchedulerLayout,
 };
+use otop_common::polls::PollLayout;
 
 use super::kernel_types::{Fields, KernelTypes, VMLINUX, has_own_types};
 use super::schedulers::Scheduler;
@@ -249,13 +250,27 @@ pub fn xe_clients(types: &KernelTypes) -> Result<ClientLayout, String> {
     })
 }
 
-/// The offsets of the device and the size in a buffer that amdgpu moves.
+/// The offsets of the device, the size and the owner in a buffer that amdgpu moves.
 pub fn moves(types: &KernelTypes) -> Result<MoveLayout, String> {
     types.look_in("amdgpu", |fields| {
         Ok(MoveLayout {
             drm: fields.at("amdgpu_bo.tbo.base.dev")?,
             size: fields.at("amdgpu_bo.tbo.base.size")?,
+            ..buffer_owners(fields).unwrap_or_default()
         })
+    })
+}
+
+fn buffer_owners(fields: Fields) -> Result<MoveLayout, String> {
+    Ok(MoveLayout {
+        mappings: fields.at("amdgpu_bo.vm_bo")?,
+        mapping_next: fields.at("amdgpu_vm_bo_base.next")?,
+        mapping_space: fields.at("amdgpu_vm_bo_base.vm")?,
+        space_task: fields.at("amdgpu_vm.task_info")?,
+        // A path leads into a struct, but not through a pointer.
+        is_task_apart: u32::from(!fields.has("amdgpu_vm.task_info.tgid")),
+        task_pid: fields.at("amdgpu_task_info.tgid")?,
+        ..MoveLayout::default()
     })
 }
 
@@ -282,7 +297,6 @@ pub fn frames(types: &KernelTypes) -> Result<FrameLayout, String> {
             drm_primary: fields.at("drm_device.primary")?,
             minor_index: fields.at("drm_minor.index")?,
             drm_crtc_count: fields.at("drm_device.mode_config.num_crtc")?,
-            drm_connectors: fields.at("drm_device.mode_config.connector_list")?,
             drm_vblanks: fields.at("drm_device.vblank")?,
             vblank_size: fields.size_of("drm_vblank_crtc")?,
             vblank_count: fields.at("drm_vblank_crtc.count")?,
@@ -298,7 +312,6 @@ pub fn frames(types: &KernelTypes) -> Result<FrameLayout, String> {
             state_async: fields.at("drm_crtc_state.async_flip")?,
             state_variable: fields.at("drm_crtc_state.vrr_enabled")?,
             state_planes: fields.at("drm_crtc_state.plane_mask")?,
-            state_connectors: fields.at("drm_crtc_state.connector_mask")?,
             state_event: fields.at("drm_crtc_state.event")?,
             state_commit: fields.at("drm_crtc_state.commit")?,
             mode_clock: fields.at("drm_crtc_state.adjusted_mode.clock")?,
@@ -312,8 +325,6 @@ pub fn frames(types: &KernelTypes) -> Result<FrameLayout, String> {
             framebuffer_buffer: fields.at("drm_framebuffer.obj")?,
             buffer_reservation: fields.at("drm_gem_object.resv")?,
             connector_drm: fields.at("drm_connector.dev")?,
-            connector_link: fields.at("drm_connector.head")?,
-            connector_index: fields.at("drm_connector.index")?,
             connector_name: fields.at("drm_connector.name")?,
             connector_state: fields.at("drm_connector.state")?,
             connector_crtc: fields.at("drm_connector_state.crtc")?,
@@ -333,5 +344,22 @@ fn change(fields: Fields, name: &str) -> Result<ChangeLayout, String> {
         object: fields.at(&format!("{name}.ptr"))?,
         old_state: fields.at(&format!("{name}.old_state"))?,
         new_state: fields.at(&format!("{name}.new_state"))?,
+    })
+}
+
+/// The offsets in the things through which a thread can ask for a fence's signal.
+pub fn polls(types: &KernelTypes) -> Result<PollLayout, String> {
+    types.look_in("drm", |fields| {
+        Ok(PollLayout {
+            sync_file_fence: fields.at("sync_file.fence")?,
+            buffer_reservation: fields.at("dma_buf.resv")?,
+            table_events: fields.at("poll_table_struct._key")?,
+            syncobj_fence: fields.at("drm_syncobj.fence")?,
+            chain_previous_point: fields.at("dma_fence_chain.prev_seqno")?,
+            // Syncobjs have had eventfds only since Linux 6.6.
+            entry_point: fields.at("syncobj_eventfd_entry.point").unwrap_or(0),
+            entry_syncobj: fields.at("syncobj_eventfd_entry.syncobj").unwrap_or(0),
+            entry_flags: fields.at("syncobj_eventfd_entry.flags").unwrap_or(0),
+        })
     })
 }

@@ -10,9 +10,9 @@ use std::path::Path;
 use aya::Ebpf;
 
 use super::catalogue::{
-    ATTACH_ORDER, FENCE_NAME_PROGRAM, FRAME_PROBES, Incarnation, MARK_PROGRAM, Probe, ProbeGroup,
-    TIMEOUT_PROGRAM, TRACING_PROBES, Targets, all_probes, frame_probes, permanent_probes,
-    tracing_probes,
+    ATTACH_ORDER, EVENTFD_PROGRAMS, FENCE_NAME_PROGRAM, FRAME_PROBES, Incarnation, MARK_PROGRAM,
+    Probe, ProbeGroup, TIMEOUT_PROGRAM, TRACING_PROBES, Targets, VITAL_FOR_FRAMES, all_probes,
+    frame_probes, permanent_probes, tracing_probes,
 };
 use super::losses::{AllSkips, ProbeSkips};
 use super::offsets::Preemption;
@@ -144,9 +144,11 @@ impl Probes {
         }
     }
 
-    /// Whether the probes on commits, flips and screens are all attached.
+    /// Whether the probes on commits and flips are attached.
     pub fn see_frames(&self) -> bool {
-        frame_probes(ProbeGroup::Drm).all(|probe| self.status(probe) == Some(Status::Working))
+        let mut vital =
+            FRAME_PROBES.iter().filter(|probe| VITAL_FOR_FRAMES.contains(&probe.program));
+        vital.all(|probe| self.status(probe) == Some(Status::Working))
     }
 
     /// Detaches a probe, and drops its check.
@@ -205,6 +207,8 @@ impl Probes {
             && self.tried.get(&probe.group) == Some(&Incarnation::Unlisted)
         {
             Check::off(probe.name, format!("{module} is not loaded"))
+        } else if EVENTFD_PROGRAMS.contains(&probe.program) {
+            Check::off(probe.name, format!("{cause}; {fallback}, which need Linux 6.6"))
         } else if probe.group.is_optional() {
             Check::off(probe.name, format!("this driver has no event for {}", probe.gives))
         } else {

@@ -98,6 +98,11 @@ impl Roster {
         alive.map(|(key, entry)| (key.pid as u32, entry.reading.id)).collect()
     }
 
+    /// The newest of the processes that have had this pid on the host.
+    pub fn key_of_host_pid(&self, pid: u64) -> Option<ProcessKey> {
+        self.entries.keys().filter(|key| key.pid == pid).max_by_key(|key| key.start_ns).copied()
+    }
+
     /// All processes except kernel threads.
     pub fn into_user_processes(self) -> Vec<ProcessReading> {
         let entries = self.entries.into_values();

@@ -11,7 +11,7 @@ mod tracing;
 
 use otop_common::maps::Relayed;
 
-pub use frames::FRAME_PROBES;
+pub use frames::{EVENTFD_PROGRAMS, FRAME_PROBES, VITAL_FOR_FRAMES};
 pub use group::{ATTACH_ORDER, Incarnation, ProbeGroup};
 use permanent::PERMANENT_PROBES;
 pub use tracing::TRACING_PROBES;

@@ -3,20 +3,22 @@
 use std::collections::HashSet;
 
 use otop_common::events::{
-    BufferEvicted, DependencyFound, FenceSignalled, JobEnded, JobEnding, JobSummary, JobTimedOut,
-    ThreadWait, VblankSeen,
+    BufferEvicted, BufferOwnerFound, DependencyFound, FenceSignalled, JobEnded, JobEnding,
+    JobSummary, JobTimedOut, ThreadWait, VblankSeen,
 };
 use otop_common::frames::{
     CpuTimes, CpuTimesRead, FlipSeen, PlaneCommitted, PlaneFence, ScreenCommitted, ScreenSeen,
 };
 use otop_common::maps::ProcessKey;
 use otop_common::message::{AnyMessage, Payload};
+use otop_common::polls::SignalAsked;
 
 use super::carryover::Carryover;
 use super::places::{Place, Places};
 use crate::drivers;
 use crate::sample::{
-    CpuReading, Event, EventKind, Eviction, FenceId, Job, Outcome, Timeline, Vblank, Wait,
+    CpuReading, Event, EventKind, EvictedBuffer, Eviction, FenceId, Job, Outcome, Timeline, Vblank,
+    Wait,
 };
 use crate::source::ebpf::executing::executing;
 use crate::source::ebpf::maps::MapContents;
@@ -56,9 +58,11 @@ impl<'a> Builder<'a> {
         match message.tag() {
             JobEnded::TAG => self.add_ended_job(&message.payload()?),
             DependencyFound::TAG => self.carryover.add_dependency(&message.payload()?),
-            FenceSignalled::TAG => self.carryover.add_signal(time_ns, &message.payload()?),
+            FenceSignalled::TAG => self.add_signal(time_ns, &message.payload()?),
+            SignalAsked::TAG => self.carryover.polls.add(&message.payload()?),
             ThreadWait::TAG => self.add_ended_wait(time_ns, &message.payload()?),
             BufferEvicted::TAG => self.add_eviction(time_ns, &message.payload()?),
+            BufferOwnerFound::TAG => self.add_buffer_owner(time_ns, &message.payload()?),
             VblankSeen::TAG => self.add_vblank(time_ns, &message.payload()?),
             JobTimedOut::TAG => self.add_timeout(time_ns, &message.payload()?),
             ScreenSeen::TAG => frames.add_screen(time_ns, &message.payload()?),
@@ -92,6 +96,13 @@ impl<'a> Builder<'a> {
         self.timeline.jobs.push(job);
     }
 
+    fn add_signal(&mut self, time_ns: u64, signalled: &FenceSignalled) {
+        self.carryover.add_signal(time_ns, signalled);
+        for wait in self.carryover.polls.end(signalled.fence) {
+            self.add_ended_wait(time_ns, &wait);
+        }
+    }
+
     fn add_ended_wait(&mut self, end_ns: u64, wait: &ThreadWait) {
         let wait = self.new_wait(end_ns, wait);
         self.timeline.waits.push(wait);
@@ -104,6 +115,13 @@ impl<'a> Builder<'a> {
             device: self.places.device_name(evicted.device),
             bytes: unless_zero(evicted.bytes),
         });
+    }
+
+    fn add_buffer_owner(&mut self, time_ns: u64, found: &BufferOwnerFound) {
+        if let Some(process) = self.roster.key_of_host_pid(found.pid) {
+            let owner = self.places.of_process(&process);
+            self.timeline.evicted_buffers.push(EvictedBuffer { time_ns, owner });
+        }
     }
 
     fn add_vblank(&mut self, time_ns: u64, vblank: &VblankSeen) {
@@ -179,6 +197,14 @@ impl<'a> Builder<'a> {
     pub fn add_open_wait(&mut self, wait: &ThreadWait) {
         let wait = self.new_wait(self.contents.now_ns, wait);
         self.timeline.open_waits.push(wait);
+    }
+
+    /// Adds the polls that began by `time_ns` and are still under way. See
+    /// [`Polls::begun_by`](super::polls::Polls::begun_by).
+    pub fn add_open_polls(&mut self, time_ns: u64, will_be_reported: impl Fn(FenceId) -> bool) {
+        for wait in self.carryover.polls.begun_by(time_ns, will_be_reported) {
+            self.add_open_wait(&wait);
+        }
     }
 
     /// Returns the timeline and the timeouts.

@@ -9,11 +9,13 @@ use std::collections::{HashMap, HashSet};
 use otop_common::events::{DependencyFound, FenceSignalled};
 
 use super::frames::Frames;
+use super::polls::Polls;
 use crate::sample::{FenceId, Job, Readiness, Signal, depend_on};
 
 #[derive(Default)]
 pub struct Carryover {
     pub frames: Frames,
+    pub polls: Polls,
     readiness: Readiness,
     /// The dependencies of each job that has not ended, by the job's id.
     dependencies: HashMap<FenceId, Dependencies>,

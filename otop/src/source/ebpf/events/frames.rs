@@ -70,7 +70,8 @@ impl Frames {
             state: None,
             unshown: Vec::new(),
         });
-        known.screen = screen;
+        let name = screen.name.clone().or(known.screen.name.take());
+        known.screen = Screen { name, ..screen };
         known.seen_ns = time_ns;
         known.ticks_unseen = 0;
     }
@@ -92,6 +93,10 @@ impl Frames {
         }
         known.state = Some(committed.new_state);
         known.is_on = is_on;
+        if !is_on {
+            // The controller may drive another connector next time.
+            known.screen.name = None;
+        }
         // The kernel reports the end of every commit, except a move of the pointer by the old ioctl.
         if is_on && committed.event != 0 {
             known.unshown.push(Commit::new(known.screen.clone(), time_ns, *committed));
@@ -135,8 +140,7 @@ impl Frames {
         let Some(index) = known.unshown.iter().rposition(is_its_commit) else { return };
         let mut commit = known.unshown.remove(index);
         // A screen shows its commits in order, so the flips of any earlier ones were missed.
-        known.unshown.drain(..index);
-        self.lost += index as u64;
+        self.lost += known.unshown.drain(..index).filter(Commit::is_frame).count() as u64;
         if commit.is_frame() {
             commit.show(flip);
             self.shown.push(commit);
@@ -155,7 +159,14 @@ impl Frames {
         shown.sort_by_key(|commit| commit.shown.map(|shown| shown.time_ns));
         let unshown = self.screens.values().flat_map(|known| &known.unshown);
         for commit in shown.iter().chain(unshown.filter(|commit| commit.is_frame())) {
-            let screen = screens.place(commit.screen.clone());
+            let mut screen = commit.screen.clone();
+            // The name of a screen that has just come on is learnt only at the tick.
+            if screen.name.is_none()
+                && let Some(known) = self.screens.get(&commit.message.screen)
+            {
+                screen.name = known.screen.name.clone();
+            }
+            let screen = screens.place(screen);
             let owner = places.of_process(&commit.message.process);
             timeline.flips.push(commit.to_flip(screen, owner));
         }

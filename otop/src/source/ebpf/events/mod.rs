@@ -10,6 +10,7 @@ mod carryover;
 mod commit;
 mod frames;
 mod places;
+mod polls;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,7 @@ use std::collections::HashSet;
 
 use aya::Ebpf;
 use aya::maps::{MapData, RingBuf};
-use otop_common::events::{FenceName, JobEnded, ThreadWait};
+use otop_common::events::{FenceName, FenceSignalled, JobEnded, ThreadWait};
 use otop_common::message::AnyMessage;
 
 use super::maps::{MapContents, table};
@@ -42,6 +43,8 @@ pub struct Events {
     buffer: RingBuf<MapData>,
     /// The latest wait of each thread, by its id.
     waits: Table<u32, ThreadWait>,
+    /// The fences whose signals the probes will report. The values mean nothing.
+    awaited: Table<FenceId, u8>,
     /// The names of fences, by the low 32 bits of their context.
     fence_names: Table<u32, FenceName>,
     /// The messages that have been taken from the buffer and are in no timeline yet.
@@ -56,6 +59,7 @@ impl Events {
             buffer: RingBuf::try_from(buffer)
                 .map_err(|error| format!("cannot map eBPF's buffer: {error}"))?,
             waits: table(ebpf, "WAITS").ok_or(STALE_OBJECT)?,
+            awaited: table(ebpf, "AWAITED").ok_or(STALE_OBJECT)?,
             fence_names: table(ebpf, "FENCE_NAMES").ok_or(STALE_OBJECT)?,
             pending: Vec::new(),
             carryover: Carryover::default(),
@@ -105,6 +109,7 @@ impl Events {
         let messages = self.take_messages_before(now_ns);
         let open_waits = self.open_waits(now_ns, roster, procfs);
         let ending_later = self.pending_job_ends();
+        let signalled_later = self.pending_signals();
 
         let mut builder = Builder::new(contents, roster, &mut self.carryover);
         for message in messages {
@@ -116,6 +121,9 @@ impl Events {
         for wait in &open_waits {
             builder.add_open_wait(wait);
         }
+        builder.add_open_polls(now_ns.saturating_sub(SHORTEST_OPEN_WAIT_NS), |fence| {
+            signalled_later.contains(&fence) || self.awaited.get(&fence).is_some()
+        });
         let (mut timeline, timeouts) = builder.finish();
         timeline.name_fences(|context| self.fence_name(context));
         (timeline, timeouts)
@@ -134,6 +142,12 @@ impl Events {
     fn pending_job_ends(&self) -> HashSet<FenceId> {
         let ends = self.pending.iter().filter_map(AnyMessage::payload::<JobEnded>);
         ends.map(|end| end.job.id).collect()
+    }
+
+    /// Returns the fences whose signals are left for the next timeline.
+    fn pending_signals(&self) -> HashSet<FenceId> {
+        let signals = self.pending.iter().filter_map(AnyMessage::payload::<FenceSignalled>);
+        signals.map(|signal| signal.fence).collect()
     }
 
     /// Returns the long waits that are still under way.

@@ -86,10 +86,10 @@ impl Tracer {
             return Ok(());
         }
         let offset_lookup = self.find_fence_offsets();
-        // Both offsets are 0 until a lookup has succeeded.
+        // The offsets are 0 until a lookup has succeeded.
         let has_move_offsets = self.layout.moves.drm != 0;
         if group == ProbeGroup::Amdgpu && !has_move_offsets {
-            // Without these offsets an eviction is still seen, but not its device or its size.
+            // Without these offsets an eviction is still seen, but not its device, size or owner.
             self.layout.moves = offsets::moves(&self.types).unwrap_or_default();
         }
         self.publish_layout()?;
@@ -120,6 +120,7 @@ impl Tracer {
     fn find_frame_offsets(&mut self) -> Result<(), String> {
         // A struct has a size, so 0 means that no lookup has succeeded yet.
         if self.layout.frames.vblank_size == 0 {
+            self.layout.polls = offsets::polls(&self.types)?;
             self.layout.frames = offsets::frames(&self.types)?;
         }
         Ok(())
