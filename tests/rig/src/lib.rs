@@ -1,5 +1,6 @@
 //! Driving the test GPU, inside the VM.
 
+pub mod display;
 pub mod gpu;
 pub mod ledger;
 pub mod load;

@@ -24,6 +24,7 @@ mod privileges;
 mod real;
 mod recording;
 mod scenes;
+mod screens;
 mod scripts;
 mod sharing;
 mod stress;
@@ -74,6 +75,7 @@ const EXACT: &[Scenario] = scenarios![
     privileges::trees_under_sudo,
     privileges::inside_a_container,
     recording::live_recording_and_ledger_agree,
+    screens::commits_and_polls,
     why::one_hog,
     why::two_hogs,
     why::hog_of_brief_processes,
@@ -160,6 +162,7 @@ const BENCH: &[Scenario] = scenarios![
     bench::ticks,
     bench::probes,
     bench::probes_on_amdgpu,
+    bench::flips,
     bench::start_and_memory,
     bench::many_clients,
     bench::recording_size

@@ -74,6 +74,7 @@ pub fn real_drivers() -> Result<()> {
     } else {
         println!("    SKIPPED xe: this kernel has none");
     }
+    evicted_buffer()?;
     user_queues()
 }
 
@@ -207,6 +208,58 @@ fn xe() -> Result<()> {
         reports[1].ticks[0]["events"]
     );
     reports.iter().try_for_each(|report| expect_jobs(report, "ccs"))
+}
+
+/// This process evicts a buffer that another has made, and that this one has mapped since.
+fn evicted_buffer() -> Result<()> {
+    const TTM_PL_TT: u64 = 1;
+    const TTM_PL_VRAM: u64 = 2;
+    let mut arena = Arena::new("amdgpu")?;
+    let mut maker_pid = 0;
+    watch("amdgpu", || {
+        let maker = spawn("maker", || {
+            let _client = std::fs::File::open("/dev/dri/renderD128")?;
+            sleep(ms(9_999_999));
+            Ok(())
+        })?;
+        maker_pid = maker.0.as_raw_pid() as u32;
+        sleep(ms(500));
+        let mut mapping = 0u64;
+        for pid in [maker_pid, std::process::id()] {
+            let space = address_space(&mut arena, pid)?;
+            mapping = arena.object(&[
+                ("amdgpu_vm_bo_base.vm", &space.to_ne_bytes()),
+                ("amdgpu_vm_bo_base.next", &mapping.to_ne_bytes()),
+            ])?;
+        }
+        let buffer = arena.object(&[("amdgpu_bo.vm_bo", &mapping.to_ne_bytes())])?;
+        let unmapped = arena.object(&[])?;
+        arena.fire(&["amdgpu_bo_move"], [buffer, TTM_PL_TT, TTM_PL_VRAM])?;
+        arena.fire(&["amdgpu_bo_move"], [unmapped, TTM_PL_TT, TTM_PL_VRAM])?;
+        maker.kill()
+    })?;
+    let mut found = Vec::new();
+    for block in flips::recorded_blocks()? {
+        let timeline = &block.timeline;
+        let pid_of = |owner: u32| flips::pid_of(&timeline.owners[owner as usize]);
+        for eviction in &timeline.evictions {
+            let mut buffers = timeline.evicted_buffers.iter();
+            let buffer = buffers.find(|buffer| buffer.time_ns == eviction.time_ns);
+            found.push([pid_of(eviction.owner), buffer.and_then(|buffer| pid_of(buffer.owner))]);
+        }
+    }
+    let mover = Some(std::process::id().into());
+    ensure!(found == [[mover, Some(maker_pid.into())], [mover, None]], "evicted: {found:?}");
+    Ok(())
+}
+
+/// An `amdgpu_vm` in which this process has submitted a job.
+fn address_space(arena: &mut Arena, pid: u32) -> Result<u64> {
+    if arena.offset("amdgpu_vm.task_info.tgid").is_some() {
+        return arena.object(&[("amdgpu_vm.task_info.tgid", &pid.to_ne_bytes())]);
+    }
+    let task = arena.object(&[("amdgpu_task_info.tgid", &pid.to_ne_bytes())])?;
+    arena.object(&[("amdgpu_vm.task_info", &task.to_ne_bytes())])
 }
 
 fn user_queues() -> Result<()> {

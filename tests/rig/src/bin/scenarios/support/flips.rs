@@ -68,7 +68,28 @@ pub fn expect_flips(jobs: &[Entry]) -> Result<()> {
     found.retain(|shown| shown.flip.pacing != Pacing::Modeset);
     expect_same_flips(&found, &span)?;
     expect_fences(&found, jobs)?;
+    print_waits(&blocks, jobs);
     expect_cpu_readings(&blocks, found.first().and_then(|shown| shown.pid).context("no flips")?)
+}
+
+fn print_waits(blocks: &[Arc<Sample>], jobs: &[Entry]) {
+    let by_fence: HashMap<&str, &Entry> = jobs.iter().map(|job| (&*job.fence, job)).collect();
+    let mut counts: HashMap<_, (u64, u64, u64)> = HashMap::new();
+    for block in blocks {
+        for wait in &block.timeline.waits {
+            let job = by_fence.get(&*wait.fence.to_string());
+            let owner = &block.timeline.owners[wait.owner as usize];
+            let entry = counts
+                .entry((pid_of(owner), owner.tid, job.map(|job| (job.pid, job.name.clone()))))
+                .or_default();
+            entry.0 += 1;
+            entry.1 += wait.end_ns - wait.start_ns;
+            entry.2 = entry.2.max(job.map_or(0, |job| job.ended_ns.abs_diff(wait.end_ns)));
+        }
+    }
+    for c in counts {
+        println!("    {c:?}");
+    }
 }
 
 fn expect_screens(block: &Sample) -> Result<()> {
