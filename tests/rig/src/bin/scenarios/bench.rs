@@ -1,7 +1,11 @@
 //! `cargo xtask bench`, on the exact machine, where a nanosecond of CPU time is an instruction.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::process::{Child as Process, Command, Stdio};
+
+use otop_library::source::{Machine, Options};
+use otop_rig::display::{Display, NONBLOCK, WITH_EVENT};
 
 use crate::support::guest::{field, memory, sum_over};
 use crate::support::*;
@@ -9,6 +13,8 @@ use crate::terminal::tmux;
 
 const TICKS: u64 = 5;
 const JOBS: u64 = 10_000;
+const FLIPS: u64 = 600;
+const MOST_A_FLIP: u64 = 10_000;
 const MIB: f64 = 1_048_576.0;
 
 fn start(command: &str) -> Result<Process> {
@@ -231,4 +237,86 @@ pub fn recording_size() -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// What a frame costs, with its job and its fence, beyond the same job without a frame.
+pub fn flips() -> Result<()> {
+    modprobe_amdgpu("screens=2")?;
+    let with_frames = dark_tick(true)?;
+    let without_frames = dark_tick(false)?;
+    println!("    a tick without a screen: {with_frames}, and {without_frames} without frames");
+
+    let mut display = Display::open()?;
+    display.switch_on(0)?;
+    let own_pid = std::process::id();
+    let [bare] = cost_of_showing(&mut display, || Ok([instructions(own_pid)?]))?;
+    let otop = otop::start("record --force -o /tmp/recording")?;
+    sleep(ms(2_000));
+    let totals = || Ok([instructions(own_pid)?, instructions(otop.id())?]);
+    let [watched, in_otop] = cost_of_showing(&mut display, totals)?;
+    let in_committer = watched.saturating_sub(bare);
+
+    let names = ["frame_commit", "frame_flip", "submitter_times"];
+    std::fs::write("/proc/sys/kernel/bpf_stats_enabled", "1")?;
+    draw(Some(&mut display))?;
+    std::fs::write("/proc/sys/kernel/bpf_stats_enabled", "0")?;
+    let [commit, flip, submit] = names.map(|name| run_time_ns(name) / FLIPS);
+    let all = in_committer + flip + submit + in_otop;
+    println!(
+        "    a flip: {all} in all; {in_committer} in the compositor, {commit} of them in the probe; {flip} at the vblank; {submit} at its job; {in_otop} in otop record"
+    );
+    ensure!(all <= MOST_A_FLIP, "a flip costs more than {MOST_A_FLIP}");
+    stop(otop)
+}
+
+/// The instructions of one sample, on a machine whose screens are all dark.
+fn dark_tick(wants_frames: bool) -> Result<u64> {
+    let mut options = Options::default();
+    options.frames = wants_frames;
+    let mut machine = Machine::open(&options);
+    let mut least = u64::MAX;
+    for _ in 0..TICKS {
+        let started_ns = now_ns();
+        machine.sample();
+        least = least.min(now_ns() - started_ns);
+    }
+    Ok(least)
+}
+
+/// How much more some running totals grow for a job that is shown, than for one that is not.
+fn cost_of_showing<const N: usize>(
+    display: &mut Display,
+    totals: impl Fn() -> Result<[u64; N]>,
+) -> Result<[u64; N]> {
+    let before = totals()?;
+    draw(None)?;
+    let between = totals()?;
+    draw(Some(display))?;
+    let after = totals()?;
+    let extra = |index: usize| (after[index] + before[index]).saturating_sub(2 * between[index]);
+    Ok(std::array::from_fn(|index| extra(index) / FLIPS))
+}
+
+/// Runs a job for each vblank, and takes a whole number of seconds.
+fn draw(mut display: Option<&mut Display>) -> Result<()> {
+    let end_ns = now_ns() + (FLIPS / 60 + 2) * 1_000_000_000;
+    let gpu = Gpu::open(0)?;
+    for _ in 0..FLIPS {
+        let fence = gpu.sync_file(gpu.submit(Job::new(ms(2)))?)?;
+        match &mut display {
+            Some(display) => {
+                display.commit(&[0], Some(fence.as_fd()), NONBLOCK | WITH_EVENT)?;
+                display.wait_for_event()?;
+            }
+            None => sleep(us(16_600)),
+        }
+    }
+    sleep(us((end_ns - now_ns()) / 1_000));
+    Ok(())
+}
+
+fn run_time_ns(name: &str) -> u64 {
+    let programs = aya::programs::loaded_programs().flatten();
+    let named = programs.filter(|program| program.name_as_str() == Some(name));
+    named.map(|program| program.run_time().as_nanos() as u64).sum()
 }
