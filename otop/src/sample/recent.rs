@@ -60,6 +60,11 @@ impl<T> Recent<T> {
         self.entries.iter().map(|entry| &entry.item)
     }
 
+    /// What all items weigh together.
+    pub fn weight(&self) -> u64 {
+        self.total_weight
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

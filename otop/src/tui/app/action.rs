@@ -21,7 +21,7 @@ pub enum Action {
     Show(View),
     /// Closes or undoes the innermost thing that is open, as Esc does.
     Back,
-    /// Opens the selected row or the worst stall, as Enter does.
+    /// Opens the selected row or episode, as Enter does.
     Open,
     ToggleHelp,
     TogglePause,
@@ -31,8 +31,12 @@ pub enum Action {
     Page(isize),
     /// Selects a row of the table, or opens it if it is selected already.
     Select(usize),
+    /// Selects an episode, or opens it if it is selected already.
+    SelectEpisode(usize),
+    /// Switches the stalls view between the episodes and the evidence.
+    ToggleEvidence,
     OpenMenu(Menu),
-    /// Offers to send a signal to the selected process.
+    /// Offers to send a signal to the selected process, or to the selected episode's culprit.
     OpenSignalMenu,
     OpenPrompt(Prompt),
     /// Passes a key to the open prompt.

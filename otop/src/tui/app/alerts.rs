@@ -1,36 +1,39 @@
-//! Decides when a banner warns of a hang, a stall or a device's error.
+//! Decides when a banner warns of an episode, a hang, a long wait or a device's error.
 //!
-//! The decision uses the totals in the snapshots, so it also works while single jobs are not
-//! traced. If there are findings, they can replace the banner's text.
+//! Where the feed sees single jobs or frames, it finds the same episodes as `otop why`. Elsewhere
+//! the totals in the snapshots must show a long wait. Hangs always come from the totals.
 
+use super::episodes::end_ns;
 use super::history::GraphHistory;
-use crate::model::why::{Findings, HANG_AFTER_NS};
+use crate::model::why::{BlamedEpisode, HANG_AFTER_NS};
 use crate::model::{Bound, Process, Snapshot};
-use crate::text::why::{Severity, verdict};
-use crate::text::{api, duration, figures, label, printable};
+use crate::sample::ProcessId;
+use crate::text::{api, duration, figures, label, printable, why};
+use crate::tui::feed::{RECENT_SPAN_NS, SERIOUS_WAIT_NS};
 
-/// A shorter wait gets no banner from the totals.
-const SERIOUS_WAIT_NS: u64 = 100_000_000;
 /// If a process's loads in the last two intervals add up to this, any wait is put down to its own
 /// jobs.
 const SATURATED_PERCENT: f64 = 90.0;
 /// A wait must be this many times as long as the process's own work to count as a stall.
 const STALL_MARGIN: f64 = 1.5;
-/// A stall's banner stays for this long after the stall was last seen.
-const STALL_SHOWN_NS: u64 = 10_000_000_000;
 
 #[derive(Clone, Default)]
 pub struct Alerts {
     /// The latest error that a device reported. It stays until it is dismissed.
     event: Option<String>,
-    /// The latest hang, stuck call or long wait.
-    stall: Option<StallAlert>,
+    /// The latest hang, stuck call or long wait that the totals showed.
+    stall: Option<TimedAlert>,
+    /// The worst of the recent episodes.
+    episode: Option<TimedAlert>,
     /// The time of the latest snapshot.
     now_ns: u64,
+    /// When the user last dismissed the banners. Episodes that were over by then get no new one.
+    dismissed_ns: u64,
 }
 
+/// It is shown until [`RECENT_SPAN_NS`] after its trouble was last seen.
 #[derive(Clone)]
-struct StallAlert {
+struct TimedAlert {
     text: String,
     last_seen_ns: u64,
 }
@@ -44,39 +47,57 @@ impl Alerts {
         self.stall.as_ref().map(|stall| stall.text.as_str())
     }
 
+    pub fn episode(&self) -> Option<&str> {
+        self.episode.as_ref().map(|episode| episode.text.as_str())
+    }
+
     /// Looks for trouble in a snapshot. `history` must not have recorded this snapshot yet.
-    pub fn check_snapshot(&mut self, snapshot: &Snapshot, history: &GraphHistory) {
+    /// `has_episodes` says whether the feed looks for episodes in the snapshot's time.
+    pub fn check_snapshot(
+        &mut self,
+        snapshot: &Snapshot,
+        history: &GraphHistory,
+        has_episodes: bool,
+    ) {
         self.now_ns = snapshot.monotonic_ns;
         if let Some(event) = snapshot.events.last() {
             self.event = Some(format!("{} at {}", figures::event(event), snapshot.moment()));
         }
-        self.stall.take_if(|stall| stall.last_seen_ns + STALL_SHOWN_NS < self.now_ns);
-        let trouble = hung_job(snapshot)
-            .or_else(|| stuck_call(snapshot))
-            .or_else(|| long_wait(snapshot, history));
+        let earliest_ns = self.now_ns.saturating_sub(RECENT_SPAN_NS);
+        self.stall.take_if(|stall| stall.last_seen_ns < earliest_ns);
+        self.episode.take_if(|episode| episode.last_seen_ns < earliest_ns);
+
+        let mut trouble = hung_job(snapshot).or_else(|| stuck_call(snapshot));
+        if trouble.is_none() && !has_episodes {
+            trouble = long_wait(snapshot, history);
+        }
         if let Some(text) = trouble {
-            self.stall = Some(StallAlert { text, last_seen_ns: self.now_ns });
+            self.stall = Some(TimedAlert { text, last_seen_ns: self.now_ns });
         }
     }
 
-    /// A serious verdict replaces the banner that the totals gave. The verdict is more reliable,
-    /// because it is based on single jobs.
-    pub fn check_findings(&mut self, findings: &Findings) {
-        let verdict = verdict(findings);
-        if verdict.severity == Severity::Serious
-            && let Some(text) = verdict.sentences.into_iter().next()
-        {
-            // A stall stays in the findings for several seconds after it ends. Backdating it halves
-            // the time for which the banner stays after that.
-            let last_seen_ns = self.now_ns.saturating_sub(STALL_SHOWN_NS / 2);
-            self.stall = Some(StallAlert { text, last_seen_ns });
-        }
+    /// Takes the worst of the episodes that are recent and serious. It says more than the totals
+    /// did, so it replaces their banner unless they still show trouble.
+    pub fn check_episodes(&mut self, episodes: &[BlamedEpisode]) {
+        let earliest_ns = self.now_ns.saturating_sub(RECENT_SPAN_NS).max(self.dismissed_ns);
+        let mut recent = episodes.iter().filter(|episode| end_ns(episode) > earliest_ns);
+        let Some(worst) = recent.find(|episode| is_serious(episode)) else { return };
+        self.episode = Some(TimedAlert { text: why::episode(worst), last_seen_ns: end_ns(worst) });
+        self.stall.take_if(|stall| stall.last_seen_ns < self.now_ns);
     }
 
     pub fn dismiss(&mut self) {
         self.event = None;
         self.stall = None;
+        self.episode = None;
+        self.dismissed_ns = self.now_ns;
     }
+}
+
+/// Whether a person could see it.
+fn is_serious(episode: &BlamedEpisode) -> bool {
+    let is_of_screen = episode.screen.is_some() || episode.dropped_frames.is_some();
+    is_of_screen || episode.worst_ns >= SERIOUS_WAIT_NS
 }
 
 fn hung_job(snapshot: &Snapshot) -> Option<String> {
@@ -120,7 +141,8 @@ fn long_wait(snapshot: &Snapshot, history: &GraphHistory) -> Option<String> {
 /// Another process must then have been in its way.
 fn is_stalled(process: &Process, snapshot: &Snapshot, history: &GraphHistory) -> bool {
     let Some(wait_ns) = process.jobs.wait_p99_ns else { return false };
-    if wait_ns < SERIOUS_WAIT_NS {
+    // The kernel's own jobs wait for the processes whose work they are part of.
+    if wait_ns < SERIOUS_WAIT_NS || process.id == ProcessId::KERNEL {
         return false;
     }
     let previous_percent = history.loads(process).next().flatten().unwrap_or(0.0);

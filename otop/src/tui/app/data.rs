@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::alerts::Alerts;
 use super::ended::EndedProcesses;
 use super::history::GraphHistory;
-use crate::model::why::Findings;
+use super::timeline::TimelineData;
+use crate::model::why::{BlamedEpisode, Findings};
 use crate::model::{Device, Snapshot};
-use crate::tui::feed::TimelinePiece;
+use crate::tui::feed::FramePiece;
 
 #[derive(Clone, Default)]
 pub struct FeedData {
@@ -17,17 +18,20 @@ pub struct FeedData {
     pub history: GraphHistory,
     pub alerts: Alerts,
     pub findings: Option<Arc<Findings>>,
-    /// The timeline, oldest piece first.
-    pub pieces: Vec<Arc<TimelinePiece>>,
+    /// The frames for the overview's strips, oldest piece first.
+    pub frames: Vec<Arc<FramePiece>>,
+    /// This can be older than the rest, while the user looks at a time that the feed has dropped.
+    pub timeline: TimelineData,
     ended: EndedProcesses,
 }
 
 impl FeedData {
-    pub fn add_snapshot(&mut self, mut snapshot: Snapshot) {
+    /// `has_episodes` says whether the feed looks for episodes in the snapshot's time.
+    pub fn add_snapshot(&mut self, mut snapshot: Snapshot, has_episodes: bool) {
         snapshot.processes.extend(snapshot.devices.iter().filter_map(Device::unattributed));
         // The order matters. The alerts need the history without this snapshot, and the ended
         // processes need the history with it.
-        self.alerts.check_snapshot(&snapshot, &self.history);
+        self.alerts.check_snapshot(&snapshot, &self.history, has_episodes);
         self.history.record(&snapshot);
         self.ended.record(&snapshot, &self.history);
 
@@ -36,9 +40,9 @@ impl FeedData {
         self.snapshot = Some(Arc::new(snapshot));
     }
 
-    pub fn set_findings(&mut self, findings: Arc<Findings>) {
-        self.alerts.check_findings(&findings);
-        self.findings = Some(findings);
+    /// The episodes of the findings, worst first.
+    pub fn episodes(&self) -> &[BlamedEpisode] {
+        self.findings.as_ref().map_or(&[], |findings| &findings.episodes)
     }
 
     /// Forgets what earlier snapshots built up. After a seek, they do not lead up to the next one.
@@ -53,8 +57,8 @@ impl FeedData {
         if self.findings.is_none() {
             self.findings = other.findings.clone();
         }
-        if self.pieces.is_empty() {
-            self.pieces = other.pieces.clone();
+        if self.timeline.pieces.is_empty() {
+            self.timeline = other.timeline.clone();
         }
     }
 }

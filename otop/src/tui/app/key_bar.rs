@@ -29,15 +29,29 @@ const SIGNAL: Offer = offer("F9", "Signal", F(9));
 
 const MENU_KEYS: &[Offer] = &[offer("Enter", "Choose", Enter), offer("Esc", "Close", Esc)];
 const DETAIL_AND_HELP_KEYS: &[Offer] = &[offer("Esc", "Back", Esc), SIGNAL];
+const SIGNAL_CULPRIT: Offer = offer("F9", "Signal culprit", F(9));
+const EPISODE_KEYS: &[Offer] =
+    &[offer("Enter", "Timeline", Enter), SIGNAL_CULPRIT, offer("e", "Evidence", Char('e')), SAVE];
+const EVIDENCE_KEYS: &[Offer] =
+    &[offer("e", "Episodes", Char('e')), offer("Enter", "Worst on timeline", Enter), SAVE];
 const STALLS_KEYS: &[Offer] = &[offer("Enter", "Worst on timeline", Enter), SAVE];
 const TIMELINE_KEYS: &[Offer] = &[
     offer("+", "In", Char('+')),
     offer("-", "Out", Char('-')),
-    offer("<", "Job", Char('<')),
-    offer(">", "Job", Char('>')),
+    offer("<", "Prev", Char('<')),
+    offer(">", "Next", Char('>')),
     offer("w", "Worst", Char('w')),
     offer("End", "Follow", End),
     SAVE,
+];
+const OPEN_EPISODE_KEYS: &[Offer] = &[
+    offer("Esc", "Back", Esc),
+    SIGNAL_CULPRIT,
+    offer("+", "In", Char('+')),
+    offer("-", "Out", Char('-')),
+    SAVE,
+    offer("<", "Prev", Char('<')),
+    offer(">", "Next", Char('>')),
 ];
 const TABLE_KEYS: &[Offer] = &[
     offer("F2", "Setup", F(2)),
@@ -79,7 +93,10 @@ impl App {
         }
         let view_keys = match self.view {
             _ if self.detail.is_some() || self.shows_help => DETAIL_AND_HELP_KEYS,
+            View::Stalls if self.shows_evidence => EVIDENCE_KEYS,
+            View::Stalls if self.lists_episodes() => EPISODE_KEYS,
             View::Stalls => STALLS_KEYS,
+            View::Timeline if self.timeline.episode.is_some() => OPEN_EPISODE_KEYS,
             View::Timeline => TIMELINE_KEYS,
             View::Overview | View::Processes => TABLE_KEYS,
         };

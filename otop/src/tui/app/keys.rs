@@ -78,7 +78,22 @@ impl App {
         {
             return Some(action);
         }
+        if !self.shows_help
+            && let Some(action) = self.episode_key(key)
+        {
+            return Some(action);
+        }
         movement_key(key).or_else(|| self.general_key(key))
+    }
+
+    fn episode_key(&self, key: KeyCode) -> Option<Action> {
+        match key {
+            F(9) if self.can_signal() && self.selected_episode().is_some() => {
+                Some(Action::OpenSignalMenu)
+            }
+            Char('e') if self.view == View::Stalls => Some(Action::ToggleEvidence),
+            _ => None,
+        }
     }
 
     fn menu_key(&self, open: &OpenMenu, key: KeyCode) -> Option<Action> {
@@ -189,8 +204,8 @@ fn timeline_key(key: KeyCode) -> Option<Motion> {
         // Panning stops at the oldest piece.
         Home => Motion::Pan { quarters: i64::MIN },
         End => Motion::Follow,
-        Char('<' | ',') => Motion::SelectJob(Direction::Earlier),
-        Char('>' | '.') => Motion::SelectJob(Direction::Later),
+        Char('<' | ',') => Motion::Select(Direction::Earlier),
+        Char('>' | '.') => Motion::Select(Direction::Later),
         Char('w') => Motion::GoToWorst,
         _ => return None,
     };

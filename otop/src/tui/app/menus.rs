@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use rustix::process::Signal;
 
+use super::episodes::culprit_of;
 use super::{Action, App, TableChange};
 use crate::model::Process;
+use crate::model::why::BlamedEpisode;
 use crate::sample::ProcessId;
 use crate::text::columns::{COLUMNS, Column};
-use crate::text::{label, printable};
+use crate::text::{label, printable, why};
 use crate::tui::Control;
 
 const SIGNALS: [SignalChoice; 8] = [
@@ -96,6 +98,10 @@ impl MenuItem {
 
 impl App {
     pub(super) fn open_signal_menu(&mut self) {
+        if let Some(episode) = self.selected_episode().cloned() {
+            self.offer_to_signal_culprit(&episode);
+            return;
+        }
         match self.detail.as_ref().or(self.rows.selected_process()) {
             Some(process) if process.exited => self.message = Some("it has ended".into()),
             Some(process) => {
@@ -103,6 +109,16 @@ impl App {
                 self.open_menu(Menu::ChooseSignal(recipient));
             }
             None => self.message = Some("select a process first".into()),
+        }
+    }
+
+    fn offer_to_signal_culprit(&mut self, episode: &BlamedEpisode) {
+        match culprit_of(episode, &self.data.timeline.pieces) {
+            Ok(id) => {
+                let label = episode.culprit.as_ref().map(why::party).unwrap_or_default();
+                self.open_menu(Menu::ChooseSignal(Recipient { id, label }));
+            }
+            Err(reason) => self.message = Some(reason.into()),
         }
     }
 

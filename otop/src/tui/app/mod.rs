@@ -10,6 +10,7 @@ pub mod colours;
 mod columns;
 mod data;
 mod ended;
+pub mod episodes;
 pub mod history;
 mod key_bar;
 mod keys;
@@ -24,15 +25,17 @@ use std::mem;
 
 pub use action::{Action, ClickTargets};
 use data::FeedData;
+use episodes::EpisodeCursor;
 use menus::{Menu, OpenMenu};
 use prompt::OpenPrompt;
 use rows::Rows;
 pub use table::TableChange;
-use timeline::{Motion, TimelineState};
+use timeline::{Motion, TimelineData, TimelineState};
 
 use super::feed::{Control, Needs, Playback, Update};
 use super::settings::Settings;
 use crate::model::Process;
+use crate::model::why::BlamedEpisode;
 use crate::source::Tasks;
 
 /// How many intervals one column of a graph stands for, at each level of zoom.
@@ -69,6 +72,9 @@ pub struct App {
 
     pub(super) rows: Rows,
     pub(super) timeline: TimelineState,
+    pub(super) episode_cursor: EpisodeCursor,
+    /// Whether the stalls view shows the evidence alone.
+    pub(super) shows_evidence: bool,
     /// Which processes or threads the table lists besides those that use a GPU.
     pub(super) tasks: Tasks,
     /// An index into `GRAPH_ZOOMS`.
@@ -131,13 +137,23 @@ impl App {
             self.timeline.follow();
         }
         for snapshot in update.snapshots {
-            data.add_snapshot(snapshot);
+            data.add_snapshot(snapshot, update.episodes.is_some());
         }
-        if let Some(findings) = update.findings {
-            data.set_findings(findings);
+        if let Some(episodes) = &update.episodes {
+            data.alerts.check_episodes(episodes);
+        }
+        if update.findings.is_some() {
+            data.findings = update.findings;
+        }
+        if let Some(frames) = update.frames {
+            data.frames = frames;
         }
         if let Some(pieces) = update.pieces {
-            data.pieces = pieces;
+            let is_watched = self.view == View::Timeline && update.playback.is_none();
+            // The live feed drops its oldest piece at every tick, even if the user is studying it.
+            if !is_watched || !self.timeline.would_lose_its_start(&pieces, data) {
+                data.timeline = TimelineData { pieces, frames: data.frames.clone() };
+            }
         }
         if update.playback.is_some() {
             self.playback = update.playback;
@@ -149,6 +165,7 @@ impl App {
         if let Some(newer) = &self.data_behind_pause {
             self.data.fill_gaps_from(newer);
         }
+        self.episode_cursor.follow(self.data.episodes());
         self.refresh_processes();
     }
 
@@ -161,14 +178,19 @@ impl App {
             self.controls.push(Control::Need(needs));
             if !needs.findings {
                 self.data.findings = None;
+                self.episode_cursor = EpisodeCursor::default();
+            }
+            if !needs.pieces {
+                self.data.timeline = TimelineData::default();
+                self.timeline.follow();
             }
         }
         mem::take(&mut self.controls)
     }
 
     fn current_needs(&self) -> Needs {
-        // Both views ask for both the findings and the timeline, because one key leads from a stall
-        // to its job on the timeline.
+        // Both views ask for both the findings and the timeline, because one key leads from an
+        // episode to its place on the timeline.
         let shows_jobs = matches!(self.view, View::Stalls | View::Timeline);
         Needs {
             findings: shows_jobs || self.detail.is_some(),
@@ -179,6 +201,22 @@ impl App {
 
     pub(super) fn shows_table(&self) -> bool {
         matches!(self.view, View::Overview | View::Processes)
+    }
+
+    /// Whether the stalls view is open with its list of episodes.
+    pub(super) fn lists_episodes(&self) -> bool {
+        self.view == View::Stalls && !self.shows_evidence && !self.data.episodes().is_empty()
+    }
+
+    /// The episode under the cursor, or the one that is open on the timeline.
+    pub(super) fn selected_episode(&self) -> Option<&BlamedEpisode> {
+        if self.lists_episodes() {
+            self.data.episodes().get(self.episode_cursor.index)
+        } else if self.view == View::Timeline {
+            self.timeline.episode.as_ref()
+        } else {
+            None
+        }
     }
 
     pub(super) fn is_live(&self) -> bool {
@@ -218,6 +256,12 @@ impl App {
             Action::Page(pages) => self.move_by(pages * self.page_size.max(1) as isize),
             Action::Select(row) if self.rows.selected == Some(row) => self.open(),
             Action::Select(row) => self.rows.select(row),
+            Action::SelectEpisode(index) if self.episode_cursor.index == index => self.open(),
+            Action::SelectEpisode(index) => self.episode_cursor.select(index, self.data.episodes()),
+            Action::ToggleEvidence => {
+                self.shows_evidence = !self.shows_evidence;
+                self.scroll = 0;
+            }
             Action::Open => self.open(),
             Action::ToggleHelp => {
                 self.shows_help = !self.shows_help;
@@ -269,6 +313,7 @@ impl App {
         self.view = view;
         self.detail = None;
         self.shows_help = false;
+        self.shows_evidence = false;
         self.scroll = 0;
     }
 
@@ -282,6 +327,7 @@ impl App {
             self.controls.push(Control::TogglePause);
         } else if let Some(newer) = self.data_behind_pause.take() {
             self.data = newer;
+            self.episode_cursor.follow(self.data.episodes());
         } else {
             self.data_behind_pause = Some(self.data.clone());
         }
@@ -294,6 +340,11 @@ impl App {
             self.shows_help = false;
         } else if self.detail.is_some() {
             self.detail = None;
+        } else if self.shows_evidence {
+            self.shows_evidence = false;
+        } else if self.view == View::Timeline && self.timeline.episode.is_some() {
+            self.timeline.follow();
+            self.view = View::Stalls;
         } else if self.view == View::Timeline && !self.timeline.is_following() {
             self.timeline.follow();
         } else if !self.shows_table() {
@@ -310,6 +361,9 @@ impl App {
     fn move_by(&mut self, steps: isize) {
         if self.menu.is_some() {
             self.move_in_menu(steps);
+        } else if self.lists_episodes() && !self.shows_help {
+            let index = self.episode_cursor.index.saturating_add_signed(steps);
+            self.episode_cursor.select(index, self.data.episodes());
         } else if self.shows_help || self.detail.is_some() || self.view == View::Stalls {
             self.scroll = self.scroll.saturating_add_signed(steps);
         } else if self.view == View::Timeline {
@@ -319,13 +373,16 @@ impl App {
         }
     }
 
-    /// Does what Enter means here. In the stalls and the timeline, it goes to the job with the
-    /// worst stall. In the table, it opens the selected group or process. In the details, it closes
-    /// them.
+    /// Does what Enter means here. In the stalls and the timeline, it goes to the selected episode,
+    /// or else to the worst stall. In the table, it opens the selected group or process. In the
+    /// details, it closes them.
     fn open(&mut self) {
         if !self.shows_table() {
-            self.view = View::Timeline;
-            self.timeline.apply(Motion::GoToWorst, &self.data);
+            match self.selected_episode().cloned() {
+                Some(episode) => self.timeline.open(episode, &self.data),
+                None => self.timeline.apply(Motion::GoToWorst, &self.data),
+            }
+            self.show(View::Timeline);
             return;
         }
         if self.detail.is_some() {

@@ -1,7 +1,7 @@
 //! Feeds the TUI from the live machine.
 //!
 //! Each sample goes through the model and becomes a snapshot. The feed also holds the latest
-//! samples, from which it makes the findings, the timeline and a saved recording.
+//! samples, from which it makes the findings, the frames, the timeline and a saved recording.
 
 use std::io;
 use std::path::PathBuf;
@@ -10,11 +10,14 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::mpsc::{Sender, UnboundedReceiver};
 
+use super::suspicion::is_suspicious;
 use super::{
-    Control, FINDINGS_SPAN_NS, HELD_SPAN_NS, MOST_HELD_JOBS, Needs, TimelinePiece, Update,
+    Control, FramePiece, HELD_SPAN_NS, MOST_HELD_JOBS, Needs, RECENT_SPAN_NS, TimelinePiece,
+    Update, findings_span_ns,
 };
+use crate::model::frames::FrameTracker;
 use crate::model::timeline::ResolvedTimeline;
-use crate::model::why::{Analysis, Findings, Question};
+use crate::model::why::{Analysis, BlamedEpisode, Findings, Question};
 use crate::model::{Filter, Model, Snapshot};
 use crate::record::files::FileOwner;
 use crate::record::{Destination, Recorder};
@@ -27,6 +30,10 @@ use crate::text::duration;
 /// A saved recording may lack this much of the latest past. With a longer interval, the feed takes
 /// a sample before it saves.
 const MOST_UNSAVED: Duration = Duration::from_secs(1);
+/// The search for the banner's episodes runs at most once in this time, whatever the interval.
+const SEARCH_EVERY_NS: u64 = 900_000_000;
+/// While no view shows single jobs, the feed holds no more than this many jobs and other events.
+const MOST_HELD_UNSEEN: u64 = 200_000;
 
 /// Samples the machine and sends updates, until the TUI or the sampling thread ends. The result is
 /// always `None`.
@@ -43,9 +50,10 @@ pub async fn follow(
 ) -> Option<()> {
     options.event_buffer_bytes = Some(EVENT_BUFFER_BYTES);
     options.jobs_on_demand = true;
+    options.frames = true;
     options.footprint = true;
     let (mut samples, sampler) = watch_steered(options, interval);
-    let mut feed = LiveFeed::new(filter, sampler);
+    let mut feed = LiveFeed::new(filter);
     // When the user asked to save, until the sample that covers that moment has come.
     let mut save_request_ns = None;
     loop {
@@ -61,12 +69,13 @@ pub async fn follow(
             }
             control = controls.recv() => match control? {
                 Control::Need(needs) => {
-                    feed.set_needs(needs);
+                    steer(&sampler, feed.needs, needs);
+                    feed.needs = needs;
                     feed.update_with(Vec::new())
                 }
                 Control::SaveRecording if interval > MOST_UNSAVED => {
                     save_request_ns = Some(monotonic_ns());
-                    feed.sampler.sample_now();
+                    sampler.sample_now();
                     continue;
                 }
                 Control::SaveRecording => {
@@ -80,69 +89,125 @@ pub async fn follow(
     }
 }
 
-struct LiveFeed {
+/// Tells the sampler what has changed in the needs.
+fn steer(sampler: &Remote, old: Needs, new: Needs) {
+    if new.requires_tracing() != old.requires_tracing() {
+        sampler.trace_jobs(new.requires_tracing());
+    }
+    if new.tasks != old.tasks {
+        sampler.list_tasks(new.tasks);
+    }
+}
+
+pub(crate) struct LiveFeed {
     filter: Filter,
-    sampler: Remote,
-    needs: Needs,
+    pub needs: Needs,
     model: Model,
-    /// The latest samples, oldest first. The weight of each is its number of jobs.
-    held: Recent<Arc<TimelinePiece>>,
+    tracker: FrameTracker,
+    /// Whether there has been a sign of an episode since the latest search for one.
+    has_suspicion: bool,
+    searched_ns: u64,
+    /// The latest samples, oldest first. The weight of each is its number of jobs and other events.
+    held: Recent<HeldSample>,
     /// The sample before those. A recording needs it for the counters' starting values.
     before_held: Option<Arc<Sample>>,
 }
 
-impl LiveFeed {
-    fn new(filter: Filter, sampler: Remote) -> Self {
-        let held = Recent::new(Limits { age_ns: HELD_SPAN_NS, weight: MOST_HELD_JOBS as u64 });
-        let model = Model::default();
-        Self { filter, sampler, needs: Needs::default(), model, held, before_held: None }
-    }
+struct HeldSample {
+    jobs: Arc<TimelinePiece>,
+    frames: Option<Arc<FramePiece>>,
+}
 
-    fn set_needs(&mut self, needs: Needs) {
-        if needs.requires_tracing() != self.needs.requires_tracing() {
-            self.sampler.trace_jobs(needs.requires_tracing());
+impl LiveFeed {
+    pub fn new(filter: Filter) -> Self {
+        Self {
+            filter,
+            needs: Needs::default(),
+            model: Model::default(),
+            tracker: FrameTracker::default(),
+            has_suspicion: false,
+            searched_ns: 0,
+            held: Recent::new(Limits { age_ns: HELD_SPAN_NS, weight: MOST_HELD_JOBS as u64 }),
+            before_held: None,
         }
-        if needs.tasks != self.needs.tasks {
-            self.sampler.list_tasks(needs.tasks);
-        }
-        self.needs = needs;
     }
 
     /// Holds a copy of the sample, and returns the sample's snapshot.
-    fn add(&mut self, sample: Sample) -> Snapshot {
+    pub fn add(&mut self, sample: Sample) -> Snapshot {
         let timeline = ResolvedTimeline::new(Arc::new(as_block(&sample)), &self.filter);
-        let jobs = timeline.jobs().len() as u64;
-        self.held.push(Arc::new(TimelinePiece::of(timeline)), sample.monotonic_ns, jobs);
-        if let Some(forgotten) = self.held.trim() {
-            self.before_held = Some(forgotten.block.clone());
-        }
+        let weight = count_events(&timeline);
+        let frames = FramePiece::new(&mut self.tracker, &timeline).map(Arc::new);
+        let jobs = Arc::new(TimelinePiece::of(timeline));
+        self.held.push(HeldSample { jobs, frames }, sample.monotonic_ns, weight);
+        self.forget_the_oldest();
         self.model.update(sample)
     }
 
-    /// Makes an update of the snapshots and of whatever else the open view needs.
-    fn update_with(&self, snapshots: Vec<Snapshot>) -> Update {
-        let mut update = Update { snapshots, ..Update::default() };
-        if self.needs.findings {
-            update.findings = Some(Arc::new(self.findings()));
+    fn forget_the_oldest(&mut self) {
+        let mut forgotten = self.held.trim();
+        // On a machine with a screen, jobs are traced all day. The overview should stay small then.
+        while !self.needs.requires_tracing() && self.held.weight() > MOST_HELD_UNSEEN {
+            forgotten = self.held.pop_oldest();
         }
-        if self.needs.pieces {
-            let traced = self.held.iter().filter(|piece| piece.block.coverage.jobs);
-            update.pieces = Some(traced.cloned().collect());
+        if let Some(forgotten) = forgotten {
+            self.before_held = Some(forgotten.jobs.block.clone());
         }
-        update
     }
 
-    fn findings(&self) -> Findings {
-        let newest = self.held.iter().next_back().map(|piece| &piece.block);
+    fn pieces(&self) -> impl DoubleEndedIterator<Item = &Arc<TimelinePiece>> {
+        self.held.iter().map(|held| &held.jobs)
+    }
+
+    /// Makes an update of the snapshots and of whatever else the open view needs.
+    pub fn update_with(&mut self, snapshots: Vec<Snapshot>) -> Update {
+        let frames: Vec<_> = self.held.iter().filter_map(|held| held.frames.clone()).collect();
+        let mut update = Update::default();
+        if self.needs.findings {
+            update.findings = Some(Arc::new(self.findings(findings_span_ns(&frames))));
+        }
+        if self.needs.pieces {
+            let traced = self.pieces().filter(|piece| piece.block.coverage.jobs);
+            update.pieces = Some(traced.cloned().collect());
+        }
+        if let Some(snapshot) = snapshots.last()
+            && (snapshot.coverage.jobs || snapshot.coverage.frames)
+        {
+            update.episodes = Some(match &update.findings {
+                Some(findings) => findings.episodes.clone(),
+                None => self.search_if_suspicious(snapshot, &frames),
+            });
+        }
+        Update { snapshots, frames: Some(frames), ..update }
+    }
+
+    /// Returns the recent episodes, or none if there was no reason to search for them.
+    fn search_if_suspicious(
+        &mut self,
+        snapshot: &Snapshot,
+        frames: &[Arc<FramePiece>],
+    ) -> Vec<BlamedEpisode> {
+        self.has_suspicion |= is_suspicious(snapshot, frames);
+        let is_due = snapshot.monotonic_ns.saturating_sub(self.searched_ns) >= SEARCH_EVERY_NS;
+        if !self.has_suspicion || !is_due {
+            return Vec::new();
+        }
+        self.has_suspicion = false;
+        self.searched_ns = snapshot.monotonic_ns;
+        self.findings(RECENT_SPAN_NS).episodes
+    }
+
+    fn findings(&self, length_ns: u64) -> Findings {
+        let newest = self.pieces().next_back().map(|piece| &piece.block);
         let now_ns = newest.map_or(0, |block| block.monotonic_ns);
         let is_tracing = newest.is_some_and(|block| block.coverage.jobs);
-        let start_ns = now_ns.saturating_sub(FINDINGS_SPAN_NS);
+        let start_ns = now_ns.saturating_sub(length_ns);
+        let lead_in_ns = start_ns.saturating_sub(Question::LEAD_IN_NS);
 
         // The analysis must not mix traced and untraced samples, so it stops at the point where
         // tracing was last switched on or off.
         let mut newest_first = Vec::new();
-        for piece in self.held.iter().rev() {
-            if piece.block.coverage.jobs != is_tracing || piece.span().end < start_ns {
+        for piece in self.pieces().rev() {
+            if piece.block.coverage.jobs != is_tracing || piece.span().end < lead_in_ns {
                 break;
             }
             newest_first.push(piece.block.clone());
@@ -179,7 +244,7 @@ impl LiveFeed {
         })?;
         // Triggers matter only to a flight recorder, and this is a plain one.
         let is_triggered = false;
-        for block in self.before_held.iter().chain(self.held.iter().map(|piece| &piece.block)) {
+        for block in self.before_held.iter().chain(self.pieces().map(|piece| &piece.block)) {
             recorder.add(Sample::clone(block), is_triggered)?;
         }
         recorder.close()?;
@@ -191,6 +256,13 @@ impl LiveFeed {
         };
         Ok(format!("saved {}: {length}, {jobs}", path.display()))
     }
+}
+
+/// A wait or a reading takes less memory than a job, but nothing else limits their number.
+fn count_events(timeline: &ResolvedTimeline) -> u64 {
+    let raw = &timeline.sample().timeline;
+    let others = raw.waits.len() + raw.flips.len() + raw.cpu_readings.len() + raw.evictions.len();
+    (timeline.jobs().len() + others) as u64
 }
 
 /// Copies a live sample in the form of a block, which is a sample as a recording stores it.

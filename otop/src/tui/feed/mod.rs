@@ -3,12 +3,19 @@
 //! [`follow`] is the feed for the live machine, and [`play`] is the one for a recording. A feed
 //! sends [`Update`]s, and the TUI sends [`Control`]s back.
 
+mod frames;
 mod live;
 mod piece;
 mod replay;
+mod replayed_frames;
+mod suspicion;
 
 use std::sync::Arc;
 
+pub use frames::FramePiece;
+pub(crate) use frames::ScreenId;
+#[cfg(test)]
+pub(crate) use live::LiveFeed;
 pub use live::follow;
 pub(crate) use piece::{Bar, Track, label_of};
 pub use piece::{OwnerLabel, TimelinePiece};
@@ -17,19 +24,21 @@ use rustix::process::Signal;
 
 use super::Settings;
 use crate::model::Snapshot;
-use crate::model::why::Findings;
+use crate::model::why::{BlamedEpisode, Findings};
 use crate::playback::position::Position;
 #[cfg(not(test))]
 pub use crate::released::tui::feed::*;
 use crate::sample::ProcessId;
 use crate::source::Tasks;
 
-/// How far back the analysis of stalls looks.
-const FINDINGS_SPAN_NS: u64 = 10_000_000_000;
+/// How far back the analysis looks for the banner, and for every view if there is no screen.
+pub(crate) const RECENT_SPAN_NS: u64 = 10_000_000_000;
 /// How much of the past a feed holds in memory, for the timeline and for saving a live recording.
-const HELD_SPAN_NS: u64 = 30_000_000_000;
+pub(crate) const HELD_SPAN_NS: u64 = 30_000_000_000;
 /// A feed drops its oldest samples early, so as to hold no more than about this many jobs.
 const MOST_HELD_JOBS: usize = 1_500_000;
+/// A shorter wait gets no banner, unless it makes a frame late.
+pub(crate) const SERIOUS_WAIT_NS: u64 = 100_000_000;
 
 /// New data from a feed. If a field is `None` or has no snapshots, the TUI keeps what it had.
 #[derive(Default)]
@@ -44,6 +53,11 @@ pub struct Update {
     pub findings: Option<Arc<Findings>>,
     /// The whole timeline, oldest first. It is sent only while [`Needs::pieces`] is set.
     pub pieces: Option<Vec<Arc<TimelinePiece>>>,
+    /// The frames of the last 30 s, oldest first. The list is empty if there is no screen.
+    pub frames: Option<Vec<Arc<FramePiece>>>,
+    /// The episodes that were found for this update, worst first. It is `None` if the feed sees no
+    /// single jobs or frames. The banner then has only the totals to go by.
+    pub episodes: Option<Vec<BlamedEpisode>>,
     /// A line for the user, such as the name of a saved recording.
     pub message: Option<String>,
 }
@@ -99,6 +113,12 @@ impl Needs {
     fn requires_tracing(self) -> bool {
         self.findings || self.pieces
     }
+}
+
+/// How far back the findings for a view look. They cover all the drops that a strip of frame times
+/// shows.
+fn findings_span_ns(frames: &[Arc<FramePiece>]) -> u64 {
+    if frames.is_empty() { RECENT_SPAN_NS } else { HELD_SPAN_NS }
 }
 
 impl From<Snapshot> for Update {

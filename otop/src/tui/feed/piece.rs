@@ -4,15 +4,18 @@
 //! a [`Bar`] for each job. The bars are sorted by time, so that the cost of a frame depends on the
 //! width of the screen and not on the number of jobs.
 //!
+//! A track also has a part for each process, which is a track with only that process's bars.
+//!
 //! A job's turn is the time for which it was the first on its ring.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::drivers::Scheduling;
 use crate::model::Filter;
 use crate::model::timeline::{ResolvedJob, ResolvedOwner, ResolvedTimeline};
-use crate::sample::{FenceId, Mark, ProcessId, Ring, Sample, Text};
+use crate::sample::{FenceId, Mark, ProcessId, Ring, Sample, Text, Vblank};
 
 /// How a job's owner is shown: its pid, if it has one, and a name.
 pub type OwnerLabel = (Option<u32>, Text);
@@ -36,6 +39,8 @@ pub struct Track {
     /// The labels that [`Bar`]s refer to. All tracks of a piece share them.
     pub owners: Arc<[OwnerLabel]>,
     timeline: Arc<ResolvedTimeline>,
+    /// The part of each owner that passes the filter. A part has no parts of its own.
+    parts: BTreeMap<OwnerLabel, Track>,
 }
 
 /// The part of a job's turn on its ring that lies within the sample.
@@ -71,13 +76,16 @@ impl TimelinePiece {
                 continue;
             }
             line_up(&mut bars);
-            tracks.push(Track {
+            let mut track = Track {
                 ring: ring.key.clone(),
                 in_order: ring.is_in_order(),
                 bars,
                 owners: owners.clone(),
                 timeline: timeline.clone(),
-            });
+                parts: BTreeMap::new(),
+            };
+            track.parts = track.split_by_owner();
+            tracks.push(track);
         }
         Self { block: timeline.sample().clone(), tracks }
     }
@@ -87,8 +95,11 @@ impl TimelinePiece {
     }
 
     pub fn track(&self, ring: &Ring) -> Option<&Track> {
-        // The ids are compared first, because that is cheaper than comparing the names.
-        self.tracks.iter().find(|track| track.ring.id == ring.id && track.ring == *ring)
+        self.tracks.iter().find(|track| track.is_of(ring))
+    }
+
+    pub(crate) fn vblanks(&self) -> &[Vblank] {
+        &self.block.timeline.vblanks
     }
 
     pub(crate) fn marks(&self) -> &[Mark] {
@@ -103,6 +114,43 @@ impl TimelinePiece {
 }
 
 impl Track {
+    pub(crate) fn is_of(&self, ring: &Ring) -> bool {
+        // The ids are compared first, because that is cheaper than comparing the names.
+        self.ring.id == ring.id && self.ring == *ring
+    }
+
+    pub(crate) fn part_of(&self, owner: &OwnerLabel) -> Option<&Self> {
+        self.parts.get(owner)
+    }
+
+    pub(crate) fn owners_with_parts(&self) -> impl Iterator<Item = &OwnerLabel> {
+        self.parts.keys()
+    }
+
+    fn split_by_owner(&self) -> BTreeMap<OwnerLabel, Self> {
+        let mut bars_by_owner: BTreeMap<&OwnerLabel, Vec<Bar>> = BTreeMap::new();
+        for bar in &self.bars {
+            if self.job(bar).is_wanted() {
+                let copy = Bar { span: bar.span.clone(), ..*bar };
+                bars_by_owner.entry(self.owner(bar)).or_default().push(copy);
+            }
+        }
+        let mut parts = BTreeMap::new();
+        for (owner, mut bars) in bars_by_owner {
+            line_up(&mut bars);
+            let part = Self {
+                ring: self.ring.clone(),
+                in_order: self.in_order,
+                bars,
+                owners: self.owners.clone(),
+                timeline: self.timeline.clone(),
+                parts: BTreeMap::new(),
+            };
+            parts.insert(owner.clone(), part);
+        }
+        parts
+    }
+
     pub(crate) fn timeline(&self) -> &Arc<ResolvedTimeline> {
         &self.timeline
     }
@@ -182,6 +230,7 @@ fn line_up(bars: &mut Vec<Bar>) {
         total_ns += bar.span.end.saturating_sub(bar.span.start);
     }
     bars.retain(|bar| !bar.span.is_empty());
+    bars.shrink_to_fit();
 }
 
 pub(crate) fn label_of(owner: &ResolvedOwner) -> OwnerLabel {

@@ -13,11 +13,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use super::replayed_frames::ReplayedFrames;
+use super::suspicion::is_suspicious;
 use super::{
-    Control, FINDINGS_SPAN_NS, HELD_SPAN_NS, MOST_HELD_JOBS, Needs, Playback, TimelinePiece, Update,
+    Control, FramePiece, HELD_SPAN_NS, MOST_HELD_JOBS, Needs, Playback, RECENT_SPAN_NS,
+    TimelinePiece, Update, findings_span_ns,
 };
 use crate::model::timeline::ResolvedTimeline;
-use crate::model::why::{Findings, Question};
+use crate::model::why::{BlamedEpisode, Findings, Question};
 use crate::model::{Filter, Snapshot};
 use crate::playback::Reader;
 use crate::playback::position::{Position, around};
@@ -96,6 +99,9 @@ struct Player {
     /// The pieces of the latest update, by the index of their block. The next update reuses most of
     /// them.
     pieces: BTreeMap<usize, CachedPiece>,
+    frames: ReplayedFrames,
+    /// The latest time at which the replay has seen a screen.
+    saw_screen_ns: Option<u64>,
 }
 
 struct CachedPiece {
@@ -137,6 +143,8 @@ impl Player {
             filter,
             needs: Needs::default(),
             pieces: BTreeMap::new(),
+            frames: ReplayedFrames::default(),
+            saw_screen_ns: None,
         }
     }
 
@@ -277,6 +285,9 @@ impl Player {
         let Movement { mut snapshots, jumped } = movement;
         for snapshot in &mut snapshots {
             self.filter.apply(snapshot);
+            if !snapshot.screens.is_empty() {
+                self.saw_screen_ns = Some(snapshot.monotonic_ns);
+            }
         }
         if let Some(last) = snapshots.last() {
             self.unix_ns = unix_ns(last);
@@ -286,21 +297,56 @@ impl Player {
         if !self.reader.has_totals() {
             playback.message = playback.message.or(Some("adding up totals"));
         }
+        let frames = self.load_frames();
+        let findings = self.needs.findings.then(|| self.findings(findings_span_ns(&frames)));
+        let episodes = self.episodes(&snapshots, &frames, findings.as_ref());
         Update {
             snapshots,
             jumped,
             playback: Some(playback),
-            findings: self.needs.findings.then(|| Arc::new(self.findings())),
+            findings: findings.map(Arc::new),
             pieces: self.needs.pieces.then(|| self.load_pieces()),
+            frames: Some(frames),
+            episodes,
             message: None,
         }
     }
 
-    fn findings(&self) -> Findings {
+    /// A recording without screens is not read a second time in search of frames.
+    fn load_frames(&mut self) -> Vec<Arc<FramePiece>> {
+        let end_ns = self.reader.position_ns();
+        let span = end_ns.saturating_sub(HELD_SPAN_NS)..end_ns;
+        if self.saw_screen_ns.is_none_or(|time_ns| time_ns < span.start) {
+            return Vec::new();
+        }
+        self.frames.load(&self.reader.recording, &span, &self.filter)
+    }
+
+    /// The episodes for the banner. See [`Update::episodes`].
+    fn episodes(
+        &self,
+        snapshots: &[Snapshot],
+        frames: &[Arc<FramePiece>],
+        findings: Option<&Findings>,
+    ) -> Option<Vec<BlamedEpisode>> {
+        let coverage = snapshots.last()?.coverage;
+        if !coverage.scheduler && !coverage.frames {
+            return None;
+        }
+        if let Some(findings) = findings {
+            return Some(findings.episodes.clone());
+        }
+        if snapshots.iter().any(|snapshot| is_suspicious(snapshot, frames)) {
+            return Some(self.findings(RECENT_SPAN_NS).episodes);
+        }
+        Some(Vec::new())
+    }
+
+    fn findings(&self, length_ns: u64) -> Findings {
         let end_ns = self.reader.position_ns();
         self.reader.recording.why(Question {
             filter: self.filter.clone(),
-            span: end_ns.saturating_sub(FINDINGS_SPAN_NS)..end_ns,
+            span: end_ns.saturating_sub(length_ns)..end_ns,
             ..Question::default()
         })
     }

@@ -45,6 +45,7 @@ impl Default for Settings {
                 Column::Gpu,
                 Column::Kind,
                 Column::Busy,
+                Column::Fps,
                 Column::Engines,
                 Column::Memory,
                 Column::Jobs,

@@ -102,10 +102,12 @@ pub fn showing_jobs(block: Sample, filter: &Filter) -> App {
     slice.add(&block);
     let mut model = Model::default();
     model.update(Sample::default());
+    let mut snapshot = model.update(slice.finish());
+    snapshot.coverage.jobs = true;
 
     let mut app = App::default();
     app.update(Update {
-        snapshots: vec![model.update(slice.finish())],
+        snapshots: vec![snapshot],
         findings: Some(Arc::new(analysis.finish())),
         pieces: Some(vec![Arc::new(TimelinePiece::new(block, filter))]),
         ..Update::default()
@@ -143,6 +145,7 @@ fn keys_of(word: &str) -> Vec<KeyCode> {
     }
     match word {
         "Enter" => vec![KeyCode::Enter],
+        "End" => vec![KeyCode::End],
         "Esc" => vec![KeyCode::Esc],
         _ => word.chars().map(KeyCode::Char).collect(),
     }

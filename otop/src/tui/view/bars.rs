@@ -7,9 +7,10 @@ use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
+use unicode_width::UnicodeWidthStr;
 
 use super::theme::{ACCENT, ALERT, WARNING};
-use super::widgets::{draw_right_aligned, put_left, take_top};
+use super::widgets::{draw_right_aligned, put_left, take_top, wrap};
 use crate::model::Snapshot;
 use crate::text::printable;
 use crate::tui::app::prompt::{OpenPrompt, Prompt};
@@ -19,6 +20,8 @@ use crate::tui::app::{Action, App, View};
 const WIDTH_FOR_TAB_NAMES: u16 = 72;
 /// The clock is shown only if the tabs leave this many columns.
 const WIDTH_FOR_CLOCK: u16 = 14;
+/// A narrower banner needs all of its room for the trouble itself.
+const WIDTH_FOR_HINT: u16 = 72;
 const HEIGHT_FOR_TWO_BANNERS: u16 = 12;
 /// Where the time of day is in `2026-01-31T12:04:31Z`.
 const TIME_OF_DAY: Range<usize> = 11..19;
@@ -67,9 +70,13 @@ fn clock(snapshot: &Snapshot) -> String {
 /// Draws the banners, and takes their lines off the top of the area.
 pub fn draw_banners(buffer: &mut Buffer, area: &mut Rect, app: &mut App) {
     let mut banners = Vec::new();
-    if let Some(stall) = app.data.alerts.stall() {
+    let alerts = &app.data.alerts;
+    // A view that tells of episodes itself needs no banner for them.
+    let tells_of_episodes = app.view == View::Stalls || app.selected_episode().is_some();
+    let episode = if tells_of_episodes { None } else { alerts.episode() };
+    if let Some(trouble) = alerts.stall().or(episode) {
         let hint = if app.view == View::Stalls { "" } else { " 3 shows why." };
-        banners.push(format!(" ! {stall}{hint}"));
+        banners.push(banner_with_hint(trouble, hint, area.width));
     }
     if let Some(event) = app.data.alerts.event() {
         banners.push(format!(" ! {event}"));
@@ -82,6 +89,21 @@ pub fn draw_banners(buffer: &mut Buffer, area: &mut Rect, app: &mut App) {
         Line::styled(banner, ALERT).render(row, buffer);
         app.click_targets.add(row, Action::Show(View::Stalls));
     }
+}
+
+/// A sentence that is too long loses its last words, so that the hint stays on screen.
+fn banner_with_hint(sentence: &str, hint: &str, width: u16) -> String {
+    let whole = format!(" ! {sentence}{hint}");
+    if whole.width() <= width.into() {
+        return whole;
+    }
+    if width < WIDTH_FOR_HINT {
+        return format!(" ! {sentence}");
+    }
+    let room = width - format!(" !...{hint}").len() as u16;
+    let lines = wrap(sentence, room);
+    let start = lines.first().map_or("", |line| line.trim_end_matches([',', '.', ':']));
+    format!(" !{start}...{hint}")
 }
 
 /// Draws the open prompt, or else the latest message, or else the key bar.

@@ -46,13 +46,21 @@ const PROCESSES: Section = Section {
         ("z + -", "zoom the graphs"),
     ],
 };
+const STALLS: Section = Section {
+    title: "Stalls",
+    entries: &[
+        ("Enter", "open the episode on the timeline"),
+        (SIGNAL_KEY, "send its culprit a signal"),
+        ("e", "the evidence alone; the episodes again"),
+    ],
+};
 const TIMELINE: Section = Section {
     title: "Timeline",
     entries: &[
         ("+ -", "zoom"),
         ("Left Right", "pan; End follows the newest"),
-        ("< >", "select the previous, next job"),
-        ("w", "go to the worst stall"),
+        ("< >", "select the previous, next job or frame"),
+        ("w", "go to the worst episode or wait"),
     ],
 };
 const REPLAY: Section = Section {
@@ -70,6 +78,7 @@ const FIGURES: Section = Section {
         ("-  ~", "unknown; an estimate"),
         ("WAIT P99", "from queued to started, 99th percentile"),
         ("KIND", "G graphics, C compute"),
+        ("x  !", "a dropped frame; a late one"),
     ],
 };
 
@@ -77,9 +86,9 @@ const FIGURES: Section = Section {
 pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
     let mut left = lines(&[EVERYWHERE, PROCESSES], app);
     let mut right = if app.is_live() {
-        lines(&[TIMELINE, FIGURES], app)
+        lines(&[STALLS, TIMELINE, FIGURES], app)
     } else {
-        lines(&[TIMELINE, REPLAY, FIGURES], app)
+        lines(&[STALLS, TIMELINE, REPLAY, FIGURES], app)
     };
     let mut width = 2 * COLUMN_WIDTH;
     if area.width < width + BORDERS {
@@ -87,14 +96,16 @@ pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
         width = COLUMN_WIDTH;
     }
 
-    let size = Size { width, height: left.len() as u16 };
+    // Both columns scroll together, so they get the same length.
+    let height = left.len().max(right.len());
+    left.resize(height, Line::default());
+    right.resize(height, Line::default());
+
+    let size = Size { width, height: height as u16 };
     let mut inside = draw_popup(buffer, area, "Help: Esc closes", size, &mut app.click_targets);
     app.page_size = inside.height.into();
     draw_scrolled(buffer, take_left(&mut inside, COLUMN_WIDTH), left, &mut app.scroll);
-    // `draw_scrolled` limits the scroll position to the lines that it is given. The right column is
-    // the shorter one, so it gets a copy and cannot hold the left one back.
-    let mut right_scroll = app.scroll;
-    draw_scrolled(buffer, inside, right, &mut right_scroll);
+    draw_scrolled(buffer, inside, right, &mut app.scroll);
 }
 
 fn lines(sections: &[Section], app: &App) -> Vec<Line<'static>> {

@@ -1,5 +1,5 @@
-//! Lays out the overview: notes, devices and the process table.
-//! The processes view is the same without the devices.
+//! Lays out the overview: notes, screens, devices and the process table.
+//! The processes view is the same without the screens and the devices.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -10,7 +10,7 @@ use ratatui::widgets::{Paragraph, Widget, Wrap};
 use super::cards::{self, CardGrid};
 use super::theme::{ACCENT, WARNING};
 use super::widgets::take_top;
-use super::{fleet, table};
+use super::{fleet, screens, table};
 use crate::model::Snapshot;
 use crate::text::printable;
 use crate::tui::app::{App, View};
@@ -23,6 +23,7 @@ const MOST_WANTED_TABLE_HEIGHT: usize = 100;
 pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
     draw_notes(buffer, &mut area, snapshot);
     if app.view == View::Overview {
+        screens::draw(buffer, &mut area, snapshot, app);
         draw_devices(buffer, &mut area, snapshot, app);
     }
     if !snapshot.devices.is_empty() || !app.rows.list.is_empty() {

@@ -1,17 +1,26 @@
 //! The stalls view, which shows what `otop why` would say of the last few seconds.
+//!
+//! The verdict comes first, then the episodes with a cursor, and then as much of the evidence as
+//! fits. The evidence can also be shown alone.
+
+use std::sync::Arc;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use ratatui::widgets::Widget;
+use unicode_width::UnicodeWidthChar;
 
 use super::theme::{ACCENT, Palette, WARNING};
-use super::widgets::{draw_placeholder, draw_scrolled};
-use crate::model::why::Findings;
-use crate::text::why::{Section, Severity, evidence, verdict};
-use crate::text::{duration, printable};
-use crate::tui::App;
+use super::widgets::{
+    draw_lines, draw_more_below, draw_placeholder, draw_scrolled, take_top, wrap,
+};
+use crate::model::why::{BlamedEpisode, Findings};
+use crate::text::grid::{Heading, align};
+use crate::text::why::{Section, Severity, episode, evidence, party, verdict};
+use crate::text::{duration, or_unknown, printable};
+use crate::tui::app::{Action, App};
 
 /// A view with fewer lines than this has no blank line at its top.
 const HEIGHT_FOR_MARGIN: u16 = 17;
@@ -19,42 +28,129 @@ const HEIGHT_FOR_MARGIN: u16 = 17;
 const INDENT: &str = "  ";
 /// The lines of these sections are sentences, which can be wrapped.
 const PROSE_SECTIONS: [&str; 2] = ["Hangs", "Events"];
+/// The verdict takes at most the view's height divided by this, if there are episodes to list.
+const VERDICT_DIVISOR: u16 = 3;
+/// This many lines below the list are kept for the sentence on the selected episode.
+const SENTENCE_HEIGHT: u16 = 3;
+/// The last columns are the first to go on a narrow screen.
+const EPISODE_HEADINGS: [Heading; 7] = [
+    Heading::left("AT"),
+    Heading::right("WORST"),
+    Heading::right("DROPS"),
+    Heading::left("CULPRIT"),
+    Heading::left("CAUSE"),
+    Heading::left("VICTIM"),
+    Heading::right("LASTED"),
+];
 
-pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
+pub fn draw(buffer: &mut Buffer, mut area: Rect, app: &mut App) {
     let Some(findings) = ready_findings(app) else {
         draw_placeholder(buffer, area, "Watching the jobs...");
         return;
     };
-    let mut lines = Vec::new();
-    if area.height >= HEIGHT_FOR_MARGIN {
-        lines.push(Line::default());
+    let has_margins = area.height >= HEIGHT_FOR_MARGIN;
+    let mut verdict = verdict_lines(&findings, area.width);
+    if has_margins {
+        verdict.insert(0, Line::default());
     }
-    lines.extend(verdict_lines(findings, area.width));
+    let evidence = evidence_lines(&findings, area.width, app);
+    if !app.lists_episodes() {
+        app.page_size = area.height.into();
+        draw_scrolled(buffer, area, [verdict, evidence].concat(), &mut app.scroll);
+        return;
+    }
+
+    let verdict_height = verdict.len().min(usize::from(area.height / VERDICT_DIVISOR)) as u16;
+    draw_lines(buffer, take_top(&mut area, verdict_height), verdict);
+    if has_margins {
+        take_top(&mut area, 1);
+    }
+    draw_episodes(buffer, &mut area, &findings.episodes, app);
+    let has_more = evidence.len() > area.height.into();
+    draw_lines(buffer, area, evidence);
+    if has_more {
+        draw_more_below(buffer, area);
+    }
+}
+
+/// Draws the list and the sentence on the selected episode, and takes their lines off the area.
+fn draw_episodes(buffer: &mut Buffer, area: &mut Rect, episodes: &[BlamedEpisode], app: &mut App) {
+    let table = align(&EPISODE_HEADINGS, episodes.iter().map(episode_cells));
+    let width =
+        width_of_whole_columns(&table, usize::from(area.width).saturating_sub(INDENT.len()));
+    let cursor = app.episode_cursor.index;
+    let title = format!(" Episode {} of {}", cursor + 1, episodes.len());
+    title.fg(ACCENT).bold().render(take_top(area, 1), buffer);
+    format!("{INDENT}{}", cut(&table[0], width)).dim().render(take_top(area, 1), buffer);
+
+    let rows_shown = usize::from(area.height.saturating_sub(SENTENCE_HEIGHT)).max(1);
+    app.page_size = rows_shown;
+    let first_shown = (cursor + 1).saturating_sub(rows_shown);
+    for (index, text) in table[1..].iter().enumerate().skip(first_shown).take(rows_shown) {
+        let row = take_top(area, 1);
+        let text = cut(text, width);
+        if index == cursor {
+            Line::from(format!("▶ {text}")).reversed().render(row, buffer);
+        } else {
+            Line::from(format!("{INDENT}{text}")).render(row, buffer);
+        }
+        app.click_targets.add(row, Action::SelectEpisode(index));
+    }
+
+    let Some(selected) = episodes.get(cursor) else { return };
+    let mut sentence = wrap(&episode(selected), area.width.saturating_sub(1));
+    // The blank line keeps the sentence apart from the list.
+    sentence.insert(0, String::new());
+    let place = take_top(area, sentence.len() as u16);
+    draw_lines(buffer, place, sentence.into_iter().map(|line| format!(" {line}").into()));
+}
+
+fn episode_cells(episode: &BlamedEpisode) -> Vec<String> {
+    let victim = match &episode.screen {
+        Some(screen) => printable(screen).into_owned(),
+        None => party(&episode.victim),
+    };
+    vec![
+        episode.worst_start.clock(),
+        duration(episode.worst_ns),
+        or_unknown(episode.dropped_frames, |count| count.to_string()),
+        or_unknown(episode.culprit.as_ref(), party),
+        episode.cause.name().to_owned(),
+        victim,
+        duration(episode.length_ns),
+    ]
+}
+
+fn evidence_lines(findings: &Findings, width: u16, app: &App) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
     for section in evidence(findings) {
+        // The list with the cursor takes this table's place.
+        if section.title == "Episodes" {
+            continue;
+        }
         lines.push(Line::default());
         lines.push(format!(" {}", section.title).fg(ACCENT).bold().into());
-        lines.extend(section_lines(&section, area.width, app));
+        lines.extend(section_lines(&section, width, app));
     }
     lines.push(Line::default());
     lines.push(format!(" Of the last {}.", duration(findings.duration_ns)).dim().into());
     for note in &findings.notes {
-        for line in wrap(&printable(note), area.width) {
+        for line in wrap(&printable(note), width) {
             lines.push(line.dim().into());
         }
     }
-    app.page_size = area.height.into();
-    draw_scrolled(buffer, area, lines, &mut app.scroll);
+    lines
 }
 
 /// Returns the findings once they are worth showing. On the live machine, tracing starts only when
 /// a view needs it. Until it has started, the findings would wrongly say that jobs cannot be seen.
-fn ready_findings(app: &App) -> Option<&Findings> {
+fn ready_findings(app: &App) -> Option<Arc<Findings>> {
     let coverage = app.data.snapshot.as_ref()?.coverage;
     let is_starting_to_trace = app.is_live() && coverage.scheduler && !coverage.jobs;
     if is_starting_to_trace {
         return None;
     }
-    app.data.findings.as_deref().filter(|findings| findings.duration_ns > 0)
+    app.data.findings.clone().filter(|findings| findings.duration_ns > 0)
 }
 
 fn verdict_lines(findings: &Findings, width: u16) -> Vec<Line<'static>> {
@@ -160,19 +256,4 @@ fn has_gap_at(line: &str, width: usize) -> bool {
     }
     let rest = &line[cut(line, width).len()..];
     rest.chars().take(2).all(|character| character == ' ')
-}
-
-/// Breaks a text at its spaces. Each line begins with a space.
-fn wrap(text: &str, width: u16) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + word.width() < width.into() => {
-                line.push(' ');
-                line.push_str(word);
-            }
-            _ => lines.push(format!(" {word}")),
-        }
-    }
-    lines
 }

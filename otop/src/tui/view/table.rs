@@ -22,12 +22,13 @@ use crate::tui::settings::Group;
 pub const LEAST_HEIGHT: u16 = 4;
 /// If the table is too wide, the columns with these names are dropped in this order until it fits.
 /// The sort column is never dropped.
-const EXPENDABLE: [&str; 20] = [
+const EXPENDABLE: [&str; 22] = [
     "energy",
     "host_memory",
     "kind",
     "latency_p99",
     "copies",
+    "gpu_per_frame",
     "power",
     "wait",
     "runs_in",
@@ -41,6 +42,7 @@ const EXPENDABLE: [&str; 20] = [
     "blocked",
     "bound",
     "wait_p99",
+    "fps",
     "gpu",
     "memory",
 ];

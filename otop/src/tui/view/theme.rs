@@ -26,7 +26,7 @@ const PATTERNS: [&str; SLOTS] = ["█", "▒", "#", "▓", "%", "=", "+", "░"]
 pub const ACCENT: Color = Color::Indexed(32);
 pub const WARNING: Color = Color::Indexed(166);
 /// This is for figures that belong to no process.
-const NEUTRAL: Color = Color::Indexed(67);
+pub const NEUTRAL: Color = Color::Indexed(67);
 /// Terminal themes redefine the first 16 colours, so this uses the black that comes after them.
 const BLACK: Color = Color::Indexed(16);
 /// White on red. It is defined as red on white and reversed, so that it also stands out without
@@ -64,11 +64,7 @@ impl Palette {
     /// The glyph for a cell of a graph that is filled from below by `steps`. Without colours, a
     /// full cell has the slot's pattern.
     pub fn fill(self, slot: usize, steps: u16) -> &'static str {
-        if steps >= STEPS_PER_CELL && !self.has_colour {
-            PATTERNS[slot]
-        } else {
-            LEVELS[usize::from(steps.min(STEPS_PER_CELL))]
-        }
+        if steps >= STEPS_PER_CELL && !self.has_colour { PATTERNS[slot] } else { level(steps) }
     }
 
     /// The glyph for a cell of a meter.
@@ -93,6 +89,11 @@ impl Palette {
             Style::new().reversed()
         }
     }
+}
+
+/// The glyph for a cell that is filled from below by `steps`.
+pub fn level(steps: u16) -> &'static str {
+    LEVELS[usize::from(steps.min(STEPS_PER_CELL))]
 }
 
 /// Makes an estimate italic, and makes a zero or an unknown figure faint.
@@ -126,7 +127,7 @@ fn ascii_substitute(symbol: &str) -> &'static str {
     match symbol {
         "─" | "━" | "╌" => "-",
         "│" | "▏" => "|",
-        "╭" | "╮" | "╰" | "╯" | "├" | "┬" => "+",
+        "╭" | "╮" | "╰" | "╯" | "├" | "┤" | "┬" => "+",
         "└" => "`",
         "▁" | "▂" => "_",
         "▃" | "▄" | "▅" => "o",

@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
+use unicode_width::UnicodeWidthStr;
 
 use super::theme::{ACCENT, WARNING, styled_figure};
 use crate::text::{self, marked};
@@ -23,6 +24,13 @@ pub fn take_top(area: &mut Rect, height: u16) -> Rect {
     area.y = top.bottom();
     area.height -= top.height;
     top
+}
+
+/// Does the same as [`take_top`] at the bottom of an area.
+pub fn take_bottom(area: &mut Rect, height: u16) -> Rect {
+    let height = height.min(area.height);
+    area.height -= height;
+    Rect { y: area.bottom(), height, ..*area }
 }
 
 /// Cuts `width` columns off the left of an area, and returns them. It cuts fewer if the area runs
@@ -92,6 +100,21 @@ pub fn set_cell(buffer: &mut Buffer, x: u16, y: u16, symbol: &str, style: impl I
     if let Some(cell) = buffer.cell_mut((x, y)) {
         cell.set_symbol(symbol).set_style(style);
     }
+}
+
+/// Breaks a text at its spaces. Each line begins with a space.
+pub fn wrap(text: &str, width: u16) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + word.width() < width.into() => {
+                line.push(' ');
+                line.push_str(word);
+            }
+            _ => lines.push(format!(" {word}")),
+        }
+    }
+    lines
 }
 
 pub fn width_of(spans: &[Span]) -> usize {

@@ -1,25 +1,27 @@
-//! The state of the timeline view: which span of time it shows, and which job is selected.
+//! The state of the timeline view: which span of time it shows, and what is selected.
 //!
-//! The view has a lane for each ring. At first it follows, which means that its right edge is
-//! always the newest snapshot. Panning or selecting a job fixes the span, until the user asks to
-//! follow again.
+//! At first the view follows, which means that its right edge is always the newest snapshot.
+//! Panning, selecting or opening an episode fixes the span, until the user asks to follow again.
 
+mod lanes;
 mod selection;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use selection::{Dependency, Direction, SelectedJob};
+pub use lanes::{Lane, TimelineData};
+pub use selection::{Dependency, Direction, SelectedJob, Selection, frame_span};
 
 use super::data::FeedData;
-use crate::sample::Ring;
+use super::episodes::hitch;
+use crate::model::why::{BlamedEpisode, SingleWait};
 use crate::tui::feed::TimelinePiece;
 
 const SHORTEST_SPAN_NS: u64 = 50_000;
 const STARTING_SPAN_NS: u64 = 500_000_000;
 const LONGEST_SPAN_NS: u64 = 30_000_000_000;
-/// Going to the worst wait zooms the view to this many times the length of that wait.
-const SPAN_PER_WORST_WAIT: u64 = 3;
+/// Going to a hitch or a wait zooms the view to this many times its length.
+const SPAN_PER_HITCH: u64 = 3;
 
 /// A change to the timeline's span, current lane or selection.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,15 +34,16 @@ pub enum Motion {
     },
     /// Moves down by this many lanes, or up if the number is negative.
     ChangeLane(isize),
-    SelectJob(Direction),
-    /// Selects the job at a click. The column is counted from the start of the lane.
+    /// Selects the neighbouring job or frame on the current lane.
+    Select(Direction),
+    /// Selects the job or frame at a click. The column is counted from the start of the lane.
     Pick {
         lane: usize,
         column: u16,
     },
-    /// Shows the worst wait of the findings, and selects its job.
+    /// Opens the worst episode of the findings. Without one, it goes to their worst wait.
     GoToWorst,
-    /// Clears the selection, and follows the newest snapshot again.
+    /// Clears the selection and the episode, and follows the newest snapshot again.
     Follow,
 }
 
@@ -49,38 +52,25 @@ pub struct TimelineState {
     length_ns: u64,
     /// The time at the right edge, or `None` while the view follows the newest snapshot.
     end_ns: Option<u64>,
-    /// The index of the current lane.
-    pub lane: usize,
-    pub selected: Option<SelectedJob>,
+    /// The lane that the user chose. Lanes come and go, so an index would not do.
+    lane: Option<Lane>,
+    pub selected: Option<Selection>,
+    /// The episode that was opened.
+    pub episode: Option<BlamedEpisode>,
     /// How many columns a lane had in the latest frame.
     pub lane_width: u16,
 }
 
-/// The horizontal strip of the screen that shows one ring's jobs.
-#[derive(PartialEq)]
-pub struct Lane<'a> {
-    pub ring: &'a Ring,
-    /// Whether its bars are engine time.
-    pub in_order: bool,
-}
-
-/// Returns a lane for each ring that has had jobs. They are sorted by device, and a device's
-/// graphics rings come first.
-pub fn lanes(pieces: &[Arc<TimelinePiece>]) -> Vec<Lane<'_>> {
-    let tracks = pieces.iter().flat_map(|piece| &piece.tracks);
-    let mut lanes: Vec<Lane> =
-        tracks.map(|track| Lane { ring: &track.ring, in_order: track.in_order }).collect();
-    lanes.sort_by_key(|&Lane { ring, .. }| {
-        let rank = if ring.name.starts_with("gfx") { 0 } else { 1 };
-        (&ring.device, rank, &ring.name, ring.id)
-    });
-    lanes.dedup();
-    lanes
-}
-
 impl Default for TimelineState {
     fn default() -> Self {
-        Self { length_ns: STARTING_SPAN_NS, end_ns: None, lane: 0, selected: None, lane_width: 1 }
+        Self {
+            length_ns: STARTING_SPAN_NS,
+            end_ns: None,
+            lane: None,
+            selected: None,
+            episode: None,
+            lane_width: 1,
+        }
     }
 }
 
@@ -88,6 +78,7 @@ impl TimelineState {
     pub fn follow(&mut self) {
         self.end_ns = None;
         self.selected = None;
+        self.episode = None;
     }
 
     pub fn is_following(&self) -> bool {
@@ -101,6 +92,37 @@ impl TimelineState {
         end_ns - self.length_ns..end_ns
     }
 
+    /// Whether the view is fixed on a time that the present pieces have, and the newer ones lack.
+    pub fn would_lose_its_start(&self, newer: &[Arc<TimelinePiece>], data: &FeedData) -> bool {
+        let (Some(oldest), Some(new_oldest)) = (data.timeline.pieces.first(), newer.first()) else {
+            return false;
+        };
+        let needed_ns = self.span(data).start.max(oldest.span().start);
+        !self.is_following() && needed_ns < new_oldest.span().start
+    }
+
+    pub fn lanes(&self, data: &FeedData) -> Vec<Lane> {
+        data.timeline.lanes(self.episode.as_ref())
+    }
+
+    /// The index of the current lane. By default it is the first on which anything can be selected.
+    pub fn current_among(&self, lanes: &[Lane]) -> usize {
+        let chosen = lanes.iter().position(|lane| Some(lane) == self.lane.as_ref());
+        let first = || lanes.iter().position(|lane| !matches!(lane, Lane::Vblanks { .. }));
+        chosen.or_else(first).unwrap_or(0)
+    }
+
+    /// Shows an episode's worst hitch, and selects the frame or the job that was late in it.
+    pub fn open(&mut self, episode: BlamedEpisode, data: &FeedData) {
+        self.fit(&hitch(&episode));
+        self.selected = None;
+        if let Some((lane, selected)) = selection::of_episode(&episode, &data.timeline) {
+            self.lane = Some(lane);
+            self.selected = Some(selected);
+        }
+        self.episode = Some(episode);
+    }
+
     pub fn apply(&mut self, motion: Motion, data: &FeedData) {
         match motion {
             Motion::Follow => self.follow(),
@@ -108,18 +130,18 @@ impl TimelineState {
             Motion::ZoomOut => self.zoom_to(self.length_ns * 2, data),
             Motion::Pan { quarters } => self.pan(quarters, data),
             Motion::ChangeLane(steps) => self.change_lane(steps, data),
-            Motion::SelectJob(direction) => self.select_neighbour(direction, data),
+            Motion::Select(direction) => self.select_neighbour(direction, data),
             Motion::Pick { lane, column } => self.pick(lane, column, data),
             Motion::GoToWorst => self.go_to_worst(data),
         }
     }
 
-    /// The time on which zooming centres. It is the start of the selected job if that is on screen,
+    /// The time on which zooming centres. It is the start of the selection if that is on screen,
     /// or else the middle of the screen.
     fn focus_ns(&self, data: &FeedData) -> u64 {
         let span = self.span(data);
         match &self.selected {
-            Some(selected) if span.contains(&selected.turn.start) => selected.turn.start,
+            Some(selected) if span.contains(&selected.span().start) => selected.span().start,
             _ => span.start.midpoint(span.end),
         }
     }
@@ -129,7 +151,13 @@ impl TimelineState {
     }
 
     fn centre_on(&mut self, time_ns: u64) {
-        self.end_ns = Some(time_ns + self.length_ns / 2);
+        self.end_ns = Some(time_ns.saturating_add(self.length_ns / 2));
+    }
+
+    /// Puts a span in the middle of the view, with as much time before and after it.
+    fn fit(&mut self, span: &Range<u64>) {
+        self.set_length((span.end - span.start).saturating_mul(SPAN_PER_HITCH));
+        self.centre_on(span.start.midpoint(span.end));
     }
 
     fn zoom_to(&mut self, length_ns: u64, data: &FeedData) {
@@ -142,7 +170,7 @@ impl TimelineState {
 
     fn pan(&mut self, quarters: i64, data: &FeedData) {
         let shown = self.span(data);
-        let covered = match (data.pieces.first(), data.pieces.last()) {
+        let covered = match (data.timeline.pieces.first(), data.timeline.pieces.last()) {
             (Some(oldest), Some(newest)) => oldest.span().start..newest.span().end,
             _ => shown.clone(),
         };
@@ -153,67 +181,85 @@ impl TimelineState {
         self.end_ns = Some(end_ns.max(covered.start + self.length_ns).min(covered.end));
     }
 
-    /// If a job is selected, the selection moves to the new lane's job at the same time, or to the
-    /// next one after that time.
+    /// If something is selected, the selection moves to the new lane's job or frame at the same
+    /// time, or to one near that time.
     fn change_lane(&mut self, steps: isize, data: &FeedData) {
-        let last = lanes(&data.pieces).len().saturating_sub(1);
-        self.lane = self.lane.saturating_add_signed(steps).min(last);
+        let lanes = self.lanes(data);
+        let index = self.current_among(&lanes).saturating_add_signed(steps);
+        self.lane = lanes.get(index).or(lanes.last()).cloned();
         if self.selected.is_some() {
             let focus_ns = self.focus_ns(data);
             self.selected = None;
-            self.select(focus_ns, Direction::Later, data);
+            // A change of lane must not move the view to another time.
+            self.selected = [Direction::Later, Direction::Earlier]
+                .into_iter()
+                .filter_map(|direction| self.find(focus_ns, direction, data))
+                .find(|nearest| self.shows(&nearest.span(), data));
         }
     }
 
     fn select_neighbour(&mut self, direction: Direction, data: &FeedData) {
         let from_ns = match (&self.selected, direction) {
-            (Some(selected), Direction::Later) => selected.turn.end,
-            (Some(selected), Direction::Earlier) => selected.turn.start,
+            (Some(selected), Direction::Later) => selected.span().end,
+            (Some(selected), Direction::Earlier) => selected.span().start,
             (None, _) => self.focus_ns(data),
         };
         self.select(from_ns, direction, data);
     }
 
     fn pick(&mut self, lane: usize, column: u16, data: &FeedData) {
-        self.lane = lane;
+        self.lane = self.lanes(data).get(lane).cloned();
         let offset_ns = self.length_ns * u64::from(column) / u64::from(self.lane_width.max(1));
         self.select(self.span(data).start + offset_ns, Direction::Later, data);
     }
 
     fn go_to_worst(&mut self, data: &FeedData) {
         let Some(findings) = &data.findings else { return };
-        let Some(worst) = findings.worst.first() else { return };
+        if let Some(episode) = findings.episodes.first() {
+            self.open(episode.clone(), data);
+        } else if let Some(worst) = findings.worst.first() {
+            self.go_to_wait(worst, data);
+        }
+    }
+
+    fn go_to_wait(&mut self, worst: &SingleWait, data: &FeedData) {
         let queued_ns = worst.wait.start.monotonic_ns;
         let started_ns = queued_ns + worst.wait.length_ns;
-        self.set_length(worst.wait.length_ns.saturating_mul(SPAN_PER_WORST_WAIT));
-        self.centre_on(queued_ns.midpoint(started_ns));
+        self.episode = None;
+        self.fit(&(queued_ns..started_ns));
 
         // The lane is found by the job's times. It is the device's ring on which the job at
         // `started_ns` was queued at `queued_ns`.
         let has_the_job = |lane: &Lane| {
-            lane.ring.device == worst.device
-                && selection::find_job(&data.pieces, lane.ring, started_ns, Direction::Later)
+            matches!(lane, Lane::Ring(ring) if ring.device == worst.device)
+                && selection::find_job(&data.timeline.pieces, lane, started_ns, Direction::Later)
                     .is_some_and(|job| job.queued_ns() == Some(queued_ns))
         };
-        if let Some(lane) = lanes(&data.pieces).iter().position(has_the_job) {
-            self.lane = lane;
+        if let Some(lane) = self.lanes(data).into_iter().find(has_the_job) {
+            self.lane = Some(lane);
             self.select(started_ns, Direction::Later, data);
         }
     }
 
-    /// Selects the nearest job in a direction on the current lane, if there is one. The view stops
-    /// following, and moves only if that job is off screen.
-    fn select(&mut self, from_ns: u64, direction: Direction, data: &FeedData) {
-        let lanes = lanes(&data.pieces);
-        let Some(lane) = lanes.get(self.lane) else { return };
-        let Some(selected) = SelectedJob::find(&data.pieces, lane.ring, from_ns, direction) else {
-            return;
-        };
+    fn shows(&self, span: &Range<u64>, data: &FeedData) -> bool {
         let shown = self.span(data);
-        if shown.start < selected.turn.end && selected.turn.start < shown.end {
-            self.end_ns = Some(shown.end);
+        shown.start < span.end && span.start < shown.end
+    }
+
+    /// Finds the nearest job or frame in a direction on the current lane.
+    fn find(&self, from_ns: u64, direction: Direction, data: &FeedData) -> Option<Selection> {
+        let lanes = self.lanes(data);
+        let lane = lanes.get(self.current_among(&lanes))?;
+        Selection::find(&data.timeline, lane, from_ns, direction)
+    }
+
+    /// Selects what `find` finds. The view stops following, and moves only if that is off screen.
+    fn select(&mut self, from_ns: u64, direction: Direction, data: &FeedData) {
+        let Some(selected) = self.find(from_ns, direction, data) else { return };
+        if self.shows(&selected.span(), data) {
+            self.end_ns = Some(self.span(data).end);
         } else {
-            self.centre_on(selected.turn.start);
+            self.centre_on(selected.span().start);
         }
         self.selected = Some(selected);
     }

@@ -1,12 +1,15 @@
-//! Finds a job on the timeline, and gathers what is known about it.
+//! Finds a job or a frame on the timeline, and gathers what is known about it.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::lanes::{Lane, TimelineData, is_party};
+use crate::model::frames::{Frame, frame_time_without_rest_ns};
 use crate::model::timeline::{ResolvedJob, ResolvedTimeline};
-use crate::model::why::{SingleWait, explain};
-use crate::sample::{FenceId, Ring, Sample, Text};
-use crate::tui::feed::{OwnerLabel, TimelinePiece, label_of};
+use crate::model::why::{BlamedEpisode, SingleWait, explain};
+use crate::sample::{FenceId, Sample, Text};
+use crate::tui::app::episodes::hitch;
+use crate::tui::feed::{OwnerLabel, ScreenId, TimelinePiece, label_of};
 
 /// A job's wait is explained from at most this many samples.
 const MOST_SAMPLES_EXPLAINED: usize = 6;
@@ -16,6 +19,11 @@ const MOST_DEPENDENCIES_SHOWN: usize = 4;
 pub enum Direction {
     Earlier,
     Later,
+}
+
+pub enum Selection {
+    Job(SelectedJob),
+    Frame(Box<Frame>),
 }
 
 /// The job that the user has selected. It keeps its sample alive, so it stays valid after the feed
@@ -44,22 +52,101 @@ pub struct OtherJob {
     pub owner: OwnerLabel,
 }
 
-/// Finds a job on a ring. `Later` gives the first job that ends after `time_ns`, and `Earlier`
-/// gives the last job that has ended by then.
+impl Selection {
+    /// Finds a job or a frame on a lane. `Later` gives the first that ends after `time_ns`, and
+    /// `Earlier` gives the last that has ended by then.
+    pub fn find(
+        data: &TimelineData,
+        lane: &Lane,
+        time_ns: u64,
+        direction: Direction,
+    ) -> Option<Self> {
+        let Lane::Screen(screen) = lane else {
+            return SelectedJob::find(&data.pieces, lane, time_ns, direction).map(Self::Job);
+        };
+        let mut frames = screen.frames_in(&data.frames);
+        let frame = match direction {
+            Direction::Later => frames.find(|frame| frame.shown_ns > time_ns),
+            Direction::Earlier => frames.rfind(|frame| frame.shown_ns <= time_ns),
+        };
+        Some(Self::Frame(Box::new(frame?.clone())))
+    }
+
+    /// The time that its bar covers.
+    pub fn span(&self) -> Range<u64> {
+        match self {
+            Self::Job(job) => job.turn.clone(),
+            Self::Frame(frame) => frame_span(frame),
+        }
+    }
+}
+
+/// The time for which a viewer waited for a frame. After a rest, that is only an instant.
+pub fn frame_span(frame: &Frame) -> Range<u64> {
+    let length_ns = frame_time_without_rest_ns(frame).unwrap_or(0).max(1);
+    frame.shown_ns.saturating_sub(length_ns)..frame.shown_ns
+}
+
+/// Finds the frame that ended an episode's worst hitch, or else the job that waited in that hitch.
+pub fn of_episode(episode: &BlamedEpisode, data: &TimelineData) -> Option<(Lane, Selection)> {
+    if let Some(frame) = late_frame(episode, data) {
+        let lane = Lane::Screen(ScreenId::of(&frame.screen));
+        return Some((lane, Selection::Frame(Box::new(frame.clone()))));
+    }
+    let job = waiting_job(episode, &data.pieces)?;
+    let selected = SelectedJob::of(job, &data.pieces)?;
+    Some((Lane::Ring(job.ring.key.clone()), Selection::Job(selected)))
+}
+
+fn late_frame<'a>(episode: &BlamedEpisode, data: &'a TimelineData) -> Option<&'a Frame> {
+    let shown_ns = hitch(episode).end;
+    let mut frames = data.frames.iter().flat_map(|piece| &piece.frames);
+    frames.find(|frame| {
+        frame.shown_ns == shown_ns && frame.delay.is_some() && frame.screen.device == episode.device
+    })
+}
+
+/// The victim's job that waited for the longest part of the worst hitch.
+fn waiting_job<'a>(
+    episode: &BlamedEpisode,
+    pieces: &'a [Arc<TimelinePiece>],
+) -> Option<ResolvedJob<'a>> {
+    let hitch = hitch(episode);
+    let mut longest_ns = 0;
+    let mut longest = None;
+    for track in pieces.iter().flat_map(|piece| &piece.tracks) {
+        for bar in track.bars_ending_after(hitch.start) {
+            let job = track.job(bar);
+            let Some(wait) = job.wait().map(|wait| wait.until(hitch.end)) else { continue };
+            let waited_ns = wait.end.min(hitch.end).saturating_sub(wait.start.max(hitch.start));
+            if waited_ns > longest_ns && is_party(track.owner(bar), &episode.victim) {
+                longest_ns = waited_ns;
+                longest = Some(job);
+            }
+        }
+    }
+    longest
+}
+
+/// Finds a job on a lane, in the way that [`Selection::find`] describes.
 pub fn find_job<'a>(
     pieces: &'a [Arc<TimelinePiece>],
-    ring: &Ring,
+    lane: &Lane,
     time_ns: u64,
     direction: Direction,
 ) -> Option<ResolvedJob<'a>> {
-    let mut tracks = pieces.iter().filter_map(|piece| piece.track(ring));
+    let nearest_in = |piece: &'a Arc<TimelinePiece>| {
+        let nearest_of_tracks = lane.tracks(piece).filter_map(|track| match direction {
+            Direction::Later => Some((track, track.bars_ending_after(time_ns).first()?)),
+            Direction::Earlier => Some((track, track.bars_ended_by(time_ns).last()?)),
+        });
+        let (track, bar) =
+            nearest_of_tracks.min_by_key(|(_, bar)| bar.span.end.abs_diff(time_ns))?;
+        Some(track.job(bar))
+    };
     match direction {
-        Direction::Later => {
-            tracks.find_map(|track| Some(track.job(track.bars_ending_after(time_ns).first()?)))
-        }
-        Direction::Earlier => {
-            tracks.rev().find_map(|track| Some(track.job(track.bars_ended_by(time_ns).last()?)))
-        }
+        Direction::Later => pieces.iter().find_map(nearest_in),
+        Direction::Earlier => pieces.iter().rev().find_map(nearest_in),
     }
 }
 
@@ -67,11 +154,15 @@ impl SelectedJob {
     /// Selects the job that [`find_job`] finds.
     pub fn find(
         pieces: &[Arc<TimelinePiece>],
-        ring: &Ring,
+        lane: &Lane,
         time_ns: u64,
         direction: Direction,
     ) -> Option<Self> {
-        let found = find_job(pieces, ring, time_ns, direction)?;
+        Self::of(find_job(pieces, lane, time_ns, direction)?, pieces)
+    }
+
+    fn of(found: ResolvedJob, pieces: &[Arc<TimelinePiece>]) -> Option<Self> {
+        let ring = &found.ring.key;
         let started_ns = found.turn()?.start_ns;
 
         // A long job is in several pieces, and the last of them knows the most about it.

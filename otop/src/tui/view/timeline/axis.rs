@@ -1,17 +1,20 @@
-//! The timeline's axis: which time each column stands for, and the line that shows it.
+//! The timeline's axis: the line with the times and the marks, and the line for an open episode.
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use crate::model::Snapshot;
-use crate::model::why::Moment;
-use crate::text::{duration, printable};
+use crate::model::why::{BlamedEpisode, Moment};
+use crate::text::{UNKNOWN, duration, printable};
+use crate::tui::app::episodes::hitch;
 use crate::tui::feed::TimelinePiece;
+use crate::tui::view::scale::{TimeScale, instant};
 use crate::tui::view::theme::WARNING;
+use crate::tui::view::widgets::set_cell;
 
 /// The axis has a label with the time at every so many columns.
 const COLUMNS_PER_LABEL: u16 = 16;
@@ -21,48 +24,31 @@ const LEAST_LABEL_WIDTH: u16 = 15;
 /// first show their offset from the first instead.
 const LEAST_CLOCK_STEP_NS: u64 = 2_000_000;
 
-/// Spreads a span of time over the columns of a lane.
-pub struct TimeScale {
-    span: Range<u64>,
-    /// The screen's x coordinate of the first column.
-    left: u16,
-    columns: u16,
+/// The time of day at a moment, going by the clock of the piece that is nearest to it.
+pub fn clock(pieces: &[Arc<TimelinePiece>], time_ns: u64) -> String {
+    let index = pieces.partition_point(|piece| piece.span().end < time_ns);
+    let Some(piece) = pieces.get(index).or(pieces.last()) else { return UNKNOWN.to_owned() };
+    let mut moment = Moment::new(&piece.block, time_ns);
+    // The view can reach beyond the newest piece, and a `Moment` only counts back.
+    let after_end = Duration::from_nanos(time_ns.saturating_sub(piece.span().end));
+    moment.time = moment.time.and_then(|time| time.checked_add(after_end));
+    moment.clock()
 }
 
-impl TimeScale {
-    pub fn new(span: Range<u64>, area: Rect) -> Self {
-        Self { span, left: area.x, columns: area.width }
+/// Draws a line over the time of an episode's worst hitch, with its length in the middle.
+pub fn draw_hitch(buffer: &mut Buffer, row: Rect, scale: &TimeScale, episode: &BlamedEpisode) {
+    if row.height == 0 {
+        return;
     }
-
-    pub fn length_ns(&self) -> u64 {
-        self.span.end - self.span.start
+    let style = Style::new().fg(WARNING).bold();
+    let xs = scale.xs_touching(&hitch(episode));
+    for x in xs.clone() {
+        set_cell(buffer, x, row.y, "━", style);
     }
-
-    /// The time from the start of the span to the start of a column.
-    fn offset_ns(&self, column: u16) -> u64 {
-        self.length_ns() * u64::from(column) / u64::from(self.columns.max(1))
-    }
-
-    /// The time that one column stands for. It is never zero.
-    pub fn column_ns(&self) -> u64 {
-        self.offset_ns(1).max(1)
-    }
-
-    fn start_ns(&self, column: u16) -> u64 {
-        self.span.start + self.offset_ns(column)
-    }
-
-    /// The time that each column stands for, from left to right.
-    pub fn column_spans(&self) -> impl Iterator<Item = Range<u64>> {
-        (0..self.columns).map(|column| self.start_ns(column)..self.start_ns(column + 1))
-    }
-
-    /// The screen's x coordinates of the columns that overlap a span of time.
-    pub fn xs_touching(&self, span: &Range<u64>) -> impl Iterator<Item = u16> {
-        (self.left..)
-            .zip(self.column_spans())
-            .filter(|(_, column)| column.start < span.end && span.start < column.end)
-            .map(|(x, _)| x)
+    let label = format!(" {} ", duration(episode.worst_ns));
+    if label.len() < xs.len() {
+        let margin = (xs.len() - label.len()) / 2;
+        buffer.set_string(xs.start + margin as u16, row.y, label, style);
     }
 }
 
@@ -74,7 +60,6 @@ pub fn draw(
     pieces: &[Arc<TimelinePiece>],
     snapshot: &Snapshot,
 ) {
-    let Some(newest) = pieces.last() else { return };
     if row.height == 0 {
         return;
     }
@@ -85,7 +70,7 @@ pub fn draw(
         let label = if shows_offsets && column > 0 {
             format!("▏+{}", duration(scale.offset_ns(column)))
         } else {
-            format!("▏{}", Moment::new(&newest.block, scale.start_ns(column)).clock())
+            format!("▏{}", clock(pieces, scale.column_span(column).start))
         };
         let style = Style::new().dim();
         buffer.set_stringn(row.x + column, row.y, label, COLUMNS_PER_LABEL.into(), style);
@@ -96,7 +81,7 @@ pub fn draw(
         if mark.monotonic_ns > snapshot.monotonic_ns {
             continue;
         }
-        for x in scale.xs_touching(&(mark.monotonic_ns..mark.monotonic_ns + 1)) {
+        for x in scale.xs_touching(&instant(mark.monotonic_ns)) {
             let label = format!("▼{} ", printable(&mark.text));
             let style = Style::new().fg(WARNING).bold().not_dim();
             buffer.set_stringn(x, row.y, label, (row.right() - x).into(), style);

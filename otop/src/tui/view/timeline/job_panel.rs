@@ -84,7 +84,7 @@ fn dependency_line(dependency: &Dependency) -> Line<'static> {
     Line::from(vec![" depends on ".dim(), description.into()])
 }
 
-fn owner_text((pid, name): &OwnerLabel) -> String {
+pub fn owner_text((pid, name): &OwnerLabel) -> String {
     match pid {
         Some(pid) => format!("{} ({pid})", printable(name)),
         None => printable(name).into(),

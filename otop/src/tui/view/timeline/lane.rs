@@ -1,16 +1,16 @@
-//! Draws one lane of the timeline: the jobs as bars, and below them who waits.
+//! Draws a ring's or a process's lane: the jobs as bars, and below them who waits.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 
-use super::axis::TimeScale;
 use super::column::LaneColumn;
-use crate::sample::Ring;
 use crate::text::printable;
 use crate::tui::App;
 use crate::tui::app::colours::ProcessColours;
-use crate::tui::app::timeline::SelectedJob;
+use crate::tui::app::timeline::{Lane, SelectedJob, Selection};
+use crate::tui::feed::label_of;
+use crate::tui::view::scale::TimeScale;
 use crate::tui::view::theme::{Palette, STEPS_PER_CELL};
 use crate::tui::view::widgets::set_cell;
 
@@ -18,13 +18,13 @@ use crate::tui::view::widgets::set_cell;
 const HEIGHT_FOR_GAP: u16 = 4;
 /// A job must be this many columns wide for a thin line to be drawn at its start.
 const WIDTH_FOR_EDGE: usize = 3;
-/// A job must be this many columns wide for its owner's name to be written on it.
+/// A job must be this many columns wide for a name to be written on it.
 const WIDTH_FOR_NAME: usize = 5;
 
 pub fn draw(
     buffer: &mut Buffer,
     area: Rect,
-    ring: &Ring,
+    lane: &Lane,
     columns: &[LaneColumn],
     scale: &TimeScale,
     app: &App,
@@ -38,11 +38,19 @@ pub fn draw(
             painter.draw_column(buffer, x, column);
         }
     }
-    painter.label_wide_jobs(buffer, columns);
-    if let Some(selected) = &app.timeline.selected
-        && selected.job().ring.key == *ring
+    painter.label_wide_jobs(buffer, lane, columns);
+    if let Some(Selection::Job(selected)) = &app.timeline.selected
+        && has_job(lane, selected)
     {
         painter.mark_selection(buffer, selected);
+    }
+}
+
+fn has_job(lane: &Lane, selected: &SelectedJob) -> bool {
+    match lane {
+        Lane::Ring(ring) => selected.job().ring.key == *ring,
+        Lane::Process(owner) => label_of(selected.job().owner()) == *owner,
+        Lane::Screen(_) | Lane::Vblanks { .. } => false,
     }
 }
 
@@ -79,15 +87,16 @@ impl<'a> LanePainter<'a> {
     }
 
     fn draw_column(&self, buffer: &mut Buffer, x: u16, column: &LaneColumn) {
-        if let Some(y) = self.waiting_y
-            && let Some(owner) = column.waiting_owner
-        {
-            set_cell(buffer, x, y, "╌", self.palette.colour(self.colours.slot_of_name(owner)));
-        }
-        let Some(owner) = column.running_owner() else {
+        if column.running_owner().is_none() {
             set_cell(buffer, x, self.baseline_y(), ".", Style::new().dim());
-            return;
-        };
+        }
+        // On a lane of one line, a wait shows only where no bar is drawn over it.
+        if let Some(owner) = column.waiting_owner {
+            let y = self.waiting_y.unwrap_or(self.baseline_y());
+            let colour = self.palette.colour(self.colours.slot_of_name(owner));
+            set_cell(buffer, x, y, "╌", Style::new().fg(colour).not_dim());
+        }
+        let Some(owner) = column.running_owner() else { return };
         let slot = self.colours.slot_of_name(owner);
         let steps = self.height_in_steps(column);
         let cell_bottoms = (0..steps).step_by(STEPS_PER_CELL.into());
@@ -113,7 +122,8 @@ impl<'a> LanePainter<'a> {
         busy.min(full.into()) as u16
     }
 
-    fn label_wide_jobs(&self, buffer: &mut Buffer, columns: &[LaneColumn]) {
+    /// A ring's lane names each job's owner, and a process's lane names each job's ring.
+    fn label_wide_jobs(&self, buffer: &mut Buffer, lane: &Lane, columns: &[LaneColumn]) {
         let middle_y = self.bars.y + (self.bars.height - 1) / 2;
         let mut x = self.bars.x;
         for of_one_job in columns.chunk_by(|left, right| left.running_job() == right.running_job())
@@ -127,7 +137,11 @@ impl<'a> LanePainter<'a> {
                     set_cell(buffer, x, y, "▏", style);
                 }
                 if width >= WIDTH_FOR_NAME {
-                    buffer.set_stringn(x + 1, middle_y, printable(owner), width - 1, style);
+                    let name = match lane {
+                        Lane::Process(_) => of_one_job[0].running_ring().unwrap_or(owner),
+                        _ => owner,
+                    };
+                    buffer.set_stringn(x + 1, middle_y, printable(name), width - 1, style);
                 }
             }
             x += width as u16;

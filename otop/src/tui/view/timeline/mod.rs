@@ -1,16 +1,18 @@
-//! The timeline view: a lane for each ring, with its jobs in their owners' colours.
+//! The timeline view: a lane for each screen, ring and process. Jobs have their owners' colours.
 //!
-//! `axis` maps columns to times, `column` works out what one column of a lane shows, `lane`
-//! draws those columns, and `job_panel` describes the selected job.
+//! `axis` draws the times, and `screen_lane` a screen's frames. `column` works out what one column
+//! of a lane of jobs shows, and `lane` draws those columns. `job_panel` and `frame_panel` describe
+//! the selection.
 
 mod axis;
 mod column;
+mod frame_panel;
 mod job_panel;
 mod lane;
+mod screen_lane;
 
 use std::collections::BTreeSet;
 
-use axis::TimeScale;
 use column::LaneColumn;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -19,67 +21,65 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
-use super::theme::{ACCENT, Palette};
-use super::widgets::{draw_placeholder, take_left, take_top};
+use super::scale::TimeScale;
+use super::theme::{ACCENT, Palette, WARNING};
+use super::widgets::{draw_lines, draw_placeholder, take_bottom, take_left, take_top, wrap};
 use crate::model::Snapshot;
+use crate::model::why::BlamedEpisode;
 use crate::sample::Text;
-use crate::text::{duration, or_unknown, printable};
-use crate::tui::app::timeline::{Lane, Motion, lanes};
+use crate::text::{duration, or_unknown, printable, why};
+use crate::tui::app::timeline::{Lane, Motion, Selection};
 use crate::tui::app::{Action, App};
 
-const MOST_LANE_HEIGHT: u16 = 6;
-const LEGEND_HEIGHT: u16 = 1;
-/// A ring's name has a space on either side, and may have a `~` before it.
+/// A lane's name has a space on either side, and may have a `~` before it.
 const LABEL_PADDING: usize = 3;
+/// An episode's sentence takes at most the view's height divided by this.
+const SENTENCE_DIVISOR: u16 = 6;
+/// A lower panel would be only a border.
+const LEAST_PANEL_HEIGHT: u16 = 3;
 
 pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
-    let pieces = &app.data.pieces;
-    let lanes = lanes(pieces);
+    let lanes = app.timeline.lanes(&app.data);
     if lanes.is_empty() {
         draw_placeholder(buffer, area, why_empty(snapshot));
         return;
     }
+    if let Some(episode) = &app.timeline.episode {
+        draw_sentence(buffer, &mut area, episode);
+    }
 
-    let widest_name = lanes.iter().map(|lane| ring_name(lane, snapshot).width()).max().unwrap_or(0);
-    let label_width = ((widest_name + LABEL_PADDING) as u16).min(area.width / 4);
+    let widest_name = lanes.iter().map(|lane| name(lane, snapshot).width()).max().unwrap_or(0);
+    let label_width = (widest_name + LABEL_PADDING).min(usize::from(area.width / 4)) as u16;
     let mut axis_row = take_top(&mut area, 1);
     take_left(&mut axis_row, label_width);
     axis_row.width = axis_row.width.saturating_sub(1);
     let scale = TimeScale::new(app.timeline.span(&app.data), axis_row);
     app.timeline.lane_width = axis_row.width;
-    axis::draw(buffer, axis_row, &scale, pieces, snapshot);
+    axis::draw(buffer, axis_row, &scale, &app.data.timeline.pieces, snapshot);
+    if let Some(episode) = &app.timeline.episode {
+        axis::draw_hitch(buffer, take_top(&mut area, 1), &scale, episode);
+    }
 
-    let panel_height = match &app.timeline.selected {
-        Some(selected) => job_panel::wanted_height(selected, area.width).min(area.height / 2),
-        None => 0,
-    };
-    let room = area.height.saturating_sub(panel_height + LEGEND_HEIGHT);
-    let lane_count = u16::try_from(lanes.len()).unwrap_or(u16::MAX);
-    let lane_height = (room / lane_count).clamp(1, MOST_LANE_HEIGHT);
-    let lanes_shown = usize::from(room / lane_height).max(1);
-    let first_shown = (app.timeline.lane + 1).saturating_sub(lanes_shown);
+    draw_selection(buffer, &mut area, app);
+    let legend_row = take_bottom(&mut area, 1);
+    let current = app.timeline.current_among(&lanes);
+    let first_shown = (current + 1).saturating_sub(usize::from(area.height).max(1));
+    let heights = heights(&lanes[first_shown..], area.height);
 
     let mut owners_shown = BTreeSet::new();
-    for (index, lane) in lanes.iter().enumerate().skip(first_shown).take(lanes_shown) {
-        let mut lane_area = take_top(&mut area, lane_height);
+    for (index, &height) in (first_shown..).zip(&heights) {
+        let lane = &lanes[index];
+        let mut lane_area = take_top(&mut area, height);
         let mut label_area = take_left(&mut lane_area, label_width);
         label_area.width = label_area.width.saturating_sub(1);
-        label(lane, index == app.timeline.lane, snapshot).render(label_area, buffer);
-
-        let columns: Vec<LaneColumn> =
-            scale.column_spans().map(|span| LaneColumn::new(pieces, lane.ring, &span)).collect();
-        owners_shown.extend(columns.iter().filter_map(LaneColumn::running_owner));
-        lane::draw(buffer, lane_area, lane.ring, &columns, &scale, app);
+        label(lane, index == current, snapshot, app).render(label_area, buffer);
+        owners_shown.extend(draw_lane(buffer, lane_area, lane, &scale, app));
         // The column is a placeholder. `ClickTargets` fills it in from the click.
         let pick = Motion::Pick { lane: index, column: 0 };
         app.click_targets.add(lane_area, Action::Timeline(pick));
     }
-
-    let legend = legend(&scale, &owners_shown, lane_height, app);
-    legend.render(take_top(&mut area, LEGEND_HEIGHT), buffer);
-    if let Some(selected) = &app.timeline.selected {
-        job_panel::draw(buffer, take_top(&mut area, panel_height), selected, app);
-    }
+    legend(&scale, &lanes, lanes.len() - heights.len(), &owners_shown, app)
+        .render(legend_row, buffer);
 }
 
 fn why_empty(snapshot: &Snapshot) -> &'static str {
@@ -91,33 +91,118 @@ fn why_empty(snapshot: &Snapshot) -> &'static str {
     }
 }
 
-/// The GPU's number and the ring's name.
-fn ring_name(lane: &Lane, snapshot: &Snapshot) -> String {
-    let number = snapshot.devices.iter().position(|device| device.id == lane.ring.device);
-    format!("{} {}", or_unknown(number, |number| number.to_string()), printable(&lane.ring.name))
+/// Says what the open episode is, and takes those lines off the top of the area.
+fn draw_sentence(buffer: &mut Buffer, area: &mut Rect, episode: &BlamedEpisode) {
+    let lines = wrap(&why::episode(episode), area.width);
+    let height = lines.len().min(usize::from(area.height / SENTENCE_DIVISOR)) as u16;
+    let lines = lines.into_iter().map(|line| line.fg(WARNING).bold().into());
+    draw_lines(buffer, take_top(area, height), lines);
+}
+
+/// Draws the panel of the selected job or frame, and takes its lines off the bottom of the area.
+fn draw_selection(buffer: &mut Buffer, area: &mut Rect, app: &App) {
+    let most_height = area.height / 2;
+    if most_height < LEAST_PANEL_HEIGHT {
+        return;
+    }
+    match &app.timeline.selected {
+        Some(Selection::Job(job)) => {
+            let height = job_panel::wanted_height(job, area.width).min(most_height);
+            job_panel::draw(buffer, take_bottom(area, height), job, app);
+        }
+        Some(Selection::Frame(frame)) => {
+            let height = frame_panel::wanted_height(area.width).min(most_height);
+            frame_panel::draw(buffer, take_bottom(area, height), frame, &app.data.timeline.pieces);
+        }
+        None => {}
+    }
+}
+
+/// Shares all of the room among as many lanes as fit. The first lanes get the lines that are left
+/// over. A lane of vblanks has no use for more than one line.
+fn heights(lanes: &[Lane], room: u16) -> Vec<u16> {
+    let shown = &lanes[..lanes.len().min(room.into())];
+    let can_grow = |lane: &Lane| !matches!(lane, Lane::Vblanks { .. });
+    let mut growing = shown.iter().filter(|lane| can_grow(lane)).count() as u16;
+    let mut spare = room - shown.len() as u16;
+    let mut heights = Vec::new();
+    for lane in shown {
+        let mut extra = 0;
+        if can_grow(lane) {
+            extra = spare.div_ceil(growing);
+            spare -= extra;
+            growing -= 1;
+        }
+        heights.push(1 + extra);
+    }
+    heights
+}
+
+/// Returns the names of the owners whose jobs it drew.
+fn draw_lane(
+    buffer: &mut Buffer,
+    area: Rect,
+    lane: &Lane,
+    scale: &TimeScale,
+    app: &App,
+) -> BTreeSet<Text> {
+    let pieces = &app.data.timeline.pieces;
+    match lane {
+        Lane::Screen(screen) => screen_lane::draw(buffer, area, screen, scale, app),
+        Lane::Vblanks { crtc } => screen_lane::draw_vblanks(buffer, area, *crtc, scale, pieces),
+        Lane::Ring(_) | Lane::Process(_) => {
+            let columns: Vec<LaneColumn> =
+                scale.column_spans().map(|span| LaneColumn::new(pieces, lane, &span)).collect();
+            lane::draw(buffer, area, lane, &columns, scale, app);
+            return columns.iter().filter_map(LaneColumn::running_owner).cloned().collect();
+        }
+    }
+    BTreeSet::new()
+}
+
+/// A ring's name comes after its GPU's number, and a process's before its pid.
+fn name(lane: &Lane, snapshot: &Snapshot) -> String {
+    match lane {
+        Lane::Screen(screen) => printable(&screen.label).into_owned(),
+        Lane::Vblanks { crtc } => format!("crtc-{crtc} vblanks"),
+        Lane::Ring(ring) => {
+            let number = snapshot.devices.iter().position(|device| device.id == ring.device);
+            format!("{} {}", or_unknown(number, |number| number.to_string()), printable(&ring.name))
+        }
+        Lane::Process(owner) => job_panel::owner_text(owner),
+    }
 }
 
 /// The text to the left of a lane. A `~` warns that the lane's bars are not engine time.
-fn label(lane: &Lane, is_current: bool, snapshot: &Snapshot) -> Span<'static> {
-    let doubt = if lane.in_order { "" } else { "~" };
-    let text = format!(" {doubt}{}", ring_name(lane, snapshot));
-    if is_current { text.fg(ACCENT).bold().underlined() } else { text.into() }
+fn label(lane: &Lane, is_current: bool, snapshot: &Snapshot, app: &App) -> Span<'static> {
+    let doubt = if lane.is_in_order(&app.data.timeline.pieces) { "" } else { "~" };
+    let text = format!(" {doubt}{}", name(lane, snapshot));
+    match lane {
+        _ if is_current => text.fg(ACCENT).bold().underlined(),
+        Lane::Process(_) => text.into(),
+        _ => text.bold(),
+    }
 }
 
+/// The most important entries come first, because a narrow screen cuts the line short.
 fn legend(
     scale: &TimeScale,
-    owners: &BTreeSet<&Text>,
-    lane_height: u16,
+    lanes: &[Lane],
+    hidden_lanes: usize,
+    owners: &BTreeSet<Text>,
     app: &App,
 ) -> Line<'static> {
     let palette = Palette::new(&app.settings);
     let mut line = Line::from(format!(" {} shown ", duration(scale.length_ns())).dim());
+    if hidden_lanes > 0 {
+        line.push_span(format!(" {hidden_lanes} more lanes ").fg(ACCENT));
+    }
+    if matches!(lanes.first(), Some(Lane::Screen(_))) {
+        line.extend(screen_lane::legend());
+    }
+    line.push_span(" ╌ waiting ".dim());
     for name in owners {
         line.extend(palette.legend_entry(app.data.history.colours.slot_of_name(name), name));
-    }
-    // A lane of one line has no room to show who waits.
-    if lane_height > 1 {
-        line.push_span(" ╌ waiting".dim());
     }
     line
 }
