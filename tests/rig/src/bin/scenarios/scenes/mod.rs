@@ -9,6 +9,7 @@ pub mod healthy;
 mod stage;
 mod take;
 mod verdict;
+mod watched;
 
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 pub use stage::Compositor;
@@ -65,7 +66,8 @@ pub fn weston_scenes() -> Result<()> {
 }
 
 pub fn sway_scenes() -> Result<()> {
-    let only_under_sway: &[Scene] = scenarios![healthy::variable_refresh];
+    let only_under_sway: &[Scene] =
+        scenarios![healthy::variable_refresh, watched::stutter_in_the_live_view];
     start_and_play(Compositor::Sway, &[ALL, only_under_sway].concat())
 }
 
