@@ -8,7 +8,7 @@ use ratatui::style::Stylize;
 
 use super::axis::clock;
 use crate::model::frames::{Delay, Frame};
-use crate::text::frames::{actor_label, screen_label};
+use crate::text::frames::actor_label;
 use crate::text::{duration, or_unknown, printable};
 use crate::tui::feed::TimelinePiece;
 use crate::tui::view::theme::ACCENT;
@@ -24,7 +24,7 @@ pub fn wanted_height(width: u16) -> u16 {
 
 pub fn draw(buffer: &mut Buffer, area: Rect, frame: &Frame, pieces: &[Arc<TimelinePiece>]) {
     let shown = clock(pieces, frame.shown_ns);
-    let title = format!(" Frame on {} at {shown} ", screen_label(&frame.screen));
+    let title = format!(" Frame on {} at {shown} ", printable(&frame.screen.label()));
     let inside = draw_panel(buffer, area, title.fg(ACCENT).bold());
 
     let mut lines = figure_lines(times(frame), inside.width);
