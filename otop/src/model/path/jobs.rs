@@ -30,6 +30,26 @@ impl History {
         }
         walk.segments
     }
+
+    /// The executions within a span on the rings that take a ring's hardware away from it. They are
+    /// sorted by their starts.
+    fn runs_that_preempt(&self, ring: usize, span: &Range<u64>) -> Vec<(Range<u64>, &PastJob)> {
+        let mut runs = Vec::new();
+        let ring = &self.rings[ring];
+        if let Some(own) = ring.sharing
+            && !span.is_empty()
+        {
+            for (index, other_ring) in self.rings.iter().enumerate() {
+                let Some(other) = other_ring.sharing else { continue };
+                let preempts = other.hardware == own.hardware && other.rank < own.rank;
+                if preempts && other_ring.device == ring.device {
+                    runs.extend(self.runs_within(index, span.clone()));
+                }
+            }
+        }
+        runs.sort_by_key(|(run, _)| run.start);
+        runs
+    }
 }
 
 impl<'a> Walk<'a> {
@@ -74,44 +94,35 @@ impl<'a> Walk<'a> {
     /// Splits an execution into the job's own work, and the time that rings of a higher priority
     /// took from it.
     fn through_execution(&mut self, job: &'a PastJob, span: Range<u64>) {
-        let history = self.history;
-        let ring = &history.rings[job.ring];
-        if span.is_empty() {
-            return;
-        }
-        if !ring.is_in_order {
+        if !self.history.rings[job.ring].is_in_order {
             self.add(span, Activity::Hidden(job.process));
             return;
         }
-        let mut intruders = Vec::new();
-        if let Some(own) = ring.sharing {
-            for (index, other_ring) in history.rings.iter().enumerate() {
-                let Some(other) = other_ring.sharing else { continue };
-                let preempts = other.hardware == own.hardware && other.rank < own.rank;
-                if preempts && other_ring.device == ring.device {
-                    intruders.extend(history.runs_within(index, span.clone()));
-                }
-            }
-        }
-        intruders.sort_by_key(|(run, _)| run.start);
-        self.add_others(job, span, intruders, Activity::Work(job));
+        let intruders = self.history.runs_that_preempt(job.ring, &span);
+        self.add_others(job, span, intruders, |walk, rest| walk.add(rest, Activity::Work(job)));
     }
 
+    /// A job ahead on the ring makes no progress while it is preempted. That time is the fault of
+    /// the job that preempts it.
     fn through_ring_wait(&mut self, job: &'a PastJob, span: Range<u64>) {
-        if !span.is_empty() {
-            let runs = self.history.runs_within(job.ring, span.clone());
-            self.add_others(job, span, runs, Activity::Unscheduled(job));
-        }
+        let history = self.history;
+        let intruders = history.runs_that_preempt(job.ring, &span);
+        self.add_others(job, span, intruders, |walk, rest| {
+            let runs = history.runs_within(job.ring, rest.clone());
+            walk.add_others(job, rest, runs, |walk, free| {
+                walk.add(free, Activity::Unscheduled(job));
+            });
+        });
     }
 
-    /// Adds the runs of other jobs that were in the way of `job`, and `between` for the rest of the
-    /// span. The runs must be sorted by their starts.
+    /// Adds the runs of other jobs that were in the way of `job`, and calls `add_rest` for each part
+    /// of the span that they leave. The runs must be sorted by their starts.
     fn add_others(
         &mut self,
         job: &'a PastJob,
         span: Range<u64>,
         runs: impl IntoIterator<Item = (Range<u64>, &'a PastJob)>,
-        between: Activity<'a>,
+        add_rest: impl Fn(&mut Self, Range<u64>),
     ) {
         let mut covered_ns = span.start;
         for (run, other) in runs {
@@ -120,10 +131,14 @@ impl<'a> Walk<'a> {
             } else {
                 Activity::Rival { rival: other, held_up: job }
             };
-            self.add(covered_ns..run.start, between);
+            if covered_ns < run.start {
+                add_rest(self, covered_ns..run.start);
+            }
             self.add(run.start.max(covered_ns)..run.end, activity);
             covered_ns = covered_ns.max(run.end);
         }
-        self.add(covered_ns..span.end, between);
+        if covered_ns < span.end {
+            add_rest(self, covered_ns..span.end);
+        }
     }
 }
