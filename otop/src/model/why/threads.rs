@@ -1,16 +1,19 @@
 //! CPU threads that were blocked on a fence, added up by who owns the fence.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use super::Blocked;
 use super::parties::{Parties, PartyId};
 use super::schedule::Schedule;
-use super::spans::add_time;
+use super::spans::{add_time, length, overlap};
 use crate::model::timeline::ResolvedWait;
 use crate::sample::FenceId;
 
 const MOST_THREADS: usize = 200;
+/// A wait is checked for overlap with this many earlier ones.
+const WAITS_KEPT: usize = 64;
 
 #[derive(Default)]
 pub struct Threads {
@@ -33,6 +36,8 @@ struct BlockedTime {
     total_ns: u64,
     longest_ns: u64,
     still_blocked: bool,
+    /// The latest times in which it waited, in their order. None overlaps another.
+    recent: VecDeque<Range<u64>>,
 }
 
 impl Threads {
@@ -104,7 +109,7 @@ impl Threads {
         let holder = owner_of_fence(wait.fence, schedules, parties)?;
         let key = ThreadKey { process, tid: wait.thread.tid, holder };
         let time = self.totals.entry(key).or_default();
-        time.add(end_ns - start_ns);
+        time.add(start_ns..end_ns);
         Some(time)
     }
 }
@@ -126,10 +131,21 @@ fn owner_of_fence(
 }
 
 impl BlockedTime {
-    fn add(&mut self, wait_ns: u64) {
+    /// A compositor waits for several fences at once, and such time counts once.
+    fn add(&mut self, wait: Range<u64>) {
         self.waits += 1;
-        add_time(&mut self.total_ns, wait_ns);
-        self.longest_ns = self.longest_ns.max(wait_ns);
+        self.longest_ns = self.longest_ns.max(length(&wait));
+
+        let mut joined = wait;
+        while let Some(earlier) = self.recent.pop_back_if(|earlier| overlap(earlier, &joined)) {
+            self.total_ns = self.total_ns.saturating_sub(length(&earlier));
+            joined = joined.start.min(earlier.start)..joined.end.max(earlier.end);
+        }
+        add_time(&mut self.total_ns, length(&joined));
+        if self.recent.len() == WAITS_KEPT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(joined);
     }
 
     fn merge(&mut self, other: &Self) {
