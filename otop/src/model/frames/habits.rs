@@ -68,6 +68,11 @@ impl Habits {
         followed
     }
 
+    /// Whether the latest frames have all followed some process, and are too few to be sure of it.
+    pub fn may_follow_another(&self) -> bool {
+        self.steps.values().any(|votes| votes.outcome().is_none())
+    }
+
     /// The most refreshes that the screen usually leaves between frames. It is 3 for a film of 24
     /// frames a second at 60 Hz. One or two longer gaps do not change it.
     pub fn usual_gap(&self) -> u64 {

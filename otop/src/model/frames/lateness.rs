@@ -75,8 +75,9 @@ impl Case<'_> {
                 judgement.delay = self.main_delay(&trail, &tally, counted_work);
             }
             if self.flip.pacing == Pacing::Fixed {
-                let is_open = excess_ns.is_none() && missed == 0;
-                judgement.dropped = if is_open { None } else { Some(missed) };
+                let is_open =
+                    excess_ns.is_none() || trail.is_cut_short || habits.may_follow_another();
+                judgement.dropped = if is_open && missed == 0 { None } else { Some(missed) };
             }
             judgement.ends_pause = self.is_pause(refreshes - missed, &tally, habits);
         }
@@ -94,12 +95,18 @@ impl Case<'_> {
     fn add_up<'a>(&'a self, trail: &Trail<'a>, habits: &Habits) -> Tally<'a> {
         let Gap { period_ns, previous_shown_ns, committer, .. } = *self.gap;
         let mut tally = Tally::default();
+        let is_held_back = |segment: &&Segment| matches!(segment.activity, Activity::HeldBack);
+        let held_back_ns = trail.segments.iter().find(is_held_back).map_or(0, Segment::length_ns);
+        tally.pacing_ns = held_back_ns % period_ns;
+        // A compositor that holds a frame back for a refresh has to begin it that much earlier.
+        let turn_ns = previous_shown_ns.saturating_sub(held_back_ns - tally.pacing_ns);
+
         // A client's sleep ends the path, so all the time before the path is idle too.
         let is_idle = |segment: &&Segment| matches!(segment.activity, Activity::Idle(_));
         let busy_starts = trail.segments.iter().filter(|segment| !is_idle(segment));
         let begun_ns = busy_starts.map(|segment| segment.span.start).min();
         let begun_ns = begun_ns.unwrap_or(self.flip.committed_ns);
-        tally.idle_refreshes = begun_ns.saturating_sub(previous_shown_ns) / period_ns;
+        tally.idle_refreshes = begun_ns.saturating_sub(turn_ns) / period_ns;
         for segment in trail.segments.iter().filter(is_idle) {
             if segment.span.start >= begun_ns {
                 tally.idle_refreshes += segment.length_after_ns(previous_shown_ns) / period_ns;
@@ -182,22 +189,11 @@ impl Case<'_> {
         if tally.idle_refreshes > 0 {
             return false;
         }
-        if work.blame.cause == Cause::CpuBound && self.is_spinning_to_a_cap(trail) {
+        if work.blame.cause == Cause::CpuBound && is_spinning_to_a_cap(trail) {
             return false;
         }
         let Some(wake_ns) = trail.wake_ns else { return true };
         self.prompts_ns.iter().any(|&prompt_ns| wake_ns.abs_diff(prompt_ns) <= BRIEF_NS)
-    }
-
-    /// Some games keep to a cap by spinning, which looks like computing. Their frames then take
-    /// just the time of a common cap.
-    fn is_spinning_to_a_cap(&self, trail: &Trail) -> bool {
-        let computing = trail.segments.iter().filter_map(|segment| match segment.activity {
-            Activity::Computing(_) => Some(segment.length_ns()),
-            _ => None,
-        });
-        let longest_ns = computing.max().unwrap_or(0);
-        COMMON_CAPS_NS.iter().any(|&cap_ns| longest_ns.abs_diff(cap_ns) < cap_ns / 50)
     }
 
     /// How many refreshes earlier the frame would have been shown without its delays.
@@ -255,10 +251,10 @@ impl Case<'_> {
             (Some(share), _) if share.length_ns >= SHORTEST_HOLD_UP_NS => share,
             (share, hold_up) => hold_up.or(share)?,
         };
-        Some(self.describe(main))
+        Some(self.describe(main, trail))
     }
 
-    fn describe(&self, share: Share) -> Delay {
+    fn describe(&self, share: Share, trail: &Trail) -> Delay {
         let history = self.history;
         let mut blame = share.blame;
         // A job that ran beside another process's may have been slow only because of that.
@@ -274,7 +270,7 @@ impl Case<'_> {
             process.map(|process| Actor { process, name: history.name(process) })
         };
         let culprit_run_ns = match blame.cause {
-            Cause::CpuBound => Some(share.length_ns),
+            Cause::CpuBound => Some(longest_computing_ns(trail)),
             Cause::Unknown | Cause::Sharing => None,
             _ => blame.job.map(|job| job.run_ns()),
         };
@@ -295,4 +291,16 @@ impl Case<'_> {
             && intended_gap > habits.usual_gap().saturating_mul(3)
             && (tally.idle_refreshes + 1).saturating_mul(period_ns) >= SHORTEST_PAUSE_NS
     }
+}
+
+/// Some games keep to a cap by spinning, which looks like computing. Their frames then take just the
+/// time of a common cap.
+fn is_spinning_to_a_cap(trail: &Trail) -> bool {
+    let longest_ns = longest_computing_ns(trail);
+    COMMON_CAPS_NS.iter().any(|&cap_ns| longest_ns.abs_diff(cap_ns) < cap_ns / 50)
+}
+
+fn longest_computing_ns(trail: &Trail) -> u64 {
+    let is_computing = |segment: &&Segment| matches!(segment.activity, Activity::Computing(_));
+    trail.segments.iter().filter(is_computing).map(Segment::length_ns).max().unwrap_or(0)
 }

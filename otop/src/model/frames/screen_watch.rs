@@ -37,6 +37,8 @@ struct ScreenState {
 struct Milestones {
     /// When the committer began to put it together.
     start_ns: u64,
+    /// When its last job ended, or else when it was committed.
+    drawn_ns: u64,
     committed_ns: u64,
     shown_ns: u64,
 }
@@ -129,15 +131,15 @@ impl ScreenWatch {
             delay: None,
             ends_pause: false,
         };
-        let start_ns = state.start_of(flip, history);
+        let milestones = state.milestones_of(flip, shown_ns, history);
         if let Some(previous) = previous {
             let is_shared = elsewhere_ns.is_some_and(|time_ns| time_ns > previous.shown_ns);
-            state.judge(&mut frame, flip, previous.start_ns..start_ns, is_shared, history);
+            state.judge(&mut frame, flip, &milestones, is_shared, history);
         }
         if state.recent.len() == PROMPTING_FRAMES {
             state.recent.remove(0);
         }
-        state.recent.push(Milestones { start_ns, committed_ns: flip.committed_ns, shown_ns });
+        state.recent.push(milestones);
         frame
     }
 }
@@ -147,24 +149,26 @@ impl ScreenState {
         process_of(&self.committer)
     }
 
-    /// When the committer began to put a frame together. Under direct scanout it only commits.
-    fn start_of(&self, flip: &Flip, history: &History) -> u64 {
+    fn milestones_of(&self, flip: &Flip, shown_ns: u64, history: &History) -> Milestones {
+        let committed_ns = flip.committed_ns;
         let since_ns = self.recent.last().map_or(0, |previous| previous.start_ns);
         let committer = self.committer_process();
         let job = committer.and_then(|committer| history.last_job_of(flip, committer, since_ns));
-        match job {
+        // Under direct scanout the committer has no job of its own, and only commits.
+        let start_ns = match job {
             Some(job) if job.process == committer && job.queued_ns > since_ns => job.queued_ns,
-            _ => flip.committed_ns,
-        }
+            _ => committed_ns,
+        };
+        let drawn_ns = job.map_or(committed_ns, |job| job.end_ns);
+        Milestones { start_ns, drawn_ns, committed_ns, shown_ns }
     }
 
-    /// Fills in whether and why a frame was late. `rest` is the time from when the committer began
-    /// the frame before to when it began this one.
+    /// Fills in whether and why a frame was late.
     fn judge(
         &mut self,
         frame: &mut Frame,
         flip: &Flip,
-        rest: std::ops::Range<u64>,
+        milestones: &Milestones,
         is_shared: bool,
         history: &History,
     ) {
@@ -177,6 +181,7 @@ impl ScreenState {
         let gap = Gap {
             committer,
             previous_start_ns: previous.start_ns,
+            previous_drawn_ns: previous.drawn_ns,
             previous_shown_ns: previous.shown_ns,
             period_ns,
             followed: &followed,
@@ -193,10 +198,8 @@ impl ScreenState {
         frame.delay = judgement.delay;
         frame.ends_pause = judgement.ends_pause;
 
-        let mut in_step = history.clients_in_step(&rest, period_ns);
-        in_step.retain(|&process| process != committer);
-        in_step.sort();
-        self.habits.add_steps(&in_step);
+        let drawing = milestones.start_ns..milestones.drawn_ns.max(milestones.start_ns);
+        self.habits.add_steps(&history.clients_in_step(&gap, &drawing));
     }
 
     /// The frame that was committed long ago, or else one for the committer's oldest job in flight.

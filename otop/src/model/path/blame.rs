@@ -55,7 +55,7 @@ impl History {
             ..plain(cause, held_up)
         };
         let blame = match activity {
-            Activity::Idle(_) => return None,
+            Activity::Idle(_) | Activity::HeldBack => return None,
             Activity::Starved(process) => plain(Cause::CpuStarved, Some(process)),
             Activity::Computing(process) => {
                 Blame { culprit: Some(process), is_work: true, ..plain(Cause::CpuBound, None) }

@@ -16,6 +16,8 @@ pub struct Gap<'a> {
     pub committer: ProcessId,
     /// When the committer began to put the frame before together.
     pub previous_start_ns: u64,
+    /// When the last job of the frame before ended, or else when that frame was committed.
+    pub previous_drawn_ns: u64,
     pub previous_shown_ns: u64,
     pub period_ns: u64,
     /// The clients whose jobs this screen's frames have been following. A compositor that finds a
@@ -31,6 +33,8 @@ pub struct Trail<'a> {
     pub segments: Vec<Segment<'a>>,
     /// When the frame's client woke up to begin it. It is `None` if no client was seen to sleep.
     pub wake_ns: Option<u64>,
+    /// Whether it leads to a client of which nothing earlier is known, as at the start of a watch.
+    pub is_cut_short: bool,
 }
 
 /// Where a walk is.
@@ -44,7 +48,7 @@ enum Place<'a> {
 impl History {
     /// Walks back from a frame until it reaches the frame before, or a client's sleep.
     pub fn path_of_frame(&self, flip: &Flip, gap: &Gap) -> Trail<'_> {
-        let mut walk = FrameWalk { walk: Walk::new(self), gap, wake_ns: None };
+        let mut walk = FrameWalk { walk: Walk::new(self), gap, wake_ns: None, is_cut_short: false };
         let mut next = Some(walk.through_commit(flip));
         for _ in 0..MOST_STEPS {
             next = match next {
@@ -56,7 +60,11 @@ impl History {
                 None => break,
             };
         }
-        Trail { segments: walk.walk.segments, wake_ns: walk.wake_ns }
+        Trail {
+            segments: walk.walk.segments,
+            wake_ns: walk.wake_ns,
+            is_cut_short: walk.is_cut_short,
+        }
     }
 
     /// Of the jobs that a frame's fences belong to, the one that ended last.
@@ -80,18 +88,20 @@ impl History {
         self.last_job_ended_within(log, since_ns..flip.committed_ns)
     }
 
-    /// The processes that the compositor can have been waiting for when it began a frame at the end
-    /// of `rest`. Each finished a job in the last refresh before then, and none earlier in `rest`.
-    pub fn clients_in_step(&self, rest: &Range<u64>, period_ns: u64) -> Vec<ProcessId> {
+    /// The processes whose pictures a frame can have been made for. The compositor drew it within
+    /// `drawing`. Each finished a job in the last refresh before then, and none too early.
+    pub fn clients_in_step(&self, gap: &Gap, drawing: &Range<u64>) -> Vec<ProcessId> {
+        let in_time = gap.last_refresh(drawing.start).start..drawing.end;
         let mut clients = Vec::new();
         for (&process, log) in &self.processes {
-            let (early, late) = split_rest(rest, period_ns);
-            if self.last_job_ended_within(log, late).is_some()
-                && self.last_job_ended_within(log, early).is_none()
+            if process != gap.committer
+                && self.last_job_ended_within(log, in_time.clone()).is_some()
+                && self.last_job_ended_within(log, gap.too_early(drawing.start)).is_none()
             {
                 clients.push(process);
             }
         }
+        clients.sort();
         clients
     }
 
@@ -107,18 +117,25 @@ impl History {
     }
 }
 
-/// Splits a compositor's rest into the part in which a client's finished frame would have led to an
-/// earlier refresh, and the last refresh.
-fn split_rest(rest: &Range<u64>, period_ns: u64) -> (Range<u64>, Range<u64>) {
-    let last_refresh_ns = rest.end.saturating_sub(period_ns.saturating_add(BRIEF_NS));
-    let border_ns = last_refresh_ns.max(rest.start);
-    (rest.start..border_ns, border_ns..rest.end)
+impl Gap<'_> {
+    /// The last refresh before the compositor began the frame at `start_ns`.
+    fn last_refresh(&self, start_ns: u64) -> Range<u64> {
+        let refresh_ns = start_ns.saturating_sub(self.period_ns.saturating_add(BRIEF_NS));
+        refresh_ns.max(self.previous_start_ns)..start_ns
+    }
+
+    /// The time in which a client's finished job would have led to an earlier frame than the one
+    /// that was begun at `start_ns`. A job that ended before this time is in the frame before.
+    fn too_early(&self, start_ns: u64) -> Range<u64> {
+        self.previous_drawn_ns..self.last_refresh(start_ns).start
+    }
 }
 
 struct FrameWalk<'a, 'b> {
     walk: Walk<'a>,
     gap: &'b Gap<'b>,
     wake_ns: Option<u64>,
+    is_cut_short: bool,
 }
 
 impl<'a> FrameWalk<'a, '_> {
@@ -130,12 +147,25 @@ impl<'a> FrameWalk<'a, '_> {
         if let Some(job) = job
             && job.end_ns > self.horizon_ns()
         {
-            self.walk.through_cpu(committer, job.end_ns..committed_ns.max(job.end_ns), 0);
+            self.through_wait_to_commit(job.end_ns..committed_ns.max(job.end_ns));
             return Place::Job(job);
         }
         let ready_ns = flip.ready_ns.unwrap_or(committed_ns);
         self.walk.add(committed_ns..ready_ns, Activity::Hidden(Some(committer)));
         Place::Thread(committer, committed_ns)
+    }
+
+    /// Adds the time from the end of a frame's last job to its commit. KWin sleeps then, and with
+    /// triple buffering it sleeps for more than a refresh.
+    fn through_wait_to_commit(&mut self, span: Range<u64>) {
+        let slept_ns = self.walk.through_cpu(self.gap.committer, span, 0);
+        let is_planned = slept_ns < self.gap.period_ns.saturating_mul(2);
+        if is_planned
+            && let Some(sleep) = self.walk.segments.last_mut()
+            && matches!(sleep.activity, Activity::Idle(_))
+        {
+            sleep.activity = Activity::HeldBack;
+        }
     }
 
     /// A frame's work can begin before the frame before it is shown, but not much earlier.
@@ -179,17 +209,17 @@ impl<'a> FrameWalk<'a, '_> {
         if time_ns <= self.gap.previous_shown_ns {
             return None;
         }
-        let rest = self.gap.previous_start_ns.min(time_ns)..time_ns;
-        let client_job = self.job_that_ended_rest(&rest);
-        let start_ns = client_job.map_or(rest.start, |job| job.end_ns);
+        let client_job = self.job_that_prompted_frame(time_ns);
+        let start_ns = client_job.map_or(self.gap.previous_start_ns.min(time_ns), |job| job.end_ns);
         self.walk.through_cpu(self.gap.committer, start_ns..time_ns, 0);
         client_job.map(Place::Job)
     }
 
-    /// The client's job after which the compositor began the frame.
-    fn job_that_ended_rest(&self, rest: &Range<u64>) -> Option<&'a PastJob> {
+    /// The client's job after which the compositor began the frame at `start_ns`.
+    fn job_that_prompted_frame(&self, start_ns: u64) -> Option<&'a PastJob> {
         let history = self.walk.history;
-        let (early, late) = split_rest(rest, self.gap.period_ns);
+        let early = self.gap.too_early(start_ns);
+        let late = self.gap.last_refresh(start_ns);
         if !self.gap.is_shared
             && let Some(log) = history.processes.get(&self.gap.committer)
             && let Some((job, _)) = self.awaited_job(log, late.clone())
@@ -209,7 +239,11 @@ impl<'a> FrameWalk<'a, '_> {
     /// the last job that it was waiting for.
     fn through_client(&mut self, client: ProcessId, time_ns: u64) -> Option<Place<'a>> {
         let log = self.walk.history.processes.get(&client)?;
-        let submitted_ns = log.submissions_before(time_ns).last()?.time_ns;
+        let Some(submission) = log.submissions_before(time_ns).last() else {
+            self.is_cut_short = true;
+            return None;
+        };
+        let submitted_ns = submission.time_ns;
         let (start_ns, blocked_ns, next) = match self.awaited_job(log, submitted_ns..time_ns) {
             Some((job, blocked_ns)) => (job.end_ns, blocked_ns, Place::Job(job)),
             None => (submitted_ns, 0, Place::Thread(client, submitted_ns)),

@@ -47,6 +47,8 @@ pub enum Activity<'a> {
     Computing(ProcessId),
     /// A thread of the process could have run, and waited for a CPU.
     Starved(ProcessId),
+    /// The compositor kept a finished frame until the refresh for which it had planned it.
+    HeldBack,
     /// The process slept, or nothing is known of what it did.
     Idle(ProcessId),
 }
