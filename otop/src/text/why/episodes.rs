@@ -104,16 +104,18 @@ fn headline(findings: &Findings, all: &[&BlamedEpisode], alike: &[&BlamedEpisode
         }
         None => format!("{} lost {}", party(&worst.victim), lost(all)),
     };
-    let share = match all.len() {
-        1 => String::new(),
-        count if alike.len() < count && dropped(all) > 0 => {
-            format!("{} of the frames ", dropped(alike))
-        }
-        count if alike.len() < count => format!("{} of it ", lost(alike)),
-        2 => "both ".into(),
+    format!("{loss} {extent}, {}{blame}.", share(alike.len(), all.len()))
+}
+
+/// Says how many of a victim's episodes have the worst one's reason.
+fn share(alike: usize, all: usize) -> String {
+    match (alike, all) {
+        (_, 1) => String::new(),
+        (1, _) => "the worst ".into(),
+        _ if alike < all => format!("the worst and {} more ", alike - 1),
+        (_, 2) => "both ".into(),
         _ => "all ".into(),
-    };
-    format!("{loss} {extent}, {share}{blame}.")
+    }
 }
 
 fn sum(episodes: &[&BlamedEpisode], figure: fn(&BlamedEpisode) -> u64) -> u64 {

@@ -166,11 +166,15 @@ fn nothing_to_report(findings: &Findings) -> String {
 fn main_circumstance(findings: &Findings) -> Option<&Stall> {
     // A screen that drops nothing shows that the circumstance did no harm there.
     let is_harmless = !findings.screens.is_empty() && findings.episodes.is_empty();
+    let has_an_episode = |stall: &Stall| {
+        let culprit = &stall.holder.culprit;
+        culprit.is_some() && findings.episodes.iter().any(|episode| episode.culprit == *culprit)
+    };
     findings.stalls.iter().find(|stall| {
         let least =
             if stall.cause == Cause::Eviction { NOTABLE_EVICTION_SHARE } else { NOTABLE_SHARE };
         let share = stall.wait_ns as f64 / findings.duration_ns.max(1) as f64;
-        stall.circumstantial && share >= least && !is_harmless
+        stall.circumstantial && share >= least && !is_harmless && !has_an_episode(stall)
     })
 }
 
