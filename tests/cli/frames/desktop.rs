@@ -5,8 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use otop::record::{Encoded, file_header};
 use otop::sample::{
-    Coverage, DeviceReading, FenceId, Flip, Job, Outcome, Owner, ProcessId, ProcessReading, Ring,
-    Sample, Screen, Submitter, Timeline,
+    Coverage, CpuReading, DeviceReading, EvictedBuffer, Eviction, FenceId, Flip, Job, Outcome,
+    Owner, ProcessId, ProcessReading, Ring, Sample, Screen, Submitter, Timeline,
 };
 
 use crate::tree::{CARD, Tree};
@@ -25,15 +25,27 @@ pub const LEAD_NS: u64 = 7 * MS;
 pub const COMPOSITOR: u32 = 0;
 pub const GAME: u32 = 1;
 pub const HOG: u32 = 2;
+/// The owner of the jobs that the driver adds to the hog's calls.
+const DRIVER_FOR_HOG: u32 = 3;
+
+/// The rings, as indexes into the timeline's. The second takes the hardware away from the first.
+pub const GFX: u32 = 0;
+pub const GFX_HIGH: u32 = 1;
+pub const COMPUTE: u32 = 2;
+const RINGS: [&str; 3] = ["gfx_0.0.0", "gfx_0.1.0", "comp_1.0.0"];
 
 pub struct Desktop {
     pub names: [&'static str; 3],
     pub screens: Vec<Screen>,
     pub follows_frames: bool,
-    jobs: Vec<Job>,
-    flips: Vec<Flip>,
-    /// When the ring's latest job ends.
-    free_ns: u64,
+    /// The process, if any, that is always running on a CPU.
+    pub computing: Option<u32>,
+    pub jobs: Vec<Job>,
+    pub flips: Vec<Flip>,
+    /// When a buffer of the game was evicted to make room for the hog.
+    evictions_ns: Vec<u64>,
+    /// When each ring's latest job ends.
+    free_ns: [u64; RINGS.len()],
 }
 
 /// The time of a vblank of the first screen.
@@ -51,9 +63,11 @@ impl Desktop {
             names: ["weston", "game", "hog"],
             screens: vec![screen(0, "DP-1", PERIOD_NS)],
             follows_frames: true,
+            computing: None,
             jobs: Vec::new(),
             flips: Vec::new(),
-            free_ns: 0,
+            evictions_ns: Vec::new(),
+            free_ns: [0; RINGS.len()],
         }
     }
 
@@ -85,12 +99,26 @@ impl Desktop {
         self.run(GAME, begin_ns + MS / 2, 2 * MS);
     }
 
-    /// Queues a job, which starts when the ring is free. Jobs must come in the order of time.
+    /// The driver moves a buffer of the game out of the card, in a call of the hog.
+    pub fn evict(&mut self, time_ns: u64, length_ns: u64) {
+        self.evictions_ns.push(time_ns);
+        self.run(DRIVER_FOR_HOG, time_ns, length_ns);
+    }
+
     pub fn run(&mut self, owner: u32, queued_ns: u64, length_ns: u64) -> FenceId {
-        let started_ns = queued_ns.max(self.free_ns);
-        self.free_ns = started_ns + length_ns;
-        let id = FenceId { context: 2 * u64::from(owner) + 3, seqno: self.jobs.len() as u64 + 1 };
+        self.run_on(GFX, owner, queued_ns, length_ns)
+    }
+
+    /// Queues a job, which starts when its ring is free. A ring's jobs must come in the order of time.
+    pub fn run_on(&mut self, ring: u32, owner: u32, queued_ns: u64, length_ns: u64) -> FenceId {
+        let started_ns = queued_ns.max(self.free_ns[ring as usize]);
+        let done_ns = started_ns + length_ns;
+        self.free_ns[ring as usize] = done_ns;
+        let context = u64::from(2 * (owner * RINGS.len() as u32 + ring) + 3);
+        let earlier = self.jobs.iter().filter(|job| job.id.context == context).count();
+        let id = FenceId { context, seqno: earlier as u64 + 1 };
         self.jobs.push(Job {
+            ring,
             owner,
             id,
             outcome: Outcome::Done,
@@ -98,7 +126,7 @@ impl Desktop {
             ready_ns: Some(queued_ns),
             run_ns: Some(queued_ns),
             started_ns: Some(started_ns),
-            done_ns: Some(self.free_ns),
+            done_ns: Some(done_ns),
             ..Job::default()
         });
         id
@@ -159,10 +187,28 @@ impl Desktop {
         tree.path("desktop.otop")
     }
 
+    fn add_events(&self, timeline: &mut Timeline, end_ns: u64) {
+        let span = timeline.start_ns..end_ns;
+        for &time_ns in self.evictions_ns.iter().filter(|time_ns| span.contains(time_ns)) {
+            timeline.evictions.push(Eviction { time_ns, owner: HOG, device: None, bytes: None });
+            timeline.evicted_buffers.push(EvictedBuffer { time_ns, owner: GAME });
+        }
+        for job in self.jobs.iter().filter(|job| Some(job.owner) == self.computing) {
+            if let Some(time_ns) = job.queued_ns.filter(|time_ns| span.contains(time_ns)) {
+                let ran_ns = time_ns - START_NS;
+                let owner = job.owner;
+                let reading = CpuReading { time_ns, owner, tid: 1, ran_ns, waited_ns: Some(0) };
+                timeline.cpu_readings.push(reading);
+            }
+        }
+    }
+
     fn sample(&self, start_ns: u64, end_ns: u64) -> Sample {
         let mut timeline =
             Timeline { start_ns, screens: self.screens.clone(), ..Timeline::default() };
-        timeline.rings.push(Ring { device: CARD.into(), name: "gfx_0.0.0".into(), id: 1 });
+        for (id, name) in (1..).zip(RINGS) {
+            timeline.rings.push(Ring { device: CARD.into(), name: name.into(), id });
+        }
         let mut processes = Vec::new();
         for (pid, name) in [10, 20, 30].into_iter().zip(self.names) {
             let id = ProcessId { pid, ..ProcessId::default() };
@@ -171,6 +217,9 @@ impl Desktop {
             let submitter = Submitter::Process { id, marked: true };
             timeline.owners.push(Owner { submitter, tid: None, thread: None });
         }
+        let submitter = Submitter::Process { id: processes[HOG as usize].id, marked: false };
+        timeline.owners.push(Owner { submitter, tid: None, thread: None });
+        self.add_events(&mut timeline, end_ns);
 
         let so_far = |time_ns: Option<u64>| time_ns.filter(|&ns| ns < end_ns);
         for job in &self.jobs {

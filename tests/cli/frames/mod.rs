@@ -3,6 +3,7 @@
 mod captures;
 mod desktop;
 mod outputs;
+mod verdicts;
 
 use std::collections::HashMap;
 use std::path::Path;

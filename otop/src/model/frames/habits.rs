@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
+use crate::model::path::History;
 use crate::sample::ProcessId;
 
 /// The usual rhythm and work are taken from this many frames.
@@ -12,8 +13,11 @@ const FRAMES_KEPT: usize = 16;
 const FEWEST_STEADY_FRAMES: usize = 8;
 /// No steady rhythm is slower than a frame in this time.
 const SLOWEST_RHYTHM_NS: u64 = 100_000_000;
-/// A vote needs this many frames before it says anything.
+/// A vote needs this many frames before it says anything, and goes by at most this many.
 const FEWEST_VOTES: u32 = 3;
+const MOST_VOTES: u32 = 8;
+/// A process can keep step with a screen by chance, but hardly for this many frames.
+const FEWEST_UNBROKEN_VOTES: u32 = 12;
 /// At most this many clients are followed, so that a crowd of processes costs little.
 const MOST_CLIENTS: usize = 64;
 
@@ -29,11 +33,11 @@ pub struct Habits {
     pub eagerness: Votes,
 }
 
-/// The last eight answers to one question.
+/// The latest answers to one question.
 #[derive(Clone, Copy, Default)]
 pub struct Votes {
     /// The lowest bit is the latest answer.
-    answers: u8,
+    answers: u32,
     count: u32,
 }
 
@@ -60,10 +64,16 @@ impl Habits {
         self.steps.retain(|_, votes| votes.answers != 0);
     }
 
-    /// The processes whose jobs nearly every recent frame followed.
-    pub fn followed(&self) -> Vec<ProcessId> {
-        let steps = self.steps.iter().filter(|(_, votes)| votes.outcome() == Some(true));
-        let mut followed: Vec<ProcessId> = steps.map(|(&process, _)| process).collect();
+    /// The processes whose jobs the recent frames followed. Nearly all frames must have followed one
+    /// that is known to draw for a compositor, and all of them any other.
+    pub fn followed(&self, history: &History) -> Vec<ProcessId> {
+        let mut followed = Vec::new();
+        for (&process, votes) in &self.steps {
+            let is_likely = votes.outcome() == Some(true) && history.is_consumed(process);
+            if is_likely || votes.is_unbroken() {
+                followed.push(process);
+            }
+        }
         followed.sort();
         followed
     }
@@ -102,13 +112,21 @@ fn high_value(values: &VecDeque<u64>) -> Option<u64> {
 
 impl Votes {
     pub fn add(&mut self, answer: bool) {
-        self.answers = (self.answers << 1) | u8::from(answer);
-        self.count = (self.count + 1).min(u8::BITS);
+        self.answers = (self.answers << 1) | u32::from(answer);
+        self.count = (self.count + 1).min(u32::BITS);
     }
 
-    /// Whether three quarters of the answers were yes. It is `None` while there are too few to say.
+    /// Whether three quarters of the last few answers were yes. It is `None` while there are too few
+    /// to say.
     pub fn outcome(self) -> Option<bool> {
-        let is_yes = self.answers.count_ones() * 4 >= self.count * 3;
-        if is_yes && self.count < FEWEST_VOTES { None } else { Some(is_yes) }
+        let count = self.count.min(MOST_VOTES);
+        let last_few = self.answers & ((1 << count) - 1);
+        let is_yes = last_few.count_ones() * 4 >= count * 3;
+        if is_yes && count < FEWEST_VOTES { None } else { Some(is_yes) }
+    }
+
+    /// Whether there are many answers, and all that are remembered were yes.
+    fn is_unbroken(self) -> bool {
+        self.count >= FEWEST_UNBROKEN_VOTES && self.answers.count_ones() == self.count
     }
 }

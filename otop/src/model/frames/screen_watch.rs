@@ -177,7 +177,7 @@ impl ScreenState {
         let Some(period_ns) = frame.screen.period_ns.filter(|&period_ns| period_ns > 0) else {
             return;
         };
-        let followed = self.habits.followed();
+        let followed = self.habits.followed(history);
         let gap = Gap {
             committer,
             previous_start_ns: previous.start_ns,

@@ -218,21 +218,30 @@ impl<'a> FrameWalk<'a, '_> {
     /// The client's job after which the compositor began the frame at `start_ns`.
     fn job_that_prompted_frame(&self, start_ns: u64) -> Option<&'a PastJob> {
         let history = self.walk.history;
-        let early = self.gap.too_early(start_ns);
-        let late = self.gap.last_refresh(start_ns);
         if !self.gap.is_shared
             && let Some(log) = history.processes.get(&self.gap.committer)
-            && let Some((job, _)) = self.awaited_job(log, late.clone())
+            && let Some((job, _)) = self.awaited_job(log, self.gap.last_refresh(start_ns))
         {
             return Some(job);
         }
-        let logs = self.gap.followed.iter().filter_map(|client| history.processes.get(client));
-        let on_this_screen = logs.filter(|log| {
-            !self.gap.is_shared || history.last_job_ended_within(log, early.clone()).is_none()
-        });
         let jobs =
-            on_this_screen.filter_map(|log| history.last_job_ended_within(log, late.clone()));
+            self.gap.followed.iter().filter_map(|&client| self.job_in_step(client, start_ns));
         jobs.max_by_key(|job| job.end_ns)
+    }
+
+    /// The job of a followed client that can have prompted the frame that began at `start_ns`.
+    fn job_in_step(&self, client: ProcessId, start_ns: u64) -> Option<&'a PastJob> {
+        let history = self.walk.history;
+        let log = history.processes.get(&client)?;
+        let job = history.last_job_ended_within(log, self.gap.last_refresh(start_ns))?;
+        let has_none_within = |span| history.last_job_ended_within(log, span).is_none();
+        if self.gap.is_shared && !has_none_within(self.gap.too_early(start_ns)) {
+            return None;
+        }
+        // Any busy process keeps step with a screen that shows a frame at each refresh. If no fence
+        // has ever linked the two, it explains a gap only if it had such a gap itself.
+        let own_gap = job.end_ns.saturating_sub(self.gap.period_ns / 2 * 3)..job.end_ns - 1;
+        (history.is_consumed(client) || has_none_within(own_gap)).then_some(job)
     }
 
     /// Adds what a client did up to `time_ns`, since its previous submission or since the end of
