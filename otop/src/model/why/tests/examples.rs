@@ -12,7 +12,7 @@ use super::simulation::{
 use super::{Cost, analyse, ask, blamed, stall_table};
 use crate::model::tests::{CARD, MS, id};
 use crate::model::why::{Analysis, Cause, Findings, Quality, Question, Stretch};
-use crate::sample::{ContextReading, Eviction, Lineage, Throttle, Timeline, Vblank};
+use crate::sample::{ContextReading, Eviction, Lineage, Throttle, Timeline, Vblank, Wait};
 use crate::text::why::verdict;
 
 fn said(findings: &Findings) -> String {
@@ -93,6 +93,19 @@ fn waiting_for_oneself_is_nobodys_fault() {
     let findings = analyse(blocks(&play(&plans), 310));
     assert!(findings.stalls.is_empty());
     assert!(said(&findings).contains("blender (11) is GPU-bound"));
+}
+
+#[test]
+fn a_thread_that_waits_for_two_fences_at_once_loses_that_time_once() {
+    let jobs = play(&[plan(BLENDER, GFX, 0, 10), plan(BLENDER, GFX, 0, 10)]);
+    let mut samples = blocks(&jobs, 100);
+    for (job, start_ms, end_ms) in [(&jobs[0], 4, 10), (&jobs[1], 2, 20)] {
+        let wait =
+            Wait { owner: COMPOSITOR, fence: job.id, start_ns: start_ms * MS, end_ns: end_ms * MS };
+        samples[0].timeline.waits.push(wait);
+    }
+    let blocked = &analyse(samples).blocked[0];
+    assert_eq!((blocked.waits, blocked.wait_ns), (2, 18 * MS));
 }
 
 #[test]

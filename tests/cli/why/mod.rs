@@ -1,5 +1,8 @@
 //! `otop why` on files, and without eBPF.
 
+mod desktops;
+mod scenes;
+
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -13,6 +16,20 @@ fn why(file: impl AsRef<Path>, more: &str) -> (i32, Value, String) {
     arguments.extend(more.split_whitespace());
     let (code, answers, said) = otop(&arguments);
     (code, answers.into_iter().next().unwrap_or_default(), said)
+}
+
+fn list<'a>(answer: &'a Value, field: &str) -> &'a [Value] {
+    answer[field].as_array().unwrap_or_else(|| panic!("no {field} in {answer}"))
+}
+
+fn first_sentence(answer: &Value) -> &str {
+    answer["verdict"].as_str().unwrap().split(". ").next().unwrap()
+}
+
+#[track_caller]
+fn assert_all_clear(answer: &Value) {
+    assert!(first_sentence(answer).starts_with("Nothing is wrong"), "{}", answer["verdict"]);
+    assert_has(answer, json!({"status": "ok", "episodes": []}));
 }
 
 #[test]
