@@ -22,7 +22,7 @@ pub enum Direction {
 }
 
 pub enum Selection {
-    Job(SelectedJob),
+    Job(Box<SelectedJob>),
     Frame(Box<Frame>),
 }
 
@@ -95,7 +95,7 @@ pub fn of_episode(episode: &BlamedEpisode, data: &TimelineData) -> Option<(Lane,
     }
     let job = waiting_job(episode, &data.pieces)?;
     let selected = SelectedJob::of(job, &data.pieces)?;
-    Some((Lane::Ring(job.ring.key.clone()), Selection::Job(selected)))
+    Some((Lane::Ring(job.ring.key.clone()), Selection::Job(Box::new(selected))))
 }
 
 fn late_frame<'a>(episode: &BlamedEpisode, data: &'a TimelineData) -> Option<&'a Frame> {
