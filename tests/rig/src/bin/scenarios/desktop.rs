@@ -6,7 +6,7 @@ use std::process::{Child as Process, Command, Stdio};
 use otop_rig::ledger::{Entry, Flip};
 use serde_json::Value;
 
-use crate::scenes::Compositor;
+use crate::scenes::{self, ALL_CLEAR, Compositor, bursts, faults};
 use crate::support::blame::list;
 use crate::support::recorder::{expect_jobs, json_lines};
 use crate::support::report::{number, row, rows, window};
@@ -157,6 +157,8 @@ fn healthy(compositor: Compositor) -> Result<()> {
     expect_sixty_fps(&steady, drawers, &ledger::read()?)?;
     expect_memory_to_add_up(&json_lines("list --format json --interval 100ms")?[0])?;
     expect_doctor_to_agree(drawers)?;
+    let verdict = scenes::why("--duration 1s")?.first_line;
+    ensure!(verdict.starts_with(ALL_CLEAR), "no all-clear: {verdict}");
     expect_live_view(compositor.name())?;
     stop_clients(programs)?;
     live.next_tick()?;
@@ -180,15 +182,20 @@ fn healthy(compositor: Compositor) -> Result<()> {
 }
 
 pub fn weston() -> Result<()> {
-    healthy(Compositor::Weston)
+    healthy(Compositor::Weston)?;
+    scenes::play(Compositor::Weston, scenarios![bursts::bursts])
 }
 
 pub fn sway() -> Result<()> {
-    healthy(Compositor::Sway)
+    healthy(Compositor::Sway)?;
+    scenes::play(Compositor::Sway, scenarios![faults::hog])
 }
 
 pub fn kwin() -> Result<()> {
-    healthy(Compositor::Kwin)
+    healthy(Compositor::Kwin)?;
+    // Of the three, only KWin waits for its clients' jobs before it uses their buffers.
+    flips::expect_waits_for_clients(Compositor::Kwin.pid()?, &ledger::read()?)?;
+    scenes::play(Compositor::Kwin, scenarios![faults::slow_window])
 }
 
 /// The compositor's jobs preempt those of a game that would fill the GPU alone.

@@ -48,7 +48,7 @@ pub fn live_view() -> Result<()> {
     expect(&[], &["GPU 0", "GPU 1", "compositor", "blender", "from eBPF", "lost 0", "CPU"])?;
     let plain = links();
 
-    expect(&["3"], &["compositor (", "% of it behind blender (", "Worst stalls"])?;
+    expect(&["3"], &["compositor (", "behind blender (", "Episode 1 of 1"])?;
     ensure!(links() > plain, "nothing more is probed");
     expect(&["Enter"], &["0 gfx", "Job of compositor", "contention: blender"])?;
     expect(&["s"], &["saved otop-", " jobs"])?;

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::scenes::ALL_CLEAR;
 use crate::support::blame::{self, list};
 use crate::support::report::number;
 use crate::support::*;
@@ -26,6 +27,23 @@ fn says(answer: &Value, words: &[&str]) -> Result<()> {
     let verdict = answer["verdict"].as_str().unwrap_or_default();
     ensure!(words.iter().all(|words| verdict.contains(words)), "no {words:?} in: {verdict}");
     Ok(())
+}
+
+/// The victim's waits have a chain with just these links. A fence is named by its driver.
+fn expect_chain(answer: &Value, victim: &str, expected: &[&str]) -> Result<()> {
+    let name_of = |link: &Value| match link["culprit"]["name"].as_str() {
+        Some(name) => name.to_owned(),
+        None => link["fence"]["driver"].as_str().unwrap_or_default().to_owned(),
+    };
+    for stall in list(answer, "stalls").iter().filter(|stall| stall["victim"]["name"] == victim) {
+        for chain in list(stall, "chains") {
+            let names: Vec<String> = list(chain, "links").iter().map(name_of).collect();
+            if names == expected {
+                return Ok(());
+            }
+        }
+    }
+    bail!("{victim} has no chain {expected:?}: {}", answer["stalls"])
 }
 
 fn compositor(frames: u64) -> Result<Child> {
@@ -63,7 +81,7 @@ fn pipeline(stages: &[(&str, u32, Job)], frames: u64) -> Result<Vec<Child>> {
 pub fn one_hog() -> Result<()> {
     modprobe("testgpu")?;
     let answer = blamed(|| Ok(vec![hog("blender", 0, 0, 38, 80)?, compositor(40)?]))?;
-    says(&answer, &["compositor (", "on gfx, 100 % of it behind blender (", "up to 38.0 ms"])
+    says(&answer, &["compositor (", "behind blender (", "blender ran 38.0 ms jobs on gfx"])
 }
 
 pub fn two_hogs() -> Result<()> {
@@ -79,7 +97,7 @@ pub fn hog_of_brief_processes() -> Result<()> {
         (0..100).try_for_each(|_| client("thumbnailer", 0, Load::new(Job::new(ms(25)), 1))?.wait())
     };
     let answer = blamed(|| Ok(vec![spawn("files", brief)?, compositor(80)?]))?;
-    says(&answer, &["100 % of it behind thumbnailer (100 brief children of files "])
+    says(&answer, &["behind thumbnailer (100 brief children of files "])
 }
 
 pub fn dependency_across_rings_and_cards() -> Result<()> {
@@ -93,7 +111,9 @@ pub fn dependency_across_rings_and_cards() -> Result<()> {
         )?;
         Ok(near.into_iter().chain(far).collect())
     })?;
-    says(&answer, &["player (", "waiting for decoder ("])
+    expect_chain(&answer, "player", &["decoder"])?;
+    expect_chain(&answer, "display", &["renderer"])?;
+    says(&answer, &[ALL_CLEAR])
 }
 
 pub fn chain_of_three() -> Result<()> {
@@ -103,10 +123,9 @@ pub fn chain_of_three() -> Result<()> {
         ("filter", 0, Job::new(ms(4)).ring(1)),
         ("player", 0, Job::new(ms(1))),
     ];
-    says(
-        &blamed(|| pipeline(&stages, 40))?,
-        &["player waits for filter (", "), which is stuck behind camera ("],
-    )
+    let answer = blamed(|| pipeline(&stages, 40))?;
+    expect_chain(&answer, "player", &["filter", "camera"])?;
+    says(&answer, &[ALL_CLEAR])
 }
 
 /// The decoder is behind one hog, and the player then behind another.
@@ -120,14 +139,17 @@ pub fn dependency_behind_a_hog() -> Result<()> {
         )?;
         Ok(stages.into_iter().chain(hogs).collect())
     })?;
-    says(&answer, &["player waits for decoder (", "), which is stuck behind miner ("])
+    expect_chain(&answer, "player", &["decoder", "miner"])?;
+    says(&answer, &["behind miner (", "player waited for decoder (", "while miner ran 29.0 ms"])
 }
 
 pub fn foreign_fence() -> Result<()> {
     modprobe("testgpu")?;
     let stages =
         [("camera", 1, Job::new(ms(14)).flags(gpu::DIRECT)), ("player", 0, Job::new(ms(1)))];
-    says(&blamed(|| pipeline(&stages, 30))?, &["waiting for a fence of testgpu (testgpu)"])
+    let answer = blamed(|| pipeline(&stages, 30))?;
+    expect_chain(&answer, "player", &["testgpu"])?;
+    says(&answer, &[ALL_CLEAR])
 }
 
 pub fn hang_and_reset() -> Result<()> {
@@ -174,9 +196,7 @@ pub fn nobody_to_blame() -> Result<()> {
         ])
     })?;
     let alone = why(|| client("alone", 0, Load::new(Job::new(ms(5)), 300).depth(8))?.wait())?;
-    for (answer, words) in
-        [(idle, "Nothing waited"), (apart, "Nothing is wrong"), (alone, "is GPU-bound")]
-    {
+    for (answer, words) in [(idle, "Nothing waited"), (apart, ALL_CLEAR), (alone, "is GPU-bound")] {
         ensure!(list(&answer, "stalls").is_empty(), "{}", answer["stalls"]);
         says(&answer, &[words])?;
     }

@@ -14,6 +14,7 @@ mod watched;
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 pub use stage::Compositor;
 pub use take::Setting;
+pub use verdict::{ALL_CLEAR, why};
 
 use crate::desktop::come_to_rest;
 use crate::support::*;

@@ -107,13 +107,6 @@ impl Take {
         flips.windows(2).map(|pair| pair[1].vblank - pair[0].vblank - 1).sum()
     }
 
-    /// The same, without the gap after a flip that was committed before the recording began.
-    pub fn empty_vblanks_between_whole_flips(&self, screen: usize) -> u64 {
-        let mut flips = self.flips_on(screen);
-        flips.retain(|flip| self.span.contains(&flip.committed_ns));
-        flips.windows(2).map(|pair| pair[1].vblank - pair[0].vblank - 1).sum()
-    }
-
     /// How many jobs the compositor submitted. Under direct scanout it submits none.
     pub fn compositors_jobs(&self) -> Result<usize> {
         let pid = self.setting.compositor.pid()?;

@@ -1,8 +1,10 @@
 //! What otop says of a scene's recording, held against the right answer and the ledger.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::process::Command;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::stage::Compositor;
@@ -16,6 +18,10 @@ pub const ALL_CLEAR: &str = "Nothing is wrong";
 
 /// A pause begins and ends at a flip, so it is up to a few frames off the time of the stop.
 const PAUSE_EDGE_NS: u64 = 50_000_000;
+
+/// A frame is judged by those before it, so the drops in this many first gaps of a recording may go
+/// uncounted.
+const UNJUDGED_GAPS: usize = 4;
 
 /// What a run of `otop why` printed first, and how it ended.
 #[derive(Debug)]
@@ -104,23 +110,49 @@ pub fn expect_worst_episode(
     Ok(())
 }
 
-/// Each screen's dropped frames are within 1 % of the ledger's. A flip that was committed before
-/// the recording began may be missing from it, and so may the gap that follows that flip.
+/// The frames that each screen dropped before each flip are the ledger's empty vblanks. The errors
+/// may add up to 1 % of them.
 fn expect_drops(found: &Value, take: &Take) -> Result<()> {
     ensure!(take.empty_vblanks(0) > 0, "the scene dropped no frame");
+    let drops = drops_by_flip()?;
     for (index, name) in SCREENS.iter().enumerate() {
-        let most = take.empty_vblanks(index);
-        let least = take.empty_vblanks_between_whole_flips(index);
+        let mut errors = 0;
+        let mut total = 0;
+        for (gap, pair) in take.flips_on(index).windows(2).enumerate() {
+            let empty = pair[1].vblank - pair[0].vblank - 1;
+            let dropped = drops.get(&(name.to_string(), pair[1].shown_ns)).copied().unwrap_or(0);
+            if dropped > empty || gap >= UNJUDGED_GAPS {
+                errors += dropped.abs_diff(empty);
+            }
+            total += dropped;
+        }
+        let truth = take.empty_vblanks(index);
+        println!("        {name} dropped {total} frames, and {truth} by the ledger");
+        ensure!(errors <= truth / 100, "{name}: {errors} of {truth} dropped frames are wrong");
+
         let screen = list(found, "screens").iter().find(|screen| screen["name"] == *name);
-        let Some(screen) = screen else {
-            ensure!(take.flips_on(index).is_empty(), "{name} is missing");
-            continue;
-        };
-        let dropped = number(&screen["dropped_frames"]);
-        println!("        {name} dropped {dropped} frames, and {most} by the ledger");
-        close(&format!("dropped frames on {name}"), dropped, dropped.clamp(least, most))?;
+        let screen = screen.with_context(|| format!("{name} is missing"))?;
+        ensure!(screen["dropped_frames"] == total, "`why` and `frames` disagree: {screen}");
     }
     Ok(())
+}
+
+/// What `otop frames` says was dropped before each flip, by the flip's screen and time.
+fn drops_by_flip() -> Result<HashMap<(String, u64), u64>> {
+    #[derive(Deserialize)]
+    struct Row {
+        screen: String,
+        shown_ns: u64,
+        dropped_frames: Option<u64>,
+    }
+    let output =
+        Command::new("otop").args(["frames", "--format", "csv", "--from", FILE]).output()?;
+    let mut drops = HashMap::new();
+    for row in csv::Reader::from_reader(&output.stdout[..]).deserialize() {
+        let row: Row = row?;
+        drops.insert((row.screen, row.shown_ns), row.dropped_frames.unwrap_or(0));
+    }
+    Ok(drops)
 }
 
 /// Each program's frames a second are within 2 % of its own count.

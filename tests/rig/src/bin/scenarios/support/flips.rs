@@ -68,28 +68,27 @@ pub fn expect_flips(jobs: &[Entry]) -> Result<()> {
     found.retain(|shown| shown.flip.pacing != Pacing::Modeset);
     expect_same_flips(&found, &span)?;
     expect_fences(&found, jobs)?;
-    print_waits(&blocks, jobs);
     expect_cpu_readings(&blocks, found.first().and_then(|shown| shown.pid).context("no flips")?)
 }
 
-fn print_waits(blocks: &[Arc<Sample>], jobs: &[Entry]) {
+/// The recording has many waits of a compositor for its clients' jobs, and each ends with its job.
+pub fn expect_waits_for_clients(compositor_pid: u64, jobs: &[Entry]) -> Result<()> {
     let by_fence: HashMap<&str, &Entry> = jobs.iter().map(|job| (&*job.fence, job)).collect();
-    let mut counts: HashMap<_, (u64, u64, u64)> = HashMap::new();
-    for block in blocks {
+    let mut count = 0;
+    for block in recorded_blocks()? {
         for wait in &block.timeline.waits {
-            let job = by_fence.get(&*wait.fence.to_string());
-            let owner = &block.timeline.owners[wait.owner as usize];
-            let entry = counts
-                .entry((pid_of(owner), owner.tid, job.map(|job| (job.pid, job.name.clone()))))
-                .or_default();
-            entry.0 += 1;
-            entry.1 += wait.end_ns - wait.start_ns;
-            entry.2 = entry.2.max(job.map_or(0, |job| job.ended_ns.abs_diff(wait.end_ns)));
+            let Some(job) = by_fence.get(&*wait.fence.to_string()) else { continue };
+            let waiter_pid = pid_of(&block.timeline.owners[wait.owner as usize]);
+            if waiter_pid == Some(compositor_pid) && job.pid != compositor_pid {
+                let error_ns = wait.end_ns.abs_diff(job.ended_ns);
+                ensure!(error_ns < LONGEST_SIGNAL_NS, "{wait:?} was for {job:?}");
+                count += 1;
+            }
         }
     }
-    for c in counts {
-        println!("    {c:?}");
-    }
+    println!("    {count} waits for clients");
+    ensure!(count >= 100, "too few waits");
+    Ok(())
 }
 
 fn expect_screens(block: &Sample) -> Result<()> {
