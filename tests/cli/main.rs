@@ -26,5 +26,6 @@ mod terminal;
 mod traces;
 mod tree;
 mod usage;
+mod vendor;
 mod why;
 mod workloads;

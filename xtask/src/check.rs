@@ -20,7 +20,7 @@ pub fn lint(sh: &Shell) -> Result<()> {
     let ruff = setup::python(sh)?.join("ruff");
     cmd!(sh, "{ruff} check --no-cache tests").run()?;
     let scripts = sh.read_dir("tests/vm")?;
-    cmd!(sh, "shellcheck .ci/run {scripts...}").run()?;
+    cmd!(sh, "shellcheck .ci/run tests/vendor/fetch.sh {scripts...}").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
         .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml", "tests/cuda"])
         .arg("tests/desktop")
@@ -32,6 +32,7 @@ pub fn test(sh: &Shell, full: bool) -> Result<()> {
     cmd!(sh, "cargo test --locked")
         .env("OTOP_PYTHON", setup::python(sh)?.join("python"))
         .env("OTOP_PROMETHEUS", setup::prometheus(sh)?)
+        .env("OTOP_VENDOR", setup::vendors_code(sh)?)
         .run()?;
     let mut args = vm::Args::default();
     args.full = full;

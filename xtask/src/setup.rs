@@ -30,6 +30,7 @@ pub fn everything(sh: &Shell) -> Result<()> {
     rust_source(sh)?;
     bpf_linker(sh)?;
     desktop_libraries(sh)?;
+    vendors_code(sh)?;
     desktop(sh).map(drop)
 }
 
@@ -215,6 +216,17 @@ pub fn desktop(sh: &Shell) -> Result<PathBuf> {
         as_root(sh, script).arg(tree).arg(&image).run()?;
     }
     Ok(image)
+}
+
+/// Returns the folder with NVIDIA's and AMD's libraries, and Perfetto's trace processor.
+pub fn vendors_code(sh: &Shell) -> Result<PathBuf> {
+    let folder = cache(sh)?.join("vendor");
+    if !folder.join("complete").exists() {
+        let tree = kernels(sh)?;
+        let python = python(sh)?.join("python");
+        cmd!(sh, "tests/vendor/fetch.sh {tree} {python} {folder}").run()?;
+    }
+    Ok(folder)
 }
 
 /// Returns a tree with the headers and libraries that `tests/desktop` is built against.
