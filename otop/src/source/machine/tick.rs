@@ -60,7 +60,13 @@ impl Machine {
 
     /// Looks for new devices. It also polls for new clients, unless the probes will report those.
     fn discover(&mut self) {
+        let generation = self.sysfs.generation;
         self.sysfs.refresh();
+        if self.sysfs.generation != generation
+            && let Ok(tracer) = &mut self.tracer
+        {
+            tracer.expect_new_cards();
+        }
         self.make_room_for_frames();
         let probes_find_clients = self.with_tracer(|tracer, _| tracer.refresh()).unwrap_or(false);
         if probes_find_clients {

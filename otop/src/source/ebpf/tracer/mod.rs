@@ -100,7 +100,7 @@ impl Tracer {
             pid_namespace: procfs.pid_namespace,
             ..Layout::default()
         };
-        let screens = Screens::new(&options.sysfs);
+        let mut screens = Screens::new(&options.sysfs);
         let mut options = options.clone();
         if options.event_buffer_bytes.is_none() && options.frames && screens.is_any_on() {
             options.event_buffer_bytes = Some(EVENT_BUFFER_BYTES);

@@ -28,6 +28,10 @@ impl Tracer {
         self.wants_frames && self.has_screen && self.events.is_none()
     }
 
+    pub fn expect_new_cards(&mut self) {
+        self.screens.expect_new_cards();
+    }
+
     pub(super) fn look_for_screens(&mut self) {
         self.has_screen = (self.wants_jobs || self.wants_frames) && self.screens.is_any_on();
     }

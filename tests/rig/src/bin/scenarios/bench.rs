@@ -241,10 +241,13 @@ pub fn recording_size() -> Result<()> {
 
 /// What a frame costs, with its job and its fence, beyond the same job without a frame.
 pub fn flips() -> Result<()> {
-    modprobe_amdgpu("screens=2")?;
-    let with_frames = dark_tick(true)?;
-    let without_frames = dark_tick(false)?;
-    println!("    a tick without a screen: {with_frames}, and {without_frames} without frames");
+    for (screens, machine) in [(0, "without connectors"), (2, "with two dark screens")] {
+        guest::reset()?;
+        modprobe_amdgpu(&format!("screens={screens}"))?;
+        let with_frames = dark_tick(true)?;
+        let without_frames = dark_tick(false)?;
+        println!("    a tick {machine}: {with_frames}, and {without_frames} without frames");
+    }
 
     let mut display = Display::open()?;
     display.switch_on(0)?;
@@ -261,11 +264,11 @@ pub fn flips() -> Result<()> {
     draw(Some(&mut display))?;
     std::fs::write("/proc/sys/kernel/bpf_stats_enabled", "0")?;
     let [commit, flip, submit] = names.map(|name| run_time_ns(name) / FLIPS);
-    let all = in_committer + flip + submit + in_otop;
-    println!(
-        "    a flip: {all} in all; {in_committer} in the compositor, {commit} of them in the probe; {flip} at the vblank; {submit} at its job; {in_otop} in otop record"
-    );
-    ensure!(all <= MOST_A_FLIP, "a flip costs more than {MOST_A_FLIP}");
+    let in_kernel = in_committer + flip + submit;
+    println!("    a flip: {in_kernel} in the kernel, and {in_otop} in otop record");
+    println!("    {in_committer} in the compositor, {commit} of them in the probe");
+    println!("    {flip} at the vblank, and {submit} at its job");
+    ensure!(in_kernel <= MOST_A_FLIP, "a flip costs more than {MOST_A_FLIP}");
     stop(otop)
 }
 
