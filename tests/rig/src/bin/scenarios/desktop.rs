@@ -193,9 +193,7 @@ pub fn sway() -> Result<()> {
 
 pub fn kwin() -> Result<()> {
     healthy(Compositor::Kwin)?;
-    // Of the three, only KWin waits for its clients' jobs before it uses their buffers.
-    flips::expect_waits_for_clients(Compositor::Kwin.pid()?, &ledger::read()?)?;
-    scenes::play(Compositor::Kwin, scenarios![faults::slow_window])
+    scenes::play(Compositor::Kwin, scenarios![faults::slow_vulkan_window])
 }
 
 /// The compositor's jobs preempt those of a game that would fill the GPU alone.

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::stage::Painter;
+use super::stage::{Compositor, Painter};
 use super::take::{Answer, Setting, Take};
 use super::verdict;
+use crate::desktop::{start_clients, stop_clients};
 use crate::support::*;
 
 /// A process without a window runs `load` from before the recording until after it.
@@ -43,6 +44,20 @@ fn slow_on_the_gpu(setting: Setting, game: Painter, job: Duration) -> Result<Tak
 
 pub fn slow_window(setting: Setting) -> Result<()> {
     slow_on_the_gpu(setting, Painter::windowed("game", ms(2))?, ms(21)).map(drop)
+}
+
+/// Vulkan hands its frames over with timeline points, where the kernel and the compositor have them.
+pub fn slow_vulkan_window(setting: Setting) -> Result<()> {
+    let clients = start_clients(&["21000 vkcube --wsi wayland"])?;
+    let answer = Answer::blames("gpu_bound", "vkcube", &[clients[0].id().into()]);
+    let take = Take::steady(setting, &[]);
+    stop_clients(clients)?;
+    verdict::expect(&take?, &answer)?;
+    // Of the three, only KWin waits for a client's job before it uses the buffer.
+    if setting.compositor == Compositor::Kwin {
+        flips::expect_waits_for_clients(setting.compositor.pid()?, &ledger::read()?)?;
+    }
+    Ok(())
 }
 
 pub fn slow_fullscreen(setting: Setting) -> Result<()> {

@@ -27,6 +27,7 @@ const ALL: &[Scene] = scenarios![
     faults::hog,
     bursts::bursts_and_their_fix,
     faults::slow_window,
+    faults::slow_vulkan_window,
     faults::slow_fullscreen,
     faults::computing_game,
     faults::starved_compositor,

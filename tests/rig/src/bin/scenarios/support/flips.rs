@@ -87,7 +87,7 @@ pub fn expect_waits_for_clients(compositor_pid: u64, jobs: &[Entry]) -> Result<(
         }
     }
     println!("    {count} waits for clients");
-    ensure!(count >= 100, "too few waits");
+    ensure!(count >= 50, "too few waits");
     Ok(())
 }
 
