@@ -62,7 +62,8 @@ impl Selection {
         direction: Direction,
     ) -> Option<Self> {
         let Lane::Screen(screen) = lane else {
-            return SelectedJob::find(&data.pieces, lane, time_ns, direction).map(Self::Job);
+            let job = SelectedJob::find(&data.pieces, lane, time_ns, direction)?;
+            return Some(Self::Job(Box::new(job)));
         };
         let mut frames = screen.frames_in(&data.frames);
         let frame = match direction {
