@@ -3,6 +3,7 @@
 //! `table.rs` lists the facts about each driver. The rest of otop looks a driver up with
 //! [`Driver::named`], and then asks it the questions in this file.
 
+pub(crate) mod streams;
 mod table;
 
 use otop_common::sharing::Rule;
@@ -103,6 +104,8 @@ pub(crate) enum Hardware {
     /// The HEVC encoders in AMD's UVD block. A card can have these as well as the encoders above.
     FirstUvdEncoder,
     SecondUvdEncoder,
+    /// The copy engines of an NVIDIA GPU, taken as one.
+    Copy,
 }
 
 /// Whether an engine works on the shader cores, unlike those that copy or decode video.
@@ -188,6 +191,9 @@ impl Driver {
     /// The engine that a ring belongs to, under its name in fdinfo. Returns `None` if the table
     /// does not list the ring.
     pub fn engine_of(&self, ring: &str) -> Option<&'static str> {
+        if let Some(stream) = streams::of_ring(ring) {
+            return Some(stream.engine);
+        }
         let rings = self.rings.iter().find(|rings| ring.starts_with(rings.prefix))?;
         Some(rings.engine)
     }
@@ -214,9 +220,15 @@ impl Driver {
     }
 
     /// How jobs reach one ring. All rings follow their driver's scheduling, except that amdgpu's
-    /// user queues bypass the scheduler.
+    /// user queues bypass the scheduler, and CUDA's streams execute in order.
     pub fn scheduling_of(&self, ring: &str) -> Scheduling {
-        if ring.starts_with(USER_QUEUE_PREFIX) { Scheduling::Bypassed } else { self.scheduling }
+        if ring.starts_with(USER_QUEUE_PREFIX) {
+            Scheduling::Bypassed
+        } else if streams::of_ring(ring).is_some() {
+            Scheduling::InOrder
+        } else {
+            self.scheduling
+        }
     }
 
     /// Whether a ring takes turns with others on one piece of hardware.
@@ -227,7 +239,10 @@ impl Driver {
     /// The hardware that a ring shares with others, and the ring's priority there. Returns `None`
     /// if the ring has its hardware to itself.
     pub(crate) fn sharing(&self, ring: &str) -> Option<&'static SharedRings> {
-        self.shared_rings.iter().find(|rings| ring.starts_with(rings.prefix))
+        match streams::of_ring(ring) {
+            Some(stream) => Some(&stream.sharing),
+            None => self.shared_rings.iter().find(|rings| ring.starts_with(rings.prefix)),
+        }
     }
 
     /// Whether any of an engine's rings share hardware, so that several rings can be busy on one

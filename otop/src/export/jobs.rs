@@ -31,6 +31,8 @@ struct JobRow {
     dependencies: String,
     /// The part of `busy_ns` that is an estimate.
     guessed_ns: Option<u64>,
+    /// The name of a CUDA kernel or copy.
+    kernel: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,6 +96,7 @@ impl JobWriter {
             busy_ns: if was_cancelled && executed_ns.is_none() { Some(0) } else { executed_ns },
             dependencies: dependencies.join(" "),
             guessed_ns: if executed_ns.is_some() { Some(job.guessed_ns()) } else { None },
+            kernel: job.name().map(|name| self.cell(name)),
         }
     }
 

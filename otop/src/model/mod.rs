@@ -100,6 +100,8 @@ struct Interval<'a> {
     processes: HashMap<ProcessId, &'a ProcessReading>,
     /// Each process's CPU time at the start of the interval.
     previous_cpu_ns: HashMap<ProcessId, u64>,
+    /// The processes whose CUDA kernels were traced.
+    traced: Vec<ProcessId>,
 }
 
 impl Model {
@@ -169,6 +171,7 @@ impl Model {
             keeps_overlap: self.keeps_overlap,
             processes: sample.processes.iter().map(|process| (process.id, process)).collect(),
             previous_cpu_ns: std::mem::replace(&mut self.previous_cpu_ns, host::cpu_times(sample)),
+            traced: sample.traced_processes.iter().map(|traced| traced.process).collect(),
         }
     }
 }

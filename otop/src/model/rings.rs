@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use otop_common::histogram::Histogram;
 
 use super::{Interval, Jobs, Records};
-use crate::drivers::{Driver, Hardware, Scheduling};
+use crate::drivers::{Driver, Hardware, Scheduling, streams};
 use crate::sample::{Ages, Coverage, JobTotals, ProcessId, RingDoubt, RingUsage, Text};
 
 /// A time still counts as exact if at most one part in this many is guessed.
@@ -27,6 +27,8 @@ const TOLERATED_GUESS_PER_JOB_NS: u64 = 5_000;
 pub struct RingTotals {
     /// The engines whose rings execute in order. Only on such a ring is a job's time engine time.
     pub engines: BTreeMap<Text, EngineTotals>,
+    /// What each process's CUDA streams did on each engine.
+    pub streams: BTreeMap<(ProcessId, &'static str), Work>,
     /// Each process's jobs on all rings.
     pub jobs: BTreeMap<ProcessId, JobTotals>,
     /// The untimed jobs, by process and engine.
@@ -119,7 +121,10 @@ impl RingTotals {
             if let Some(owner) = owner {
                 totals.jobs.entry(owner).or_default().add(&usage.jobs);
             }
-            if driver.scheduling_of(&usage.ring) != Scheduling::InOrder {
+            if let Some(stream) = streams::of_ring(&usage.ring) {
+                let doubt = doubts.remove(&(usage.submitter, usage.ring_id));
+                totals.add_stream(usage, doubt, owner, stream.engine);
+            } else if driver.scheduling_of(&usage.ring) != Scheduling::InOrder {
                 totals.add_untimed(usage, owner, driver);
             } else if !coverage.untimed {
                 // A trace that lacks the ends of jobs is left out here, since it has no times.
@@ -128,6 +133,18 @@ impl RingTotals {
             }
         }
         totals
+    }
+
+    fn add_stream(
+        &mut self,
+        usage: &RingUsage,
+        doubt: Option<&RingDoubt>,
+        owner: Option<ProcessId>,
+        engine: &'static str,
+    ) {
+        let Some(owner) = owner else { return };
+        let busy_ns = usage.busy_ns.saturating_sub(doubt.map_or(0, |doubt| doubt.yielded_ns));
+        self.streams.entry((owner, engine)).or_default().add(busy_ns, 0, &usage.jobs);
     }
 
     fn add_untimed(&mut self, usage: &RingUsage, owner: Option<ProcessId>, driver: &Driver) {

@@ -38,6 +38,9 @@ pub struct Coverage {
     pub frames: bool,
     /// Whether every call into CUDA and HIP was watched.
     pub api: bool,
+    /// Whether a command's CUDA kernels were traced, and none is known to be missing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub kernels: bool,
     /// Whether the calls that processes make into NVIDIA's driver were watched.
     #[serde(skip)]
     pub nvidia_calls: bool,
@@ -70,6 +73,7 @@ impl Coverage {
             without_request_waits: self.without_request_waits || other.without_request_waits,
             frames: self.frames && other.frames,
             api: self.api && other.api,
+            kernels: self.kernels && other.kernels,
             nvidia_calls: self.nvidia_calls && other.nvidia_calls,
             xids: self.xids && other.xids,
             kernel_log: self.kernel_log && other.kernel_log,

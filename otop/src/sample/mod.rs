@@ -121,6 +121,10 @@ pub struct Sample {
     pub api: Vec<ApiReading>,
 
     #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub traced_processes: Vec<TracedProcess>,
+
+    #[doc(hidden)]
     #[serde(skip)]
     pub rails: Vec<RailReading>,
 

@@ -133,3 +133,13 @@ pub struct Footprint {
     /// The host's memory, as `(used, total)`.
     pub host_memory_bytes: Option<(u64, u64)>,
 }
+
+/// A process whose CUDA kernels are among a sample's jobs. If it has none there, it ran none.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TracedProcess {
+    pub process: ProcessId,
+    /// Its place in a distributed job, by its environment.
+    pub rank: Option<u32>,
+}

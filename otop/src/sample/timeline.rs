@@ -95,6 +95,8 @@ pub struct Job {
     pub guessed_ns: u64,
     /// The fences that it had to wait for.
     pub dependencies: Vec<FenceId>,
+    /// What it is called, if it is one of CUDA's kernels or copies.
+    pub name: Option<Text>,
 }
 
 impl Job {

@@ -8,6 +8,7 @@ pub mod columns;
 pub mod figures;
 pub mod frames;
 pub mod grid;
+pub(crate) mod kernels;
 pub mod parse;
 pub mod stat;
 pub mod table;

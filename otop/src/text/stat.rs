@@ -1,7 +1,7 @@
 //! The report of `otop stat`, as tables.
 
-use super::api;
 use super::grid::{Heading, align};
+use super::{api, kernels};
 use crate::model::energy::Method;
 use crate::model::stat::{Energy, Report, Spread, Window};
 use crate::text::{
@@ -15,6 +15,13 @@ const ENGINE_HEADINGS: [Heading; 5] = [
     Heading::right("BUSY%"),
     Heading::right("JOBS"),
     Heading::right("WAIT"),
+];
+const KERNEL_HEADINGS: [Heading; 5] = [
+    Heading::right("TIME"),
+    Heading::right("SHARE%"),
+    Heading::right("COUNT"),
+    Heading::right("MEAN"),
+    Heading::left("KERNEL"),
 ];
 const DEVICE_HEADINGS: [Heading; 7] = [
     Heading::left("DEVICE"),
@@ -134,6 +141,12 @@ fn window_lines(title: &str, window: &Window) -> Vec<String> {
         lines.push(String::new());
     }
     lines.extend(section(&ENGINE_HEADINGS, &engine_rows(window)));
+    if let Some(summary) = &window.kernel_summary {
+        lines.extend(kernels::summary(summary).iter().map(|line| format!("  {line}")));
+        lines.push(String::new());
+    }
+    let top_kernels = kernels::rows(window.kernels.as_deref().unwrap_or_default());
+    lines.extend(section(&KERNEL_HEADINGS, &top_kernels));
     lines.extend(section(&DEVICE_HEADINGS, &device_rows(window)));
     lines.extend(section(&OTHER_PROCESS_HEADINGS, &other_process_rows(window)));
     if window.energy.iter().any(|energy| energy.joules.is_some()) {

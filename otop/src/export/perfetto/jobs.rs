@@ -24,6 +24,10 @@ pub fn add_job(
     timeline: &ResolvedTimeline,
 ) {
     let now_ns = timeline.span().end;
+    if job.ring.is_stream {
+        add_kernel(tracks, job, now_ns);
+        return;
+    }
     let device = tracks.device_group(&job.ring.key.device);
     let ring = printable(&job.ring.key.name);
 
@@ -47,6 +51,16 @@ pub fn add_job(
         // The trace shows no ends, so any length would be made up. The job becomes an instant.
         tracks.add_instant(device.track(ring), time_ns, job_event(job));
     }
+}
+
+/// Each process has streams of its own. A stream holds hundreds of kernels at once, so their waits
+/// get no slices.
+fn add_kernel(tracks: &mut Tracks, job: ResolvedJob, now_ns: u64) {
+    let Some(execution) = job.execution() else { return };
+    let stream = format!("{} {}", owner_label(job.owner()), printable(&job.ring.key.name));
+    let track = tracks.device_group(&job.ring.key.device).track(stream);
+    let name = job.name().map(|name| printable(name).into_owned());
+    tracks.add_slice(track, execution.until(now_ns), TrackEvent::named(name.unwrap_or_default()));
 }
 
 /// Adds the slices of a job's wait. If it is known when the job became ready, the wait is split

@@ -9,6 +9,7 @@ mod device_row;
 mod hardware_load;
 mod process_row;
 mod running_total;
+mod streams;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,6 +3,7 @@
 use super::activity::{Activity, JobCounter};
 use super::hardware_load::ROCM_ENGINE;
 use super::mark_as_lower_bound;
+use super::streams::add_streams;
 use crate::model::clients::copies::COPY_ENGINE;
 use crate::model::numbers::percent_in_tenths;
 use crate::model::rings::job_figures;
@@ -43,6 +44,7 @@ pub fn process_row(id: ProcessId, activity: &Activity) -> Process {
     }
     add_untimed_jobs(&mut row, activity);
     add_job_counts(&mut row, activity);
+    add_streams(&mut row, activity);
     row
 }
 

@@ -150,6 +150,10 @@ impl Usage {
     /// A job counts as submitted in the part in which it was queued. It counts as finished,
     /// with its wait and its latency, in the part in which it ended.
     fn count_job(&mut self, job: &Job, part: &BlockPart) {
+        if job.name.is_some() {
+            self.count_kernel(job, part);
+            return;
+        }
         let Some(queued_ns) = job.queued_ns else { return };
         if !job.carried && part.has_event_at(queued_ns) {
             self.jobs.submitted += 1;
@@ -168,6 +172,13 @@ impl Usage {
             self.jobs.wait_ns = self.jobs.wait_ns.saturating_add(wait_ns);
             self.jobs.waits.record(wait_ns);
         }
+    }
+
+    /// CUPTI does not say of every kernel when it was queued, so each counts from its start.
+    fn count_kernel(&mut self, job: &Job, part: &BlockPart) {
+        let is_within = |time_ns: Option<u64>| time_ns.is_some_and(|ns| part.has_event_at(ns));
+        self.jobs.submitted += u64::from(!job.carried && is_within(job.started_ns));
+        self.jobs.finished += u64::from(is_within(job.done_ns));
     }
 }
 

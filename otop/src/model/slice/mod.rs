@@ -127,6 +127,14 @@ impl Slice {
         slice
     }
 
+    /// Sums a live sample's jobs into totals. The probes must not have counted those jobs too.
+    pub(crate) fn replace_jobs_by_totals(sample: &mut Sample) {
+        let mut sums = JobSums::default();
+        sums.add(sample, &BlockPart::new(sample, &sample.span()));
+        sums.write_to(sample);
+        sample.timeline.jobs = Vec::new();
+    }
+
     fn add_all_but_jobs(&mut self, block: &Sample, part: &BlockPart) {
         self.covered_ns += part.length_ns();
         self.readings.add(block, part);
@@ -156,6 +164,11 @@ fn merge_state(merged: &mut Sample, block: &Sample, part: &BlockPart) {
     merged.notes.truncate(MOST_EARLIER_NOTES);
     merged.notes.retain(|note| !block.notes.contains(note));
     merged.notes.extend_from_slice(&block.notes);
+    for traced in &block.traced_processes {
+        if !merged.traced_processes.contains(traced) {
+            merged.traced_processes.push(*traced);
+        }
+    }
     merged.coverage = merged.coverage.and(block.coverage);
     // Calls are counted for a whole block, and nothing says how many fell into a part of it.
     merged.coverage.calls &= part.is_whole_block();

@@ -22,6 +22,8 @@ pub enum Source {
     Estimate,
     /// The counters of AMD's compute driver for each of ROCm's processes.
     Kfd,
+    /// The start and end of each CUDA kernel and copy, from NVIDIA's tracing interface.
+    Cupti,
 }
 
 /// How busy an engine was in one interval.
@@ -73,6 +75,7 @@ impl Source {
             Self::Ebpf => "eBPF",
             Self::Fdinfo => "fdinfo",
             Self::Kfd => "KFD",
+            Self::Cupti => "CUPTI",
             Self::Nvml => "NVML",
             Self::Sysfs => "sysfs",
             Self::Estimate => "estimates",
@@ -82,7 +85,7 @@ impl Source {
     /// The higher the number, the less exact the source.
     fn roughness(self) -> u8 {
         match self {
-            Self::Ebpf => 0,
+            Self::Ebpf | Self::Cupti => 0,
             Self::Fdinfo | Self::Kfd => 1,
             Self::Nvml => 2,
             Self::Sysfs => 3,

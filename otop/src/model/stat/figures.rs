@@ -103,6 +103,10 @@ fn subjects_of(window: &Window) -> Vec<Subject<'_>> {
     if let Some(api) = &window.api {
         subjects.push(Subject { is_estimate: is_incomplete, ..Subject::new("api".into(), api) });
     }
+    if let Some(summary) = &window.kernel_summary {
+        let is_estimate = !summary.complete;
+        subjects.push(Subject { is_estimate, ..Subject::new("kernels".into(), summary) });
+    }
     for (name, engine) in &window.engines {
         let is_estimate = is_incomplete || engine.is_estimate();
         subjects.push(Subject { is_estimate, ..Subject::new(format!("engine {name}"), engine) });

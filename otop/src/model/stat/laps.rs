@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::Plan;
+use super::kernels::KernelInterval;
 use super::totals::LapTotals;
 use crate::model::Snapshot;
 
@@ -39,6 +40,12 @@ impl Lap {
     pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
         if self.is_open {
             self.totals.add(snapshot, plan);
+        }
+    }
+
+    fn add_kernels(&mut self, kernels: &KernelInterval) {
+        if self.is_open {
+            self.totals.kernels.add(kernels, self.span.start);
         }
     }
 
@@ -88,6 +95,11 @@ impl RunLaps {
     pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
         self.whole.add(snapshot, plan);
         self.current_phase().add(snapshot, plan);
+    }
+
+    pub fn add_kernels(&mut self, kernels: &KernelInterval) {
+        self.whole.add_kernels(kernels);
+        self.current_phase().add_kernels(kernels);
     }
 
     pub fn add_units(&mut self, units: f64) {

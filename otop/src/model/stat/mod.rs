@@ -10,20 +10,25 @@
 //!   with the units of an engine.
 
 mod figures;
+mod kernels;
 mod lap_energy;
 mod laps;
 mod report;
 mod totals;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 pub use figures::{Figure, Label, Spread, summarise};
+use kernels::KernelMeter;
 use lap_energy::{Baselines, energy_of};
 use laps::{Lap, RunLaps};
 pub use report::*;
 
 use super::busy::Mine;
 use super::energy::Rails;
+use super::slice::Slice;
+use super::timeline::ResolvedTimeline;
 use super::{Filter, Model, Process, SCHEMA, Snapshot};
 use crate::sample::{Sample, Text};
 
@@ -76,6 +81,7 @@ pub struct Stopwatch {
     plan: Plan,
     model: Model,
     rails: Rails,
+    kernels: KernelMeter,
     /// The instants that have not taken effect yet. Each waits for a sample at or after its time,
     /// so that the work before it still counts for the lap that it ends.
     pending: VecDeque<PendingInstant>,
@@ -141,6 +147,7 @@ impl Stopwatch {
 
     /// Adds the interval since the previous sample to the laps that are under way.
     pub fn add(&mut self, sample: Sample) {
+        let sample = self.add_kernels(sample);
         self.rails.add(&sample);
         let mut snapshot = self.model.update(sample);
         self.plan.filter.apply(&mut snapshot);
@@ -157,6 +164,20 @@ impl Stopwatch {
             self.note(note);
         }
         self.catch_up();
+    }
+
+    /// Adds up a sample's kernels by name. Returns the sample with their totals in their place.
+    fn add_kernels(&mut self, sample: Sample) -> Sample {
+        let sample = Arc::new(sample);
+        let kernels = self.kernels.add(&ResolvedTimeline::new(sample.clone(), &self.plan.filter));
+        if let Some(run) = self.runs.last_mut() {
+            run.add_kernels(&kernels);
+        }
+        let mut sample = Arc::unwrap_or_clone(sample);
+        if !sample.traced_processes.is_empty() {
+            Slice::replace_jobs_by_totals(&mut sample);
+        }
+        sample
     }
 
     /// Drops the rails of the devices that the filter took out of a snapshot.
@@ -192,7 +213,10 @@ impl Stopwatch {
         let open_run = self.runs.last_mut().filter(|run| run.whole.is_open());
         match instant {
             Instant::BaselineBegins => self.baselines.push(Lap::begin(ns)),
-            Instant::RunBegins => self.runs.push(RunLaps::begin(ns)),
+            Instant::RunBegins => {
+                self.runs.push(RunLaps::begin(ns));
+                self.kernels = KernelMeter::default();
+            }
             Instant::Phase(name) => {
                 let Some(run) = open_run else { return };
                 if run.phase_count() < MOST_PHASES {

@@ -58,6 +58,10 @@ pub struct Window {
     pub units: Option<f64>,
     /// The command's calls into CUDA or HIP, if those were watched.
     pub api: Option<Api>,
+    /// The command's CUDA kernels and copies by name, those with the most time first. It is `None`
+    /// unless some were traced.
+    pub kernels: Option<Vec<KernelFigures>>,
+    pub kernel_summary: Option<KernelSummary>,
     /// The command's use of each engine, over all devices.
     pub engines: BTreeMap<Text, EngineFigures>,
     pub devices: Vec<DeviceFigures>,
@@ -66,6 +70,35 @@ pub struct Window {
     /// An entry for each rail, which is a GPU or a zone of the CPU with an energy sensor. One rail
     /// can include another, so the entries must not be added up.
     pub energy: Vec<Energy>,
+}
+
+/// The kernels or copies of one name.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelFigures {
+    pub name: Text,
+    /// How many began in the window.
+    pub count: u64,
+    /// The sum of their times. Kernels that overlap each count in full.
+    pub busy_ns: u64,
+}
+
+/// All of the command's kernels and copies. Time in which several ran on one GPU counts once, and
+/// the GPUs are added up.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct KernelSummary {
+    /// Whether none is known to be missing. Otherwise the gaps are too long and the rest too short.
+    pub complete: bool,
+    pub busy_ns: u64,
+    /// The part of `busy_ns` in which a copy ran.
+    pub copy_ns: u64,
+    /// The part of `busy_ns` in which a kernel of NCCL ran.
+    pub nccl_ns: u64,
+    /// How often a GPU had finished all of the command's work, and waited for the host's next.
+    pub gaps: u64,
+    pub gap_ns: u64,
+    pub longest_gap_ns: u64,
 }
 
 /// The command's use of one engine.
@@ -138,6 +171,12 @@ pub struct Energy {
     pub net_joules_per_unit: Option<f64>,
     /// Why the net figures cannot be trusted, if they cannot.
     pub net_unreliable: Option<&'static str>,
+}
+
+impl KernelFigures {
+    pub(super) fn of(name: &Text) -> Self {
+        Self { name: name.clone(), count: 0, busy_ns: 0 }
+    }
 }
 
 impl EngineFigures {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::kernels::KernelTotals;
 use super::{DeviceFigures, EngineFigures, Other, Plan, Window};
 use crate::model::mean::WeightedMean;
 use crate::model::numbers::{
@@ -27,6 +28,9 @@ pub struct LapTotals {
     covered_ns: u64,
     /// Some of the command's work may have gone unseen.
     may_miss_work: bool,
+    /// No probe would have seen a brief process.
+    may_miss_processes: bool,
+    pub kernels: KernelTotals,
     processes: BTreeSet<ProcessId>,
     engines: BTreeMap<Text, EngineFigures>,
     jobs: Option<u64>,
@@ -61,7 +65,8 @@ struct DeviceTotals {
 impl LapTotals {
     pub fn add(&mut self, snapshot: &Snapshot, plan: &Plan) {
         self.covered_ns += snapshot.interval_ns;
-        self.may_miss_work |= snapshot.lost_events > 0 || !sees_brief_processes(snapshot.coverage);
+        self.may_miss_work |= snapshot.lost_events > 0;
+        self.may_miss_processes |= !sees_brief_processes(snapshot.coverage);
         let is_own = |process: &&Process| plan.is_of_command(process);
         let (own, others): (Vec<_>, Vec<_>) = snapshot.processes.iter().partition(is_own);
 
@@ -187,9 +192,13 @@ impl LapTotals {
                 devices.push(self.device_figures(totals));
             }
         }
+        // However brief a process is, it reports its own kernels.
+        let sees_own_processes = !self.may_miss_processes || self.kernels.is_complete();
         Window {
             duration_ns,
-            complete: !self.may_miss_work && self.covered_ns > 0,
+            complete: !self.may_miss_work && sees_own_processes && self.covered_ns > 0,
+            kernels: self.kernels.by_time(),
+            kernel_summary: self.kernels.summary(),
             processes: self.processes.len() as u64,
             jobs: self.jobs,
             wait_ns: self.wait_ns,
@@ -206,7 +215,7 @@ impl LapTotals {
         let figures = &totals.figures;
         let mean = totals.busy_percent.mean().map(rounded_percent);
         // The others' time is reported as 0 only if no work can have been missed.
-        let sees_all = !totals.has_unknown_time && !self.may_miss_work;
+        let sees_all = !totals.has_unknown_time && !self.may_miss_work && !self.may_miss_processes;
         let knows_others = totals.others_ns > 0 || sees_all;
         DeviceFigures {
             engines: self.with_percentages(&figures.engines, &totals.capacities),

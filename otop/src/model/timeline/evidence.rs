@@ -55,7 +55,8 @@ pub struct FileExtent {
 
 impl Quality {
     fn of(sample: &Sample) -> Self {
-        if !sample.coverage.scheduler || sample.coverage.untimed {
+        let has_jobs = sample.coverage.scheduler || sample.coverage.kernels;
+        if !has_jobs || sample.coverage.untimed {
             Self::Untraced
         } else if sample.lost_events > 0 {
             Self::Lossy

@@ -15,7 +15,7 @@ use std::ops::Range;
 use super::{ResolvedOwner, ResolvedRing, ResolvedTimeline};
 use crate::drivers::Scheduling;
 use crate::sample::release::{Dependency, Progress};
-use crate::sample::{EventKind, FenceId, Job, Outcome};
+use crate::sample::{EventKind, FenceId, Job, Outcome, Text};
 
 /// A view of one job of a timeline. Its methods work out their answers from the raw job.
 #[derive(Clone, Copy)]
@@ -168,6 +168,11 @@ impl<'a> ResolvedJob<'a> {
     /// The time for which the hardware worked on it.
     pub fn execution(self) -> Option<Period> {
         if self.ring.is_in_order() { self.turn() } else { None }
+    }
+
+    /// What it is called, if it is one of CUDA's kernels or copies.
+    pub fn name(self) -> Option<&'a Text> {
+        self.raw.name.as_ref()
     }
 
     /// How much of the execution time is a guess, because no event confirms it.

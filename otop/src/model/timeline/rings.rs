@@ -1,6 +1,6 @@
 //! Resolving each ring's engine and scheduling, from the table of drivers.
 
-use crate::drivers::{Scheduling, SharedRings};
+use crate::drivers::{Scheduling, SharedRings, streams};
 use crate::model::drivers::DriverNames;
 use crate::model::{Filter, by_device};
 use crate::sample::{Ring, Sample, Text};
@@ -16,6 +16,8 @@ pub struct ResolvedRing {
     /// Whether the driver as a whole schedules in order, so that engine time comes from its jobs.
     /// Unlike `is_in_order`, this is true for amdgpu's user queues too, whose jobs have no time.
     pub has_timed_engine: bool,
+    /// Whether it is one of CUDA's streams.
+    pub is_stream: bool,
     /// The hardware on which it takes turns with other rings, if it does.
     pub sharing: Option<&'static SharedRings>,
     /// Whether the filter lets its device through.
@@ -40,12 +42,14 @@ pub fn resolve_rings(sample: &Sample, filter: &Filter) -> Vec<ResolvedRing> {
         let names = records.map(DriverNames::of).unwrap_or_default();
         let uuid = records.and_then(|records| records.reading?.sensors.uuid.as_deref());
         let driver = names.driver();
+        let is_stream = streams::of_ring(&ring.name).is_some();
         rings.push(ResolvedRing {
             index,
             key: ring.clone(),
             engine: driver.engine_or_ring(&ring.name),
             scheduling: driver.scheduling_of(&ring.name),
-            has_timed_engine: driver.scheduling == Scheduling::InOrder,
+            has_timed_engine: driver.scheduling == Scheduling::InOrder || is_stream,
+            is_stream,
             sharing: driver.sharing(&ring.name),
             is_wanted: filter.wants_driver(&ring.device, &names, uuid),
             goes_by_marks: driver.goes_by_marks(sample.coverage),

@@ -126,6 +126,7 @@ impl JobCoder {
             done_ns: has(HAS_DONE).then_some(times.done_ns),
             guessed_ns: payload.guessed.get(row).copied().unwrap_or(0),
             dependencies: self.decode_dependencies(payload, row, owner)?,
+            name: None,
         })
     }
 

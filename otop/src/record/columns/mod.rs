@@ -7,6 +7,7 @@ mod differences;
 mod events;
 mod frames;
 mod jobs;
+mod names;
 
 use prost::Message;
 use prost::encoding::decode_varint;
@@ -78,6 +79,10 @@ struct Payload {
     #[prost(sint64, repeated, tag = "38")] cpu_ran: Vec<i64>,
     #[prost(bool, repeated, tag = "39")] cpu_has_waited: Vec<bool>,
     #[prost(sint64, repeated, tag = "40")] cpu_waited: Vec<i64>,
+
+    // This has a row for each job, up to the last one with a name.
+    #[prost(uint32, repeated, tag = "41")] name: Vec<u32>,
+    #[prost(string, tag = "42")] names: String,
 }
 
 impl Payload {
@@ -110,6 +115,7 @@ pub fn encode(sample: &Sample) -> serde_json::Result<Vec<u8>> {
     drop_nulls(&mut json);
     let mut payload = Payload { sample_json: serde_json::to_vec(&json)?, ..Payload::default() };
     jobs::encode(&sample.timeline, &mut payload);
+    names::encode(&sample.timeline.jobs, &mut payload);
     events::encode_waits(&sample.timeline, &mut payload);
     events::encode_vblanks(&sample.timeline, &mut payload);
     frames::encode_flips(&sample.timeline, &mut payload);
@@ -127,6 +133,7 @@ pub fn decode(bytes: &[u8]) -> Option<Sample> {
     let mut sample: Sample = serde_json::from_slice(&payload.sample_json).ok()?;
     let timeline = &mut sample.timeline;
     timeline.jobs = jobs::decode(&payload, timeline)?;
+    names::decode(&payload, &mut timeline.jobs)?;
     timeline.waits = events::decode_waits(&payload, timeline)?;
     timeline.vblanks = events::decode_vblanks(&payload, timeline)?;
     timeline.flips = frames::decode_flips(&payload, timeline)?;

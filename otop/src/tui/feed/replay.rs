@@ -330,7 +330,7 @@ impl Player {
         findings: Option<&Findings>,
     ) -> Option<Vec<BlamedEpisode>> {
         let coverage = snapshots.last()?.coverage;
-        if !coverage.scheduler && !coverage.frames {
+        if !coverage.scheduler && !coverage.frames && !coverage.kernels {
             return None;
         }
         if let Some(findings) = findings {

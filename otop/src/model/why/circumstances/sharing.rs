@@ -35,7 +35,8 @@ struct RunsKey {
 
 impl Sharing {
     pub fn add(&mut self, schedule: &Schedule, waits: &[JobWait]) {
-        let rings = schedule.timeline.rings().iter();
+        // A stream's kernels differ too much in length to be compared with each other.
+        let rings = schedule.timeline.rings().iter().filter(|ring| !ring.is_stream);
         let shader_rings: Vec<&ResolvedRing> =
             rings.filter(|ring| ring.is_in_order() && uses_shaders(&ring.engine)).collect();
         for wait in waits {

@@ -19,6 +19,10 @@ impl Hangs {
     ) {
         let sample = timeline.sample();
         for job in timeline.jobs() {
+            // CUPTI reports only the kernels that have ended, and those may rightly take minutes.
+            if job.ring.is_stream {
+                continue;
+            }
             let Some(turn) = job.turn() else { continue };
             let run = turn.until(timeline.span().end);
             let timed_out = job.has_timed_out();

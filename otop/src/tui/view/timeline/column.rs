@@ -91,6 +91,11 @@ impl<'a> LaneColumn<'a> {
         self.running.map(|job| &job.track.ring.name)
     }
 
+    /// The name of the running job, if it is one of CUDA's kernels or copies.
+    pub fn running_kernel(&self) -> Option<&'a Text> {
+        self.running.and_then(|job| job.track.job(job.bar).name())
+    }
+
     pub fn running_owner(&self) -> Option<&'a Text> {
         self.running.map(|job| job.owner)
     }

@@ -37,6 +37,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, selected: &SelectedJob, app: &App) 
     let inside = draw_panel(buffer, area, title.fg(ACCENT).bold());
 
     let mut lines = figure_lines(figures(selected), inside.width);
+    lines.extend(job.name().map(|name| Line::from(format!(" {}", printable(name)))));
     lines.extend(selected.dependencies.iter().map(dependency_line));
     if let Some(wait) = &selected.explanation {
         // The first line is a title that would repeat the figures.

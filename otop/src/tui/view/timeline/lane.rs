@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::style::{Color, Style};
 
 use super::column::LaneColumn;
-use crate::text::printable;
+use crate::text::{kernels, printable};
 use crate::tui::App;
 use crate::tui::app::colours::ProcessColours;
 use crate::tui::app::timeline::{Lane, SelectedJob, Selection};
@@ -122,7 +122,8 @@ impl<'a> LanePainter<'a> {
         busy.min(full.into()) as u16
     }
 
-    /// A ring's lane names each job's owner, and a process's lane names each job's ring.
+    /// A ring's lane names each job's owner, and a process's lane names each job's ring. A kernel
+    /// has its own name in both.
     fn label_wide_jobs(&self, buffer: &mut Buffer, lane: &Lane, columns: &[LaneColumn]) {
         let middle_y = self.bars.y + (self.bars.height - 1) / 2;
         let mut x = self.bars.x;
@@ -141,7 +142,11 @@ impl<'a> LanePainter<'a> {
                         Lane::Process(_) => of_one_job[0].running_ring().unwrap_or(owner),
                         _ => owner,
                     };
-                    buffer.set_stringn(x + 1, middle_y, printable(name), width - 1, style);
+                    let label = match of_one_job[0].running_kernel() {
+                        Some(kernel) => kernels::short_name(kernel).into(),
+                        None => printable(name),
+                    };
+                    buffer.set_stringn(x + 1, middle_y, label, width - 1, style);
                 }
             }
             x += width as u16;

@@ -85,6 +85,8 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
 fn why_empty(snapshot: &Snapshot) -> &'static str {
     if snapshot.coverage.scheduler {
         "No job has passed through the kernel's GPU scheduler yet."
+    } else if snapshot.coverage.kernels {
+        "The command has run no CUDA kernel yet."
     } else {
         "The timeline needs eBPF and a driver that uses the kernel's GPU scheduler: \
          see `otop doctor`."
