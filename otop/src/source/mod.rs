@@ -16,6 +16,7 @@ pub(crate) mod fdinfo;
 mod files;
 mod host;
 mod kernel_log;
+pub(crate) mod kernels;
 mod kfd;
 mod live;
 mod machine;

@@ -42,6 +42,9 @@ pub struct Args {
     /// Let these users set marks, besides root and whoever started the recording
     #[arg(long, value_name = "USER", value_delimiter = ',', value_parser = user)]
     pub marks_from: Vec<u32>,
+    /// Record each CUDA kernel and copy of the command as a job. This needs no root
+    #[arg(long, requires = "command")]
+    pub kernels: bool,
     /// Run this command, and record until it ends
     #[arg(last = true)]
     pub command: Vec<OsString>,

@@ -22,7 +22,8 @@ use crate::model::why::Moment;
 use crate::playback::triggers::{TriggerWatch, Triggers};
 use crate::rights;
 use crate::sample::Sample;
-use crate::source::{Watch, monotonic_ns};
+use crate::source::kernels::{self, KernelTracer};
+use crate::source::{Procfs, Watch, monotonic_ns};
 
 /// Each sample becomes one block of the file, and a crash loses the block under way.
 const LONGEST_BLOCK: Duration = Duration::from_secs(1);
@@ -35,7 +36,7 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     // This comes before anything slow, so that an early signal still closes the file.
     let wanted = if args.command.is_empty() { SIGNALS.to_vec() } else { child::signals() };
     let mut signals = Signals::listen(&wanted)?;
-    let session = Session::start(shared, args).await?;
+    let mut session = Session::start(shared, args).await?;
     if args.command.is_empty() {
         if let Some(duration) = args.duration {
             session.watch.remote.stop_after(duration);
@@ -44,7 +45,11 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
         return Ok(SUCCESS);
     }
 
-    let mut child = match Child::spawn(child::command(&args.command), Witness::start()) {
+    let mut command = child::command(&args.command);
+    if let Some(kernels) = &mut session.kernels {
+        kernels.prepare(&mut command);
+    }
+    let mut child = match Child::spawn(command, Witness::start()) {
         Ok(child) => child,
         Err(cannot_run) => {
             say(&cannot_run.message);
@@ -99,6 +104,7 @@ fn ends_recording(received: Received) -> bool {
 /// A recording under way.
 struct Session {
     watch: Watch,
+    kernels: Option<KernelTracer>,
     /// The time of the first sample.
     start_ns: u64,
     disk: DiskWriter,
@@ -115,11 +121,17 @@ struct Session {
 impl Session {
     /// Returns once the probes are attached, so that a command is recorded from its start.
     async fn start(shared: &SharedArgs, args: &Args) -> Result<Self> {
+        let mut options = shared.options();
+        let mut interval = shared.interval().min(LONGEST_BLOCK);
+        let mut kernels = None;
+        if args.kernels {
+            kernels = Some(KernelTracer::start(Procfs::new(&options.procfs))?);
+            interval = interval.min(kernels::LONGEST_INTERVAL);
+        }
         let disk = DiskWriter::start(args)?;
         let marks = listen_for_marks(args);
-        let mut options = shared.options();
         options.event_buffer_bytes = Some(args.buffer as u32);
-        let mut watch = Watch::start(options, shared.interval().min(LONGEST_BLOCK));
+        let mut watch = Watch::start(options, interval);
         let first = watch.next().await?.context("sampling stopped")?;
         let mut triggers = None;
         if args.keep.is_some() {
@@ -128,6 +140,7 @@ impl Session {
         }
         let mut session = Self {
             watch,
+            kernels,
             start_ns: first.monotonic_ns,
             disk,
             marks,
@@ -157,6 +170,10 @@ impl Session {
                 received = signals.next() => self.obey(received, child.as_deref_mut()),
             }
         };
+        if let Some(kernels) = &mut self.kernels {
+            kernels.settle();
+            self.store_samples_with_kernels();
+        }
         // A mark that comes from now on would be in no file, so its sender must get an error.
         drop(self.marks);
         self.disk.finish()?;
@@ -190,6 +207,22 @@ impl Session {
         {
             sample.timeline.marks = marks.take_before(sample.monotonic_ns);
         }
+        match &mut self.kernels {
+            Some(kernels) => {
+                kernels.add(sample);
+                self.store_samples_with_kernels();
+            }
+            None => self.store(sample),
+        }
+    }
+
+    fn store_samples_with_kernels(&mut self) {
+        while let Some(sample) = self.kernels.as_mut().and_then(KernelTracer::next_sample) {
+            self.store(sample);
+        }
+    }
+
+    fn store(&mut self, sample: Sample) {
         if has_no_gpu(&sample) {
             self.notes.say_new(&[NO_GPU.into()]);
         } else {

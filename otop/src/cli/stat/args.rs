@@ -35,6 +35,9 @@ pub struct Args {
     /// finds numbers in the output, which are added up
     #[arg(long, value_name = "N|REGEX", value_parser = units)]
     pub units: Option<Units>,
+    /// Time each CUDA kernel and copy of the command, and list the top ones. This needs no root
+    #[arg(long)]
+    pub kernels: bool,
     /// Run the command this many times, and report the mean and the spread
     #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000))]
     pub repeat: u32,

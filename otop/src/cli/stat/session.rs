@@ -20,6 +20,7 @@ use crate::cli::{FAILURE, SUCCESS};
 use crate::model::Model;
 use crate::model::energy::LONGEST_UPDATE_NS;
 use crate::model::stat::{Instant as Milestone, Plan, Stopwatch};
+use crate::source::kernels::{self, KernelTracer};
 use crate::source::{Procfs, Watch, monotonic_ns};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
@@ -35,6 +36,7 @@ pub struct Session {
     /// The signal that has asked otop to end.
     pub interrupted_by: Option<Signal>,
     watch: Watch,
+    kernels: Option<KernelTracer>,
     signals: Signals,
     reporter: Reporter,
     sightings: Receiver<Sighting>,
@@ -60,7 +62,12 @@ impl Session {
                 options.procfs.display()
             );
         };
-        let interval = shared.interval.unwrap_or(DEFAULT_INTERVAL);
+        let mut interval = shared.interval.unwrap_or(DEFAULT_INTERVAL);
+        let mut kernels = None;
+        if args.kernels {
+            kernels = Some(KernelTracer::start(Procfs::new(&options.procfs))?);
+            interval = interval.min(kernels::LONGEST_INTERVAL);
+        }
         let plan = Plan {
             mine: Mine { pids: vec![own_pid], ..Mine::default() },
             // A shell that replaces itself with otop leaves it the shell's background jobs.
@@ -86,7 +93,7 @@ impl Session {
 
         let (sender, sightings) = channel();
         let reporter = Reporter::new(sender, watch.remote.clone());
-        Ok(Self { stopwatch, interrupted_by: None, watch, signals, reporter, sightings })
+        Ok(Self { stopwatch, interrupted_by: None, watch, kernels, signals, reporter, sightings })
     }
 
     /// Ends the session. A signal then ends otop, which may be stuck writing its report.
@@ -131,6 +138,9 @@ impl Session {
         if !self.begin(Milestone::RunBegins).await? {
             return Ok(Attempt::Interrupted);
         }
+        if let Some(kernels) = &mut self.kernels {
+            kernels.prepare(&mut command);
+        }
         let mut child = match Child::spawn(command, witness) {
             Ok(child) => child,
             Err(cannot_run) => return Ok(Attempt::Failed(cannot_run)),
@@ -149,6 +159,9 @@ impl Session {
         // The last lines may be read after the end, but the command wrote them before it.
         for sighting in self.sightings.try_iter() {
             self.stopwatch.at(sighting.time_ns.min(ended_ns), sighting.milestone);
+        }
+        if let Some(kernels) = &mut self.kernels {
+            kernels.settle();
         }
         self.end(ended_ns, ending.exit_code()).await?;
         Ok(Attempt::Ran(ending))
@@ -262,7 +275,15 @@ impl Session {
         if has_later_phase {
             self.watch.remote.sample_now();
         }
-        self.stopwatch.add(sample);
+        match &mut self.kernels {
+            Some(kernels) => {
+                kernels.add(sample);
+                while let Some(sample) = kernels.next_sample() {
+                    self.stopwatch.add(sample);
+                }
+            }
+            None => self.stopwatch.add(sample),
+        }
         Ok(None)
     }
 }
