@@ -19,6 +19,7 @@ use super::incidents::Incidents;
 use super::parties::Parties;
 use super::schedule::Schedule;
 use super::spans::length;
+use super::stragglers::Stragglers;
 use super::threads::Threads;
 use super::worst::WorstWaits;
 use super::{Findings, Moment, Quality, Question};
@@ -51,6 +52,7 @@ pub struct Analysis {
     accounts: Accounts,
     circumstances: Circumstances,
     threads: Threads,
+    stragglers: Stragglers,
     worst: WorstWaits,
     episodes: Episodes,
     /// Only the fields that describe the samples themselves, such as the notes, are filled in here.
@@ -117,11 +119,15 @@ impl Analysis {
         self.circumstances.finish(&mut self.accounts);
 
         let hangs = self.hangs.finish(&self.parties, &self.question);
-        let felt = self.episodes.finish(&mut self.parties, &self.question, &hangs);
+        let mut felt = self.episodes.finish(&mut self.parties, &self.question, &hangs);
         if felt.is_cut {
             self.findings.notes.push("only the worst episodes are listed".into());
         }
         let parties = &self.parties;
+        if let Some((straggler, episode)) = self.stragglers.finish(parties) {
+            self.findings.straggler = Some(straggler);
+            felt.episodes.push(episode);
+        }
         let mut blame = self.accounts.finish(parties);
         for (committer, dropped) in felt.dropped_by_committer {
             if let Some(waits) = blame.processes.iter_mut().find(|waits| waits.party == committer) {
@@ -181,6 +187,7 @@ impl Analysis {
         self.findings.unknown_waits.add(&schedule, &waits);
         self.circumstances.add(&schedule, &waits, &mut self.accounts, &mut self.parties);
         self.episodes.add(&schedule, &mut self.parties, &self.question);
+        self.stragglers.add(&schedule);
 
         if self.schedules.len() == SCHEDULES_KEPT {
             self.schedules.remove(0);

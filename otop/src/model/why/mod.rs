@@ -49,6 +49,7 @@ mod parties;
 mod question;
 mod schedule;
 mod spans;
+mod stragglers;
 mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -46,6 +46,8 @@ enum PartyKey {
 struct Facts {
     name: Option<Text>,
     is_wanted: bool,
+    /// Its CUDA kernels were traced. It may be one rank of a job, and so joins no family.
+    is_traced: bool,
     /// The time from a process's first job to its last.
     active: Option<Range<u64>>,
     /// The family that a brief process has joined. It may have too few members to count yet.
@@ -79,6 +81,10 @@ impl Parties {
     pub fn meet(&mut self, timeline: &ResolvedTimeline, question: &Question) {
         self.wants_all = question.wants_every_process();
         self.note_activity(timeline);
+        for traced in &timeline.sample().traced_processes {
+            let party = self.id_of(PartyKey::Process(traced.process));
+            self.facts[party.index()].is_traced = true;
+        }
         for process in &timeline.sample().processes {
             let party = self.id_of(PartyKey::Process(process.id));
             let facts = &mut self.facts[party.index()];
@@ -189,7 +195,7 @@ impl Parties {
     fn join_family_if_brief(&mut self, party: PartyId, process: &ProcessReading) {
         let facts = &self.facts[party.index()];
         let was_brief = facts.active.as_ref().is_some_and(|span| length(span) <= BRIEF_NS);
-        if !was_brief || facts.family.is_some() {
+        if !was_brief || facts.is_traced || facts.family.is_some() {
             return;
         }
         let Some(name) = facts.name.clone() else { return };

@@ -2,7 +2,7 @@
 
 use super::names::{list, party, short};
 use crate::model::ScreenFrames;
-use crate::model::why::{BlamedEpisode, Cause, Findings, Party};
+use crate::model::why::{BlamedEpisode, Cause, Findings, Party, Straggler};
 use crate::text::{duration, printable};
 
 /// An episode that lasts this long is told as a stretch of time, and not as one stutter or stall.
@@ -52,6 +52,19 @@ pub fn story(findings: &Findings) -> Vec<String> {
         sentences.push(format!("Also: {}", episode(other)));
     }
     sentences
+}
+
+pub fn straggler(straggler: &Straggler) -> String {
+    let rank = straggler.rank.map(|rank| format!("rank {rank} ")).unwrap_or_default();
+    format!(
+        "{}, {rank}on {}, came last to {} of {} collectives of NCCL. \
+         All other ranks waited for it for {}.",
+        party(&straggler.process),
+        printable(&straggler.device),
+        straggler.came_last,
+        straggler.collectives,
+        duration(straggler.wait_ns),
+    )
 }
 
 /// For example, `DP-1, 60 Hz`.
@@ -176,7 +189,11 @@ fn worst_hitch(episode: &BlamedEpisode) -> String {
         vec![format!("Worst: {} at {}.", duration(episode.worst_ns), episode.worst_start.clock())];
     sentences.extend(what_happened(episode));
     let others = episode.other_victims.iter().filter(|other| *other != held_up(episode));
-    let others = list(others.map(short));
+    let has_namesake = |one: &Party| {
+        let mut all = episode.other_victims.iter().chain([&episode.victim]);
+        all.any(|other| other != one && other.name == one.name)
+    };
+    let others = list(others.map(|one| if has_namesake(one) { party(one) } else { short(one) }));
     if !others.is_empty() {
         sentences.push(format!("{others} waited too."));
     }

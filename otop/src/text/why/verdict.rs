@@ -43,6 +43,7 @@ pub fn verdict(findings: &Findings) -> Verdict {
     let mut sentences = failures(findings);
     let is_serious = !sentences.is_empty() || findings.episodes.iter().any(is_seen);
     sentences.extend(episodes::story(findings));
+    sentences.extend(findings.straggler.as_ref().map(episodes::straggler));
     let has_problem = !findings.episodes.is_empty() || has_proven_failure(findings);
     if let Some(stall) = main_circumstance(findings) {
         sentences.push(stalls::circumstance(stall));

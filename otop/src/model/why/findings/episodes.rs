@@ -77,3 +77,21 @@ pub struct Pause {
     /// The name of the screen that stood still, if frames were followed.
     pub screen: Option<Text>,
 }
+
+/// The rank for which the other ranks of a distributed job wait in NCCL's collectives.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Straggler {
+    /// Its process.
+    pub process: Party,
+    /// Its number in the job, if its environment gives one.
+    pub rank: Option<u32>,
+    /// The id of its GPU.
+    pub device: Text,
+    /// In how many collectives it took part.
+    pub collectives: u64,
+    /// To how many of those it came last.
+    pub came_last: u64,
+    /// For how long all the other ranks waited for it alone.
+    pub wait_ns: u64,
+}

@@ -10,7 +10,7 @@ mod time;
 mod waits;
 
 pub use devices::{Caller, DeviceUse, Hang, HangState, Incident, Leftover, Throttled, User};
-pub use episodes::{BlamedEpisode, Pause, Status};
+pub use episodes::{BlamedEpisode, Pause, Status, Straggler};
 pub use parties::{Family, Fence, Holder, Party};
 use serde::Serialize;
 pub use time::{Episode, Moment};
@@ -50,6 +50,9 @@ pub struct Findings {
     pub episodes: Vec<BlamedEpisode>,
     /// The gaps in a steady run of frames in which no one was working on one. They are no fault.
     pub pauses: Vec<Pause>,
+    /// The rank of a distributed job for which the others waited, if kernels were traced and one
+    /// stands out.
+    pub straggler: Option<Straggler>,
     /// The screens whose frames were followed.
     pub screens: Vec<ScreenFrames>,
     /// Who held up whom. The longest come first, and the circumstantial ones last.
