@@ -10,6 +10,7 @@ mod gpus;
 mod import;
 mod input;
 mod kernel_log;
+mod kernels;
 mod layers;
 mod list;
 mod nvidia;

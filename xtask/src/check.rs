@@ -20,10 +20,10 @@ pub fn lint(sh: &Shell) -> Result<()> {
     let ruff = setup::python(sh)?.join("ruff");
     cmd!(sh, "{ruff} check --no-cache tests").run()?;
     let scripts = sh.read_dir("tests/vm")?;
-    cmd!(sh, "shellcheck .ci/run tests/vendor/fetch.sh {scripts...}").run()?;
+    cmd!(sh, "shellcheck .ci/run tests/cupti/build.sh tests/vendor/fetch.sh {scripts...}").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
         .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml", "tests/cuda"])
-        .arg("tests/desktop")
+        .args(["tests/cupti", "tests/desktop", "otop/injection"])
         .run()?;
     Ok(())
 }

@@ -266,11 +266,10 @@ pub fn bench(sh: &Shell, args: &BenchArgs) -> Result<()> {
     .run()?;
     ensure!(failures.is_empty(), "failed: {}", failures.join(", "));
     if args.parts.is_empty() {
-        cmd!(
-            sh,
-            "cargo bench --locked --package otop --bench why --bench frames --bench recording"
-        )
-        .run()?;
+        cmd!(sh, "cargo bench --locked --package otop --bench why --bench frames")
+            .args(["--bench", "recording", "--bench", "kernels"])
+            .env("OTOP_VENDOR", setup::vendors_code(sh)?)
+            .run()?;
     }
     Ok(())
 }
