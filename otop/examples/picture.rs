@@ -48,7 +48,7 @@ const DARK: Theme = Theme { ink: "#dcdfe4", paper: "#14161b" };
 fn main() -> Result<()> {
     let argument = |index: usize, default: &str| env::args().nth(index).unwrap_or(default.into());
     let columns = argument(1, "124").parse()?;
-    let rows = argument(2, "34").parse()?;
+    let rows = argument(2, "40").parse()?;
     let keys = argument(3, "");
     let theme = if argument(4, "") == "light" { LIGHT } else { DARK };
 
