@@ -39,6 +39,8 @@ fn queueing_behind_a_healthy_compositor_is_no_fault() {
         let answer = why(folder.join(file), "").1;
         assert_all_clear(&answer);
         assert!(list(&answer, "pauses").is_empty(), "{file}: {}", answer["pauses"]);
+        let blocked = answer["blocked"].to_string();
+        assert!(!blocked.contains("kworker") && !blocked.contains("[kernel]"), "{blocked}");
     }
 }
 

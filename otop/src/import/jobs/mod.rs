@@ -211,7 +211,7 @@ impl<'a> Assembler<'a> {
                 if let Some(OpenWait { fence, start_ns }) = self.open_waits.remove(&tid)
                     && !self.trace.is_stub(fence)
                 {
-                    let owner = self.owner_for_own_work(tid);
+                    let owner = self.owner_of_wait(tid);
                     self.timeline.waits.push(Wait { owner, fence, start_ns, end_ns: time_ns });
                 }
             }
@@ -316,6 +316,20 @@ impl<'a> Assembler<'a> {
     fn owner_for_own_work(&mut self, tid: u32) -> u32 {
         let is_marked = true;
         self.owner(tid, is_marked)
+    }
+
+    /// A worker of the kernel waits for each frame that is committed. As in a live watch, that is
+    /// the kernel's wait and no process's.
+    fn owner_of_wait(&mut self, tid: u32) -> u32 {
+        let thread = self.trace.threads.name(tid);
+        if thread.as_deref().is_some_and(|name| name.starts_with("kworker/")) {
+            return self.owners.place(Owner {
+                submitter: Submitter::Kernel,
+                tid: Some(tid),
+                thread,
+            });
+        }
+        self.owner_for_own_work(tid)
     }
 
     fn unknown_owner(&mut self) -> u32 {
