@@ -161,7 +161,7 @@ impl Recorder {
             self.write(&block.encoded, BlockPlace::Inner)?;
             self.written.duration_ns += header.end_ns - header.start_ns;
             self.written.jobs += block.jobs;
-            self.written.lost_events += block.lost_events;
+            self.written.lost_events = self.written.lost_events.saturating_add(block.lost_events);
         }
         self.file.sync()
     }

@@ -158,7 +158,7 @@ impl Stopwatch {
         if let Some(run) = self.runs.last_mut() {
             run.add(&snapshot, &self.plan);
         }
-        self.lost_events += snapshot.lost_events;
+        self.lost_events = self.lost_events.saturating_add(snapshot.lost_events);
         self.sampled_ns = snapshot.monotonic_ns;
         for note in snapshot.notes {
             self.note(note);

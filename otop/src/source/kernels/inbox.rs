@@ -271,3 +271,52 @@ impl Reader {
         inbox.tracees.insert(self.key, self.tracee.clone());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::model::stat::{Instant, Plan, Stopwatch};
+    use crate::sample::{Sample, Timeline};
+    use crate::source::kernels::backlog::Backlog;
+
+    /// A message of any kind. Its words are small, huge, or times around `now_ns`.
+    fn any_message(now_ns: u64) -> impl Strategy<Value = Vec<u8>> {
+        let word = prop_oneof![0..3u64, Just(u64::MAX), any::<u64>(), now_ns - 500..now_ns + 500];
+        let shape = prop::sample::select(vec![(1, 20), (2, 40), (3, 9), (4, 40), (5, 16), (6, 8)]);
+        (shape, prop::array::uniform5(word)).prop_map(|((kind, length), words): ((u32, u32), _)| {
+            let mut bytes = bytemuck::bytes_of(&[kind, length]).to_vec();
+            bytes.extend(&bytemuck::bytes_of(&words)[..length as usize]);
+            bytes
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(17), ..Default::default() })]
+
+        #[test]
+        fn no_message_makes_otop_panic(messages in prop::collection::vec(any_message(1_000), 0..200)) {
+            let (mut program, socket) = UnixStream::pair().unwrap();
+            program.write_all(&messages.concat()).unwrap();
+            drop(program);
+            let inbox = SharedInbox::default();
+            Reader::new(inbox.clone(), 0, Tracee::default()).read_to_end(&socket);
+
+            let mut backlog = Backlog::new(None);
+            backlog.take_from(&mut inbox.lock());
+            let mut stopwatch = Stopwatch::new(Plan::default());
+            stopwatch.begin(0, Instant::RunBegins);
+            for (start_ns, end_ns) in [(0, 1_000), (1_000, 2_000)] {
+                let timeline = Timeline { start_ns, ..Timeline::default() };
+                backlog.hold(Sample { monotonic_ns: end_ns, timeline, ..Sample::default() });
+                stopwatch.add(backlog.next().unwrap());
+            }
+            let report = stopwatch.finish(Vec::new()).unwrap();
+            prop_assert!(!report.last.window.complete, "it never said goodbye");
+        }
+    }
+}
