@@ -4,6 +4,7 @@
 //! - [`events`] has the single events that they send, and [`message`] how those are framed.
 //!   [`frames`] has those about screens, and [`polls`] those about compositors' waits.
 //! - [`layout`] has the offsets of kernel fields, which user space looks up for the probes.
+//!   [`signature`] does the same for the arguments of CUDA's and HIP's functions.
 //! - [`ring`] and [`sharing`] have the arithmetic that charges a GPU's time to jobs. The probes
 //!   and the importer of trace files both use it, so that they arrive at the same figures.
 //!
@@ -23,3 +24,4 @@ pub mod polls;
 mod released;
 pub mod ring;
 pub mod sharing;
+pub mod signature;

@@ -104,7 +104,7 @@ pub struct SharedArgs {
     /// Do not use eBPF, only the sources that need no privileges
     #[arg(long, global = true)]
     no_ebpf: bool,
-    /// Count calls into CUDA and HIP. Each call then takes a microsecond or two longer
+    /// Count calls into CUDA and HIP. Each call then takes a few microseconds longer
     #[arg(long, global = true, visible_alias = "hip", conflicts_with = "no_ebpf")]
     cuda: bool,
     /// Do not load NVML, NVIDIA's library

@@ -12,6 +12,8 @@ use crate::sample::{ApiUse, ProcessId, Sample, UNKNOWN_DEVICE};
 const PATIENCE_NS: u64 = 30_000_000_000;
 /// A process that does nothing is called idle only if it holds at least this much GPU memory.
 const LEAST_HELD_BYTES: u64 = 256 << 20;
+/// A process is waiting, and not idle, while one of its calls has lasted this long.
+const LONG_CALL_NS: u64 = 100_000_000;
 
 // These three are fractions of the interval. A thread is blocked while it is in a sync or a copy.
 const MOSTLY_BLOCKED: f64 = 0.7;
@@ -75,6 +77,7 @@ impl Api {
         let is_hardly_blocked = blocked.is_some_and(|blocked| blocked < HARDLY_BLOCKED);
         let gpu_is_starved = load_percent.is_some_and(|load| load < STARVED_PERCENT);
         let holds_memory = memory_bytes.is_some_and(|bytes| bytes >= LEAST_HELD_BYTES);
+        let is_waiting = usage.in_call_ns.is_some_and(|ns| ns >= LONG_CALL_NS);
 
         let verdict = if is_stuck(&usage, patience_ns) {
             Some(Bound::Stuck)
@@ -84,7 +87,7 @@ impl Api {
             Some(Bound::Gpu)
         } else if usage.all_launches() > 0 && is_hardly_blocked && gpu_is_starved {
             Some(Bound::Host)
-        } else if usage.idle_ns >= patience_ns && holds_memory {
+        } else if usage.idle_ns >= patience_ns && holds_memory && !is_waiting {
             Some(Bound::Idle)
         } else {
             None

@@ -48,9 +48,12 @@ pub struct ApiUse {
     pub bytes_on_device: u64,
     /// The bytes of the copies whose call does not say which way they go.
     pub bytes_any_way: u64,
-    /// How many times it allocated memory.
+    /// How many copy calls had a size that could not be told. The four sums of bytes leave those
+    /// out, so they are lower bounds unless this is 0.
+    pub unsized_copies: u64,
+    /// How many times it allocated memory. Failed calls count only where calls are not timed.
     pub allocations: u64,
-    /// The bytes that it asked for in those allocations.
+    /// The bytes of those allocations.
     pub allocated_bytes: u64,
     /// How many times it freed memory.
     pub frees: u64,
@@ -63,8 +66,9 @@ pub struct ApiUse {
     /// The most nanoseconds that any one thread spent in syncs and copies. Only the threads that
     /// launch or copy are considered.
     pub blocked_ns: Option<u64>,
-    /// If a thread was inside a sync or a copy when the interval ended, this is how many
-    /// nanoseconds that call had lasted. Of several such calls, it is the longest.
+    /// If a thread was inside a call when the interval ended, this is how many nanoseconds that
+    /// call had lasted. Of several such calls, it is the longest. A launch is noticed only once it
+    /// has lasted 0.1 s.
     pub in_call_ns: Option<u64>,
     /// The id of the thread that `in_call_ns` is about. `None` if no thread was in such a call.
     pub in_call_tid: Option<u32>,
@@ -85,7 +89,10 @@ impl ApiUse {
 
     /// Whether it launched or copied anything.
     pub fn gave_work(&self) -> bool {
-        self.all_launches() > 0 || self.transferred_bytes() > 0 || self.bytes_on_device > 0
+        self.all_launches() > 0
+            || self.transferred_bytes() > 0
+            || self.bytes_on_device > 0
+            || self.unsized_copies > 0
     }
 
     /// Whether it made any call at all, or is still in one.
@@ -129,6 +136,7 @@ impl ApiUse {
         self.bytes_to_host = self.bytes_to_host.saturating_add(other.bytes_to_host);
         self.bytes_on_device = self.bytes_on_device.saturating_add(other.bytes_on_device);
         self.bytes_any_way = self.bytes_any_way.saturating_add(other.bytes_any_way);
+        self.unsized_copies = self.unsized_copies.saturating_add(other.unsized_copies);
         self.allocations = self.allocations.saturating_add(other.allocations);
         self.allocated_bytes = self.allocated_bytes.saturating_add(other.allocated_bytes);
         self.frees = self.frees.saturating_add(other.frees);

@@ -37,6 +37,8 @@ pub use clock::monotonic_ns;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use ebpf::btf::Btf;
 #[doc(hidden)]
+pub use ebpf::probed_offsets;
+#[doc(hidden)]
 pub use fdinfo::parse as parse_fdinfo;
 #[doc(hidden)]
 pub use files::decode as decode_text;

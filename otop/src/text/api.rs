@@ -43,7 +43,7 @@ pub fn sentence(who: &str, api: &Api, memory_bytes: Option<u64>) -> Option<Strin
                 None => "A thread".to_owned(),
             };
             let stuck = or_unknown(usage.in_call_ns, duration);
-            format!("{thread} of {who} has been in a sync or copy for {stuck}.")
+            format!("{thread} of {who} has been in one call for {stuck}.")
         }
     };
     Some(sentence)
@@ -63,6 +63,7 @@ pub fn figures(usage: &ApiUse) -> Vec<(&'static str, String)> {
     add("from the GPU", usage.bytes_to_host, bytes);
     add("on the GPU", usage.bytes_on_device, bytes);
     add("either way", usage.bytes_any_way, bytes);
+    add("copies of unknown size", usage.unsized_copies, count);
     add("allocations", usage.allocations, count);
     add("allocated", usage.allocated_bytes, bytes);
     add("in syncs", usage.sync_ns.unwrap_or(0), duration);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use aya::{Ebpf, EbpfLoader};
-use otop_common::api::MAX_THREADS;
+use otop_common::api::{MAX_FUNCTIONS, MAX_THREADS};
 use rustix::thread::CapabilitySet;
 
 use super::offsets::Preemption;
@@ -12,7 +12,7 @@ use crate::source::Options;
 use crate::source::files::read_text;
 
 /// `cargo xtask build-ebpf` makes this file.
-static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("otop.bpf.o");
 
 /// The number of entries in each of the three maps that only tracing uses. They hold the fences
 /// that jobs wait for, the names of fences, and the threads that are waiting.
@@ -46,6 +46,7 @@ pub fn load(options: &Options, preemption: Preemption) -> Result<Ebpf, String> {
     let is_preemptible = preemption != Preemption::Never;
     let tracing_entries = if can_trace { TRACING_ENTRIES } else { UNUSED_MAP_SIZE };
     let thread_entries = if options.cuda { MAX_THREADS } else { UNUSED_MAP_SIZE };
+    let function_entries = if options.cuda { MAX_FUNCTIONS } else { UNUSED_MAP_SIZE };
     EbpfLoader::new()
         // The object has no relocations that need the kernel's BTF. It uses the layout instead.
         .btf(None)
@@ -57,6 +58,7 @@ pub fn load(options: &Options, preemption: Preemption) -> Result<Ebpf, String> {
         .map_max_entries("FENCE_NAMES", tracing_entries)
         .map_max_entries("WAITS", tracing_entries)
         .map_max_entries("THREADS", thread_entries)
+        .map_max_entries("SIGNATURES", function_entries)
         .load(OBJECT)
         .map_err(|error| format!("the kernel refused eBPF: {}", root_cause(&error)))
 }

@@ -37,6 +37,7 @@ mod tracefs;
 mod tracer;
 mod usage_deltas;
 
+pub use api::probed_offsets;
 pub use observations::{FileActivity, Observations, Vendor};
 pub use tracer::Tracer;
 

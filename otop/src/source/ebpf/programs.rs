@@ -96,11 +96,11 @@ pub fn skipped_runs(ebpf: &Ebpf, name: &str) -> Option<u64> {
 pub fn sweep_job(ebpf: &mut Ebpf, fence: u64) -> bool {
     // Each program returns 1 for yes. `job_sweep` takes far longer to load and is seldom needed, so
     // `job_is_over` is asked first.
-    run(ebpf, "job_is_over", fence) == Some(1) && run(ebpf, "job_sweep", fence) == Some(1)
+    run(ebpf, "job_is_over", &[fence]) == Some(1) && run(ebpf, "job_sweep", &[fence]) == Some(1)
 }
 
 /// Runs a program that is not attached to anything, and returns its result.
-fn run(ebpf: &mut Ebpf, name: &str, argument: u64) -> Option<u32> {
+pub fn run(ebpf: &mut Ebpf, name: &str, arguments: &[u64]) -> Option<u32> {
     let program: &mut RawTracePoint = ebpf.program_mut(name)?.try_into().ok()?;
     if program.fd().is_err()
         && let Err(error) = program.load()
@@ -109,7 +109,7 @@ fn run(ebpf: &mut Ebpf, name: &str, argument: u64) -> Option<u32> {
         return None;
     }
     let mut options = RawTracePointRunOptions::default();
-    options.args[0] = argument;
+    options.args[..arguments.len()].copy_from_slice(arguments);
     Some(program.test_run(options).ok()?.return_value)
 }
 

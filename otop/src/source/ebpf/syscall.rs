@@ -1,13 +1,17 @@
-//! The uses of bpf(2) that aya does not offer: reading a hash map in batches, and a program's
-//! count of skipped runs.
+//! The uses of bpf(2) that aya does not offer: reading a hash map in batches, a program's
+//! count of skipped runs, and many uprobes on one link.
 
 use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
 use std::io;
 use std::marker::PhantomData;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use aya::maps::MapData;
-use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_prog_info};
+use aya_obj::generated::{
+    BPF_F_UPROBE_MULTI_RETURN, bpf_attach_type, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_info,
+    bpf_prog_type,
+};
 use bytemuck::{Pod, bytes_of};
 
 /// A map with fewer entries than this is read key by key. That is cheaper than a batch, which locks
@@ -23,12 +27,12 @@ fn empty_request() -> bpf_attr {
 ///
 /// # Safety
 /// The pointers in `request` must be valid for what `command` does with them.
-unsafe fn bpf(command: bpf_cmd, request: &mut bpf_attr) -> io::Result<()> {
+unsafe fn bpf(command: bpf_cmd, request: &mut bpf_attr) -> io::Result<libc::c_long> {
     let request = std::ptr::from_mut(request);
     // SAFETY: the request is live, and the caller vouches for what it points at.
     let status =
         unsafe { libc::syscall(libc::SYS_bpf, command as u32, request, size_of::<bpf_attr>()) };
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }
 }
 
 /// How often the kernel has skipped a program because it was already running.
@@ -42,6 +46,56 @@ pub fn recursion_misses(program: BorrowedFd) -> io::Result<u64> {
     // SAFETY: `info` is as long as the request says.
     unsafe { bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &mut request) }?;
     Ok(info.recursion_misses)
+}
+
+/// Loads a program for [`link_uprobes`]. The kernel allows it no other kind of link.
+pub fn load_for_uprobes(name: &str, code: &[bpf_insn], license: &CStr) -> io::Result<OwnedFd> {
+    let mut request = empty_request();
+    // SAFETY: the union holds only integers.
+    let load = unsafe { &mut request.__bindgen_anon_3 };
+    load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
+    load.expected_attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+    load.insns = code.as_ptr() as u64;
+    load.insn_cnt = code.len() as u32;
+    load.license = license.as_ptr() as u64;
+    let longest_name = load.prog_name.len() - 1;
+    for (letter, byte) in load.prog_name.iter_mut().zip(name.bytes().take(longest_name)) {
+        *letter = byte as libc::c_char;
+    }
+    // SAFETY: the code and the licence are live, and the reply is a new descriptor.
+    unsafe { bpf(bpf_cmd::BPF_PROG_LOAD, &mut request).map(|new| OwnedFd::from_raw_fd(new as i32)) }
+}
+
+/// A place in a file for a uprobe, and the value that tells the program which place it is.
+#[derive(Clone, Copy)]
+pub struct UprobePoint {
+    pub offset: u64,
+    pub cookie: u64,
+}
+
+/// Attaches a program to many places in one file. Closing the result detaches it from all.
+pub fn link_uprobes(
+    program: BorrowedFd,
+    path: &CStr,
+    points: &[UprobePoint],
+    on_return: bool,
+) -> io::Result<OwnedFd> {
+    let offsets: Vec<u64> = points.iter().map(|point| point.offset).collect();
+    let cookies: Vec<u64> = points.iter().map(|point| point.cookie).collect();
+    let mut request = empty_request();
+    request.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+    request.link_create.attach_type = bpf_attach_type::BPF_TRACE_UPROBE_MULTI as u32;
+    // SAFETY: the union holds only integers.
+    let uprobes = unsafe { &mut request.link_create.__bindgen_anon_3.uprobe_multi };
+    uprobes.path = path.as_ptr() as u64;
+    uprobes.offsets = offsets.as_ptr() as u64;
+    uprobes.cookies = cookies.as_ptr() as u64;
+    uprobes.cnt = points.len() as u32;
+    uprobes.flags = if on_return { BPF_F_UPROBE_MULTI_RETURN } else { 0 };
+    // SAFETY: both lists have `cnt` entries, and the reply is a new descriptor.
+    unsafe {
+        bpf(bpf_cmd::BPF_LINK_CREATE, &mut request).map(|new| OwnedFd::from_raw_fd(new as i32))
+    }
 }
 
 /// A hash map that the probes change while it is read.
@@ -111,6 +165,13 @@ impl<K: Pod, V: Pod> Table<K, V> {
         Some(value)
     }
 
+    pub fn insert(&self, key: &K, value: &V) -> io::Result<()> {
+        let mut request = self.element_request(Some(key));
+        request.__bindgen_anon_2.__bindgen_anon_1.value = std::ptr::from_ref(value) as u64;
+        // SAFETY: `new` checked the sizes of the key and the value.
+        unsafe { bpf(bpf_cmd::BPF_MAP_UPDATE_ELEM, &mut request) }.map(drop)
+    }
+
     pub fn remove(&self, key: &K) {
         let mut request = self.element_request(Some(key));
         // SAFETY: `new` checked the key's size. The call fails only if the entry is already gone.
@@ -147,7 +208,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
         request.__bindgen_anon_2.__bindgen_anon_1.next_key = &raw mut next as u64;
         // SAFETY: `new` checked the size of the keys.
         match unsafe { bpf(bpf_cmd::BPF_MAP_GET_NEXT_KEY, &mut request) } {
-            Ok(()) => Ok(Some(next)),
+            Ok(_) => Ok(Some(next)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
@@ -171,7 +232,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
             request.batch.count = room as u32;
             // SAFETY: both buffers have room for `count` entries of the sizes that `new` checked.
             let was_last = match unsafe { bpf(command, &mut request) } {
-                Ok(()) => false,
+                Ok(_) => false,
                 Err(error) => match error.raw_os_error() {
                     // The map ends with this batch.
                     Some(libc::ENOENT) => true,

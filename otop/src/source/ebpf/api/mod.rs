@@ -1,9 +1,15 @@
 //! `--cuda`: counting each process's calls into CUDA's driver library and HIP's runtime.
 //!
-//! `libraries` finds the files, `symbols` finds the functions in them, and `uprobes` probes those.
-//! The probes keep running totals for each thread, which `thread_deltas` turns into intervals.
+//! `libraries` finds the files, `symbols` finds the `functions` in them, and `uprobes` probes those
+//! through `links`. The probes keep running totals for each thread, which `thread_deltas` turns into
+//! intervals. `hangs` finds the threads that do not come back from a launch.
 
+mod convention;
+mod functions;
+mod hangs;
 mod libraries;
+mod links;
+mod prologue;
 mod seccomp;
 mod symbols;
 mod thread_deltas;
@@ -14,7 +20,7 @@ use std::io;
 
 use aya::Ebpf;
 use aya::programs::ProgramError;
-use otop_common::api::Thread;
+use otop_common::api::ThreadState;
 use otop_common::maps::ProcessKey;
 
 use super::STALE_OBJECT;
@@ -25,11 +31,14 @@ use super::syscall::Table;
 use crate::sample::{ApiReading, ApiUse, ProcessId, Runtime};
 use crate::source::process::{Polling, Procfs};
 use crate::source::{Check, monotonic_ns};
+use hangs::Hangs;
+use links::Linker;
+pub use symbols::probed_offsets;
 use thread_deltas::ThreadDeltas;
 use uprobes::{FileId, Retention, Uprobes};
 
 pub struct ApiTracer {
-    threads: Table<u64, Thread>,
+    threads: Table<u64, ThreadState>,
     /// The probe that marks a thread's entry when the thread exits.
     _exit_probe: Link,
     /// Whether calls are timed as well as counted. That takes a probe on their return.
@@ -41,6 +50,7 @@ pub struct ApiTracer {
     searched: HashSet<u32>,
     polling: Polling,
     deltas: ThreadDeltas,
+    hangs: Hangs,
 }
 
 /// A process that uses CUDA or HIP. It gets a reading in every interval until it exits.
@@ -57,7 +67,7 @@ struct Watched {
 pub struct ThreadTotals {
     read_ns: u64,
     /// Each under its key in the kernel's map.
-    threads: Vec<(u64, Thread)>,
+    threads: Vec<(u64, ThreadState)>,
 }
 
 /// The calls of one interval.
@@ -70,25 +80,32 @@ pub struct ApiInterval {
 }
 
 impl ApiTracer {
-    pub fn start(ebpf: &mut Ebpf, procfs: &Procfs) -> Result<Self, String> {
+    /// `ebpf` must still have all its maps.
+    pub fn new(ebpf: &mut Ebpf) -> Result<Self, String> {
+        let linker = Linker::new(ebpf).map_err(|error| root_cause(&error).to_string())?;
+        let signatures = table(ebpf, "SIGNATURES").ok_or(STALE_OBJECT)?;
         let threads = table(ebpf, "THREADS").ok_or(STALE_OBJECT)?;
         let exit_probe = probe_exits(ebpf).map_err(|error| root_cause(&error).to_string())?;
         let is_timed = seccomp::return_probes_are_safe();
-        let mut tracer = Self {
+        Ok(Self {
             threads,
             _exit_probe: exit_probe,
             is_timed,
-            uprobes: Uprobes::new(is_timed),
+            uprobes: Uprobes::new(linker, signatures, is_timed),
             watched: BTreeMap::new(),
             searched: HashSet::new(),
             polling: Polling::default(),
             deltas: ThreadDeltas::new(is_timed),
-        };
+            hangs: Hangs::default(),
+        })
+    }
+
+    /// Probes the system's libraries, and those of the running processes.
+    pub fn start(&mut self, ebpf: &mut Ebpf, procfs: &Procfs) {
         for library in libraries::installed() {
-            tracer.uprobes.attach(ebpf, &library, Retention::Always);
+            self.uprobes.attach(ebpf, &library, Retention::Always);
         }
-        tracer.poll(ebpf, procfs);
-        Ok(tracer)
+        self.poll(ebpf, procfs);
     }
 
     pub fn check(&self) -> Check {
@@ -103,8 +120,8 @@ impl ApiTracer {
         let gives = if self.is_timed {
             "launches, copies and time blocked"
         } else {
-            "launches and copies; no times, since on this kernel a return probe can kill a process \
-             under seccomp"
+            "launches and copies; no times, and failed allocations count, since on this kernel a \
+             return probe can kill a process under seccomp"
         };
         Check::working("cuda", format!("{gives}; libraries: {libraries}"))
     }
@@ -143,20 +160,21 @@ impl ApiTracer {
     pub fn read_threads(&self) -> io::Result<ThreadTotals> {
         let mut threads = self.threads.entries()?;
         // An entry without a process is still being made.
-        threads.retain(|(_, thread)| thread.process != ProcessKey::UNKNOWN);
+        threads.retain(|(_, thread)| thread.totals.process != ProcessKey::UNKNOWN);
         Ok(ThreadTotals { read_ns: monotonic_ns(), threads })
     }
 
     /// Returns the calls of the interval that ended when `totals` were read, and starts the next.
     pub fn advance(
         &mut self,
+        ebpf: &mut Ebpf,
         totals: &ThreadTotals,
         roster: &Roster,
         procfs: &Procfs,
     ) -> ApiInterval {
         let now_ns = totals.read_ns;
         self.searched.clear();
-        let mut uses = self.sum_by_process(totals, roster);
+        let mut uses = self.sum_by_process(ebpf, totals, roster, procfs);
         self.watched.retain(|process, _| uses.contains_key(process) || procfs.is_alive(*process));
 
         let mut readings = Vec::with_capacity(self.watched.len());
@@ -185,22 +203,30 @@ impl ApiTracer {
     /// have exited from the kernel's map.
     fn sum_by_process(
         &mut self,
+        ebpf: &mut Ebpf,
         totals: &ThreadTotals,
         roster: &Roster,
+        procfs: &Procfs,
     ) -> BTreeMap<ProcessId, ApiUse> {
         let mut uses: BTreeMap<ProcessId, ApiUse> = BTreeMap::new();
         for (key, thread) in &totals.threads {
             let mut delta = self.deltas.advance(*key, thread, totals.read_ns);
-            if !roster.in_host_namespace {
+            if let Some(process) = roster.user_process(&thread.totals.process) {
+                let call = hangs::Call { key: *key, pid: process.pid, start: &thread.untimed };
+                if let Some(hung_ns) = self.hangs.time_in(&call, totals.read_ns, ebpf, procfs) {
+                    delta.in_call_ns = Some(hung_ns);
+                }
                 // The kernel's thread ids mean nothing in another namespace.
-                delta.in_call_tid = None;
-            }
-            if let Some(process) = roster.user_process(&thread.process) {
+                if delta.in_call_ns.is_some_and(|ns| ns > 0) && roster.in_host_namespace {
+                    // The low half of the key is the thread's id.
+                    delta.in_call_tid = Some(*key as u32);
+                }
                 self.watch(process, delta.runtime, totals.read_ns);
                 uses.entry(process).and_modify(|sum| sum.add_thread(&delta)).or_insert(delta);
             }
-            if thread.exited != 0 {
+            if thread.totals.exited != 0 {
                 self.threads.remove(key);
+                self.hangs.forget(*key);
             }
         }
         uses

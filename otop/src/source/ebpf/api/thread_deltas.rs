@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use bytemuck::Zeroable;
-use otop_common::api::Thread;
-use otop_common::api::effect::{COPY_ANY_WAY, COPY_ON_DEVICE, COPY_TO_DEVICE, COPY_TO_HOST, SYNC};
+use otop_common::api::effect::{
+    COPY_ANY_WAY, COPY_ON_DEVICE, COPY_TO_DEVICE, COPY_TO_HOST, SYNC, can_block,
+};
+use otop_common::api::{Thread, ThreadState};
 
 use super::uprobes::runtime_of;
 use crate::sample::ApiUse;
@@ -14,7 +16,13 @@ pub struct ThreadDeltas {
     is_timed: bool,
     /// The totals that have been reported, by the thread's key in the kernel's map. Unlike the
     /// kernel's totals, they include the time in a call that had not returned.
-    reported: HashMap<u64, Thread>,
+    reported: HashMap<u64, Reported>,
+}
+
+#[derive(Clone, Copy, Zeroable)]
+struct Reported {
+    totals: Thread,
+    unsized_copies: u64,
 }
 
 impl ThreadDeltas {
@@ -23,17 +31,19 @@ impl ThreadDeltas {
     }
 
     /// Returns what a thread did since the previous call for it.
-    pub fn advance(&mut self, key: u64, thread: &Thread, now_ns: u64) -> ApiUse {
-        let before = self.reported.get(&key).copied().unwrap_or(Thread::zeroed());
+    pub fn advance(&mut self, key: u64, state: &ThreadState, now_ns: u64) -> ApiUse {
+        let thread = &state.totals;
+        let reported = self.reported.get(&key).copied().unwrap_or(Reported::zeroed());
+        let before = reported.totals;
         let is_in_call = thread.since_ns != 0;
         let in_call_ns = if is_in_call { now_ns.saturating_sub(thread.since_ns) } else { 0 };
 
-        // The probes add a call's time only when it returns, so the call under way is added here. A
-        // timed call either synchronises or copies.
+        // The probes add a call's time only when it returns, so the call under way is added here.
+        // Allocations and frees are timed too, but have no total.
         let mut after = *thread;
         if thread.last.effect == SYNC {
             after.sync_ns += in_call_ns;
-        } else {
+        } else if can_block(thread.last.effect) {
             after.copy_ns += in_call_ns;
         }
         // If a call returns while its entry is being read, a total can seem to go back. The total
@@ -42,12 +52,14 @@ impl ThreadDeltas {
         after.copy_ns = after.copy_ns.max(before.copy_ns);
 
         if thread.exited == 0 {
-            self.reported.insert(key, after);
+            self.reported
+                .insert(key, Reported { totals: after, unsized_copies: state.unsized_copies });
         } else {
             self.reported.remove(&key);
         }
 
         let mut delta = counts_between(&before, &after);
+        delta.unsized_copies = state.unsized_copies.saturating_sub(reported.unsized_copies);
         if self.is_timed {
             let sync_ns = after.sync_ns - before.sync_ns;
             let copy_ns = after.copy_ns - before.copy_ns;
@@ -55,12 +67,8 @@ impl ThreadDeltas {
             delta.copy_ns = Some(copy_ns);
             // A thread that never gives the GPU work may wait all the time without holding anything
             // up, so its waits do not count as blocked time.
-            delta.blocked_ns = Some(if has_given_work(thread) { sync_ns + copy_ns } else { 0 });
+            delta.blocked_ns = Some(if has_given_work(state) { sync_ns + copy_ns } else { 0 });
             delta.in_call_ns = Some(in_call_ns);
-        }
-        if in_call_ns > 0 {
-            // The low half of the key is the thread's id.
-            delta.in_call_tid = Some(key as u32);
         }
         delta
     }
@@ -89,6 +97,8 @@ fn counts_between(before: &Thread, after: &Thread) -> ApiUse {
 }
 
 /// Whether a thread has ever launched or copied anything.
-fn has_given_work(thread: &Thread) -> bool {
-    thread.launches > 0 || thread.graph_launches > 0 || thread.bytes.iter().any(|&bytes| bytes > 0)
+fn has_given_work(state: &ThreadState) -> bool {
+    let thread = &state.totals;
+    let has_copied = state.unsized_copies > 0 || thread.bytes.iter().any(|&bytes| bytes > 0);
+    thread.launches > 0 || thread.graph_launches > 0 || has_copied
 }

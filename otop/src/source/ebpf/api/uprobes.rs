@@ -1,20 +1,21 @@
 //! The probes on each copy of CUDA's or HIP's library, and how long they stay attached.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::thread;
 
 use aya::Ebpf;
-use aya::programs::uprobe::{UProbeAttachPoint, UProbeScope};
-use aya::programs::{Program, ProgramError};
-use otop_common::api::Cookie;
-use otop_common::api::effect::can_block;
+use otop_common::api::{Cookie, effect};
+use otop_common::signature::Signature;
 
 use super::libraries::Library;
+use super::links::{Linker, Moment};
 use super::symbols;
 use crate::sample::Runtime;
-use crate::source::ebpf::programs::{self, Link, root_cause};
+use crate::source::ebpf::programs::{Link, root_cause};
+use crate::source::ebpf::syscall::{Table, UprobePoint};
 
 const MOST_LIBRARIES: usize = 32;
 /// A library that no process uses loses its probes after this long. Probes keep the library's file
@@ -39,9 +40,11 @@ pub enum Retention {
     WhileUsed { last_used_ns: u64 },
 }
 
-#[derive(Default)]
 pub struct Uprobes {
-    /// Whether the functions that can block also get a probe on their return, which times them.
+    linker: Linker,
+    /// The signature of each probed function, by its cookie.
+    signatures: Table<u64, Signature>,
+    /// Whether functions may also get a probe on their return, which times them.
     times_calls: bool,
     libraries: HashMap<FileId, ProbedLibrary>,
     /// How many libraries have ever been probed, so that no two get the same number.
@@ -56,12 +59,22 @@ pub struct Uprobes {
 struct ProbedLibrary {
     /// Empty if probing failed, or if the library has none of the functions.
     links: Vec<Link>,
+    /// The keys of its signatures.
+    cookies: Vec<u64>,
     retention: Retention,
 }
 
 impl Uprobes {
-    pub fn new(times_calls: bool) -> Self {
-        Self { times_calls, ..Self::default() }
+    pub fn new(linker: Linker, signatures: Table<u64, Signature>, times_calls: bool) -> Self {
+        Self {
+            linker,
+            signatures,
+            times_calls,
+            libraries: HashMap::new(),
+            ever_probed: 0,
+            has_new_library: false,
+            failure: None,
+        }
     }
 
     pub fn failure(&self) -> Option<&str> {
@@ -88,51 +101,59 @@ impl Uprobes {
                 ));
                 return None;
             }
-            let links = self.probe_new_library(ebpf, library);
-            self.libraries.insert(id, ProbedLibrary { links, retention });
+            let mut probed = ProbedLibrary { links: Vec::new(), cookies: Vec::new(), retention };
+            self.probe_new_library(ebpf, library, &mut probed);
+            self.libraries.insert(id, probed);
         }
         if self.libraries[&id].links.is_empty() { None } else { Some(id) }
     }
 
-    fn probe_new_library(&mut self, ebpf: &mut Ebpf, library: &Library) -> Vec<Link> {
+    fn probe_new_library(
+        &mut self,
+        ebpf: &mut Ebpf,
+        library: &Library,
+        probed: &mut ProbedLibrary,
+    ) {
         self.ever_probed += 1;
         self.has_new_library = true;
         let number = library_number(self.ever_probed, library.runtime);
-        match self.probe_functions(ebpf, &library.file, number) {
-            Ok(links) => links,
-            Err(error) => {
-                let cause = root_cause(&error);
-                self.failure = Some(format!("cannot probe a library of CUDA or HIP: {cause}"));
-                Vec::new()
-            }
+        if let Err(error) = self.probe_functions(ebpf, &library.file, number, probed) {
+            let cause = root_cause(error.as_ref());
+            self.failure = Some(format!("cannot probe a library of CUDA or HIP: {cause}"));
+            probed.links.clear();
         }
     }
 
     fn probe_functions(
-        &self,
+        &mut self,
         ebpf: &mut Ebpf,
         file: &File,
         library_number: u32,
-    ) -> Result<Vec<Link>, ProgramError> {
-        // This path leads to the file even if it has been deleted, or is in another mount
-        // namespace.
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let mut links = Vec::new();
+        probed: &mut ProbedLibrary,
+    ) -> Result<(), Box<dyn Error>> {
+        let mut calls = Vec::new();
+        let mut returns = Vec::new();
         for (offset, function) in symbols::find(file).unwrap_or_default() {
-            let is_timed = self.times_calls && can_block(function.effect);
-            let cookie = Cookie {
+            // Launches are too frequent for a second probe, so `hangs` looks after them.
+            let is_launch = matches!(function.effect, effect::LAUNCH | effect::GRAPH_LAUNCH);
+            let is_timed = self.times_calls && !is_launch;
+            let cookie = bytemuck::cast(Cookie {
                 effect: function.effect,
                 is_timed: is_timed.into(),
                 symbol: function.name_number,
                 library: library_number,
-            };
-            // The return is probed first, or a call in between would seem never to end.
+            });
+            self.signatures.insert(&cookie, &function.signature)?;
+            probed.cookies.push(cookie);
+            calls.push(UprobePoint { offset, cookie });
             if is_timed {
-                links.push(attach_uprobe(ebpf, "api_return", &path, offset, cookie)?);
+                returns.push(UprobePoint { offset, cookie });
             }
-            links.push(attach_uprobe(ebpf, "api_call", &path, offset, cookie)?);
         }
-        Ok(links)
+        // The returns are probed first, or a call in between would seem never to end.
+        probed.links.extend(self.linker.attach(ebpf, Moment::Return, file, &returns)?);
+        probed.links.extend(self.linker.attach(ebpf, Moment::Call, file, &calls)?);
+        Ok(())
     }
 
     pub fn note_use(&mut self, id: FileId, now_ns: u64) {
@@ -144,10 +165,19 @@ impl Uprobes {
     }
 
     pub fn detach_unused(&mut self, now_ns: u64) {
-        self.libraries.retain(|_, library| match library.retention {
-            Retention::Always => true,
-            Retention::WhileUsed { last_used_ns } => last_used_ns + UNUSED_LIBRARY_KEPT_NS > now_ns,
-        });
+        let is_unused = |_: &FileId, library: &mut ProbedLibrary| match library.retention {
+            Retention::Always => false,
+            Retention::WhileUsed { last_used_ns } => {
+                last_used_ns + UNUSED_LIBRARY_KEPT_NS <= now_ns
+            }
+        };
+        for (_, library) in self.libraries.extract_if(is_unused) {
+            for cookie in &library.cookies {
+                self.signatures.remove(cookie);
+            }
+            // Closing separate links takes seconds, for which the sampler cannot wait.
+            let _ = thread::Builder::new().name("detacher".into()).spawn(|| drop(library.links));
+        }
     }
 
     /// Returns whether every known library was probed for the whole of the interval.
@@ -166,21 +196,4 @@ fn library_number(nth: u32, runtime: Runtime) -> u32 {
 /// The runtime of the library that a probe with this cookie is in.
 pub fn runtime_of(cookie: Cookie) -> Runtime {
     if cookie.library & HIP_BIT == 0 { Runtime::Cuda } else { Runtime::Hip }
-}
-
-fn attach_uprobe(
-    ebpf: &mut Ebpf,
-    program_name: &str,
-    path: &str,
-    offset: u64,
-    cookie: Cookie,
-) -> Result<Link, ProgramError> {
-    let program = ebpf.program_mut(program_name).ok_or(ProgramError::NotLoaded)?;
-    programs::load(program)?;
-    let Program::UProbe(program) = program else {
-        return Err(ProgramError::UnexpectedProgramType);
-    };
-    let point = UProbeAttachPoint { location: offset.into(), cookie: Some(bytemuck::cast(cookie)) };
-    let link = program.attach(point, path, UProbeScope::AllProcesses)?;
-    Ok(Box::new(program.take_link(link)?))
 }

@@ -75,8 +75,8 @@ impl Tracer {
     pub fn start(procfs: &Procfs, options: &Options) -> Result<Self, Check> {
         let mut tracer = Self::load(procfs, options).map_err(failure)?;
         tracer.attach_pending().map_err(failure)?;
-        if options.cuda {
-            tracer.api = Some(ApiTracer::start(&mut tracer.ebpf, procfs));
+        if let Some(Ok(api)) = &mut tracer.api {
+            api.start(&mut tracer.ebpf, procfs);
         }
         tracer.trace_jobs(options.event_buffer_bytes.is_some() && !options.jobs_on_demand)?;
         tracer.settle(procfs)?;
@@ -106,6 +106,8 @@ impl Tracer {
             options.event_buffer_bytes = Some(EVENT_BUFFER_BYTES);
         }
         let mut ebpf = loader::load(&options, preemption)?;
+        // This needs all the maps, so it comes before any is taken.
+        let api = options.cuda.then(|| ApiTracer::new(&mut ebpf));
         // The programs refer to the maps for events even when they do not use them. So if no buffer
         // is wanted, those maps stay in `ebpf`, which keeps them open.
         let events = match options.event_buffer_bytes {
@@ -123,7 +125,7 @@ impl Tracer {
             screens,
             has_screen: false,
             follows_frames: false,
-            api: None,
+            api,
             types,
             layout,
             preemption,

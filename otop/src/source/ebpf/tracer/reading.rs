@@ -152,7 +152,7 @@ impl Tracer {
             // No probe reports who opens a compute driver, so processes are searched in turn.
             api.poll(&mut self.ebpf, procfs);
         }
-        api.advance(threads, roster, procfs)
+        api.advance(&mut self.ebpf, threads, roster, procfs)
     }
 
     fn read_xids(&self) -> io::Result<Vec<Event>> {

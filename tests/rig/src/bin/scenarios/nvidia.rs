@@ -222,7 +222,7 @@ pub fn cuda_verdicts() -> Result<()> {
     }
     ensure!(
         why["verdict"].to_string().contains("of stuck (")
-            && why["verdict"].to_string().contains("has been in a sync or copy for 2"),
+            && why["verdict"].to_string().contains("has been in one call for 2"),
         "{}",
         why["verdict"]
     );

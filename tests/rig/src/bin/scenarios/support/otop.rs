@@ -94,6 +94,8 @@ impl Otop {
         in_use.retain(|map| {
             map != "RINGS" || !rings.as_ref().is_ok_and(|rings| rings.contains("gfx_"))
         });
+        // A library keeps its probes for a while after its last user.
+        in_use.retain(|map| map != "SIGNATURES");
         ensure!(in_use.is_empty(), "these maps are not empty: {in_use:?}");
         Ok(())
     }
