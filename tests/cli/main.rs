@@ -1,6 +1,7 @@
 //! The real binary, on trees of plain files.
 
 mod busy;
+mod calls;
 mod children;
 mod devices;
 mod evidence;

@@ -51,7 +51,12 @@ impl<'a> Image<'a> {
         Ok(image)
     }
 
-    fn add(&self, from: impl AsRef<Path>, to: &str) -> Result<()> {
+    /// Makes a folder in the guest, and returns where it is on this machine.
+    pub fn folder(&self, path: &str) -> Result<PathBuf> {
+        Ok(self.sh.create_dir(self.root.join(path))?)
+    }
+
+    pub fn add(&self, from: impl AsRef<Path>, to: &str) -> Result<()> {
         let to = self.root.join(to.trim_start_matches('/'));
         self.sh.create_dir(to.with_file_name(""))?;
         Ok(self.sh.copy_file(from, to)?)
@@ -75,11 +80,17 @@ impl<'a> Image<'a> {
     }
 
     pub fn add_program(&self, program: &Path, name: &str) -> Result<()> {
-        let libraries = cmd!(self.sh, "ldd {program}").read()?;
+        self.add_libraries_of(program)?;
+        self.add(program, &format!("bin/{name}"))
+    }
+
+    /// Adds the libraries that a file needs, as far as this machine has them.
+    pub fn add_libraries_of(&self, file: &Path) -> Result<()> {
+        let libraries = cmd!(self.sh, "ldd {file}").ignore_stderr().read()?;
         for library in libraries.split_whitespace().filter(|word| word.starts_with('/')) {
             self.add(library, library)?;
         }
-        self.add(program, &format!("bin/{name}"))
+        Ok(())
     }
 
     /// Outside the loader's path, so that a scenario chooses which there are.

@@ -1,5 +1,6 @@
 //! `cargo xtask vm`: otop on real kernels, with the test GPU.
 
+mod calls;
 mod image;
 mod kernel;
 mod qemu;
@@ -207,6 +208,7 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
                 if let Some(otop) = &args.otop {
                     image.add_program(otop, "otop")?;
                 }
+                calls::add_to(sh, &image, &names)?;
                 let scenes = args.scenes.join(" ");
                 let script = format!("SCENES='{scenes}' scenarios {}", names.join(" "));
                 let image = image.pack(&keeping_files(args, script))?;

@@ -9,6 +9,7 @@ macro_rules! scenarios {
 mod accounting;
 mod bench;
 mod blocking;
+mod calls;
 mod cost;
 mod desktop;
 mod devices;
@@ -125,6 +126,8 @@ const PORTABLE: &[Scenario] = scenarios![
     stress::closed_pipe,
     cost::unrelated_descriptors,
     cost::wakeups,
+    calls::every_call_counts_once,
+    calls::hung_launches_and_frees,
 ];
 
 /// For the exact machine with Debian's desktop software. These too run on one kernel each.
@@ -144,7 +147,8 @@ const PARALLEL: &[Scenario] = scenarios![
 const LONG: &[Scenario] = scenarios![
     loaded::ten_runs_under_load,
     stress::fifty_thousand_processes,
-    stress::every_map_full
+    stress::every_map_full,
+    calls::other_versions_of_cuda,
 ];
 
 /// For the desktop machine, with `--full`.
