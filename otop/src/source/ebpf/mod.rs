@@ -28,6 +28,7 @@ mod losses;
 mod maps;
 mod observations;
 mod offsets;
+mod precedence;
 mod probes;
 mod programs;
 mod roster;

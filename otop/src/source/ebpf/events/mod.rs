@@ -22,6 +22,7 @@ use otop_common::events::{FenceName, FenceSignalled, JobEnded, ThreadWait};
 use otop_common::message::AnyMessage;
 
 use super::maps::{MapContents, table};
+use super::precedence::Precedence;
 use super::roster::Roster;
 use super::syscall::Table;
 use super::{STALE_OBJECT, is_filled_in, text};
@@ -104,10 +105,11 @@ impl Events {
         contents: &MapContents,
         roster: &Roster,
         procfs: &Procfs,
+        precedence: Precedence,
     ) -> (Timeline, Vec<sample::Event>) {
         let now_ns = contents.now_ns;
         let messages = self.take_messages_before(now_ns);
-        let open_waits = self.open_waits(now_ns, roster, procfs);
+        let open_waits = self.open_waits(now_ns, roster, procfs, precedence);
         let ending_later = self.pending_job_ends();
         let signalled_later = self.pending_signals();
 
@@ -122,10 +124,11 @@ impl Events {
             builder.add_open_wait(wait);
         }
         builder.add_open_polls(now_ns.saturating_sub(SHORTEST_OPEN_WAIT_NS), |fence| {
-            signalled_later.contains(&fence) || self.awaited.get(&fence).is_some()
+            signalled_later.contains(&fence)
+                || precedence.during(|| self.awaited.get(&fence)).is_some()
         });
         let (mut timeline, timeouts) = builder.finish();
-        timeline.name_fences(|context| self.fence_name(context));
+        timeline.name_fences(|context| precedence.during(|| self.fence_name(context)));
         (timeline, timeouts)
     }
 
@@ -151,14 +154,20 @@ impl Events {
     }
 
     /// Returns the long waits that are still under way.
-    fn open_waits(&self, now_ns: u64, roster: &Roster, procfs: &Procfs) -> Vec<ThreadWait> {
+    fn open_waits(
+        &self,
+        now_ns: u64,
+        roster: &Roster,
+        procfs: &Procfs,
+        precedence: Precedence,
+    ) -> Vec<ThreadWait> {
         // Each wait has to be confirmed in /proc. The probes give the host's thread ids, which do
         // not match /proc in another pid namespace.
         if !roster.in_host_namespace {
             return Vec::new();
         }
         let mut open = Vec::new();
-        for (_, wait) in self.waits.entries().unwrap_or_default() {
+        for (_, wait) in precedence.during(|| self.waits.entries()).unwrap_or_default() {
             let is_over = wait.start_ns == 0;
             let is_long = now_ns.saturating_sub(wait.start_ns) >= SHORTEST_OPEN_WAIT_NS;
             if !is_over && is_long && is_still_asleep(&wait, procfs) {

@@ -14,7 +14,10 @@ use crate::source::ebpf::api::{ApiInterval, ThreadTotals};
 use crate::source::ebpf::catalogue::{COMMIT_PROGRAM, ProbeGroup};
 use crate::source::ebpf::cleanup::Cleanup;
 use crate::source::ebpf::closed::{self, ClosedReport};
+use crate::source::ebpf::losses::AllSkips;
+use crate::source::ebpf::maps::MapContents;
 use crate::source::ebpf::observations::Observations;
+use crate::source::ebpf::precedence::Precedence;
 use crate::source::ebpf::roster::Roster;
 use crate::source::ebpf::schedulers::Scheduler;
 use crate::source::ebpf::{programs, text};
@@ -23,6 +26,15 @@ use crate::source::process::Procfs;
 /// When this many events are waiting, a sample is taken early. The sample also takes what is still
 /// in the kernel's buffer, and the two together must fit into one block of a recording.
 const EVENTS_PER_SAMPLE: usize = 100_000;
+
+/// What the maps held at one tick.
+struct MapCopies {
+    closed_report: ClosedReport,
+    skipped: AllSkips,
+    threads: ThreadTotals,
+    contents: MapContents,
+    xids: Vec<Event>,
+}
 
 impl Tracer {
     /// Whether [`collect_events`](Self::collect_events) has work to do between ticks.
@@ -34,7 +46,8 @@ impl Tracer {
     /// Returns whether so many events are waiting that a sample is due.
     pub fn collect_events(&mut self, procfs: &Procfs) -> bool {
         if self.api.is_some() {
-            self.find_libraries(&self.maps.files_so_far(), procfs);
+            let files = Precedence::new(self.follows_frames).during(|| self.maps.files_so_far());
+            self.find_libraries(&files, procfs);
         }
         match &mut self.events {
             Some(events) => events.collect(EVENTS_PER_SAMPLE) >= EVENTS_PER_SAMPLE,
@@ -63,20 +76,10 @@ impl Tracer {
     }
 
     fn read_maps(&mut self, procfs: &Procfs) -> io::Result<Observations> {
-        let closed_report = self.read_closed_clients()?;
-        // The skipped runs are counted before the maps are read. In the other order, a run could be
-        // counted as skipped while its rescue was not counted yet. See `losses.rs`.
-        let skipped = self.probes.skipped(&self.ebpf);
-        let threads = match &self.api {
-            Some(Ok(api)) => api.read_threads()?,
-            _ => ThreadTotals::default(),
-        };
-        let contents = self.maps.read(|fence| programs::sweep_job(&mut self.ebpf, fence))?;
+        let precedence = Precedence::new(self.follows_frames);
+        let MapCopies { closed_report, skipped, threads, contents, xids } =
+            precedence.during(|| self.copy_maps())?;
         self.find_libraries(&contents.files, procfs);
-        if self.probes.works(ProbeGroup::Scheduler) {
-            // This write enables the scheduler's probes too, so all of them must be attached.
-            self.maps.set_last_read(contents.now_ns)?;
-        }
         let loss = self.losses.advance(&skipped, contents.mishaps);
 
         let mut roster = Roster::new(&contents, procfs.shows_host_pids());
@@ -89,15 +92,14 @@ impl Tracer {
             changes: &changes,
             awaited: &closed_report.awaited,
         };
-        cleanup.run(&self.maps, &mut self.usage_deltas);
+        precedence.during(|| cleanup.run(&self.maps, &mut self.usage_deltas));
 
         let api = self.read_api(&threads, &roster, procfs);
-        let xids = self.read_xids()?;
         let mut observations = Observations::new(&contents, &roster, changes);
         if self.is_tracing()
             && let Some(events) = &mut self.events
         {
-            let (timeline, timeouts) = events.timeline(&contents, &roster, procfs);
+            let (timeline, timeouts) = events.timeline(&contents, &roster, procfs, precedence);
             observations.timeline = timeline;
             observations.events = timeouts;
             let skipped_commits = programs::skipped_runs(&self.ebpf, COMMIT_PROGRAM);
@@ -114,6 +116,24 @@ impl Tracer {
         observations.processes = roster.into_user_processes();
         observations.coverage = Coverage { api: api.is_complete, ..self.advance_coverage() };
         Ok(observations)
+    }
+
+    fn copy_maps(&mut self) -> io::Result<MapCopies> {
+        let closed_report = self.read_closed_clients()?;
+        // The skipped runs are counted before the maps are read. In the other order, a run could be
+        // counted as skipped while its rescue was not counted yet. See `losses.rs`.
+        let skipped = self.probes.skipped(&self.ebpf);
+        let threads = match &self.api {
+            Some(Ok(api)) => api.read_threads()?,
+            _ => ThreadTotals::default(),
+        };
+        let contents = self.maps.read(|fence| programs::sweep_job(&mut self.ebpf, fence))?;
+        if self.probes.works(ProbeGroup::Scheduler) {
+            // This write enables the scheduler's probes too, so all of them must be attached.
+            self.maps.set_last_read(contents.now_ns)?;
+        }
+        let xids = self.read_xids()?;
+        Ok(MapCopies { closed_report, skipped, threads, contents, xids })
     }
 
     fn read_closed_clients(&mut self) -> io::Result<ClosedReport> {

@@ -46,6 +46,19 @@ pub fn ten_times(setting: Setting) -> Result<()> {
     Ok(())
 }
 
+/// A real-time compositor that preempts otop in a call on a map would commit unseen. The interval
+/// drifts against the vblanks, so that every moment of a frame meets a tick.
+pub fn fast_ticks(setting: Setting) -> Result<()> {
+    let clients = start_clients(usual_clients(setting.compositor))?;
+    let otop = Otop::start("10300us")?;
+    sleep(ms(10_000));
+    let report = otop.stop();
+    stop_clients(clients)?;
+    let lost = report?.lost_events();
+    ensure!(lost == 0, "{lost} events were lost");
+    Ok(())
+}
+
 /// No program has anything to draw.
 pub fn rest(setting: Setting) -> Result<()> {
     come_to_rest()?;

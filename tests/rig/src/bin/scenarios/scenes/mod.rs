@@ -68,8 +68,11 @@ pub fn weston_scenes() -> Result<()> {
 }
 
 pub fn sway_scenes() -> Result<()> {
-    let only_under_sway: &[Scene] =
-        scenarios![healthy::variable_refresh, watched::stutter_in_the_live_view];
+    let only_under_sway: &[Scene] = scenarios![
+        healthy::variable_refresh,
+        healthy::fast_ticks,
+        watched::stutter_in_the_live_view
+    ];
     start_and_play(Compositor::Sway, &[ALL, only_under_sway].concat())
 }
 
