@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use aya::Ebpf;
+use aya::programs::Program;
 
 use super::catalogue::{
     ATTACH_ORDER, EVENTFD_PROGRAMS, FENCE_NAME_PROGRAM, FRAME_PROBES, Incarnation, MARK_PROGRAM,
@@ -26,6 +27,8 @@ use crate::source::{Check, Status};
 /// and Ubuntu have levels above it.
 const PARANOIA_THAT_ALLOWS_PERFMON: i32 = 2;
 
+const NO_KPROBES: &str = "this kernel was built without kprobes";
+
 #[derive(Default)]
 pub struct Probes {
     /// The incarnation that each group's module had when the group was last tried.
@@ -43,6 +46,8 @@ pub struct Probes {
 /// The outcome of the latest attempt to attach a probe. Dropping it detaches the probe.
 struct Attempt {
     check: Check,
+    /// The probe is a kprobe, and the kernel was built without those.
+    lacks_kprobes: bool,
     _links: Vec<Link>,
 }
 
@@ -159,7 +164,8 @@ impl Probes {
     /// Detaches a probe, and leaves a check that gives the reason.
     fn switch_off(&mut self, probe: &Probe, reason: &str) {
         let check = Check::off(probe.name, reason);
-        self.attempts.insert(probe.name, Attempt { check, _links: Vec::new() });
+        self.attempts
+            .insert(probe.name, Attempt { check, lacks_kprobes: false, _links: Vec::new() });
     }
 
     /// Attaches a probe, and records its check. If the probe fails, the check quotes `fallback`,
@@ -177,11 +183,14 @@ impl Probes {
             Ok(()) => self.attach_programs(ebpf, probe, &mut links),
             Err(cause) => Err(cause.clone()),
         };
+        let is_kprobe = matches!(ebpf.program(probe.program), Some(Program::KProbe(_)));
+        let lacks_kprobes = is_kprobe && attached.is_err() && kernel_lacks_kprobes();
         let check = match attached {
             Ok(targets) => Check::working(probe.name, format!("{} ({targets})", probe.gives)),
+            Err(_) if lacks_kprobes => self.explain_failure(probe, NO_KPROBES, fallback),
             Err(cause) => self.explain_failure(probe, &cause, fallback),
         };
-        self.attempts.insert(probe.name, Attempt { check, _links: links });
+        self.attempts.insert(probe.name, Attempt { check, lacks_kprobes, _links: links });
     }
 
     /// Attaches a probe's program and then its spares, and returns the names of the targets. The
@@ -256,6 +265,15 @@ impl Probes {
         all_probes().filter_map(|probe| self.check(probe))
     }
 
+    /// The first failure that the user should hear of without asking. The lack of kprobes is none,
+    /// because it lasts as long as the kernel does, and otop has other ways for most of their work.
+    pub fn first_complaint(&self) -> Option<&Check> {
+        let mut attempts = all_probes().filter_map(|probe| self.attempts.get(probe.name));
+        let failed = attempts
+            .find(|attempt| attempt.check.status == Status::Failed && !attempt.lacks_kprobes)?;
+        Some(&failed.check)
+    }
+
     /// Asks the kernel how often it has skipped each program whose skipped runs lose information.
     pub fn skipped(&self, ebpf: &Ebpf) -> AllSkips {
         let mut skipped = AllSkips::default();
@@ -312,9 +330,34 @@ fn going_without(probe: &Probe) -> String {
     format!("otop goes without {}", probe.gives)
 }
 
+/// A sysfs that lists no sources of events at all, as in some containers, says nothing of kprobes.
+fn kernel_lacks_kprobes() -> bool {
+    let sources = Path::new("/sys/bus/event_source/devices");
+    sources.join("software").exists() && !sources.join("kprobe").exists()
+}
+
 /// Whether `kernel.perf_event_paranoid` reserves kprobes for root, and otop is not root.
 fn kprobes_need_root() -> bool {
     let level: Option<i32> = read_value(Path::new("/proc/sys/kernel/perf_event_paranoid"));
     level.is_some_and(|level| level > PARANOIA_THAT_ALLOWS_PERFMON)
         && !rustix::process::geteuid().is_root()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_without_kprobes_fails_the_check_and_draws_no_complaint() {
+        let probe = permanent_probes(ProbeGroup::Nvidia).next().unwrap();
+        for lacks_kprobes in [true, false] {
+            let mut probes = Probes::default();
+            let check = probes.explain_failure(probe, NO_KPROBES, &fallback(probe));
+            probes
+                .attempts
+                .insert(probe.name, Attempt { check, lacks_kprobes, _links: Vec::new() });
+            assert_eq!(probes.status(probe), Some(Status::Failed));
+            assert_eq!(probes.first_complaint().is_none(), lacks_kprobes);
+        }
+    }
 }

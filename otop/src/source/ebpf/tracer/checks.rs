@@ -22,7 +22,7 @@ impl Tracer {
         {
             return Some(check);
         }
-        if let Some(check) = self.probes.checks().find(|check| check.status == Status::Failed) {
+        if let Some(check) = self.probes.first_complaint() {
             return Some(check.clone());
         }
         self.second_scheduler_check()
