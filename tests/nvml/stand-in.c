@@ -238,13 +238,14 @@ PROCESSES(nvmlDeviceGetComputeRunningProcesses_v2, "compute", 3)
 PROCESSES(nvmlDeviceGetGraphicsRunningProcesses_v2, "graphics", 3)
 
 #ifndef OLD_DRIVER
-/* Some 535 drivers really did make these entries longer. */
+/* Some 535 drivers really did make these entries longer. So does the file `long_entries`. */
 static unsigned v3_words(void)
 {
 	char version[32] = "";
+	struct answer a;
 
 	text(".", "driver", version, sizeof(version));
-	return strncmp(version, "535.54", 6) ? 3 : 4;
+	return strncmp(version, "535.54", 6) && ask(".", "long_entries", &a) ? 3 : 4;
 }
 
 PROCESSES(nvmlDeviceGetComputeRunningProcesses_v3, "compute", v3_words())

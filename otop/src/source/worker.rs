@@ -78,9 +78,18 @@ impl<A: Send + 'static> Worker<A> {
     /// Waits for the answer to the open request. The time limit counts from the request, so waiting
     /// for several workers in a row takes no longer than waiting for the slowest.
     pub fn answer(&mut self) -> Answer<A> {
-        let Some(asked_at) = self.asked_at else { return Answer::Late };
         // The first answer gets more time, because there is nothing to show without it.
         let patience = if self.has_answered { PATIENCE } else { STUCK_AFTER };
+        self.answer_within(patience)
+    }
+
+    /// Takes the answer to the open request if it is there, and does not wait.
+    pub fn poll(&mut self) -> Answer<A> {
+        self.answer_within(Duration::ZERO)
+    }
+
+    fn answer_within(&mut self, patience: Duration) -> Answer<A> {
+        let Some(asked_at) = self.asked_at else { return Answer::Late };
         match self.answers.recv_timeout(patience.saturating_sub(asked_at.elapsed())) {
             Ok(answer) => {
                 self.asked_at = None;

@@ -35,7 +35,7 @@ fn loads_are_marked_as_sampled_and_junk_is_dropped() {
     let tree = with_processes(&[1, 2, 3]);
     script(&tree, &format!("0/utilization=90 10; 0/compute=1 1 {WHOLE} 2 1 {WHOLE} 3 1 {WHOLE}"));
     // Good; too old; impossible; a stranger's; impossible, and its only one.
-    script(&tree, "0/samples=1 1 60 5 0  1 0 99 0 0  1 1 4000 0 0  777 1 50 0 0  3 1 102 0 0");
+    script(&tree, "0/samples=1 1 60 5 0  1 0 99 0 0  1 1 4000 0 0  777 1 30 0 0  3 1 102 0 0");
     let snapshot = tree.json("");
     assert_eq!(column(&snapshot, "busy_percent"), json!([60.0, 0.0, null]));
     let engines = &snapshot["processes"][0]["engines"];
@@ -73,6 +73,45 @@ fn a_driver_that_writes_longer_entries_scrambles_nothing() {
         (pids(&snapshot), column(&snapshot, "memory_bytes")),
         (vec![11, 22], json!([100, 200]))
     );
+}
+
+#[test]
+fn a_driver_without_a_version_may_be_one_that_overruns() {
+    let tree = with_processes(&[11, 22]);
+    script(&tree, &format!("driver=error 999; 0/compute=11 100 {WHOLE} 22 200 {WHOLE}"));
+    script(&tree, "long_entries=1");
+    assert_eq!(pids(&tree.json("")), [11, 22]);
+}
+
+#[test]
+fn a_user_of_mps_that_draws_is_both_and_has_no_known_load() {
+    let tree = with_processes(&[1, 2]);
+    script(&tree, &format!("0/compute=1 1 {WHOLE}; 0/graphics=2 1 {WHOLE}"));
+    script(&tree, &format!("0/mps=1 1 {WHOLE} 2 1 {WHOLE}; 0/utilization=0 0; 0/samples="));
+    let snapshot = tree.json("");
+    assert_eq!(column(&snapshot, "kind"), json!(["mps", "both"]));
+    assert_eq!(column(&snapshot, "busy_percent"), json!([null, null]));
+}
+
+#[test]
+fn a_list_that_fails_for_a_while_loses_no_process_and_says_so() {
+    let tree = with_processes(&[1, 2]);
+    script(&tree, &format!("0/compute=1 100 {WHOLE}; 0/graphics=2 200 {WHOLE}"));
+    let mut otop = tree.watch();
+    script(&tree, "0/compute=error 999");
+    let snapshot = otop.until(|snapshot| column(snapshot, "memory_bytes") != json!([100, 200]));
+    assert_eq!(column(&snapshot, "memory_bytes"), json!([null, 200]));
+    assert!(tree.run("list").1.contains("NVML fails to list"));
+    script(&tree, &format!("0/compute=1 150 {WHOLE}"));
+    otop.until(|snapshot| column(snapshot, "memory_bytes") == json!([150, 200]));
+}
+
+#[test]
+fn without_the_gpus_samples_its_latest_load_limits_the_processes() {
+    let tree = with_processes(&[1, 2]);
+    script(&tree, &format!("0/utilization=15 0; 0/compute=1 1 {WHOLE} 2 1 {WHOLE}"));
+    script(&tree, "0/samples=1 1 60 0 0  2 1 30 0 0");
+    assert_eq!(column(&tree.json(""), "busy_percent"), json!([10.0, 5.0]));
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub struct DeviceModel {
     uses_scheduler: bool,
     power: PowerMeter,
     load_sensor: LoadSensor,
-    /// An entry for each process that was listed and still alive in the previous snapshot.
+    /// An entry for each process that was listed in the previous snapshot, and may be again.
     running_totals: BTreeMap<ProcessId, RunningTotal>,
 }
 
@@ -81,7 +81,8 @@ impl DeviceModel {
             let mut total = previous_totals.remove(&process).unwrap_or_default();
             total.add(&row, &activity);
             total.show_in(&mut row);
-            if !row.exited {
+            // A driver may report the last work of a process after its end.
+            if !row.exited || activity.contexts.contains_key(&process) {
                 self.running_totals.insert(process, total);
             }
             rows.push(row);
@@ -114,10 +115,11 @@ impl DeviceModel {
     /// it is listed one more time.
     fn processes_to_list(&self, activity: &Activity) -> BTreeSet<ProcessId> {
         let mut listed = activity.users();
-        for id in self.running_totals.keys() {
+        for (id, total) in &self.running_totals {
             let reading = activity.interval.processes.get(id);
-            let has_exited = reading.is_some_and(|process| process.exited);
-            if has_exited || activity.clients.holders.contains(id) {
+            let has_just_exited =
+                !total.has_exited && reading.is_some_and(|process| process.exited);
+            if has_just_exited || activity.clients.holders.contains(id) {
                 listed.insert(*id);
             }
         }
@@ -130,8 +132,8 @@ impl DeviceModel {
         let Some(device_ns) = device.engine_time_ns() else { return };
         let Some(length_ns) = interval.length_ns else { return };
 
-        // The larger total counts, because NVML's samples of the processes can add up to more than
-        // its sample of the device.
+        // The larger total counts, because in old recordings NVML's figures for the processes can
+        // add up to more than its figure for the device.
         let rows_ns = rows.iter().filter_map(Process::engine_time_ns).fold(0, u64::saturating_add);
         let whole_ns = rows_ns.max(device_ns).saturating_add(device.unseen_ns(length_ns)).max(1);
         for row in rows {

@@ -19,11 +19,14 @@ pub struct RunningTotal {
     kind: Option<Kind>,
     /// Its estimated energy. `DeviceModel::share_power` keeps this up to date.
     pub joules: Option<f64>,
+    /// A snapshot has shown that the process has ended.
+    pub has_exited: bool,
 }
 
 impl RunningTotal {
     /// Adds one interval.
     pub fn add(&mut self, row: &Process, activity: &Activity) {
+        self.has_exited = row.exited;
         for (name, engine) in &row.engines {
             if engine.load.has_time() {
                 add_known(&mut self.busy_ns, engine.load.busy_ns);

@@ -176,7 +176,7 @@ impl LapTotals {
         if totals.has_unknown_time || totals.whole_ns == 0 {
             return None;
         }
-        // NVML's samples of the processes can add up to more than its sample of the device.
+        // Rounding can make the processes' times add up to more than the device's.
         let whole_ns = totals.whole_ns.max(totals.own_ns + totals.others_ns);
         Some(totals.own_ns as f64 / whole_ns as f64)
     }

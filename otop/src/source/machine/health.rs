@@ -3,6 +3,7 @@
 
 use super::Machine;
 use crate::sample::Text;
+use crate::source::nvml::Nvidia;
 use crate::source::{Check, Status};
 
 impl Machine {
@@ -35,6 +36,10 @@ impl Machine {
         }
     }
 
+    pub(super) fn nvml_lacks_processes(&self) -> bool {
+        self.nvidia.as_ref().is_some_and(Nvidia::lacks_processes)
+    }
+
     /// Whether otop can see the descriptors of every process.
     pub(super) fn fdinfo_check(&self) -> Check {
         if self.clients.some_are_hidden() || self.hides_processes {
@@ -62,6 +67,8 @@ impl Machine {
             && let Some(failure) = if_failed(nvidia.check())
         {
             notes.push(failure.detail.into());
+        } else if self.nvml_lacks_processes() {
+            notes.push("NVML fails to list a GPU's processes, so some may be missing".into());
         }
         if let Some(process) = self.clients.first_stuck(now_ns) {
             let note = format!(

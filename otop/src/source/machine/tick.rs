@@ -49,7 +49,8 @@ impl Machine {
         move_observations_into(&mut sample, observed, self.previous_ns.unwrap_or(now_ns));
         self.previous_ns = Some(now_ns);
 
-        sample.coverage.all_processes = self.fdinfo_check().status == Status::Working;
+        sample.coverage.all_processes =
+            self.fdinfo_check().status == Status::Working && !self.nvml_lacks_processes();
         sample.coverage.kernel_log = self.kernel_log.as_ref().is_some_and(KernelLog::is_open);
         if self.options.footprint {
             sample.footprint = Some(host::footprint(&self.procfs.root));

@@ -12,17 +12,20 @@ use nvml_wrapper::{Device, EventSet};
 
 use super::activity::Activity;
 use super::library::Library;
+use super::loads::LoadReader;
 use super::mig::Mig;
-use super::process_loads::ProcessLoads;
-use super::processes::{self, Contexts, ListVersion};
+use super::processes::{self, ListVersion};
 use super::report::{GpuReport, Target};
 use super::sensors;
 use super::supported_calls::SupportedCalls;
-use crate::sample::{DeviceReading, Event, EventKind, State, Text};
+use super::throughput::ThroughputMeter;
+use crate::sample::{ContextReading, DeviceReading, Event, EventKind, State, Text};
 
 /// The slow calls are made only this often. They take tens of milliseconds, and hold a lock that
 /// applications need too.
 const SLOW_PERIOD: Duration = Duration::from_secs(5);
+/// While one of NVML's lists fails, the processes that it had are taken to be there for this long.
+const LIST_PATIENCE: Duration = Duration::from_secs(10);
 const MOST_EVENTS_PER_TICK: usize = 64;
 
 pub struct Gpu<'nvml> {
@@ -37,17 +40,15 @@ pub struct Gpu<'nvml> {
     /// Whether the GPU has GPU performance monitoring (GPM), which `activity` needs.
     has_gpm: bool,
     activity: Activity<'nvml>,
-    process_loads: ProcessLoads,
+    loads: LoadReader,
+    throughput: ThroughputMeter,
     list_version: ListVersion,
+    /// When NVML last gave all of its lists of processes.
+    last_whole_list: Option<Instant>,
 }
 
 impl<'nvml> Gpu<'nvml> {
-    pub fn open(
-        device: Device<'nvml>,
-        target: &Target,
-        library: &Library,
-        in_host_namespace: bool,
-    ) -> Self {
+    pub fn open(device: Device<'nvml>, target: &Target, library: &Library) -> Self {
         let mut base = GpuReport::unnamed(target);
         read_identity(&device, library, &mut base.device);
         Self {
@@ -60,7 +61,9 @@ impl<'nvml> Gpu<'nvml> {
             last_slow_read: None,
             mig: Mig::default(),
             activity: Activity::default(),
-            process_loads: ProcessLoads::new(in_host_namespace),
+            loads: LoadReader::default(),
+            throughput: ThroughputMeter::spawn(library.clone(), target.clone()),
+            last_whole_list: None,
         }
     }
 
@@ -70,15 +73,17 @@ impl<'nvml> Gpu<'nvml> {
         let slow_read_is_due = self.last_slow_read.is_none_or(|last| last.elapsed() >= SLOW_PERIOD);
         if slow_read_is_due {
             self.last_slow_read = Some(Instant::now());
+            self.throughput.ask();
             self.mig.find_instances(&self.device, &mut self.calls);
             sensors::read_limits(&self.device, &mut self.calls, &mut self.base.device);
             sensors::read_slow(&self.device, &mut self.calls, &mut self.base.device.sensors);
         }
-        if slow_read_is_due || must_list_processes {
-            self.base.contexts = self.list_contexts();
+        if slow_read_is_due || must_list_processes || self.base.lacks_processes {
+            self.list_processes();
         }
 
         let mut report = self.base.clone();
+        self.throughput.read(&mut report.device.sensors);
         sensors::read_fast(&self.device, &mut self.calls, &mut report.device);
         if self.mig.is_enabled {
             // A GPU that MIG has split has no overall load, and NVML samples none of its processes.
@@ -93,7 +98,7 @@ impl<'nvml> Gpu<'nvml> {
         report
     }
 
-    /// Adds the load of the GPU and of each of its processes.
+    /// Adds what is known of the load of the GPU and of each of its processes.
     fn read_loads(&mut self, report: &mut GpuReport) {
         sensors::read_loads(&self.device, &mut self.calls, &mut report.device);
         if self.has_gpm {
@@ -101,22 +106,40 @@ impl<'nvml> Gpu<'nvml> {
             report.device.sensors.sm_active_percent = active.sm_percent;
             report.device.sensors.tensor_active_percent = active.tensor_percent;
         }
-        let loads = &report.device.sampled_percent;
-        let gpu_is_idle = !loads.is_empty() && loads.values().all(|&load| load == 0.0);
-        self.process_loads.add_to(&mut report.contexts, &self.device, &mut self.calls, gpu_is_idle);
+        let sm_percent = report.device.load_percent;
+        let sensors = &report.device.sensors;
+        let has_processes = !report.contexts.is_empty();
+        report.load_news = Some(self.loads.read(
+            &self.device,
+            &mut self.calls,
+            sm_percent,
+            sensors,
+            has_processes,
+        ));
     }
 
-    fn list_contexts(&mut self) -> Contexts {
-        let mut contexts = match processes::list(&self.device, &mut self.calls, self.list_version) {
-            Some(contexts) => contexts,
+    fn list_processes(&mut self) {
+        let mut listing = match processes::list(&self.device, &mut self.calls, self.list_version) {
+            Some(listing) => listing,
             // If MIG has split the GPU, an unprivileged user cannot list the whole GPU's processes,
             // but can ask each instance.
             None => self.mig.list_processes(self.list_version),
         };
-        for context in contexts.values_mut() {
+        if !listing.is_partial {
+            self.last_whole_list = Some(Instant::now());
+        } else if self.last_whole_list.is_some_and(|last| last.elapsed() < LIST_PATIENCE) {
+            for (&pid, context) in &self.base.contexts {
+                let without_memory = ContextReading { memory_bytes: None, ..context.clone() };
+                listing.contexts.entry(pid).or_insert(without_memory);
+            }
+            listing.mps_users.extend(&self.base.mps_users);
+        }
+        for context in listing.contexts.values_mut() {
             context.device = self.base.device.id.clone();
         }
-        contexts
+        self.base.contexts = listing.contexts;
+        self.base.mps_users = listing.mps_users;
+        self.base.lacks_processes = listing.is_partial;
     }
 
     /// Takes the errors that the driver has reported since the previous tick.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::{Device, Nvml};
 
 use super::gpu::Gpu;
 use super::library::Library;
+use super::loads::LoadQueue;
 use super::report::{GpuReport, Target};
 use crate::sample::State;
 use crate::source::worker::{Answer, Worker};
@@ -20,6 +20,7 @@ pub struct GpuThread {
     worker: Worker<GpuReport>,
     /// The latest report, which is repeated when an answer is late.
     last_report: GpuReport,
+    loads: LoadQueue,
     /// Tells the thread to list the GPU's processes again. The thread clears it.
     must_list_processes: Arc<AtomicBool>,
 }
@@ -36,17 +37,15 @@ impl GpuThread {
             port.serve(|| {
                 let gpu = match &mut opened {
                     Some(gpu) => gpu,
-                    None => match find_device(&nvml, &target) {
-                        Ok(device) => {
-                            opened.insert(Gpu::open(device, &target, &library, in_host_namespace))
-                        }
+                    None => match target.find(&nvml) {
+                        Ok(device) => opened.insert(Gpu::open(device, &target, &library)),
                         Err(error) => return report_failure(&target, &error),
                     },
                 };
                 gpu.read(must_list.swap(false, Ordering::SeqCst))
             });
         });
-        Self { worker, last_report, must_list_processes }
+        Self { worker, last_report, loads: LoadQueue::new(in_host_namespace), must_list_processes }
     }
 
     /// Starts a reading, unless the previous one is still under way.
@@ -57,24 +56,22 @@ impl GpuThread {
         self.worker.ask();
     }
 
-    /// Waits a limited time for this tick's report.
-    pub fn report(&mut self) -> GpuReport {
+    /// Waits a limited time for the report of the tick that ends at `now_ns`.
+    pub fn report(&mut self, now_ns: u64) -> GpuReport {
         match self.worker.answer() {
             Answer::Fresh(report) => self.last_report = report,
             Answer::Late => {}
             Answer::Stuck => self.last_report = self.last_report.without_figures(State::Stale),
         }
-        let report = self.last_report.clone();
-        // Figures may be repeated at the next tick, but events may not.
+        let mut report = self.last_report.clone();
+        // Figures may be repeated at the next tick, but events and stretches of time may not.
         self.last_report.events.clear();
+        if let Some(news) = &mut self.last_report.load_news {
+            news.stretches.clear();
+            news.next_due_ns = None;
+        }
+        self.loads.add_loads(&mut report, now_ns);
         report
-    }
-}
-
-fn find_device<'nvml>(nvml: &'nvml Nvml, target: &Target) -> Result<Device<'nvml>, NvmlError> {
-    match target {
-        Target::Index(index) => nvml.device_by_index(*index),
-        Target::Address(address) => nvml.device_by_pci_bus_id(&**address),
     }
 }
 

@@ -26,7 +26,7 @@ pub fn join_with_nvgpu(report: &mut GpuReport, jetson: &mut DeviceReading) {
     jetson.name = report.device.name.take();
     jetson.sensors.uuid = report.device.sensors.uuid.take();
     jetson.sensors.cuda_version = report.device.sensors.cuda_version.take();
-    for context in report.contexts.values_mut() {
+    for context in report.contexts.values_mut().chain(report.former_contexts.values_mut()) {
         context.device = jetson.id.clone();
     }
     for event in &mut report.events {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
+use super::locations;
 use crate::sample::Text;
 use crate::source::Check;
 use crate::source::files::read_text;
@@ -95,7 +96,7 @@ fn open(sysfs: &Path, has_nvidia_gpu: bool) -> Result<Arc<Nvml>, Check> {
     if would_load_driver(sysfs) {
         return Err(Check::off(CHECK_NAME, NO_DRIVER));
     }
-    match Nvml::init() {
+    match load_and_start() {
         Ok(nvml) => Ok(Arc::new(nvml)),
         Err(NvmlError::LibloadingError(_)) if !has_nvidia_gpu => {
             Err(Check::off(CHECK_NAME, "NVIDIA's library is not installed"))
@@ -108,6 +109,17 @@ fn open(sysfs: &Path, has_nvidia_gpu: bool) -> Result<Arc<Nvml>, Check> {
             Err(Check::failed(CHECK_NAME, detail))
         }
     }
+}
+
+/// Tries the copy that the dynamic linker finds, and then those that it does not know of.
+fn load_and_start() -> Result<Nvml, NvmlError> {
+    let mut result = Nvml::init();
+    for file in locations::trusted_copies() {
+        if matches!(result, Err(NvmlError::LibloadingError(_))) {
+            result = Nvml::builder().lib_path(file.as_os_str()).init();
+        }
+    }
+    result
 }
 
 fn cause_and_fix(error: &NvmlError) -> String {

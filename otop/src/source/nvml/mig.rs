@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use nvml_wrapper::Device;
 
 use super::activity::Activity;
-use super::processes::{self, Contexts, ListVersion};
+use super::processes::{self, ListVersion, Listing};
 use super::raw_calls;
 use super::supported_calls::SupportedCalls;
 use crate::sample::{Instance, Text};
@@ -73,18 +73,20 @@ impl<'nvml> Mig<'nvml> {
     }
 
     /// Asks each instance for its own processes.
-    pub fn list_processes(&self, version: ListVersion) -> Contexts {
-        let mut contexts = Contexts::new();
+    pub fn list_processes(&self, version: ListVersion) -> Listing {
+        let mut all = Listing::default();
         for MigDevice { device, identity } in &self.devices {
             // An instance may answer a call that the whole GPU has turned down.
             let mut calls = SupportedCalls::default();
             let listed = processes::list(device, &mut calls, version).unwrap_or_default();
-            for (pid, mut context) in listed {
+            for (pid, mut context) in listed.contexts {
                 context.gpu_instance = identity.gpu_instance;
-                contexts.insert(pid, context);
+                all.contexts.insert(pid, context);
             }
+            all.mps_users.extend(listed.mps_users);
+            all.is_partial |= listed.is_partial;
         }
-        contexts
+        all
     }
 }
 

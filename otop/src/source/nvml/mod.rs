@@ -12,33 +12,29 @@ mod gpu;
 mod gpu_thread;
 mod jetson;
 mod library;
+mod loads;
+mod locations;
 mod mig;
-mod process_loads;
 mod processes;
 mod raw_calls;
 mod refusals;
 mod report;
 mod sensors;
 mod supported_calls;
+mod throughput;
 
 use std::collections::BTreeMap;
 
 use super::process::{Processes, Procfs};
 use super::sysfs::{Access, Device, Sysfs};
 use super::{Check, Status};
-use crate::sample::{DeviceReading, Sample, State};
+use crate::sample::{DeviceReading, ProcessId, Sample, State};
 use gpu_thread::GpuThread;
 use library::{Library, LibraryThread};
 use refusals::Refusals;
 use report::{GpuReport, Target};
 
 const DRIVER: &str = "nvidia";
-
-/// The names of the engines whose load NVML samples. The SMs, or streaming multiprocessors, are the
-/// cores that draw and compute.
-const SM_ENGINE: &str = "sm";
-const ENCODER_ENGINE: &str = "enc";
-const DECODER_ENGINE: &str = "dec";
 
 pub struct Nvidia {
     /// `None` while NVML is closed so that the GPUs can sleep, and after it has failed to open.
@@ -54,6 +50,9 @@ pub struct Nvidia {
     failed_in_generation: Option<u64>,
     /// Whether both otop and its /proc are in the host's pid namespace, and not in a container's.
     in_host_namespace: bool,
+    /// The process behind each of the driver's pids at the latest tick.
+    identities: BTreeMap<u32, ProcessId>,
+    lacks_processes: bool,
 }
 
 /// The GPUs that may be asked at this tick.
@@ -74,11 +73,18 @@ impl Nvidia {
             check: Check::off("nvml", "not started, so that the GPU can sleep"),
             failed_in_generation: None,
             in_host_namespace: procfs.shows_host_pids() && procfs.shows_own_pids(),
+            identities: BTreeMap::new(),
+            lacks_processes: false,
         }
     }
 
     pub fn check(&self) -> &Check {
         &self.check
+    }
+
+    /// Whether NVML failed to list some GPU's processes at the latest tick.
+    pub fn lacks_processes(&self) -> bool {
+        self.lacks_processes
     }
 
     /// Starts this tick's calls. Listing a GPU's processes is slow, so that is done only every few
@@ -135,7 +141,11 @@ impl Nvidia {
     /// Puts NVML's answers into `sample`. Each GPU's reading replaces the one from sysfs, and the
     /// GPU's processes are added as contexts.
     pub fn collect(&mut self, sample: &mut Sample, procfs: &Procfs, processes: &mut Processes) {
-        let mut reports: Vec<GpuReport> = self.gpus.values_mut().map(GpuThread::report).collect();
+        let now_ns = sample.monotonic_ns;
+        let mut reports: Vec<GpuReport> =
+            self.gpus.values_mut().map(|gpu| gpu.report(now_ns)).collect();
+        self.lacks_processes = reports.iter().any(|report| report.lacks_processes);
+        let earlier_identities = std::mem::take(&mut self.identities);
         self.refusals.learn(&reports, self.gpu_count, &sample.devices);
         self.refusals.leave_out(&mut sample.devices, procfs);
         reports.retain(|report| !report.is_forbidden);
@@ -159,13 +169,26 @@ impl Nvidia {
             if !sample.coverage.xids {
                 sample.events.extend(report.events);
             }
-            for (pid, mut context) in report.contexts {
+            for (drivers_pid, mut context) in report.contexts {
                 // In a container, some versions of the driver give the container's pids, and others
                 // give the host's. A pid is taken to be the container's if the container's process
                 // with that pid has the driver open.
-                let pid = if self.in_host_namespace { pid } else { pid_in_tree(procfs, pid) };
+                let pid = if self.in_host_namespace {
+                    drivers_pid
+                } else {
+                    pid_in_tree(procfs, drivers_pid)
+                };
                 let is_local = || self.in_host_namespace || procfs.has_open(pid, is_driver_file);
                 context.process = processes.resolve(procfs, pid, is_local);
+                self.identities.insert(drivers_pid, context.process);
+                sample.contexts.push(context);
+            }
+            // These may be gone from /proc, so they keep the identity that they had.
+            for (drivers_pid, mut context) in report.former_contexts {
+                let Some(&process) = earlier_identities.get(&drivers_pid) else { continue };
+                processes.observe(procfs, process);
+                context.process = process;
+                self.identities.entry(drivers_pid).or_insert(process);
                 sample.contexts.push(context);
             }
         }

@@ -1,7 +1,7 @@
 //! Lists the processes that have a context on a GPU, with their memory. NVML has three such lists:
 //! for compute, for graphics, and for the users of NVIDIA's Multi-Process Service (MPS).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use nvml_wrapper::Device;
@@ -9,7 +9,7 @@ use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 
-use super::supported_calls::{SupportedCalls, is_missing_function};
+use super::supported_calls::{NoAnswer, SupportedCalls, is_missing_function};
 use crate::sample::{ContextReading, Kind, plausible};
 
 /// How many times [`retry_if_outgrown`] makes a call at most.
@@ -24,6 +24,15 @@ const OVERRUNNING_MINORS: RangeInclusive<u32> = 43..=86;
 pub type Contexts = BTreeMap<u32, ContextReading>;
 type ListResult = Result<Vec<ProcessInfo>, NvmlError>;
 
+/// What NVML's three lists say together.
+#[derive(Default)]
+pub struct Listing {
+    pub contexts: Contexts,
+    pub mps_users: BTreeSet<u32>,
+    /// One of the lists failed for a reason that may pass, so its processes are missing.
+    pub is_partial: bool,
+}
+
 /// The newest version of NVML's list calls that is safe to use.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ListVersion {
@@ -32,16 +41,16 @@ pub enum ListVersion {
 }
 
 impl ListVersion {
+    /// A driver whose version cannot be read may be one of those that overrun.
     pub fn for_driver(driver_version: Option<&str>) -> Self {
         let mut numbers = driver_version.unwrap_or_default().split('.').map(str::parse::<u32>);
-        if let Some(Ok(OVERRUNNING_MAJOR)) = numbers.next()
-            && let Some(Ok(minor)) = numbers.next()
-            && OVERRUNNING_MINORS.contains(&minor)
-        {
-            Self::V2
-        } else {
-            Self::V3
-        }
+        let Some(Ok(major)) = numbers.next() else { return Self::V2 };
+        let may_overrun = major == OVERRUNNING_MAJOR
+            && match numbers.next() {
+                Some(Ok(minor)) => OVERRUNNING_MINORS.contains(&minor),
+                _ => true,
+            };
+        if may_overrun { Self::V2 } else { Self::V3 }
     }
 
     /// Calls `v3` or `v2`, whichever this version is. If the driver is too old to have `v3`, this
@@ -57,41 +66,45 @@ impl ListVersion {
     }
 }
 
-/// Merges NVML's lists of compute, graphics and MPS processes. Returns `None` if NVML gives neither
-/// the compute list nor the graphics list.
-pub fn list(device: &Device, calls: &mut SupportedCalls, version: ListVersion) -> Option<Contexts> {
-    let compute = calls.attempt(|| {
+/// Merges NVML's lists of compute, graphics and MPS processes. Returns `None` if NVML turns down
+/// both the compute list and the graphics list.
+pub fn list(device: &Device, calls: &mut SupportedCalls, version: ListVersion) -> Option<Listing> {
+    let compute = calls.attempt_or_explain(|| {
         version
             .call(|| device.running_compute_processes(), || device.running_compute_processes_v2())
     });
-    let graphics = calls.attempt(|| {
+    let graphics = calls.attempt_or_explain(|| {
         version
             .call(|| device.running_graphics_processes(), || device.running_graphics_processes_v2())
     });
     // The list of MPS users can only be called in version 3.
     let mps = match version {
-        ListVersion::V2 => None,
-        ListVersion::V3 => {
-            calls.attempt(|| retry_if_outgrown(|| device.mps_running_compute_processes()))
-        }
+        ListVersion::V2 => Err(NoAnswer::TurnedDown),
+        ListVersion::V3 => calls
+            .attempt_or_explain(|| retry_if_outgrown(|| device.mps_running_compute_processes())),
     };
-    if compute.is_none() && graphics.is_none() {
+    if compute == Err(NoAnswer::TurnedDown) && graphics == Err(NoAnswer::TurnedDown) {
         return None;
     }
 
-    let mut contexts = Contexts::new();
-    for (kind, list) in [(Kind::Compute, compute), (Kind::Graphics, graphics), (Kind::Mps, mps)] {
+    let mut listing = Listing::default();
+    for (kind, list) in [(Kind::Compute, compute), (Kind::Mps, mps), (Kind::Graphics, graphics)] {
+        listing.is_partial |= list == Err(NoAnswer::Failed);
         for process in list.unwrap_or_default() {
-            if plausible::is_pid(process.pid) {
-                add_process(&mut contexts, &process, kind);
+            if !plausible::is_pid(process.pid) {
+                continue;
+            }
+            add_process(&mut listing.contexts, &process, kind);
+            if kind == Kind::Mps {
+                listing.mps_users.insert(process.pid);
             }
         }
     }
-    Some(contexts)
+    Some(listing)
 }
 
-/// Adds one entry of a list, where `kind` says which list. The compute list must be added before
-/// the graphics list, or a process that is in both would not be recognised.
+/// Adds one entry of a list, where `kind` says which list. The graphics list must be added last, or
+/// a process that both computes and draws would not be recognised.
 fn add_process(contexts: &mut Contexts, process: &ProcessInfo, kind: Kind) {
     let context = contexts
         .entry(process.pid)

@@ -1,7 +1,13 @@
 //! The two types that pass between the sampling thread and a GPU's thread. A [`Target`] says which
 //! GPU to read, and a [`GpuReport`] is the result.
 
+use std::collections::BTreeSet;
+
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
+
 use super::DRIVER;
+use super::loads::LoadNews;
 use super::processes::Contexts;
 use crate::sample::{DeviceReading, Event, State, Text};
 
@@ -18,9 +24,26 @@ pub enum Target {
 pub struct GpuReport {
     pub device: DeviceReading,
     pub contexts: Contexts,
+    /// The processes that have just left the GPU. They are kept until their last work is counted.
+    pub former_contexts: Contexts,
+    /// The pids of the processes that compute through NVIDIA's Multi-Process Service.
+    pub mps_users: BTreeSet<u32>,
+    /// NVML failed to give one of its lists, so `contexts` may lack processes.
+    pub lacks_processes: bool,
+    /// What the loads are worked out from. `None` if the GPU has no loads at present.
+    pub load_news: Option<LoadNews>,
     pub events: Vec<Event>,
     /// otop is not allowed to see this GPU, so it is left out of the sample.
     pub is_forbidden: bool,
+}
+
+impl Target {
+    pub fn find<'nvml>(&self, nvml: &'nvml Nvml) -> Result<Device<'nvml>, NvmlError> {
+        match self {
+            Self::Index(index) => nvml.device_by_index(*index),
+            Self::Address(address) => nvml.device_by_pci_bus_id(&**address),
+        }
+    }
 }
 
 impl GpuReport {

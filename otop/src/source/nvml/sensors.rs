@@ -3,20 +3,19 @@
 use nvml_wrapper::Device;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{
-    Clock, EccCounter, MemoryError, PcieUtilCounter, PerformanceState, TemperatureSensor,
+    Clock, EccCounter, MemoryError, PerformanceState, TemperatureSensor,
 };
 use nvml_wrapper::enums::device::SampleValue;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_MEMORY_TEMP;
 
+use super::raw_calls;
 use super::supported_calls::SupportedCalls;
-use super::{DECODER_ENGINE, ENCODER_ENGINE, SM_ENGINE, raw_calls};
 use crate::sample::{DeviceReading, Sensors, Text, Throttle, plausible};
 use crate::source::monotonic_ns;
 
 const FIRST_FAN: u32 = 0;
-const BYTES_PER_KIB: u64 = 1024;
 
 /// NVML's reasons for a lowered clock, grouped as otop shows them.
 const THROTTLES: [(Throttle, ThrottleReasons); 4] = [
@@ -64,10 +63,6 @@ pub fn read_limits(device: &Device, calls: &mut SupportedCalls, reading: &mut De
 
 /// Reads the figures that take too long, or change too seldom, to be read at every tick.
 pub fn read_slow(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sensors) {
-    sensors.pcie_tx_bytes_per_second =
-        calls.attempt(|| device.pcie_throughput(PcieUtilCounter::Send)).map(kib_to_bytes);
-    sensors.pcie_rx_bytes_per_second =
-        calls.attempt(|| device.pcie_throughput(PcieUtilCounter::Receive)).map(kib_to_bytes);
     sensors.power_limit_watts =
         calls.attempt(|| device.enforced_power_limit()).map(milliwatts_to_watts);
     // A fan can run above its nominal top speed, so more than 100 % is no error here.
@@ -104,7 +99,7 @@ pub fn read_fast(device: &Device, calls: &mut SupportedCalls, reading: &mut Devi
     read_temperatures(device, calls, sensors);
 }
 
-/// Reads how busy the GPU is as a whole.
+/// Reads how busy the GPU was as a whole in the driver's latest sample.
 pub fn read_loads(device: &Device, calls: &mut SupportedCalls, reading: &mut DeviceReading) {
     let sensors = &mut reading.sensors;
     if let Some(rates) = calls.attempt(|| device.utilization_rates()) {
@@ -115,16 +110,6 @@ pub fn read_loads(device: &Device, calls: &mut SupportedCalls, reading: &mut Dev
         calls.attempt(|| device.encoder_utilization()).and_then(|load| percent(load.utilization));
     sensors.decoder_percent =
         calls.attempt(|| device.decoder_utilization()).and_then(|load| percent(load.utilization));
-
-    for (engine, load) in [
-        (SM_ENGINE, reading.load_percent),
-        (ENCODER_ENGINE, sensors.encoder_percent),
-        (DECODER_ENGINE, sensors.decoder_percent),
-    ] {
-        if let Some(load) = load {
-            reading.sampled_percent.insert(engine.into(), load);
-        }
-    }
 }
 
 fn read_temperatures(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sensors) {
@@ -167,10 +152,6 @@ fn nonzero(value: Option<u32>) -> Option<u64> {
 
 fn percent(value: u32) -> Option<f64> {
     plausible::percent(value.into())
-}
-
-fn kib_to_bytes(kib: u32) -> u64 {
-    u64::from(kib) * BYTES_PER_KIB
 }
 
 fn milliwatts_to_watts(milliwatts: u32) -> f64 {

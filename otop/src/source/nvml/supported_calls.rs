@@ -18,6 +18,15 @@ pub struct SupportedCalls {
     pub gpu_lost: bool,
 }
 
+/// Why a call gave no answer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NoAnswer {
+    /// The GPU does not support it, or otop may not make it.
+    TurnedDown,
+    /// It may work next time.
+    Failed,
+}
+
 impl SupportedCalls {
     /// Makes a call, unless the GPU is lost or has turned this call down before. Returns `None` if
     /// the call is skipped or fails. A call that fails for a temporary reason is made again next
@@ -28,19 +37,33 @@ impl SupportedCalls {
     /// would stop.
     #[track_caller]
     pub fn attempt<T>(&mut self, call: impl FnOnce() -> Result<T, NvmlError>) -> Option<T> {
+        self.attempt_or_explain(call).ok()
+    }
+
+    /// Like [`attempt`](Self::attempt), but says why there is no answer.
+    #[track_caller]
+    pub fn attempt_or_explain<T>(
+        &mut self,
+        call: impl FnOnce() -> Result<T, NvmlError>,
+    ) -> Result<T, NoAnswer> {
         let place = Location::caller();
-        if self.gpu_lost || self.unsupported.contains(place) {
-            return None;
+        if self.unsupported.contains(place) {
+            return Err(NoAnswer::TurnedDown);
+        }
+        if self.gpu_lost {
+            return Err(NoAnswer::Failed);
         }
         match call() {
-            Ok(value) => return Some(value),
-            Err(NvmlError::GpuLost) => self.gpu_lost = true,
+            Ok(value) => Ok(value),
             Err(error) if will_recur(&error) => {
                 self.unsupported.insert(place);
+                Err(NoAnswer::TurnedDown)
             }
-            Err(_) => {}
+            Err(error) => {
+                self.gpu_lost = matches!(error, NvmlError::GpuLost);
+                Err(NoAnswer::Failed)
+            }
         }
-        None
     }
 }
 

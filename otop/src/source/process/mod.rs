@@ -120,7 +120,7 @@ impl Processes {
         self.known.range(first..=last).map(|(&id, _)| id).rfind(|id| !id.outside)
     }
 
-    /// Names the heirs in each context whose process is dead.
+    /// Names the heirs in each context that has memory although its process is dead.
     ///
     /// A driver keeps a dead process's memory for as long as a fork of that process has the device
     /// open. Such a fork is called an heir. /proc does not say whose fork an orphan was, so every
@@ -128,7 +128,7 @@ impl Processes {
     pub fn find_heirs(&mut self, procfs: &Procfs, contexts: &mut [ContextReading]) {
         let mut previous_tick = mem::take(&mut self.dead);
         for context in contexts {
-            if !self.is_certainly_dead(procfs, context.process) {
+            if context.memory_bytes.is_none() || !self.is_certainly_dead(procfs, context.process) {
                 continue;
             }
             let pid = context.process.pid;
