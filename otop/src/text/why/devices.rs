@@ -78,14 +78,13 @@ pub fn blind_spot(device: &DeviceUse) -> Option<String> {
 }
 
 /// Returns the start of a sentence that says who used the device.
-fn usage(device: &DeviceUse) -> String {
+pub fn usage(device: &DeviceUse) -> String {
     let id = if &*device.id == UNKNOWN_DEVICE {
         "a GPU that the trace does not name".into()
     } else {
         printable(&device.id)
     };
-    let active_users = device.users.iter().filter(|user| user.busy_percent != Some(0.0));
-    let active_users: Vec<String> = active_users.map(user_with_load).collect();
+    let active_users: Vec<String> = active_users(device).into_iter().map(user_with_load).collect();
     match (active_users.len(), device.busy_percent) {
         (0, None) => format!("No process was seen to use {id}"),
         (0, Some(percent)) => {
@@ -96,7 +95,12 @@ fn usage(device: &DeviceUse) -> String {
     }
 }
 
-fn user_with_load(user: &User) -> String {
+/// The users that are not known to have been idle.
+pub fn active_users(device: &DeviceUse) -> Vec<&User> {
+    device.users.iter().filter(|user| user.busy_percent != Some(0.0)).collect()
+}
+
+pub fn user_with_load(user: &User) -> String {
     let name = party(&user.party);
     match user.busy_percent {
         Some(percent) => format!("{name} at ~{percent:.0} %"),

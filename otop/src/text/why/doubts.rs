@@ -2,7 +2,10 @@
 //!
 //! Each reason is a clause that can follow the word "since".
 
-use super::matching;
+use std::collections::BTreeMap;
+
+use super::names::list;
+use super::{matching, nvidia};
 use crate::model::why::{Findings, Incident, Quality};
 use crate::sample::{Topic, UNKNOWN_DEVICE};
 use crate::text::{duration, figures, printable};
@@ -14,10 +17,14 @@ const NEEDS_ROOT: &str = "needs root";
 /// empty if they can.
 pub fn doubts_about_limit(findings: &Findings, limit_ns: u64) -> Vec<String> {
     let mut doubts = in_the_evidence(findings, limit_ns);
+    let mut devices_by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for device in &findings.devices {
         if let Some(reason) = device.doubt() {
-            doubts.push(format!("waits on {} are unknown: {reason}", printable(&device.id)));
+            devices_by_reason.entry(reason).or_default().push(printable(&device.id).into_owned());
         }
+    }
+    for (reason, devices) in devices_by_reason {
+        doubts.push(format!("waits on {} are unknown: {reason}", list(devices)));
     }
     if findings.devices.is_empty() {
         doubts.push("no GPU and no job was seen".into());
@@ -61,12 +68,20 @@ pub fn in_the_evidence(findings: &Findings, limit_ns: u64) -> Vec<String> {
 
 /// Whether jobs went untraced because otop ran without root.
 pub fn lacked_root(findings: &Findings) -> bool {
-    findings.evidence.time_ns(Quality::Untraced) > 0
-        && findings.notes.iter().any(|note| note.contains(NEEDS_ROOT))
+    untraced_ns(findings) > 0 && findings.notes.iter().any(|note| asks_for_root(note))
+}
+
+pub fn asks_for_root(note: &str) -> bool {
+    note.contains(NEEDS_ROOT)
+}
+
+/// For how long jobs went unseen that eBPF could have traced.
+fn untraced_ns(findings: &Findings) -> u64 {
+    if nvidia::has_all_gpus(findings) { 0 } else { findings.evidence.time_ns(Quality::Untraced) }
 }
 
 fn untraced_time(findings: &Findings) -> Option<String> {
-    let untraced_ns = findings.evidence.time_ns(Quality::Untraced);
+    let untraced_ns = untraced_ns(findings);
     if untraced_ns == 0 {
         return None;
     }

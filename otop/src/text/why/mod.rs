@@ -7,6 +7,7 @@ mod doubts;
 mod episodes;
 mod matching;
 mod names;
+mod nvidia;
 mod sections;
 mod stalls;
 mod tables;
@@ -44,7 +45,10 @@ pub fn write_report(out: &mut impl Write, findings: &Findings) -> io::Result<()>
     let zone = if findings.start.time.is_some() { "; times are UTC" } else { "" };
     writeln!(out, "\nLooked at {} from {start}{zone}.", duration(findings.duration_ns))?;
     for note in &findings.notes {
-        writeln!(out, "Note: {}", printable(note))?;
+        // The verdict has said what root would add on NVIDIA's GPUs, which is less than this says.
+        if !(nvidia::has_all_gpus(findings) && doubts::asks_for_root(note)) {
+            writeln!(out, "Note: {}", printable(note))?;
+        }
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::all_clear::all_clear;
 use super::names::party;
-use super::{devices, doubts, episodes, matching, stalls};
+use super::{devices, doubts, episodes, matching, nvidia, stalls};
 use crate::drivers::{Driver, Scheduling};
 use crate::model::Bound;
 use crate::model::why::{BlamedEpisode, Caller, Cause, DeviceUse, Findings, Stall, Status};
@@ -144,7 +144,9 @@ fn remarks(findings: &Findings) -> Vec<String> {
     let mut sentences = Vec::new();
     let other_callers = findings.callers.iter().filter(|caller| !is_stuck(caller));
     sentences.extend(other_callers.filter_map(caller_sentence).take(MOST_CALLERS));
-    sentences.extend(findings.devices.iter().filter_map(devices::blind_spot));
+    let other_vendors = findings.devices.iter().filter(|device| !nvidia::is_nvidias(device));
+    sentences.extend(other_vendors.filter_map(devices::blind_spot));
+    sentences.extend(nvidia::sentences(findings));
     let largest_leftover = findings.leftovers.iter().max_by_key(|leftover| leftover.memory_bytes);
     sentences.extend(largest_leftover.map(devices::leftover));
     sentences

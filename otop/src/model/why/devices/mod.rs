@@ -47,6 +47,8 @@ struct DeviceTotals {
 struct UserTotals {
     /// A sum like that in `DeviceTotals`. It is `None` if the load was never known.
     load_sum: Option<f64>,
+    /// Whether its load was unknown at some time while it lived.
+    has_unknown_load: bool,
     peak_memory_bytes: Option<u64>,
 }
 
@@ -79,6 +81,7 @@ impl Devices {
             let user = totals.users.entry(party).or_default();
             user.add(&UserTotals {
                 load_sum: process.busy_percent.map(|percent| percent * length_ns),
+                has_unknown_load: process.busy_percent.is_none() && !process.exited,
                 peak_memory_bytes: process.memory_bytes,
             });
             // A fork that uses the GPU may need the memory, so only an idle one counts.
@@ -153,6 +156,7 @@ impl DeviceTotals {
                 busy_percent: totals.load_sum.map(|sum| round_percent(sum / self.watched_ns)),
                 memory_bytes: totals.peak_memory_bytes,
                 wanted: parties.is_wanted(id),
+                was_idle: totals.load_sum == Some(0.0) && !totals.has_unknown_load,
             });
         }
         let rank = |user: &User| user.busy_percent.unwrap_or(UNKNOWN_LOAD_RANK);
@@ -166,6 +170,7 @@ impl UserTotals {
         if let Some(load_sum) = more.load_sum {
             *self.load_sum.get_or_insert(0.0) += load_sum;
         }
+        self.has_unknown_load |= more.has_unknown_load;
         if let Some(bytes) = more.peak_memory_bytes {
             self.peak_memory_bytes = Some(bytes.max(self.peak_memory_bytes.unwrap_or(0)));
         }

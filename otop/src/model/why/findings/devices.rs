@@ -94,6 +94,9 @@ pub struct User {
     /// Whether it is among the processes that were asked about.
     #[serde(skip)]
     pub wanted: bool,
+    /// Whether its load was known to be 0 whenever it was seen.
+    #[serde(skip)]
+    pub(crate) was_idle: bool,
 }
 
 /// One reason for which a device ran slower than it can.

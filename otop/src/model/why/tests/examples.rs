@@ -203,10 +203,11 @@ fn without_jobs_it_says_who_shared_and_whose_memory_is_left() {
     assert_eq!(stall_table(&findings), expected.into());
     assert_eq!(
         said(&findings),
-        "blender (11) at ~60 % and compositor (10) at ~30 % shared 0000:03:00.0, \
-         throttled by power for ~67 % of the time. That is an estimate: \
-         who waited for whom there cannot be known, \
-         since its driver does not use the kernel's GPU scheduler.\n\
+        "blender (11) at ~60 % and compositor (10) at ~30 % shared 0000:03:00.0.\n\
+         0000:03:00.0 was throttled by power for ~67 % of the time.\n\
+         NVIDIA's driver only samples the load, and does not say who waited for whom. \
+         `otop record --kernels -- COMMAND` times each kernel of a command. \
+         `sudo otop why --cuda` tells what a running process waits for.\n\
          31.0 GiB on 0000:03:00.0 still count for pid 99, which is dead; \
          these orphans have the driver open: player (13)."
     );
