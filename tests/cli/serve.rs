@@ -166,6 +166,27 @@ fn dashboard_queries_as_rules() -> Value {
 }
 
 #[test]
+fn the_dashboard_asks_for_nvidias_processes_and_activity() {
+    let tree = crate::nvidia::machine();
+    tree.write("proc/7/comm", "train");
+    crate::nvidia::script(&tree, "0/compute=7 100 4294967295; 0/samples=7 1 60 0 0");
+    crate::nvidia::script(&tree, "0/utilization=60 0; 0/gpm=0 0 81 0 0 40; 0/reasons=4");
+    let otop = Server::otop(&tree, "--by name");
+    let queries = dashboard_queries_as_rules().to_string();
+    for (metric, mark) in [
+        ("otop_engine_seconds_total{", "name=\"train\""),
+        ("otop_memory_bytes{", "name=\"train\""),
+        ("otop_device_sm_active_ratio{", " 0.81"),
+        ("otop_device_tensor_active_ratio{", " 0.4"),
+        ("otop_device_throttled{", "reason=\"power\""),
+    ] {
+        let page = otop.wait_for(metric);
+        assert!(page.lines().any(|line| line.starts_with(metric) && line.contains(mark)), "{page}");
+        assert!(queries.contains(metric), "no panel has {metric}");
+    }
+}
+
+#[test]
 fn promtool_accepts_the_metrics_the_rules_and_the_dashboards_queries() {
     let Some(tools) = prometheus_tools() else { return };
     let tree = Tree::desktop();

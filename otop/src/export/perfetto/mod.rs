@@ -1,19 +1,22 @@
 //! Exporting a recording as a Perfetto trace.
 //!
 //! Perfetto shows rows that it calls tracks. A track holds slices, which are bars with a start and
-//! an end, or instants, or the values of a counter. This file, `jobs.rs` and `frames.rs` decide what
-//! is shown, and `tracks.rs` turns that into the messages of `proto.rs`.
+//! an end, or instants, or the values of a counter. `tracks.rs` turns those into the messages of
+//! `proto.rs`, and the other files decide what is shown.
 
 mod arrows;
+mod contexts;
 mod frames;
 mod jobs;
 mod proto;
 mod tracks;
 
 use std::io::{self, Write};
+use std::ops::Range;
 use std::time::UNIX_EPOCH;
 
 use arrows::Arrows;
+use contexts::ContextCounters;
 use proto::TrackEvent;
 use tracks::{Track, Tracks};
 
@@ -31,6 +34,7 @@ use crate::text::{figures, printable};
 pub struct PerfettoWriter {
     tracks: Tracks,
     arrows: Arrows,
+    contexts: ContextCounters,
     frames: FrameTracker,
     has_written_clocks: bool,
 }
@@ -57,7 +61,6 @@ impl PerfettoWriter {
         timeline: &ResolvedTimeline,
         is_last: bool,
     ) -> io::Result<()> {
-        let now_ns = timeline.span().end;
         self.set_clocks(timeline.sample());
         for job in timeline.final_jobs(is_last).filter(|job| job.is_wanted()) {
             jobs::add_job(&mut self.tracks, &mut self.arrows, job, timeline);
@@ -71,8 +74,9 @@ impl PerfettoWriter {
         self.add_instants(timeline);
         self.add_problems(timeline.sample());
         for device in timeline.wanted_devices() {
-            self.add_counters(device, now_ns);
+            self.add_counters(device, timeline.span());
         }
+        self.contexts.add(&mut self.tracks, timeline);
         out.write_all(&self.tracks.take_bytes())
     }
 
@@ -135,21 +139,38 @@ impl PerfettoWriter {
         self.tracks.add_instant(Track::at_top("Problems"), time_ns, TrackEvent::named(description));
     }
 
-    fn add_counters(&mut self, device: &DeviceReading, time_ns: u64) {
-        for counter in counters_of(device) {
-            if let Some(value) = counter.value {
-                let track = self.tracks.device_group(&device.id).track(counter.name);
-                self.tracks.add_counter_value(track, counter.unit, time_ns, value);
-            }
+    fn add_counters(&mut self, device: &DeviceReading, span: Range<u64>) {
+        // Perfetto draws a value from its time onwards, and NVML's loads are means over the block.
+        let loads_ns = if device.from_nvml { span.start } else { span.end };
+        for counter in loads_of(device) {
+            self.add_counter(device, &counter, loads_ns);
+        }
+        for counter in sensors_of(device) {
+            self.add_counter(device, &counter, span.end);
+        }
+    }
+
+    fn add_counter(&mut self, device: &DeviceReading, counter: &Counter, time_ns: u64) {
+        if let Some(value) = counter.value {
+            let track = self.tracks.device_group(&device.id).track(counter.name);
+            self.tracks.add_counter_value(track, counter.unit, time_ns, value);
         }
     }
 }
 
-fn counters_of(device: &DeviceReading) -> [Counter; 8] {
+fn loads_of(device: &DeviceReading) -> [Counter; 3] {
+    let sensors = &device.sensors;
+    [
+        Counter { name: "load", unit: "%", value: device.load_percent },
+        Counter { name: "SM activity", unit: "%", value: sensors.sm_active_percent },
+        Counter { name: "tensor activity", unit: "%", value: sensors.tensor_active_percent },
+    ]
+}
+
+fn sensors_of(device: &DeviceReading) -> [Counter; 7] {
     let sensors = &device.sensors;
     let as_float = |value: Option<u64>| value.map(|value| value as f64);
     [
-        Counter { name: "load", unit: "%", value: device.load_percent },
         Counter { name: "core clock", unit: "MHz", value: as_float(sensors.core_clock_mhz) },
         Counter { name: "memory clock", unit: "MHz", value: as_float(sensors.memory_clock_mhz) },
         Counter { name: "power", unit: "W", value: sensors.power_watts },

@@ -29,7 +29,7 @@ pub use rings::{ResolvedRing, resolve_rings};
 
 use super::Filter;
 use super::drivers::DriverNames;
-use crate::sample::{DeviceReading, FenceId, Sample, Screen, Text, job_ids};
+use crate::sample::{ContextReading, DeviceReading, FenceId, Sample, Screen, Text, job_ids};
 
 /// One sample's rings, owners and jobs, with their meaning worked out.
 pub struct ResolvedTimeline {
@@ -38,6 +38,8 @@ pub struct ResolvedTimeline {
     owners: Owners,
     /// For each of the sample's devices, whether the filter lets it through.
     wanted_devices: Vec<bool>,
+    /// The same for each of the sample's contexts.
+    wanted_contexts: Vec<bool>,
     /// The devices whose screens the filter keeps out.
     unwanted_screens: Vec<Text>,
     /// Most readers never look up a fence, so this is built on first use.
@@ -67,12 +69,19 @@ impl ResolvedTimeline {
                 Some(device) => is_wanted(device),
                 None => filter.wants_device(id, None, None),
             };
+        let is_wanted_context = |context: &ContextReading| {
+            let process = sample.processes.iter().find(|process| process.id == context.process);
+            let uid = process.and_then(|process| process.uid);
+            filter.wants_process(Some(context.process.pid), uid)
+                && records[&context.device].reading.is_some_and(is_wanted)
+        };
         let screen_devices = sample.timeline.screens.iter().map(|screen| screen.device.clone());
         Self {
             unwanted_screens: screen_devices.filter(|id| !has_wanted_screens(id)).collect(),
             rings: resolve_rings(&sample, filter),
             owners: Owners::new(&sample, filter),
             wanted_devices: sample.devices.iter().map(is_wanted).collect(),
+            wanted_contexts: sample.contexts.iter().map(is_wanted_context).collect(),
             fences: OnceLock::new(),
             sample: sample.clone(),
         }
@@ -96,6 +105,11 @@ impl ResolvedTimeline {
     pub fn wanted_devices(&self) -> impl Iterator<Item = &DeviceReading> {
         let devices = self.sample.devices.iter().zip(&self.wanted_devices);
         devices.filter_map(|(device, is_wanted)| is_wanted.then_some(device))
+    }
+
+    pub fn wanted_contexts(&self) -> impl Iterator<Item = &ContextReading> {
+        let contexts = self.sample.contexts.iter().zip(&self.wanted_contexts);
+        contexts.filter_map(|(context, is_wanted)| is_wanted.then_some(context))
     }
 
     /// Whether the filter lets the device of one of the timeline's screens through.
