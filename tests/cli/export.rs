@@ -1,4 +1,4 @@
-//! `otop export`. Its Perfetto files are read with Perfetto's own schema.
+//! `otop export`. Its Perfetto files are read with Perfetto's own schema and trace processor.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -13,6 +13,7 @@ use otop::sample::{
 use serde_json::{Value, json};
 
 use crate::record::{FIXTURE, assert_close, otop};
+use crate::trace_processor::query;
 use crate::tree::{Tree, assert_has};
 
 const READ_PERFETTO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/cli/read_perfetto.py");
@@ -70,6 +71,26 @@ fn perfetto_has_a_slice_a_job_with_waits_marks_and_clocks() {
     assert_eq!(slices(&trace, "GPU 0000:00:03.0/gfx waits", "compositor (")["count"], 100);
     assert_eq!(trace["instants"], json!({"Marks": ["it stutters"]}));
     assert_eq!(trace["clocks"], json!(["BOOTTIME", "MONOTONIC", "REALTIME"]));
+}
+
+#[test]
+fn the_trace_processor_finds_the_same_slices() {
+    let tree = Tree::empty();
+    assert_eq!(exit_code(&["export", FIXTURE, "-o", &path_of(&tree, "trace")]), 0);
+    let sql = "select count(*), sum(dur) from slice join track on track.id = track_id
+        where track.name = 'gfx' and slice.name like 'game (%'";
+    let Some(rows) = query(&tree.path("trace"), sql) else { return };
+    assert_eq!(rows[0][0], 120);
+    assert_close(rows[0][1].as_u64().unwrap(), 1_080_084_193);
+}
+
+#[test]
+fn the_trace_processor_loads_the_demo_with_its_arrows() {
+    let tree = Tree::empty();
+    assert_eq!(exit_code(&["export", "--demo", "-o", &path_of(&tree, "trace")]), 0);
+    let sql = "select (select count(*) from slice where dur < 0), (select count(*) > 0 from flow)";
+    let Some(rows) = query(&tree.path("trace"), sql) else { return };
+    assert_eq!(json!(rows), json!([[0, 1]]), "slices without an end, and whether there are arrows");
 }
 
 #[test]

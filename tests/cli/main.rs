@@ -25,6 +25,7 @@ mod sharing;
 mod staged;
 mod stat;
 mod terminal;
+mod trace_processor;
 mod traces;
 mod tree;
 mod usage;

@@ -21,6 +21,8 @@ pub fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "{ruff} check --no-cache tests").run()?;
     let scripts = sh.read_dir("tests/vm")?;
     cmd!(sh, "shellcheck .ci/run tests/cupti/build.sh tests/vendor/fetch.sh {scripts...}").run()?;
+    setup::node(sh)?;
+    cmd!(sh, "node --check tests/cli/trace_processor.js").run()?;
     cmd!(sh, "cppcheck --quiet --error-exitcode=1 --enable=warning,portability --language=c")
         .args(["--include=tests/driver/cppcheck.h", "tests/driver", "tests/nvml", "tests/cuda"])
         .args(["tests/cupti", "tests/desktop", "otop/injection"])

@@ -218,8 +218,17 @@ pub fn desktop(sh: &Shell) -> Result<PathBuf> {
     Ok(image)
 }
 
+/// Perfetto's trace processor runs on node, which is often installed without apt.
+pub fn node(sh: &Shell) -> Result<()> {
+    if cmd!(sh, "node --version").quiet().ignore_stderr().read().is_err() {
+        packages(sh, &["nodejs"])?;
+    }
+    Ok(())
+}
+
 /// Returns the folder with NVIDIA's and AMD's libraries, and Perfetto's trace processor.
 pub fn vendors_code(sh: &Shell) -> Result<PathBuf> {
+    node(sh)?;
     let folder = cache(sh)?.join("vendor");
     if !folder.join("complete").exists() {
         let tree = kernels(sh)?;

@@ -1,8 +1,12 @@
-//! NVIDIA's GPUs: the real nvml-wrapper, against the stand-in in `tests/nvml`.
+//! NVIDIA's GPUs: the real nvml-wrapper, against the stand-in for NVML in `tests/nvml`. Only the
+//! tests in `real` run NVIDIA's own library.
 
 mod captures;
 mod failures;
+mod outputs;
+mod places;
 mod processes;
+mod real;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,17 +22,21 @@ const WHOLE: u32 = u32::MAX;
 static CURRENT: LazyLock<PathBuf> = LazyLock::new(|| build("current", &[]));
 static OLD: LazyLock<PathBuf> = LazyLock::new(|| build("old", &["-DOLD_DRIVER"]));
 
-/// Returns the library's folder.
 fn build(name: &str, flags: &[&str]) -> PathBuf {
+    compile("stand-in.c", name, "libnvidia-ml.so.1", flags)
+}
+
+/// Returns the library's folder, which is called `name`.
+fn compile(source: &str, name: &str, library: &str, flags: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("nvml").join(name);
     std::fs::create_dir_all(&folder).unwrap();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/nvml/stand-in.c");
+    let source = format!("{}/../tests/nvml/{source}", env!("CARGO_MANIFEST_DIR"));
     // Other test processes may be loading the previous build.
     let fresh = folder.join(std::process::id().to_string());
     let mut cc = Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-Wall", "-Werror", source]).args(flags).arg("-o").arg(&fresh);
+    cc.args(["-shared", "-fPIC", "-Wall", "-Werror", &source]).args(flags).arg("-o").arg(&fresh);
     assert!(cc.status().unwrap().success());
-    std::fs::rename(fresh, folder.join("libnvidia-ml.so.1")).unwrap();
+    std::fs::rename(fresh, folder.join(library)).unwrap();
     folder
 }
 
