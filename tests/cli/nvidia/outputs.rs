@@ -115,3 +115,10 @@ fn perfetto_has_the_processes_and_the_activity() {
     let expected = json!([["notebook (30) memory"], ["notebook (30) sm, sampled"]]);
     assert_eq!(json!(query(&trace, names)), expected);
 }
+
+#[test]
+fn why_does_not_offer_the_kernels_that_it_has() {
+    let recording = crate::import::fixture("kernels.otop");
+    let (report, _) = Tree::empty().run(&format!("why --from {}", recording.display()));
+    assert!(report.contains("--cuda") && !report.contains("--kernels"), "{report}");
+}

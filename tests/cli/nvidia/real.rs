@@ -7,6 +7,7 @@ use std::time::UNIX_EPOCH;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::trace_processor::query;
 use crate::tree::{OTOP, assert_has};
 
 const SECOND_US: u64 = 1_000_000;
@@ -50,18 +51,23 @@ impl Machine {
         script(&self.tree, &format!("{gpu}/processes={processes}; {gpu}/work={work}"));
     }
 
-    /// The report on a command that works for 10 s, and is `percent` busy for the first `busy_us`
-    /// of each. It gives the driver that plan half a second ahead, and its context ends with it.
-    fn stat(&self, interval: &str, percent: u64, busy_us: u64) -> Value {
+    /// A shell script that works for some seconds, and is `percent` busy for the first `busy_us` of
+    /// each. It gives the driver that plan half a second ahead, and its context ends with it.
+    fn workload(&self, seconds: u64, percent: u64, busy_us: u64) -> String {
         script(&self.tree, "0/processes=");
-        let command = format!(
-            "echo $$ {MIB} >new; mv new 0/processes; now=$(($(date +%s%6N) + 500000))
-            for second in 0 1 2 3 4 5 6 7 8 9; do
-                start=$((now + second * {SECOND_US})); echo $$ $start $((start + {busy_us})) {percent}
-            done >new; mv new 0/work; sleep 10.5; : >0/processes"
-        );
+        format!(
+            "echo $$ {MIB} >new; mv new 0/processes; first=$(($(date +%s%6N) + 500000))
+            for second in $(seq {seconds}); do
+                start=$((first + (second - 1) * {SECOND_US}))
+                echo $$ $start $((start + {busy_us})) {percent}
+            done >new; mv new 0/work; sleep {seconds}.5; : >0/processes"
+        )
+    }
+
+    /// The report on a workload of 10 s.
+    fn stat(&self, interval: &str, percent: u64, busy_us: u64) -> Value {
         let mut otop = self.otop(&format!("stat --format json -o - --interval {interval}"));
-        otop.args(["--", "sh", "-c", &command]);
+        otop.args(["--", "sh", "-c", &self.workload(10, percent, busy_us)]);
         lines(otop).remove(0)
     }
 }
@@ -169,4 +175,29 @@ fn processes_add_up_to_their_device_whose_load_covers_the_interval() {
     // A tick that is late on a loaded machine may hold one burst more or less.
     assert!((load(&bursty) - 15.0).abs() <= 5.5, "{snapshot}");
     assert_eq!(snapshot["devices"][1]["busy_percent"], load(&bursty));
+}
+
+/// The driver takes the last sample of a process's work after that process has ended.
+#[test]
+fn a_recording_has_all_the_work_of_a_process_that_ends() {
+    let Some(library) = crate::vendor::package("nvml-550") else { return };
+    let machine = Machine::new(&library, 1);
+    let mut record = machine.otop("record --interval 50ms -o run.otop");
+    let workload = machine.workload(2, 100, SECOND_US);
+    record.args(["--", "sh", "-c", r#"sh -c "$0"; sleep 1"#, &workload]);
+    lines(record);
+
+    let ticks =
+        lines(machine.otop("list --from run.otop --format json --interval 50ms --count 999"));
+    let rows = ticks.iter().flat_map(|tick| tick["processes"].as_array().unwrap());
+    let last_total = rows.map(|row| &row["total_busy_ns"]).next_back().unwrap();
+    assert!((number(last_total) / 2e9 - 1.0).abs() < 0.03, "{last_total}");
+
+    lines(machine.otop("export run.otop -o trace"));
+    let sql = "select sum(value * dur) / 100, sum(value * (dur is null)) from (
+        select value, lead(ts) over (order by ts) - ts as dur from counter
+        join track on track.id = track_id where name like 'sh (%) sm, sampled')";
+    let Some(rows) = query(&machine.tree.path("nvml/trace"), sql) else { return };
+    assert!((number(&rows[0][0]) / 2e9 - 1.0).abs() < 0.03, "the area under its counter: {rows:?}");
+    assert_eq!(rows[0][1], 0.0, "its last value");
 }

@@ -186,12 +186,13 @@ fn throttling(gpus: &[&DeviceUse]) -> Vec<String> {
 
 /// Says what is not known, and names the options that would tell more and were not used.
 fn limits(findings: &Findings) -> String {
-    let mut text = String::from(
-        "NVIDIA's driver only samples the load, and does not say who waited for whom.",
-    );
-    if findings.processes.is_empty() {
-        text += " `otop record --kernels -- COMMAND` times each kernel of a command.";
-    }
+    let has_kernels = !findings.processes.is_empty() && has_all_gpus(findings);
+    let mut text = String::from(if has_kernels {
+        "NVIDIA's driver does not say who waited for whom on a GPU."
+    } else {
+        "NVIDIA's driver only samples the load, and does not say who waited for whom. \
+         `otop record --kernels -- COMMAND` times each kernel of a command."
+    });
     if findings.callers.is_empty() {
         text += " `sudo otop why --cuda` tells what a running process waits for.";
     }
