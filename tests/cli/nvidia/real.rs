@@ -190,7 +190,13 @@ fn a_recording_has_all_the_work_of_a_process_that_ends() {
     let ticks =
         lines(machine.otop("list --from run.otop --format json --interval 50ms --count 999"));
     let rows = ticks.iter().flat_map(|tick| tick["processes"].as_array().unwrap());
-    let last_total = rows.map(|row| &row["total_busy_ns"]).next_back().unwrap();
+    let rows: Vec<&Value> = rows.collect();
+    // The last row may only say that the process has ended.
+    let (last, earlier) = rows.split_last().unwrap();
+    for row in earlier {
+        assert!(row["busy_percent"].is_number(), "{row}");
+    }
+    let last_total = &last["total_busy_ns"];
     assert!((number(last_total) / 2e9 - 1.0).abs() < 0.03, "{last_total}");
 
     lines(machine.otop("export run.otop -o trace"));

@@ -131,7 +131,11 @@ impl LoadReader {
         }
         self.process_samples.begin_after(samples.after_us);
         let is_busy = !is_idle(&percents) || samples.sm_percents.iter().any(|&load| load > 0.0);
-        let named = if has_processes || is_busy { self.fetch_named(device, calls) } else { None };
+        let named = if has_processes || is_busy {
+            self.fetch_named(device, calls)
+        } else {
+            Some(ProcessLoads::default())
+        };
 
         // Each of these calls copies the driver's whole buffer, so an idle engine is spared it.
         for (engine, sampling) in [
