@@ -112,13 +112,8 @@ impl SharedInbox {
         let pid = procfs.shown_pid(own_pid).unwrap_or(own_pid);
         let process = procfs.identify(pid).unwrap_or(ProcessId { pid, ..ProcessId::default() });
         let connected_ns = monotonic_ns();
-        let tracee = Tracee {
-            process,
-            uid: peer.uid.as_raw(),
-            connected_ns,
-            sent_until_ns: connected_ns,
-            ..Tracee::default()
-        };
+        // `sent_until_ns` stays 0, because the socket may already hold all that the process sent.
+        let tracee = Tracee { process, uid: peer.uid.as_raw(), connected_ns, ..Tracee::default() };
 
         let key = inbox.connections_ever;
         let socket = Arc::new(socket);
@@ -283,6 +278,20 @@ mod tests {
     use crate::model::stat::{Instant, Plan, Stopwatch};
     use crate::sample::{Sample, Timeline};
     use crate::source::kernels::backlog::Backlog;
+
+    /// A brief command can end before otop accepts its connection.
+    #[test]
+    fn a_process_that_is_accepted_late_is_still_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let listener = UnixListener::bind(&path).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let _program = UnixStream::connect(&path).unwrap();
+        let end_ns = monotonic_ns();
+        let inbox = SharedInbox::default();
+        inbox.accept_waiting(&listener, &Procfs::new(folder.path()));
+        assert!(inbox.lock().tracees[&0].sent_until_ns < end_ns);
+    }
 
     /// A message of any kind. Its words are small, huge, or times around `now_ns`.
     fn any_message(now_ns: u64) -> impl Strategy<Value = Vec<u8>> {
