@@ -19,7 +19,7 @@ const EXIT_CODE: i32 = 7;
 const FIRST_GPU: &str = "0000:0a:00.0";
 
 /// Returns the folder of the programs that are built against one version of CUPTI.
-fn programs(cupti: &str) -> Option<PathBuf> {
+pub fn programs(cupti: &str) -> Option<PathBuf> {
     static BUILT: LazyLock<std::sync::Mutex<Vec<PathBuf>>> = LazyLock::new(Default::default);
     let package = vendor::package(cupti)?;
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(cupti);

@@ -207,3 +207,35 @@ fn a_recording_has_all_the_work_of_a_process_that_ends() {
     assert!((number(&rows[0][0]) / 2e9 - 1.0).abs() < 0.03, "the area under its counter: {rows:?}");
     assert_eq!(rows[0][1], 0.0, "its last value");
 }
+
+/// The report of `stat --kernels` on a CUDA program that plays some steps. The driver sees it at
+/// full load from its start of CUDA. Its parent lives on, so that the driver's last sample counts.
+fn stat_with_kernels(steps: &str) -> Option<Value> {
+    let machine = Machine::new(&crate::vendor::package("nvml-550")?, 1);
+    let load = crate::kernels::programs("cupti-13")?.join("load");
+    script(&machine.tree, "0/processes=");
+    let workload = format!(
+        "mkfifo said; {} say started {steps} >said &
+        exec 3<said; read started <&3; start=$(date +%s%6N)
+        echo $! {MIB} >new; mv new 0/processes; echo $! $start {} 100 >new; mv new 0/work
+        wait; echo $! $start $(date +%s%6N) 100 >new; mv new 0/work; : >0/processes; sleep 1",
+        load.display(),
+        u64::MAX
+    );
+    let mut otop = machine.otop("stat --kernels --format json -o - --interval 50ms");
+    otop.args(["--", "sh", "-c", &workload]);
+    Some(lines(otop).remove(0))
+}
+
+#[test]
+fn the_drivers_samples_add_nothing_to_the_time_of_kernels() {
+    let Some(report) = stat_with_kernels("kernel gemm 7 0 1000000") else { return };
+    let busy_ns = number(&report["engines"]["sm"]["busy_ns"]);
+    assert!((busy_ns - 1e9).abs() < 1e3, "{report}");
+}
+
+#[test]
+fn a_load_for_which_cupti_gives_no_kernels_is_noted() {
+    let Some(report) = stat_with_kernels("wait 5000000") else { return };
+    assert!(report["notes"].to_string().contains("CUPTI gave no kernels"), "{report}");
+}

@@ -166,7 +166,12 @@ impl Backlog {
         sample.coverage.kernels = sample.span().start >= self.doubt_until_ns;
         sample.notes.append(&mut self.notes);
         let end_ns = sample.monotonic_ns;
-        self.tracees.retain(|_, watched| watched.last_ns() >= end_ns);
+        // NVML reports a process's last load after its end. That must not count as more work.
+        self.tracees.retain(|_, watched| {
+            let process = watched.tracee.process;
+            let has_context = sample.contexts.iter().any(|context| context.process == process);
+            watched.last_ns() >= end_ns || has_context
+        });
         Some(sample)
     }
 
