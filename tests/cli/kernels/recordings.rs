@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{EXIT_CODE, FIRST_GPU, KERNELS_OF_A_STEP, MS, STEP, programs, under_otop};
 use crate::import::fixture;
 use crate::record::{list, otop};
+use crate::trace_processor::query;
 use crate::tree::{Tree, assert_has};
 
 fn record(tree: &Tree, programs: &Path, steps: &str) -> PathBuf {
@@ -50,6 +51,18 @@ fn kernels_are_the_jobs_of_a_recording() {
 #[test]
 fn the_first_recording_with_kernels_still_opens() {
     assert_has_the_step(&fixture("kernels.otop"));
+}
+
+#[test]
+fn perfetto_reads_each_kernel_by_its_name() {
+    let tree = Tree::empty();
+    let trace = tree.path("trace");
+    otop(&["export", fixture("kernels.otop").to_str().unwrap(), "-o", trace.to_str().unwrap()]);
+    let sql = "select slice.name, count(*), sum(dur) from slice join track on track_id = track.id
+        where track.name like 'load (%' group by 1 order by 3 desc, 1";
+    let Some(rows) = query(&trace, sql) else { return };
+    let expected = KERNELS_OF_A_STEP.map(|(name, count, us)| (name, count, us * 1_000));
+    assert_eq!(json!(rows), json!(expected));
 }
 
 #[test]
