@@ -19,6 +19,8 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 
 pub struct DiskWriter {
     path: PathBuf,
+    /// Lost kernels have notes of their own, and `--buffer` does not help with them.
+    traces_kernels: bool,
     entries: SyncSender<QueuedSample>,
     thread: JoinHandle<(Written, io::Result<()>)>,
 }
@@ -52,7 +54,7 @@ impl DiskWriter {
             }
             (recorder.written, result)
         });
-        Ok(Self { path, entries, thread })
+        Ok(Self { path, traces_kernels: args.kernels, entries, thread })
     }
 
     /// Returns false once writing has failed. [`finish`](Self::finish) then says why.
@@ -72,7 +74,7 @@ impl DiskWriter {
             return result.with_context(|| format!("cannot write to {path}"));
         }
         say(&format!("wrote {path}: {}", summary(written)));
-        if written.lost_events > 0 {
+        if written.lost_events > 0 && !self.traces_kernels {
             say("if the buffer ran full, a larger --buffer loses fewer events");
         }
         result.with_context(|| format!("cannot write more to {path}, which holds all up to here"))
