@@ -39,8 +39,19 @@ fn queueing_behind_a_healthy_compositor_is_no_fault() {
         let answer = why(folder.join(file), "").1;
         assert_all_clear(&answer);
         assert!(list(&answer, "pauses").is_empty(), "{file}: {}", answer["pauses"]);
-        let blocked = answer["blocked"].to_string();
-        assert!(!blocked.contains("kworker") && !blocked.contains("[kernel]"), "{blocked}");
+    }
+}
+
+/// The recording and the trace are of the same run.
+#[test]
+fn a_trace_gives_the_waits_of_kernel_workers_to_the_kernel_as_a_recording_does() {
+    let Some(folder) = sample("desktop/weston-healthy") else { return };
+    let longest_blocked = |file: &str| why(folder.join(file), "").1["blocked"][0].clone();
+    let recorded = longest_blocked("recording.otop");
+    let traced = longest_blocked("ftrace.txt");
+    assert_eq!(recorded["process"]["name"], "[kernel]");
+    for key in ["process", "tid", "waits"] {
+        assert_eq!(traced[key], recorded[key], "{key}");
     }
 }
 
