@@ -249,7 +249,10 @@ impl Case<'_> {
                 if hold_up.length_ns > share.length_ns { hold_up } else { share }
             }
             (Some(share), _) if share.length_ns >= SHORTEST_HOLD_UP_NS => share,
-            (share, hold_up) => hold_up.or(share)?,
+            // So may nearly all the work, if the compositor held the frame back for a refresh.
+            (share, hold_up) => {
+                hold_up.into_iter().chain(work).max_by_key(|whole| whole.length_ns).or(share)?
+            }
         };
         Some(self.describe(main, trail))
     }
