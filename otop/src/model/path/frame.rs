@@ -239,8 +239,12 @@ impl<'a> FrameWalk<'a, '_> {
             return None;
         }
         // Any busy process keeps step with a screen that shows a frame at each refresh. If no fence
-        // has ever linked the two, it explains a gap only if it had such a gap itself.
-        let own_gap = job.end_ns.saturating_sub(self.gap.period_ns / 2 * 3)..job.end_ns - 1;
+        // has ever linked the two, it explains a gap only if it had such a gap itself. One of just
+        // over a refresh will do if the compositor began the frame the moment that the job ended.
+        let period_ns = self.gap.period_ns;
+        let is_answered = start_ns - job.end_ns <= BRIEF_NS;
+        let own_gap_ns = if is_answered { period_ns } else { period_ns / 2 * 3 };
+        let own_gap = job.end_ns.saturating_sub(own_gap_ns)..job.end_ns - 1;
         (history.is_consumed(client) || has_none_within(own_gap)).then_some(job)
     }
 

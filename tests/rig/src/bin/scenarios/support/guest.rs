@@ -98,9 +98,12 @@ pub fn set_parameter(module: &str, name: &str, value: &str) -> Result<()> {
     Ok(std::fs::write(format!("/sys/module/{module}/parameters/{name}"), value)?)
 }
 
+pub fn release() -> Result<String> {
+    Ok(std::fs::read_to_string("/proc/sys/kernel/osrelease")?.trim().to_owned())
+}
+
 pub fn module_file(name: &str) -> Result<String> {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    Ok(format!("/lib/modules/{}/{name}.ko", release.trim()))
+    Ok(format!("/lib/modules/{}/{name}.ko", release()?))
 }
 
 pub fn allow_many_files() -> Result<()> {
