@@ -239,13 +239,13 @@ impl<'a> FrameWalk<'a, '_> {
             return None;
         }
         // Any busy process keeps step with a screen that shows a frame at each refresh. If no fence
-        // has ever linked the two, it explains a gap only if it had such a gap itself. One of just
-        // over a refresh will do if the compositor began the frame the moment that the job ended.
-        let period_ns = self.gap.period_ns;
-        let is_answered = start_ns - job.end_ns <= BRIEF_NS;
-        let own_gap_ns = if is_answered { period_ns } else { period_ns / 2 * 3 };
-        let own_gap = job.end_ns.saturating_sub(own_gap_ns)..job.end_ns - 1;
-        (history.is_consumed(client) || has_none_within(own_gap)).then_some(job)
+        // has ever linked the two, it explains a gap only if it had such a gap itself.
+        let own_gap = job.end_ns.saturating_sub(self.gap.period_ns / 2 * 3)..job.end_ns - 1;
+        // A shorter gap will do if the compositor began the frame the moment that the job ended, and
+        // this was the client's only job since the frame before.
+        let is_answered = start_ns - job.end_ns <= BRIEF_NS
+            && has_none_within(self.gap.previous_start_ns..job.end_ns - 1);
+        (history.is_consumed(client) || has_none_within(own_gap) || is_answered).then_some(job)
     }
 
     /// Adds what a client did up to `time_ns`, since its previous submission or since the end of
