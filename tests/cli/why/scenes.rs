@@ -40,6 +40,9 @@ const FAULTS: &[Fault] = &[
     fault("kwin-hog", "contention", Some("miner"), [38..=40, 0..=0]),
     fault("kwin-bursts", "contention", Some("thumbnailer"), [5..=5, 0..=0]),
     fault("kwin-slow_window", "gpu_bound", Some("game"), [27..=28, 0..=0]),
+    fault("kwin-slow_vulkan_window", "gpu_bound", Some("vkcube"), [29..=30, 0..=0]),
+    // No fence links this client to the compositor, so the first twelve frames are left out.
+    fault("kwin-slow_vulkan_window-6.1", "gpu_bound", Some("vkcube"), [25..=29, 0..=0]),
     fault("kwin-computing_game", "cpu_bound", Some("game"), [38..=40, 0..=0]),
     fault("kwin-hang", "hang", Some("solver"), [153..=153, 0..=0]),
     fault("kwin-late_mark", "contention", Some("thumbnailer"), [7..=7, 0..=0]),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::stage::{Compositor, Painter};
-use super::take::{Answer, Setting, Take, UNJUDGED_GAPS_WITHOUT_FENCES};
+use super::take::{Answer, Setting, Take};
 use super::verdict;
 use crate::desktop::{start_clients, stop_clients};
 use crate::support::*;
@@ -47,21 +47,22 @@ pub fn slow_window(setting: Setting) -> Result<()> {
 }
 
 /// Vulkan hands its frames over with timeline points, where the kernel and the compositor have them.
-/// On Linux 6.1 it waits for each frame itself, and the compositor gets a finished buffer.
 pub fn slow_vulkan_window(setting: Setting) -> Result<()> {
+    if guest::release()?.starts_with("6.1.") {
+        println!(
+            "    SKIPPED slow_vulkan_window: on this kernel no fence links the client to the \
+             compositor, and otop is known to miss its drops (docs/frames.md)"
+        );
+        return Ok(());
+    }
     let clients = start_clients(&["21000 vkcube --wsi wayland"])?;
     let answer = Answer::blames("gpu_bound", "vkcube", &[clients[0].id().into()]);
     let take = Take::steady(setting, &[]);
     stop_clients(clients)?;
-    let mut take = take?;
-    let has_timeline_points = !guest::release()?.starts_with("6.1.");
-    if !has_timeline_points {
-        take.unjudged_gaps = UNJUDGED_GAPS_WITHOUT_FENCES;
-    }
-    verdict::expect(&take, &answer)?;
+    verdict::expect(&take?, &answer)?;
     verdict::expect_only_cause("gpu_bound")?;
     // Of the three, only KWin waits for a client's job before it uses the buffer.
-    if has_timeline_points && setting.compositor == Compositor::Kwin {
+    if setting.compositor == Compositor::Kwin {
         flips::expect_waits_for_clients(setting.compositor.pid()?, &ledger::read()?)?;
     }
     Ok(())

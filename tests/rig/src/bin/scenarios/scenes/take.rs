@@ -16,10 +16,6 @@ const KEPT: &str = "/tmp/kept";
 /// The test driver's screens, in the order of its ledger.
 pub const SCREENS: [&str; 2] = ["DP-1", "DP-2"];
 
-const UNJUDGED_GAPS: usize = 4;
-/// It takes longer to know a client that no fence links to the compositor.
-pub const UNJUDGED_GAPS_WITHOUT_FENCES: usize = 13;
-
 /// A scene, and the compositor under which it plays.
 #[derive(Clone, Copy)]
 pub struct Setting {
@@ -65,8 +61,6 @@ pub struct Take {
     pub setting: Setting,
     pub span: Range<u64>,
     pub own_counts: Vec<OwnCount>,
-    /// A frame is judged by those before it, so the drops in this many first gaps may go uncounted.
-    pub unjudged_gaps: usize,
     /// Every flip since the compositor started.
     flips: Vec<Flip>,
 }
@@ -89,13 +83,7 @@ impl Take {
                 own_counts.push(OwnCount { name: painter.name, pid: painter.pid(), fps });
             }
         }
-        Ok(Self {
-            setting,
-            span,
-            own_counts,
-            unjudged_gaps: UNJUDGED_GAPS,
-            flips: ledger::flips()?,
-        })
+        Ok(Self { setting, span, own_counts, flips: ledger::flips()? })
     }
 
     /// Records a scene in which nothing changes.

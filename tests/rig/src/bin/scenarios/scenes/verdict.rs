@@ -19,6 +19,10 @@ pub const ALL_CLEAR: &str = "Nothing is wrong";
 /// A pause begins and ends at a flip, so it is up to a few frames off the time of the stop.
 const PAUSE_EDGE_NS: u64 = 50_000_000;
 
+/// A frame is judged by those before it, so the drops in this many first gaps of a recording may go
+/// uncounted.
+const UNJUDGED_GAPS: usize = 4;
+
 /// What a run of `otop why` printed first, and how it ended.
 #[derive(Debug)]
 pub struct Said {
@@ -126,7 +130,7 @@ fn expect_drops(found: &Value, take: &Take) -> Result<()> {
         for (gap, pair) in take.flips_on(index).windows(2).enumerate() {
             let empty = pair[1].vblank - pair[0].vblank - 1;
             let dropped = drops.get(&(name.to_string(), pair[1].shown_ns)).copied().unwrap_or(0);
-            if dropped > empty || gap >= take.unjudged_gaps {
+            if dropped > empty || gap >= UNJUDGED_GAPS {
                 errors += dropped.abs_diff(empty);
             }
             total += dropped;
