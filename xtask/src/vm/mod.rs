@@ -25,7 +25,7 @@ pub struct Args {
     /// Run every scenario on every kernel, the long stress tests too
     #[arg(long)]
     pub full: bool,
-    /// In scenarios that play scenes on the desktop, play only these
+    /// In scenarios that play scenes on the desktop, play only these, each as often as it is named
     #[arg(long, value_name = "SCENE", value_delimiter = ',', requires = "scenarios")]
     scenes: Vec<String>,
     /// Bring what the guests leave in /tmp/kept to this folder, as a tar archive for each boot
@@ -176,7 +176,10 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
     let desktop = list(sh, programs, "desktop")?;
     let long_desktop = list(sh, programs, "long_desktop")?;
     let parallel = list(sh, programs, "parallel")?;
-    let known = [&exact[..], &portable, &long, &desktop, &long_desktop, &parallel].concat();
+    let portable_parallel = list(sh, programs, "portable_parallel")?;
+    let known =
+        [&exact[..], &portable, &long, &desktop, &long_desktop, &parallel, &portable_parallel];
+    let known = known.concat();
     for name in &args.scenarios {
         ensure!(known.contains(name), "no scenario {name}: there are {}", known.join(", "));
     }
@@ -200,7 +203,7 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
         for (machine, mut names) in [
             (Machine::Exact, [&exact[..], &share_of(&portable), long].concat()),
             (Machine::Desktop, [&share_of(&desktop), long_desktop].concat()),
-            (Machine::Parallel, parallel.clone()),
+            (Machine::Parallel, [share_of(&portable_parallel), parallel.clone()].concat()),
         ] {
             names.retain(|name| args.scenarios.is_empty() || args.scenarios.contains(name));
             if !names.is_empty() {

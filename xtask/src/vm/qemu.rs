@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
@@ -120,10 +120,11 @@ fn transcribe(label: &str, qemu: Cmd) -> Result<Vec<String>> {
         }
     });
 
+    let start = Instant::now();
     let mut lines = Vec::new();
     while let Ok(line) = receiver.recv_timeout(LONGEST_SILENCE) {
         let line = String::from_utf8_lossy(&line).trim_end().to_owned();
-        println!("{label:>6}  {line}");
+        println!("{label:>6} {:>4} s  {line}", start.elapsed().as_secs());
         lines.push(line);
     }
     guest.kill()?;

@@ -135,13 +135,12 @@ const DESKTOP: &[Scenario] =
     scenarios![desktop::weston, desktop::sway, desktop::kwin, desktop::game_beside_the_compositor];
 
 /// For the machine with two CPUs.
-const PARALLEL: &[Scenario] = scenarios![
-    accounting::races,
-    recording::recorded_races,
-    stress::highest_job_rate,
-    real::real_drivers,
-    privileges::lockdown
-];
+const PARALLEL: &[Scenario] =
+    scenarios![accounting::races, real::real_drivers, privileges::lockdown];
+
+/// The same, on one kernel each. That machine has the host to itself, so its time is dear.
+const PORTABLE_PARALLEL: &[Scenario] =
+    scenarios![recording::recorded_races, stress::highest_job_rate];
 
 /// For the exact machine, with `--full`.
 const LONG: &[Scenario] = scenarios![
@@ -172,11 +171,12 @@ const BENCH: &[Scenario] = scenarios![
     bench::recording_size
 ];
 
-const GROUPS: [(&str, &[Scenario]); 7] = [
+const GROUPS: [(&str, &[Scenario]); 8] = [
     ("exact", EXACT),
     ("portable", PORTABLE),
     ("desktop", DESKTOP),
     ("parallel", PARALLEL),
+    ("portable_parallel", PORTABLE_PARALLEL),
     ("long", LONG),
     ("long_desktop", LONG_DESKTOP),
     ("bench", BENCH),

@@ -42,15 +42,19 @@ const ALL: &[Scene] = scenarios![
 ];
 
 /// Plays the scenes under a compositor that runs already. A scene that fails does not stop the
-/// others. `SCENES` in the environment, from `cargo xtask vm --scenes`, chooses among them.
+/// others. `SCENES` in the environment, from `cargo xtask vm --scenes`, chooses among them. A scene
+/// plays as often as it is named there.
 pub fn play(compositor: Compositor, scenes: &[Scene]) -> Result<()> {
     let chosen = std::env::var("SCENES").unwrap_or_default();
-    let is_chosen = |name: &str| chosen.is_empty() || chosen.split(' ').any(|word| word == name);
     let mut failed = Vec::new();
-    for &(scene, run) in scenes.iter().filter(|(name, _)| is_chosen(name)) {
-        if let Err(error) = run(Setting { compositor, scene }) {
-            println!("    {scene} under {} failed: {error:#}", compositor.name());
-            failed.push(scene);
+    for &(scene, run) in scenes {
+        let times_named = chosen.split(' ').filter(|&word| word == scene).count();
+        let times = if chosen.is_empty() { 1 } else { times_named };
+        for _ in 0..times {
+            if let Err(error) = run(Setting { compositor, scene }) {
+                println!("    {scene} under {} failed: {error:#}", compositor.name());
+                failed.push(scene);
+            }
         }
     }
     ensure!(failed.is_empty(), "these scenes failed: {}", failed.join(", "));
