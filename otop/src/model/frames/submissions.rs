@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::rhythm::Submission;
 use crate::drivers;
+use crate::model::slice::overlap::yields;
 use crate::model::timeline::{Period, ResolvedTimeline};
 use crate::sample::ProcessId;
 
@@ -34,6 +35,10 @@ pub fn by_process(
         return by_process;
     }
     let interests = interest_in_each_job(timeline);
+    let mut preempted_ns = vec![0; interests.len()];
+    for (index, yielded_ns) in yields(timeline.sample(), &timeline.span()) {
+        preempted_ns[index] = yielded_ns;
+    }
     for (job, interest) in timeline.jobs().zip(interests) {
         if can_draw[job.ring.index]
             && let Some(process) = job.owner().process
@@ -41,10 +46,11 @@ pub fn by_process(
             && let Some(queued_ns) = job.queued_ns()
             && let Some(done_ns) = job.done_ns()
         {
+            let on_ring_ns = job.execution().and_then(Period::length_ns);
             by_process.entry(process).or_default().push(Submission {
                 queued_ns,
                 done_ns,
-                run_ns: job.execution().and_then(Period::length_ns),
+                run_ns: on_ring_ns.map(|ns| ns.saturating_sub(preempted_ns[job.index])),
                 is_consumed: interest.is_consumed,
                 is_awaited: interest.is_awaited,
                 is_prompted: false,

@@ -8,7 +8,7 @@
 //! it. The span may begin or end in the middle of a block. It is then said to cut that block.
 
 mod jobs;
-mod overlap;
+pub(super) mod overlap;
 mod readings;
 
 use std::ops::Range;

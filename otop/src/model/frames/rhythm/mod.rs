@@ -32,7 +32,7 @@ const LONGEST_PATTERN_NS: u64 = 35_000_000;
 pub struct Submission {
     pub queued_ns: u64,
     pub done_ns: u64,
-    /// For how long it executed, if that is known.
+    /// For how long it executed, without the time for which it was preempted, if that is known.
     pub run_ns: Option<u64>,
     /// Whether another process depended on it, waited for it or showed it.
     pub is_consumed: bool,
@@ -72,6 +72,9 @@ impl Rhythm {
     /// Takes a process's recent jobs in the order in which they were queued. Returns `None` if they
     /// are not evidently frames.
     pub fn of(jobs: &[Submission], surroundings: &Surroundings) -> Option<Self> {
+        if are_whole_frames(jobs) {
+            return Some(Self { burst_gap_ns: 0, bursts_a_frame: 1.0 });
+        }
         // A client that draws whenever the compositor tells it to needs no rhythm. Its frames can be
         // very uneven while a hog holds it up.
         let answers = bursts_of(jobs, AT_ONCE_NS);
@@ -122,6 +125,14 @@ impl Surroundings<'_> {
     fn suggests_computing(&self, bursts: &[Burst]) -> bool {
         !self.periods_ns.is_empty() && holds_for_most(bursts, |burst| burst.is_awaited)
     }
+}
+
+/// A compositor uses the last job of a frame, and a client waits for that job so that it does not get
+/// too far ahead. Jobs that are all alike, and all of that kind, are whole frames however they come.
+fn are_whole_frames(jobs: &[Submission]) -> bool {
+    jobs.iter().filter(|job| job.is_consumed).count() >= FEWEST_CONSUMED
+        && holds_for_most(jobs, |job| job.is_consumed || job.is_awaited)
+        && are_alike(jobs.iter().map(|job| job.run_ns))
 }
 
 /// Most of a client's time passes between its frames, and not within them. So the gap between two

@@ -128,6 +128,16 @@ fn every_answer_to_a_compositor_is_a_frame_however_uneven() {
 }
 
 #[test]
+fn jobs_that_come_in_pairs_are_two_frames_if_the_client_waits_for_each() {
+    let mut pairs = consumed(jobs(&[48_000, 4_000], &[1_000]), &[2]);
+    assert_eq!(jobs_a_frame(&pairs, &NO_SCREEN), Some(2.0));
+    for job in &mut pairs {
+        job.is_awaited = true;
+    }
+    assert_eq!(jobs_a_frame(&pairs, &NO_SCREEN), Some(1.0));
+}
+
+#[test]
 fn beside_a_screen_a_process_that_waits_for_each_result_and_pauses_is_computing() {
     let screen = Surroundings { periods_ns: &[16_666_667], is_scanned_out: false };
     let mut steady = jobs(&[4_300], &[1_200]);

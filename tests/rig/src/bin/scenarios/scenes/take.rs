@@ -86,10 +86,11 @@ impl Take {
         Ok(Self { setting, span, own_counts, flips: ledger::flips()? })
     }
 
-    /// Records a scene in which nothing changes.
+    /// Records a scene in which nothing changes. A slow program's own count is a frame off at each
+    /// edge, and over three seconds that is less than the 2 % which its rate may be off.
     pub fn steady(setting: Setting, painters: &[Painter]) -> Result<Self> {
         Self::record(setting, painters, || {
-            sleep(ms(2_000));
+            sleep(ms(3_000));
             Ok(())
         })
     }
