@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use otop::record::{Encoded, file_header};
 use otop::sample::{
     Coverage, CpuReading, DeviceReading, EvictedBuffer, Eviction, FenceId, Flip, Job, Outcome,
-    Owner, ProcessId, ProcessReading, Ring, Sample, Screen, Submitter, Timeline,
+    Owner, ProcessId, ProcessReading, Ring, Sample, Screen, Submitter, Timeline, Wait,
 };
 
 use crate::tree::{CARD, Tree};
@@ -40,6 +40,8 @@ pub struct Desktop {
     pub follows_frames: bool,
     /// The process, if any, that is always running on a CPU.
     pub computing: Option<u32>,
+    /// The process, if any, that waits for the end of each of its jobs.
+    pub waiting: Option<u32>,
     pub jobs: Vec<Job>,
     pub flips: Vec<Flip>,
     /// When a buffer of the game was evicted to make room for the hog.
@@ -64,6 +66,7 @@ impl Desktop {
             screens: vec![screen(0, "DP-1", PERIOD_NS)],
             follows_frames: true,
             computing: None,
+            waiting: None,
             jobs: Vec::new(),
             flips: Vec::new(),
             evictions_ns: Vec::new(),
@@ -192,6 +195,16 @@ impl Desktop {
         for &time_ns in self.evictions_ns.iter().filter(|time_ns| span.contains(time_ns)) {
             timeline.evictions.push(Eviction { time_ns, owner: HOG, device: None, bytes: None });
             timeline.evicted_buffers.push(EvictedBuffer { time_ns, owner: GAME });
+        }
+        for job in self.jobs.iter().filter(|job| Some(job.owner) == self.waiting) {
+            if let Some(done_ns) = job.done_ns.filter(|done_ns| span.contains(done_ns)) {
+                timeline.waits.push(Wait {
+                    owner: job.owner,
+                    fence: job.id,
+                    start_ns: job.started_ns.unwrap(),
+                    end_ns: done_ns,
+                });
+            }
         }
         for job in self.jobs.iter().filter(|job| Some(job.owner) == self.computing) {
             if let Some(time_ns) = job.queued_ns.filter(|time_ns| span.contains(time_ns)) {

@@ -157,8 +157,28 @@ fn desktop_beside(neighbour: &Neighbour, activity: &[u64], has_client: bool) -> 
     }
     if neighbour.is_computing {
         desktop.computing = Some(HOG);
+    } else {
+        desktop.waiting = Some(HOG);
     }
     desktop
+}
+
+/// The vblanks of a screen that shows a steady number of frames a second.
+fn steady_rate(fps: u64) -> Vec<u64> {
+    (0..REFRESHES * fps / 60).map(|frame| frame * 60 / fps).collect()
+}
+
+#[test]
+fn a_capped_game_is_not_blamed_on_a_neighbour_that_waits_for_jobs_at_about_its_rate() {
+    for fps in [24, 30, 40, 45, 50] {
+        for percent in [93, 97, 103] {
+            let job_ns = 10 * MS * percent / fps;
+            let neighbour =
+                Neighbour { ring: GFX, job_ns, step_ns: job_ns + MS / 20, is_computing: false };
+            let answer = why(&desktop_beside(&neighbour, &steady_rate(fps), true));
+            assert_eq!(answer["episodes"], json!([]), "{fps} fps beside {neighbour:?}");
+        }
+    }
 }
 
 proptest! {

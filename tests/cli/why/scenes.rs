@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{assert_all_clear, first_sentence, list, why};
+use super::{assert_all_clear, first_sentence, list, otop, why};
 use crate::import::fixture;
 
 struct Fault {
@@ -41,8 +41,8 @@ const FAULTS: &[Fault] = &[
     fault("kwin-bursts", "contention", Some("thumbnailer"), [5..=5, 0..=0]),
     fault("kwin-slow_window", "gpu_bound", Some("game"), [27..=28, 0..=0]),
     fault("kwin-slow_vulkan_window", "gpu_bound", Some("vkcube"), [29..=30, 0..=0]),
-    // No fence links this client to the compositor, so the first twelve frames are left out.
-    fault("kwin-slow_vulkan_window-6.1", "gpu_bound", Some("vkcube"), [25..=29, 0..=0]),
+    // No fence links this client to the compositor, so the first three drops are left out.
+    fault("kwin-slow_vulkan_window-6.1", "gpu_bound", Some("vkcube"), [26..=29, 0..=0]),
     fault("kwin-computing_game", "cpu_bound", Some("game"), [38..=40, 0..=0]),
     fault("kwin-hang", "hang", Some("solver"), [153..=153, 0..=0]),
     fault("kwin-late_mark", "contention", Some("thumbnailer"), [7..=7, 0..=0]),
@@ -103,6 +103,16 @@ fn a_healthy_scene_drops_nothing() {
         let pauses = usize::from(scene.ends_with("stopped_compositor"));
         assert_eq!(list(&answer, "pauses").len(), pauses, "{scene}");
     }
+}
+
+/// The editor's frames come in pairs, 2 ms apart at the least, and sway preempts some of them. It
+/// counted 38.91 frames a second itself.
+#[test]
+fn frames_that_a_hog_bunches_together_all_count() {
+    let file = recording("sway-bunched_frames");
+    let answers = otop(&["frames", "--format", "json", "--from", file.to_str().unwrap()]).1;
+    let editor = list(&answers[0], "processes").iter().find(|row| row["name"] == "editor").unwrap();
+    assert!((editor["fps"].as_f64().unwrap() / 38.91 - 1.0).abs() < 0.02, "{editor}");
 }
 
 /// The game computes for 24 ms in each frame.

@@ -1,9 +1,11 @@
 //! What is usual on one screen. A frame is judged against the frames just before it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::pacers::Pacers;
 use crate::model::path::History;
 use crate::sample::ProcessId;
 
@@ -29,6 +31,7 @@ pub struct Habits {
     work_ns: VecDeque<u64>,
     /// For each process, whether each recent frame followed one of its jobs.
     steps: HashMap<ProcessId, Votes>,
+    pub pacers: Pacers,
     /// For each recent frame that took too long, whether its client began it as soon as it could.
     pub eagerness: Votes,
 }
@@ -67,7 +70,7 @@ impl Habits {
     /// The processes whose jobs the recent frames followed. Nearly all frames must have followed one
     /// that is known to draw for a compositor, and all of them any other.
     pub fn followed(&self, history: &History) -> Vec<ProcessId> {
-        let mut followed = Vec::new();
+        let mut followed = self.pacers.certain();
         for (&process, votes) in &self.steps {
             let is_likely = votes.outcome() == Some(true) && history.is_consumed(process);
             if is_likely || votes.is_unbroken() {
@@ -75,12 +78,34 @@ impl Habits {
             }
         }
         followed.sort();
+        followed.dedup();
         followed
+    }
+
+    /// Notes who waited for one job within `span`, which runs from the start of the frame before to
+    /// that of the latest. Such a process sets the pace only if the frames follow no other.
+    pub fn look_for_pacer(
+        &mut self,
+        refreshes: u64,
+        committer: ProcessId,
+        span: &Range<u64>,
+        history: &History,
+    ) {
+        self.pacers.add(refreshes, || {
+            let mut waiters = history.waited_for_one_drawing(span);
+            waiters.retain(|&waiter| waiter != committer);
+            for (process, votes) in &self.steps {
+                if votes.outcome() != Some(false) {
+                    waiters.retain(|waiter| waiter == process);
+                }
+            }
+            waiters
+        });
     }
 
     /// Whether the latest frames have all followed some process, and are too few to be sure of it.
     pub fn may_follow_another(&self) -> bool {
-        self.steps.values().any(|votes| votes.outcome().is_none())
+        self.pacers.has_candidate() || self.steps.values().any(|votes| votes.outcome().is_none())
     }
 
     /// The most refreshes that the screen usually leaves between frames. It is 3 for a film of 24

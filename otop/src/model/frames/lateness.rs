@@ -57,7 +57,7 @@ impl Case<'_> {
     /// Judges the frame, and adds it to the screen's habits.
     pub fn judge(&self, habits: &mut Habits) -> Judgement {
         let period_ns = self.gap.period_ns;
-        let refreshes = (self.frame_time_ns().saturating_add(period_ns / 2) / period_ns).max(1);
+        let refreshes = refreshes_in(self.frame_time_ns(), period_ns);
         let trail = self.history.path_of_frame(self.flip, self.gap);
         let tally = self.add_up(&trail, habits);
         let work = tally.work.largest();
@@ -294,6 +294,11 @@ impl Case<'_> {
             && intended_gap > habits.usual_gap().saturating_mul(3)
             && (tally.idle_refreshes + 1).saturating_mul(period_ns) >= SHORTEST_PAUSE_NS
     }
+}
+
+/// How many refreshes a frame took, to the nearest whole one.
+pub fn refreshes_in(frame_time_ns: u64, period_ns: u64) -> u64 {
+    (frame_time_ns.saturating_add(period_ns / 2) / period_ns).max(1)
 }
 
 /// Some games keep to a cap by spinning, which looks like computing. Their frames then take just the

@@ -6,6 +6,7 @@ mod frame;
 mod habits;
 mod lateness;
 mod meter;
+mod pacers;
 mod rhythm;
 mod screen_watch;
 mod screens;

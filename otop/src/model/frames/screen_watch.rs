@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::habits::Habits;
-use super::lateness::Case;
+use super::lateness::{Case, refreshes_in};
 use super::{Actor, Frame};
 use crate::model::path::{Gap, History};
 use crate::model::timeline::ResolvedTimeline;
@@ -177,6 +177,10 @@ impl ScreenState {
         let Some(period_ns) = frame.screen.period_ns.filter(|&period_ns| period_ns > 0) else {
             return;
         };
+        let refreshes = refreshes_in(frame.shown_ns.saturating_sub(previous.shown_ns), period_ns);
+        let since_previous = previous.start_ns..milestones.start_ns;
+        self.habits.look_for_pacer(refreshes, committer, &since_previous, history);
+        let pacers = self.habits.pacers.certain();
         let followed = self.habits.followed(history);
         let gap = Gap {
             committer,
@@ -185,6 +189,7 @@ impl ScreenState {
             previous_shown_ns: previous.shown_ns,
             period_ns,
             followed: &followed,
+            pacers: &pacers,
             is_shared,
         };
         let mut prompts_ns = Vec::new();

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::history::{ProcessLog, Submission};
 use super::jobs::{Enabler, MOST_STEPS};
 use super::{Activity, History, PastJob, Segment, Walk};
+use crate::drivers::can_draw;
 use crate::sample::{Flip, ProcessId};
 
 /// A process needs up to about this long to answer an event, or to submit the next job of the same
@@ -23,6 +24,8 @@ pub struct Gap<'a> {
     /// The clients whose jobs this screen's frames have been following. A compositor that finds a
     /// client's buffer finished neither depends on it nor waits for it, so no fence links the two.
     pub followed: &'a [ProcessId],
+    /// Those of them that set the screen's pace, because it shows one frame for each of theirs.
+    pub pacers: &'a [ProcessId],
     /// Whether another screen showed a frame meanwhile. A client that the compositor waited for may
     /// then be on that screen.
     pub is_shared: bool,
@@ -103,6 +106,22 @@ impl History {
         }
         clients.sort();
         clients
+    }
+
+    /// The processes that waited for just one of their own jobs on a graphics engine within a span.
+    pub fn waited_for_one_drawing(&self, span: &Range<u64>) -> Vec<ProcessId> {
+        let mut processes = Vec::new();
+        for (&process, log) in &self.processes {
+            let first = log.waits.partition_point(|wait| wait.span.end <= span.start);
+            let waits = log.waits[first..].iter().take_while(|wait| wait.span.end <= span.end);
+            let jobs = waits.filter_map(|wait| self.job(wait.fence));
+            let mut own =
+                jobs.filter(|job| job.process == Some(process) && can_draw(self.engine(job)));
+            if own.next().is_some_and(|job| own.all(|other| other.id == job.id)) {
+                processes.push(process);
+            }
+        }
+        processes
     }
 
     fn last_job_ended_within(&self, log: &ProcessLog, span: Range<u64>) -> Option<&PastJob> {
@@ -226,7 +245,11 @@ impl<'a> FrameWalk<'a, '_> {
         }
         let jobs =
             self.gap.followed.iter().filter_map(|&client| self.job_in_step(client, start_ns));
-        jobs.max_by_key(|job| job.end_ns)
+        let is_linked = |job: &&PastJob| job.process.is_some_and(|id| history.is_consumed(id));
+        // A busy process can keep step by chance. Where a light one keeps step too, that one is
+        // the client, because it would fill the gaps if it wanted to.
+        let linked = jobs.clone().filter(is_linked).max_by_key(|job| job.end_ns);
+        linked.or_else(|| jobs.min_by_key(|job| job.run_ns()))
     }
 
     /// The job of a followed client that can have prompted the frame that began at `start_ns`.
@@ -238,14 +261,11 @@ impl<'a> FrameWalk<'a, '_> {
         if self.gap.is_shared && !has_none_within(self.gap.too_early(start_ns)) {
             return None;
         }
-        // Any busy process keeps step with a screen that shows a frame at each refresh. If no fence
-        // has ever linked the two, it explains a gap only if it had such a gap itself.
+        // Any busy process keeps step with a screen that shows a frame at each refresh. If nothing
+        // else links the two, it explains a gap only if it had such a gap itself.
         let own_gap = job.end_ns.saturating_sub(self.gap.period_ns / 2 * 3)..job.end_ns - 1;
-        // A shorter gap will do if the compositor began the frame the moment that the job ended, and
-        // this was the client's only job since the frame before.
-        let is_answered = start_ns - job.end_ns <= BRIEF_NS
-            && has_none_within(self.gap.previous_start_ns..job.end_ns - 1);
-        (history.is_consumed(client) || has_none_within(own_gap) || is_answered).then_some(job)
+        let is_linked = history.is_consumed(client) || self.gap.pacers.contains(&client);
+        (is_linked || has_none_within(own_gap)).then_some(job)
     }
 
     /// Adds what a client did up to `time_ns`, since its previous submission or since the end of

@@ -48,21 +48,15 @@ pub fn slow_window(setting: Setting) -> Result<()> {
 
 /// Vulkan hands its frames over with timeline points, where the kernel and the compositor have them.
 pub fn slow_vulkan_window(setting: Setting) -> Result<()> {
-    if guest::release()?.starts_with("6.1.") {
-        println!(
-            "    SKIPPED slow_vulkan_window: on this kernel no fence links the client to the \
-             compositor, and otop is known to miss its drops (docs/frames.md)"
-        );
-        return Ok(());
-    }
     let clients = start_clients(&["21000 vkcube --wsi wayland"])?;
     let answer = Answer::blames("gpu_bound", "vkcube", &[clients[0].id().into()]);
     let take = Take::steady(setting, &[]);
     stop_clients(clients)?;
     verdict::expect(&take?, &answer)?;
     verdict::expect_only_cause("gpu_bound")?;
-    // Of the three, only KWin waits for a client's job before it uses the buffer.
-    if setting.compositor == Compositor::Kwin {
+    // Of the three, only KWin waits for a client's job before it uses the buffer. On Linux 6.1 the
+    // client does that itself.
+    if setting.compositor == Compositor::Kwin && !guest::release()?.starts_with("6.1.") {
         flips::expect_waits_for_clients(setting.compositor.pid()?, &ledger::read()?)?;
     }
     Ok(())

@@ -22,6 +22,8 @@ const PAUSE_EDGE_NS: u64 = 50_000_000;
 /// A frame is judged by those before it, so the drops in this many first gaps of a recording may go
 /// uncounted.
 const UNJUDGED_GAPS: usize = 4;
+/// For a client that no fence links to the compositor, the drops in this many may be unknown.
+const UNKNOWN_GAPS: usize = 10;
 
 /// What a run of `otop why` printed first, and how it ended.
 #[derive(Debug)]
@@ -129,8 +131,10 @@ fn expect_drops(found: &Value, take: &Take) -> Result<()> {
         let mut total = 0;
         for (gap, pair) in take.flips_on(index).windows(2).enumerate() {
             let empty = pair[1].vblank - pair[0].vblank - 1;
-            let dropped = drops.get(&(name.to_string(), pair[1].shown_ns)).copied().unwrap_or(0);
-            if dropped > empty || gap >= UNJUDGED_GAPS {
+            let said = drops.get(&(name.to_string(), pair[1].shown_ns)).copied().flatten();
+            let is_too_early = gap < UNJUDGED_GAPS || (said.is_none() && gap < UNKNOWN_GAPS);
+            let dropped = said.unwrap_or(0);
+            if dropped > empty || !is_too_early {
                 errors += dropped.abs_diff(empty);
             }
             total += dropped;
@@ -147,7 +151,7 @@ fn expect_drops(found: &Value, take: &Take) -> Result<()> {
 }
 
 /// What `otop frames` says was dropped before each flip, by the flip's screen and time.
-fn drops_by_flip() -> Result<HashMap<(String, u64), u64>> {
+fn drops_by_flip() -> Result<HashMap<(String, u64), Option<u64>>> {
     #[derive(Deserialize)]
     struct Row {
         screen: String,
@@ -159,7 +163,7 @@ fn drops_by_flip() -> Result<HashMap<(String, u64), u64>> {
     let mut drops = HashMap::new();
     for row in csv::Reader::from_reader(&output.stdout[..]).deserialize() {
         let row: Row = row?;
-        drops.insert((row.screen, row.shown_ns), row.dropped_frames.unwrap_or(0));
+        drops.insert((row.screen, row.shown_ns), row.dropped_frames);
     }
     Ok(drops)
 }
