@@ -5,9 +5,11 @@
 //! 2. The kernel sends that event when the screen shows the frame ([`flip`]).
 //!
 //! [`screens`] says which screens there are, and [`cpu`] how long the threads that draw have run.
+//! [`doorbell`] waits for the first screen.
 
 mod commit;
 mod cpu;
+mod doorbell;
 mod flip;
 mod planes;
 mod screens;

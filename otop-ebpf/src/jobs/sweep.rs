@@ -1,9 +1,11 @@
 //! Finds the jobs that are over although no event has said so.
 //!
 //! These two programs are not attached. User space runs them at each tick for the jobs that it
-//! suspects, and passes the address of the job's fence as the only argument.
+//! suspects, and passes the address of the job's fence as the only argument. They are declared by
+//! hand, because aya's `#[raw_tracepoint]` would throw their results away.
 
-use aya_ebpf::macros::raw_tracepoint;
+use core::ffi::c_void;
+
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::debug;
 use otop_common::events::JobEnding;
@@ -21,8 +23,10 @@ const OVERDUE_NS: u64 = 20_000;
 
 /// Returns 1 if the job is over, and changes nothing. [`job_sweep`] takes far longer to load than
 /// this program, so user space loads that one only in the rare case that a job is over.
-#[raw_tracepoint]
-pub fn job_is_over(context: RawTracePointContext) -> u32 {
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+pub fn job_is_over(context: *mut c_void) -> u32 {
+    let context = RawTracePointContext::new(context);
     let fence = Object::from_tracepoint(&context, 0);
     let Some(layout) = layout() else { return 0 };
     let Some(job) = in_flight::find(fence) else { return 0 };
@@ -30,8 +34,10 @@ pub fn job_is_over(context: RawTracePointContext) -> u32 {
 }
 
 /// Charges and forgets the job if it is over. Returns 1 if it did.
-#[raw_tracepoint]
-pub fn job_sweep(context: RawTracePointContext) -> u32 {
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "raw_tp")]
+pub fn job_sweep(context: *mut c_void) -> u32 {
+    let context = RawTracePointContext::new(context);
     let fence = Object::from_tracepoint(&context, 0);
     let Some(layout) = layout() else { return 0 };
     let Some(job) = in_flight::find(fence) else { return 0 };

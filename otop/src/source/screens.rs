@@ -56,6 +56,11 @@ impl Screens {
         is_any_on
     }
 
+    /// Whether the latest search found a connector, other than a server's console.
+    pub fn has_connector(&self) -> bool {
+        self.searches_in_vain == 0
+    }
+
     fn is_console(&self, card: &str) -> bool {
         let Ok(driver) = self.folder.join(card).join("device/driver").read_link() else {
             return false;

@@ -19,6 +19,7 @@ pub(crate) mod btf;
 mod catalogue;
 mod cleanup;
 mod closed;
+mod doorbell;
 mod events;
 mod executing;
 mod kallsyms;

@@ -35,6 +35,18 @@ impl Precedence {
         }
         result
     }
+
+    /// Within [`during`](Self::during), runs something that may be slow at the usual priority.
+    pub fn apart_from<T>(self, slow_work: impl FnOnce() -> T) -> T {
+        let was_raised = self.is_wanted
+            && policy() == libc::SCHED_FIFO
+            && set_policy(libc::SCHED_OTHER, 0).is_ok();
+        let result = slow_work();
+        if was_raised && let Err(error) = set_policy(libc::SCHED_FIFO, REAL_TIME_PRIORITY) {
+            log::error!("cannot take the real-time priority again: {error}");
+        }
+        result
+    }
 }
 
 /// The calling thread's policy. musl has only stubs for this call and the next.

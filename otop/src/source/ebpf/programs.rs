@@ -8,6 +8,7 @@ use aya::Ebpf;
 use aya::programs::{Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 
 use super::catalogue::Targets;
+use super::precedence::Precedence;
 use super::syscall;
 
 /// A link of any kind of program. Dropping it detaches the program.
@@ -93,10 +94,11 @@ pub fn skipped_runs(ebpf: &Ebpf, name: &str) -> Option<u64> {
 
 /// Asks the kernel whether the job with this fence has ended without an event. If so, the job's
 /// time is added to its usage, its record is removed, and the result is true.
-pub fn sweep_job(ebpf: &mut Ebpf, fence: u64) -> bool {
+pub fn sweep_job(ebpf: &mut Ebpf, fence: u64, precedence: Precedence) -> bool {
     // Each program returns 1 for yes. `job_sweep` takes far longer to load and is seldom needed, so
     // `job_is_over` is asked first.
-    run(ebpf, "job_is_over", &[fence]) == Some(1) && run(ebpf, "job_sweep", &[fence]) == Some(1)
+    run(ebpf, "job_is_over", &[fence]) == Some(1)
+        && precedence.apart_from(|| run(ebpf, "job_sweep", &[fence])) == Some(1)
 }
 
 /// Runs a program that is not attached to anything, and returns its result.

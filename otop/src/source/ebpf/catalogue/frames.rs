@@ -1,6 +1,6 @@
 //! The probes that are attached only while single jobs are traced and a screen is on.
 
-use super::{COMMIT_PROGRAM, JOB_QUEUED, Probe, ProbeGroup, Targets};
+use super::{COMMIT_FUNCTION, COMMIT_PROGRAM, JOB_QUEUED, Probe, ProbeGroup, Targets};
 
 /// The programs without which frames cannot be followed.
 pub const VITAL_FOR_FRAMES: [&str; 2] = ["frame_flip", COMMIT_PROGRAM];
@@ -34,7 +34,7 @@ pub const FRAME_PROBES: &[Probe] = &[
         gives: "frames",
         group: ProbeGroup::Drm,
         program: COMMIT_PROGRAM,
-        targets: Targets::FirstOf(&["drm_atomic_helper_swap_state"]),
+        targets: Targets::FirstOf(COMMIT_FUNCTION),
         relayed: None,
         // `events/frames.rs` counts these, because it also finds those that the kernel does not.
         skips_are_losses: false,

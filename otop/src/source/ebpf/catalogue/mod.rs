@@ -18,6 +18,8 @@ pub use tracing::TRACING_PROBES;
 
 /// The tracepoint for a job that enters the scheduler, by its newer name and its older one.
 pub const JOB_QUEUED: &[&str] = &["drm_sched_job_queue", "drm_sched_job"];
+/// The function through which every driver puts a commit into effect.
+pub const COMMIT_FUNCTION: &[&str] = &["drm_atomic_helper_swap_state"];
 const FENCE_SIGNALLED: &[&str] = &["dma_fence_signaled"];
 
 /// The program that learns the driver and timeline of each fence.

@@ -19,6 +19,7 @@ use otop_common::layout::Layout;
 use super::api::ApiTracer;
 use super::catalogue::ProbeGroup;
 use super::closed::ClosedClients;
+use super::doorbell::Doorbell;
 use super::events::Events;
 use super::kernel_types::KernelTypes;
 use super::losses::LossCounter;
@@ -57,6 +58,7 @@ pub struct Tracer {
     /// See [`Options::frames`].
     wants_frames: bool,
     screens: Screens,
+    doorbell: Doorbell,
     /// Whether a screen was on at the latest look. No one looks unless jobs or frames are wanted.
     has_screen: bool,
     /// Whether the probes on frames have been switched on. They may have failed.
@@ -119,6 +121,7 @@ impl Tracer {
             logger: EbpfLogger::init(&mut ebpf).ok(),
             maps: Maps::take(&mut ebpf).ok_or(STALE_OBJECT)?,
             closed_clients: ClosedClients::take(&mut ebpf).ok_or(STALE_OBJECT)?,
+            doorbell: Doorbell::take(&mut ebpf).ok_or(STALE_OBJECT)?,
             ebpf,
             wants_jobs: false,
             wants_frames: options.frames,

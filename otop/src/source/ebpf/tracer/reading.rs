@@ -78,7 +78,7 @@ impl Tracer {
     fn read_maps(&mut self, procfs: &Procfs) -> io::Result<Observations> {
         let precedence = Precedence::new(self.follows_frames);
         let MapCopies { closed_report, skipped, threads, contents, xids } =
-            precedence.during(|| self.copy_maps())?;
+            precedence.during(|| self.copy_maps(precedence))?;
         self.find_libraries(&contents.files, procfs);
         let loss = self.losses.advance(&skipped, contents.mishaps);
 
@@ -118,7 +118,7 @@ impl Tracer {
         Ok(observations)
     }
 
-    fn copy_maps(&mut self) -> io::Result<MapCopies> {
+    fn copy_maps(&mut self, precedence: Precedence) -> io::Result<MapCopies> {
         let closed_report = self.read_closed_clients()?;
         // The skipped runs are counted before the maps are read. In the other order, a run could be
         // counted as skipped while its rescue was not counted yet. See `losses.rs`.
@@ -127,7 +127,8 @@ impl Tracer {
             Some(Ok(api)) => api.read_threads()?,
             _ => ThreadTotals::default(),
         };
-        let contents = self.maps.read(|fence| programs::sweep_job(&mut self.ebpf, fence))?;
+        let contents =
+            self.maps.read(|fence| programs::sweep_job(&mut self.ebpf, fence, precedence))?;
         if self.probes.works(ProbeGroup::Scheduler) {
             // This write enables the scheduler's probes too, so all of them must be attached.
             self.maps.set_last_read(contents.now_ns)?;

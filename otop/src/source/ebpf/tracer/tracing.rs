@@ -30,10 +30,25 @@ impl Tracer {
 
     pub fn expect_new_cards(&mut self) {
         self.screens.expect_new_cards();
+        // The module with the doorbell's function may have come or gone with the card.
+        self.doorbell.detach();
     }
 
     pub(super) fn look_for_screens(&mut self) {
-        self.has_screen = (self.wants_jobs || self.wants_frames) && self.screens.is_any_on();
+        if !self.wants_jobs && !self.wants_frames {
+            self.has_screen = false;
+            self.doorbell.detach();
+            return;
+        }
+        if self.doorbell.is_silent() {
+            return;
+        }
+        self.has_screen = self.screens.is_any_on();
+        if !self.has_screen && self.screens.has_connector() {
+            self.doorbell.listen(&mut self.ebpf);
+        } else {
+            self.doorbell.detach();
+        }
     }
 
     /// Attaches or detaches probes, so that they suit what is wanted and whether a screen is on.

@@ -197,3 +197,26 @@ pub fn skipped_probes() -> Result<()> {
     ensure!(expect_jobs(&recorded, &ledger)? == 40, "dependencies are missing");
     Ok(())
 }
+
+/// No probe sees the end of a process's last job, and no later job on its ring shows that it is
+/// over. It must not be charged for ever.
+pub fn last_job_ends_unseen() -> Result<()> {
+    modprobe("testgpu")?;
+    let mut live = Otop::start("200ms")?;
+    live.next_tick()?;
+    let client = client("quiet", 0, Load::new(Job::new(ms(50)), 2).pause(ms(60_000)))?;
+    sleep(ms(20));
+    without_programs(&["job_done", "job_signal"], || {
+        sleep(ms(50));
+        Ok(())
+    })?;
+    for _ in 0..6 {
+        live.next_tick()?;
+    }
+    let report = live.stop()?;
+    client.kill()?;
+    ensure!(report.lost_events() > 0, "no probe was skipped");
+    let busy_ns = report.sum("quiet", "/engines/gfx/busy_ns");
+    ensure!(busy_ns <= 250_000_000, "a job of 50 ms was charged {busy_ns} ns");
+    Ok(())
+}

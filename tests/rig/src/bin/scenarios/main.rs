@@ -67,6 +67,7 @@ const EXACT: &[Scenario] = scenarios![
     loaded::short_jobs_under_load,
     loaded::held_up_worker,
     loaded::skipped_probes,
+    loaded::last_job_ends_unseen,
     dkms::amd_dkms_scheduler,
     dkms::two_schedulers,
     fallback::without_scheduler_btf,

@@ -87,8 +87,12 @@ impl Desk {
 
     fn first_screen_comes_late(&mut self) -> Result<()> {
         self.machine.sample();
+        // After this long otop stops looking at the connectors, until there is a commit.
+        sleep(ms(1_500));
+        self.machine.sample();
         let dark = self.machine.sample();
         ensure!(!dark.coverage.jobs && !dark.coverage.frames, "it traces without a screen");
+        guest::programs_named("doorbell")?;
         ensure!(!aya::programs::loaded_programs().flatten().any(is_on_frames), "it has probes");
 
         self.display.switch_on(0)?;
