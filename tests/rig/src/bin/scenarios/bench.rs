@@ -277,7 +277,8 @@ fn dark_tick(wants_frames: bool) -> Result<u64> {
     let mut options = Options::default();
     options.frames = wants_frames;
     let mut machine = Machine::open(&options);
-    // otop looks at dark screens for its first second.
+    // otop looks at dark screens for a second after it has found their card.
+    machine.sample();
     sleep(ms(1_500));
     let mut least = u64::MAX;
     for _ in 0..TICKS {

@@ -41,6 +41,13 @@ fn names(sample: &Sample) -> Vec<&str> {
     sample.timeline.screens.iter().filter_map(|screen| screen.name.as_deref()).collect()
 }
 
+/// How many system calls for reading this thread has made.
+fn reads_so_far() -> Result<u64> {
+    let counts = std::fs::read_to_string("/proc/thread-self/io")?;
+    let count = counts.lines().find_map(|line| line.strip_prefix("syscr: "));
+    Ok(count.context("the kernel counts no reads")?.parse()?)
+}
+
 fn latest_job() -> Result<Entry> {
     ledger::read()?.pop().context("no job")
 }
@@ -85,14 +92,22 @@ impl Desk {
         Ok(sample)
     }
 
+    fn reads_in_a_sample(&mut self) -> Result<u64> {
+        let before = reads_so_far()?;
+        self.machine.sample();
+        Ok(reads_so_far()? - before)
+    }
+
     fn first_screen_comes_late(&mut self) -> Result<()> {
         self.machine.sample();
+        let while_searching = self.reads_in_a_sample()?;
         // After this long otop stops looking at the connectors, until there is a commit.
         sleep(ms(1_500));
         self.machine.sample();
+        let at_rest = self.reads_in_a_sample()?;
+        ensure!(at_rest < while_searching, "it still makes {at_rest} reads");
         let dark = self.machine.sample();
         ensure!(!dark.coverage.jobs && !dark.coverage.frames, "it traces without a screen");
-        guest::programs_named("doorbell")?;
         ensure!(!aya::programs::loaded_programs().flatten().any(is_on_frames), "it has probes");
 
         self.display.switch_on(0)?;
