@@ -33,6 +33,7 @@ mod sum;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod timeline;
+pub(crate) mod trouble;
 pub mod why;
 
 use std::collections::{BTreeMap, HashMap};
