@@ -25,6 +25,7 @@ mod sharing;
 mod staged;
 mod stat;
 mod terminal;
+mod times;
 mod trace_processor;
 mod traces;
 mod tree;

@@ -46,8 +46,8 @@ pub struct Args {
     /// Compare two files: --from is the one before a fix, and this is the one after it
     #[arg(long, value_name = "FILE", requires = "input")]
     against: Option<PathBuf>,
-    /// Look around this time: 12:04:31.2 (UTC), 1m30s from the start, or `mark` for the episode
-    /// before the last mark
+    /// Look around this time: 14:04:31.2+02:00 (UTC without a zone), 1m30s from the start, or
+    /// `mark` for the episode before the last mark
     #[arg(long, value_name = "TIME", requires = "input", value_parser = when)]
     at: Option<When>,
     /// Explain only the waits of processes with these names
@@ -65,7 +65,8 @@ pub struct Args {
 }
 
 fn when(text: &str) -> Result<When, &'static str> {
-    When::parse(text).ok_or("expected a time such as 12:04:31, 2026-12-25T12:04:31Z, 1m30s or mark")
+    When::parse(text)
+        .ok_or("expected a time such as 14:04:31+02:00, 2026-12-25T12:04Z, 1m30s or mark")
 }
 
 fn nanoseconds(length: Duration) -> u64 {

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use crate::text::parse::parse_duration;
+use crate::text::parse_time::{DAY_SECONDS, parse_time};
 
-const MINUTE_SECONDS: u64 = 60;
-const HOUR_SECONDS: u64 = 60 * MINUTE_SECONDS;
-const DAY_NS: u64 = 24 * HOUR_SECONDS * 1_000_000_000;
+const DAY_NS: u64 = DAY_SECONDS as u64 * 1_000_000_000;
 
 /// A place to go to in a recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,28 +17,16 @@ pub enum Position {
 }
 
 impl Position {
-    /// Reads a time of day such as `12:04` or `12:04:31`, a duration such as `1m30s`, or a
-    /// number of seconds.
+    /// Reads a time of day such as `12:04` in UTC or `14:04:31+02:00`, a duration such as
+    /// `1m30s`, or a number of seconds.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         if text.contains(':') {
-            parse_time_of_day(text).map(Self::TimeOfDay)
+            parse_time(text).map(|time| Self::TimeOfDay(time.as_secs()))
         } else {
             parse_duration(text).ok().map(Self::FromStart)
         }
     }
-}
-
-/// Returns the seconds since midnight.
-fn parse_time_of_day(text: &str) -> Option<u64> {
-    let mut parts = text.splitn(3, ':');
-    let hours: u64 = parts.next()?.parse().ok()?;
-    let minutes: u64 = parts.next()?.parse().ok()?;
-    let seconds: u64 = parts.next().unwrap_or("0").parse().ok()?;
-    if hours >= 24 || minutes >= 60 || seconds >= 60 {
-        return None;
-    }
-    Some(hours * HOUR_SECONDS + minutes * MINUTE_SECONDS + seconds)
 }
 
 /// Finds a time of day on the monotonic clock, near a reference instant.

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Recording;
-use super::position::{Position, around};
+use super::position::around;
 use crate::model::why::Moment;
 use crate::sample::Sample;
 use crate::text;
+use crate::text::parse::parse_duration;
+use crate::text::parse_time::{parse_date, parse_time};
 
 /// An instant, as people name it. [`Recording::locate`] finds it in a recording.
 ///
@@ -34,46 +36,19 @@ pub enum When {
 }
 
 impl When {
-    /// Reads `90`, `1m30s`, `12:04`, `12:04:31.5`, `2026-01-31 12:04` or `mark`.
-    /// Times are in UTC. Returns `None` for anything else.
+    /// Reads `90`, `1m30s`, `12:04`, `12:04:31.5`, `2026-01-31 12:04` or `mark`. A time is in UTC
+    /// unless it ends in a zone, as `14:04+02:00` does. Returns `None` for anything else.
     pub fn parse(text: &str) -> Option<Self> {
-        let text = text.trim().to_ascii_uppercase();
-        let text = text.trim_end_matches("UTC").trim_end_matches('Z').trim_end();
-        if text == "MARK" {
+        let text = text.trim();
+        if text.eq_ignore_ascii_case("mark") {
             return Some(Self::LastMark);
         }
-        if text.contains('-') {
-            return parse_date(text).map(Self::Date);
+        if text.contains(':') {
+            return parse_date(text).map(Self::Date).or_else(|| parse_time(text).map(Self::OfDay));
         }
-        // `Position` cannot parse a fraction of a second in a time of day, so split it off first.
-        let has_seconds = text.matches(':').count() == 2;
-        let (whole, fraction) = match text.rsplit_once('.') {
-            Some((whole, digits)) if has_seconds => (whole, parse_fraction(digits)?),
-            _ => (text, Duration::ZERO),
-        };
-        match Position::parse(&whole.to_ascii_lowercase())? {
-            Position::FromStart(offset) => Some(Self::Offset(offset)),
-            Position::TimeOfDay(seconds) => {
-                Some(Self::OfDay(Duration::from_secs(seconds) + fraction))
-            }
-        }
+        let text = text.to_ascii_lowercase();
+        parse_duration(text.trim_end_matches("utc").trim_end_matches('z')).ok().map(Self::Offset)
     }
-}
-
-/// Reads a date and time such as `2026-01-31 12:04:31`. The seconds may be left out.
-fn parse_date(text: &str) -> Option<SystemTime> {
-    let parse = |text: &str| humantime::parse_rfc3339_weak(text).ok();
-    parse(text).or_else(|| parse(&format!("{text}:00")))
-}
-
-/// Reads the digits after a decimal point as a part of a second.
-fn parse_fraction(digits: &str) -> Option<Duration> {
-    let seconds: f64 = format!("0.{digits}").parse().ok()?;
-    // An exponent among the digits, or rounding, can give a whole second or more.
-    if seconds >= 1.0 {
-        return None;
-    }
-    Duration::try_from_secs_f64(seconds).ok()
 }
 
 fn nanoseconds(duration: Duration) -> u64 {
@@ -150,8 +125,12 @@ impl Recording {
             Some(last) => Moment::new(&last, span.start),
             None => Moment::default(),
         };
-        let start = start.rfc3339().unwrap_or_else(|| start.clock());
-        format!("{} from {start}", text::duration(span.end - span.start))
+        let length = text::duration(span.end - span.start);
+        let mut words = format!("{length} from {}", text::date_and_time(start));
+        if start.time.is_some() {
+            words += ", and a time without a zone is UTC";
+        }
+        words
     }
 
     /// Whether a time is within the recording. The very end counts too.

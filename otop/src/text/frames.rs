@@ -31,7 +31,7 @@ const PROCESS_HEADINGS: [Heading; 4] = [
 ];
 
 pub fn write_report(out: &mut impl Write, report: &FrameReport) -> io::Result<()> {
-    let start = report.start.rfc3339().unwrap_or_else(|| report.start.clock());
+    let start = super::date_and_time(report.start);
     writeln!(out, "From {start}, over {}", duration(report.duration_ns))?;
     if report.screens.is_empty() {
         writeln!(out, "No screen to show.")?;

@@ -10,13 +10,16 @@ pub mod frames;
 pub mod grid;
 pub(crate) mod kernels;
 pub mod parse;
+pub mod parse_time;
 pub mod stat;
 pub mod table;
+pub mod time;
 mod units;
 pub mod why;
 
 use std::borrow::Cow;
 
+pub use time::{date_and_time, time_of_day};
 pub use units::{bytes, celsius, count, duration, joules, memory, percent, rate, watts};
 
 use crate::model::{Process, Source};

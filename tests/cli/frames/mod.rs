@@ -19,6 +19,7 @@ type CsvRow = HashMap<String, String>;
 /// The stdout and stderr of a command that reads a file, and must succeed.
 fn read_file(path: &Path, arguments: &str) -> (String, String) {
     let mut command = Command::new(OTOP);
+    command.env("TZ", "UTC0");
     let output =
         command.args(arguments.split_whitespace()).arg("--from").arg(path).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();

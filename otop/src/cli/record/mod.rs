@@ -24,6 +24,7 @@ use crate::rights;
 use crate::sample::Sample;
 use crate::source::kernels::{self, KernelTracer};
 use crate::source::{Procfs, Watch, monotonic_ns};
+use crate::text;
 
 /// Each sample becomes one block of the file, and a crash loses the block under way.
 const LONGEST_BLOCK: Duration = Duration::from_secs(1);
@@ -252,7 +253,7 @@ impl Session {
         let Some(triggers) = &mut self.triggers else { return Vec::new() };
         let mut reasons = triggers.add(sample);
         if let Some(time_ns) = self.save_request_ns.take_if(|ns| *ns <= sample.monotonic_ns) {
-            reasons.push(format!("SIGUSR1 at {}", Moment::new(sample, time_ns).clock()));
+            reasons.push(format!("SIGUSR1 at {}", text::time_of_day(Moment::new(sample, time_ns))));
         }
         reasons
     }

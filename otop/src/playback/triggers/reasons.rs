@@ -9,7 +9,7 @@ use crate::model::why::{Cause, Moment, explain};
 use crate::sample::{Event, EventKind, Mark, Sample};
 use crate::text::frames::{actor_label, delay};
 use crate::text::why::holder;
-use crate::text::{duration, figures, printable};
+use crate::text::{duration, figures, printable, time_of_day};
 
 pub fn stutter(stutter: &Stutter, sample: &Sample) -> String {
     let screen = printable(&stutter.screen.label()).into_owned();
@@ -113,5 +113,5 @@ fn owner_of(job: ResolvedJob) -> String {
 }
 
 fn clock(sample: &Sample, time_ns: u64) -> String {
-    Moment::new(sample, time_ns).clock()
+    time_of_day(Moment::new(sample, time_ns))
 }

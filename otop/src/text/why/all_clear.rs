@@ -3,7 +3,7 @@
 use super::episodes::{frames, screen_name};
 use super::names::{list, party};
 use crate::model::why::{Findings, Waits};
-use crate::text::{duration, printable};
+use crate::text::{duration, printable, time_of_day};
 
 /// A process is GPU-bound if it keeps an engine this busy.
 const GPU_BOUND_PERCENT: f64 = 90.0;
@@ -75,7 +75,7 @@ fn gpu_bound(waits: &Waits, traced_ns: u64) -> Option<String> {
 fn pauses(findings: &Findings) -> Option<String> {
     let longest = findings.pauses.first()?;
     let length = duration(longest.length_ns);
-    let time = longest.start.clock();
+    let time = time_of_day(longest.start);
     let what = if longest.screen.is_some() {
         "no one was working on a frame"
     } else {

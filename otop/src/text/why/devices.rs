@@ -3,7 +3,7 @@
 use super::names::{list, party};
 use crate::model::why::{DeviceUse, Findings, Hang, HangState, Incident, Leftover, User};
 use crate::sample::{Topic, UNKNOWN_DEVICE};
-use crate::text::{bytes, duration, figures, printable};
+use crate::text::{bytes, duration, figures, printable, time_of_day};
 
 pub fn hang(hang: &Hang) -> String {
     let owner = match &hang.owner {
@@ -40,7 +40,7 @@ pub fn gravest_incident(findings: &Findings) -> Option<String> {
     };
     if let Some(incident) = first(Topic::Wedged) {
         let device = printable(&incident.event.device);
-        let time = incident.moment.clock();
+        let time = time_of_day(incident.moment);
         return Some(format!(
             "{device} stopped working at {time}, and its driver cannot recover it."
         ));
@@ -50,7 +50,7 @@ pub fn gravest_incident(findings: &Findings) -> Option<String> {
     }
     if let Some(incident) = first(Topic::Reset) {
         let device = printable(&incident.event.device);
-        return Some(format!("{device} was reset at {}.", incident.moment.clock()));
+        return Some(format!("{device} was reset at {}.", time_of_day(incident.moment)));
     }
     // If there is a hang, the verdict describes that instead, which says more than the timeout.
     if findings.hangs.is_empty()
@@ -63,7 +63,7 @@ pub fn gravest_incident(findings: &Findings) -> Option<String> {
 
 fn time_and_event(incident: &Incident) -> String {
     let event = figures::event(&incident.event);
-    format!("At {}, {}.", incident.moment.clock(), event.trim_end_matches('.'))
+    format!("At {}, {}.", time_of_day(incident.moment), event.trim_end_matches('.'))
 }
 
 /// Says what little is known of a device whose waits cannot be seen.

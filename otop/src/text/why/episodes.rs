@@ -3,7 +3,7 @@
 use super::names::{list, party, short};
 use crate::model::ScreenFrames;
 use crate::model::why::{BlamedEpisode, Cause, Findings, Party, Straggler};
-use crate::text::{duration, printable};
+use crate::text::{duration, printable, time_of_day};
 
 /// An episode that lasts this long is told as a stretch of time, and not as one stutter or stall.
 const LASTING_NS: u64 = 1_000_000_000;
@@ -185,8 +185,11 @@ fn held_up(episode: &BlamedEpisode) -> &Party {
 }
 
 fn worst_hitch(episode: &BlamedEpisode) -> String {
-    let mut sentences =
-        vec![format!("Worst: {} at {}.", duration(episode.worst_ns), episode.worst_start.clock())];
+    let mut sentences = vec![format!(
+        "Worst: {} at {}.",
+        duration(episode.worst_ns),
+        time_of_day(episode.worst_start)
+    )];
     sentences.extend(what_happened(episode));
     let others = episode.other_victims.iter().filter(|other| *other != held_up(episode));
     let has_namesake = |one: &Party| {

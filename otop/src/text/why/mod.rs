@@ -27,7 +27,7 @@ pub use timeline::timeline;
 pub use verdict::{Severity, verdict};
 
 use crate::model::why::Findings;
-use crate::text::{duration, printable};
+use crate::text::{date_and_time, duration, printable};
 
 /// Writes what `otop why` prints by default.
 pub fn write_report(out: &mut impl Write, findings: &Findings) -> io::Result<()> {
@@ -41,9 +41,8 @@ pub fn write_report(out: &mut impl Write, findings: &Findings) -> io::Result<()>
         }
     }
 
-    let start = findings.start.rfc3339().unwrap_or_else(|| findings.start.clock());
-    let zone = if findings.start.time.is_some() { "; times are UTC" } else { "" };
-    writeln!(out, "\nLooked at {} from {start}{zone}.", duration(findings.duration_ns))?;
+    let start = date_and_time(findings.start);
+    writeln!(out, "\nLooked at {} from {start}.", duration(findings.duration_ns))?;
     for note in &findings.notes {
         // The verdict has said what root would add on NVIDIA's GPUs, which is less than this says.
         if !(nvidia::has_all_gpus(findings) && doubts::asks_for_root(note)) {

@@ -4,7 +4,7 @@ use super::names::cell;
 use super::tables::{self, MOST_ROWS, and_more};
 use super::{devices, stalls, timeline};
 use crate::model::why::{Caller, Findings, Hang, Incident, Pause};
-use crate::text::{api, duration, figures, printable};
+use crate::text::{api, duration, figures, printable, time_of_day};
 
 /// Only this many of the worst waits are drawn.
 const MOST_TIMELINES: usize = 3;
@@ -61,18 +61,18 @@ fn pause_line(pause: &Pause) -> String {
     let length = duration(pause.length_ns);
     format!(
         "{}  {length}  {}{}",
-        pause.start.clock(),
+        time_of_day(pause.start),
         cell(&pause.process),
         place.unwrap_or_default()
     )
 }
 
 fn hang_line(hang: &Hang) -> String {
-    format!("{}  {}", hang.run.start.clock(), devices::hang(hang))
+    format!("{}  {}", time_of_day(hang.run.start), devices::hang(hang))
 }
 
 fn incident_line(incident: &Incident) -> String {
-    let time = if incident.earlier { "earlier".into() } else { incident.moment.clock() };
+    let time = if incident.earlier { "earlier".into() } else { time_of_day(incident.moment) };
     format!("{time}  {}", figures::event(&incident.event))
 }
 

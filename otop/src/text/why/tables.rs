@@ -3,7 +3,7 @@
 use super::names::{cell, holder};
 use crate::model::why::{BlamedEpisode, Blocked, Findings, Holder, Stall, Waits};
 use crate::text::grid::{Heading, align};
-use crate::text::{UNKNOWN, duration, marked, or_unknown, printable};
+use crate::text::{UNKNOWN, duration, marked, or_unknown, printable, time_of_day};
 
 /// A table or a list shows this many rows. The JSON output has them all.
 pub const MOST_ROWS: usize = 12;
@@ -63,7 +63,7 @@ fn episode_row(episode: &BlamedEpisode) -> Vec<String> {
         None => cell(&episode.victim),
     };
     vec![
-        episode.start.clock(),
+        time_of_day(episode.start),
         duration(episode.length_ns),
         duration(episode.worst_ns),
         or_unknown(episode.dropped_frames, |count| count.to_string()),

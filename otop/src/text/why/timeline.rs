@@ -1,14 +1,14 @@
 //! One job's wait as a small drawing.
 //!
 //! ```text
-//! 00:00:00.002  player (13) waited 45.0 ms on gfx
+//! 00:00:00.002Z  player (13) waited 45.0 ms on gfx
 //!   |###############################.|  43.0 ms  dependency: decoder (12)
 //!   |..............................##|   2.0 ms  contention: compositor (10)
 //! ```
 
 use super::names::{holder, party};
 use crate::model::why::{Episode, Part, SingleWait};
-use crate::text::{duration, printable};
+use crate::text::{duration, printable, time_of_day};
 
 /// Only the longest parts of the wait are drawn.
 const MOST_PARTS: usize = 4;
@@ -19,7 +19,7 @@ const WIDTH: usize = 32;
 pub fn timeline(single: &SingleWait) -> Vec<String> {
     let title = format!(
         "{}  {} waited {} on {}",
-        single.wait.start.clock(),
+        time_of_day(single.wait.start),
         party(&single.victim),
         duration(single.wait.length_ns),
         printable(&single.engine)

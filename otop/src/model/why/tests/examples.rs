@@ -35,7 +35,7 @@ fn a_chain_is_followed_to_its_root_and_then_the_ring_is_in_the_way() {
     assert_eq!(
         said(&findings),
         "player (13) lost 40.0 ms in one stall, behind blender (11).\n\
-         Worst: 40.0 ms at 00:00:00.002. player waited for decoder (12), \
+         Worst: 40.0 ms at 00:00:00.002Z. player waited for decoder (12), \
          which waited while blender ran 40.0 ms jobs on copy."
     );
 }
@@ -116,7 +116,7 @@ fn a_break_in_the_rhythm_is_a_pause_and_no_fault() {
     assert_eq!(
         said(&with_break),
         "Nothing is wrong: no process held up another.\n\
-         There was a pause of 174 ms at 00:00:00.626, in which nothing was submitted."
+         There was a pause of 174 ms at 00:00:00.626Z, in which nothing was submitted."
     );
     assert_eq!(with_break.processes[0].late.map(|pause| pause.length_ns), Some(174 * MS));
 
