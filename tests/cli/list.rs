@@ -105,7 +105,10 @@ fn filters_narrow_the_list() {
         assert_eq!(pids(&tree.json(&format!("--device {device}"))), [42, 43]);
     }
     let (_, said) = tree.run("list --device 04:00.0");
-    assert_eq!(said, "otop: no device matches --device 04:00.0: there is 0000:03:00.0\n");
+    assert_eq!(
+        said,
+        "otop: no device matches --device 04:00.0: there is GPU 0 (0000:03:00.0, amdgpu)\n"
+    );
 }
 
 #[test]

@@ -110,6 +110,7 @@ int nvmlSystemGetCudaDriverVersion_v2(int *out) { ASK(".", "cuda"); *out = a.num
 int nvmlDeviceGetCount_v2(unsigned *out) { ASK(".", "count"); *out = a.numbers[0]; return SUCCESS; }
 int nvmlDeviceGetName(device gpu, char *out, unsigned size) { return text(gpu, "name", out, size); }
 int nvmlDeviceGetUUID(device gpu, char *out, unsigned size) { return text(gpu, "uuid", out, size); }
+int nvmlDeviceGetIndex(device gpu, unsigned *out) { *out = atoi(gpu); return SUCCESS; }
 
 NUMBER(nvmlDeviceGetMinorNumber, "minor", unsigned)
 NUMBER(nvmlDeviceGetPowerUsage, "power", unsigned)

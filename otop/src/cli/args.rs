@@ -9,7 +9,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 pub use super::users::on_this_machine as user;
 use super::{
-    busy, doctor, export, frames, list, mark, record, replay, serve, stat, trees, users, why,
+    busy, doctor, export, frames, list, mark, record, replay, serve, stat, trees, users, visible,
+    why,
 };
 use crate::model::Filter;
 use crate::playback::Recording;
@@ -92,9 +93,12 @@ pub struct SharedArgs {
     /// The time between snapshots, such as 500ms, 2s or 1m; a bare number means seconds [default: 1s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = interval)]
     pub interval: Option<Duration>,
-    /// Show only these devices, by id (0000:03:00.0), UUID or driver
+    /// Show only these devices, by index (0,1), id (0000:03:00.0), start of the UUID, or driver
     #[arg(long, global = true, value_delimiter = ',', value_name = "ID")]
     device: Vec<String>,
+    /// Show only the GPUs that CUDA_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES names
+    #[arg(long, global = true)]
+    visible: bool,
     /// Show only these processes
     #[arg(long, short, global = true, value_delimiter = ',')]
     pid: Vec<u32>,
@@ -144,7 +148,7 @@ impl SharedArgs {
     }
 
     pub fn is_filtered(&self) -> bool {
-        !self.device.is_empty() || self.picks_processes()
+        !self.device.is_empty() || self.visible || self.picks_processes()
     }
 
     pub fn picks_processes(&self) -> bool {
@@ -197,6 +201,7 @@ impl SharedArgs {
             devices: self.device.iter().map(|id| id.trim().to_owned()).collect(),
             pids: self.pid.clone(),
             uids,
+            visible: if self.visible { visible::in_environment() } else { None },
         }
     }
 }

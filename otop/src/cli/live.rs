@@ -6,6 +6,7 @@ use super::args::SharedArgs;
 use crate::model::{Filter, Model, Snapshot};
 use crate::sample::Sample;
 use crate::source::{Options, Watch};
+use crate::text;
 
 pub const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
                           or in a container pass in /dev/dri and /sys; `otop replay --demo` needs none";
@@ -67,10 +68,8 @@ pub fn filter_live(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
 /// Applies the filter, with a note if it names a device that is not there.
 pub fn apply_filter(mut snapshot: Snapshot, filter: &Filter) -> Snapshot {
     if !snapshot.devices.is_empty()
-        && let Some(wanted) = filter.missing_device(&snapshot)
+        && let Some(note) = text::devices::mismatch(filter, &snapshot.devices)
     {
-        let ids: Vec<&str> = snapshot.devices.iter().map(|device| &*device.id).collect();
-        let note = format!("no device matches --device {wanted}: there is {}", ids.join(", "));
         snapshot.notes.insert(0, note.into());
     }
     filter.apply(&mut snapshot);

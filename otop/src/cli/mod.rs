@@ -20,6 +20,7 @@ mod stat;
 mod top;
 mod trees;
 mod users;
+mod visible;
 mod why;
 
 use std::io::{self, ErrorKind, Write, stdout};
@@ -69,9 +70,9 @@ pub fn main() {
 /// Finds the combinations of options that make no sense and that clap cannot express.
 fn conflict_in(cli: &Cli) -> Option<&'static str> {
     match cli.command.as_ref()? {
-        Command::Record(_) if cli.shared.is_filtered() => {
-            Some("a recording holds everything: use --device, --pid and --user when reading it")
-        }
+        Command::Record(_) if cli.shared.is_filtered() => Some(
+            "a recording holds everything: use --device, --visible, --pid and --user when reading it",
+        ),
         Command::Stat(_) if cli.shared.picks_processes() => {
             Some("stat measures its command: leave out --pid and --user")
         }

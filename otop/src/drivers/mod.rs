@@ -14,6 +14,7 @@ use crate::sample::{Coverage, Kind, Text};
 pub(crate) const AMDGPU: &str = "amdgpu";
 /// The driver of a Jetson's GPU.
 pub(crate) const NVGPU: &str = "nvgpu";
+pub(crate) const NVIDIA: &str = "nvidia";
 
 /// The prefix of the ring names that otop gives to amdgpu's user queues. A process submits to such
 /// a queue directly, without the DRM scheduler.

@@ -47,6 +47,7 @@ struct ProcessRow<'a> {
     fps: Option<f64>,
     fps_is_estimate: bool,
     busy_per_frame_ns: Option<u64>,
+    device_index: Option<u32>,
 }
 
 pub fn write_csv(out: &mut impl Write, snapshot: &Snapshot, with_header: bool) -> io::Result<()> {
@@ -119,5 +120,6 @@ fn row<'a>(
         fps: process.fps,
         fps_is_estimate: process.fps_is_estimate,
         busy_per_frame_ns: process.busy_per_frame_ns,
+        device_index: snapshot.index_of(&process.device),
     }
 }

@@ -20,6 +20,7 @@ pub(crate) mod frames;
 mod host;
 mod load_sensor;
 pub(crate) mod mean;
+mod numbering;
 pub(crate) mod numbers;
 mod path;
 mod power;
@@ -45,6 +46,7 @@ pub(crate) use clients::copies::COPY_ENGINE;
 pub use compare::{Comparison, compare};
 use device::DeviceModel;
 pub use filter::Filter;
+pub(crate) use filter::Visible;
 use frames::{FrameMeter, FrameRates};
 use records::{Records, by_device};
 #[doc(hidden)]

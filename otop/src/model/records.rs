@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::numbering::assign_indexes;
 use crate::sample::{
     Calls, ClientReading, ContextReading, DeviceReading, RingDoubt, RingUsage, Sample, Text, Visit,
 };
@@ -9,6 +10,8 @@ use crate::sample::{
 /// A sample's records for one device.
 #[derive(Default)]
 pub struct Records<'a> {
+    /// See [`Device::index`](super::Device::index).
+    pub index: u32,
     /// `None` if neither sysfs nor NVML lists the device.
     pub reading: Option<&'a DeviceReading>,
     pub clients: Vec<&'a ClientReading>,
@@ -53,5 +56,6 @@ pub fn by_device(sample: &Sample) -> BTreeMap<&Text, Records<'_>> {
             records.visits.push(visit);
         }
     }
+    assign_indexes(&mut devices);
     devices
 }

@@ -30,6 +30,14 @@ pub struct DeviceReading {
     /// The N of its `/dev/nvidiaN`.
     #[serde(skip)]
     pub minor: Option<u32>,
+    /// Its place in NVML's list, which is the number that `nvidia-smi` shows.
+    pub nvml_index: Option<u32>,
+    /// The numbers that ROCm has for it, one for each partition. They need not follow the order of
+    /// the PCI addresses.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rocm_indexes: Vec<u32>,
+    /// The UUID that ROCm has for it, such as `GPU-5f2a9c1e03b7d486`.
+    pub rocm_uuid: Option<Text>,
     /// When the figures were read.
     pub read_ns: u64,
     /// The load that the hardware itself reported at `read_ns`.

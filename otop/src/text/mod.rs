@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod columns;
+pub(crate) mod devices;
 pub mod figures;
 pub mod frames;
 pub mod grid;

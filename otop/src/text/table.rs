@@ -27,7 +27,7 @@ pub fn write(out: &mut impl Write, snapshot: &Snapshot, is_first: bool) -> io::R
         writeln!(out)?;
     }
     write_heading(out, snapshot)?;
-    write_devices(out, &snapshot.devices)?;
+    write_devices(out, &snapshot.devices_by_index())?;
     writeln!(out)?;
     if !snapshot.screens.is_empty() {
         frames::write_screens(out, &snapshot.screens)?;
@@ -52,8 +52,8 @@ fn write_heading(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
 }
 
 /// Each device has a row, with its figures on the lines below.
-fn write_devices(out: &mut impl Write, devices: &[Device]) -> io::Result<()> {
-    let rows = devices.iter().enumerate().map(|(number, device)| device_cells(number, device));
+fn write_devices(out: &mut impl Write, devices: &[&Device]) -> io::Result<()> {
+    let rows = devices.iter().map(|device| device_cells(device));
     let mut lines = align(&DEVICE_HEADINGS, rows).into_iter();
     if let Some(titles) = lines.next() {
         writeln!(out, "{titles}")?;
@@ -69,9 +69,9 @@ fn write_devices(out: &mut impl Write, devices: &[Device]) -> io::Result<()> {
     Ok(())
 }
 
-fn device_cells(number: usize, device: &Device) -> Vec<String> {
+fn device_cells(device: &Device) -> Vec<String> {
     vec![
-        number.to_string(),
+        device.index.to_string(),
         printable(&device.id).into_owned(),
         text::name(device.driver.as_deref()),
         text::name(device.name.as_deref()),

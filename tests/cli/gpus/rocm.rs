@@ -26,6 +26,36 @@ fn write_process(tree: &Tree, pid: u32, files: &[(&str, u64)]) {
     }
 }
 
+/// Three GPUs, which ROCm counts in another order than their addresses: 2, 0, 1.
+pub fn server_out_of_order() -> Tree {
+    let tree = Tree::empty();
+    for (number, bus) in [(1, 0x85), (2, 0x05), (3, 0x45)] {
+        let address = format!("0000:{bus:02x}:00.0");
+        let uevent = format!("DRIVER=amdgpu\nPCI_SLOT_NAME={address}\n");
+        add_device(&tree, &address, &uevent, &[&format!("renderD{}", 127 + number)]);
+        add_processor(&tree, number, bus << 8, 127 + number);
+    }
+    tree
+}
+
+#[test]
+fn visible_goes_by_rocms_own_numbers() {
+    let tree = server_out_of_order();
+    let properties = format!("{KFD}/topology/nodes/3/properties");
+    let text = std::fs::read_to_string(tree.path(&properties)).unwrap();
+    tree.write(&properties, text + "unique_id 255\n");
+    let shown = |variables: &[(&str, &str)]| {
+        let mut command = tree.command("list --visible --format json");
+        let output = command.env_clear().envs(variables.iter().copied()).output().unwrap();
+        ids(&serde_json::from_slice(&output.stdout).unwrap()).join(" ")
+    };
+    assert_eq!(shown(&[("ROCR_VISIBLE_DEVICES", "0")]), "0000:85:00.0");
+    assert_eq!(shown(&[("CUDA_VISIBLE_DEVICES", "1")]), "0000:05:00.0");
+    assert_eq!(shown(&[("ROCR_VISIBLE_DEVICES", "GPU-00000000000000ff")]), "0000:45:00.0");
+    let narrowed_twice = [("ROCR_VISIBLE_DEVICES", "2,0"), ("HIP_VISIBLE_DEVICES", "1")];
+    assert_eq!(shown(&narrowed_twice), "0000:85:00.0");
+}
+
 #[test]
 fn the_spare_nodes_of_an_mi300_are_no_devices() {
     let snapshot = Staged::open("mi300-spare-nodes").tree.json("");

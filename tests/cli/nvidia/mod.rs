@@ -3,6 +3,7 @@
 
 mod captures;
 mod failures;
+mod numbers;
 mod outputs;
 mod places;
 mod processes;
@@ -53,6 +54,38 @@ pub fn script(tree: &Tree, answers: &str) {
     for (file, answer) in answers.split("; ").map(|entry| entry.split_once('=').unwrap()) {
         tree.write(&format!("nvml/{file}"), answer);
     }
+}
+
+/// Idle H100s with 80 GiB each. NVML counts them against the order of their addresses, which end
+/// with 0000:10:00.0. The UUID of GPU 2 starts with `GPU-c2`.
+pub fn server(gpus: u32) -> Tree {
+    let tree = machine();
+    script(&tree, &format!("count={gpus}; cuda=13020"));
+    for index in 0..gpus {
+        let bus = 0x10 + gpus - 1 - index;
+        let answers = [
+            format!("bus_id=00000000:{bus:02X}:00.0"),
+            format!("uuid={}", uuid(index)),
+            format!("memory={} 0 {}", 81_920 * MIB, 4 * MIB),
+            "name=NVIDIA H100 80GB HBM3".into(),
+            "utilization=0 0".into(),
+            "temperature0=31".into(),
+            "power=71000".into(),
+            "power_limit=700000".into(),
+            "reasons=1".into(),
+            "ecc=0 0".into(),
+            "compute=".into(),
+            "graphics=".into(),
+        ];
+        for answer in answers {
+            script(&tree, &format!("{index}/{answer}"));
+        }
+    }
+    tree
+}
+
+pub fn uuid(index: u32) -> String {
+    format!("GPU-c{index:x}5e81f3-7b1d-4a6c-9e02-3f8d5b7a1c94")
 }
 
 fn calls(tree: &Tree, file: &str) -> usize {

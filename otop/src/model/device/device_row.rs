@@ -10,7 +10,7 @@ use crate::model::numbers::sum_known;
 use crate::model::{Device, DeviceEngine, Load, Process, Source};
 use crate::sample::Text;
 
-/// Makes the device's row. The caller fills in the driver's names. `rows` are the rows of the
+/// Makes the device's row. The caller fills in the index and the driver's names. `rows` are the rows of the
 /// device's processes.
 pub fn device_row(activity: &Activity, rows: &[Process], sensor: &mut LoadSensor) -> Device {
     let reading = activity.reading;
@@ -19,6 +19,8 @@ pub fn device_row(activity: &Activity, rows: &[Process], sensor: &mut LoadSensor
     let unattributed = engines.values().filter_map(DeviceEngine::unattributed_percent);
     let mut device = Device {
         id: reading.id.clone(),
+        rocm_indexes: reading.rocm_indexes.clone(),
+        rocm_uuid: reading.rocm_uuid.clone(),
         name: reading.name.clone(),
         state: reading.state,
         integrated: reading.integrated,

@@ -89,6 +89,7 @@ impl DeviceModel {
         }
 
         let mut device = device_row(&activity, &rows, &mut self.load_sensor);
+        device.index = records.index;
         device.driver = driver_names.certain();
         device.driver_names = driver_names;
         let watts_by_counter = self.power.update(reading);

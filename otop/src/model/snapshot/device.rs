@@ -12,6 +12,9 @@ use crate::sample::{ProcessId, Sensors, State, Text};
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Device {
+    /// Its number, which no filter changes. NVIDIA's GPUs have the numbers that `nvidia-smi`
+    /// shows, and the other devices follow in the order of their ids.
+    pub index: u32,
     /// Its PCI address, such as `0000:03:00.0`, or a platform device's name.
     pub id: Text,
     /// Its driver's name, such as `amdgpu`. `None` if no source names it, as in most traces.
@@ -19,6 +22,11 @@ pub struct Device {
     /// Every name that a source gives for its driver, including a guess from its rings' names.
     #[serde(skip)]
     pub(crate) driver_names: DriverNames,
+    /// See [`DeviceReading::rocm_indexes`](crate::sample::DeviceReading::rocm_indexes).
+    #[serde(skip)]
+    pub(crate) rocm_indexes: Vec<u32>,
+    #[serde(skip)]
+    pub(crate) rocm_uuid: Option<Text>,
     /// Its product name. `None` if that is not known.
     pub name: Option<Text>,
     /// Whether it is awake, and whether it answers.

@@ -91,6 +91,18 @@ pub struct Host {
 }
 
 impl Snapshot {
+    /// The devices in the order of their indexes, which is the order in which to show them.
+    pub fn devices_by_index(&self) -> Vec<&Device> {
+        let mut devices: Vec<&Device> = self.devices.iter().collect();
+        devices.sort_by_key(|device| device.index);
+        devices
+    }
+
+    /// The index of the device with this id. `None` if the snapshot has no such device.
+    pub fn index_of(&self, id: &str) -> Option<u32> {
+        self.devices.iter().find(|device| *device.id == *id).map(|device| device.index)
+    }
+
     /// The end of the interval in UTC, such as `2026-01-31T12:00:00.000Z`. `None` without
     /// a wall clock, or outside the years 1970 to 9999.
     pub fn rfc3339_time(&self) -> Option<String> {

@@ -182,7 +182,7 @@ impl Stopwatch {
 
     /// Drops the rails of the devices that the filter took out of a snapshot.
     fn drop_unwanted_rails(&mut self, filtered: &Snapshot) {
-        if self.plan.filter.devices.is_empty() {
+        if !self.plan.filter.picks_devices() {
             return;
         }
         let is_shown = |id: &Text| filtered.devices.iter().any(|device| device.id == *id);

@@ -28,7 +28,6 @@ pub use owners::ResolvedOwner;
 pub use rings::{ResolvedRing, resolve_rings};
 
 use super::Filter;
-use super::drivers::DriverNames;
 use crate::sample::{ContextReading, DeviceReading, FenceId, Sample, Screen, Text, job_ids};
 
 /// One sample's rings, owners and jobs, with their meaning worked out.
@@ -59,10 +58,8 @@ impl ResolvedTimeline {
     /// because an unwanted job can still be in the way of a wanted one.
     pub fn new(sample: Arc<Sample>, filter: &Filter) -> Self {
         let records = super::by_device(&sample);
-        let is_wanted = |device: &DeviceReading| {
-            let names = DriverNames::of(&records[&device.id]);
-            filter.wants_driver(&device.id, &names, device.sensors.uuid.as_deref())
-        };
+        let is_wanted =
+            |device: &DeviceReading| filter.wants_records(&device.id, &records[&device.id]);
         // A display controller that is no GPU is not among the sample's devices.
         let has_wanted_screens =
             |id: &Text| match sample.devices.iter().find(|device| device.id == *id) {

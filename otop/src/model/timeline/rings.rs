@@ -40,7 +40,6 @@ pub fn resolve_rings(sample: &Sample, filter: &Filter) -> Vec<ResolvedRing> {
     for (index, ring) in sample.timeline.rings.iter().enumerate() {
         let records = devices.get(&ring.device);
         let names = records.map(DriverNames::of).unwrap_or_default();
-        let uuid = records.and_then(|records| records.reading?.sensors.uuid.as_deref());
         let driver = names.driver();
         let is_stream = streams::of_ring(&ring.name).is_some();
         rings.push(ResolvedRing {
@@ -51,7 +50,10 @@ pub fn resolve_rings(sample: &Sample, filter: &Filter) -> Vec<ResolvedRing> {
             has_timed_engine: driver.scheduling == Scheduling::InOrder || is_stream,
             is_stream,
             sharing: driver.sharing(&ring.name),
-            is_wanted: filter.wants_driver(&ring.device, &names, uuid),
+            is_wanted: match records {
+                Some(records) => filter.wants_records(&ring.device, records),
+                None => filter.wants_device(&ring.device, None, None),
+            },
             goes_by_marks: driver.goes_by_marks(sample.coverage),
         });
     }

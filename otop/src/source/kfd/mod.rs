@@ -112,6 +112,19 @@ impl Kfd {
         }
     }
 
+    /// Gives each GPU the names by which ROCm's programs choose it. ROCm counts the processors that
+    /// it may use in the order of the topology.
+    pub fn add_names(&self, sample: &mut Sample) {
+        for (index, processor) in (0..).zip(&self.last_report.processors) {
+            for device in sample.devices.iter_mut().filter(|device| device.id == processor.device) {
+                if device.rocm_indexes.is_empty() {
+                    device.rocm_uuid = processor.uuid.clone();
+                }
+                device.rocm_indexes.push(index);
+            }
+        }
+    }
+
     /// Lists the partitions of each GPU that is split, and names the partition of each DRM client.
     pub fn add_partitions(&self, sample: &mut Sample) {
         for processor in &self.last_report.processors {

@@ -26,6 +26,8 @@ pub struct Processor {
     pub gpu_id: GpuId,
     /// otop's id of the whole GPU.
     pub device: Text,
+    /// What ROCm calls the GPU. `None` if the GPU has no serial number.
+    pub uuid: Option<Text>,
     /// `None` if the GPU is not split.
     pub partition: Option<u32>,
     /// Such as `renderD129`.
@@ -148,6 +150,7 @@ fn read_processor(
     Some(Processor {
         gpu_id,
         device,
+        uuid: rocm_uuid(&properties),
         partition,
         render_node,
         compute_units: simds.and_then(|(count, per_unit)| count.checked_div(per_unit)),
@@ -191,6 +194,11 @@ fn later_partition(
     // A container may have been given this partition without the first.
     let device = known.find(address.with_function(0))?.clone();
     Some(LaterPartition { device, partition: address.function() })
+}
+
+fn rocm_uuid(properties: &str) -> Option<Text> {
+    let serial: u64 = field(properties, "unique_id", ' ')?.parse().ok()?;
+    (serial != 0).then(|| format!("GPU-{serial:016x}").into())
 }
 
 fn read_memory_size(folder: &Path) -> Option<u64> {

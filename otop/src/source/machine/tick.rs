@@ -150,6 +150,7 @@ impl Machine {
             sample.contexts.push(reading);
         }
         sample.devices = self.sysfs.collect(observed.now_ns);
+        self.kfd.add_names(sample);
         self.kfd.add_partitions(sample);
         if let Some(nvidia) = &mut self.nvidia {
             nvidia.collect(sample, &self.procfs, &mut self.processes);

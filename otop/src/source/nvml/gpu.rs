@@ -164,6 +164,7 @@ fn read_identity(device: &Device, library: &Library, reading: &mut DeviceReading
     if let Ok(pci) = device.pci_info() {
         reading.id = sysfs_address(&pci);
     }
+    reading.nvml_index = reading.nvml_index.or_else(|| device.index().ok());
     reading.minor = device.minor_number().ok();
     reading.name = device.name().ok().map(Text::from);
     reading.sensors.uuid = device.uuid().ok().map(Text::from);

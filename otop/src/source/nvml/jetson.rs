@@ -23,6 +23,7 @@ pub fn find_nvgpu<'a>(
 
 /// NVML has no figures of nvgpu's GPU, so it only adds the GPU's identity to those from sysfs.
 pub fn join_with_nvgpu(report: &mut GpuReport, jetson: &mut DeviceReading) {
+    jetson.nvml_index = report.device.nvml_index;
     jetson.name = report.device.name.take();
     jetson.sensors.uuid = report.device.sensors.uuid.take();
     jetson.sensors.cuda_version = report.device.sensors.cuda_version.take();

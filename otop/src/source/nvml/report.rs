@@ -51,7 +51,11 @@ impl GpuReport {
     /// index gets a stand-in id, such as `nvidia-0`.
     pub fn unnamed(target: &Target) -> Self {
         match target {
-            Target::Index(index) => Self::empty(format!("nvidia-{index}").into()),
+            Target::Index(index) => {
+                let mut report = Self::empty(format!("nvidia-{index}").into());
+                report.device.nvml_index = Some(*index);
+                report
+            }
             Target::Address(address) => Self::empty(address.clone()),
         }
     }
@@ -60,6 +64,7 @@ impl GpuReport {
     pub fn without_figures(&self, state: State) -> Self {
         let mut report = Self::empty(self.device.id.clone());
         report.device.state = state;
+        report.device.nvml_index = self.device.nvml_index;
         report.device.name = self.device.name.clone();
         report.device.sensors.uuid = self.device.sensors.uuid.clone();
         report

@@ -18,7 +18,7 @@ impl Column {
         match self {
             Self::Pid if process.pid == ProcessId::KERNEL.pid => UNKNOWN.to_owned(),
             Self::Pid => process.pid.to_string(),
-            Self::Gpu => device_number(process, snapshot),
+            Self::Gpu => or_unknown(snapshot.index_of(&process.device), |index| index.to_string()),
             Self::Busy | Self::Engines => {
                 marked(process.busy_percent, process.is_estimate(), percent)
             }
@@ -57,12 +57,6 @@ impl Column {
             Self::Name => name_with_remarks(process),
         }
     }
-}
-
-/// The position of the process's device among the snapshot's devices.
-fn device_number(process: &Process, snapshot: &Snapshot) -> String {
-    let number = snapshot.devices.iter().position(|device| device.id == process.device);
-    or_unknown(number, |number| number.to_string())
 }
 
 fn name_with_remarks(process: &Process) -> String {

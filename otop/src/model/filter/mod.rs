@@ -1,7 +1,13 @@
 //! Narrowing the view to the devices and processes that the user asked for.
 
+mod names;
+mod visible;
+
+use names::DeviceNames;
+pub use visible::Visible;
+
 use super::drivers::DriverNames;
-use super::{Device, Snapshot};
+use super::{Device, Records, Snapshot};
 use crate::sample::UNKNOWN_DEVICE;
 
 /// Which devices and processes to show. An empty list lets everything through.
@@ -23,14 +29,16 @@ use crate::sample::UNKNOWN_DEVICE;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Filter {
-    /// The devices to show. Each entry is a device's id (with or without the PCI domain), its UUID
-    /// or the name of its driver. Case does not matter. A trace names no driver, so there the
-    /// driver is guessed from the names of the rings.
+    /// The devices to show. Each entry is a device's index, its id (with or without the PCI
+    /// domain), the start of its UUID, or the name of its driver. Case does not matter. A trace
+    /// names no driver, so there the driver is guessed from the names of the rings.
     pub devices: Vec<String>,
     /// The ids of the processes to show.
     pub pids: Vec<u32>,
     /// The ids of the users whose processes to show.
     pub uids: Vec<u32>,
+    /// If this is set, a device must also be among these.
+    pub(crate) visible: Option<Visible>,
 }
 
 impl Filter {
@@ -51,7 +59,7 @@ impl Filter {
         processes.retain(|process| {
             // A process on the unknown device may be on any GPU, so it is shown only if the filter
             // asks for all devices.
-            let may_be_anywhere = self.devices.is_empty() && &*process.device == UNKNOWN_DEVICE;
+            let may_be_anywhere = !self.picks_devices() && &*process.device == UNKNOWN_DEVICE;
             self.wants_process(Some(process.pid), process.uid)
                 && (is_shown(&process.device) || may_be_anywhere)
         });
@@ -60,29 +68,42 @@ impl Filter {
     /// The first entry of `devices` that matches no device in the snapshot. `None` if every entry
     /// matches one.
     pub fn missing_device(&self, snapshot: &Snapshot) -> Option<&str> {
-        self.devices.iter().map(String::as_str).find(|wanted| {
-            !snapshot.devices.iter().any(|device| is_among(wanted, &names_of(device)))
-        })
+        self.missing_among(&snapshot.devices)
+    }
+
+    pub(crate) fn missing_among(&self, devices: &[Device]) -> Option<&str> {
+        let is_there =
+            |wanted| devices.iter().any(|device| DeviceNames::of(device).include(wanted));
+        self.devices.iter().map(String::as_str).find(|wanted| !is_there(wanted))
+    }
+
+    /// Whether it can leave a device out.
+    pub(crate) fn picks_devices(&self) -> bool {
+        !self.devices.is_empty() || self.visible.is_some()
     }
 
     /// Whether a snapshot's device was asked for.
     pub(crate) fn shows(&self, device: &Device) -> bool {
-        self.wants_one_of(&names_of(device))
+        self.wants(&DeviceNames::of(device))
     }
 
-    /// Whether a device was asked for, by its id, its UUID or any of the names of its driver.
-    pub(super) fn wants_driver(&self, id: &str, drivers: &DriverNames, uuid: Option<&str>) -> bool {
-        self.wants_one_of(&names(id, uuid, drivers.all()))
+    /// Whether a sample's device was asked for.
+    pub(super) fn wants_records(&self, id: &str, records: &Records) -> bool {
+        self.wants(&DeviceNames::in_sample(id, records, &DriverNames::of(records)))
     }
 
     /// Whether a device was asked for, by its id, its UUID or this one name of its driver.
     #[doc(hidden)]
     pub fn wants_device(&self, id: &str, driver: Option<&str>, uuid: Option<&str>) -> bool {
-        self.wants_one_of(&names(id, uuid, driver))
+        let drivers = Vec::from_iter(driver);
+        let uuids = Vec::from_iter(uuid);
+        self.wants(&DeviceNames { id, drivers, uuids, ..DeviceNames::default() })
     }
 
-    fn wants_one_of(&self, names: &[&str]) -> bool {
-        self.devices.is_empty() || self.devices.iter().any(|wanted| is_among(wanted, names))
+    fn wants(&self, names: &DeviceNames) -> bool {
+        let is_named =
+            self.devices.is_empty() || self.devices.iter().any(|wanted| names.include(wanted));
+        is_named && self.visible.as_ref().is_none_or(|visible| visible.has(names))
     }
 
     /// Whether a process was asked for. An unknown pid or uid passes only if the filter's list for
@@ -94,35 +115,6 @@ impl Filter {
         };
         allows(&self.pids, pid) && allows(&self.uids, uid)
     }
-}
-
-fn names_of(device: &Device) -> Vec<&str> {
-    let drivers = device.driver.as_deref().into_iter().chain(device.driver_names.all());
-    names(&device.id, device.sensors.uuid.as_deref(), drivers)
-}
-
-/// Everything by which the user can name a device.
-fn names<'a>(
-    id: &'a str,
-    uuid: Option<&'a str>,
-    drivers: impl IntoIterator<Item = &'a str>,
-) -> Vec<&'a str> {
-    let mut names = vec![id];
-    names.extend(id.strip_prefix("0000:"));
-    names.extend(uuid);
-    names.extend(drivers);
-    names
-}
-
-/// Whether an entry of the filter matches one of a device's names.
-fn is_among(wanted: &str, names: &[&str]) -> bool {
-    // nvidia-smi prints the PCI domain with eight digits, and the kernel with four. So
-    // `00000000:03:00.0` is shortened to `0000:03:00.0`.
-    let wanted = match wanted.strip_prefix("0000") {
-        Some(rest) if rest.find(':') == Some("0000".len()) => rest,
-        _ => wanted,
-    };
-    names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
 }
 
 #[cfg(test)]
