@@ -7,6 +7,7 @@ mod devices;
 mod evidence;
 mod export;
 mod frames;
+mod glance;
 mod gpus;
 mod import;
 mod input;

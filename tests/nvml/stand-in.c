@@ -110,9 +110,17 @@ int nvmlSystemGetCudaDriverVersion_v2(int *out) { ASK(".", "cuda"); *out = a.num
 int nvmlDeviceGetCount_v2(unsigned *out) { ASK(".", "count"); *out = a.numbers[0]; return SUCCESS; }
 int nvmlDeviceGetName(device gpu, char *out, unsigned size) { return text(gpu, "name", out, size); }
 int nvmlDeviceGetUUID(device gpu, char *out, unsigned size) { return text(gpu, "uuid", out, size); }
+int nvmlDeviceGetSerial(device gpu, char *out, unsigned size) { return text(gpu, "serial", out, size); }
+int nvmlDeviceGetVbiosVersion(device gpu, char *out, unsigned size) { return text(gpu, "vbios", out, size); }
 int nvmlDeviceGetIndex(device gpu, unsigned *out) { *out = atoi(gpu); return SUCCESS; }
 
 NUMBER(nvmlDeviceGetMinorNumber, "minor", unsigned)
+NUMBER(nvmlDeviceGetComputeMode, "compute_mode", unsigned)
+NUMBER(nvmlDeviceGetPersistenceMode, "persistence", unsigned)
+NUMBER(nvmlDeviceGetDisplayActive, "display", unsigned)
+NUMBER(nvmlDeviceGetRetiredPagesPendingStatus, "pages_to_retire", unsigned)
+NUMBER(nvmlDeviceGetPowerManagementLimit, "set_power_limit", unsigned)
+NUMBER(nvmlDeviceGetPowerManagementDefaultLimit, "default_power_limit", unsigned)
 NUMBER(nvmlDeviceGetPowerUsage, "power", unsigned)
 NUMBER(nvmlDeviceGetEnforcedPowerLimit, "power_limit", unsigned)
 NUMBER(nvmlDeviceGetTotalEnergyConsumption, "energy", u64)
@@ -134,6 +142,19 @@ NUMBER_OF(nvmlDeviceGetPcieThroughput, "throughput")
 PAIR(nvmlDeviceGetEncoderUtilization, "encoder")
 PAIR(nvmlDeviceGetDecoderUtilization, "decoder")
 PAIR(nvmlDeviceGetMigMode, "mig_mode")
+PAIR(nvmlDeviceGetEccMode, "ecc_mode")
+PAIR(nvmlDeviceGetCudaComputeCapability, "capability")
+PAIR(nvmlDeviceGetPowerManagementLimitConstraints, "power_limits")
+
+int nvmlDeviceGetRemappedRows(device gpu, unsigned *correctable, unsigned *uncorrectable, unsigned *pending, unsigned *failed)
+{
+	ASK(gpu, "remapped_rows");
+	*correctable = a.numbers[0];
+	*uncorrectable = a.numbers[1];
+	*pending = a.numbers[2];
+	*failed = a.numbers[3];
+	return SUCCESS;
+}
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, device *out)
 {
@@ -174,8 +195,13 @@ struct pci { char legacy[16]; unsigned domain, bus, slot, id, subsystem; char bu
 int nvmlDeviceGetPciInfo_v3(device gpu, struct pci *out)
 {
 	int status = text(gpu, "bus_id", out->bus_id, sizeof(out->bus_id));
+	struct answer ids;
 
 	sscanf(out->bus_id, "%x:%x:%x", &out->domain, &out->bus, &out->slot);
+	if (!ask(gpu, "pci_ids", &ids)) {
+		out->id = ids.numbers[0];
+		out->subsystem = ids.numbers[1];
+	}
 	return status;
 }
 
@@ -200,8 +226,10 @@ int nvmlDeviceGetFieldValues(device gpu, int count, struct field *fields)
 {
 	for (int i = 0; i < count; i++) {
 		struct answer a;
+		char name[32];
 
-		fields[i].status = ask(gpu, fields[i].id == FIELD_MEMORY_TEMPERATURE ? "memory_temperature" : "field", &a);
+		snprintf(name, sizeof(name), "field%u", fields[i].id);
+		fields[i].status = ask(gpu, fields[i].id == FIELD_MEMORY_TEMPERATURE ? "memory_temperature" : name, &a);
 		fields[i].type = TYPE_UNSIGNED;
 		fields[i].value = a.numbers[0];
 	}

@@ -9,8 +9,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 pub use super::users::on_this_machine as user;
 use super::{
-    busy, doctor, export, frames, list, mark, record, replay, serve, stat, trees, users, visible,
-    why,
+    busy, doctor, export, frames, gpus, list, mark, record, replay, serve, stat, trees, users,
+    visible, why,
 };
 use crate::model::Filter;
 use crate::playback::Recording;
@@ -35,6 +35,8 @@ pub struct Cli {
 pub enum Command {
     /// Print snapshots of devices and processes
     List(list::Args),
+    /// Print a line for each GPU, or the fields that a script asks for
+    Gpus(gpus::Args),
     /// Say which process makes which other one wait
     Why(why::Args),
     /// Show frames a second, frame times and dropped frames, by screen and by process

@@ -98,7 +98,7 @@ fn is_missing(error: &io::Error) -> bool {
 }
 
 /// sudo and ssh often drop the locale, so a missing one is taken to have Unicode.
-fn locale_lacks_unicode() -> bool {
+pub fn locale_lacks_unicode() -> bool {
     for name in ["LC_ALL", "LC_CTYPE", "LANG"] {
         if let Some(locale) = var_os(name)
             && !locale.is_empty()

@@ -1,5 +1,7 @@
 //! The live machine as a series of snapshots, for the commands that show it.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 
 use super::args::SharedArgs;
@@ -11,6 +13,9 @@ use crate::text;
 pub const NO_GPU: &str = "no GPU found: load its driver (`lspci -k` shows whether one is in use), \
                           or in a container pass in /dev/dri and /sys; `otop replay --demo` needs none";
 
+/// Over a shorter time, a load would say more about single frames than about the program.
+const SHORTEST_MEASUREMENT: Duration = Duration::from_millis(100);
+
 pub struct Snapshots {
     watch: Watch,
     model: Model,
@@ -20,10 +25,14 @@ pub struct Snapshots {
 
 impl Snapshots {
     pub fn start(shared: &SharedArgs, options: Options) -> Self {
+        Self { filter: shared.filter(), ..Self::unfiltered(options, shared.interval()) }
+    }
+
+    pub fn unfiltered(options: Options, interval: Duration) -> Self {
         Self {
-            watch: Watch::start(options, shared.interval()),
+            watch: Watch::start(options, interval),
             model: Model::default(),
-            filter: shared.filter(),
+            filter: Filter::default(),
             has_baseline: false,
         }
     }
@@ -42,6 +51,21 @@ impl Snapshots {
         }
         let snapshot = self.update().await?;
         Ok(filter_live(snapshot, &self.filter))
+    }
+
+    /// Gives the first snapshot without waiting for a whole interval. That of the first sample has
+    /// no loads from counters, so unless it `is_enough`, a short measurement follows.
+    pub async fn soonest(&mut self, is_enough: impl Fn(&Snapshot) -> bool) -> Result<Snapshot> {
+        let first = self.update().await?;
+        self.has_baseline = true;
+        if is_enough(&first) {
+            return Ok(filter_live(first, &self.filter));
+        }
+        if let Ok(snapshot) = tokio::time::timeout(SHORTEST_MEASUREMENT, self.next()).await {
+            return snapshot;
+        }
+        self.watch.remote.sample_now();
+        self.next().await
     }
 
     async fn update(&mut self) -> Result<Snapshot> {

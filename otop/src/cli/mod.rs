@@ -7,9 +7,11 @@ mod config;
 mod doctor;
 mod export;
 mod frames;
+mod gpus;
 mod input;
 mod list;
 mod live;
+mod look;
 mod mark;
 mod messages;
 mod record;
@@ -36,7 +38,7 @@ use crate::rights;
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = 1;
-/// The exit code of `why --fail-over` and `busy --timeout`.
+/// The exit code of `why --fail-over`, `busy --timeout` and `busy --pick`.
 const CONDITION_NOT_MET: i32 = 3;
 
 /// Runs the command that the arguments name, and ends the process.
@@ -105,6 +107,7 @@ async fn run_command(command: Option<Command>, shared: &SharedArgs) -> Result<i3
 
         None => top::run(shared).await?,
         Some(Command::List(args)) => list::run(shared, &args).await?,
+        Some(Command::Gpus(args)) => gpus::run(shared, &args).await?,
         Some(Command::Frames(args)) => frames::run(shared, &args).await?,
         Some(Command::Replay(args)) => replay::run(shared, args).await?,
         Some(Command::Mark(args)) => mark::run(&args)?,

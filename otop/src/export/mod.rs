@@ -6,6 +6,7 @@ mod jobs;
 pub(crate) mod json;
 mod perfetto;
 mod processes;
+pub(crate) mod query;
 pub mod stat;
 
 use std::io::{self, Write};

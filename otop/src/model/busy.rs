@@ -92,7 +92,7 @@ impl Mine {
         self.all_engines || uses_shaders(name)
     }
 
-    fn share(&self, device: &Device, snapshot: &Snapshot) -> Share {
+    pub(crate) fn share(&self, device: &Device, snapshot: &Snapshot) -> Share {
         let measured = self.measure(device, snapshot);
         let hidden = hidden_percent(device, &measured);
         if hidden.is_none() && measured.engines.is_empty() {

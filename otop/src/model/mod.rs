@@ -35,6 +35,7 @@ mod sum;
 pub(crate) mod tests;
 pub(crate) mod timeline;
 pub(crate) mod trouble;
+pub(crate) mod vacancy;
 pub mod why;
 
 use std::collections::{BTreeMap, HashMap};

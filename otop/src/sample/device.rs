@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
+use super::{NvidiaDetails, Text};
 
 /// The device id that is used when the kernel's events do not say which device they are about.
 #[doc(hidden)]
@@ -51,6 +51,9 @@ pub struct DeviceReading {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub engine_units: BTreeMap<Text, u64>,
     pub sensors: Sensors,
+    /// `None` unless NVML has answered for the device.
+    #[serde(skip)]
+    pub details: Option<Box<NvidiaDetails>>,
 }
 
 /// Whether a device is awake and answers.

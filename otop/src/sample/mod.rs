@@ -12,6 +12,7 @@
 mod api;
 mod client;
 mod coverage;
+mod details;
 mod device;
 mod event;
 #[doc(hidden)]
@@ -43,7 +44,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{api::*, client::*, coverage::*, device::*, event::*, mark::*, process::*};
 #[doc(hidden)]
-pub use self::{fences::*, frames::*, indexer::*, jobs::*, ready::*, timeline::*};
+pub use self::{details::*, fences::*, frames::*, indexer::*, jobs::*, ready::*, timeline::*};
 
 /// A time from a file must be earlier than this, so that sums of times cannot overflow.
 pub(crate) const LATEST_TIME_NS: u64 = 1 << 62;

@@ -64,6 +64,9 @@ pub struct Lineage {
 pub struct Identity {
     /// Its arguments with spaces between them, from the first 4,096 bytes of its command line.
     pub command: Option<String>,
+    /// Its first argument alone, which may have spaces in it. Recordings do not store it.
+    #[serde(skip)]
+    pub(crate) program: Option<String>,
     /// Its pid in its own pid namespace, if that namespace is not otop's.
     pub namespace_pid: Option<u32>,
     /// The path of its cgroup, such as `/system.slice/backup.service`.

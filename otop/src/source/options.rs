@@ -42,6 +42,21 @@ pub struct Options {
     pub rapl: bool,
     /// Whether to read the host's load, and this process's own CPU time and memory.
     pub footprint: bool,
+    pub(crate) nvml_extras: NvmlExtras,
+    /// Whether to do without the search of `/proc` for DRM clients if all GPUs are NVIDIA's. NVML
+    /// lists their processes, and on a large server the search is slow.
+    pub(crate) nvml_suffices: bool,
+}
+
+/// Which of NVML's slow figures to read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NvmlExtras {
+    /// The traffic over PCIe.
+    pub throughput: bool,
+    /// See [`GpuHealth`](crate::sample::GpuHealth).
+    pub health: bool,
+    /// See [`GpuInventory`](crate::sample::GpuInventory).
+    pub inventory: bool,
 }
 
 impl Default for Options {
@@ -58,6 +73,8 @@ impl Default for Options {
             past_events: false,
             rapl: false,
             footprint: false,
+            nvml_extras: NvmlExtras { throughput: true, health: false, inventory: false },
+            nvml_suffices: false,
         }
     }
 }

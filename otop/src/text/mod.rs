@@ -5,11 +5,14 @@
 
 pub mod api;
 pub mod columns;
+pub(crate) mod command;
 pub(crate) mod devices;
 pub mod figures;
 pub mod frames;
+pub(crate) mod glance;
 pub mod grid;
 pub(crate) mod kernels;
+pub(crate) mod paint;
 pub mod parse;
 pub mod parse_time;
 pub mod stat;

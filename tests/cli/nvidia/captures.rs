@@ -29,18 +29,18 @@ const FIGURES: &[(&str, &str, &str, f64, f64)] = &[
     ("decoder", "decoder_util", "decoder_percent", 1.0, 1.0),
 ];
 
-fn find<'a>(node: Node<'a, 'a>, path: &str) -> Option<Node<'a, 'a>> {
+pub fn find<'a>(node: Node<'a, 'a>, path: &str) -> Option<Node<'a, 'a>> {
     path.split('/').try_fold(node, |node, names| {
         node.descendants().find(|found| names.split('|').any(|name| found.has_tag_name(name)))
     })
 }
 
-fn text<'a>(node: Node<'a, 'a>, path: &str) -> &'a str {
+pub fn text<'a>(node: Node<'a, 'a>, path: &str) -> &'a str {
     find(node, path).and_then(|found| found.text()).unwrap_or_default()
 }
 
 /// `None` for N/A.
-fn number(node: Node, path: &str) -> Option<f64> {
+pub fn number(node: Node, path: &str) -> Option<f64> {
     text(node, path).split([' ', 'x']).next()?.parse().ok()
 }
 
@@ -48,7 +48,7 @@ fn bytes(node: Node, path: &str) -> Option<u64> {
     number(node, path).map(|mib| mib as u64 * MIB)
 }
 
-fn children<'a>(node: Node<'a, 'a>, name: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
+pub fn children<'a>(node: Node<'a, 'a>, name: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
     node.descendants().filter(move |found| found.has_tag_name(name))
 }
 
@@ -61,7 +61,7 @@ fn script_memory(tree: &Tree, folder: &str, node: Node) -> Value {
     json!({"memory_total_bytes": total, "memory_used_bytes": used})
 }
 
-fn script_gpu(tree: &Tree, index: usize, gpu: Node) {
+pub fn script_gpu(tree: &Tree, index: usize, gpu: Node) {
     let set = |file: &str, answer: &str| tree.write(&format!("nvml/{index}/{file}"), answer);
     for (file, path) in [("name", "product_name"), ("uuid", "uuid"), ("bus_id", "pci_bus_id")] {
         set(file, text(gpu, path));

@@ -7,6 +7,7 @@ mod numbers;
 mod outputs;
 mod places;
 mod processes;
+mod queries;
 mod real;
 
 use std::path::{Path, PathBuf};
@@ -16,9 +17,9 @@ use std::sync::LazyLock;
 use crate::tree::Tree;
 
 const ADDRESS: &str = "0000:0a:00.0";
-const MIB: u64 = 1 << 20;
+pub const MIB: u64 = 1 << 20;
 /// A process that is in no MIG instance.
-const WHOLE: u32 = u32::MAX;
+pub const WHOLE: u32 = u32::MAX;
 
 static CURRENT: LazyLock<PathBuf> = LazyLock::new(|| build("current", &[]));
 static OLD: LazyLock<PathBuf> = LazyLock::new(|| build("old", &["-DOLD_DRIVER"]));

@@ -29,6 +29,7 @@ pub fn device_row(activity: &Activity, rows: &[Process], sensor: &mut LoadSensor
         source: busiest.source,
         unattributed_percent: unattributed.reduce(f64::max),
         sensors: reading.sensors.clone(),
+        details: reading.details.clone(),
         engines,
         ..Device::default()
     };

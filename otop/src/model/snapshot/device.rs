@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Engine, Load, Process, Source};
 use crate::model::drivers::DriverNames;
-use crate::sample::{ProcessId, Sensors, State, Text};
+use crate::sample::{NvidiaDetails, ProcessId, Sensors, State, Text};
 
 /// One GPU or other accelerator in one interval.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -65,6 +65,9 @@ pub struct Device {
     /// Its memory, temperatures, power, clocks and other readings.
     #[serde(flatten)]
     pub sensors: Sensors,
+    /// `None` unless NVML has just answered for it.
+    #[serde(skip)]
+    pub(crate) details: Option<Box<NvidiaDetails>>,
     /// Its engines by name, such as `gfx` or `dma`.
     pub engines: BTreeMap<Text, DeviceEngine>,
 }

@@ -77,7 +77,7 @@ impl Machine {
         Self {
             sysfs: Sysfs::new(&options.sysfs, &options.procfs),
             tracer,
-            nvidia: options.nvml.then(|| Nvidia::new(&procfs)),
+            nvidia: options.nvml.then(|| Nvidia::new(&procfs, options.nvml_extras)),
             kfd: Kfd::new(&options.sysfs),
             rapl: if options.rapl { Rapl::find(&options.sysfs) } else { Rapl::default() },
             kernel_log: procfs.is_live.then(|| KernelLog::open(log_start)),

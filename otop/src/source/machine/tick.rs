@@ -10,7 +10,7 @@ use crate::source::clock::{monotonic_ns, suspended_ns};
 use crate::source::ebpf::{Observations, Tracer};
 use crate::source::kernel_log::{self, KernelLog};
 use crate::source::process::Polling;
-use crate::source::{Status, host, visits};
+use crate::source::{Status, host, nvml, visits};
 
 impl Machine {
     /// Reads every source once.
@@ -73,6 +73,9 @@ impl Machine {
         if probes_find_clients {
             // If polling is ever needed again, it must begin with a look at every process.
             self.polling = Polling::default();
+            return;
+        }
+        if self.options.nvml_suffices && self.nvidia.is_some() && nvml::has_every_gpu(&self.sysfs) {
             return;
         }
         // A copied tree is searched in full at every tick.

@@ -16,10 +16,11 @@ use super::loads::LoadReader;
 use super::mig::Mig;
 use super::processes::{self, ListVersion};
 use super::report::{GpuReport, Target};
-use super::sensors;
 use super::supported_calls::SupportedCalls;
 use super::throughput::ThroughputMeter;
+use super::{details, sensors};
 use crate::sample::{ContextReading, DeviceReading, Event, EventKind, State, Text};
+use crate::source::options::NvmlExtras;
 
 /// The slow calls are made only this often. They take tens of milliseconds, and hold a lock that
 /// applications need too.
@@ -41,14 +42,21 @@ pub struct Gpu<'nvml> {
     has_gpm: bool,
     activity: Activity<'nvml>,
     loads: LoadReader,
-    throughput: ThroughputMeter,
+    /// `None` if the traffic over PCIe is not wanted.
+    throughput: Option<ThroughputMeter>,
+    extras: NvmlExtras,
     list_version: ListVersion,
     /// When NVML last gave all of its lists of processes.
     last_whole_list: Option<Instant>,
 }
 
 impl<'nvml> Gpu<'nvml> {
-    pub fn open(device: Device<'nvml>, target: &Target, library: &Library) -> Self {
+    pub fn open(
+        device: Device<'nvml>,
+        target: &Target,
+        library: &Library,
+        extras: NvmlExtras,
+    ) -> Self {
         let mut base = GpuReport::unnamed(target);
         read_identity(&device, library, &mut base.device);
         Self {
@@ -62,7 +70,10 @@ impl<'nvml> Gpu<'nvml> {
             mig: Mig::default(),
             activity: Activity::default(),
             loads: LoadReader::default(),
-            throughput: ThroughputMeter::spawn(library.clone(), target.clone()),
+            throughput: extras
+                .throughput
+                .then(|| ThroughputMeter::spawn(library.clone(), target.clone())),
+            extras,
             last_whole_list: None,
         }
     }
@@ -73,17 +84,26 @@ impl<'nvml> Gpu<'nvml> {
         let slow_read_is_due = self.last_slow_read.is_none_or(|last| last.elapsed() >= SLOW_PERIOD);
         if slow_read_is_due {
             self.last_slow_read = Some(Instant::now());
-            self.throughput.ask();
+            if let Some(throughput) = &mut self.throughput {
+                throughput.ask();
+            }
             self.mig.find_instances(&self.device, &mut self.calls);
             sensors::read_limits(&self.device, &mut self.calls, &mut self.base.device);
             sensors::read_slow(&self.device, &mut self.calls, &mut self.base.device.sensors);
+            self.read_details();
         }
         if slow_read_is_due || must_list_processes || self.base.lacks_processes {
             self.list_processes();
         }
 
         let mut report = self.base.clone();
-        self.throughput.read(&mut report.device.sensors);
+        if let Some(throughput) = &mut self.throughput {
+            throughput.read(&mut report.device.sensors);
+        }
+        if self.extras.inventory {
+            let inventory = &mut report.device.details.get_or_insert_default().inventory;
+            details::refresh_inventory(&self.device, &mut self.calls, inventory);
+        }
         sensors::read_fast(&self.device, &mut self.calls, &mut report.device);
         if self.mig.is_enabled {
             // A GPU that MIG has split has no overall load, and NVML samples none of its processes.
@@ -96,6 +116,16 @@ impl<'nvml> Gpu<'nvml> {
         }
         report.events = self.read_xids();
         report
+    }
+
+    fn read_details(&mut self) {
+        let known = self.base.device.details.get_or_insert_default();
+        if self.extras.health {
+            known.health = details::read_health(&self.device, &mut self.calls);
+        }
+        if self.extras.inventory {
+            known.inventory = details::read_inventory(&self.device, &mut self.calls);
+        }
     }
 
     /// Adds what is known of the load of the GPU and of each of its processes.

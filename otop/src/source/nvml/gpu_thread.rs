@@ -13,6 +13,7 @@ use super::library::Library;
 use super::loads::LoadQueue;
 use super::report::{GpuReport, Target};
 use crate::sample::State;
+use crate::source::options::NvmlExtras;
 use crate::source::worker::{Answer, Worker};
 
 /// A handle on one GPU's thread. Dropping the handle ends the thread.
@@ -26,7 +27,12 @@ pub struct GpuThread {
 }
 
 impl GpuThread {
-    pub fn spawn(library: Library, target: Target, in_host_namespace: bool) -> Self {
+    pub fn spawn(
+        library: Library,
+        target: Target,
+        extras: NvmlExtras,
+        in_host_namespace: bool,
+    ) -> Self {
         let last_report = GpuReport::unnamed(&target);
         let must_list_processes = Arc::new(AtomicBool::new(true));
         let must_list = Arc::clone(&must_list_processes);
@@ -38,7 +44,7 @@ impl GpuThread {
                 let gpu = match &mut opened {
                     Some(gpu) => gpu,
                     None => match target.find(&nvml) {
-                        Ok(device) => opened.insert(Gpu::open(device, &target, &library)),
+                        Ok(device) => opened.insert(Gpu::open(device, &target, &library, extras)),
                         Err(error) => return report_failure(&target, &error),
                     },
                 };

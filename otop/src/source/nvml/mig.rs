@@ -13,7 +13,7 @@ use super::raw_calls;
 use super::supported_calls::SupportedCalls;
 use crate::sample::{Instance, Text};
 
-const NVML_DEVICE_MIG_ENABLE: u32 = 1;
+pub const NVML_DEVICE_MIG_ENABLE: u32 = 1;
 
 #[derive(Default)]
 pub struct Mig<'nvml> {

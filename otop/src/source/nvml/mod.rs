@@ -8,6 +8,7 @@
 //! An open NVML keeps a GPU awake, so NVML is closed while all of NVIDIA's GPUs are left to sleep.
 
 mod activity;
+mod details;
 mod gpu;
 mod gpu_thread;
 mod jetson;
@@ -25,6 +26,7 @@ mod throughput;
 
 use std::collections::BTreeMap;
 
+use super::options::NvmlExtras;
 use super::process::{Processes, Procfs};
 use super::sysfs::{Access, Device, Sysfs};
 use super::{Check, Status};
@@ -53,6 +55,7 @@ pub struct Nvidia {
     /// The process behind each of the driver's pids at the latest tick.
     identities: BTreeMap<u32, ProcessId>,
     lacks_processes: bool,
+    extras: NvmlExtras,
 }
 
 /// The GPUs that may be asked at this tick.
@@ -64,7 +67,7 @@ enum Selection {
 }
 
 impl Nvidia {
-    pub fn new(procfs: &Procfs) -> Self {
+    pub fn new(procfs: &Procfs, extras: NvmlExtras) -> Self {
         Self {
             library_thread: None,
             gpus: BTreeMap::new(),
@@ -75,6 +78,7 @@ impl Nvidia {
             in_host_namespace: procfs.shows_host_pids() && procfs.shows_own_pids(),
             identities: BTreeMap::new(),
             lacks_processes: false,
+            extras,
         }
     }
 
@@ -106,7 +110,12 @@ impl Nvidia {
         self.gpus.retain(|target, _| targets.contains(target));
         for target in targets {
             let gpu = self.gpus.entry(target).or_insert_with_key(|target| {
-                GpuThread::spawn(library.clone(), target.clone(), self.in_host_namespace)
+                GpuThread::spawn(
+                    library.clone(),
+                    target.clone(),
+                    self.extras,
+                    self.in_host_namespace,
+                )
             });
             gpu.ask(processes_may_have_changed);
         }
@@ -206,6 +215,11 @@ fn pid_in_tree(procfs: &Procfs, pid: u32) -> u32 {
         Some(shown) if shown != pid && procfs.has_open(shown, is_driver_file) => shown,
         _ => pid,
     }
+}
+
+/// Whether sysfs lists GPUs, and all of them are NVIDIA's.
+pub fn has_every_gpu(sysfs: &Sysfs) -> bool {
+    sysfs.gpus().next().is_some() && sysfs.gpus().all(|device| device.has_driver(DRIVER))
 }
 
 fn nvidia_devices(sysfs: &Sysfs) -> impl Iterator<Item = &Device> {

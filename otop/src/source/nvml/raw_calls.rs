@@ -4,10 +4,13 @@ use nvml_wrapper::Device;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 
 use super::supported_calls::is_missing_function;
+use crate::sample::RemappedRows;
 
 pub struct Memory {
     pub used_bytes: u64,
     pub total_bytes: u64,
+    /// `None` on a driver that counts its own memory as used.
+    pub reserved_bytes: Option<u64>,
 }
 
 /// Reads a device's memory, with the same figures as the installed nvidia-smi shows. Drivers from
@@ -15,7 +18,11 @@ pub struct Memory {
 /// have only the call that does count it.
 pub fn memory(device: &Device) -> Result<Memory, NvmlError> {
     match device.memory_info() {
-        Ok(memory) => Ok(Memory { used_bytes: memory.used, total_bytes: memory.total }),
+        Ok(memory) => Ok(Memory {
+            used_bytes: memory.used,
+            total_bytes: memory.total,
+            reserved_bytes: Some(memory.reserved),
+        }),
         Err(error) if is_missing_function(&error) => memory_on_old_driver(device),
         Err(error) => Err(error),
     }
@@ -27,8 +34,29 @@ fn memory_on_old_driver(device: &Device) -> Result<Memory, NvmlError> {
     unsafe {
         let mut memory = std::mem::zeroed();
         nvml_try(call(device.handle(), &raw mut memory))?;
-        Ok(Memory { used_bytes: memory.used, total_bytes: memory.total })
+        Ok(Memory { used_bytes: memory.used, total_bytes: memory.total, reserved_bytes: None })
     }
+}
+
+pub fn remapped_rows(device: &Device) -> Result<RemappedRows, NvmlError> {
+    let call = nvml_sym(device.nvml().lib().nvmlDeviceGetRemappedRows.as_ref())?;
+    let [mut correctable, mut uncorrectable, mut pending, mut failed] = [0; 4];
+    // SAFETY: the handle is live, and the results are four integers.
+    nvml_try(unsafe {
+        call(
+            device.handle(),
+            &raw mut correctable,
+            &raw mut uncorrectable,
+            &raw mut pending,
+            &raw mut failed,
+        )
+    })?;
+    Ok(RemappedRows {
+        correctable,
+        uncorrectable,
+        is_pending: pending != 0,
+        has_failed: failed != 0,
+    })
 }
 
 /// The GPU instance that a MIG device is in.

@@ -76,9 +76,11 @@ pub fn read_slow(device: &Device, calls: &mut SupportedCalls, sensors: &mut Sens
 /// Reads the figures of every tick, apart from the loads.
 pub fn read_fast(device: &Device, calls: &mut SupportedCalls, reading: &mut DeviceReading) {
     let sensors = &mut reading.sensors;
+    let details = reading.details.get_or_insert_default();
     if let Some(memory) = calls.attempt(|| raw_calls::memory(device)) {
         sensors.memory_used_bytes = Some(memory.used_bytes);
         sensors.memory_total_bytes = Some(memory.total_bytes);
+        details.reserved_bytes = memory.reserved_bytes.and_then(plausible::bytes);
     }
     sensors.power_watts = calls.attempt(|| device.power_usage()).map(milliwatts_to_watts);
     let energy = calls.attempt(|| device.total_energy_consumption());
@@ -95,7 +97,9 @@ pub fn read_fast(device: &Device, calls: &mut SupportedCalls, reading: &mut Devi
     sensors.pcie_generation = calls.attempt(|| device.current_pcie_link_gen()).map(u64::from);
     sensors.pcie_width = calls.attempt(|| device.current_pcie_link_width()).map(u64::from);
     sensors.performance_state = calls.attempt(|| device.performance_state()).and_then(state_name);
-    sensors.throttle_reasons = calls.attempt(|| device.current_throttle_reasons()).map(throttles);
+    let reasons = calls.attempt(|| device.current_throttle_reasons());
+    details.clock_reasons = reasons.map(|reasons| reasons.bits());
+    sensors.throttle_reasons = reasons.map(throttles);
     read_temperatures(device, calls, sensors);
 }
 
@@ -117,17 +121,17 @@ fn read_temperatures(device: &Device, calls: &mut SupportedCalls, sensors: &mut 
         sensors.temperature_celsius = Some(celsius.into());
         sensors.temperatures_celsius.insert("gpu".into(), celsius.into());
     }
-    if let Some(celsius) = calls.attempt(|| memory_temperature(device)) {
+    if let Some(celsius) = calls.attempt(|| field(device, NVML_FI_DEV_MEMORY_TEMP)) {
         sensors.temperatures_celsius.insert("mem".into(), celsius.into());
     }
 }
 
-/// NVML has no call for this sensor. It is read through the general call that takes a field's id.
-fn memory_temperature(device: &Device) -> Result<u32, NvmlError> {
-    let mut fields = device.field_values_for(&[FieldId(NVML_FI_DEV_MEMORY_TEMP)])?;
+/// Reads a figure for which NVML has no call of its own.
+pub fn field(device: &Device, id: u32) -> Result<u32, NvmlError> {
+    let mut fields = device.field_values_for(&[FieldId(id)])?;
     let Some(field) = fields.pop() else { return Err(NvmlError::NoData) };
     match field?.value? {
-        SampleValue::U32(celsius) => Ok(celsius),
+        SampleValue::U32(value) => Ok(value),
         _ => Err(NvmlError::NotSupported),
     }
 }
@@ -146,7 +150,7 @@ fn throttles(reasons: ThrottleReasons) -> Vec<Throttle> {
 }
 
 /// Treats 0 as unknown.
-fn nonzero(value: Option<u32>) -> Option<u64> {
+pub fn nonzero(value: Option<u32>) -> Option<u64> {
     value.filter(|&value| value != 0).map(u64::from)
 }
 
@@ -154,6 +158,6 @@ fn percent(value: u32) -> Option<f64> {
     plausible::percent(value.into())
 }
 
-fn milliwatts_to_watts(milliwatts: u32) -> f64 {
+pub fn milliwatts_to_watts(milliwatts: u32) -> f64 {
     f64::from(milliwatts) / 1e3
 }

@@ -48,6 +48,11 @@ pub fn command(mut cmdline: Vec<u8>) -> Option<String> {
     if command.is_empty() { None } else { Some(command.to_owned()) }
 }
 
+/// The first argument in the bytes of `/proc/PID/cmdline`.
+pub fn program(cmdline: &[u8]) -> Option<String> {
+    command(cmdline.split(|&byte| byte == 0).next()?.to_vec())
+}
+
 fn docker_name(host_root: &Path, container_id: &str) -> Option<String> {
     let path = host_root.join(format!("var/lib/docker/containers/{container_id}/config.v2.json"));
     let bytes = read_bytes(&path).ok()?;

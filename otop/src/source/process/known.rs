@@ -136,7 +136,9 @@ impl KnownProcess {
         if let Contents::Read { bytes, .. } = cmdline
             && procfs.is_alive(self.reading.id)
         {
-            Arc::make_mut(&mut self.reading.identity).command = identity::command(bytes);
+            let known = Arc::make_mut(&mut self.reading.identity);
+            known.program = identity::program(&bytes);
+            known.command = identity::command(bytes);
         }
     }
 
