@@ -18,7 +18,7 @@ fn load_that_no_process_explains_keeps_a_waiter_waiting() {
     tree.write("sys/class/drm/card0/device/gpu_busy_percent", "70");
     let answer: Value =
         serde_json::from_str(&tree.run("busy --format json --exclude-pid 42").0).unwrap();
-    let share = json!({"id": "0000:03:00.0", "mine_percent": 0.0, "others_percent": 0.0, "unknown_percent": 70.0, "busy_percent": 70.0});
+    let share = json!({"index": 0, "id": "0000:03:00.0", "mine_percent": 0.0, "others_percent": 0.0, "unknown_percent": 70.0, "busy_percent": 70.0});
     assert_eq!(answer["devices"], json!([share]));
     assert_eq!(code(&tree, "--wait-below 10% --timeout 300ms"), Some(3));
     assert_eq!(code(&tree, "--wait-below 80 --timeout 60"), Some(0));

@@ -1,7 +1,7 @@
 //! What is a GPU, and which one a process is on.
 
 mod boards;
-mod rocm;
+pub mod rocm;
 
 use serde_json::{Value, json};
 

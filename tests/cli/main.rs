@@ -16,6 +16,7 @@ mod kernels;
 mod layers;
 mod list;
 mod nvidia;
+mod picking;
 mod record;
 mod recordings;
 mod rights;

@@ -99,8 +99,17 @@ fn every_fdinfo_reads_right() {
 /// Every figure that is not listed must be unknown.
 fn assert_only(device: &Value, expected: &str, what: &str) {
     let mut expected: Value = serde_json::from_str(&format!("{{{expected}}}")).unwrap();
-    let elsewhere =
-        ["id", "driver", "name", "state", "source", "engines", "instances", "temperatures_celsius"];
+    let elsewhere = [
+        "index",
+        "id",
+        "driver",
+        "name",
+        "state",
+        "source",
+        "engines",
+        "instances",
+        "temperatures_celsius",
+    ];
     for field in
         device.as_object().unwrap().keys().filter(|field| !elsewhere.contains(&field.as_str()))
     {

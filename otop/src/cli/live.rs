@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::args::SharedArgs;
 use crate::model::{Filter, Model, Snapshot};
@@ -78,6 +78,17 @@ impl Snapshots {
 /// those, so a snapshot needs no such second check.
 pub fn has_no_gpu(sample: &Sample) -> bool {
     sample.devices.is_empty() && sample.clients.is_empty()
+}
+
+/// Fails if there is no GPU, or if the filter names one that the unfiltered snapshot lacks.
+pub fn ensure_a_device(snapshot: &Snapshot, filter: &Filter) -> Result<()> {
+    if snapshot.devices.is_empty() {
+        bail!("{NO_GPU}");
+    }
+    match text::devices::mismatch(filter, &snapshot.devices) {
+        Some(cause) => bail!("{cause}"),
+        None => Ok(()),
+    }
 }
 
 /// Applies the filter to a snapshot of the live machine. If there is no GPU, a note says so.

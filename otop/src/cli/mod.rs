@@ -3,6 +3,7 @@
 mod args;
 mod busy;
 mod child;
+mod claims;
 mod config;
 mod doctor;
 mod export;

@@ -8,6 +8,14 @@ use std::collections::BTreeSet;
 use crate::playback::Recording;
 use crate::sample::Text;
 
+/// A user's name on this machine, or else the uid as text.
+pub fn name_of(uid: u32) -> String {
+    match uzers::get_user_by_uid(uid) {
+        Some(account) => account.name().to_string_lossy().into_owned(),
+        None => uid.to_string(),
+    }
+}
+
 /// A user that a recording knows.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct RecordedUser {

@@ -37,6 +37,8 @@ pub struct Mine {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Share {
+    /// The device's [`index`](Device::index).
+    pub index: u32,
     /// The device's PCI address, or a platform device's name.
     pub id: Text,
     /// The load of the processes that [`Mine`] names. `None` if nothing measures the device's load.
@@ -97,6 +99,7 @@ impl Mine {
         let hidden = hidden_percent(device, &measured);
         if hidden.is_none() && measured.engines.is_empty() {
             return Share {
+                index: device.index,
                 id: device.id.clone(),
                 mine_percent: None,
                 others_percent: None,
@@ -107,6 +110,7 @@ impl Mine {
         let unknown = measured.highest(|engine| engine.unknown);
         let not_mine = measured.highest(|engine| engine.others + engine.unknown);
         Share {
+            index: device.index,
             id: device.id.clone(),
             mine_percent: Some(rounded(measured.highest(|engine| engine.mine))),
             others_percent: Some(rounded(measured.highest(|engine| engine.others))),

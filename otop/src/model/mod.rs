@@ -23,6 +23,7 @@ pub(crate) mod mean;
 mod numbering;
 pub(crate) mod numbers;
 mod path;
+pub(crate) mod picking;
 mod power;
 mod records;
 mod rings;

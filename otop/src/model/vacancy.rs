@@ -1,5 +1,7 @@
 //! The one rule for whether a GPU is free for a new job.
 
+use std::time::Duration;
+
 use super::busy::Mine;
 use super::{Device, Process, Snapshot};
 use crate::model::trouble::Trouble;
@@ -40,17 +42,33 @@ pub enum Obstacle {
     TooLittleMemory {
         free_bytes: u64,
     },
+    /// It would not have enough memory even if it were empty.
+    TooSmall {
+        total_bytes: u64,
+    },
     /// This process computes on it, even if not at the moment.
     InUse {
         pid: u32,
     },
     UnknownLoad,
     UnknownMemory,
+    /// It is free, but has not been for as long as was asked.
+    NotForLongEnough,
+    /// This user has picked it for a job that may still be starting.
+    Claimed {
+        uid: u32,
+        remaining: Duration,
+    },
 }
 
 impl Needs {
     /// Returns `None` if the device is free. The snapshot must have all of the device's processes.
     pub fn obstacle(&self, device: &Device, snapshot: &Snapshot) -> Option<Obstacle> {
+        if let Some(total_bytes) = device.sensors.memory_total_bytes
+            && self.free_bytes.is_some_and(|needed_bytes| needed_bytes > total_bytes)
+        {
+            return Some(Obstacle::TooSmall { total_bytes });
+        }
         if let Some(defect) = device.defect() {
             return Some(defect);
         }

@@ -2,9 +2,10 @@
 
 mod args;
 
+use std::collections::BTreeMap;
 use std::io::{Write, stdout};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 pub use args::Args;
 use args::Output;
 use rustix::process::getuid;
@@ -12,13 +13,16 @@ use rustix::system::uname;
 use serde_json::json;
 
 use super::args::SharedArgs;
-use super::live::{NO_GPU, Snapshots};
+use super::claims::Claims;
+use super::live::{Snapshots, ensure_a_device};
 use super::messages::{NotePrinter, say};
+use super::users;
 use crate::export::{query, write_json};
 use crate::model::{Filter, SCHEMA, Snapshot};
+use crate::rights;
+use crate::sample::Text;
 use crate::source::Options;
 use crate::text::glance::Glance;
-use crate::{rights, text};
 
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     if args.help_query {
@@ -56,8 +60,13 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
                 }
                 let machine = uname();
                 let host = &machine.nodename().to_string_lossy();
-                let glance =
-                    Glance { snapshot: &snapshot, filter: &filter, host, own_uid: own_uid() };
+                let glance = Glance {
+                    snapshot: &snapshot,
+                    filter: &filter,
+                    host,
+                    own_uid: own_uid(),
+                    pickers: &pickers(shared, &snapshot),
+                };
                 glance.write(&mut out, args.color.look(shared))?;
             }
             Output::Json => write_devices(&mut out, &snapshot, &filter)?,
@@ -117,14 +126,14 @@ fn has_no_gaps(snapshot: &Snapshot, output: &Output, filter: &Filter) -> bool {
     !shows_processes && is_all_from_nvml(snapshot, filter)
 }
 
-fn ensure_a_device(snapshot: &Snapshot, filter: &Filter) -> Result<()> {
-    if snapshot.devices.is_empty() {
-        bail!("{NO_GPU}");
-    }
-    match text::devices::mismatch(filter, &snapshot.devices) {
-        Some(cause) => bail!("{cause}"),
-        None => Ok(()),
-    }
+/// Who has just picked which GPU. Where that cannot be read, nobody can have left a claim either.
+fn pickers(shared: &SharedArgs, snapshot: &Snapshot) -> BTreeMap<Text, String> {
+    let claims = rights::as_user(|| Claims::new(&shared.options().sysfs).on(snapshot));
+    claims
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(id, claim)| (id, users::name_of(claim.uid)))
+        .collect()
 }
 
 fn own_uid() -> u32 {

@@ -2,6 +2,7 @@
 
 use super::names::DeviceNames;
 use crate::drivers::NVIDIA;
+use crate::model::Device;
 
 /// The values of the variables that hide GPUs from a program. `None` stands for one that is not set.
 #[derive(Clone, Debug, Default)]
@@ -26,19 +27,29 @@ impl Visible {
     }
 
     fn has_in_rocm(&self, index: u32, device: &DeviceNames) -> bool {
-        let means = |entry: &str, number: usize| {
-            entry.parse() == Ok(number) || device.has_uuid_that_starts_with(entry)
-        };
-        let place = match &self.rocr {
-            Some(list) => entries(list).position(|entry| means(entry, index as usize)),
-            None => Some(index as usize),
-        };
-        let Some(place) = place else { return false };
+        let Some(place) = self.place_after_rocr(index, device) else { return false };
         match self.hip.as_ref().or(self.cuda.as_ref()) {
-            Some(list) => entries(list).any(|entry| means(entry, place)),
+            Some(list) => entries(list).any(|entry| means(entry, place, device)),
             None => true,
         }
     }
+
+    /// The number by which `HIP_VISIBLE_DEVICES` or `CUDA_VISIBLE_DEVICES` would name one of ROCm's
+    /// GPUs. `None` if `ROCR_VISIBLE_DEVICES` hides it.
+    pub fn number_in_hip(&self, device: &Device) -> Option<usize> {
+        self.place_after_rocr(*device.rocm_indexes.first()?, &DeviceNames::of(device))
+    }
+
+    fn place_after_rocr(&self, index: u32, device: &DeviceNames) -> Option<usize> {
+        match &self.rocr {
+            Some(list) => entries(list).position(|entry| means(entry, index as usize, device)),
+            None => Some(index as usize),
+        }
+    }
+}
+
+fn means(entry: &str, number: usize, device: &DeviceNames) -> bool {
+    entry.parse() == Ok(number) || device.has_uuid_that_starts_with(entry)
 }
 
 /// The runtimes stop reading at the first entry that is neither a number nor a UUID, such as `-1`.

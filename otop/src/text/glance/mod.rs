@@ -8,6 +8,7 @@ mod remarks;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use cells::Detail;
@@ -17,6 +18,7 @@ use super::printable;
 use super::time::LocalTime;
 use crate::model::vacancy::Needs;
 use crate::model::{Device, Filter, Snapshot};
+use crate::sample::Text;
 
 /// The width that is kept to where the output has none, as in a pipe.
 const USUAL_WIDTH: usize = 80;
@@ -41,6 +43,8 @@ pub struct Glance<'a> {
     pub host: &'a str,
     /// The user who asks, whose name stands out.
     pub own_uid: u32,
+    /// The users who have just picked a GPU, by its id.
+    pub pickers: &'a BTreeMap<Text, String>,
 }
 
 impl Glance<'_> {
@@ -63,6 +67,10 @@ impl Glance<'_> {
     }
 
     fn is_free(&self, device: &Device) -> bool {
+        self.seems_free(device) && !self.pickers.contains_key(&device.id)
+    }
+
+    fn seems_free(&self, device: &Device) -> bool {
         Needs::default().obstacle(device, self.snapshot).is_none()
     }
 

@@ -60,12 +60,19 @@ fn states(glance: &Glance, device: &Device) -> Vec<Painted> {
         Some(Obstacle::Prohibited) => states.push(Painted::new(WARNING, "no compute")),
         _ => {}
     }
-    states.extend(device.troubles().into_iter().map(trouble));
+    let mut troubles = device.troubles();
+    if troubles.contains(&Trouble::Throttled(Throttle::Thermal)) {
+        troubles.retain(|trouble| !matches!(trouble, Trouble::Hot { .. }));
+    }
+    states.extend(troubles.into_iter().map(trouble));
     if !device.sensors.instances.is_empty() {
         states.push(Painted::new(FAINT, format!("split in {}", device.sensors.instances.len())));
     }
-    if glance.is_free(device) {
-        states.push(Painted::new(GOOD, "free"));
+    if glance.seems_free(device) {
+        states.push(match glance.pickers.get(&device.id) {
+            Some(user) => Painted::new(WARNING, "picked by ").and(USER, printable(user)),
+            None => Painted::new(GOOD, "free"),
+        });
     }
     if device.is_resting() {
         states.extend(figures::state(device).map(|state| Painted::new(FAINT, state)));
@@ -158,8 +165,11 @@ impl Tenant {
         }
         match self.jobs.as_slice() {
             [only] if with_jobs => painted.and(FAINT, format!(" {only}")),
+            [largest, others @ ..] if with_jobs && others.iter().all(|job| job == largest) => {
+                painted.and(FAINT, format!(" {} x {largest}", self.jobs.len()))
+            }
             [largest, others @ ..] if with_jobs => {
-                painted.and(FAINT, format!(" {largest}+{}", others.len()))
+                painted.and(FAINT, format!(" {largest} and {} more", others.len()))
             }
             _ => painted,
         }

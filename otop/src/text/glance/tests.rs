@@ -115,7 +115,13 @@ fn add_job(sample: &mut Sample, device: &DeviceReading, (user, command, gib): Jo
 fn draw_filtered(sample: Sample, filter: &Filter, look: Look) -> String {
     let snapshot = Model::default().update(sample);
     let mut out = Vec::new();
-    let glance = Glance { snapshot: &snapshot, filter, host: "node7", own_uid: ALICE };
+    let glance = Glance {
+        snapshot: &snapshot,
+        filter,
+        host: "node7",
+        own_uid: ALICE,
+        pickers: &BTreeMap::new(),
+    };
     glance.write(&mut out, look).unwrap();
     String::from_utf8(out).unwrap()
 }

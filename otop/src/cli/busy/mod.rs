@@ -1,13 +1,17 @@
 //! `otop busy`: how busy the GPU is with other people's work.
 
+mod pick;
+
 use std::io::{Write, stdout};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use clap::ArgGroup;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::args::{SharedArgs, TableOrJson, duration, user};
+use super::args::{SharedArgs, TableOrJson, duration, size_between, user};
+use super::claims::LONGEST_CLAIM;
 use super::live::{NO_GPU, Snapshots};
 use super::{CONDITION_NOT_MET, SUCCESS, say};
 use crate::export::write_json;
@@ -19,7 +23,16 @@ use crate::{Mine, Share};
 /// This is over a century, and still fits the clock.
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
+const EXAMPLES: &str = "\
+Examples:
+  otop busy --exclude-pid $$                  the load that is not this shell's
+  otop busy --wait-below 10 --for 30s && ./benchmark
+  gpus=$(otop busy --pick 2) && CUDA_VISIBLE_DEVICES=$gpus ./train
+  otop busy --pick 1 --free-memory 40G --wait --timeout 8h";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = ArgGroup::new("condition").args(["wait_below", "pick"]).multiple(true))]
 pub struct Args {
     /// Leave out the work of these processes and their descendants
     #[arg(long, value_name = "PID", value_delimiter = ',')]
@@ -33,17 +46,29 @@ pub struct Args {
     /// Count copy and video engines too
     #[arg(long)]
     all_engines: bool,
-    /// Wait until every device is less busy than this
+    /// Print the best N free GPUs, as CUDA_VISIBLE_DEVICES takes them, or exit with 3
+    #[arg(long, value_name = "N", value_parser = count, conflicts_with = "follow")]
+    pick: Option<usize>,
+    /// With --pick: take a GPU with this much memory free, even if idle processes are on it
+    #[arg(long, value_name = "SIZE", value_parser = memory, requires = "pick")]
+    free_memory: Option<u64>,
+    /// With --pick: wait until enough GPUs are free
+    #[arg(long, requires = "pick")]
+    wait: bool,
+    /// With --pick: keep other picks off these GPUs for this long, while the job starts [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = hold, requires = "pick")]
+    hold: Option<Duration>,
+    /// Wait until every device, or with --pick enough of them, is less busy than this
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     wait_below: Option<f64>,
-    /// With --wait-below: wait until it has stayed below for this long
-    #[arg(long = "for", value_name = "DURATION", value_parser = duration, requires = "wait_below")]
+    /// With --wait-below or --pick: a GPU must have stayed free for this long
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration, requires = "condition")]
     free_for: Option<Duration>,
-    /// With --wait-below: give up after this long, and exit with 3
-    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "wait_below")]
+    /// With --wait-below or --pick: wait for at most this long, and exit with 3
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "condition")]
     timeout: Option<Duration>,
-    /// With --wait-below: go by the load that can be seen, even if some may be hidden
-    #[arg(long, requires = "wait_below")]
+    /// With --wait-below or --pick: go by the load that can be seen, even if some may be hidden
+    #[arg(long, requires = "condition")]
     visible_only: bool,
     /// Print a line each interval, until stopped
     #[arg(long)]
@@ -59,6 +84,11 @@ impl Args {
             (Some(free_for), Some(timeout)) => free_for > timeout,
             _ => false,
         }
+    }
+
+    /// Whether `--pick` goes on while too few GPUs are free.
+    fn waits(&self) -> bool {
+        self.wait || self.wait_below.is_some() || self.timeout.is_some()
     }
 
     fn mine(&self) -> Mine {
@@ -90,6 +120,27 @@ impl Args {
     }
 }
 
+fn count(text: &str) -> Result<usize, &'static str> {
+    match text.trim().parse() {
+        Ok(count @ 1..) => Ok(count),
+        _ => Err("expected how many GPUs, from 1 up"),
+    }
+}
+
+/// A smaller size is surely a number of MiB or GiB that lacks its unit.
+fn memory(text: &str) -> Result<u64, String> {
+    size_between(text, 1 << 20, 1 << 50)
+        .map_err(|cause| format!("{cause}; write the unit, as in 40G"))
+}
+
+fn hold(text: &str) -> Result<Duration, String> {
+    let length = duration(text)?;
+    if length > LONGEST_CLAIM {
+        return Err(format!("expected {} or less", humantime::format_duration(LONGEST_CLAIM)));
+    }
+    Ok(length)
+}
+
 fn percent(text: &str) -> Result<f64, &'static str> {
     match text.trim().trim_end_matches('%').trim_end().parse() {
         Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent),
@@ -112,6 +163,9 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
     let mine = args.mine().with_pids_of(&shared.options().procfs);
     if mine.pids.len() < args.exclude_pid.len() {
         say("a pid of --exclude-pid is not in otop's pid namespace, and excludes nothing");
+    }
+    if let Some(count) = args.pick {
+        return pick::run(shared, args, mine, count).await;
     }
     let deadline = Instant::now() + args.timeout.unwrap_or(FOREVER);
     let mut snapshots = Snapshots::start(shared, shared.options());
@@ -183,7 +237,7 @@ fn may_hide_load(share: &Share) -> bool {
 }
 
 fn why_load_is_unknown(device: &Device, args: &Args) -> String {
-    let id = printable(&device.id);
+    let id = format!("GPU {} ({})", device.index, printable(&device.id));
     match device.state {
         State::Stale | State::Lost => {
             format!("{id} does not answer, so its load is unknown: see dmesg")
