@@ -72,6 +72,54 @@ fn without_a_terminal_it_prints_a_table() {
     assert_eq!(lines[6], "42 42000 0 0.0 - 1.0 GiB 1.0 us game");
 }
 
+/// Two jobs of a sweep, whose command lines differ only near their end.
+fn sweep() -> Tree {
+    let tree = Tree::desktop();
+    for (pid, seed) in [(42, 1), (43, 2)] {
+        tree.client(pid, "python", "drm-memory-vram:\t1048576 KiB\ndrm-engine-gfx:\t1000 ns\n");
+        let options = "--model llama-3-8b --data /datasets/fineweb --batch-size 64 --epochs 3";
+        let command =
+            format!("/opt/conda/envs/ml/bin/python src/train.py {options} --seed {seed} ");
+        tree.write(&format!("proc/{pid}/cmdline"), command.replace(' ', "\0"));
+    }
+    tree
+}
+
+fn table_within(tree: &Tree, arguments: &str, width: usize) -> String {
+    let mut command = tree.command(arguments);
+    let output =
+        command.env("COLUMNS", width.to_string()).env("LC_ALL", "C.UTF-8").output().unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn the_table_fits_its_width_and_still_tells_two_jobs_apart() {
+    let tree = sweep();
+    for width in [50, 80, 120] {
+        let table = table_within(&tree, "list", width);
+        let demo = table_within(&tree, "list --demo --count 1 --interval 1h", width);
+        assert!(demo.contains("DROPPED") && demo.contains("BUSY%"), "{demo}");
+        assert!(table.lines().chain(demo.lines()).all(|line| line.chars().count() <= width));
+        let jobs: Vec<&str> = table.lines().filter(|line| line.contains("train.py")).collect();
+        assert!(jobs[0].ends_with("--seed 1") && jobs[1].ends_with("--seed 2"), "{table}");
+    }
+}
+
+#[test]
+fn a_pipe_gets_whole_commands_and_colour_only_on_request() {
+    let tree = sweep();
+    tree.write("proc/43/cmdline", "python\0\x1b[2J\0");
+    let table = tree.run("list").0;
+    assert!(
+        table.contains("python  /opt/conda/envs/ml/bin/python src/train.py --model"),
+        "{table}"
+    );
+    assert!(!table.contains('\x1b'));
+    let coloured = table_within(&tree, "list --color", 80);
+    assert!(coloured.contains("\x1b[36m42000\x1b[0m") && !coloured.contains("\x1b[2J"));
+    assert!(!tree.run("list --color --format csv").0.contains('\x1b'));
+}
+
 #[test]
 fn csv_has_one_header_and_empty_cells_for_unknown() {
     let (text, _) = Tree::desktop().run("list --format csv --count 2");

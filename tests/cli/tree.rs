@@ -62,7 +62,7 @@ impl Tree {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(OTOP);
-        command.args(arguments.split_whitespace()).env("TZ", "UTC0");
+        command.args(arguments.split_whitespace()).env_remove("COLUMNS").env("TZ", "UTC0");
         command.arg("--procfs").arg(self.path("proc")).arg("--sysfs").arg(self.path("sys"));
         match &self.nvml {
             Some(folder) => {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::args::{FormatArg, SharedArgs};
 use super::input::Input;
 use super::live::{self, Snapshots};
+use super::look::ColorArg;
 use super::messages::NotePrinter;
 use crate::export::Writer;
 use crate::model::Snapshot;
@@ -29,11 +30,18 @@ pub struct Args {
     /// Read the built-in recording of a desktop on the test GPU
     #[arg(long, conflicts_with = "from")]
     demo: bool,
+    #[command(flatten)]
+    color: ColorArg,
 }
 
 impl Args {
-    pub const ONE_TABLE: Self =
-        Self { format: FormatArg::Table, count: None, from: None, demo: false };
+    pub const ONE_TABLE: Self = Self {
+        format: FormatArg::Table,
+        count: None,
+        from: None,
+        demo: false,
+        color: ColorArg::AUTO,
+    };
 
     fn count_or(&self, default: u64) -> u64 {
         match self.count {
@@ -46,7 +54,7 @@ impl Args {
 
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let writer = Writer::new(stdout(), args.format.into());
-    let mut printer = Printer { writer, notes: NotePrinter::default() };
+    let mut printer = Printer { writer, notes: NotePrinter::default(), shared, color: &args.color };
     if let Some(input) = Input::chosen(args.from.as_deref(), args.demo) {
         return list_file(input, shared, args.count_or(ENDLESS), &mut printer);
     }
@@ -75,14 +83,18 @@ fn list_file(input: Input, shared: &SharedArgs, count: u64, printer: &mut Printe
     Ok(())
 }
 
-struct Printer {
+struct Printer<'a> {
     writer: Writer<Stdout>,
     notes: NotePrinter,
+    shared: &'a SharedArgs,
+    color: &'a ColorArg,
 }
 
-impl Printer {
+impl Printer<'_> {
     fn print(&mut self, snapshot: &Snapshot) -> Result<()> {
         self.notes.say_new(&snapshot.notes);
-        self.writer.write(snapshot).context("cannot write the output")
+        self.writer
+            .write_with(snapshot, self.color.look(self.shared))
+            .context("cannot write the output")
     }
 }

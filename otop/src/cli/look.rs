@@ -24,6 +24,8 @@ pub struct ColorArg {
 }
 
 impl ColorArg {
+    pub const AUTO: Self = Self { color: None };
+
     /// Call this anew for each table, since a terminal's size can change.
     pub fn look(&self, shared: &SharedArgs) -> Look {
         let has_colour = match self.color {

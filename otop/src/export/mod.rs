@@ -18,6 +18,7 @@ pub use perfetto::PerfettoWriter;
 use crate::model::Snapshot;
 #[cfg(not(test))]
 pub use crate::released::export::*;
+use crate::text::paint::Look;
 use crate::text::table;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,13 +43,18 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn write(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        self.write_with(snapshot, Look::default())
+    }
+
+    /// `look` matters only to a table.
+    pub(crate) fn write_with(&mut self, snapshot: &Snapshot, look: Look) -> io::Result<()> {
         let is_first = !self.has_written;
         self.has_written = true;
 
         // The snapshot goes out in one write, and not a line at a time.
         let mut buffer = Vec::new();
         match self.format {
-            Format::Table => table::write(&mut buffer, snapshot, is_first)?,
+            Format::Table => table::write(&mut buffer, snapshot, is_first, look)?,
             Format::Json => write_json(&mut buffer, snapshot)?,
             Format::Csv => processes::write_csv(&mut buffer, snapshot, is_first)?,
         }

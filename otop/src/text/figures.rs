@@ -11,6 +11,10 @@ use crate::text::{bytes, celsius, count, memory, or_unknown, printable, watts};
 /// What the drivers call the engine that does most of the work.
 const MAIN_ENGINES: [&str; 5] = ["gfx", "render", "rcs", "gpu", "sm"];
 
+// The labels of the figures that tell of trouble.
+pub(super) const THROTTLED: &str = "throttled by";
+pub(super) const UNCORRECTED_ERRORS: &str = "uncorrected ECC errors";
+
 #[derive(Default)]
 struct FigureList {
     figures: Vec<(&'static str, String)>,
@@ -42,7 +46,11 @@ pub fn engine_rank(name: &Text) -> (bool, Text) {
 }
 
 pub fn event(event: &Event) -> String {
-    let device = printable(&event.device);
+    event_on(event, &printable(&event.device))
+}
+
+/// Describes an event, and calls its device as given.
+pub(crate) fn event_on(event: &Event, device: &str) -> String {
     match &event.kind {
         EventKind::Xid { code, meaning } => {
             let code = or_unknown(*code, count);
@@ -71,8 +79,8 @@ pub fn throttle(reason: &Throttle) -> &'static str {
 pub fn main(device: &Device) -> Vec<(&'static str, String)> {
     let sensors = &device.sensors;
     let mut list = FigureList::default();
-    list.add("throttled by", throttle_reasons(sensors));
-    list.add("uncorrected ECC errors", errors(sensors.ecc_uncorrected_errors));
+    list.add(THROTTLED, throttle_reasons(sensors));
+    list.add(UNCORRECTED_ERRORS, errors(sensors.ecc_uncorrected_errors));
     list.add("memory", memory_use(sensors.memory_used_bytes, sensors.memory_total_bytes));
     if device.integrated {
         // An integrated GPU works mostly from GTT, which is system memory mapped for the GPU. Its

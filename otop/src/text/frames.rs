@@ -9,7 +9,7 @@ use crate::model::frames::{Absence, Actor, Delay, FrameReport, ProcessFrames};
 use crate::model::why::Cause;
 use crate::sample::ProcessId;
 
-const SCREEN_HEADINGS: [Heading; 12] = [
+pub(super) const SCREEN_HEADINGS: [Heading; 12] = [
     Heading::left("SCREEN"),
     Heading::left("DEVICE"),
     Heading::right("HZ"),
@@ -59,7 +59,7 @@ pub fn write_screens(out: &mut impl Write, screens: &[ScreenFrames]) -> io::Resu
     Ok(())
 }
 
-fn screen_cells(screen: &ScreenFrames) -> Vec<String> {
+pub(super) fn screen_cells(screen: &ScreenFrames) -> Vec<String> {
     let limit = if screen.variable_refresh { "up to " } else { "" };
     vec![
         printable(&screen.label()).into_owned(),

@@ -54,21 +54,22 @@ impl Column {
                     Value::Number(_) | Value::Unknown => UNKNOWN.to_owned(),
                 }
             }
-            Self::Name => name_with_remarks(process),
+            Self::Name => text::name(process.name.as_deref()) + &remarks(process),
         }
     }
 }
 
-fn name_with_remarks(process: &Process) -> String {
-    let mut name = text::name(process.name.as_deref());
+/// What follows a process's name. Each remark starts with a space.
+pub fn remarks(process: &Process) -> String {
+    let mut remarks = String::new();
     if process.queues.is_some_and(|queues| queues > 0) {
-        name += " (ROCm)";
+        remarks += " (ROCm)";
     }
     if process.host_pid {
-        name += " (host pid)";
+        remarks += " (host pid)";
     }
     if process.exited {
-        name += " (exited)";
+        remarks += " (exited)";
     }
-    name
+    remarks
 }

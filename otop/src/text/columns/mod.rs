@@ -6,6 +6,7 @@
 mod cells;
 mod values;
 
+pub(super) use cells::remarks;
 use values::Value;
 pub use values::workload;
 
