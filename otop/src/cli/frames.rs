@@ -15,6 +15,7 @@ use super::say;
 use super::signals::Signals;
 use crate::export::{frames as csv, write_json};
 use crate::model::frames::{FrameReport, Survey};
+use crate::model::{Device, Model};
 use crate::sample::Sample;
 use crate::source::{EVENT_BUFFER_BYTES, Watch};
 use crate::text;
@@ -43,13 +44,13 @@ pub struct Args {
 
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let input = Input::chosen(args.from.as_deref(), args.demo);
-    let mut printer = Printer { format: args.format, has_header: false };
+    let mut printer = Printer { format: args.format, has_header: false, devices: Vec::new() };
     let survey = match input {
         Some(input) => survey_file(input, shared, args, &mut printer)?,
         None => survey_live(shared, args, &mut printer).await?,
     };
     if let Some(wanted) = survey.missing_device() {
-        bail!("no device matches --device {wanted}: `otop list` shows them");
+        bail!("{}", text::devices::no_match(&wanted, &printer.devices));
     }
     let absence = survey.absence();
     let mut report = survey.finish();
@@ -122,10 +123,16 @@ async fn survey_live(shared: &SharedArgs, args: &Args, printer: &mut Printer) ->
 struct Printer {
     format: FormatArg,
     has_header: bool,
+    /// The first devices that were seen, to list if none is the one that was asked for.
+    devices: Vec<Device>,
 }
 
 impl Printer {
     fn add(&mut self, survey: &mut Survey, sample: &Arc<Sample>) -> Result<()> {
+        if self.devices.is_empty() && !sample.devices.is_empty() {
+            let only_devices = Sample { devices: sample.devices.clone(), ..Sample::default() };
+            self.devices = Model::default().update(only_devices).devices;
+        }
         let frames = survey.add(sample);
         if matches!(self.format, FormatArg::Csv) && !frames.is_empty() {
             self.print_header().context(CANNOT_WRITE)?;

@@ -96,10 +96,11 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
         before = Some(findings);
         findings = analyse_file(Input::File(path), shared, args)?;
     }
-    let wanted_devices = &findings.question.filter.devices;
-    if findings.devices.is_empty() && !wanted_devices.is_empty() {
-        let wanted = wanted_devices.join(",");
-        bail!("no device matches --device {wanted}: `otop list` shows them");
+    if findings.devices.is_empty()
+        && let Some(cause) =
+            text::devices::mismatch(&findings.question.filter, &findings.all_devices)
+    {
+        bail!("{cause}");
     }
 
     let report = render(before.as_ref(), &findings, args.format)?;

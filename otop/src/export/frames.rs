@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::csv::{safe_cell, write_header, write_rows};
 use crate::model::frames::{Actor, Frame, frame_time_without_rest_ns};
+use crate::model::index_in;
 use crate::model::why::{Cause, Moment};
 use crate::sample::{Pacing, Sample};
 
@@ -30,6 +31,7 @@ struct FrameRow {
     cause: Option<Cause>,
     culprit_pid: Option<u32>,
     culprit_name: Option<String>,
+    device_index: Option<u32>,
 }
 
 pub fn write_frames_header(out: &mut impl Write) -> io::Result<()> {
@@ -46,6 +48,7 @@ fn row(frame: &Frame, sample: &Sample) -> FrameRow {
     FrameRow {
         time: Moment::new(sample, frame.shown_ns).rfc3339(),
         device: safe_cell(&frame.screen.device),
+        device_index: index_in(sample, &frame.screen.device),
         screen: safe_cell(&frame.screen.label()),
         committed_ns: frame.committed_ns,
         ready_ns: frame.ready_ns,

@@ -33,6 +33,7 @@ struct JobRow {
     guessed_ns: Option<u64>,
     /// The name of a CUDA kernel or copy.
     kernel: Option<String>,
+    device_index: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,6 +98,7 @@ impl JobWriter {
             dependencies: dependencies.join(" "),
             guessed_ns: if executed_ns.is_some() { Some(job.guessed_ns()) } else { None },
             kernel: job.name().map(|name| self.cell(name)),
+            device_index: ring.device_index,
         }
     }
 

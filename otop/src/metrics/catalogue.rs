@@ -4,7 +4,7 @@
 use super::format::{Kind, Metric};
 
 // Devices.
-pub const DEVICE_INFO: Metric = gauge("device_info", "A device's driver, model and UUID.");
+pub const DEVICE_INFO: Metric = gauge("device_info", "A device's index, driver, model and UUID.");
 pub const DEVICE_UP: Metric =
     gauge("device_up", "0 if the device is lost or its driver does not answer.");
 pub const BUSY: Metric = gauge("device_busy_ratio", "The load of the busiest engine.");

@@ -133,6 +133,7 @@ impl Trouble {
 
 fn write_identity(device: &Device, labels: &Labels, page: &mut Page) {
     let facts = labels
+        .with("index", &device.index.to_string())
         .with("driver", device.driver.as_deref().unwrap_or_default())
         .with("model", device.name.as_deref().unwrap_or_default())
         .with("uuid", device.sensors.uuid.as_deref().unwrap_or_default());

@@ -50,6 +50,7 @@ use device::DeviceModel;
 pub use filter::Filter;
 pub(crate) use filter::Visible;
 use frames::{FrameMeter, FrameRates};
+pub(crate) use numbering::index_in;
 use records::{Records, by_device};
 #[doc(hidden)]
 pub use slice::Slice;

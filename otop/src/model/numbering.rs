@@ -5,12 +5,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Records;
+use super::{Records, by_device};
 use crate::drivers::NVIDIA;
-use crate::sample::{DeviceReading, Text};
+use crate::sample::{DeviceReading, Sample, Text};
 
 /// The start of the id of a GPU that NVML counts but cannot describe. Its index follows.
 const STAND_IN_PREFIX: &str = "nvidia-";
+
+/// The index of a sample's device. `None` for one that is no GPU, such as a display controller.
+pub fn index_in(sample: &Sample, id: &Text) -> Option<u32> {
+    by_device(sample).get(id).map(|records| records.index)
+}
 
 /// Sets the `index` of each device's records.
 pub fn assign_indexes(devices: &mut BTreeMap<&Text, Records>) {

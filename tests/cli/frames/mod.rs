@@ -216,7 +216,7 @@ fn filters_pick_processes_frames_and_time() {
     let tree = Tree::empty();
     let mut command = Command::new(OTOP);
     command.args(["frames", "--device", "xe", "--from"]).arg(desktop.record(&tree));
-    assert_fails(command, "no device matches --device xe");
+    assert_fails(command, "no device matches --device xe: there is GPU 0 (");
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Each GPU has nvidia-smi's number everywhere, whatever the filter.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use serde_json::Value;
 
 use super::{MIB, WHOLE, script, server, uuid};
@@ -76,6 +79,25 @@ fn a_device_that_matches_nothing_gets_a_list_of_those_there_are() {
             "{said}"
         );
     }
+}
+
+#[test]
+fn the_other_commands_have_the_same_numbers() {
+    let tree = with_job_on_gpu_5();
+    for command in ["why --duration 50ms", "busy", "gpus"] {
+        let answer = tree.run(&format!("{command} --device 5 --format json")).0;
+        assert_eq!(indexes(&serde_json::from_str(&answer).unwrap()), [5], "{command}");
+        let refusal = tree.command(&format!("{command} --device 8")).output().unwrap();
+        assert!(String::from_utf8(refusal.stderr).unwrap().contains(", 7 (0000:10:00.0, GPU-c7"));
+    }
+    script(&tree, "5/event_types=8");
+    let mut otop = tree.command("list --count 0").stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(otop.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.next();
+    script(&tree, "5/xid=79");
+    assert!(lines.find(|line| line.starts_with("Xid 79")).unwrap().ends_with(" on GPU 5"));
+    drop(lines);
+    otop.wait().unwrap();
 }
 
 #[test]

@@ -48,12 +48,12 @@ fn why_says_each_thing_once_of_eight_gpus() {
     assert_eq!(
         verdict(&tree),
         [
-            "train (10) at ~60 % and eval (20) at ~30 % shared 0000:10:00.0.",
-            "4 GPUs had one process at work each, from train (12) at ~41 % on 0000:12:00.0 \
-             to train (13) at ~97 % on 0000:13:00.0.",
-            "0000:15:00.0 and 0000:16:00.0 were idle.",
+            "train (10) at ~60 % and eval (20) at ~30 % shared GPU 0.",
+            "4 GPUs had one process at work each, from train (12) at ~41 % on GPU 2 \
+             to train (13) at ~97 % on GPU 3.",
+            "GPUs 5 and 6 were idle.",
             "notebook (30) held 33.0 GiB on 2 GPUs and did nothing.",
-            "0000:11:00.0 and 0000:13:00.0 were throttled by power for up to ~100 % of the time.",
+            "GPUs 1 and 3 were throttled by power for up to ~100 % of the time.",
             LIMITS,
         ]
     );
@@ -69,9 +69,9 @@ fn why_stays_short_when_eight_gpus_are_shared() {
         add_gpu(&tree, index, &[(10 + index, "train", 50 + index, 40), (20, "eval", 30, 8)]);
     }
     let verdict = verdict(&tree);
-    assert_eq!(verdict[0], "train (17) at ~57 % and eval (20) at ~30 % shared 0000:17:00.0.");
+    assert_eq!(verdict[0], "train (17) at ~57 % and eval (20) at ~30 % shared GPU 7.");
     assert!(
-        verdict.len() == 5 && verdict[3].contains("0000:10:00.0 were shared too"),
+        verdict.len() == 5 && verdict[3].contains("GPUs 0, 1, 2, 3 and 4 were shared too"),
         "{verdict:?}"
     );
 }
@@ -81,7 +81,7 @@ fn why_does_not_call_a_process_idle_whose_load_is_unknown() {
     let tree = machine();
     add_gpu(&tree, 0, &[(30, "client", 0, 31)]);
     script(&tree, &format!("0/mps=30 1 {WHOLE}"));
-    assert_eq!(verdict(&tree), ["client (30) had 0000:10:00.0 to itself.", LIMITS]);
+    assert_eq!(verdict(&tree), ["client (30) had GPU 0 to itself.", LIMITS]);
 }
 
 #[test]

@@ -82,8 +82,8 @@ impl Session {
 
         let mut first = watch.next().await?.context("sampling stopped")?;
         let snapshot = Model::default().update(first.clone());
-        if let Some(wanted) = plan.filter.missing_device(&snapshot) {
-            bail!("no device matches --device {wanted}: `otop list` shows them");
+        if let Some(cause) = crate::text::devices::mismatch(&plan.filter, &snapshot.devices) {
+            bail!("{cause}");
         }
         if snapshot.devices.is_empty() {
             first.notes.push(NO_GPU.into());

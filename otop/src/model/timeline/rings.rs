@@ -10,6 +10,8 @@ pub struct ResolvedRing {
     pub index: usize,
     /// Its device, name and id. Unlike `index`, this identifies the ring across samples too.
     pub key: Ring,
+    /// The [`index`](crate::model::Device::index) of its device, if the sample lists that.
+    pub device_index: Option<u32>,
     /// Its engine's name in fdinfo, or its own name where the table has none.
     pub engine: Text,
     pub scheduling: Scheduling,
@@ -45,6 +47,7 @@ pub fn resolve_rings(sample: &Sample, filter: &Filter) -> Vec<ResolvedRing> {
         rings.push(ResolvedRing {
             index,
             key: ring.clone(),
+            device_index: records.map(|records| records.index),
             engine: driver.engine_or_ring(&ring.name),
             scheduling: driver.scheduling_of(&ring.name),
             has_timed_engine: driver.scheduling == Scheduling::InOrder || is_stream,

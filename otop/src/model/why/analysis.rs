@@ -146,6 +146,7 @@ impl Analysis {
             screens: felt.screens,
             blocked: self.threads.finish(parties),
             leftovers: self.devices.leftovers(parties),
+            all_devices: std::mem::take(&mut self.devices.all),
             devices: self.devices.finish(parties),
             callers: self.callers.finish(parties, &self.question),
             events: self.incidents.finish(),

@@ -1,16 +1,17 @@
 //! Sentences on what happened to a device: hangs, resets, blind spots and leftover memory.
 
-use super::names::{list, party};
+use super::names::{event, gpu, list, party};
 use crate::model::why::{DeviceUse, Findings, Hang, HangState, Incident, Leftover, User};
 use crate::sample::{Topic, UNKNOWN_DEVICE};
+use crate::text::devices::label;
 use crate::text::{bytes, duration, figures, printable, time_of_day};
 
-pub fn hang(hang: &Hang) -> String {
+pub fn hang(findings: &Findings, hang: &Hang) -> String {
     let owner = match &hang.owner {
         Some(owner) => party(owner),
         None => "an unknown process".to_owned(),
     };
-    let place = format!("{} of {}", printable(&hang.engine), printable(&hang.device));
+    let place = format!("{} of {}", printable(&hang.engine), gpu(findings, &hang.device));
     let at_least = if hang.began_earlier { "at least " } else { "" };
     let length = format!("{at_least}{}", duration(hang.run.length_ns));
     let what = match hang.state {
@@ -39,30 +40,30 @@ pub fn gravest_incident(findings: &Findings) -> Option<String> {
         incidents.find(|incident| !incident.earlier && incident.event.topic() == topic)
     };
     if let Some(incident) = first(Topic::Wedged) {
-        let device = printable(&incident.event.device);
+        let device = gpu(findings, &incident.event.device);
         let time = time_of_day(incident.moment);
         return Some(format!(
             "{device} stopped working at {time}, and its driver cannot recover it."
         ));
     }
     if let Some(incident) = first(Topic::Xid) {
-        return Some(time_and_event(incident));
+        return Some(time_and_event(findings, incident));
     }
     if let Some(incident) = first(Topic::Reset) {
-        let device = printable(&incident.event.device);
+        let device = gpu(findings, &incident.event.device);
         return Some(format!("{device} was reset at {}.", time_of_day(incident.moment)));
     }
     // If there is a hang, the verdict describes that instead, which says more than the timeout.
     if findings.hangs.is_empty()
         && let Some(incident) = first(Topic::Timeout)
     {
-        return Some(time_and_event(incident));
+        return Some(time_and_event(findings, incident));
     }
-    first(Topic::Fault).map(time_and_event)
+    first(Topic::Fault).map(|incident| time_and_event(findings, incident))
 }
 
-fn time_and_event(incident: &Incident) -> String {
-    let event = figures::event(&incident.event);
+fn time_and_event(findings: &Findings, incident: &Incident) -> String {
+    let event = event(findings, incident);
     format!("At {}, {}.", time_of_day(incident.moment), event.trim_end_matches('.'))
 }
 
@@ -82,7 +83,7 @@ pub fn usage(device: &DeviceUse) -> String {
     let id = if &*device.id == UNKNOWN_DEVICE {
         "a GPU that the trace does not name".into()
     } else {
-        printable(&device.id)
+        label(&device.id, Some(device.index))
     };
     let active_users: Vec<String> = active_users(device).into_iter().map(user_with_load).collect();
     match (active_users.len(), device.busy_percent) {
@@ -120,8 +121,8 @@ fn throttling(device: &DeviceUse) -> String {
     format!(", throttled by {}", list(reasons))
 }
 
-pub fn leftover(leftover: &Leftover) -> String {
-    let memory = format!("{} on {}", bytes(leftover.memory_bytes), printable(&leftover.device));
+pub fn leftover(findings: &Findings, leftover: &Leftover) -> String {
+    let memory = format!("{} on {}", bytes(leftover.memory_bytes), gpu(findings, &leftover.device));
     let holders = list(leftover.holders.iter().map(party));
     let Some(owner) = &leftover.owner else {
         return format!(

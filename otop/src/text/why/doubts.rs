@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use super::names::list;
+use super::names::{event, gpu, list};
 use super::{matching, nvidia};
 use crate::model::why::{Findings, Incident, Quality};
 use crate::sample::{Topic, UNKNOWN_DEVICE};
-use crate::text::{duration, figures, printable};
+use crate::text::duration;
 
 /// What the note of a run without root says. Recordings store that note as text.
 const NEEDS_ROOT: &str = "needs root";
@@ -20,7 +20,7 @@ pub fn doubts_about_limit(findings: &Findings, limit_ns: u64) -> Vec<String> {
     let mut devices_by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for device in &findings.devices {
         if let Some(reason) = device.doubt() {
-            devices_by_reason.entry(reason).or_default().push(printable(&device.id).into_owned());
+            devices_by_reason.entry(reason).or_default().push(gpu(findings, &device.id));
         }
     }
     for (reason, devices) in devices_by_reason {
@@ -35,7 +35,7 @@ pub fn doubts_about_limit(findings: &Findings, limit_ns: u64) -> Vec<String> {
         doubts.push("a job seems to hang, but may only be long".into());
     }
     if let Some(incident) = unexplained_trouble(findings) {
-        let event = figures::event(&incident.event);
+        let event = event(findings, incident);
         doubts.push(format!("no job that was seen explains this report: {event}"));
     }
     doubts

@@ -1,6 +1,6 @@
 //! Sentences on episodes: what was felt, and whose fault it was.
 
-use super::names::{list, party, short};
+use super::names::{gpu, list, party, short};
 use crate::model::ScreenFrames;
 use crate::model::why::{BlamedEpisode, Cause, Findings, Party, Straggler};
 use crate::text::{duration, printable, time_of_day};
@@ -54,13 +54,13 @@ pub fn story(findings: &Findings) -> Vec<String> {
     sentences
 }
 
-pub fn straggler(straggler: &Straggler) -> String {
+pub fn straggler(findings: &Findings, straggler: &Straggler) -> String {
     let rank = straggler.rank.map(|rank| format!("rank {rank} ")).unwrap_or_default();
     format!(
         "{}, {rank}on {}, came last to {} of {} collectives of NCCL. \
          All other ranks waited for it for {}.",
         party(&straggler.process),
-        printable(&straggler.device),
+        gpu(findings, &straggler.device),
         straggler.came_last,
         straggler.collectives,
         duration(straggler.wait_ns),

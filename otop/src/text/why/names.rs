@@ -1,7 +1,7 @@
-//! How sentences and tables name a party.
+//! How sentences and tables name a party or a device.
 
-use crate::model::why::{Holder, Party};
-use crate::text::{name, printable};
+use crate::model::why::{Findings, Holder, Incident, Party};
+use crate::text::{devices, figures, name, printable};
 
 /// A long list names this many items, and counts the rest.
 const ITEMS_NAMED: usize = 4;
@@ -49,6 +49,16 @@ pub fn holder(holder: &Holder) -> String {
     } else {
         "an unknown owner".into()
     }
+}
+
+/// Names the device with this id, as in `GPU 5`.
+pub fn gpu(findings: &Findings, id: &str) -> String {
+    let known = findings.all_devices.iter().find(|device| *device.id == *id);
+    devices::label(id, known.map(|device| device.index))
+}
+
+pub fn event(findings: &Findings, incident: &Incident) -> String {
+    figures::event_on(&incident.event, &gpu(findings, &incident.event.device))
 }
 
 /// Joins items as `a, b and c`. A long list ends in `and 3 more`.

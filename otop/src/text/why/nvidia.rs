@@ -8,7 +8,7 @@ use super::names::{list, party};
 use crate::model::Bound;
 use crate::model::why::{DeviceUse, Findings, Party, User};
 use crate::sample::Throttle;
-use crate::text::{bytes, figures, printable};
+use crate::text::{bytes, figures};
 
 const DRIVER: &str = "nvidia";
 /// This many shared GPUs get a sentence each, and the rest get one together.
@@ -50,7 +50,7 @@ fn shared(gpus: &[&DeviceUse]) -> Vec<String> {
     let (first, rest) = shared.split_at(described);
     let mut sentences: Vec<String> = first.iter().map(|gpu| format!("{}.", usage(gpu))).collect();
     if !rest.is_empty() {
-        sentences.push(format!("{} were shared too; --device shows by whom.", ids(rest)));
+        sentences.push(format!("{} were shared too; --device shows by whom.", labels(rest)));
     }
     sentences
 }
@@ -66,8 +66,9 @@ fn unshared(gpus: &[&DeviceUse]) -> Option<String> {
     }
     let load = |user: &User| user.busy_percent.unwrap_or(0.0);
     unshared.sort_by(|(_, a), (_, b)| load(a).total_cmp(&load(b)));
-    let describe =
-        |(gpu, user): (&DeviceUse, &User)| format!("{} on {}", user_with_load(user), ids(&[gpu]));
+    let describe = |(gpu, user): (&DeviceUse, &User)| {
+        format!("{} on {}", user_with_load(user), labels(&[gpu]))
+    };
     match unshared[..] {
         [] => None,
         [(gpu, _)] => Some(format!("{}.", usage(gpu))),
@@ -95,14 +96,16 @@ fn without_users(gpus: &[&DeviceUse]) -> Vec<String> {
     match (&unexplained[..], most_percent) {
         ([], _) => {}
         ([gpu], _) => sentences.push(format!("{}.", usage(gpu))),
-        (several, None) => sentences.push(format!("No process was seen to use {}.", ids(several))),
+        (several, None) => {
+            sentences.push(format!("No process was seen to use {}.", labels(several)))
+        }
         (several, Some(percent)) => sentences.push(format!(
             "{} were up to ~{percent:.0} % busy, with no process seen at work.",
-            ids(several)
+            labels(several)
         )),
     }
     if !idle.is_empty() {
-        sentences.push(format!("{} {} idle.", ids(&idle), was_or_were(&idle)));
+        sentences.push(format!("{} {} idle.", labels(&idle), was_or_were(&idle)));
     }
     sentences
 }
@@ -132,7 +135,7 @@ fn idle_holders(findings: &Findings, gpus: &[&DeviceUse]) -> Option<String> {
     holders.sort_by_key(|holder| std::cmp::Reverse(holder.bytes));
 
     let memory = |holder: &IdleHolder| match holder.gpus[..] {
-        [gpu] => format!("{} on {}", bytes(holder.bytes), ids(&[gpu])),
+        [gpu] => format!("{} on {}", bytes(holder.bytes), labels(&[gpu])),
         _ => format!("{} on {} GPUs", bytes(holder.bytes), holder.gpus.len()),
     };
     match &holders[..] {
@@ -176,7 +179,7 @@ fn throttling(gpus: &[&DeviceUse]) -> Vec<String> {
         let up_to = if slowed.len() > 1 { "up to " } else { "" };
         sentences.push(format!(
             "{} {} throttled by {} for {up_to}~{most_percent:.0} % of the time.",
-            ids(&slowed),
+            labels(&slowed),
             was_or_were(&slowed),
             figures::throttle(&reason),
         ));
@@ -199,8 +202,11 @@ fn limits(findings: &Findings) -> String {
     text
 }
 
-fn ids(gpus: &[&DeviceUse]) -> String {
-    list(gpus.iter().map(|gpu| printable(&gpu.id).into_owned()))
+fn labels(gpus: &[&DeviceUse]) -> String {
+    let mut indexes: Vec<u32> = gpus.iter().map(|gpu| gpu.index).collect();
+    indexes.sort_unstable();
+    let noun = if gpus.len() == 1 { "GPU" } else { "GPUs" };
+    format!("{noun} {}", list(indexes.iter().map(u32::to_string)))
 }
 
 fn was_or_were(gpus: &[&DeviceUse]) -> &'static str {

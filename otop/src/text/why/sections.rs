@@ -1,10 +1,10 @@
 //! The evidence below the verdict, as sections with titles.
 
-use super::names::cell;
+use super::names::{cell, event};
 use super::tables::{self, MOST_ROWS, and_more};
 use super::{devices, stalls, timeline};
 use crate::model::why::{Caller, Findings, Hang, Incident, Pause};
-use crate::text::{api, duration, figures, printable, time_of_day};
+use crate::text::{api, duration, printable, time_of_day};
 
 /// Only this many of the worst waits are drawn.
 const MOST_TIMELINES: usize = 3;
@@ -24,15 +24,21 @@ pub fn evidence(findings: &Findings) -> Vec<Section> {
     let mut sections = vec![
         Section::table("Episodes", tables::episodes(findings)),
         Section::list("Pauses", findings.pauses.iter().map(pause_line)),
-        Section::list("Hangs", findings.hangs.iter().map(hang_line)),
-        Section::list("Events", findings.events.iter().map(incident_line)),
+        Section::list("Hangs", findings.hangs.iter().map(|hang| hang_line(findings, hang))),
+        Section::list(
+            "Events",
+            findings.events.iter().map(|incident| incident_line(findings, incident)),
+        ),
         Section::table("Who waited for whom", tables::stalls(findings)),
         Section::list("Chains", chain_lines(findings).into_iter()),
         Section::table("Waits", tables::waits(findings)),
         Section::plain("Worst stalls", worst_waits.flat_map(timeline).collect()),
         Section::table("Blocked threads", tables::blocked_threads(findings)),
         Section::list("Calls into CUDA or HIP", findings.callers.iter().map(caller_line)),
-        Section::list("Memory of dead jobs", findings.leftovers.iter().map(devices::leftover)),
+        Section::list(
+            "Memory of dead jobs",
+            findings.leftovers.iter().map(|leftover| devices::leftover(findings, leftover)),
+        ),
     ];
     sections.retain(|section| !section.lines.is_empty());
     sections
@@ -67,13 +73,13 @@ fn pause_line(pause: &Pause) -> String {
     )
 }
 
-fn hang_line(hang: &Hang) -> String {
-    format!("{}  {}", time_of_day(hang.run.start), devices::hang(hang))
+fn hang_line(findings: &Findings, hang: &Hang) -> String {
+    format!("{}  {}", time_of_day(hang.run.start), devices::hang(findings, hang))
 }
 
-fn incident_line(incident: &Incident) -> String {
+fn incident_line(findings: &Findings, incident: &Incident) -> String {
     let time = if incident.earlier { "earlier".into() } else { time_of_day(incident.moment) };
-    format!("{time}  {}", figures::event(&incident.event))
+    format!("{time}  {}", event(findings, incident))
 }
 
 fn caller_line(caller: &Caller) -> String {

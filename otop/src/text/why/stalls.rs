@@ -1,7 +1,7 @@
 //! Sentences on chains of waits, and on circumstantial stalls.
 
-use super::names::{holder, party, short};
-use crate::model::why::{Cause, Chain, Party, Stall};
+use super::names::{gpu, holder, party, short};
+use crate::model::why::{Cause, Chain, Findings, Party, Stall};
 use crate::text::{duration, printable};
 
 /// For example, `player waits for decoder (7), which is stuck behind miner (9)`.
@@ -15,7 +15,7 @@ pub fn chain(victim: &Party, chain: &Chain) -> String {
 }
 
 /// Tells of a circumstantial stall.
-pub fn circumstance(stall: &Stall) -> String {
+pub fn circumstance(findings: &Findings, stall: &Stall) -> String {
     let victim = party(&stall.victim);
     let time = duration(stall.wait_ns);
     let engine = printable(&stall.engine);
@@ -31,7 +31,7 @@ pub fn circumstance(stall: &Stall) -> String {
             format!("memory was evicted to make room for {}", party(mover))
         }
         (Cause::Eviction, None) => "memory was evicted".to_owned(),
-        _ => format!("{} was throttled", printable(&stall.device)),
+        _ => format!("{} was throttled", gpu(findings, &stall.device)),
     };
     format!("Circumstantial: {victim} waited {time} on {engine} while {meanwhile}.")
 }

@@ -1,6 +1,6 @@
 //! The tables of stalls, of waits and of blocked threads.
 
-use super::names::{cell, holder};
+use super::names::{cell, gpu, holder};
 use crate::model::why::{BlamedEpisode, Blocked, Findings, Holder, Stall, Waits};
 use crate::text::grid::{Heading, align};
 use crate::text::{UNKNOWN, duration, marked, or_unknown, printable, time_of_day};
@@ -141,6 +141,5 @@ fn engine_cell(findings: &Findings, device: &str, engine: &str) -> String {
     if is_only_device {
         return printable(engine).into();
     }
-    let without_pci_domain = device.trim_start_matches("0000:");
-    format!("{} {}", printable(without_pci_domain), printable(engine))
+    format!("{} {}", gpu(findings, device), printable(engine))
 }

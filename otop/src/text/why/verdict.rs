@@ -43,10 +43,12 @@ pub fn verdict(findings: &Findings) -> Verdict {
     let mut sentences = failures(findings);
     let is_serious = !sentences.is_empty() || findings.episodes.iter().any(is_seen);
     sentences.extend(episodes::story(findings));
-    sentences.extend(findings.straggler.as_ref().map(episodes::straggler));
+    sentences.extend(
+        findings.straggler.as_ref().map(|straggler| episodes::straggler(findings, straggler)),
+    );
     let has_problem = !findings.episodes.is_empty() || has_proven_failure(findings);
     if let Some(stall) = main_circumstance(findings) {
-        sentences.push(stalls::circumstance(stall));
+        sentences.push(stalls::circumstance(findings, stall));
     }
 
     let severity = if is_serious {
@@ -132,7 +134,7 @@ pub(super) fn reasons_to_doubt(findings: &Findings) -> Option<String> {
 /// The sentences on what hung or broke.
 fn failures(findings: &Findings) -> Vec<String> {
     let mut sentences = Vec::new();
-    sentences.extend(findings.hangs.first().map(devices::hang));
+    sentences.extend(findings.hangs.first().map(|hang| devices::hang(findings, hang)));
     sentences.extend(devices::gravest_incident(findings));
     let stuck_callers = findings.callers.iter().filter(|caller| is_stuck(caller));
     sentences.extend(stuck_callers.filter_map(caller_sentence).take(MOST_CALLERS));
@@ -148,7 +150,7 @@ fn remarks(findings: &Findings) -> Vec<String> {
     sentences.extend(other_vendors.filter_map(devices::blind_spot));
     sentences.extend(nvidia::sentences(findings));
     let largest_leftover = findings.leftovers.iter().max_by_key(|leftover| leftover.memory_bytes);
-    sentences.extend(largest_leftover.map(devices::leftover));
+    sentences.extend(largest_leftover.map(|leftover| devices::leftover(findings, leftover)));
     sentences
 }
 

@@ -24,12 +24,15 @@ const UNKNOWN_LOAD_RANK: f64 = 0.01;
 pub struct Devices {
     /// It has only the devices that were asked about.
     totals: BTreeMap<Text, DeviceTotals>,
+    /// Every device as it was first seen.
+    pub all: Vec<Device>,
     /// The leftovers in the latest sample only, since earlier ones may have been freed.
     leftovers: Vec<LeftoverMemory>,
 }
 
 #[derive(Default)]
 struct DeviceTotals {
+    index: u32,
     driver: Option<Text>,
     name: Option<Text>,
     visibility: Visibility,
@@ -60,6 +63,11 @@ impl Devices {
         parties: &mut Parties,
         question: &Question,
     ) {
+        for device in &snapshot.devices {
+            if self.all.iter().all(|known| known.id != device.id) {
+                self.all.push(device.clone());
+            }
+        }
         let part = question.part_of(&timeline.span());
         if part.is_empty() {
             return;
@@ -107,6 +115,7 @@ impl Devices {
 
 impl DeviceTotals {
     fn add(&mut self, device: &Device, length_ns: f64) {
+        self.index = device.index;
         self.driver = device.driver.clone();
         self.name = device.name.clone();
         self.watched_ns += length_ns;
@@ -131,6 +140,7 @@ impl DeviceTotals {
             throttled.push(Throttled { reason, percent });
         }
         DeviceUse {
+            index: self.index,
             id,
             busy_percent,
             blind_spot: self.visibility.blind_spot(),

@@ -53,6 +53,8 @@ pub enum HangState {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DeviceUse {
+    /// The device's [`index`](crate::model::Device::index).
+    pub index: u32,
     /// The id of the device, such as its PCI address.
     pub id: Text,
     /// The name of its driver. Most traces do not give one.

@@ -18,9 +18,9 @@ pub use waits::{Blocked, Chain, Part, SingleWait, Stall, Waits};
 
 use super::Question;
 use super::unknown_waits::UnknownWaits;
-use crate::model::ScreenFrames;
 pub use crate::model::cause::Cause;
 use crate::model::timeline::{Evidence, Quality};
+use crate::model::{Device, ScreenFrames};
 use crate::sample::Text;
 
 /// Who held up whom, and what else went wrong, in the time that was asked about.
@@ -73,6 +73,9 @@ pub struct Findings {
     pub leftovers: Vec<Leftover>,
     /// The timeouts, resets and other reports of trouble.
     pub events: Vec<Incident>,
+    /// Every device as it was first seen, whether it was asked about or not.
+    #[serde(skip)]
+    pub(crate) all_devices: Vec<Device>,
     /// What was asked.
     #[serde(skip)]
     pub(crate) question: Question,

@@ -109,7 +109,7 @@ fn a_reset_is_kept_after_a_flood_of_faults() {
     let mut samples = calm();
     samples[3].events = vec![logged(CARD, Topic::Fault); 500];
     samples[3].events.push(logged(CARD, Topic::Reset));
-    assert_eq!(said(&analyse(samples)), "0000:03:00.0 was reset at 00:00:00.350Z.");
+    assert_eq!(said(&analyse(samples)), "GPU 0 was reset at 00:00:00.350Z.");
 }
 
 #[test]

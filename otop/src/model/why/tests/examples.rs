@@ -55,7 +55,7 @@ fn a_hang_is_one_from_its_start_also_through_a_dependency() {
     assert_eq!(stall_table(&findings), expected.into());
     assert_eq!(
         verdict(&findings).sentences[0],
-        "A job of blender (11) has held copy of 0000:03:00.0 for 3.0 s and is still running; \
+        "A job of blender (11) has held copy of GPU 0 for 3.0 s and is still running; \
          decoder (12) and player (13) waited behind it."
     );
 }
@@ -203,12 +203,12 @@ fn without_jobs_it_says_who_shared_and_whose_memory_is_left() {
     assert_eq!(stall_table(&findings), expected.into());
     assert_eq!(
         said(&findings),
-        "blender (11) at ~60 % and compositor (10) at ~30 % shared 0000:03:00.0.\n\
-         0000:03:00.0 was throttled by power for ~67 % of the time.\n\
+        "blender (11) at ~60 % and compositor (10) at ~30 % shared GPU 0.\n\
+         GPU 0 was throttled by power for ~67 % of the time.\n\
          NVIDIA's driver only samples the load, and does not say who waited for whom. \
          `otop record --kernels -- COMMAND` times each kernel of a command. \
          `sudo otop why --cuda` tells what a running process waits for.\n\
-         31.0 GiB on 0000:03:00.0 still count for pid 99, which is dead; \
+         31.0 GiB on GPU 0 still count for pid 99, which is dead; \
          these orphans have the driver open: player (13)."
     );
 }

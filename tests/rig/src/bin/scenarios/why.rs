@@ -163,7 +163,7 @@ pub fn hang_and_reset() -> Result<()> {
         .iter()
         .any(|event| event["text"].to_string().contains("ring gfx timeout"));
     ensure!(logged, "{}", answer["events"]);
-    says(&answer, &["A job of game (", "and timed out; compositor (", "0000:00:03.0 was reset"])
+    says(&answer, &["A job of game (", "and timed out; compositor (", "GPU 0 was reset"])
 }
 
 pub fn hang_from_before_the_start() -> Result<()> {
@@ -277,7 +277,7 @@ pub fn memory_of_a_dead_job() -> Result<()> {
         sleep(ms(500));
         Ok(())
     })?;
-    says(&answer, &["900 MiB on 0000:00:03.0 are kept by train (", "idle fork"])
+    says(&answer, &["900 MiB on GPU 0 are kept by train (", "idle fork"])
 }
 
 pub fn limits_and_comparison() -> Result<()> {
