@@ -26,6 +26,7 @@ mod serve;
 mod sharing;
 mod staged;
 mod stat;
+mod stat_jobs;
 mod terminal;
 mod times;
 mod trace_processor;

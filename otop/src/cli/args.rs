@@ -49,7 +49,7 @@ pub enum Command {
     Mark(mark::Args),
     /// Turn a recording or a trace into Perfetto's format, JSON or CSV
     Export(export::Args),
-    /// Run a command, and report its GPU time, memory and energy
+    /// Report the GPU time, memory and energy of a command or a running job
     Stat(stat::Args),
     /// Say how busy the GPU is with other people's work, or wait until it is free
     Busy(busy::Args),
@@ -154,7 +154,15 @@ impl SharedArgs {
     }
 
     pub fn picks_processes(&self) -> bool {
-        !self.pid.is_empty() || !self.user.is_empty()
+        !self.pid.is_empty() || self.picks_users()
+    }
+
+    pub fn picks_users(&self) -> bool {
+        !self.user.is_empty()
+    }
+
+    pub fn pids(&self) -> &[u32] {
+        &self.pid
     }
 
     pub fn options(&self) -> Options {

@@ -76,9 +76,7 @@ fn conflict_in(cli: &Cli) -> Option<&'static str> {
         Command::Record(_) if cli.shared.is_filtered() => Some(
             "a recording holds everything: use --device, --visible, --pid and --user when reading it",
         ),
-        Command::Stat(_) if cli.shared.picks_processes() => {
-            Some("stat measures its command: leave out --pid and --user")
-        }
+        Command::Stat(args) => args.conflict(&cli.shared),
         Command::Busy(_) if cli.shared.picks_processes() => {
             Some("say whose work is yours with --exclude-pid or --exclude-user")
         }

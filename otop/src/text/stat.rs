@@ -3,10 +3,12 @@
 use super::grid::{Heading, align};
 use super::{api, kernels};
 use crate::model::energy::Method;
-use crate::model::stat::{Energy, Report, Spread, Window};
+use crate::model::stat::{
+    AttachedProcess, DeviceFigures, Energy, GpuTotal, Report, Spread, Window,
+};
 use crate::text::{
     self, UNKNOWN, bytes, count, duration, estimated, joules, marked, or_unknown, percent,
-    printable,
+    printable, rate,
 };
 
 const ENGINE_HEADINGS: [Heading; 5] = [
@@ -32,9 +34,10 @@ const DEVICE_HEADINGS: [Heading; 7] = [
     Heading::right("PEAK MEMORY"),
     Heading::right("OTHERS' TIME"),
 ];
-const OTHER_PROCESS_HEADINGS: [Heading; 4] = [
+const OTHER_PROCESS_HEADINGS: [Heading; 5] = [
     Heading::left("MEANWHILE"),
     Heading::right("PID"),
+    Heading::left("DEVICE"),
     Heading::right("TIME"),
     Heading::right("PEAK MEMORY"),
 ];
@@ -68,7 +71,10 @@ pub fn table(report: &Report) -> Vec<String> {
     let run = &report.last;
     let mut lines = vec![String::new()];
     if report.summary.is_empty() {
-        let title = format!("{command} (exit code {})", run.exit_code);
+        let title = match run.known_exit_code {
+            Some(code) => format!("{command} (exit code {code})"),
+            None => report.attached.iter().map(attached_label).collect::<Vec<_>>().join(", "),
+        };
         lines.extend(window_lines(&title, &run.window));
         for phase in &run.phases {
             let title = format!("Phase {}", printable(&phase.name));
@@ -79,7 +85,7 @@ pub fn table(report: &Report) -> Vec<String> {
         lines.extend(section(&SUMMARY_HEADINGS, &summary_rows(&report.summary)));
     }
 
-    lines.extend(run.window.energy.iter().map(describe_rail));
+    lines.extend(describe_rails(&run.window));
     if !run.window.complete {
         lines.push(
             "Some of the command's work may be missing, so its figures are lower bounds (~)."
@@ -92,17 +98,49 @@ pub fn table(report: &Report) -> Vec<String> {
     lines
 }
 
-/// Says what a rail covers, and how its energy was measured. A rail is one thing whose power is
-/// metered: a GPU, or a zone of the CPU.
-fn describe_rail(energy: &Energy) -> String {
-    let method = if energy.method == Some(Method::Integrated) {
+fn attached_label(process: &AttachedProcess) -> String {
+    let state = if process.exited { "ended" } else { "still running" };
+    format!("{} ({}, {state})", text::name(process.name.as_deref()), process.pid)
+}
+
+/// Says what each rail covers, and how its energy was measured. A rail is one thing whose power is
+/// metered: a GPU, or a zone of the CPU. Rails of one kind share a line.
+fn describe_rails(window: &Window) -> Vec<String> {
+    let mut lines = Vec::new();
+    for alike in window.energy.chunk_by(|a, b| a.covers == b.covers && method(a) == method(b)) {
+        let names: Vec<String> = alike.iter().map(|energy| name_of(&energy.rail, window)).collect();
+        lines.push(format!("{}: {}; {}.", names.join(", "), alike[0].covers, method(&alike[0])));
+    }
+    lines
+}
+
+fn method(energy: &Energy) -> String {
+    if energy.method == Some(Method::Integrated) {
         "integrated from its power".to_owned()
     } else if let Some(reason) = energy.not_measured {
         format!("not measured: {reason}")
     } else {
         "from its counter".to_owned()
-    };
-    format!("{} is {}; {method}.", printable(&energy.rail), energy.covers)
+    }
+}
+
+/// Calls a device by its index. Anything else, such as a zone of the CPU, keeps its id.
+fn name_of(id: &str, window: &Window) -> String {
+    match window.devices.iter().find(|device| *device.id == *id).and_then(|device| device.index) {
+        Some(index) => format!("GPU {index}"),
+        None => printable(id).into_owned(),
+    }
+}
+
+fn devices_by_index(window: &Window) -> Vec<&DeviceFigures> {
+    let mut devices: Vec<&DeviceFigures> = window.devices.iter().collect();
+    devices.sort_by_key(|device| device.index);
+    devices
+}
+
+/// The total, unless it would only repeat the row of one GPU.
+fn total_of_several(window: &Window) -> Option<&GpuTotal> {
+    window.total.as_ref().filter(|total| total.gpus > 1)
 }
 
 /// Returns an indented table and an empty line. Columns without any known value are left out. If
@@ -150,8 +188,7 @@ fn window_lines(title: &str, window: &Window) -> Vec<String> {
     lines.extend(section(&DEVICE_HEADINGS, &device_rows(window)));
     lines.extend(section(&OTHER_PROCESS_HEADINGS, &other_process_rows(window)));
     if window.energy.iter().any(|energy| energy.joules.is_some()) {
-        let rows: Vec<Vec<String>> = window.energy.iter().map(energy_row).collect();
-        lines.extend(section(&ENERGY_HEADINGS, &rows));
+        lines.extend(section(&ENERGY_HEADINGS, &energy_rows(window)));
     }
     lines
 }
@@ -159,11 +196,21 @@ fn window_lines(title: &str, window: &Window) -> Vec<String> {
 fn headline(title: &str, window: &Window) -> String {
     let processes = marked(Some(window.processes), !window.complete, count);
     let mut line = format!("{title}: {}, GPU processes: {processes}", duration(window.duration_ns));
+    if let Some(total) = total_of_several(window) {
+        line += &format!(" on {} GPUs", total.gpus);
+    }
     if let Some(peak_bytes) = window.peak_memory_bytes {
         line += &format!(", peak memory {}", bytes(peak_bytes));
     }
     if let Some(units) = window.units {
         line += &format!(", {units} units");
+    }
+    match window.units_per_second {
+        Some(speed) if speed >= 1.0 => line += &format!(" ({}/s)", rate(speed)),
+        Some(speed) if speed > 0.0 => {
+            line += &format!(" ({} each)", duration((1e9 / speed) as u64));
+        }
+        _ => {}
     }
     line
 }
@@ -189,9 +236,9 @@ fn engine_rows(window: &Window) -> Vec<Vec<String>> {
 
 fn device_rows(window: &Window) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
-    for device in &window.devices {
+    for device in devices_by_index(window) {
         rows.push(vec![
-            printable(&device.id).into_owned(),
+            name_of(&device.id, window),
             or_unknown(device.least_load_percent, percent),
             or_unknown(device.mean_load_percent, percent),
             or_unknown(device.peak_load_percent, percent),
@@ -199,6 +246,13 @@ fn device_rows(window: &Window) -> Vec<Vec<String>> {
             or_unknown(device.peak_memory_bytes, bytes),
             or_unknown(device.others_busy_ns, duration),
         ]);
+    }
+    if let Some(total) = total_of_several(window) {
+        // The GPUs reach their extremes at different times, so only the mean has a total.
+        let mean = or_unknown(total.mean_load_percent, percent);
+        let mut row = vec![format!("{} used", total.gpus), String::new(), mean];
+        row.resize(DEVICE_HEADINGS.len(), String::new());
+        rows.push(row);
     }
     rows
 }
@@ -213,6 +267,7 @@ fn other_process_rows(window: &Window) -> Vec<Vec<String>> {
         rows.push(vec![
             text::name(other.name.as_deref()),
             pid,
+            name_of(&other.device, window),
             marked(other.busy_ns, other.sampled, duration),
             or_unknown(other.peak_memory_bytes, bytes),
         ]);
@@ -220,7 +275,25 @@ fn other_process_rows(window: &Window) -> Vec<Vec<String>> {
     rows
 }
 
-fn energy_row(energy: &Energy) -> Vec<String> {
+/// The GPUs come first, then their total, and then the zones of the CPU, which are not part of it.
+fn energy_rows(window: &Window) -> Vec<Vec<String>> {
+    let mut rows = Vec::new();
+    let mut zones: Vec<&Energy> = window.energy.iter().collect();
+    for device in devices_by_index(window) {
+        for energy in zones.extract_if(.., |energy| energy.rail == device.id) {
+            rows.push(energy_row(name_of(&device.id, window), energy));
+        }
+    }
+    if let Some(total) = total_of_several(window) {
+        rows.push(energy_row(format!("{} used", total.gpus), &total.energy));
+    }
+    for energy in zones {
+        rows.push(energy_row(printable(&energy.rail).into_owned(), energy));
+    }
+    rows
+}
+
+fn energy_row(name: String, energy: &Energy) -> Vec<String> {
     let gross_is_estimate = energy.shorter_than_update;
     let net_is_estimate = energy.net_unreliable.is_some();
     let remark = if let Some(remark) = energy.remark() {
@@ -231,7 +304,7 @@ fn energy_row(energy: &Energy) -> Vec<String> {
         String::new()
     };
     vec![
-        printable(&energy.rail).into_owned(),
+        name,
         marked(energy.joules, gross_is_estimate, joules),
         or_unknown(energy.mean_watts, precise_watts),
         marked(energy.joules_per_unit, gross_is_estimate, joules),

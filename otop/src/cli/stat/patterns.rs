@@ -5,6 +5,8 @@ use regex_lite::Regex;
 /// This matches `__name__` on a line of its own, and `__NAME__` anywhere. Lower case is
 /// not enough within a line, because Python's output is full of `__init__`.
 pub const DEFAULT_PHASE: &str = r"^\s*__(\S+)__$|__([A-Z0-9][A-Z0-9_]*)__";
+/// The rest of a longer line is not searched.
+const LONGEST_LINE: usize = 4096;
 
 #[derive(Clone, Default)]
 pub struct Patterns {
@@ -23,8 +25,28 @@ impl Patterns {
         first_group(pattern, line)
     }
 
+    /// A pattern with a group finds a number of units. Without one, a line that matches is one unit.
     pub fn units_in(&self, line: &str) -> Option<f64> {
-        parse_number(first_group(self.units.as_ref()?, line)?)
+        let pattern = self.units.as_ref()?;
+        // The whole match counts as one capture.
+        if pattern.captures_len() > 1 {
+            return parse_number(first_group(pattern, line)?);
+        }
+        // A terminal ends each line twice, with \r\n, which leaves an empty line between the two.
+        if !line.is_empty() && pattern.is_match(line) { Some(1.0) } else { None }
+    }
+}
+
+/// `line` carries an unfinished line from one call to the next.
+pub fn split_lines(bytes: &[u8], line: &mut Vec<u8>, on_line: impl Fn(&str)) {
+    // A progress bar ends its lines with a carriage return.
+    let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
+    for piece in bytes.split_inclusive(ends_line) {
+        line.extend(piece.iter().take(LONGEST_LINE - line.len()));
+        if piece.last().is_some_and(ends_line) {
+            on_line(String::from_utf8_lossy(line).trim_end());
+            line.clear();
+        }
     }
 }
 

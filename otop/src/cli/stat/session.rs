@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Args;
+use super::attached::Attached;
+use super::log::Log;
 use super::reporter::{Reporter, Sighting};
 use super::tap::Tap;
-use crate::Mine;
-use crate::cli::args::SharedArgs;
+use crate::cli::args::{FormatArg, SharedArgs};
 use crate::cli::child::{self, CannotRun, Child, Ending, Witness, inherited};
 use crate::cli::live::NO_GPU;
 use crate::cli::signals::{Received, Signals, restore_default};
@@ -26,10 +27,13 @@ use crate::source::{Procfs, Watch, monotonic_ns};
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
 /// How often the sensors are read while their next update is awaited.
 const SENSOR_POLL: Duration = Duration::from_millis(10);
+/// How often otop looks whether a job that it attached to has ended, or has added to its log.
+const JOB_POLL: Duration = Duration::from_millis(20);
 /// After one of these, otop starts no further run or baseline.
 const INTERRUPTIONS: [Signal; 4] = [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP];
 /// How long an otop that is being killed waits for a reader that takes no more output.
 const PATIENCE_WITH_READER: Duration = Duration::from_secs(2);
+const CANNOT_READ_LOG: &str = "cannot read the file of --log";
 
 pub struct Session {
     stopwatch: Stopwatch,
@@ -50,33 +54,55 @@ pub enum Attempt {
     Interrupted,
 }
 
+/// Says whose work counts, and on which devices.
+fn plan(shared: &SharedArgs, args: &Args, attached: Option<&Attached>) -> Result<Plan> {
+    let mut plan = Plan {
+        filter: shared.filter(),
+        units: args.given_units(),
+        baseline_limit_watts: args.baseline_limit,
+        ..Plan::default()
+    };
+    // Scripts count on finding every device in JSON and CSV, where `used` tells them apart.
+    plan.leaves_out_unused =
+        matches!(args.format, FormatArg::Table) && plan.filter.devices.is_empty();
+    if let Some(attached) = attached {
+        plan.mine.pids = attached.pids();
+        // As a filter, the pids would hide the job's descendants and its neighbours.
+        plan.filter.pids.clear();
+        return Ok(plan);
+    }
+    let procfs = Procfs::new(&shared.options().procfs);
+    let Some(own_pid) = procfs.own_pid() else {
+        bail!(
+            "{} is that of another pid namespace, and would not show the command: \
+             enter that namespace too, or mount otop's own",
+            procfs.root.display()
+        );
+    };
+    plan.mine.pids = vec![own_pid];
+    // A shell that replaces itself with otop leaves it the shell's background jobs.
+    plan.strangers.pids = procfs.children(own_pid);
+    Ok(plan)
+}
+
 impl Session {
-    pub async fn start(shared: &SharedArgs, args: &Args) -> Result<Self> {
-        let signals = Signals::listen(&child::signals())?;
+    /// Measures `attached`, or else the commands that otop will run.
+    pub async fn start(
+        shared: &SharedArgs,
+        args: &Args,
+        attached: Option<&Attached>,
+    ) -> Result<Self> {
+        let wanted = if attached.is_some() { INTERRUPTIONS.to_vec() } else { child::signals() };
+        let signals = Signals::listen(&wanted)?;
         let mut options = shared.options();
-        let procfs = Procfs::new(&options.procfs);
-        let Some(own_pid) = procfs.own_pid() else {
-            bail!(
-                "{} is that of another pid namespace, and would not show the command: \
-                 enter that namespace too, or mount otop's own",
-                options.procfs.display()
-            );
-        };
         let mut interval = shared.interval.unwrap_or(DEFAULT_INTERVAL);
         let mut kernels = None;
         if args.kernels {
             kernels = Some(KernelTracer::start(Procfs::new(&options.procfs))?);
             interval = interval.min(kernels::LONGEST_INTERVAL);
         }
-        let plan = Plan {
-            mine: Mine { pids: vec![own_pid], ..Mine::default() },
-            // A shell that replaces itself with otop leaves it the shell's background jobs.
-            strangers: Mine { pids: procfs.children(own_pid), ..Mine::default() },
-            filter: shared.filter(),
-            interval_ns: interval.as_nanos() as u64,
-            units: args.given_units(),
-            baseline_limit_watts: args.baseline_limit,
-        };
+        let mut plan = plan(shared, args, attached)?;
+        plan.interval_ns = interval.as_nanos() as u64;
         options.rapl = true;
         let mut watch = Watch::start(options, interval);
 
@@ -111,7 +137,7 @@ impl Session {
         if !self.begin(Milestone::BaselineBegins).await? {
             return Ok(());
         }
-        let deadline = tokio::time::Instant::now() + length;
+        let deadline = Instant::now() + length;
         while self.interrupted_by.is_none()
             && let Ok(step) = timeout_at(deadline, self.step_without_command()).await
         {
@@ -156,15 +182,59 @@ impl Session {
         {
             ending = Ending::Exited(FAILURE);
         }
-        // The last lines may be read after the end, but the command wrote them before it.
-        for sighting in self.sightings.try_iter() {
-            self.stopwatch.at(sighting.time_ns.min(ended_ns), sighting.milestone);
-        }
+        self.take_last_sightings(ended_ns);
         if let Some(kernels) = &mut self.kernels {
             kernels.settle();
         }
         self.end(ended_ns, ending.exit_code()).await?;
         Ok(Attempt::Ran(ending))
+    }
+
+    /// Measures a running job until it ends, the time is up, or otop is interrupted.
+    pub async fn follow(
+        &mut self,
+        job: &Attached,
+        mut log: Option<Log>,
+        args: &Args,
+    ) -> Result<()> {
+        if !self.begin(Milestone::RunBegins).await? {
+            return Ok(());
+        }
+        if let Some(log) = &mut log {
+            log.skip_to_end().context(CANNOT_READ_LOG)?;
+        }
+        let patterns = args.patterns().unwrap_or_default();
+        let deadline = args.duration.map(|length| Instant::now() + length);
+        loop {
+            let now = Instant::now();
+            let is_over = self.interrupted_by.is_some()
+                || deadline.is_some_and(|deadline| now >= deadline)
+                || job.have_ended();
+            // The log is read after that check, so that a job's last lines are in it.
+            if let Some(log) = &mut log {
+                log.read_new_lines(|line| self.reporter.scan(line, &patterns))
+                    .context(CANNOT_READ_LOG)?;
+            }
+            if is_over {
+                break;
+            }
+            let next_look = now + JOB_POLL;
+            let wake_up = deadline.map_or(next_look, |deadline| deadline.min(next_look));
+            if let Ok(step) = timeout_at(wake_up, self.step()).await {
+                step?;
+            }
+        }
+        let ended_ns = monotonic_ns();
+        self.stopwatch.set_attached(job.describe());
+        self.take_last_sightings(ended_ns);
+        self.end(ended_ns, SUCCESS).await
+    }
+
+    /// The last lines may be read after the end, but they were written before it.
+    fn take_last_sightings(&mut self, ended_ns: u64) {
+        for sighting in self.sightings.try_iter() {
+            self.stopwatch.at(sighting.time_ns.min(ended_ns), sighting.milestone);
+        }
     }
 
     /// Passes signals on to the command until it has ended.

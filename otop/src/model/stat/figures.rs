@@ -10,13 +10,15 @@ use super::{Energy, Run, Window};
 use crate::sample::Indexer;
 
 /// A field is a figure if its name ends in a unit of measure or in the name of something counted.
-const FIGURE_ENDINGS: [&str; 13] = [
+const FIGURE_ENDINGS: [&str; 15] = [
     "_ns",
     "_bytes",
     "_percent",
     "joules",
     "_watts",
     "_unit",
+    "_per_second",
+    "gpus",
     "jobs",
     "units",
     "processes",
@@ -28,7 +30,7 @@ const FIGURE_ENDINGS: [&str; 13] = [
 /// A field is also a figure if its name begins like this, as `bytes_to_device` does.
 const FIGURE_PREFIX: &str = "bytes_";
 /// These figures are exact even if some of the command's work was missed.
-const ALWAYS_EXACT: [&str; 2] = ["duration_ns", "units"];
+const ALWAYS_EXACT: [&str; 3] = ["duration_ns", "units", "units_per_second"];
 
 /// Identifies a figure, so that its values in different runs can be matched.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -37,7 +39,7 @@ pub struct Label {
     /// `None` for the whole command.
     pub phase: Option<String>,
     /// What the figure is of, such as `command`, `engine gfx`, `device 0000:03:00.0`,
-    /// `other firefox` or `rail package-0`.
+    /// `other firefox`, `rail package-0` or `total`.
     pub subject: String,
     /// Its name in JSON.
     pub figure: String,
@@ -92,7 +94,7 @@ struct Subject<'a> {
     name: String,
     fields: Value,
     is_estimate: bool,
-    /// Set only for a rail, whose figures can have remarks.
+    /// Set only where there are figures of energy, which can have remarks.
     energy: Option<&'a Energy>,
 }
 
@@ -121,6 +123,10 @@ fn subjects_of(window: &Window) -> Vec<Subject<'_>> {
     for energy in &window.energy {
         let name = format!("rail {}", energy.rail);
         subjects.push(Subject { energy: Some(energy), ..Subject::new(name, energy) });
+    }
+    if let Some(total) = &window.total {
+        let subject = Subject::new("total".into(), total);
+        subjects.push(Subject { energy: Some(&total.energy), ..subject });
     }
     subjects
 }
@@ -159,8 +165,10 @@ impl Subject<'_> {
         let energy = self.energy?;
         if field.starts_with("net_") {
             energy.remark().or(energy.net_unreliable)
-        } else {
+        } else if field.contains("joules") || field.ends_with("_watts") {
             energy.remark()
+        } else {
+            None
         }
     }
 }

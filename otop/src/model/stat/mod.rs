@@ -10,13 +10,16 @@
 //!   with the units of an engine.
 
 mod figures;
+mod gpu_total;
 mod kernels;
 mod lap_energy;
 mod laps;
 mod report;
+#[cfg(test)]
+mod tests;
 mod totals;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use figures::{Figure, Label, Spread, summarise};
@@ -27,10 +30,11 @@ pub use report::*;
 
 use super::busy::Mine;
 use super::energy::Rails;
+use super::numbers::seconds;
 use super::slice::Slice;
 use super::timeline::ResolvedTimeline;
 use super::{Filter, Model, Process, SCHEMA, Snapshot};
-use crate::sample::{Sample, Text};
+use crate::sample::{Sample, Text, UNKNOWN_DEVICE};
 
 /// A run has at most this many phases. Any further phases are merged into the last one.
 pub const MOST_PHASES: usize = 10_000;
@@ -66,6 +70,8 @@ pub struct Plan {
     pub baseline_limit_watts: f64,
     /// The usual time between two samples.
     pub interval_ns: u64,
+    /// Whether the report leaves out the devices that the command did not use, if it used any.
+    pub leaves_out_unused: bool,
 }
 
 impl Plan {
@@ -91,6 +97,7 @@ pub struct Stopwatch {
     runs: Vec<RunLaps>,
     notes: Vec<Text>,
     lost_events: u64,
+    attached: Vec<AttachedProcess>,
 }
 
 struct PendingInstant {
@@ -196,6 +203,11 @@ impl Stopwatch {
         }
     }
 
+    /// Says that the run was a span in the life of these processes, and not a command of otop's.
+    pub fn set_attached(&mut self, processes: Vec<AttachedProcess>) {
+        self.attached = processes;
+    }
+
     /// Whether there is a sample from the time `ns` or later, and the energy sensors have been read
     /// since then too.
     pub fn reaches(&self, ns: u64) -> bool {
@@ -247,6 +259,9 @@ impl Stopwatch {
             self.note("the CPU's energy is missing: this machine shows no RAPL counters".into());
         }
         let mut runs: Vec<Run> = self.runs.iter().map(|run| self.report_run(run)).collect();
+        if self.plan.leaves_out_unused {
+            self.leave_out_unused(&mut runs);
+        }
         let last = runs.last()?.clone();
         let mut summary = Vec::new();
         if runs.len() == 1 {
@@ -264,6 +279,7 @@ impl Stopwatch {
         Some(Report {
             schema: SCHEMA,
             command,
+            attached: self.attached,
             last,
             runs,
             summary,
@@ -272,20 +288,46 @@ impl Stopwatch {
         })
     }
 
+    /// Takes out of the runs all that is about a device which none of them used.
+    fn leave_out_unused(&mut self, runs: &mut [Run]) {
+        let mut used = BTreeSet::new();
+        let mut unused = BTreeSet::new();
+        for device in runs.iter().flat_map(|run| &run.window.devices) {
+            let set = if device.used { &mut used } else { &mut unused };
+            set.insert(device.id.clone());
+        }
+        unused.retain(|id| !used.contains(id) && &**id != UNKNOWN_DEVICE);
+        if used.is_empty() || unused.is_empty() {
+            return;
+        }
+        for run in runs {
+            run.window.leave_out(&unused);
+            for phase in &mut run.phases {
+                phase.window.leave_out(&unused);
+            }
+        }
+        let gpus =
+            if unused.len() == 1 { "1 GPU".into() } else { format!("{} GPUs", unused.len()) };
+        let note = format!("this leaves out {gpus} where no use was seen; --device picks others");
+        self.note(note.into());
+    }
+
     fn report_run(&self, run: &RunLaps) -> Run {
+        let used = run.whole.totals.used_devices();
         let mut phases = Vec::new();
         for (name, lap) in run.phases_to_report() {
-            phases.push(Phase { name: name.into(), window: self.window(lap, lap.units) });
+            phases.push(Phase { name: name.into(), window: self.window(lap, lap.units, &used) });
         }
         Run {
             exit_code: run.exit_code,
-            window: self.window(&run.whole, self.units_of(run)),
+            known_exit_code: self.attached.is_empty().then_some(run.exit_code),
+            window: self.window(&run.whole, self.units_of(run), &used),
             phases,
         }
     }
 
     /// A lap's figures, with its units and the energy of each rail.
-    fn window(&self, lap: &Lap, units: Option<f64>) -> Window {
+    fn window(&self, lap: &Lap, units: Option<f64>, used: &BTreeSet<Text>) -> Window {
         // The net energy needs a baseline on each side of the runs.
         let baselines = match &self.baselines[..] {
             [before, after] => {
@@ -293,13 +335,17 @@ impl Stopwatch {
             }
             _ => None,
         };
-        let mut window = lap.totals.window(lap.duration_ns());
+        let mut window = lap.totals.window(lap.duration_ns(), used);
         window.units = units;
+        if lap.duration_ns() > 0 {
+            window.units_per_second = units.map(|units| units / seconds(lap.duration_ns()));
+        }
         let devices = self.rails.all.iter().filter(|(_, rail)| rail.is_device);
         let cpu_zones = self.rails.all.iter().filter(|(_, rail)| !rail.is_device);
         for (name, rail) in devices.chain(cpu_zones) {
             window.energy.push(energy_of(name, rail, lap, units, baselines.as_ref()));
         }
+        window.total = gpu_total::total_of(&window);
         window
     }
 }

@@ -1,6 +1,6 @@
 //! The result of `otop stat`. These types define its JSON output, so fields are only ever added.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -13,7 +13,10 @@ use crate::sample::Text;
 #[non_exhaustive]
 pub struct Report {
     pub schema: u32,
+    /// It is empty if otop attached to a running job.
     pub command: Vec<String>,
+    /// The running processes that were measured, with their descendants, in place of a command.
+    pub attached: Vec<AttachedProcess>,
     /// The last run, which is usually the only one.
     #[serde(flatten)]
     pub last: Run,
@@ -27,8 +30,22 @@ pub struct Report {
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+pub struct AttachedProcess {
+    pub pid: u32,
+    pub name: Option<Text>,
+    /// Whether it ended while it was measured.
+    pub exited: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Run {
+    /// It means nothing if `known_exit_code` is `None`.
+    #[serde(skip)]
     pub exit_code: i32,
+    /// `None` for a job that otop attached to, since only a parent learns how a process ended.
+    #[serde(rename = "exit_code")]
+    pub known_exit_code: Option<i32>,
     #[serde(flatten)]
     pub window: Window,
     pub phases: Vec<Phase>,
@@ -56,13 +73,15 @@ pub struct Window {
     pub peak_memory_bytes: Option<u64>,
     /// How many tokens, frames or the like the command made.
     pub units: Option<f64>,
+    pub units_per_second: Option<f64>,
     /// The command's calls into CUDA or HIP, if those were watched.
     pub api: Option<Api>,
     /// The command's CUDA kernels and copies by name, those with the most time first. It is `None`
     /// unless some were traced.
     pub kernels: Option<Vec<KernelFigures>>,
     pub kernel_summary: Option<KernelSummary>,
-    /// The command's use of each engine, over all devices.
+    /// The command's use of each engine, over all devices. A load of 100 means that it kept that
+    /// engine busy on all the GPUs that it used.
     pub engines: BTreeMap<Text, EngineFigures>,
     pub devices: Vec<DeviceFigures>,
     /// The busiest of the other processes.
@@ -70,6 +89,20 @@ pub struct Window {
     /// An entry for each rail, which is a GPU or a zone of the CPU with an energy sensor. One rail
     /// can include another, so the entries must not be added up.
     pub energy: Vec<Energy>,
+    /// `None` if the command was not seen to use a GPU.
+    pub total: Option<GpuTotal>,
+}
+
+/// The GPUs that the command used, taken together. The figures are those of the whole GPUs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GpuTotal {
+    pub gpus: u64,
+    /// The mean of their loads.
+    pub mean_load_percent: Option<f64>,
+    /// The sum of their rails.
+    #[serde(flatten)]
+    pub energy: Energy,
 }
 
 /// The kernels or copies of one name.
@@ -118,7 +151,10 @@ pub struct EngineFigures {
 #[non_exhaustive]
 pub struct DeviceFigures {
     pub id: Text,
+    pub index: Option<u32>,
     pub name: Option<Text>,
+    /// Whether the command was seen to use it in this run, in whichever phase.
+    pub used: bool,
     pub least_memory_bytes: Option<u64>,
     pub peak_memory_bytes: Option<u64>,
     pub least_load_percent: Option<f64>,
@@ -171,6 +207,14 @@ pub struct Energy {
     pub net_joules_per_unit: Option<f64>,
     /// Why the net figures cannot be trusted, if they cannot.
     pub net_unreliable: Option<&'static str>,
+}
+
+impl Window {
+    pub(super) fn leave_out(&mut self, devices: &BTreeSet<Text>) {
+        self.devices.retain(|device| !devices.contains(&device.id));
+        self.others.retain(|other| !devices.contains(&other.device));
+        self.energy.retain(|energy| !devices.contains(&energy.rail));
+    }
 }
 
 impl KernelFigures {

@@ -17,6 +17,8 @@ const OTHERS_LISTED: usize = 20;
 /// Other processes do not disturb a measurement if they use a device for at most this fraction of
 /// the time.
 const HARMLESS_FRACTION: f64 = 0.001;
+/// A program that only asks which GPUs there are opens each, and gets less memory than this on it.
+const LEAST_BYTES_IN_USE: u64 = 16 << 20;
 /// With this patience, `Api::judge` never calls the command idle or stuck. Those verdicts describe
 /// a moment, and a report describes a whole lap.
 const ENDLESS_PATIENCE_NS: u64 = u64::MAX;
@@ -38,8 +40,6 @@ pub struct LapTotals {
     peak_memory_bytes: Option<u64>,
     api: Option<ApiUse>,
     devices: BTreeMap<Text, DeviceTotals>,
-    /// How many units each engine has, on the device that has the most.
-    capacities: BTreeMap<Text, u64>,
     /// The other processes, by device and name. They are not kept by pid, because one program may
     /// run as thousands of brief processes.
     others: BTreeMap<(Text, Option<Text>), Other>,
@@ -87,12 +87,12 @@ impl LapTotals {
     fn add_device(&mut self, device: &Device, own: &[&Process], interval_ns: u64, plan: &Plan) {
         let totals = self.devices.entry(device.id.clone()).or_default();
         totals.figures.id = device.id.clone();
+        totals.figures.index = Some(device.index);
         totals.figures.name = device.name.clone();
         totals.add_memory(device, own);
         totals.add_load(device, interval_ns, plan);
         totals.add_engine_time(device, interval_ns);
         note_capacities(&mut totals.capacities, device);
-        note_capacities(&mut self.capacities, device);
         // The probes would see any job on these engines, so the command's time there starts at a
         // known 0.
         for (name, engine) in &device.engines {
@@ -122,6 +122,7 @@ impl LapTotals {
         add_known(&mut self.jobs, process.jobs.jobs);
         add_known(&mut self.wait_ns, process.jobs.wait_ns);
         let device = self.devices.entry(process.device.clone()).or_default();
+        device.figures.used |= uses_its_device(process);
         for (name, engine) in &process.engines {
             device.own_ns += engine.load.busy_ns.unwrap_or(0);
             add_engine(device.figures.engines.entry(name.clone()).or_default(), engine);
@@ -160,6 +161,17 @@ impl LapTotals {
             || self.engines.values().any(|engine| is_positive(engine.busy_ns))
     }
 
+    /// The devices that the command was seen to use.
+    pub fn used_devices(&self) -> BTreeSet<Text> {
+        let mut used = BTreeSet::new();
+        for (id, totals) in &self.devices {
+            if totals.figures.used && &**id != UNKNOWN_DEVICE {
+                used.insert(id.clone());
+            }
+        }
+        used
+    }
+
     /// Whether others used a device enough to disturb a measurement.
     pub fn others_used(&self, device: &Text) -> bool {
         let harmless_ns = HARMLESS_FRACTION * self.covered_ns as f64;
@@ -181,15 +193,17 @@ impl LapTotals {
         Some(totals.own_ns as f64 / whole_ns as f64)
     }
 
-    /// The lap's figures, without its units and its energy.
-    pub fn window(&self, duration_ns: u64) -> Window {
+    /// The lap's figures, without its units and its energy. `used` are the devices that the command
+    /// used in the whole run, so that all of its phases are about the same GPUs.
+    pub fn window(&self, duration_ns: u64, used: &BTreeSet<Text>) -> Window {
         let mut devices = Vec::new();
         for (id, totals) in &self.devices {
             // `add_own` and `add_other` make an entry for the unknown device if a process is on it.
             // That entry has no id unless a snapshot lists the device, and is then left out.
             let is_placeholder = &**id == UNKNOWN_DEVICE && totals.figures.id.is_empty();
             if !is_placeholder {
-                devices.push(self.device_figures(totals));
+                devices
+                    .push(DeviceFigures { used: used.contains(id), ..self.device_figures(totals) });
             }
         }
         // However brief a process is, it reports its own kernels.
@@ -203,10 +217,10 @@ impl LapTotals {
             jobs: self.jobs,
             wait_ns: self.wait_ns,
             peak_memory_bytes: self.peak_memory_bytes,
-            engines: self.with_percentages(&self.engines, &self.capacities),
+            engines: self.with_percentages(&self.engines, &self.joint_capacities(used)),
             api: self.judge_api(),
             devices,
-            others: self.busiest_others(),
+            others: self.busiest_others(used),
             ..Window::default()
         }
     }
@@ -227,6 +241,19 @@ impl LapTotals {
             others_busy_ns: knows_others.then_some(totals.others_ns),
             ..figures.clone()
         }
+    }
+
+    /// How many units each of the command's engines has, on all of these devices together.
+    fn joint_capacities(&self, used: &BTreeSet<Text>) -> BTreeMap<Text, u64> {
+        let mut joint = BTreeMap::new();
+        for totals in used.iter().filter_map(|id| self.devices.get(id)) {
+            for name in self.engines.keys() {
+                // A device may show an engine only once somebody has used it.
+                let capacity = totals.capacities.get(name).copied().unwrap_or(1);
+                *joint.entry(name.clone()).or_default() += capacity;
+            }
+        }
+        joint
     }
 
     /// Copies the engines and fills in `busy_percent`. As in a snapshot, 100 means that all of an
@@ -255,13 +282,25 @@ impl LapTotals {
     }
 
     /// The other processes, the busiest first. Those that are known to have been idle are left out.
-    fn busiest_others(&self) -> Vec<Other> {
+    fn busiest_others(&self, used: &BTreeSet<Text>) -> Vec<Other> {
         let mut others: Vec<Other> =
             self.others.values().filter(|other| other.busy_ns != Some(0)).cloned().collect();
-        others.sort_by_key(|other| Reverse(other.busy_ns));
+        // The command's neighbours matter most, and the rest of a busy server must not crowd them out.
+        others.sort_by_key(|other| Reverse((used.contains(&other.device), other.busy_ns)));
         others.truncate(OTHERS_LISTED);
+        others.sort_by_key(|other| Reverse(other.busy_ns));
         others
     }
+}
+
+/// Whether a process has done more with its device than to open it.
+fn uses_its_device(process: &Process) -> bool {
+    let worked = is_positive(process.jobs.jobs)
+        || process.engines.values().any(|engine| is_positive(engine.load.busy_ns));
+    // The load of a context may be unknown. ROCm gives a process one on every GPU, and queues only
+    // on those that it uses.
+    let has_context = process.kind.is_some() && process.queues != Some(0);
+    worked || has_context || process.memory_bytes.is_some_and(|bytes| bytes >= LEAST_BYTES_IN_USE)
 }
 
 /// Whether otop sees a process that starts and ends between two samples. Only the probes can.
@@ -336,27 +375,5 @@ impl DeviceTotals {
         for engine in device.engines.values().filter(|engine| !engine.load.sampled) {
             self.others_ns += engine.unattributed_ns.unwrap_or(0);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::tests::{Bench, MS};
-
-    #[test]
-    fn an_engine_with_several_units_has_the_load_that_a_snapshot_gives_it() {
-        let mut bench = Bench::running("amdgpu");
-        bench.sample.devices[0].engine_units.insert("dma".into(), 4);
-        bench.process(7, "copier");
-        bench.ring(7, "sdma0", 800, 1);
-        let mut plan = Plan::default();
-        plan.mine.pids.push(7);
-        let mut totals = LapTotals::default();
-        totals.add(&bench.tick(), &plan);
-
-        let window = totals.window(1_000 * MS);
-        assert_eq!(window.engines["dma"].busy_percent, Some(20.0));
-        assert_eq!(window.devices[0].engines["dma"].busy_percent, Some(20.0));
     }
 }

@@ -9,7 +9,7 @@ use rustix::fs::{PROC_SUPER_MAGIC, statfs};
 use super::namespace::HOST_NAMESPACE;
 use super::stat::Stat;
 use crate::sample::{ProcessId, Text};
-use crate::source::files::{entries, numbered_entries, read_bytes, read_text};
+use crate::source::files::{entries, field, numbered_entries, read_bytes, read_text};
 
 /// The tree of processes that otop reads, which is usually `/proc`.
 pub struct Procfs {
@@ -79,6 +79,12 @@ impl Procfs {
 
     pub fn thread_stat(&self, pid: u32, tid: u32) -> Option<Stat> {
         read_stat(&self.path(pid, format_args!("task/{tid}/stat")))
+    }
+
+    /// If the pid is that of a thread other than the main one, returns the pid of its process.
+    pub fn leader_of_thread(&self, pid: u32) -> Option<u32> {
+        let status = read_text(&self.path(pid, "status")).ok()?;
+        field(&status, "Tgid", ':')?.parse().ok().filter(|&leader| leader != pid)
     }
 
     /// Identifies the process that has this pid at the moment. If a copied tree gives no start

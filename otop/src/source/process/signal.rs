@@ -8,7 +8,6 @@ use rustix::process::{Signal, pidfd_send_signal};
 
 use super::Procfs;
 use crate::sample::ProcessId;
-use crate::source::files::{field, read_text};
 
 const OUTSIDE: &str = "it is not in otop's pid namespace";
 
@@ -28,15 +27,10 @@ pub fn send_signal(procfs: &Path, id: ProcessId, signal: Signal) -> Result<(), S
     if !procfs.is_alive(id) {
         return Err(explain(Errno::SRCH));
     }
-    if is_thread(&procfs, id.pid) {
+    if procfs.leader_of_thread(id.pid).is_some() {
         return Err("it is a thread: choose its process".to_owned());
     }
     pidfd_send_signal(pidfd, signal).map_err(explain)
-}
-
-fn is_thread(procfs: &Procfs, pid: u32) -> bool {
-    let status = read_text(&procfs.path(pid, "status")).unwrap_or_default();
-    field(&status, "Tgid", ':').is_some_and(|leader| leader != pid.to_string())
 }
 
 fn explain(error: Errno) -> String {

@@ -8,10 +8,9 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
 
 use crate::cli::say;
+use crate::cli::stat::patterns::split_lines;
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// The rest of a longer line is passed on, but not searched.
-const LONGEST_LINE: usize = 4096;
 /// How much is still searched after the command has ended. It is more than a pipe holds.
 /// There must be a limit, because a descendant that lives on may write for ever.
 const MOST_AFTER_THE_END: usize = 2 << 20;
@@ -115,17 +114,4 @@ fn write_all(mut sink: &File, mut bytes: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// `line` carries an unfinished line from one call to the next.
-fn split_lines(bytes: &[u8], line: &mut Vec<u8>, on_line: impl Fn(&str)) {
-    // A progress bar ends its lines with a carriage return.
-    let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
-    for piece in bytes.split_inclusive(ends_line) {
-        line.extend(piece.iter().take(LONGEST_LINE - line.len()));
-        if piece.last().is_some_and(ends_line) {
-            on_line(String::from_utf8_lossy(line).trim_end());
-            line.clear();
-        }
-    }
 }
