@@ -9,6 +9,7 @@ mod export;
 mod frames;
 mod glance;
 mod gpus;
+mod help;
 mod import;
 mod input;
 mod kernel_log;

@@ -167,6 +167,8 @@ fn roots_files_are_not_read() {
             "why --from vault/run.otop",
             "export vault/run.otop -o -",
             "replay vault/run.otop",
+            "vault/run.otop",
+            "stat --pid 1 --duration 10ms --log vault/run.otop",
             "replay --demo --config vault/secret",
         ] {
             place.assert_denied(way, arguments);

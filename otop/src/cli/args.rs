@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use super::users::on_this_machine as user;
 use super::{
@@ -19,11 +19,13 @@ use crate::text;
 pub use crate::text::parse::{parse_duration as duration, parse_interval as interval};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+const FILTERS: &str = "Filters";
+const SOURCES: &str = "Sources";
 
 /// Shows who uses the GPU. Without a command, otop opens the live view, or prints
-/// one table if the output is not a terminal.
+/// one table if the output is not a terminal. FILE is a recording or a trace to show instead.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, override_usage = "otop [OPTIONS] [FILE]\n       otop <COMMAND> [OPTIONS]")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -58,7 +60,10 @@ pub enum Command {
     /// Say what works on this machine, what does not, and how to fix it
     Doctor(doctor::Args),
     /// Print completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read them
+        shell: clap_complete::Shell,
+    },
     /// Write the man pages into a folder
     #[command(hide = true)]
     ManPages { folder: PathBuf },
@@ -96,31 +101,47 @@ pub struct SharedArgs {
     #[arg(long, global = true, value_name = "DURATION", value_parser = interval)]
     pub interval: Option<Duration>,
     /// Show only these devices, by index (0,1), id (0000:03:00.0), start of the UUID, or driver
-    #[arg(long, global = true, value_delimiter = ',', value_name = "ID")]
+    #[arg(
+        long,
+        short = 'i',
+        alias = "id",
+        global = true,
+        value_delimiter = ',',
+        value_name = "ID"
+    )]
+    #[arg(help_heading = FILTERS)]
     device: Vec<String>,
     /// Show only the GPUs that CUDA_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES names
     #[arg(long, global = true)]
+    #[arg(help_heading = FILTERS)]
     visible: bool,
     /// Show only these processes
     #[arg(long, short, global = true, value_delimiter = ',')]
+    #[arg(help_heading = FILTERS)]
     pid: Vec<u32>,
     /// Show only these users' processes, by name or uid
     #[arg(long, short, global = true, value_delimiter = ',')]
+    #[arg(help_heading = FILTERS)]
     user: Vec<String>,
     /// Do not use eBPF, only the sources that need no privileges
     #[arg(long, global = true)]
+    #[arg(help_heading = SOURCES)]
     no_ebpf: bool,
     /// Count calls into CUDA and HIP. Each call then takes a few microseconds longer
     #[arg(long, global = true, visible_alias = "hip", conflicts_with = "no_ebpf")]
+    #[arg(help_heading = SOURCES)]
     cuda: bool,
     /// Do not load NVML, NVIDIA's library
     #[arg(long, global = true)]
+    #[arg(help_heading = SOURCES)]
     no_nvml: bool,
     /// Read processes from this folder instead of /proc
     #[arg(long, global = true, value_name = "DIR", value_parser = trees::folder)]
+    #[arg(help_heading = SOURCES)]
     procfs: Option<PathBuf>,
     /// Read devices from this folder instead of /sys
     #[arg(long, global = true, value_name = "DIR", value_parser = trees::folder)]
+    #[arg(help_heading = SOURCES)]
     sysfs: Option<PathBuf>,
     #[command(flatten)]
     pub view: ViewOptions,
@@ -218,7 +239,7 @@ impl SharedArgs {
 
 /// Prints the message as clap prints its own, and exits with 2.
 pub fn exit_for_wrong_usage(message: &str) -> ! {
-    Cli::command().error(ErrorKind::InvalidValue, text::printable(message)).exit()
+    super::help::parser().error(ErrorKind::InvalidValue, text::printable(message)).exit()
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {

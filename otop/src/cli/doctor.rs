@@ -16,6 +16,7 @@ use crate::text::{self, or_unknown};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// JSON is one object
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: TableOrJson,
     /// Watch for this long, and compare the engine times from eBPF with those from fdinfo

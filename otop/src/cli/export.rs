@@ -29,7 +29,8 @@ pub struct Args {
     /// The file to write, or - for stdout
     #[arg(long, short, value_name = "OUT")]
     output: PathBuf,
-    /// The format to write [default: json or csv if OUT ends in .json, .jsonl or .csv, otherwise perfetto]
+    /// A trace for ui.perfetto.dev, or a line for each job [default: json or csv if OUT ends in
+    /// .json, .jsonl or .csv, otherwise perfetto]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<FileFormat>,
     /// Replace OUT if it exists
@@ -39,11 +40,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum FileFormat {
-    /// A trace to open at ui.perfetto.dev
     Perfetto,
-    /// A line of JSON for each job
     Json,
-    /// A row for each job
     Csv,
 }
 
@@ -54,12 +52,28 @@ enum Exporter {
 }
 
 impl FileFormat {
-    fn of_file(path: &Path) -> Self {
-        match path.extension().and_then(OsStr::to_str) {
-            Some("json" | "jsonl") => Self::Json,
-            Some("csv") => Self::Csv,
-            _ => Self::Perfetto,
+    /// Returns `None` for an ending that otop does not know.
+    fn of_ending(ending: &str) -> Option<Self> {
+        match ending {
+            "json" | "jsonl" => Some(Self::Json),
+            "csv" => Some(Self::Csv),
+            "pftrace" | "perfetto" | "perfetto-trace" | "trace" | "pb" => Some(Self::Perfetto),
+            _ => None,
         }
+    }
+
+    /// Goes by the file's ending, and warns if that may promise another format than it gets.
+    fn of_file(path: &Path) -> Self {
+        let Some(ending) = path.extension().map(OsStr::to_string_lossy) else {
+            return Self::Perfetto;
+        };
+        Self::of_ending(&ending).unwrap_or_else(|| {
+            say(&format!(
+                "the ending .{ending} is not known, so this writes Perfetto's format: \
+                 use .pftrace, .json or .csv, or give --format"
+            ));
+            Self::Perfetto
+        })
     }
 }
 
@@ -153,12 +167,10 @@ impl JobsFound {
             Some("none matches --device, --pid and --user")
         } else if self.were_traced {
             Some(
-                "the kernel's GPU scheduler saw none, as with NVIDIA's driver and ROCm; `otop list --from` has the totals",
+                "the kernel's GPU scheduler saw none, as with NVIDIA's driver and ROCm; `otop list FILE` has the totals",
             )
         } else {
-            Some(
-                "they were not traced, which takes root and eBPF; `otop list --from` has the totals",
-            )
+            Some("they were not traced, which takes root and eBPF; `otop list FILE` has the totals")
         }
     }
 }

@@ -1,7 +1,6 @@
 //! `otop frames`: frame rates, frame times and dropped frames.
 
 use std::io::{self, IsTerminal, Write, stderr, stdout};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::Signal;
 
 use super::args::{FormatArg, SharedArgs, positive_duration};
-use super::input::Input;
+use super::input::{Input, InputArgs};
 use super::live::{NO_GPU, has_no_gpu};
 use super::say;
 use super::signals::Signals;
@@ -31,19 +30,15 @@ pub struct Args {
     /// How long to watch, or how much of a file to read [default: 5s live]
     #[arg(long, value_parser = positive_duration)]
     duration: Option<Duration>,
-    /// Read a recording or a trace; `-` is standard input
-    #[arg(long, value_name = "FILE")]
-    from: Option<PathBuf>,
-    /// Read the built-in recording of a desktop on the test GPU
-    #[arg(long, conflicts_with = "from")]
-    demo: bool,
+    #[command(flatten)]
+    input: InputArgs,
     /// JSON is one object. CSV has one row for each frame
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: FormatArg,
 }
 
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
-    let input = Input::chosen(args.from.as_deref(), args.demo);
+    let input = args.input.chosen();
     let mut printer = Printer { format: args.format, has_header: false, devices: Vec::new() };
     let survey = match input {
         Some(input) => survey_file(input, shared, args, &mut printer)?,

@@ -12,6 +12,32 @@ use crate::{import, rights};
 /// Where the service `otop-record` keeps its recording, which only root can read.
 const SERVICE_FOLDER: &str = "/var/lib/otop";
 
+// The options of a command that watches the live machine unless it is given a file.
+#[derive(clap::Args)]
+#[group(id = "input", multiple = false)]
+pub struct InputArgs {
+    /// A recording or its folder, or a trace; - reads standard input [default: this machine, now]
+    file: Option<PathBuf>,
+    /// The same as FILE
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Read the built-in recording of a desktop on the test GPU
+    #[arg(long)]
+    demo: bool,
+}
+
+impl InputArgs {
+    pub const LIVE: Self = Self { file: None, from: None, demo: false };
+
+    /// Returns `None` for the live machine.
+    pub fn chosen(&self) -> Option<Input<'_>> {
+        if self.demo {
+            return Some(Input::Demo);
+        }
+        self.file.as_deref().or(self.from.as_deref()).map(Input::File)
+    }
+}
+
 /// What a command reads in place of the live machine.
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
@@ -20,12 +46,7 @@ pub enum Input<'a> {
     Demo,
 }
 
-impl<'a> Input<'a> {
-    /// Returns `None` if the user gave neither a file nor `--demo`.
-    pub fn chosen(path: Option<&'a Path>, wants_demo: bool) -> Option<Self> {
-        if wants_demo { Some(Self::Demo) } else { path.map(Self::File) }
-    }
-
+impl Input<'_> {
     pub fn open(self) -> Result<Recording> {
         match self {
             Self::File(path) => open_file(path),

@@ -1,12 +1,11 @@
 //! `otop list`: snapshots for people and scripts.
 
 use std::io::{Stdout, stdout};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
 use super::args::{FormatArg, SharedArgs};
-use super::input::Input;
+use super::input::{Input, InputArgs};
 use super::live::{self, Snapshots};
 use super::look::ColorArg;
 use super::messages::NotePrinter;
@@ -24,12 +23,8 @@ pub struct Args {
     /// How many snapshots to print; 0 goes on until stopped [default: 1, or all of a file]
     #[arg(long, short = 'n', value_name = "N")]
     count: Option<u64>,
-    /// Read a recording or a trace, or standard input for -. It gives one snapshot, or one for each --interval
-    #[arg(long, value_name = "FILE")]
-    from: Option<PathBuf>,
-    /// Read the built-in recording of a desktop on the test GPU
-    #[arg(long, conflicts_with = "from")]
-    demo: bool,
+    #[command(flatten)]
+    input: InputArgs,
     #[command(flatten)]
     color: ColorArg,
 }
@@ -38,8 +33,7 @@ impl Args {
     pub const ONE_TABLE: Self = Self {
         format: FormatArg::Table,
         count: None,
-        from: None,
-        demo: false,
+        input: InputArgs::LIVE,
         color: ColorArg::AUTO,
     };
 
@@ -55,7 +49,7 @@ impl Args {
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
     let writer = Writer::new(stdout(), args.format.into());
     let mut printer = Printer { writer, notes: NotePrinter::default(), shared, color: &args.color };
-    if let Some(input) = Input::chosen(args.from.as_deref(), args.demo) {
+    if let Some(input) = args.input.chosen() {
         return list_file(input, shared, args.count_or(ENDLESS), &mut printer);
     }
     let mut options = shared.options();

@@ -9,6 +9,8 @@ mod doctor;
 mod export;
 mod frames;
 mod gpus;
+mod habits;
+mod help;
 mod input;
 mod list;
 mod live;
@@ -31,11 +33,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use args::{Cli, Command, SharedArgs, exit_for_wrong_usage};
-use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 use messages::say;
 
-use crate::rights;
+use crate::{rights, text};
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = 1;
@@ -50,10 +51,12 @@ pub fn main() {
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
-    let cli = Cli::parse();
+    let words = std::env::args_os().collect();
+    let cli = habits::parse(words, top::has_terminal()).unwrap_or_else(|error| error.exit());
     if let Some(message) = conflict_in(&cli) {
         exit_for_wrong_usage(message);
     }
+    text::time::use_local_zone();
     env_logger::init_from_env(env_logger::Env::new().filter_or("OTOP_LOG", "off"));
     let exit_code = match run(cli) {
         Ok(exit_code) => exit_code,
@@ -122,12 +125,12 @@ async fn run_command(command: Option<Command>, shared: &SharedArgs) -> Result<i3
 fn print_completions(shell: Shell) -> io::Result<()> {
     // clap_complete panics if it cannot write, so it gets a buffer.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "otop", &mut script);
+    clap_complete::generate(shell, &mut help::parser(), "otop", &mut script);
     stdout().write_all(&script)
 }
 
 fn write_man_pages(folder: &Path) -> io::Result<()> {
-    rights::as_user(|| clap_mangen::generate_to(Cli::command(), folder))
+    rights::as_user(|| clap_mangen::generate_to(help::parser(), folder))
 }
 
 /// A closed pipe is no failure: the reader has what it wanted, as in `otop list -n 0 | head`.

@@ -37,7 +37,7 @@ pub async fn run(shared: &SharedArgs, args: Args) -> Result<()> {
         None => (Input::Demo.open()?, "DEMO of a test GPU".to_owned()),
     };
     let filter = shared.filter_for(&recording);
-    ensure!(stdout().is_terminal(), "replay needs a terminal: `otop list --from FILE` needs none");
+    ensure!(stdout().is_terminal(), "replay needs a terminal: `otop list FILE` needs none");
 
     let interval = shared.interval.unwrap_or_else(|| fitting_interval(&recording));
     let (control_sender, controls) = std::sync::mpsc::channel();

@@ -11,9 +11,14 @@ use super::{list, live};
 use crate::source::send_signal;
 use crate::tui::{self, App, Control, Update, feed};
 
-pub async fn run(shared: &SharedArgs) -> Result<()> {
+/// Whether the output can show the live view.
+pub fn has_terminal() -> bool {
     let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-    if is_dumb || !stdout().is_terminal() {
+    !is_dumb && stdout().is_terminal()
+}
+
+pub async fn run(shared: &SharedArgs) -> Result<()> {
+    if !has_terminal() {
         return list::run(shared, &list::Args::ONE_TABLE).await;
     }
     let config = Config::load(&shared.view)?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::Signal;
 
 use super::args::{SharedArgs, TableOrJson, duration, positive_duration};
-use super::input::Input;
+use super::input::{Input, InputArgs};
 use super::live::{NO_GPU, has_no_gpu};
 use super::signals::Signals;
 use super::{CONDITION_NOT_MET, SUCCESS, say};
@@ -37,14 +37,10 @@ pub struct Args {
     /// How long to watch, or how much of a file to read [default: 5s live, 2s with --at]
     #[arg(long, value_parser = positive_duration)]
     duration: Option<Duration>,
-    /// Read a recording or a trace; `-` is standard input
-    #[arg(long, value_name = "FILE", group = "input")]
-    from: Option<PathBuf>,
-    /// Read the built-in recording of a desktop on the test GPU
-    #[arg(long, group = "input")]
-    demo: bool,
-    /// Compare two files: --from is the one before a fix, and this is the one after it
-    #[arg(long, value_name = "FILE", requires = "input")]
+    #[command(flatten)]
+    input: InputArgs,
+    /// Compare two files: FILE is the one before a fix, and this is the one after it
+    #[arg(long, value_name = "AFTER", requires = "input")]
     against: Option<PathBuf>,
     /// Look around this time: 14:04:31.2+02:00 (UTC without a zone), 1m30s from the start, or
     /// `mark` for the episode before the last mark
@@ -60,6 +56,7 @@ pub struct Args {
     /// A job that executes for this long counts as hung
     #[arg(long, value_name = "DURATION", value_parser = positive_duration, default_value = "2s")]
     hang_after: Duration,
+    /// JSON is one object
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: TableOrJson,
 }
@@ -85,7 +82,7 @@ fn question(filter: Filter, args: &Args) -> Question {
 
 /// Returns the exit code.
 pub async fn run(shared: &SharedArgs, args: &Args) -> Result<i32> {
-    let mut findings = match Input::chosen(args.from.as_deref(), args.demo) {
+    let mut findings = match args.input.chosen() {
         // Opening a file lowers the thread's rights, and the file of --against may still need them.
         Some(input) => rights::on_own_thread(|| analyse_file(input, shared, args))?,
         None => analyse_live(shared, args).await?,

@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::model::why::Moment;
@@ -14,6 +15,14 @@ const YEAR_10000_SECONDS: u64 = 253_402_300_800;
 // These are the parts of `2026-12-25T12:04:31.207Z`.
 const DATE: Range<usize> = 0..10;
 const TIME: Range<usize> = 11..23;
+
+static USES_LOCAL_ZONE: AtomicBool = AtomicBool::new(false);
+
+/// The program calls this once. Without it times are in UTC, so that the library gives the same
+/// text on every machine.
+pub fn use_local_zone() {
+    USES_LOCAL_ZONE.store(true, Ordering::Relaxed);
+}
 
 /// What the clock on this machine's wall showed at some instant.
 pub struct LocalTime {
@@ -77,7 +86,7 @@ pub fn date_and_time(moment: Moment) -> String {
 /// This asks the C library, and not a crate that reads the zone's file itself. `TZ` can name any
 /// file, and the C library refuses such a name when otop has been given capabilities.
 fn minutes_east(time: SystemTime) -> Option<i64> {
-    if cfg!(test) {
+    if !USES_LOCAL_ZONE.load(Ordering::Relaxed) {
         return None;
     }
     let seconds = time.duration_since(UNIX_EPOCH).ok()?.as_secs().try_into().ok()?;

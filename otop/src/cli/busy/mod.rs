@@ -23,15 +23,7 @@ use crate::{Mine, Share};
 /// This is over a century, and still fits the clock.
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
-const EXAMPLES: &str = "\
-Examples:
-  otop busy --exclude-pid $$                  the load that is not this shell's
-  otop busy --wait-below 10 --for 30s && ./benchmark
-  gpus=$(otop busy --pick 2) && CUDA_VISIBLE_DEVICES=$gpus ./train
-  otop busy --pick 1 --free-memory 40G --wait --timeout 8h";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("condition").args(["wait_below", "pick"]).multiple(true))]
 pub struct Args {
     /// Leave out the work of these processes and their descendants
@@ -73,6 +65,7 @@ pub struct Args {
     /// Print a line each interval, until stopped
     #[arg(long)]
     follow: bool,
+    /// JSON has one object on each line
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: TableOrJson,
 }

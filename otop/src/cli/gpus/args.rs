@@ -13,17 +13,7 @@ const ENDLESS: u64 = u64::MAX;
 /// `nvidia-smi --loop` waits this long if it is given no time.
 const DEFAULT_LOOP: &str = "5";
 
-const EXAMPLES: &str = "\
-Examples:
-  otop gpus                       who uses which GPU, and which are free
-  watch -c otop gpus --color      the same, kept up to date
-  otop gpus --query index,name,memory_used_bytes --format csv
-  otop gpus --query time,index,power_watts --format csv --loop 1 >power.csv
-  otop gpus --query-gpu=memory.free --format=csv,noheader,nounits
-  otop gpus --query-compute-apps=pid,user,used_memory --format=csv";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 #[group(id = "gpus")]
 pub struct Args {
     /// Print these fields of each GPU, by otop's names or by nvidia-smi's

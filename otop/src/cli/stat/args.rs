@@ -10,7 +10,11 @@ use super::patterns::{DEFAULT_PHASE, Patterns, parse_number};
 use crate::cli::args::{FormatArg, SharedArgs, duration, positive_duration};
 
 #[derive(clap::Args)]
+#[command(
+    override_usage = "otop stat [OPTIONS] -- <COMMAND>...\n       otop stat [OPTIONS] --pid <PID>"
+)]
 pub struct Args {
+    /// JSON is one object. CSV has one row for each figure
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     pub format: FormatArg,
     /// Write the report to this file; - means stdout [default: stderr]
@@ -47,7 +51,7 @@ pub struct Args {
     /// With --pid: look for phases and units in the lines that the job adds to this file
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     pub log: Option<PathBuf>,
-    /// The command, after --
+    /// The command to run and measure
     #[arg(trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }
