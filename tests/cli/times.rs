@@ -56,6 +56,16 @@ fn tables_are_local_and_at_takes_their_times_back_in_any_zone() {
 }
 
 #[test]
+fn the_tables_of_list_and_frames_are_local_and_their_csv_is_not() {
+    for command in ["list --demo --interval 1s --count 1", "frames --demo --duration 1s"] {
+        let table = printed("NPT-5:45", command);
+        assert!(table.lines().next().unwrap().contains("+05:45, over"), "{table}");
+        let csv = format!("{command} --format csv");
+        assert_eq!(printed("NPT-5:45", &csv), printed("UTC0", &csv));
+    }
+}
+
+#[test]
 fn a_time_outside_the_recording_is_told_of_zones() {
     let output = run("NPT-5:45", "why --demo --at 2001-01-01T00:00");
     let said = String::from_utf8(output.stderr).unwrap();

@@ -23,7 +23,7 @@ pub mod why;
 
 use std::borrow::Cow;
 
-pub use time::{date_and_time, time_of_day};
+pub use time::{date_and_time, snapshot_time, time_of_day};
 pub use units::{bytes, celsius, count, duration, joules, memory, percent, rate, watts};
 
 use crate::model::{Process, Source};

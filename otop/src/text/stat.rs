@@ -1,7 +1,7 @@
 //! The report of `otop stat`, as tables.
 
 use super::grid::{Heading, align};
-use super::{api, kernels};
+use super::{api, devices, kernels};
 use crate::model::energy::Method;
 use crate::model::stat::{
     AttachedProcess, DeviceFigures, Energy, GpuTotal, Report, Spread, Window,
@@ -126,10 +126,8 @@ fn method(energy: &Energy) -> String {
 
 /// Calls a device by its index. Anything else, such as a zone of the CPU, keeps its id.
 fn name_of(id: &str, window: &Window) -> String {
-    match window.devices.iter().find(|device| *device.id == *id).and_then(|device| device.index) {
-        Some(index) => format!("GPU {index}"),
-        None => printable(id).into_owned(),
-    }
+    let device = window.devices.iter().find(|device| *device.id == *id);
+    devices::label(id, device.and_then(|device| device.index))
 }
 
 fn devices_by_index(window: &Window) -> Vec<&DeviceFigures> {

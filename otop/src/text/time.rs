@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use crate::model::Snapshot;
 use crate::model::why::Moment;
 
 /// RFC 3339 has four digits for the year.
@@ -78,6 +79,14 @@ pub fn date_and_time(moment: Moment) -> String {
     match moment.time.and_then(LocalTime::new) {
         Some(local) => local.date_and_time(),
         None => moment.clock(),
+    }
+}
+
+/// The end of a snapshot's interval, in the form of [`date_and_time`].
+pub fn snapshot_time(snapshot: &Snapshot) -> String {
+    match snapshot.time.and_then(LocalTime::new) {
+        Some(local) => local.date_and_time(),
+        None => snapshot.moment(),
     }
 }
 

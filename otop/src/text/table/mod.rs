@@ -44,7 +44,7 @@ pub fn write(
 
 fn write_heading(out: &mut impl Write, snapshot: &Snapshot, look: Look) -> io::Result<()> {
     let mut heading =
-        format!("{}, over {}", snapshot.moment(), text::duration(snapshot.interval_ns));
+        format!("{}, over {}", text::snapshot_time(snapshot), text::duration(snapshot.interval_ns));
     if snapshot.lost_events > 0 {
         heading += &format!(", {} events lost", snapshot.lost_events);
     }
