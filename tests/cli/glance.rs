@@ -1,6 +1,6 @@
 //! `otop gpus` on made-up machines.
 
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
@@ -72,6 +72,22 @@ fn the_first_answer_does_not_wait_for_the_interval() {
     let load =
         Tree::desktop().run("gpus --query busy_percent --loop 24h -n 1 --format csv,noheader").0;
     assert_eq!(load, "0.0\n");
+}
+
+#[test]
+fn a_driver_that_is_slow_to_start_is_waited_for() {
+    let tree = server();
+    script(&tree, "init=hang");
+    let mut command = tree.command("gpus --query-gpu=index --format=csv,noheader");
+    let mut otop = command.stdout(Stdio::piped()).spawn().unwrap();
+    // The stand-in tries again ten times a second, and the other commands give up after 3 s.
+    let tries =
+        || std::fs::read_to_string(tree.path("nvml/calls")).unwrap_or_default().lines().count();
+    while tries() < 34 && otop.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    script(&tree, "init=0");
+    assert_eq!(otop.wait_with_output().unwrap().stdout, b"0\n1\n2\n");
 }
 
 #[test]

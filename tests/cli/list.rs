@@ -1,3 +1,8 @@
+use std::fs::File;
+use std::io::Read;
+
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{Winsize, tcsetwinsize};
 use serde_json::{Value, json};
 
 use crate::tree::{CARD, Tree, assert_has, pids};
@@ -103,6 +108,31 @@ fn the_table_fits_its_width_and_still_tells_two_jobs_apart() {
         let jobs: Vec<&str> = table.lines().filter(|line| line.contains("train.py")).collect();
         assert!(jobs[0].ends_with("--seed 1") && jobs[1].ends_with("--seed 2"), "{table}");
     }
+}
+
+#[test]
+fn a_terminal_gives_its_own_width_and_gets_colour_unless_no_color_is_set() {
+    let tree = sweep();
+    let on_terminal = |no_color: &str| {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let screen = pty::openpt(flags).unwrap();
+        pty::unlockpt(&screen).unwrap();
+        tcsetwinsize(&screen, Winsize { ws_row: 24, ws_col: 60, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
+        let mut command = tree.command("list");
+        command.env_clear().envs([("TERM", "xterm"), ("COLUMNS", "200"), ("NO_COLOR", no_color)]);
+        command.stdout(pty::ioctl_tiocgptpeer(&screen, flags).unwrap());
+        assert!(command.status().unwrap().success());
+        drop(command);
+        // Once the other end is closed, reading ends in an error.
+        let mut shown = Vec::new();
+        let _ = File::from(screen).read_to_end(&mut shown);
+        String::from_utf8(shown).unwrap()
+    };
+    assert!(on_terminal("").contains("\x1b[36m42000"));
+    let plain = on_terminal("1");
+    assert!(plain.contains("--seed 2") && !plain.contains('\x1b'), "{plain}");
+    assert!(plain.lines().all(|line| line.chars().count() <= 60), "{plain}");
 }
 
 #[test]

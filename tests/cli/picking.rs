@@ -211,6 +211,16 @@ fn it_waits_until_a_gpu_is_free() {
 }
 
 #[test]
+fn a_broken_nvml_is_named_as_the_cause() {
+    let tree = nvidia::server(1);
+    tree.write("sys/class/drm/card0/device/uevent", "DRIVER=nvidia\nPCI_SLOT_NAME=0000:10:00.0\n");
+    script(&tree, "init=error 18");
+    assert_refused(&tree, "1", 3, &["GPU 0 may have load", "reboot to finish the upgrade"]);
+    let (row, said) = tree.run("gpus --query-gpu=index,memory.used --format=csv,noheader");
+    assert!(row == "0, [N/A]\n" && said.contains("reboot to finish the upgrade"), "{row}{said}");
+}
+
+#[test]
 fn bad_input_gets_its_cause_and_a_fix() {
     let tree = nvidia::server(2);
     assert_refused(&tree, "3 --wait", 3, &["asks for 3 of only 2"]);

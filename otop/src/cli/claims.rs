@@ -70,7 +70,7 @@ impl Claims {
                 Ok(()) => return Ok(Lock { _folder: folder }),
                 Err(TryLockError::Error(error)) => return Err(error),
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
-                    thread::sleep(LOCK_RETRY)
+                    thread::sleep(LOCK_RETRY);
                 }
                 Err(TryLockError::WouldBlock) => {
                     return Err(io::Error::other("another process keeps the folder locked"));

@@ -48,9 +48,12 @@ pub struct Options {
     pub(crate) nvml_suffices: bool,
 }
 
-/// Which of NVML's slow figures to read.
+/// What of NVML's is worth waiting for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NvmlExtras {
+    /// A driver that is slow to start holds up the first sample. That suits a command that answers
+    /// only once.
+    pub awaits_start: bool,
     /// The traffic over PCIe.
     pub throughput: bool,
     /// See [`GpuHealth`](crate::sample::GpuHealth).
@@ -73,7 +76,12 @@ impl Default for Options {
             past_events: false,
             rapl: false,
             footprint: false,
-            nvml_extras: NvmlExtras { throughput: true, health: false, inventory: false },
+            nvml_extras: NvmlExtras {
+                awaits_start: false,
+                throughput: true,
+                health: false,
+                inventory: false,
+            },
             nvml_suffices: false,
         }
     }

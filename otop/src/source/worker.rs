@@ -88,7 +88,8 @@ impl<A: Send + 'static> Worker<A> {
         self.answer_within(Duration::ZERO)
     }
 
-    fn answer_within(&mut self, patience: Duration) -> Answer<A> {
+    /// Waits for the answer until the request has been open for this long.
+    pub fn answer_within(&mut self, patience: Duration) -> Answer<A> {
         let Some(asked_at) = self.asked_at else { return Answer::Late };
         match self.answers.recv_timeout(patience.saturating_sub(asked_at.elapsed())) {
             Ok(answer) => {

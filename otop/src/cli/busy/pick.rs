@@ -41,6 +41,8 @@ pub async fn run(shared: &SharedArgs, args: &Args, mine: Mine, count: usize) -> 
     let hold = args.hold.unwrap_or(USUAL_HOLD);
 
     let mut options = shared.options();
+    options.nvml_suffices = true;
+    options.nvml_extras.awaits_start = true;
     options.nvml_extras.health = true;
     options.nvml_extras.throughput = false;
     let mut snapshots = Snapshots::unfiltered(options, shared.interval());
@@ -71,7 +73,7 @@ pub async fn run(shared: &SharedArgs, args: &Args, mine: Mine, count: usize) -> 
             return Ok(SUCCESS);
         }
 
-        refusal = explain(&candidates, count);
+        refusal = explain(&candidates, count, &snapshot);
         if candidates.iter().filter(|candidate| is_worth_watching(candidate, args)).count() < count
         {
             break;
@@ -131,7 +133,7 @@ fn best<'a>(candidates: &'a [Candidate<'a>], count: usize) -> Vec<&'a Candidate<
 }
 
 /// Says how many GPUs are free, and then in a line for each other one why it is not.
-fn explain(candidates: &[Candidate], count: usize) -> Vec<String> {
+fn explain(candidates: &[Candidate], count: usize, snapshot: &Snapshot) -> Vec<String> {
     if candidates.len() < count {
         return vec![format!("too few GPUs: --pick asks for {count} of only {}", candidates.len())];
     }
@@ -145,6 +147,12 @@ fn explain(candidates: &[Candidate], count: usize) -> Vec<String> {
             let reason = text::devices::obstacle(obstacle, users::name_of);
             lines.push(format!("GPU {} {reason}", candidate.device.index));
         }
+    }
+    let is_unknown = |candidate: &Candidate| {
+        matches!(candidate.obstacle, Some(Obstacle::UnknownLoad | Obstacle::UnknownMemory))
+    };
+    if candidates.iter().any(is_unknown) {
+        lines.extend(snapshot.notes.iter().map(ToString::to_string));
     }
     lines
 }

@@ -35,7 +35,8 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
         say(&warning);
     }
     let filter = shared.filter();
-    let mut snapshots = Snapshots::unfiltered(options(shared, &output), args.interval(shared));
+    let mut snapshots =
+        Snapshots::unfiltered(options(shared, args, &output), args.interval(shared));
     let mut notes = NotePrinter::default();
     for number in 0..args.count() {
         let is_first = number == 0;
@@ -71,7 +72,7 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
             }
             Output::Json => write_devices(&mut out, &snapshot, &filter)?,
             Output::Query(query, style) => {
-                query.write(&mut out, &snapshot, &filter, *style, is_first)?
+                query.write(&mut out, &snapshot, &filter, *style, is_first)?;
             }
         }
         print(&out)?;
@@ -80,18 +81,19 @@ pub async fn run(shared: &SharedArgs, args: &Args) -> Result<()> {
 }
 
 /// Leaves out what would delay the answer and is not shown.
-fn options(shared: &SharedArgs, output: &Output) -> Options {
+fn options(shared: &SharedArgs, args: &Args, output: &Output) -> Options {
     let mut options = shared.options();
     // The probes take long to load, and add nothing to the figures of a whole GPU.
     options.ebpf = false;
     options.nvml_suffices = true;
     let extras = &mut options.nvml_extras;
+    extras.awaits_start = true;
     match output {
         Output::Glance => {
             extras.health = true;
             extras.throughput = false;
         }
-        Output::Json => {}
+        Output::Json => extras.throughput = !args.starts_at_once(shared),
         Output::Query(query, _) => {
             extras.health = query.is_nvidia_smis();
             extras.inventory = query.is_nvidia_smis();

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
@@ -16,6 +17,9 @@ const CHECK_NAME: &str = "nvml";
 const NO_DRIVER: &str = "NVIDIA's driver is not loaded";
 /// What the user goes without if NVML does not work.
 const CONSEQUENCE: &str = "NVIDIA's GPUs and their processes are missing";
+
+/// Without persistence mode, the driver starts each GPU in turn, which takes seconds for each.
+const SLOWEST_START: Duration = Duration::from_secs(60);
 
 const PCI_VENDOR_ID_NVIDIA: &str = "0x10de";
 const PCI_BASE_CLASS_DISPLAY: &str = "0x03";
@@ -52,6 +56,13 @@ impl LibraryThread {
         });
         worker.ask();
         Self { worker, result: None }
+    }
+
+    /// Waits for as long as a driver that works may take to start.
+    pub fn await_start(&mut self) {
+        if let Answer::Fresh(result) = self.worker.answer_within(SLOWEST_START) {
+            self.result = Some(result);
+        }
     }
 
     /// Returns the open library, after a limited wait if the thread has not answered yet. The error

@@ -131,6 +131,9 @@ impl Nvidia {
         let thread = self
             .library_thread
             .get_or_insert_with(|| LibraryThread::spawn(&sysfs.root, has_nvidia_gpu));
+        if self.extras.awaits_start {
+            thread.await_start();
+        }
         match thread.library() {
             Ok(library) => {
                 self.check = library.check();

@@ -97,7 +97,7 @@ fn without_users(gpus: &[&DeviceUse]) -> Vec<String> {
         ([], _) => {}
         ([gpu], _) => sentences.push(format!("{}.", usage(gpu))),
         (several, None) => {
-            sentences.push(format!("No process was seen to use {}.", labels(several)))
+            sentences.push(format!("No process was seen to use {}.", labels(several)));
         }
         (several, Some(percent)) => sentences.push(format!(
             "{} were up to ~{percent:.0} % busy, with no process seen at work.",
