@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::grid::{Heading, align};
-use super::{count, duration, marked, name, or_unknown, printable};
+use super::{count, devices, duration, marked, name, or_unknown, printable};
 use crate::model::ScreenFrames;
 use crate::model::frames::{Absence, Actor, Delay, FrameReport, ProcessFrames};
 use crate::model::why::Cause;
@@ -63,7 +63,7 @@ pub(super) fn screen_cells(screen: &ScreenFrames) -> Vec<String> {
     let limit = if screen.variable_refresh { "up to " } else { "" };
     vec![
         printable(&screen.label()).into_owned(),
-        printable(&screen.device).into_owned(),
+        devices::label(&screen.device, screen.device_index),
         or_unknown(screen.refresh_hz, |hz| format!("{limit}{hz:.0}")),
         count(screen.flips),
         or_unknown(screen.dropped_frames, count),

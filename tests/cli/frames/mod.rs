@@ -170,7 +170,7 @@ fn the_table_marks_estimates_and_unknowns() {
     let expected = [
         "From 1970-01-01T00:01:40.000Z, over 3.0 s",
         "SCREEN DEVICE HZ FRAMES DROPPED FPS 1% LOW MEDIAN P99 WORST LATENCY LAT P99",
-        "DP-1 0000:03:00.0 60 177 3 59.0 24.0 16.7 ms 16.7 ms 66.7 ms 6.9 ms 6.9 ms",
+        "DP-1 GPU 0 60 177 3 59.0 24.0 16.7 ms 16.7 ms 66.7 ms 6.9 ms 6.9 ms",
         "",
         "PID FPS GPU/FRAME NAME",
         "10 59.0 1.0 ms weston",

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::drawing::{Basis, Drawing, DrawingTracker};
-use super::screens::SHORTEST_RATE_NS;
+use super::screens::{DeviceIndexes, SHORTEST_RATE_NS, device_indexes_in};
 use super::{Frame, FrameTracker, ScreenTally};
 use crate::model::numbers::{NS_PER_SECOND, round_to_thousandths};
 use crate::model::timeline::ResolvedTimeline;
@@ -33,6 +33,7 @@ pub struct FrameMeter {
 pub struct SampleFrames {
     span: Range<u64>,
     screens: Vec<Screen>,
+    device_indexes: DeviceIndexes,
     pub shown: Vec<Frame>,
     drawings: Vec<Drawing>,
 }
@@ -50,7 +51,7 @@ impl FrameMeter {
         // A screen can be known to be on while its flips are not watched. It is not at rest then.
         let is_watched = sample.coverage.frames || !shown.is_empty();
         let screens = if is_watched { timeline.screens().to_vec() } else { Vec::new() };
-        SampleFrames { span, screens, shown, drawings }
+        SampleFrames { span, screens, device_indexes: device_indexes_in(sample), shown, drawings }
     }
 }
 
@@ -97,6 +98,7 @@ impl FrameRates {
             return;
         }
         self.screens.watch(&frames.screens, part.length_ns());
+        self.screens.add_device_indexes(&frames.device_indexes);
         for frame in &frames.shown {
             if part.offset_of(frame.shown_ns).is_some() {
                 self.screens.add(frame);

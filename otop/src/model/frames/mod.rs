@@ -17,7 +17,7 @@ mod survey;
 pub use frame::{Actor, Delay, Frame};
 pub use meter::{FrameMeter, FrameRates, SampleFrames};
 pub use screen_watch::ScreenWatch;
-pub use screens::{ScreenTally, frame_time_without_rest_ns, late_ns};
+pub use screens::{ScreenTally, device_indexes_in, frame_time_without_rest_ns, late_ns};
 pub use stutters::{Stutter, Stutters};
 pub use survey::{Absence, FrameReport, ProcessFrames, Survey};
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Frame;
 use super::durations::Durations;
-use crate::model::ScreenFrames;
 use crate::model::numbers::{NS_PER_SECOND, add_known, round_to_thousandths};
-use crate::sample::{Pacing, Screen, Text};
+use crate::model::{ScreenFrames, index_in};
+use crate::sample::{Pacing, Sample, Screen, Text};
 
 /// Fewer than eight frames a second are not seen as motion. So a screen that waits longer than this
 /// for a frame, and not because the frame is late, was at rest.
@@ -19,6 +19,22 @@ pub const SHORTEST_RATE_NS: u64 = 50_000_000;
 #[derive(Clone, Debug, Default)]
 pub struct ScreenTally {
     screens: BTreeMap<ScreenKey, ScreenSums>,
+    device_indexes: DeviceIndexes,
+}
+
+/// The index of each GPU that drives a screen, by its id.
+pub type DeviceIndexes = BTreeMap<Text, u32>;
+
+pub fn device_indexes_in(sample: &Sample) -> DeviceIndexes {
+    let mut indexes = DeviceIndexes::new();
+    for screen in &sample.timeline.screens {
+        if !indexes.contains_key(&screen.device)
+            && let Some(index) = index_in(sample, &screen.device)
+        {
+            indexes.insert(screen.device.clone(), index);
+        }
+    }
+    indexes
 }
 
 /// Identifies a screen across changes of its mode.
@@ -62,6 +78,10 @@ impl ScreenTally {
         }
     }
 
+    pub fn add_device_indexes(&mut self, indexes: &DeviceIndexes) {
+        self.device_indexes.extend(indexes.clone());
+    }
+
     /// Adds a frame that was shown in the watched time.
     pub fn add(&mut self, frame: &Frame) {
         let sums = self.sums_of(&frame.screen);
@@ -87,7 +107,8 @@ impl ScreenTally {
 
     /// The figures so far, in the order of the screens' devices and names.
     pub fn figures(&self) -> Vec<ScreenFrames> {
-        self.screens.iter().map(|(key, sums)| sums.figures(key)).collect()
+        let index_of = |key: &ScreenKey| self.device_indexes.get(&key.device).copied();
+        self.screens.iter().map(|(key, sums)| sums.figures(key, index_of(key))).collect()
     }
 
     fn sums_of(&mut self, screen: &Screen) -> &mut ScreenSums {
@@ -99,10 +120,11 @@ impl ScreenTally {
 }
 
 impl ScreenSums {
-    fn figures(&self, key: &ScreenKey) -> ScreenFrames {
+    fn figures(&self, key: &ScreenKey, device_index: Option<u32>) -> ScreenFrames {
         let slow_frame_ns = self.frame_times.mean_of_longest_percent_ns();
         ScreenFrames {
             device: key.device.clone(),
+            device_index,
             name: key.name.clone(),
             crtc: self.crtc,
             refresh_hz: self.period_ns.and_then(|ns| per_second(1, ns)),

@@ -13,6 +13,8 @@ use crate::sample::Text;
 pub struct ScreenFrames {
     /// The id of the device that drives it.
     pub device: Text,
+    /// That device's index. `None` for a display controller that is no GPU.
+    pub device_index: Option<u32>,
     /// The name of its connector, such as `DP-1`. `None` if that could not be read.
     pub name: Option<Text>,
     /// The index of its display controller on the device.

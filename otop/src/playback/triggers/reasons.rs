@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::frames::{Actor, Stutter};
+use crate::model::index_in;
 use crate::model::timeline::{Period, ResolvedJob, ResolvedTimeline};
 use crate::model::why::{Cause, Moment, explain};
 use crate::sample::{Event, EventKind, Mark, Sample};
 use crate::text::frames::{actor_label, delay};
 use crate::text::why::holder;
-use crate::text::{duration, figures, printable, time_of_day};
+use crate::text::{devices, duration, figures, printable, time_of_day};
 
 pub fn stutter(stutter: &Stutter, sample: &Sample) -> String {
     let screen = printable(&stutter.screen.label()).into_owned();
@@ -31,7 +32,9 @@ pub fn mark(mark: &Mark, sample: &Sample) -> String {
 /// An event that has no time of its own is put at the end of its sample.
 pub fn event(event: &Event, timeline: &ResolvedTimeline) -> String {
     let time_ns = event.monotonic_ns().unwrap_or(timeline.span().end);
-    let mut words = format!("{} at {}", figures::event(event), clock(timeline.sample(), time_ns));
+    let sample = timeline.sample();
+    let device = devices::label(&event.device, index_in(sample, &event.device));
+    let mut words = format!("{} at {}", figures::event_on(event, &device), clock(sample, time_ns));
     let EventKind::Timeout { ring, .. } = &event.kind else { return words };
     for job in timeline.jobs() {
         if job.ring.key.device == event.device

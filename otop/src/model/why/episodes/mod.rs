@@ -23,7 +23,9 @@ use super::schedule::Schedule;
 use super::spans::length;
 use super::{BlamedEpisode, Cause, Hang, Moment, Party, Pause, Question};
 use crate::model::ScreenFrames;
-use crate::model::frames::{Actor, Frame, ScreenTally, ScreenWatch, Stutter, Stutters};
+use crate::model::frames::{
+    Actor, Frame, ScreenTally, ScreenWatch, Stutter, Stutters, device_indexes_in,
+};
 use crate::model::path::History;
 use crate::model::timeline::ResolvedTimeline;
 use crate::sample::Sample;
@@ -78,6 +80,7 @@ impl Episodes {
         // Screens are listed even if their flips could not be followed.
         if timeline.has_frames() {
             self.tally.watch(screens, length(&schedule.span));
+            self.tally.add_device_indexes(&device_indexes_in(timeline.sample()));
         }
         for frame in self.watch.add(timeline, &self.history) {
             if timeline.wants_screen(&frame.screen) && schedule.span.contains(&frame.shown_ns) {
