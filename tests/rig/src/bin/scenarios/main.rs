@@ -129,6 +129,7 @@ const PORTABLE: &[Scenario] = scenarios![
     cost::wakeups,
     calls::every_call_counts_once,
     calls::hung_launches_and_frees,
+    scripts::stat_of_a_running_job,
 ];
 
 /// For the exact machine with Debian's desktop software. These too run on one kernel each.

@@ -1,7 +1,7 @@
 //! `otop stat`, `otop busy` and `otop serve`.
 
 use std::io::{Read, Write};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
@@ -60,6 +60,28 @@ pub fn stat_by_phase() -> Result<()> {
     }
     println!("    worst error in a phase's engine time: {:.3} %", worst * 100.0);
     Ok(())
+}
+
+/// The job is a shell that is running before otop, and whose children use the GPU only later.
+pub fn stat_of_a_running_job() -> Result<()> {
+    modprobe("testgpu")?;
+    stranger(0)?;
+    let script = "read go; for i in 1 2 3; do gpu-load --name job --job 4ms --count 5; done";
+    let mut job = Command::new("sh").args(["-c", script]).stdin(Stdio::piped()).spawn()?;
+    let arguments = format!("stat --format json -o /tmp/attached.json --force --pid {}", job.id());
+    let mut otop = otop::start(&arguments)?;
+    sleep(ms(300));
+    drop(job.stdin.take());
+    job.wait()?;
+    ensure!(otop.wait()?.success(), "otop failed");
+
+    let report: Value = serde_json::from_slice(&std::fs::read("/tmp/attached.json")?)?;
+    let mut jobs = ledger::read()?;
+    jobs.retain(|job| job.name == "job");
+    let gfx = &report["engines"]["gfx"];
+    ensure!(number(&gfx["jobs"]) == 15 && report["others"][0]["name"] == "stranger", "{report}");
+    let busy_ns = jobs.iter().map(|job| job.busy_ns).sum();
+    report::exact("engine time", number(&gfx["busy_ns"]), busy_ns, 15).map(drop)
 }
 
 /// The card's counter wraps after 300 J, and the CPU's, at a steady 40 W, every 100 J.
