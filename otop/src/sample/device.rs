@@ -144,6 +144,10 @@ pub struct Sensors {
     pub pcie_tx_bytes_per_second: Option<u64>,
     /// How many bytes a second it receives over PCIe.
     pub pcie_rx_bytes_per_second: Option<u64>,
+    /// How many bytes a second it sends over all its NVLinks, by NVIDIA's performance monitoring.
+    pub nvlink_tx_bytes_per_second: Option<u64>,
+    /// How many bytes a second it receives over all its NVLinks.
+    pub nvlink_rx_bytes_per_second: Option<u64>,
     /// NVIDIA's state from `P0`, the fastest, to `P15`, or amdgpu's performance level.
     pub performance_state: Option<Text>,
     /// Why its clocks are held down. The list is empty when nothing holds them down.

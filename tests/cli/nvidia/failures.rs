@@ -162,3 +162,16 @@ fn throttles_errors_energy_and_activity_come_through() {
                "energy_joules": 1.5, "tensor_active_percent": 40.0}),
     );
 }
+
+#[test]
+fn nvlink_traffic_is_in_bytes_unless_it_cannot_be_true() {
+    let tree = machine();
+    // Metric 60 is the MiB received in a second, and metric 61 is those sent.
+    script(&tree, &format!("0/gpm={}3 {}", "0 ".repeat(60), u32::MAX));
+    let snapshot =
+        tree.watch().until(|snapshot| !snapshot["devices"][0]["sm_active_percent"].is_null());
+    assert_has(
+        &snapshot["devices"][0],
+        json!({"nvlink_rx_bytes_per_second": 3 * MIB, "nvlink_tx_bytes_per_second": null}),
+    );
+}

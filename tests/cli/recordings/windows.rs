@@ -108,6 +108,8 @@ fn loads_and_rates_are_means_and_levels_are_those_at_the_end() {
         sensors.instances[0].sm_active_percent = percent;
         sensors.pcie_tx_bytes_per_second = bytes;
         sensors.pcie_rx_bytes_per_second = bytes;
+        sensors.nvlink_tx_bytes_per_second = bytes;
+        sensors.nvlink_rx_bytes_per_second = bytes;
         sensors.throttle_reasons = Some(if is_first { vec![Throttle::Thermal] } else { vec![] });
         sensors.memory_used_bytes = bytes;
         sensors.temperature_celsius = Some(if is_first { 90.0 } else { 40.0 });
@@ -118,6 +120,7 @@ fn loads_and_rates_are_means_and_levels_are_those_at_the_end() {
         "encoder_percent": 20.0, "decoder_percent": 20.0, "video_percent": 20.0,
         "sm_active_percent": 20.0, "tensor_active_percent": 20.0,
         "pcie_tx_bytes_per_second": 1_000, "pcie_rx_bytes_per_second": 1_000,
+        "nvlink_tx_bytes_per_second": 1_000, "nvlink_rx_bytes_per_second": 1_000,
         "throttle_reasons": ["thermal"], "memory_used_bytes": 0, "temperature_celsius": 40.0,
     });
     assert_has(&all["devices"][0], expected);

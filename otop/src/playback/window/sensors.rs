@@ -23,6 +23,8 @@ pub struct SensorMeans {
     tensor_active_percent: WeightedMean,
     pcie_tx_bytes_per_second: WeightedMean,
     pcie_rx_bytes_per_second: WeightedMean,
+    nvlink_tx_bytes_per_second: WeightedMean,
+    nvlink_rx_bytes_per_second: WeightedMean,
     /// Every reason that held at any time.
     throttle_reasons: Option<BTreeSet<Throttle>>,
     /// By the number of the GPU instance, which is what NVIDIA measures.
@@ -50,10 +52,11 @@ impl SensorMeans {
         add(&mut self.video_percent, sensors.video_percent);
         add(&mut self.sm_active_percent, sensors.sm_active_percent);
         add(&mut self.tensor_active_percent, sensors.tensor_active_percent);
-        let sent = sensors.pcie_tx_bytes_per_second.map(|bytes| bytes as f64);
-        let received = sensors.pcie_rx_bytes_per_second.map(|bytes| bytes as f64);
-        add(&mut self.pcie_tx_bytes_per_second, sent);
-        add(&mut self.pcie_rx_bytes_per_second, received);
+        let real = |bytes: Option<u64>| bytes.map(|bytes| bytes as f64);
+        add(&mut self.pcie_tx_bytes_per_second, real(sensors.pcie_tx_bytes_per_second));
+        add(&mut self.pcie_rx_bytes_per_second, real(sensors.pcie_rx_bytes_per_second));
+        add(&mut self.nvlink_tx_bytes_per_second, real(sensors.nvlink_tx_bytes_per_second));
+        add(&mut self.nvlink_rx_bytes_per_second, real(sensors.nvlink_rx_bytes_per_second));
         if let Some(reasons) = &sensors.throttle_reasons {
             self.throttle_reasons.get_or_insert_default().extend(reasons);
         }
@@ -75,6 +78,8 @@ impl SensorMeans {
         sensors.tensor_active_percent = rounded(&self.tensor_active_percent);
         sensors.pcie_tx_bytes_per_second = whole(&self.pcie_tx_bytes_per_second);
         sensors.pcie_rx_bytes_per_second = whole(&self.pcie_rx_bytes_per_second);
+        sensors.nvlink_tx_bytes_per_second = whole(&self.nvlink_tx_bytes_per_second);
+        sensors.nvlink_rx_bytes_per_second = whole(&self.nvlink_rx_bytes_per_second);
         if let Some(reasons) = &self.throttle_reasons {
             sensors.throttle_reasons = Some(reasons.iter().copied().collect());
         }

@@ -29,6 +29,8 @@ const PCIE_GENERATIONS: RangeInclusive<u64> = 1..=8;
 const LANES: RangeInclusive<u64> = 1..=32;
 /// A tebibyte a second, which is beyond any PCIe link.
 const MOST_BYTES_PER_SECOND: u64 = 1 << 40;
+/// The NVLinks of one GPU carry about a tebibyte a second each way. This is 16 times as much.
+const MOST_NVLINK_BYTES_PER_SECOND: u64 = 1 << 44;
 /// The kernel's pids lie below its `PID_MAX_LIMIT`.
 const PIDS: RangeInclusive<u32> = 1..=(1 << 22) - 1;
 
@@ -89,6 +91,10 @@ pub fn lanes(lanes: u64) -> Option<u64> {
 
 pub fn link_rate(bytes_per_second: u64) -> Option<u64> {
     within(bytes_per_second, &(0..=MOST_BYTES_PER_SECOND))
+}
+
+pub fn nvlink_rate(bytes_per_second: u64) -> Option<u64> {
+    within(bytes_per_second, &(0..=MOST_NVLINK_BYTES_PER_SECOND))
 }
 
 /// A count with every bit set is NVML's "not available".

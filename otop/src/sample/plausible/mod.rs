@@ -217,6 +217,8 @@ fn unless_exceeded(most: Option<u64>, present: Option<u64>) -> Option<u64> {
 
 /// Checks the figures that no other figure can rule out.
 fn check_the_rest(sensors: &mut Sensors) {
+    sensors.nvlink_tx_bytes_per_second = sensors.nvlink_tx_bytes_per_second.and_then(nvlink_rate);
+    sensors.nvlink_rx_bytes_per_second = sensors.nvlink_rx_bytes_per_second.and_then(nvlink_rate);
     sensors.fan_rpm = sensors.fan_rpm.and_then(rpm);
     sensors.fan_percent = sensors.fan_percent.and_then(fan_percent);
     sensors.ecc_corrected_errors = sensors.ecc_corrected_errors.and_then(error_count);

@@ -133,8 +133,11 @@ impl<'nvml> Gpu<'nvml> {
         sensors::read_loads(&self.device, &mut self.calls, &mut report.device);
         if self.has_gpm {
             let active = self.activity.advance(|| self.calls.attempt(|| self.device.gpm_sample()));
-            report.device.sensors.sm_active_percent = active.sm_percent;
-            report.device.sensors.tensor_active_percent = active.tensor_percent;
+            let sensors = &mut report.device.sensors;
+            sensors.sm_active_percent = active.sm_percent;
+            sensors.tensor_active_percent = active.tensor_percent;
+            sensors.nvlink_tx_bytes_per_second = active.nvlink_tx_bytes_per_second;
+            sensors.nvlink_rx_bytes_per_second = active.nvlink_rx_bytes_per_second;
         }
         let sm_percent = report.device.load_percent;
         let sensors = &report.device.sensors;
