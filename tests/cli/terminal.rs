@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
+use crate::nvidia::{script, server};
 use crate::tree::{OTOP, Tree};
 
 struct Terminal<'a>(&'a Tree);
@@ -14,6 +15,10 @@ impl<'a> Terminal<'a> {
     }
 
     fn start_with(tree: &'a Tree, arguments: &str) -> Self {
+        Self::run(tree, &format!("{OTOP} --procfs proc --sysfs sys --no-nvml {arguments}"))
+    }
+
+    fn run(tree: &'a Tree, command: &str) -> Self {
         let terminal = Self(tree);
         let folder = tree.path("");
         terminal.tmux(&[
@@ -27,8 +32,7 @@ impl<'a> Terminal<'a> {
             folder.to_str().unwrap(),
             "sh -i",
         ]);
-        terminal
-            .keys(&[&format!("{OTOP} --procfs proc --sysfs sys --no-nvml {arguments}"), "Enter"]);
+        terminal.keys(&[command, "Enter"]);
         terminal
     }
 
@@ -77,8 +81,11 @@ impl Drop for Terminal<'_> {
 fn it_sorts_helps_suspends_and_quits() {
     let tree = Tree::desktop();
     let terminal = Terminal::start(&tree);
+    // The GPU's card names the programs too, and the table comes after it.
     let before = |first, second| {
-        move |screen: &str| screen.find(first).zip(screen.find(second)).is_some_and(|(a, b)| a < b)
+        move |screen: &str| {
+            screen.rfind(first).zip(screen.rfind(second)).is_some_and(|(a, b)| a < b)
+        }
     };
     terminal.wait_until("game first", before("game", "player"));
     terminal.keys(&["M", "I"]);
@@ -136,4 +143,27 @@ fn the_demo_says_that_it_is_one() {
     terminal.wait_until("the demo", |screen| {
         screen.contains("DEMO of a test GPU") && screen.contains("browser")
     });
+}
+
+#[test]
+fn a_servers_gpus_open_under_their_numbers_and_the_clock_is_local() {
+    let tree = server(3);
+    // Metrics 60 and 61 are the MiB that NVLink receives and sends in a second.
+    script(&tree, &format!("1/utilization=80 10; 1/gpm={}2048 1024; 2/ecc=0 3", "0 ".repeat(60)));
+    let library = tree.nvml.as_ref().unwrap().display();
+    let terminal = Terminal::run(
+        &tree,
+        &format!(
+            "TZ=ABC-5:45 LD_LIBRARY_PATH={library} NVML_SCRIPT=nvml \
+             {OTOP} --procfs proc --sysfs sys --interval 50ms"
+        ),
+    );
+    for text in ["GPU 1  80.0%", "3 ECC errors", "+05:45"] {
+        terminal.wait_for(text);
+    }
+    terminal.keys(&["Enter"]);
+    terminal.wait_for("GPU 0  0.0%  H100 80GB HBM3  nvidia  0000:12:00.0");
+    terminal.keys(&["Right"]);
+    terminal
+        .wait_until("NVLink", |screen| screen.contains("NVLink") && screen.contains("2.0 GiB/s"));
 }

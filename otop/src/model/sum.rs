@@ -1,4 +1,6 @@
-//! Adds up the rows of several processes on one device into a single row.
+//! Adds up the rows of several processes into a single row.
+
+use std::collections::{BTreeMap, HashMap};
 
 use super::numbers::{add_known, combine_known};
 use super::{Jobs, Load, Process, Source};
@@ -39,6 +41,40 @@ impl Process {
             }
         }
         sum
+    }
+
+    /// Like [`sum`](Self::sum), for rows of any devices. The devices' loads add up, so 100 stands
+    /// for one whole device. The result has no `device` if the rows are of several.
+    pub(crate) fn sum_over_devices(name: Text, members: &[&Process]) -> Self {
+        let mut by_device: BTreeMap<&Text, Vec<&Process>> = BTreeMap::new();
+        for &member in members {
+            by_device.entry(&member.device).or_default().push(member);
+        }
+        let mut total = Self::sum(name.clone(), members);
+        if by_device.len() <= 1 {
+            return total;
+        }
+
+        total.device = Text::default();
+        total.busy_percent = None;
+        for engine in total.engines.values_mut() {
+            engine.load.busy_percent = None;
+        }
+        for of_one_device in by_device.values() {
+            let part = Self::sum(name.clone(), of_one_device);
+            add_known_float(&mut total.busy_percent, part.busy_percent);
+            total.source = Source::less_exact(total.source, part.source);
+            total.sampled |= part.sampled;
+            for (engine, usage) in part.engines {
+                let load = &mut total.engines.entry(engine).or_default().load;
+                add_known_float(&mut load.busy_percent, usage.load.busy_percent);
+            }
+        }
+        // Each of a process's rows has its whole CPU load.
+        let cpu_loads: HashMap<_, _> =
+            members.iter().filter_map(|member| Some((member.id, member.cpu_percent?))).collect();
+        total.cpu_percent = cpu_loads.into_values().reduce(|sum, percent| sum + percent);
+        total
     }
 
     fn add_member(&mut self, member: &Process) {

@@ -7,6 +7,7 @@ use super::menus::Menu;
 use super::prompt::Prompt;
 use super::timeline::Motion;
 use super::{TableChange, View};
+use crate::sample::Text;
 use crate::tui::Control;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,7 +22,7 @@ pub enum Action {
     Show(View),
     /// Closes or undoes the innermost thing that is open, as Esc does.
     Back,
-    /// Opens the selected row or episode, as Enter does.
+    /// Opens the selected GPU, row or episode, as Enter does.
     Open,
     ToggleHelp,
     TogglePause,
@@ -31,6 +32,10 @@ pub enum Action {
     Page(isize),
     /// Selects a row of the table, or opens it if it is selected already.
     Select(usize),
+    /// Opens the page of the GPU with this id.
+    OpenGpu(Text),
+    /// Goes to the next GPU, or to the previous one if the number is negative.
+    StepThroughGpus(isize),
     /// Selects an episode, or opens it if it is selected already.
     SelectEpisode(usize),
     /// Switches the stalls view between the episodes and the evidence.

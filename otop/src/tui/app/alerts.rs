@@ -8,7 +8,8 @@ use super::history::GraphHistory;
 use crate::model::why::{BlamedEpisode, HANG_AFTER_NS};
 use crate::model::{Bound, Process, Snapshot};
 use crate::sample::ProcessId;
-use crate::text::{api, duration, figures, label, printable, why};
+use crate::text::time::LocalTime;
+use crate::text::{api, duration, figures, label, why};
 use crate::tui::feed::{RECENT_SPAN_NS, SERIOUS_WAIT_NS};
 
 /// If a process's loads in the last two intervals add up to this, any wait is put down to its own
@@ -61,7 +62,10 @@ impl Alerts {
     ) {
         self.now_ns = snapshot.monotonic_ns;
         if let Some(event) = snapshot.events.last() {
-            self.event = Some(format!("{} at {}", figures::event(event), snapshot.moment()));
+            // The time and the GPU come first, because a narrow screen cuts the banner short.
+            let gpu = snapshot.index_of(&event.device).map(|index| format!(" GPU {index}:"));
+            let gpu = gpu.unwrap_or_default();
+            self.event = Some(format!("{}{gpu} {}", clock(snapshot), figures::event(event)));
         }
         let earliest_ns = self.now_ns.saturating_sub(RECENT_SPAN_NS);
         self.stall.take_if(|stall| stall.last_seen_ns < earliest_ns);
@@ -94,6 +98,13 @@ impl Alerts {
     }
 }
 
+/// The local time of day to the second, or a trace's own time if it has no wall clock.
+pub fn clock(snapshot: &Snapshot) -> String {
+    let Some(local) = snapshot.time.and_then(LocalTime::new) else { return snapshot.moment() };
+    let whole_seconds = local.time.split('.').next().unwrap_or_default();
+    format!("{whole_seconds}{}", local.zone)
+}
+
 /// Whether a person could see it.
 fn is_serious(episode: &BlamedEpisode) -> bool {
     let is_of_screen = episode.screen.is_some() || episode.dropped_frames.is_some();
@@ -114,10 +125,7 @@ fn hung_job(snapshot: &Snapshot) -> Option<String> {
             None => "an unknown process".into(),
         };
         let length = duration(executing_ns);
-        return Some(format!(
-            "A job of {owner} has run for {length} on {}.",
-            printable(&device.id)
-        ));
+        return Some(format!("A job of {owner} has run for {length} on GPU {}.", device.index));
     }
     None
 }
@@ -145,7 +153,8 @@ fn is_stalled(process: &Process, snapshot: &Snapshot, history: &GraphHistory) ->
     if wait_ns < SERIOUS_WAIT_NS || process.id == ProcessId::KERNEL {
         return false;
     }
-    let previous_percent = history.loads(process).next().flatten().unwrap_or(0.0);
+    let previous_percent =
+        history.process_ticks(process).next().and_then(|tick| tick.percent).unwrap_or(0.0);
     let own_percent = process.busy_percent.unwrap_or(0.0) + f64::from(previous_percent);
     let own_work_ns = own_percent / 100.0 * snapshot.interval_ns as f64;
     own_percent < SATURATED_PERCENT && wait_ns as f64 > STALL_MARGIN * own_work_ns

@@ -1,6 +1,6 @@
 //! Chooses the keys that the bar at the bottom of the screen offers.
 
-use crossterm::event::KeyCode::{self, Char, End, Enter, Esc, F};
+use crossterm::event::KeyCode::{self, Char, End, Enter, Esc, F, Left, Right, Up};
 
 use super::{Action, App, View};
 
@@ -53,6 +53,15 @@ const OPEN_EPISODE_KEYS: &[Offer] = &[
     offer("<", "Prev", Char('<')),
     offer(">", "Next", Char('>')),
 ];
+const ZOOM: Offer = offer("z", "Zoom", Char('z'));
+const PREVIOUS_GPU: Offer = offer("Left", "Previous", Left);
+const NEXT_GPU: Offer = offer("Right", "Next GPU", Right);
+const OPEN_GPU: Offer = offer("Enter", "Open GPU", Enter);
+const DETAIL: Offer = offer("Enter", "Detail", Enter);
+const GPU_PAGE_KEYS: &[Offer] =
+    &[offer("Esc", "Back", Esc), NEXT_GPU, PREVIOUS_GPU, ZOOM, DETAIL, SIGNAL, SAVE];
+const SELECTED_GPU_KEYS: &[Offer] = &[OPEN_GPU, NEXT_GPU, PREVIOUS_GPU, ZOOM, SAVE];
+const OVERVIEW_KEYS: &[Offer] = &[OPEN_GPU, offer("Up", "Pick GPU", Up)];
 const TABLE_KEYS: &[Offer] = &[
     offer("F2", "Setup", F(2)),
     offer("F3", "Search", F(3)),
@@ -60,10 +69,9 @@ const TABLE_KEYS: &[Offer] = &[
     offer("F5", "Tree", F(5)),
     offer("F6", "Sort", F(6)),
     SIGNAL,
-    offer("Enter", "Detail", Enter),
     offer("G", "Group", Char('G')),
     offer("a", "All", Char('a')),
-    offer("z", "Zoom", Char('z')),
+    ZOOM,
     SAVE,
 ];
 const REPLAY_KEYS: &[Offer] = &[
@@ -97,13 +105,22 @@ impl App {
             View::Stalls if self.lists_episodes() => EPISODE_KEYS,
             View::Stalls => STALLS_KEYS,
             View::Timeline if self.timeline.episode.is_some() => OPEN_EPISODE_KEYS,
+            View::Timeline if self.timeline.lanes(&self.data).is_empty() => &[SAVE],
             View::Timeline => TIMELINE_KEYS,
-            View::Overview | View::Processes => TABLE_KEYS,
+            View::Overview if self.has_open_gpu() => GPU_PAGE_KEYS,
+            View::Overview if self.selected_gpu.is_some() => SELECTED_GPU_KEYS,
+            View::Overview | View::Processes => return self.table_offers(),
         };
-        if !self.is_live() && self.shows_table() && self.detail.is_none() {
-            REPLAY_KEYS.iter().chain(view_keys).collect()
+        view_keys.iter().chain([&PAUSE]).collect()
+    }
+
+    fn table_offers(&self) -> Vec<&'static Offer> {
+        let enter_keys = if self.gpu_for_enter().is_some() { OVERVIEW_KEYS } else { &[DETAIL] };
+        let view_keys = enter_keys.iter().chain(TABLE_KEYS);
+        if self.is_live() {
+            view_keys.chain([&PAUSE]).collect()
         } else {
-            view_keys.iter().chain([&PAUSE]).collect()
+            REPLAY_KEYS.iter().chain(view_keys).collect()
         }
     }
 }

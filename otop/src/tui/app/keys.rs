@@ -67,6 +67,12 @@ impl App {
         {
             return Some(Action::Timeline(motion));
         }
+        if self.is_at_a_gpu()
+            && !self.shows_help
+            && let Some(action) = gpu_key(key)
+        {
+            return Some(action);
+        }
         if !self.is_live()
             && let Some(action) = replay_key(key)
         {
@@ -102,6 +108,8 @@ impl App {
                 let item = self.menu_items(&open.menu).into_iter().nth(open.selected)?;
                 Some(item.action)
             }
+            Char('y' | 'Y') => open.menu.confirmed_action(),
+            Char('n' | 'N') if open.menu.confirmed_action().is_some() => Some(Action::Back),
             Char('q') | F(10) | F(2) => Some(Action::Back),
             F(12) => Some(Action::SaveSettings),
             _ => movement_key(key),
@@ -191,6 +199,14 @@ fn movement_key(key: KeyCode) -> Option<Action> {
         _ => return None,
     };
     Some(action)
+}
+
+fn gpu_key(key: KeyCode) -> Option<Action> {
+    match key {
+        Left => Some(Action::StepThroughGpus(-1)),
+        Right => Some(Action::StepThroughGpus(1)),
+        _ => None,
+    }
 }
 
 fn timeline_key(key: KeyCode) -> Option<Motion> {

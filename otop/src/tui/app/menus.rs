@@ -61,6 +61,12 @@ pub struct MenuItem {
 }
 
 impl Menu {
+    /// What a yes does, if the menu asks a question.
+    pub(super) fn confirmed_action(&self) -> Option<Action> {
+        let Self::ConfirmSignal(recipient, choice) = self else { return None };
+        Some(Action::Control(Control::Signal(recipient.id, choice.signal)))
+    }
+
     pub fn title(&self) -> String {
         match self {
             Self::Setup => "Columns and settings".into(),
@@ -137,9 +143,10 @@ impl App {
             Menu::ChooseSignal(recipient) => {
                 SIGNALS.into_iter().map(|choice| signal_item(recipient, choice)).collect()
             }
-            Menu::ConfirmSignal(recipient, choice) => {
-                let send = Action::Control(Control::Signal(recipient.id, choice.signal));
-                vec![MenuItem::new("No", Action::Back), MenuItem::new("Yes, send it", send)]
+            Menu::ConfirmSignal(..) => {
+                let yes =
+                    menu.confirmed_action().map(|send| MenuItem::new("y  Yes, send it", send));
+                [MenuItem::new("n  No", Action::Back)].into_iter().chain(yes).collect()
             }
         }
     }

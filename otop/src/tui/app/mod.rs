@@ -11,10 +11,13 @@ mod columns;
 mod data;
 mod ended;
 pub mod episodes;
+mod gpus;
+pub mod groups;
 pub mod history;
 mod key_bar;
 mod keys;
 pub mod menus;
+pub mod program;
 pub mod prompt;
 pub mod rows;
 mod table;
@@ -22,10 +25,12 @@ pub mod timeline;
 mod tree;
 
 use std::mem;
+use std::sync::Arc;
 
 pub use action::{Action, ClickTargets};
 use data::FeedData;
 use episodes::EpisodeCursor;
+use history::Viewport;
 use menus::{Menu, OpenMenu};
 use prompt::OpenPrompt;
 use rows::Rows;
@@ -35,7 +40,8 @@ use timeline::{Motion, TimelineData, TimelineState};
 use super::feed::{Control, Needs, Playback, Update};
 use super::settings::Settings;
 use crate::model::Process;
-use crate::model::why::BlamedEpisode;
+use crate::model::why::{BlamedEpisode, Findings};
+use crate::sample::Text;
 use crate::source::Tasks;
 
 /// How many intervals one column of a graph stands for, at each level of zoom.
@@ -71,6 +77,8 @@ pub struct App {
     pub(super) prompt: Option<OpenPrompt>,
 
     pub(super) rows: Rows,
+    /// The id of the GPU that the cursor is on. The GPU that is open is in `rows`.
+    pub(super) selected_gpu: Option<Text>,
     pub(super) timeline: TimelineState,
     pub(super) episode_cursor: EpisodeCursor,
     /// Whether the stalls view shows the evidence alone.
@@ -203,9 +211,22 @@ impl App {
         matches!(self.view, View::Overview | View::Processes)
     }
 
+    /// Returns the findings once they are worth showing. On the live machine, tracing starts only
+    /// when a view needs it. Until it has started, the findings would wrongly say that jobs cannot
+    /// be seen, and would lead to a time of which the timeline has nothing.
+    pub(super) fn ready_findings(&self) -> Option<Arc<Findings>> {
+        let coverage = self.data.snapshot.as_ref()?.coverage;
+        let is_starting_to_trace = self.is_live() && coverage.scheduler && !coverage.jobs;
+        if is_starting_to_trace {
+            return None;
+        }
+        self.data.findings.clone().filter(|findings| findings.duration_ns > 0)
+    }
+
     /// Whether the stalls view is open with its list of episodes.
     pub(super) fn lists_episodes(&self) -> bool {
-        self.view == View::Stalls && !self.shows_evidence && !self.data.episodes().is_empty()
+        let has_episodes = self.ready_findings().is_some_and(|found| !found.episodes.is_empty());
+        self.view == View::Stalls && !self.shows_evidence && has_episodes
     }
 
     /// The episode under the cursor, or the one that is open on the timeline.
@@ -232,8 +253,9 @@ impl App {
         self.is_live() && !self.settings.readonly
     }
 
-    pub(super) fn ticks_per_column(&self) -> usize {
-        GRAPH_ZOOMS[self.graph_zoom]
+    /// How much history a graph of this many columns shows at the present zoom.
+    pub(super) fn viewport(&self, columns: u16) -> Viewport {
+        Viewport { columns, ticks_per_column: GRAPH_ZOOMS[self.graph_zoom] }
     }
 
     pub fn apply(&mut self, action: Action) {
@@ -256,6 +278,8 @@ impl App {
             Action::Page(pages) => self.move_by(pages * self.page_size.max(1) as isize),
             Action::Select(row) if self.rows.selected == Some(row) => self.open(),
             Action::Select(row) => self.rows.select(row),
+            Action::OpenGpu(id) => self.show_gpu(id),
+            Action::StepThroughGpus(steps) => self.step_through_gpus(steps),
             Action::SelectEpisode(index) if self.episode_cursor.index == index => self.open(),
             Action::SelectEpisode(index) => self.episode_cursor.select(index, self.data.episodes()),
             Action::ToggleEvidence => {
@@ -297,6 +321,7 @@ impl App {
 
     /// Brings the table's rows and the open details up to date.
     fn refresh_processes(&mut self) {
+        self.refresh_gpus();
         let Some(snapshot) = &self.data.snapshot else { return };
         self.rows.arrange(snapshot, &self.settings);
         if let Some(shown) = &mut self.detail {
@@ -312,6 +337,8 @@ impl App {
     fn show(&mut self, view: View) {
         self.view = view;
         self.detail = None;
+        self.rows.device = None;
+        self.selected_gpu = None;
         self.shows_help = false;
         self.shows_evidence = false;
         self.scroll = 0;
@@ -351,6 +378,10 @@ impl App {
             self.view = View::Overview;
         } else if self.rows.is_narrowed() {
             self.rows.widen();
+        } else if self.has_open_gpu() {
+            self.close_gpu();
+        } else if self.selected_gpu.is_some() {
+            self.selected_gpu = None;
         } else {
             self.data.alerts.dismiss();
         }
@@ -369,17 +400,18 @@ impl App {
         } else if self.view == View::Timeline {
             self.timeline.apply(Motion::ChangeLane(steps), &self.data);
         } else {
-            self.rows.move_selection(steps);
+            self.move_cursor(steps);
         }
     }
 
     /// Does what Enter means here. In the stalls and the timeline, it goes to the selected episode,
-    /// or else to the worst stall. In the table, it opens the selected group or process. In the
+    /// or else to the worst stall. Elsewhere it opens the selected GPU, group or process. In the
     /// details, it closes them.
     fn open(&mut self) {
         if !self.shows_table() {
             match self.selected_episode().cloned() {
                 Some(episode) => self.timeline.open(episode, &self.data),
+                None if self.ready_findings().is_none() => self.timeline.follow(),
                 None => self.timeline.apply(Motion::GoToWorst, &self.data),
             }
             self.show(View::Timeline);
@@ -387,6 +419,10 @@ impl App {
         }
         if self.detail.is_some() {
             self.detail = None;
+            return;
+        }
+        if let Some(id) = self.gpu_for_enter() {
+            self.show_gpu(id);
             return;
         }
         self.rows.select(self.rows.selected.unwrap_or(0));

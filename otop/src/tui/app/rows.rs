@@ -3,10 +3,10 @@
 //! [`Rows::arrange`] makes the rows again after an update or an action. It sorts and filters the
 //! snapshot's processes, and then may group them or arrange them as a tree.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::columns::TableColumns;
+use super::groups::{self, Members};
 use super::tree;
 use crate::model::{Process, Snapshot};
 use crate::sample::{ProcessId, Text};
@@ -23,6 +23,8 @@ pub struct Rows {
     pub user: Option<String>,
     /// Only this group's processes are listed.
     pub open_group: Option<OpenGroup>,
+    /// Only this device's processes are listed, because its page is open.
+    pub device: Option<Text>,
     pub list: Vec<Row>,
     /// An index into `list`.
     pub selected: Option<usize>,
@@ -46,8 +48,8 @@ pub struct Row {
     pub(super) source: RowSource,
     /// The lines of the tree that come before the name.
     pub branch: String,
-    /// For a group, the number of its processes.
-    pub members: Option<usize>,
+    /// This is set only for a group.
+    pub members: Option<Members>,
 }
 
 /// Which list a row's process is in, and its index there.
@@ -171,7 +173,7 @@ impl Rows {
         self.list = if settings.group == Group::None && settings.tree {
             tree::rows(processes, &order, &mut self.stand_ins)
         } else if settings.group != Group::None && self.open_group.is_none() {
-            self.group_rows(processes, &order, settings)
+            self.group_rows(snapshot, &order, settings)
         } else {
             order.into_iter().map(Row::plain).collect()
         };
@@ -185,59 +187,46 @@ impl Rows {
     fn key(&self, row: &Row) -> RowKey {
         let process = self.process(row);
         let name = if process.pid == 0 { process.name.clone() } else { None };
-        RowKey { id: process.id, device: process.device.clone(), name }
+        // A group stays the same when it moves to other devices.
+        let device = if row.members.is_some() { Text::default() } else { process.device.clone() };
+        RowKey { id: process.id, device, name }
     }
 
     fn is_listed(&self, process: &Process, lowercase_filter: &str) -> bool {
+        if self.device.as_ref().is_some_and(|device| *device != process.device) {
+            return false;
+        }
         if self.user.is_some() && process.user_or_uid() != self.user {
             return false;
         }
         if let Some(open) = &self.open_group
-            && group_name(open.grouped_by, process) != open.name
+            && groups::name(open.grouped_by, process) != open.name
         {
             return false;
         }
         matches_text(process, lowercase_filter)
     }
 
-    /// Makes a row for each group and device. The row shows the sum of the group's members.
+    /// Makes a row for each group. The row shows the sum of the group's members.
     fn group_rows(
         &mut self,
-        processes: &[Process],
+        snapshot: &Snapshot,
         order: &[usize],
         settings: &Settings,
     ) -> Vec<Row> {
-        let mut groups: BTreeMap<(String, &Text), Vec<&Process>> = BTreeMap::new();
-        for &index in order {
-            let process = &processes[index];
-            let name = group_name(settings.group, process);
-            groups.entry((name, &process.device)).or_default().push(process);
-        }
-
-        let mut sizes = Vec::new();
-        for ((name, _device), members) in groups {
-            self.stand_ins.push(Process::sum(name.into(), &members));
-            sizes.push(members.len());
+        let mut members_of_each = Vec::new();
+        for (total, members) in groups::totals(snapshot, order, settings.group) {
+            self.stand_ins.push(total);
+            members_of_each.push(Some(members));
         }
 
         let mut rows = Vec::new();
         for index in settings.sort.order(&self.stand_ins, settings.descending) {
-            let members = Some(sizes[index]);
+            let members = members_of_each[index].take();
             rows.push(Row { source: RowSource::StandIn(index), branch: String::new(), members });
         }
         rows
     }
-}
-
-fn group_name(grouped_by: Group, process: &Process) -> String {
-    let name = match grouped_by {
-        // The kernel and the unattributed load keep rows of their own.
-        _ if process.pid == 0 => process.name.as_deref().map(String::from),
-        Group::User => process.user_or_uid(),
-        Group::Container => Some(workload(process).unwrap_or_else(|| "[host]".into())),
-        Group::Name | Group::None => process.name.as_deref().map(String::from),
-    };
-    name.unwrap_or_else(|| "[unknown]".into())
 }
 
 /// Whether a process's name, command, user or workload contains `wanted`, or its pid equals it.

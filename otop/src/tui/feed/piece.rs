@@ -163,11 +163,6 @@ impl Track {
         &self.owners[bar.owner as usize]
     }
 
-    pub(crate) fn owner_name(&self, bar: &Bar) -> &Text {
-        let (_pid, name) = self.owner(bar);
-        name
-    }
-
     pub(crate) fn bars_ended_by(&self, time_ns: u64) -> &[Bar] {
         &self.bars[..self.count_ended_by(time_ns)]
     }

@@ -52,9 +52,9 @@ fn stalls_explains_what_the_overview_showed_long_before() {
     let cells: Vec<&str> = worst.split_whitespace().collect();
     assert_eq!(
         cells[..8],
-        ["▶", "00:00:14.000", "120", "ms", "5", "blender", "(11)", "contention"]
+        ["▶", "00:00:14.000Z", "120", "ms", "5", "blender", "(11)", "contention"]
     );
-    desktop.line_with("  00:00:06.000  80.0 ms      3  decoder (12)");
+    desktop.line_with("  00:00:06.000Z  80.0 ms      3  decoder (12)");
 }
 
 #[test]
@@ -147,4 +147,17 @@ fn no_culprit_is_offered_a_signal_when_readonly() {
     let mut desktop = desktop.press("3 F9");
     assert!(desktop.app.menu.is_none());
     assert!(!desktop.screen().contains("F9"));
+}
+
+#[test]
+fn enter_before_tracing_has_begun_gives_a_timeline_that_fills() {
+    let burst = Burst { owner: BLENDER, after_ms: 1_200, length_ms: 100 };
+    let mut desktop = LiveDesktop::new(&[burst]);
+    for sample in &mut desktop.future[..3] {
+        sample.coverage.jobs = false;
+    }
+    let mut desktop = desktop.wait(3).press("4 Esc 3");
+    desktop.line_with("Watching the jobs...");
+    let mut desktop = desktop.press("Enter").wait(2);
+    assert!(desktop.line_with("0 gfx").contains('█'), "{}", desktop.screen());
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use crossterm::event::{Event, KeyCode, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
+use ratatui::buffer::Cell;
 
 use crate::model::tests::{Bench, MS};
 use crate::model::why::Analysis;
 use crate::model::why::tests::{blocks, chain, play};
 use crate::model::{Filter, Model, Slice};
-use crate::sample::{DeviceReading, Lineage, Sample, Sensors, Submitter};
+use crate::sample::{Lineage, Sample, Sensors, Submitter};
 use crate::tui::feed::TimelinePiece;
 use crate::tui::{App, Update, draw};
 
@@ -64,29 +65,6 @@ pub fn desktop() -> App {
     desktop_with(&mut Bench::new("amdgpu"))
 }
 
-/// Sixteen GPUs, of which one has no known load.
-pub fn fleet() -> App {
-    let mut app = App::default();
-    let mut bench = Bench::new("amdgpu");
-    for second in 0..30 {
-        let card = |index: u64| DeviceReading {
-            id: format!("0000:{index:02x}:00.0").into(),
-            name: Some("NVIDIA H100 80GB HBM3".into()),
-            load_percent: (index != 5).then_some(((index * 17 + second * 3) % 101) as f64),
-            sensors: Sensors {
-                memory_used_bytes: Some(index * 5 * GIB),
-                memory_total_bytes: Some(80 * GIB),
-                power_watts: Some(400.0),
-                ..Sensors::default()
-            },
-            ..DeviceReading::default()
-        };
-        bench.sample.devices = (0..16).map(card).collect();
-        app.update(bench.tick().into());
-    }
-    app
-}
-
 /// An app with single jobs. A video player waits for a decoder, whose job is queued behind
 /// blender's.
 pub fn traced() -> App {
@@ -123,7 +101,32 @@ pub fn frame(app: &mut App, width: u16, height: u16) -> TestBackend {
 
 /// The text of a frame of an ordinary size.
 pub fn screen(app: &mut App) -> String {
-    frame(app, 120, 30).to_string()
+    screen_of(app, 120, 30)
+}
+
+pub fn screen_of(app: &mut App, width: u16, height: u16) -> String {
+    frame(app, width, height).to_string()
+}
+
+/// The first line of a screen that has a text, without the quotes around it.
+#[track_caller]
+pub fn line_with(screen: &str, text: &str) -> String {
+    let Some(line) = screen.lines().find(|line| line.contains(text)) else {
+        panic!("no {text:?} in\n{screen}");
+    };
+    line.trim_matches('"').to_owned()
+}
+
+/// The cell in which a text first begins.
+#[track_caller]
+pub fn cell_at<'a>(frame: &'a TestBackend, text: &str) -> &'a Cell {
+    let cells = &frame.buffer().content;
+    let spells_it =
+        |run: &&[Cell]| run.iter().flat_map(|cell| cell.symbol().chars()).eq(text.chars());
+    let Some(run) = cells.windows(text.chars().count()).find(spells_it) else {
+        panic!("no {text:?} in\n{frame}");
+    };
+    &run[0]
 }
 
 /// Presses keys. Each word is the name of a key, such as `Enter` or `F9`. Any other word is typed
@@ -146,6 +149,9 @@ fn keys_of(word: &str) -> Vec<KeyCode> {
     match word {
         "Enter" => vec![KeyCode::Enter],
         "End" => vec![KeyCode::End],
+        "Up" => vec![KeyCode::Up],
+        "Left" => vec![KeyCode::Left],
+        "Right" => vec![KeyCode::Right],
         "Esc" => vec![KeyCode::Esc],
         _ => word.chars().map(KeyCode::Char).collect(),
     }

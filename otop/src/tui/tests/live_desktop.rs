@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::fixtures::{press, screen};
+use super::fixtures::{line_with, press, screen};
 use crate::model::tests::{CARD, MS, id};
 use crate::model::why::tests::blocks;
 use crate::model::{Filter, Slice};
@@ -89,11 +89,7 @@ impl LiveDesktop {
     /// The first line of the screen that has a text, without the quotes around it.
     #[track_caller]
     pub fn line_with(&mut self, text: &str) -> String {
-        let screen = self.screen();
-        let Some(line) = screen.lines().find(|line| line.contains(text)) else {
-            panic!("no {text:?} in\n{screen}");
-        };
-        line.trim_matches('"').to_owned()
+        line_with(&self.screen(), text)
     }
 
     /// From the next sample on, blender's pid belongs to a new process of the same name.

@@ -1,7 +1,5 @@
 //! The lines around a view: the tabs, the warning banners, and the keys or the prompt.
 
-use std::ops::Range;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
@@ -11,20 +9,16 @@ use unicode_width::UnicodeWidthStr;
 
 use super::theme::{ACCENT, ALERT, WARNING};
 use super::widgets::{draw_right_aligned, put_left, take_top, wrap};
-use crate::model::Snapshot;
 use crate::text::printable;
+use crate::tui::app::alerts::clock;
 use crate::tui::app::prompt::{OpenPrompt, Prompt};
 use crate::tui::app::{Action, App, View};
 
 /// On a narrower screen, only the open tab has its name.
 const WIDTH_FOR_TAB_NAMES: u16 = 72;
-/// The clock is shown only if the tabs leave this many columns.
-const WIDTH_FOR_CLOCK: u16 = 14;
 /// A narrower banner needs all of its room for the trouble itself.
 const WIDTH_FOR_HINT: u16 = 72;
 const HEIGHT_FOR_TWO_BANNERS: u16 = 12;
-/// Where the time of day is in `2026-01-31T12:04:31Z`.
-const TIME_OF_DAY: Range<usize> = 11..19;
 
 pub fn draw_tabs(buffer: &mut Buffer, mut area: Rect, app: &mut App, has_status_line: bool) {
     let has_names = area.width >= WIDTH_FOR_TAB_NAMES;
@@ -56,15 +50,8 @@ fn corner(app: &App, width: u16, has_status_line: bool) -> Option<Span<'static>>
     if snapshot.lost_events > 0 && !has_status_line {
         return Some(format!("{} lost ", snapshot.lost_events).fg(WARNING).bold());
     }
-    (width >= WIDTH_FOR_CLOCK).then(|| format!("{} ", clock(snapshot)).dim())
-}
-
-/// The time of day, or a trace's own time if it has no wall clock.
-fn clock(snapshot: &Snapshot) -> String {
-    match snapshot.rfc3339_time() {
-        Some(time) => format!("{} UTC", &time[TIME_OF_DAY]),
-        None => snapshot.moment(),
-    }
+    let time = format!(" {} ", clock(snapshot));
+    (time.len() <= width.into()).then(|| time.dim())
 }
 
 /// Draws the banners, and takes their lines off the top of the area.
@@ -123,7 +110,7 @@ fn prompt_line(open: &OpenPrompt, message: Option<Span<'static>>) -> Line<'stati
     let (label, hint) = match open.prompt {
         Prompt::Search => (" Search ", "  F3 finds the next; Esc cancels"),
         Prompt::Filter => (" Filter ", "  Enter keeps it; Esc clears it"),
-        Prompt::GoTo => (" Go to ", "  such as 90, 1m30s or 12:04:31 (UTC); Esc cancels"),
+        Prompt::GoTo => (" Go to ", "  such as 90, 1m30s, 14:04+02:00 or 12:04 (UTC); Esc cancels"),
     };
     let typed = format!(" {}_", printable(&open.typed));
     Line::from(vec![label.reversed(), typed.into(), message.unwrap_or(hint.dim())])

@@ -14,31 +14,7 @@ use ratatui::style::Style;
 use super::theme::{Palette, STEPS_PER_CELL};
 use super::widgets::set_cell;
 use crate::tui::app::colours::{SHARED_SLOT, SLOTS};
-use crate::tui::app::history::{Stack, Tick};
-
-/// The mean of the values that are known.
-pub fn mean(values: impl Iterator<Item = Option<f32>>) -> Option<f32> {
-    let mut sum = 0.0;
-    let mut count = 0.0;
-    for value in values.flatten() {
-        sum += value;
-        count += 1.0;
-    }
-    (count > 0.0).then(|| sum / count)
-}
-
-/// The mean of the loads that are known, slot by slot.
-pub fn mean_load<'a>(ticks: impl Iterator<Item = &'a Tick>) -> Option<Stack> {
-    let mut sums = Stack::default();
-    let mut count = 0.0;
-    for stack in ticks.filter_map(|tick| tick.load) {
-        for (sum, part) in sums.iter_mut().zip(stack) {
-            *sum += part;
-        }
-        count += 1.0;
-    }
-    (count > 0.0).then(|| sums.map(|sum| sum / count))
-}
+use crate::tui::app::history::Stack;
 
 /// A stack whose whole load is in one slot.
 pub fn one_colour(slot: usize, percent: f32) -> Stack {
@@ -135,18 +111,12 @@ pub fn draw_stacks(
     }
 }
 
-/// Draws a graph of a sensor from 0 to `top`. `values` has the newest value first.
-pub fn draw_series(
-    buffer: &mut Buffer,
-    area: Rect,
-    values: &[Option<f32>],
-    top: f32,
-    palette: Palette,
-) {
-    // This avoids a division by zero if all values are zero.
-    let top = top.max(f32::MIN_POSITIVE);
-    let columns = values.iter().map(|&value| Some(one_colour(0, 100.0 * value? / top)));
-    draw_stacks(buffer, area, columns, palette.neutral());
+/// Draws a bar of a sensor's share of its limit, from 0 to 1. Unlike a load, a tiny share fills no
+/// cell: some memory is in use even on a GPU that nobody uses.
+pub fn draw_gauge(buffer: &mut Buffer, area: Rect, share: f64, palette: Palette) {
+    let cells = (share * f64::from(area.width)).round();
+    let percent = 100.0 * cells / f64::from(area.width.max(1));
+    draw_bar(buffer, area, &one_colour(0, percent as f32), palette);
 }
 
 /// Draws a bar on one line, filled from the left.

@@ -10,7 +10,7 @@ use super::theme::ACCENT;
 use super::widgets::{draw_scrolled, take_left};
 use crate::tui::App;
 
-const COLUMN_WIDTH: u16 = 54;
+const COLUMN_WIDTH: u16 = 58;
 /// This key's entry is left out where signals cannot be sent.
 const SIGNAL_KEY: &str = "F9";
 
@@ -25,25 +25,37 @@ const EVERYWHERE: Section = Section {
     entries: &[
         ("1 2 3 4 Tab", "overview, processes, stalls, timeline"),
         ("Up Down j k", "move; also PgUp, PgDn, Home, End"),
-        ("Enter Esc", "open; go back"),
+        ("Enter", "open a GPU, process or episode"),
+        ("Esc", "go back"),
         ("Z Space", "pause"),
         ("s", "live: save the last 30 s as a recording"),
-        ("F2 c  F12", "columns and settings; save them"),
+        ("F2 c", "columns and settings, which F12 saves"),
         ("q F10", "quit"),
+    ],
+};
+const GPUS: Section = Section {
+    title: "GPUs",
+    entries: &[
+        ("Up", "move from the table to the GPUs"),
+        ("Left Right", "on a GPU: go to the previous or next"),
+        ("z + -", "zoom the graphs"),
     ],
 };
 const PROCESSES: Section = Section {
     title: "Processes",
     entries: &[
-        ("< > F6", "sort by a neighbouring column; choose"),
-        ("P M N T J W", "by load, memory, pid, time, jobs, wait"),
+        ("Left Right", "sort by the next column; so do < and >"),
+        ("F6", "choose the column to sort by"),
+        ("P M N T J W", "sort by load, memory, pid, time, jobs, wait"),
         ("I", "invert the order"),
-        ("/ F3  n", "search; the next match"),
-        ("\\ F4  u", "filter by text; by user"),
-        ("t F5  G", "tree; group by user, container, name"),
-        ("a  H", "all processes; all threads"),
+        ("/ F3", "search, and n finds the next match"),
+        ("\\ F4", "filter by text"),
+        ("u", "filter by user"),
+        ("t F5", "show a tree of parents and children"),
+        ("G", "group by user, then container, then name"),
+        ("a", "add the processes that use no GPU"),
+        ("H", "add all threads"),
         (SIGNAL_KEY, "send a signal"),
-        ("z + -", "zoom the graphs"),
     ],
 };
 const STALLS: Section = Section {
@@ -51,7 +63,7 @@ const STALLS: Section = Section {
     entries: &[
         ("Enter", "open the episode on the timeline"),
         (SIGNAL_KEY, "send its culprit a signal"),
-        ("e", "the evidence alone; the episodes again"),
+        ("e", "switch between episodes and evidence"),
     ],
 };
 const TIMELINE: Section = Section {
@@ -69,22 +81,25 @@ const REPLAY: Section = Section {
         ("[ ]", "step back, forward"),
         ("Left Right", "seek by a tenth; 0 goes to the start"),
         ("- +", "halve, double the speed"),
-        ("g  m", "go to 1m30s or 12:04:31 UTC; next mark"),
+        ("g", "go to a time, such as 1m30s"),
+        ("m", "go to the next mark"),
     ],
 };
 const FIGURES: Section = Section {
     title: "Figures",
     entries: &[
-        ("-  ~", "unknown; an estimate"),
+        ("-", "unknown"),
+        ("~", "an estimate"),
         ("WAIT P99", "from queued to started, 99th percentile"),
         ("KIND", "G graphics, C compute"),
-        ("x  !", "a dropped frame; a late one"),
+        ("x", "a dropped frame"),
+        ("!", "a late frame"),
     ],
 };
 
 /// The help has two columns if the screen is wide enough.
 pub fn draw(buffer: &mut Buffer, area: Rect, app: &mut App) {
-    let mut left = lines(&[EVERYWHERE, PROCESSES], app);
+    let mut left = lines(&[EVERYWHERE, GPUS, PROCESSES], app);
     let mut right = if app.is_live() {
         lines(&[STALLS, TIMELINE, FIGURES], app)
     } else {

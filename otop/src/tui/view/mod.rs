@@ -5,22 +5,24 @@
 //!
 //! Ordinary text keeps the terminal's own colours, so light and dark themes both work.
 
+mod advice;
 mod bars;
-mod card_graphs;
-mod cards;
 mod detail;
-mod fleet;
+mod folding;
 mod frame_times;
+mod gpus;
 mod graphs;
 mod help;
 mod meters;
 mod overview;
+mod plot;
 mod popups;
 mod scale;
 mod screens;
 mod stalls;
 mod status;
 mod table;
+mod table_cells;
 mod theme;
 mod timeline;
 mod widgets;
@@ -71,9 +73,13 @@ fn draw_body(buffer: &mut Buffer, area: Rect, app: &mut App) {
         detail::draw(buffer, area, &process, &snapshot, app);
         return;
     }
+    if let Some(device) = app.open_gpu(&snapshot) {
+        gpus::page::draw(buffer, area, device, &snapshot, app);
+        return;
+    }
     match app.view {
         View::Overview | View::Processes => overview::draw(buffer, area, &snapshot, app),
-        View::Stalls => stalls::draw(buffer, area, app),
+        View::Stalls => stalls::draw(buffer, area, &snapshot, app),
         View::Timeline => timeline::draw(buffer, area, &snapshot, app),
     }
 }

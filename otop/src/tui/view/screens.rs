@@ -12,6 +12,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::frame_times::{self, TOP_NS};
+use super::plot;
 use super::scale::TimeScale;
 use super::theme::{ACCENT, WARNING};
 use super::widgets::{
@@ -40,8 +41,10 @@ struct Strip {
     screen: ScreenId,
     /// The figures of the time that the graph shows.
     past: ScreenFrames,
-    /// How much time the graph shows.
+    /// How much time the graph has room for.
     length_ns: u64,
+    /// How far back the screen has been watched within that time.
+    drawn_ns: u64,
     /// The frames of the last second, or of the latest interval if that is longer.
     fps: Option<f64>,
 }
@@ -95,7 +98,15 @@ fn strips(pieces: &[Arc<FramePiece>], snapshot: &Snapshot, length_ns: u64) -> Ve
         let latest = figures_of(&screen, pieces, fps_start_ns, now_ns);
         if let Some(past) = past {
             let fps = latest.and_then(|figures| figures.fps);
-            strips.push(Strip { screen, past, length_ns, fps });
+            let oldest = pieces.iter().find(|piece| piece.has(&screen));
+            let watched_ns = oldest.map_or(0, |piece| now_ns.saturating_sub(piece.span.start));
+            strips.push(Strip {
+                screen,
+                past,
+                length_ns,
+                drawn_ns: watched_ns.min(length_ns),
+                fps,
+            });
         }
     }
     strips
@@ -153,10 +164,9 @@ fn draw_box(buffer: &mut Buffer, area: Rect, strip: &Strip) -> Rect {
     let title_width = width_of(&title);
     let mut inside = draw_panel(buffer, area, title);
 
-    let last = format!(" last {} ", duration(strip.length_ns)).dim();
-    if title_width + last.width() <= inside.width.into() {
-        draw_right_aligned(buffer, Rect { y: area.y, height: 1, ..inside }, last);
-    }
+    let mut top_border = Rect { y: area.y, height: 1, ..inside };
+    take_left(&mut top_border, title_width as u16);
+    plot::draw_span(buffer, top_border, strip.drawn_ns);
     draw_footer(buffer, Rect { y: inside.bottom(), height: 1, ..inside }, strip);
 
     let axis = take_left(&mut inside, AXIS_WIDTH);

@@ -3,21 +3,20 @@
 //! The verdict comes first, then the episodes with a cursor, and then as much of the evidence as
 //! fits. The evidence can also be shown alone.
 
-use std::sync::Arc;
-
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
-use unicode_width::UnicodeWidthChar;
 
+use super::folding::{cells_after, cut, fold, width_of_whole_columns};
+use super::gpus;
 use super::theme::{ACCENT, Palette, WARNING};
-use super::widgets::{
-    draw_lines, draw_more_below, draw_placeholder, draw_scrolled, take_top, wrap,
-};
+use super::widgets::{draw_lines, draw_placeholder, draw_scrolled, draw_start, take_top, wrap};
+use crate::model::Snapshot;
 use crate::model::why::{BlamedEpisode, Findings};
 use crate::text::grid::{Heading, align};
+use crate::text::time::time_of_day;
 use crate::text::why::{Section, Severity, episode, evidence, party, verdict};
 use crate::text::{duration, or_unknown, printable};
 use crate::tui::app::{Action, App};
@@ -32,7 +31,7 @@ const PROSE_SECTIONS: [&str; 2] = ["Hangs", "Events"];
 const VERDICT_DIVISOR: u16 = 3;
 /// This many lines below the list are kept for the sentence on the selected episode.
 const SENTENCE_HEIGHT: u16 = 3;
-/// The last columns are the first to go on a narrow screen.
+/// On a narrow screen, the last columns are shown only for the selected episode.
 const EPISODE_HEADINGS: [Heading; 7] = [
     Heading::left("AT"),
     Heading::right("WORST"),
@@ -43,8 +42,8 @@ const EPISODE_HEADINGS: [Heading; 7] = [
     Heading::right("LASTED"),
 ];
 
-pub fn draw(buffer: &mut Buffer, mut area: Rect, app: &mut App) {
-    let Some(findings) = ready_findings(app) else {
+pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
+    let Some(findings) = app.ready_findings() else {
         draw_placeholder(buffer, area, "Watching the jobs...");
         return;
     };
@@ -56,7 +55,14 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, app: &mut App) {
     let evidence = evidence_lines(&findings, area.width, app);
     if !app.lists_episodes() {
         app.page_size = area.height.into();
-        draw_scrolled(buffer, area, [verdict, evidence].concat(), &mut app.scroll);
+        let lines = [verdict, evidence].concat();
+        let height = u16::try_from(lines.len() + 1).unwrap_or(u16::MAX);
+        draw_scrolled(buffer, take_top(&mut area, height), lines, &mut app.scroll);
+        // Where no jobs are seen, the GPUs' loads are all the evidence that there is.
+        let has_room = area.height >= gpus::rows::wanted_height(snapshot.devices.len());
+        if has_room && findings.devices.iter().all(|device| device.blind_spot.is_some()) {
+            gpus::rows::draw(buffer, area, &snapshot.devices_by_index(), snapshot, app);
+        }
         return;
     }
 
@@ -66,11 +72,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, app: &mut App) {
         take_top(&mut area, 1);
     }
     draw_episodes(buffer, &mut area, &findings.episodes, app);
-    let has_more = evidence.len() > area.height.into();
-    draw_lines(buffer, area, evidence);
-    if has_more {
-        draw_more_below(buffer, area);
-    }
+    draw_start(buffer, area, &evidence, "e shows all the evidence");
 }
 
 /// Draws the list and the sentence on the selected episode, and takes their lines off the area.
@@ -98,9 +100,13 @@ fn draw_episodes(buffer: &mut Buffer, area: &mut Rect, episodes: &[BlamedEpisode
     }
 
     let Some(selected) = episodes.get(cursor) else { return };
-    let mut sentence = wrap(&episode(selected), area.width.saturating_sub(1));
-    // The blank line keeps the sentence apart from the list.
-    sentence.insert(0, String::new());
+    let sentence = wrap(&episode(selected), area.width.saturating_sub(1));
+    // This line keeps the sentence apart from the list. It is blank unless the list lacks columns.
+    let mut lacking = String::new();
+    for (title, cell) in cells_after(&table[0], width).zip(cells_after(&table[cursor + 1], width)) {
+        lacking += &format!("{INDENT}{} {cell}", title.to_lowercase());
+    }
+    lacking.dim().render(take_top(area, 1), buffer);
     let place = take_top(area, sentence.len() as u16);
     draw_lines(buffer, place, sentence.into_iter().map(|line| format!(" {line}").into()));
 }
@@ -111,7 +117,7 @@ fn episode_cells(episode: &BlamedEpisode) -> Vec<String> {
         None => party(&episode.victim),
     };
     vec![
-        episode.worst_start.clock(),
+        time_of_day(episode.worst_start),
         duration(episode.worst_ns),
         or_unknown(episode.dropped_frames, |count| count.to_string()),
         or_unknown(episode.culprit.as_ref(), party),
@@ -142,17 +148,6 @@ fn evidence_lines(findings: &Findings, width: u16, app: &App) -> Vec<Line<'stati
     lines
 }
 
-/// Returns the findings once they are worth showing. On the live machine, tracing starts only when
-/// a view needs it. Until it has started, the findings would wrongly say that jobs cannot be seen.
-fn ready_findings(app: &App) -> Option<Arc<Findings>> {
-    let coverage = app.data.snapshot.as_ref()?.coverage;
-    let is_starting_to_trace = app.is_live() && coverage.scheduler && !coverage.jobs;
-    if is_starting_to_trace {
-        return None;
-    }
-    app.data.findings.clone().filter(|findings| findings.duration_ns > 0)
-}
-
 fn verdict_lines(findings: &Findings, width: u16) -> Vec<Line<'static>> {
     let verdict = verdict(findings);
     let mut headline = Style::new().bold();
@@ -169,19 +164,20 @@ fn verdict_lines(findings: &Findings, width: u16) -> Vec<Line<'static>> {
     lines
 }
 
-/// A table is cut to the width of the screen and has faint titles. Prose is wrapped.
+/// A table has faint titles, and is folded to the width of the screen. Prose is wrapped.
 fn section_lines(section: &Section, width: u16, app: &App) -> Vec<Line<'static>> {
-    let kept_width = if section.is_table {
-        width_of_whole_columns(&section.lines, usize::from(width).saturating_sub(INDENT.len()))
-    } else {
-        usize::MAX
-    };
     let mut lines = Vec::new();
-    for (index, text) in section.lines.iter().enumerate() {
-        let text = cut(text, kept_width);
-        if section.is_table && index == 0 {
-            lines.push(format!("{INDENT}{text}").dim().into());
-        } else if PROSE_SECTIONS.contains(&section.title) {
+    if section.is_table {
+        for part in fold(&section.lines, usize::from(width).saturating_sub(INDENT.len())) {
+            for (index, text) in part.iter().enumerate() {
+                let line = Line::from(format!("{INDENT}{text}"));
+                lines.push(if index == 0 { line.dim() } else { line });
+            }
+        }
+        return lines;
+    }
+    for text in &section.lines {
+        if PROSE_SECTIONS.contains(&section.title) {
             for line in wrap(text, width.saturating_sub(1)) {
                 lines.push(format!(" {line}").into());
             }
@@ -196,7 +192,8 @@ fn section_lines(section: &Section, width: u16, app: &App) -> Vec<Line<'static>>
 /// its culprit. Any other line stays as it is.
 pub fn colour_wait_line(line: &str, app: &App) -> Line<'static> {
     let Some(parts) = WaitLine::parse(line) else { return line.to_owned().into() };
-    let slot = app.data.history.colours.slot_of_name(parts.culprit().unwrap_or_default());
+    let (pid, name) = parts.culprit().unwrap_or_default();
+    let slot = app.data.history.colours.slot_of_owner(pid, name);
     let palette = Palette::new(&app.settings);
     let mut spans = vec![Span::from(parts.indent.to_owned())];
     for cell in parts.bar.chars() {
@@ -221,39 +218,10 @@ impl<'a> WaitLine<'a> {
         indent.trim().is_empty().then_some(Self { indent, bar, caption })
     }
 
-    fn culprit(&self) -> Option<&'a str> {
+    /// The culprit's pid and name.
+    fn culprit(&self) -> Option<(Option<u32>, &'a str)> {
         let (_cause, party) = self.caption.split_once(": ")?;
-        let (name, _pid) = party.rsplit_once(" (")?;
-        Some(name)
+        let (name, pid) = party.rsplit_once(" (")?;
+        Some((pid.trim_end_matches(')').parse().ok(), name))
     }
-}
-
-/// The longest start of a line that fits into `width` cells.
-fn cut(line: &str, width: usize) -> &str {
-    let mut used = 0;
-    for (offset, character) in line.char_indices() {
-        used += character.width().unwrap_or(0);
-        if used > width {
-            return &line[..offset];
-        }
-    }
-    line
-}
-
-/// The greatest width up to `room` at which a table can be cut between two of its columns. A cut
-/// within a column could make a figure look like a different number.
-fn width_of_whole_columns(lines: &[String], room: usize) -> usize {
-    let can_cut = |width: &usize| lines.iter().all(|line| has_gap_at(line, *width));
-    (0..=room).rev().find(can_cut).unwrap_or(room)
-}
-
-/// Whether a cut after `width` cells falls between two columns, or after the end of the line.
-/// Columns are separated by two spaces.
-fn has_gap_at(line: &str, width: usize) -> bool {
-    // A last line such as "and 3 more" has no columns.
-    if line.starts_with("and ") {
-        return true;
-    }
-    let rest = &line[cut(line, width).len()..];
-    rest.chars().take(2).all(|character| character == ' ')
 }

@@ -1,7 +1,6 @@
 //! The status line: lost events, the state of a replay, the host's load, and otop's own cost.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -11,12 +10,10 @@ use ratatui::widgets::Widget;
 
 use super::theme::{ACCENT, WARNING};
 use super::widgets::{Figure, figure_line, put_left};
-use crate::model::Snapshot;
+use crate::model::{Snapshot, Source};
+use crate::text::time::LocalTime;
 use crate::text::{self, duration, printable};
 use crate::tui::{App, Playback};
-
-/// Where the date is in `2026-01-31T12:04:31Z`.
-const DATE: Range<usize> = 0..10;
 
 pub fn draw(buffer: &mut Buffer, mut area: Rect, app: &App) {
     let snapshot = app.data.snapshot.as_deref();
@@ -53,8 +50,8 @@ fn playback_line(playback: &Playback, snapshot: Option<&Snapshot>) -> Line<'stat
         spans.push(format!(" ({message})").fg(WARNING));
     }
     spans.push(format!(" {}", printable(&playback.title)).bold());
-    if let Some(time) = snapshot.and_then(Snapshot::rfc3339_time) {
-        spans.push(format!(" {} ", &time[DATE]).dim());
+    if let Some(local) = snapshot.and_then(|snapshot| LocalTime::new(snapshot.time?)) {
+        spans.push(format!(" {} ", local.date).dim());
     }
     Line::from(spans)
 }
@@ -71,19 +68,20 @@ fn figures(snapshot: &Snapshot) -> Vec<Figure> {
     }
     let sources = source_names(snapshot);
     if !sources.is_empty() {
-        figures.push(("from", sources.join("+")));
+        figures.push(("load from", sources.join(", ")));
     }
     // Only a zero is shown here. If events were lost, the line starts with a warning instead.
     if snapshot.coverage.scheduler && snapshot.lost_events == 0 {
-        figures.push(("lost", "0".into()));
+        figures.push(("events lost", "0".into()));
+    }
+    if snapshot.interval_ns > 0 {
+        figures.push(("averaged over", duration(snapshot.interval_ns)));
     }
     if let Some(percent) = host.own_cpu_percent
         && let Some(bytes) = host.own_memory_bytes
     {
-        figures.push(("otop", format!("{}% {}", text::percent(percent), text::bytes(bytes))));
-    }
-    if snapshot.interval_ns > 0 {
-        figures.push(("over", duration(snapshot.interval_ns)));
+        let cost = format!("{}% CPU, {}", text::percent(percent), text::bytes(bytes));
+        figures.push(("otop itself", cost));
     }
     figures
 }
@@ -95,5 +93,10 @@ fn source_names(snapshot: &Snapshot) -> Vec<&'static str> {
         sources.extend(device.source);
         sources.extend(device.engines.values().filter_map(|engine| engine.load.source));
     }
-    sources.into_iter().map(|source| source.name()).collect()
+    // Only an imported trace has no wall clock. Its events did not come through otop's probes.
+    let is_trace = snapshot.time.is_none();
+    let name = |source: Source| {
+        if is_trace && source == Source::Ebpf { "the trace" } else { source.name() }
+    };
+    sources.into_iter().map(name).collect()
 }

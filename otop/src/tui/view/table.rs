@@ -6,20 +6,20 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::theme::{ACCENT, Palette, styled_figure};
+use super::table_cells;
+use super::theme::ACCENT;
 use super::widgets::{draw_placeholder, take_left, take_top};
-use crate::model::{Process, Snapshot};
+use crate::model::Snapshot;
 use crate::source::Tasks;
 use crate::text::columns::Column;
 use crate::text::printable;
-use crate::tui::app::colours::SHARED_SLOT;
-use crate::tui::app::history::has_load;
-use crate::tui::app::rows::Row;
 use crate::tui::app::{Action, App, TableChange};
 use crate::tui::settings::Group;
 
 /// The table needs this many lines for its header and a few rows.
 pub const LEAST_HEIGHT: u16 = 4;
+/// The room for the table grows by this many rows at a time, so that the layout seldom jumps.
+const ROWS_OF_GROWTH: usize = 4;
 /// If the table is too wide, the columns with these names are dropped in this order until it fits.
 /// The sort column is never dropped.
 const EXPENDABLE: [&str; 22] = [
@@ -56,8 +56,6 @@ const NAME_TITLE_WIDTH: usize = 8;
 /// short, which is better than dropping a whole column.
 const NARROW_SCREEN: u16 = 60;
 const OVERHANG_ON_NARROW_SCREEN: u16 = 6;
-/// A process's arguments are cut to this length before they are drawn.
-const MOST_ARGUMENT_BYTES: usize = 300;
 
 /// A column, and where its title is.
 struct PlacedColumn {
@@ -65,10 +63,16 @@ struct PlacedColumn {
     header: Rect,
 }
 
+/// The lines that it needs for its header and all of its rows.
+pub fn wanted_height(app: &App) -> u16 {
+    let rows = app.rows.list.len().max(1).next_multiple_of(ROWS_OF_GROWTH);
+    u16::try_from(rows + 1).unwrap_or(u16::MAX)
+}
+
 pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
     app.rows.columns.on_screen = fitting_columns(app, area.width);
     let header = take_top(&mut area, 1);
-    let columns = place_columns(&app.rows.columns.on_screen, header);
+    let columns = place_columns(header, snapshot, app);
     draw_titles(buffer, &columns, app);
     buffer.set_style(header, Style::new().bold().underlined());
     draw_summary(buffer, &mut area, &columns, app);
@@ -78,6 +82,8 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
     if app.rows.list.is_empty() {
         let reason = if app.rows.is_narrowed() {
             "No process matches. Esc shows all."
+        } else if app.rows.device.is_some() {
+            "No process uses this GPU."
         } else {
             "No process uses a GPU."
         };
@@ -109,14 +115,29 @@ fn fitting_columns(app: &App, screen_width: u16) -> Vec<Column> {
     columns
 }
 
+/// A group's total over several GPUs can be too long for a column that is meant for one process.
+fn needed_width(column: &Column, snapshot: &Snapshot, app: &App) -> u16 {
+    let mut width = least_width(column);
+    if app.settings.group != Group::None && !column.is_text() {
+        for row in app.rows.list.iter().filter(|row| row.members.is_some()) {
+            width = width.max(table_cells::cell(column, row, snapshot, app).width() as u16);
+        }
+    }
+    width
+}
+
 /// Gives each column its part of the header line. The name gets whatever room is left over.
-fn place_columns(columns: &[Column], mut header: Rect) -> Vec<PlacedColumn> {
+fn place_columns(mut header: Rect, snapshot: &Snapshot, app: &App) -> Vec<PlacedColumn> {
+    let columns = &app.rows.columns.on_screen;
+    let widths: Vec<u16> =
+        columns.iter().map(|column| needed_width(column, snapshot, app)).collect();
+    let total: u16 = widths.iter().map(|width| width + COLUMN_GAP).sum();
     // The last column needs no gap after it.
-    let spare = header.width.saturating_sub(total_width(columns)) + COLUMN_GAP;
+    let spare = header.width.saturating_sub(total) + COLUMN_GAP;
     let mut placed = Vec::new();
-    for column in columns {
+    for (column, width) in columns.iter().zip(widths) {
         let extra = if *column == Column::Name { spare } else { 0 };
-        let area = take_left(&mut header, least_width(column) + extra);
+        let area = take_left(&mut header, width + extra);
         take_left(&mut header, COLUMN_GAP);
         placed.push(PlacedColumn { column: column.clone(), header: area });
     }
@@ -193,45 +214,17 @@ fn draw_row(
     let row = &app.rows.list[index];
     let process = app.rows.process(row);
     for PlacedColumn { column, header } in columns {
-        let text = column.cell(process, snapshot);
-        let content = match column {
-            Column::Name => name_cell(text, row, process, app),
-            // `styled_figure` would make the number of GPU 0 faint, as it does with any zero.
-            Column::Gpu => text.into(),
-            _ => styled_figure(text).into(),
-        };
+        let content = table_cells::cell(column, row, snapshot, app);
         let cell = Rect { x: header.x, width: header.width, ..line };
         content.alignment(alignment(column)).render(cell, buffer);
     }
 
     // Unless all processes are listed, a row without a device is the tree's stand-in for a parent.
-    let is_only_a_parent = process.device.is_empty() && app.tasks == Tasks::None;
+    let is_only_a_parent =
+        process.device.is_empty() && row.members.is_none() && app.tasks == Tasks::None;
     if app.rows.selected == Some(index) {
         buffer.set_style(line, Style::new().reversed().not_dim());
     } else if process.exited || is_only_a_parent {
         buffer.set_style(line, Style::new().dim());
     }
-}
-
-/// A swatch, the tree's lines, the name, and then a group's size or a process's arguments.
-fn name_cell(name: String, row: &Row, process: &Process, app: &App) -> Line<'static> {
-    let slot = app.data.history.colours.slot_of_process(process);
-    let has_own_colour = slot != SHARED_SLOT && !process.device.is_empty();
-    let swatch = if has_own_colour || has_load(process.busy_percent) {
-        Palette::new(&app.settings).swatch(slot)
-    } else {
-        " ".into()
-    };
-    let suffix = match row.members {
-        Some(count) if count > 1 => format!(" x{count}"),
-        _ => arguments(process).unwrap_or_default(),
-    };
-    Line::from(vec![swatch, " ".into(), row.branch.clone().dim(), name.into(), suffix.dim()])
-}
-
-/// The command line without the program, with a space before it.
-fn arguments(process: &Process) -> Option<String> {
-    let (_program, arguments) = process.identity.command.as_deref()?.split_once(' ')?;
-    let end = arguments.floor_char_boundary(MOST_ARGUMENT_BYTES);
-    Some(format!(" {}", printable(&arguments[..end])))
 }

@@ -12,12 +12,12 @@ use crate::tui::app::colours::SLOTS;
 /// people can tell them apart, and they are legible on black and on white.
 const PROCESS_COLOURS: [Color; SLOTS] = [
     Color::Indexed(32),  // blue
-    Color::Indexed(172), // orange
     Color::Indexed(36),  // green
     Color::Indexed(169), // pink
     Color::Indexed(142), // olive
     Color::Indexed(99),  // violet
     Color::Indexed(74),  // sky blue
+    Color::Indexed(172), // orange, which comes late because warnings look like it
     Color::Indexed(244), // grey, for the shared slot
 ];
 /// Without colours, these patterns tell the slots apart.
@@ -25,8 +25,15 @@ const PATTERNS: [&str; SLOTS] = ["█", "▒", "#", "▓", "%", "=", "+", "░"]
 
 pub const ACCENT: Color = Color::Indexed(32);
 pub const WARNING: Color = Color::Indexed(166);
+pub const FAILURE: Color = Color::Indexed(160);
 /// This is for figures that belong to no process.
 pub const NEUTRAL: Color = Color::Indexed(67);
+/// A plot of a sensor has at most two parts. The upper one has a lighter colour.
+const NEUTRAL_COLOURS: [Color; SLOTS] = {
+    let mut colours = [Color::Indexed(110); SLOTS];
+    colours[0] = NEUTRAL;
+    colours
+};
 /// Terminal themes redefine the first 16 colours, so this uses the black that comes after them.
 const BLACK: Color = Color::Indexed(16);
 /// White on red. It is defined as red on white and reversed, so that it also stands out without
@@ -34,6 +41,12 @@ const BLACK: Color = Color::Indexed(16);
 pub const ALERT: Style = Style::new()
     .fg(Color::Indexed(124))
     .bg(Color::Indexed(231))
+    .add_modifier(Modifier::REVERSED.union(Modifier::BOLD));
+
+/// Black on amber, for trouble that is no failure. It is reversed for the same reason.
+pub const CAUTION: Style = Style::new()
+    .fg(Color::Indexed(214))
+    .bg(BLACK)
     .add_modifier(Modifier::REVERSED.union(Modifier::BOLD));
 
 /// A cell can be filled from below in this many steps.
@@ -54,7 +67,12 @@ impl Palette {
 
     /// A palette for figures that belong to no process, such as the temperature.
     pub fn neutral(self) -> Self {
-        Self { colours: &[NEUTRAL; SLOTS], ..self }
+        Self { colours: &NEUTRAL_COLOURS, ..self }
+    }
+
+    /// A palette for a sensor whose reading is trouble.
+    pub fn troubled(self) -> Self {
+        Self { colours: &[WARNING; SLOTS], ..self }
     }
 
     pub fn colour(self, slot: usize) -> Color {
@@ -100,6 +118,7 @@ pub fn level(steps: u16) -> &'static str {
 pub fn styled_figure(text: String) -> Span<'static> {
     match text.as_str() {
         UNKNOWN | "0.0" | "0" => text.dim(),
+        "~0.0" | "~0.0%" => text.italic().dim(),
         _ if text.starts_with('~') => text.italic(),
         _ => text.into(),
     }

@@ -4,15 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
+use ratatui::widgets::{Block, BorderType, Clear, Paragraph, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
-use super::theme::{ACCENT, WARNING, styled_figure};
+use super::theme::{ACCENT, styled_figure};
 use crate::text::{self, marked};
-
-/// The figures with these labels appear only when something is wrong, so they are drawn as
-/// warnings.
-const TROUBLE_LABELS: [&str; 2] = ["throttled by", "uncorrected ECC errors"];
 
 /// A label and its value.
 pub type Figure = (&'static str, String);
@@ -42,6 +38,13 @@ pub fn take_left(area: &mut Rect, width: u16) -> Rect {
     left
 }
 
+/// Does the same as [`take_left`] at the right of an area.
+pub fn take_right(area: &mut Rect, width: u16) -> Rect {
+    let width = width.min(area.width);
+    area.width -= width;
+    Rect { x: area.right(), width, ..*area }
+}
+
 /// Draws text at the left of an area. The columns that it used are cut off the area and returned.
 pub fn put_left(buffer: &mut Buffer, area: &mut Rect, line: Line) -> Rect {
     let used = take_left(area, line.width() as u16);
@@ -62,19 +65,16 @@ pub fn draw_lines<'a>(buffer: &mut Buffer, area: Rect, lines: impl IntoIterator<
 
 /// Draws the lines from `scroll` on. If that is too far down, `scroll` is corrected.
 pub fn draw_scrolled(buffer: &mut Buffer, area: Rect, lines: Vec<Line>, scroll: &mut usize) {
-    let furthest = lines.len().saturating_sub(area.height.into());
-    *scroll = furthest.min(*scroll);
-    draw_lines(buffer, area, lines.into_iter().skip(*scroll));
-    if *scroll < furthest {
-        draw_more_below(buffer, area);
-    }
+    *scroll = lines.len().saturating_sub(area.height.into()).min(*scroll);
+    draw_start(buffer, area, &lines[*scroll..], "more");
 }
 
-/// Puts an arrow in the bottom right corner, to show that scrolling would reveal more.
-pub fn draw_more_below(buffer: &mut Buffer, area: Rect) {
-    if let Some(last_row) = area.rows().next_back() {
-        draw_right_aligned(buffer, last_row, " ▼ ".fg(ACCENT).not_dim());
+/// Draws the lines. If they do not all fit, the last line of the area has an arrow and `hint`.
+pub fn draw_start(buffer: &mut Buffer, mut area: Rect, lines: &[Line], hint: &str) {
+    if lines.len() > area.height.into() && area.height > 1 {
+        format!(" ▼ {hint}").fg(ACCENT).render(take_bottom(&mut area, 1), buffer);
     }
+    draw_lines(buffer, area, lines.iter().cloned());
 }
 
 /// Draws a faint, centred text that says why an area has nothing to show.
@@ -85,14 +85,29 @@ pub fn draw_placeholder(buffer: &mut Buffer, mut area: Rect, text: &str) {
 
 /// Draws a border with a title, and returns the area inside.
 pub fn draw_panel<'a>(buffer: &mut Buffer, area: Rect, title: impl Into<Line<'a>>) -> Rect {
-    let block = Block::bordered()
-        .border_type(BorderType::Rounded)
-        .border_style(Style::new().dim())
-        .title_style(Style::new().not_dim())
-        .title(title);
+    let block = rounded(Style::new().dim()).title_style(Style::new().not_dim()).title(title);
     let inside = block.inner(area);
     block.render(area, buffer);
     inside
+}
+
+/// Draws a border in a style, and returns the area inside.
+pub fn draw_bordered(buffer: &mut Buffer, area: Rect, style: Style) -> Rect {
+    let block = rounded(style);
+    let inside = block.inner(area);
+    block.render(area, buffer);
+    inside
+}
+
+fn rounded<'a>(style: Style) -> Block<'a> {
+    Block::bordered().border_type(BorderType::Rounded).border_style(style)
+}
+
+/// Writes on a border, without taking the border's style on.
+pub fn draw_on_border(buffer: &mut Buffer, row: Rect, line: Line) {
+    let area = Rect { width: row.width.min(line.width() as u16), ..row };
+    Clear.render(area, buffer);
+    line.render(area, buffer);
 }
 
 /// Sets one cell. A cell that is off the screen is ignored.
@@ -125,9 +140,7 @@ pub fn width_of(spans: &[Span]) -> usize {
 pub fn figure_lines(figures: Vec<Figure>, width: u16) -> Vec<Line<'static>> {
     let mut lines: Vec<Line> = Vec::new();
     for (label, value) in figures {
-        let is_trouble = TROUBLE_LABELS.contains(&label);
-        let value = if is_trouble { value.fg(WARNING).bold() } else { styled_figure(value) };
-        let spans = [format!(" {label} ").dim(), value, " ".into()];
+        let spans = [format!(" {label} ").dim(), styled_figure(value), " ".into()];
         match lines.last_mut() {
             Some(line) if line.width() + width_of(&spans) <= width.into() => line.extend(spans),
             _ => lines.push(spans.into_iter().collect()),

@@ -155,6 +155,11 @@ impl Durations {
     }
 
     pub fn percentile_ns(&self, percent: u64) -> Option<u64> {
+        // Among few durations, a high percentile is the longest one. A report that has both must
+        // not give two figures for it.
+        if (self.count * percent).div_ceil(100) == self.count {
+            return self.longest_ns();
+        }
         // The histogram gives the middle of a bucket, which may be more than any real duration.
         Some(self.histogram.percentile_ns(percent)?.min(self.longest_ns))
     }

@@ -37,6 +37,27 @@ pub fn draw_waits(buffer: &mut Buffer, area: Rect, process: &Process, app: &App)
     draw_histogram(buffer, area, &histogram, process, app);
 }
 
+/// Whether otop can time the process's jobs, now or as soon as tracing has started.
+pub fn can_be_timed(process: &Process, app: &App) -> bool {
+    let mut devices = app.data.snapshot.iter().flat_map(|snapshot| &snapshot.devices);
+    let findings = app.data.findings.as_deref();
+    devices.any(|device| device.id == process.device && device.oldest_job_ns.is_some())
+        || findings.is_some_and(|findings| sees_jobs_of(process, findings))
+        || sum_histograms(process, app, |times| &times.runs).percentile_ns(50).is_some()
+}
+
+pub fn may_have_culprits(process: &Process, app: &App) -> bool {
+    can_be_timed(process, app) || stalls(app).any(|stall| stands_for(&stall.victim, process))
+}
+
+pub fn may_have_victims(process: &Process, app: &App) -> bool {
+    can_be_timed(process, app) || stalls(app).any(|stall| is_fault_of(process, stall))
+}
+
+fn is_fault_of(process: &Process, stall: &Stall) -> bool {
+    stall.holder.culprit.as_ref().is_some_and(|culprit| stands_for(culprit, process))
+}
+
 /// Lists those who have delayed the process.
 pub fn draw_culprits(buffer: &mut Buffer, area: Rect, process: &Process, app: &App) {
     let rows = stalls(app)
@@ -47,10 +68,9 @@ pub fn draw_culprits(buffer: &mut Buffer, area: Rect, process: &Process, app: &A
 
 /// Lists those whom the process has delayed.
 pub fn draw_victims(buffer: &mut Buffer, area: Rect, process: &Process, app: &App) {
-    let is_its_fault = |stall: &&Stall| {
-        stall.holder.culprit.as_ref().is_some_and(|culprit| stands_for(culprit, process))
-    };
-    let rows = stalls(app).filter(is_its_fault).map(|stall| stall_row(stall, party(&stall.victim)));
+    let rows = stalls(app)
+        .filter(|stall| is_fault_of(process, stall))
+        .map(|stall| stall_row(stall, party(&stall.victim)));
     draw_stall_rows(buffer, area, rows, process, app);
 }
 

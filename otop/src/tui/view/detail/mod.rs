@@ -5,13 +5,18 @@ mod usage;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Stylize;
+use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
+use super::advice::how_to_see_jobs;
+use super::popups::BORDERS;
 use super::theme::{ACCENT, Palette, WARNING};
-use super::widgets::{Figure, draw_more_below, draw_panel, figure_lines, take_top};
-use crate::model::{Process, Snapshot};
+use super::widgets::{
+    Figure, draw_lines, draw_on_border, draw_panel, figure_lines, take_bottom, take_left, take_top,
+    wrap,
+};
+use crate::model::{Bound, Process, Snapshot};
 use crate::text::columns::Column;
 use crate::text::{self, UNKNOWN, api, duration, printable};
 use crate::tui::App;
@@ -22,15 +27,32 @@ const WIDTH_FOR_TWO_PANELS: u16 = 76;
 struct Panel {
     title: &'static str,
     draw: fn(&mut Buffer, Rect, &Process, &App),
+    /// A panel that could only be empty is left out.
+    is_shown: fn(&Process, &App) -> bool,
 }
 
-const PANELS: [Panel; 6] = [
-    Panel { title: "Engines and memory", draw: usage::draw_engines_and_memory },
-    Panel { title: "Load", draw: usage::draw_load },
-    Panel { title: "Run time", draw: jobs::draw_run_times },
-    Panel { title: "Wait", draw: jobs::draw_waits },
-    Panel { title: "It waits for", draw: jobs::draw_culprits },
-    Panel { title: "Waiting for it", draw: jobs::draw_victims },
+/// The panels of a pair go side by side on a wide screen.
+const PANELS: [[Panel; 2]; 3] = [
+    [
+        Panel { title: "Load", draw: usage::draw_load, is_shown: usage::has_load_history },
+        Panel { title: "Memory", draw: usage::draw_memory, is_shown: usage::has_memory_history },
+    ],
+    [
+        Panel { title: "Run time", draw: jobs::draw_run_times, is_shown: jobs::can_be_timed },
+        Panel { title: "Wait", draw: jobs::draw_waits, is_shown: jobs::can_be_timed },
+    ],
+    [
+        Panel {
+            title: "It waits for",
+            draw: jobs::draw_culprits,
+            is_shown: jobs::may_have_culprits,
+        },
+        Panel {
+            title: "Waiting for it",
+            draw: jobs::draw_victims,
+            is_shown: jobs::may_have_victims,
+        },
+    ],
 ];
 
 /// The table's columns that are repeated here, each with its label.
@@ -58,14 +80,41 @@ pub fn draw(
     if let Some(calls) = &process.api
         && let Some(verdict) = api::sentence(&text::label(process), calls, process.memory_bytes)
     {
-        format!(" {verdict}").fg(WARNING).render(take_top(&mut area, 1), buffer);
+        // A process that waits for the GPU keeps it fed, which is as it should be.
+        let is_healthy = calls.verdict == Some(Bound::Gpu);
+        let style = if is_healthy { Style::new() } else { Style::new().fg(WARNING) };
+        Line::styled(format!(" {verdict}"), style).render(take_top(&mut area, 1), buffer);
     }
     // The facts get at most a sixth of the screen.
     let most_lines = usize::from(area.height / 6);
     for line in figure_lines(facts(process, snapshot), area.width).into_iter().take(most_lines) {
         line.render(take_top(&mut area, 1), buffer);
     }
+    if !jobs::can_be_timed(process, app) {
+        let device = snapshot.devices.iter().find(|device| device.id == process.device);
+        let lines = wrap(how_to_see_jobs(device, snapshot), area.width);
+        let height = lines.len().min(most_lines) as u16;
+        let lines = lines.into_iter().map(|line| line.dim().into());
+        draw_lines(buffer, take_bottom(&mut area, height), lines);
+    }
+    draw_engines(buffer, &mut area, process, app);
     draw_panels(buffer, area, process, app);
+}
+
+/// Takes its lines off the top of the area. It gets at most a third of them.
+fn draw_engines(buffer: &mut Buffer, area: &mut Rect, process: &Process, app: &App) {
+    let most_lines = (area.height / 3).saturating_sub(BORDERS);
+    let lines = usage::line_count(process).min(most_lines.into()) as u16;
+    if lines > 0 {
+        let inside = draw_titled(buffer, take_top(area, lines + BORDERS), "Engines and memory");
+        usage::draw_engines_and_memory(buffer, inside, process, app);
+    }
+}
+
+/// Draws a panel's border, and returns the area for its content.
+fn draw_titled(buffer: &mut Buffer, place: Rect, title: &str) -> Rect {
+    let inside = draw_panel(buffer, place, format!(" {title} ").fg(ACCENT).bold());
+    Rect { width: inside.width.saturating_sub(1), ..inside }
 }
 
 fn heading(process: &Process, snapshot: &Snapshot, app: &App) -> Line<'static> {
@@ -124,29 +173,44 @@ fn amd_facts(process: &Process) -> Vec<Figure> {
     facts
 }
 
+fn rows_of_panels(width: u16, process: &Process, app: &App) -> Vec<Vec<&'static Panel>> {
+    let mut rows: Vec<Vec<&Panel>> = Vec::new();
+    for pair in &PANELS {
+        rows.push(pair.iter().filter(|panel| (panel.is_shown)(process, app)).collect());
+    }
+    rows.retain(|row| !row.is_empty());
+    // Two graphs alone are better one above the other, where they show more time.
+    if width < WIDTH_FOR_TWO_PANELS || rows.len() == 1 {
+        return rows.into_iter().flatten().map(|panel| vec![panel]).collect();
+    }
+    rows
+}
+
 /// Draws the grid of panels. If they do not all fit, each step of scrolling moves by a row of
 /// panels.
 fn draw_panels(buffer: &mut Buffer, area: Rect, process: &Process, app: &mut App) {
-    let columns = if area.width >= WIDTH_FOR_TWO_PANELS { 2 } else { 1 };
-    let all_rows = PANELS.len() / columns;
+    let grid = rows_of_panels(area.width, process, app);
+    let all_rows = grid.len();
+    if all_rows == 0 {
+        return;
+    }
     let shown_rows = usize::from(area.height / LEAST_PANEL_HEIGHT).clamp(1, all_rows);
     let furthest_scroll = all_rows - shown_rows;
     app.scroll = app.scroll.min(furthest_scroll);
     app.page_size = shown_rows;
 
     let rows = Layout::vertical(vec![Constraint::Fill(1); shown_rows]).split(area);
-    let side_by_side = Layout::horizontal(vec![Constraint::Fill(1); columns]);
-    for (&row, panels) in rows.iter().zip(PANELS.chunks(columns).skip(app.scroll)) {
-        for (&place, panel) in side_by_side.split(row).iter().zip(panels) {
-            let inside = draw_panel(buffer, place, format!(" {} ", panel.title).fg(ACCENT).bold());
-            (panel.draw)(buffer, without_last_column(inside), process, app);
+    for (&row, panels) in rows.iter().zip(grid.iter().skip(app.scroll)) {
+        let places = Layout::horizontal(vec![Constraint::Fill(1); panels.len()]).split(row);
+        for (&place, panel) in places.iter().zip(panels) {
+            let inside = draw_titled(buffer, place, panel.title);
+            (panel.draw)(buffer, inside, process, app);
         }
     }
-    if app.scroll < furthest_scroll {
-        draw_more_below(buffer, without_last_column(area));
+    if app.scroll < furthest_scroll
+        && let Some(mut bottom_border) = area.rows().next_back()
+    {
+        take_left(&mut bottom_border, 1);
+        draw_on_border(buffer, bottom_border, " ▼ more ".fg(ACCENT).into());
     }
-}
-
-fn without_last_column(area: Rect) -> Rect {
-    Rect { width: area.width.saturating_sub(1), ..area }
 }

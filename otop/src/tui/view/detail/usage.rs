@@ -9,23 +9,22 @@ use crate::model::Process;
 use crate::text::figures::engine_rank;
 use crate::text::{bytes, printable};
 use crate::tui::App;
-use crate::tui::app::history::has_load;
-use crate::tui::view::graphs::{draw_stacks, mean, one_colour};
+use crate::tui::app::history::{ProcessTick, has_load};
+use crate::tui::view::graphs::one_colour;
 use crate::tui::view::meters::{LABEL_WIDTH, Meter};
+use crate::tui::view::plot::{self, Scale, Unit};
 use crate::tui::view::theme::Palette;
-use crate::tui::view::widgets::{
-    Figure, draw_right_aligned, figure_line, percent_text, take_left, take_top,
-};
-
-const AXIS_WIDTH: u16 = 6;
-/// The top of the load's graph is the first of these percentages that the peak does not exceed, or
-/// else 100 %. A light load is then still readable.
-const SMALL_SCALES: [f32; 4] = [5.0, 10.0, 25.0, 50.0];
+use crate::tui::view::widgets::{Figure, figure_line, percent_text, take_left, take_top};
 
 /// What a process has in one region of memory.
 struct MemoryRow {
     region: String,
     sizes: Vec<Figure>,
+}
+
+/// The lines that [`draw_engines_and_memory`] can fill.
+pub fn line_count(process: &Process) -> usize {
+    process.engines.len() + memory_rows(process).len()
 }
 
 pub fn draw_engines_and_memory(buffer: &mut Buffer, mut area: Rect, process: &Process, app: &App) {
@@ -80,19 +79,39 @@ fn memory_rows(process: &Process) -> Vec<MemoryRow> {
     rows
 }
 
-pub fn draw_load(buffer: &mut Buffer, mut area: Rect, process: &Process, app: &App) {
-    let axis = take_left(&mut area, AXIS_WIDTH);
+pub fn draw_load(buffer: &mut Buffer, area: Rect, process: &Process, app: &App) {
+    draw_history(buffer, area, Unit::Percent, |tick| tick.percent, process, app);
+}
+
+pub fn draw_memory(buffer: &mut Buffer, area: Rect, process: &Process, app: &App) {
+    draw_history(buffer, area, Unit::Bytes, |tick| tick.memory_bytes, process, app);
+}
+
+pub fn has_load_history(process: &Process, app: &App) -> bool {
+    app.data.history.process_ticks(process).any(|tick| tick.percent.is_some())
+}
+
+pub fn has_memory_history(process: &Process, app: &App) -> bool {
+    app.data.history.process_ticks(process).any(|tick| tick.memory_bytes.is_some())
+}
+
+/// The scale fits the peak, so that a light load or a slow leak is still readable.
+fn draw_history(
+    buffer: &mut Buffer,
+    area: Rect,
+    unit: Unit,
+    read: fn(ProcessTick) -> Option<f32>,
+    process: &Process,
+    app: &App,
+) {
+    if area.is_empty() {
+        return;
+    }
     let history = &app.data.history;
-    let ticks_shown = usize::from(area.width) * app.ticks_per_column();
-    let ticks: Vec<Option<f32>> = history.loads(process).take(ticks_shown).collect();
-    let columns: Vec<Option<f32>> =
-        ticks.chunks(app.ticks_per_column()).map(|ticks| mean(ticks.iter().copied())).collect();
-
-    let peak = columns.iter().flatten().copied().fold(0.0, f32::max);
-    let top = SMALL_SCALES.into_iter().find(|&top| peak <= top).unwrap_or(100.0);
-    draw_right_aligned(buffer, axis, format!("{top}% ").dim());
-
+    let scale = Scale::new(unit, None);
     let slot = history.colours.slot_of_process(process);
-    let stacks = columns.into_iter().map(|percent| Some(one_colour(slot, percent? * 100.0 / top)));
-    draw_stacks(buffer, area, stacks, Palette::new(&app.settings));
+    let values = history.process_ticks(process).map(|tick| Some(one_colour(slot, read(tick)?)));
+    let series = history.series(values, scale.viewport(area, app));
+    plot::draw(buffer, area, &series, scale, Palette::new(&app.settings));
+    plot::draw_span(buffer, Rect { y: area.y - 1, height: 1, ..area }, series.span_ns);
 }

@@ -1,14 +1,17 @@
 //! The timeline's axis: the line with the times and the marks, and the line for an open episode.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
 
 use crate::model::Snapshot;
 use crate::model::why::{BlamedEpisode, Moment};
+use crate::text::time::time_of_day;
 use crate::text::{UNKNOWN, duration, printable};
 use crate::tui::app::episodes::hitch;
 use crate::tui::feed::TimelinePiece;
@@ -17,9 +20,7 @@ use crate::tui::view::theme::WARNING;
 use crate::tui::view::widgets::set_cell;
 
 /// The axis has a label with the time at every so many columns.
-const COLUMNS_PER_LABEL: u16 = 16;
-/// The last label is left out if fewer columns than this remain for it.
-const LEAST_LABEL_WIDTH: u16 = 15;
+const COLUMNS_PER_LABEL: u16 = 20;
 /// A time of day is shown only to the millisecond. If the labels are closer than this, all but the
 /// first show their offset from the first instead.
 const LEAST_CLOCK_STEP_NS: u64 = 2_000_000;
@@ -32,7 +33,7 @@ pub fn clock(pieces: &[Arc<TimelinePiece>], time_ns: u64) -> String {
     // The view can reach beyond the newest piece, and a `Moment` only counts back.
     let after_end = Duration::from_nanos(time_ns.saturating_sub(piece.span().end));
     moment.time = moment.time.and_then(|time| time.checked_add(after_end));
-    moment.clock()
+    time_of_day(moment)
 }
 
 /// Draws a line over the time of an episode's worst hitch, with its length in the middle.
@@ -52,7 +53,7 @@ pub fn draw_hitch(buffer: &mut Buffer, row: Rect, scale: &TimeScale, episode: &B
     }
 }
 
-/// Draws the labels with the times, and the user's marks on top of them.
+/// Draws the labels with the times, and the user's marks in place of some of them.
 pub fn draw(
     buffer: &mut Buffer,
     row: Rect,
@@ -64,18 +65,33 @@ pub fn draw(
         return;
     }
 
+    let marks = draw_marks(buffer, row, scale, pieces, snapshot);
     let shows_offsets = scale.offset_ns(COLUMNS_PER_LABEL) < LEAST_CLOCK_STEP_NS;
-    let labelled_columns = (0..row.width).step_by(COLUMNS_PER_LABEL.into());
-    for column in labelled_columns.take_while(|column| row.width - column >= LEAST_LABEL_WIDTH) {
+    for column in (0..row.width).step_by(COLUMNS_PER_LABEL.into()) {
         let label = if shows_offsets && column > 0 {
             format!("▏+{}", duration(scale.offset_ns(column)))
         } else {
             format!("▏{}", clock(pieces, scale.column_span(column).start))
         };
-        let style = Style::new().dim();
-        buffer.set_stringn(row.x + column, row.y, label, COLUMNS_PER_LABEL.into(), style);
+        // A part of a time would look like a different time.
+        let start = row.x + column;
+        let end = start.saturating_add(label.width() as u16);
+        let is_under_mark = marks.iter().any(|mark| mark.start < end && start < mark.end);
+        if end <= row.right() && !is_under_mark {
+            buffer.set_string(start, row.y, label, Style::new().dim());
+        }
     }
+}
 
+/// Returns the columns of the screen that each mark takes.
+fn draw_marks(
+    buffer: &mut Buffer,
+    row: Rect,
+    scale: &TimeScale,
+    pieces: &[Arc<TimelinePiece>],
+    snapshot: &Snapshot,
+) -> Vec<Range<u16>> {
+    let mut taken = Vec::new();
     for mark in pieces.iter().flat_map(|piece| piece.marks()) {
         // In a replay, the newest piece may reach beyond the current position.
         if mark.monotonic_ns > snapshot.monotonic_ns {
@@ -83,8 +99,10 @@ pub fn draw(
         }
         for x in scale.xs_touching(&instant(mark.monotonic_ns)) {
             let label = format!("▼{} ", printable(&mark.text));
-            let style = Style::new().fg(WARNING).bold().not_dim();
-            buffer.set_stringn(x, row.y, label, (row.right() - x).into(), style);
+            let style = Style::new().fg(WARNING).bold();
+            let (end, _) = buffer.set_stringn(x, row.y, label, (row.right() - x).into(), style);
+            taken.push(x..end);
         }
     }
+    taken
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use crate::model::timeline::ResolvedJob;
 use crate::sample::{FenceId, Text};
 use crate::tui::app::timeline::Lane;
-use crate::tui::feed::{Bar, TimelinePiece, Track};
+use crate::tui::feed::{Bar, OwnerLabel, TimelinePiece, Track};
 
 /// To find a column's main owner, up to this many of its jobs in each piece are looked at. They are
 /// spread evenly over the jobs.
@@ -35,14 +35,14 @@ pub struct LaneColumn<'a> {
     /// The job that is chosen to stand for all of the column's jobs.
     running: Option<RunningJob<'a>>,
     /// The owner of a job that was waiting at the middle of the column's time.
-    pub waiting_owner: Option<&'a Text>,
+    pub waiting_owner: Option<&'a OwnerLabel>,
 }
 
 #[derive(Clone, Copy)]
 struct RunningJob<'a> {
     track: &'a Track,
     bar: &'a Bar,
-    owner: &'a Text,
+    owner: &'a OwnerLabel,
     /// How much of the column's time the job had.
     share_ns: u64,
     is_at_home: bool,
@@ -65,7 +65,7 @@ impl<'a> LaneColumn<'a> {
                 looked_at.push(RunningJob {
                     track,
                     bar,
-                    owner: track.owner_name(bar),
+                    owner: track.owner(bar),
                     share_ns: bar.span.end.min(span.end) - bar.span.start.max(span.start),
                     is_at_home: span.contains(&bar.span.start.midpoint(bar.span.end)),
                 });
@@ -96,7 +96,7 @@ impl<'a> LaneColumn<'a> {
         self.running.and_then(|job| job.track.job(job.bar).name())
     }
 
-    pub fn running_owner(&self) -> Option<&'a Text> {
+    pub fn running_owner(&self) -> Option<&'a OwnerLabel> {
         self.running.map(|job| job.owner)
     }
 }
@@ -104,7 +104,7 @@ impl<'a> LaneColumn<'a> {
 /// Finds the owner whose jobs had the most time in total, and returns that owner's longest job.
 /// Jobs that are at home in the column come before all others.
 fn representative<'a>(jobs: &[RunningJob<'a>]) -> Option<RunningJob<'a>> {
-    let total_ns = |owner: &Text| -> u64 {
+    let total_ns = |owner: &OwnerLabel| -> u64 {
         jobs.iter().filter(|job| job.owner == owner).map(|job| job.share_ns).sum()
     };
     jobs.iter().copied().max_by_key(|job| (job.is_at_home, total_ns(job.owner), job.share_ns))
@@ -116,8 +116,8 @@ fn find_waiting<'a>(
     pieces: &'a [Arc<TimelinePiece>],
     lane: &Lane,
     time_ns: u64,
-    running_owner: Option<&Text>,
-) -> Option<&'a Text> {
+    running_owner: Option<&OwnerLabel>,
+) -> Option<&'a OwnerLabel> {
     let mut found = None;
     for piece in pieces.iter().take(QUEUE_LOOKED_AT) {
         let mut has_seen_enough = false;
@@ -126,7 +126,7 @@ fn find_waiting<'a>(
             has_seen_enough |= upcoming.len() >= QUEUE_LOOKED_AT;
             for bar in upcoming.iter().take(QUEUE_LOOKED_AT) {
                 if is_waiting(track.job(bar), time_ns) {
-                    found = Some(track.owner_name(bar));
+                    found = Some(track.owner(bar));
                     if found != running_owner {
                         return found;
                     }

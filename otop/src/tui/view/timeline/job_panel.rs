@@ -7,6 +7,7 @@ use ratatui::text::Line;
 
 use crate::model::timeline::Period;
 use crate::model::why::Moment;
+use crate::text::time::time_of_day;
 use crate::text::{duration, or_unknown, printable, why};
 use crate::tui::App;
 use crate::tui::app::timeline::{Dependency, SelectedJob};
@@ -66,7 +67,7 @@ fn figures(selected: &SelectedJob) -> Vec<Figure> {
         ("has run", length(job.execution()))
     };
     vec![
-        ("queued", or_unknown(job.queued_ns(), |ns| Moment::new(sample, ns).clock())),
+        ("queued", or_unknown(job.queued_ns(), |ns| time_of_day(Moment::new(sample, ns)))),
         ("waited", length(job.wait())),
         after_wait,
         ("fence", job.id().to_string()),

@@ -91,13 +91,13 @@ impl<'a> LanePainter<'a> {
             set_cell(buffer, x, self.baseline_y(), ".", Style::new().dim());
         }
         // On a lane of one line, a wait shows only where no bar is drawn over it.
-        if let Some(owner) = column.waiting_owner {
+        if let Some((pid, owner)) = column.waiting_owner {
             let y = self.waiting_y.unwrap_or(self.baseline_y());
-            let colour = self.palette.colour(self.colours.slot_of_name(owner));
+            let colour = self.palette.colour(self.colours.slot_of_owner(*pid, owner));
             set_cell(buffer, x, y, "╌", Style::new().fg(colour).not_dim());
         }
-        let Some(owner) = column.running_owner() else { return };
-        let slot = self.colours.slot_of_name(owner);
+        let Some((pid, owner)) = column.running_owner() else { return };
+        let slot = self.colours.slot_of_owner(*pid, owner);
         let steps = self.height_in_steps(column);
         let cell_bottoms = (0..steps).step_by(STEPS_PER_CELL.into());
         for (y, cell_bottom) in (self.bars.top()..self.bars.bottom()).rev().zip(cell_bottoms) {
@@ -131,9 +131,9 @@ impl<'a> LanePainter<'a> {
         {
             let width = of_one_job.len();
             if width >= WIDTH_FOR_EDGE
-                && let Some(owner) = of_one_job[0].running_owner()
+                && let Some((pid, owner)) = of_one_job[0].running_owner()
             {
-                let style = self.palette.text_on(self.colours.slot_of_name(owner));
+                let style = self.palette.text_on(self.colours.slot_of_owner(*pid, owner));
                 for y in self.bars.top()..self.bars.bottom() {
                     set_cell(buffer, x, y, "▏", style);
                 }

@@ -23,13 +23,14 @@ use unicode_width::UnicodeWidthStr;
 
 use super::scale::TimeScale;
 use super::theme::{ACCENT, Palette, WARNING};
-use super::widgets::{draw_lines, draw_placeholder, take_bottom, take_left, take_top, wrap};
+use super::widgets::{draw_lines, take_bottom, take_left, take_top, wrap};
+use super::{advice, gpus};
 use crate::model::Snapshot;
 use crate::model::why::BlamedEpisode;
-use crate::sample::Text;
 use crate::text::{duration, or_unknown, printable, why};
 use crate::tui::app::timeline::{Lane, Motion, Selection};
 use crate::tui::app::{Action, App};
+use crate::tui::feed::OwnerLabel;
 
 /// A lane's name has a space on either side, and may have a `~` before it.
 const LABEL_PADDING: usize = 3;
@@ -41,7 +42,7 @@ const LEAST_PANEL_HEIGHT: u16 = 3;
 pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
     let lanes = app.timeline.lanes(&app.data);
     if lanes.is_empty() {
-        draw_placeholder(buffer, area, why_empty(snapshot));
+        draw_without_jobs(buffer, area, snapshot, app);
         return;
     }
     if let Some(episode) = &app.timeline.episode {
@@ -82,14 +83,23 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
         .render(legend_row, buffer);
 }
 
+/// Says why there are no lanes, and shows the load of each GPU in their place.
+fn draw_without_jobs(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut App) {
+    let lines = wrap(why_empty(snapshot), area.width);
+    let text_area = take_top(&mut area, lines.len() as u16 + 1);
+    draw_lines(buffer, text_area, lines.into_iter().map(Line::from));
+    gpus::rows::draw(buffer, area, &snapshot.devices_by_index(), snapshot, app);
+}
+
 fn why_empty(snapshot: &Snapshot) -> &'static str {
-    if snapshot.coverage.scheduler {
-        "No job has passed through the kernel's GPU scheduler yet."
-    } else if snapshot.coverage.kernels {
+    // The scheduler is watched if any driver has loaded it, even one of no GPU that is listed.
+    let may_get_jobs = snapshot.devices.iter().any(|device| !advice::is_nvidia(device));
+    if snapshot.coverage.kernels {
         "The command has run no CUDA kernel yet."
+    } else if snapshot.coverage.scheduler && (may_get_jobs || snapshot.devices.is_empty()) {
+        "No job has passed through the kernel's GPU scheduler yet."
     } else {
-        "The timeline needs eBPF and a driver that uses the kernel's GPU scheduler: \
-         see `otop doctor`."
+        advice::how_to_see_jobs(None, snapshot)
     }
 }
 
@@ -140,14 +150,14 @@ fn heights(lanes: &[Lane], room: u16) -> Vec<u16> {
     heights
 }
 
-/// Returns the names of the owners whose jobs it drew.
+/// Returns the owners whose jobs it drew.
 fn draw_lane(
     buffer: &mut Buffer,
     area: Rect,
     lane: &Lane,
     scale: &TimeScale,
     app: &App,
-) -> BTreeSet<Text> {
+) -> BTreeSet<OwnerLabel> {
     let pieces = &app.data.timeline.pieces;
     match lane {
         Lane::Screen(screen) => screen_lane::draw(buffer, area, screen, scale, app),
@@ -168,7 +178,7 @@ fn name(lane: &Lane, snapshot: &Snapshot) -> String {
         Lane::Screen(screen) => printable(&screen.label).into_owned(),
         Lane::Vblanks { crtc } => format!("crtc-{crtc} vblanks"),
         Lane::Ring(ring) => {
-            let number = snapshot.devices.iter().position(|device| device.id == ring.device);
+            let number = snapshot.index_of(&ring.device);
             format!("{} {}", or_unknown(number, |number| number.to_string()), printable(&ring.name))
         }
         Lane::Process(owner) => job_panel::owner_text(owner),
@@ -191,7 +201,7 @@ fn legend(
     scale: &TimeScale,
     lanes: &[Lane],
     hidden_lanes: usize,
-    owners: &BTreeSet<Text>,
+    owners: &BTreeSet<OwnerLabel>,
     app: &App,
 ) -> Line<'static> {
     let palette = Palette::new(&app.settings);
@@ -203,8 +213,15 @@ fn legend(
         line.extend(screen_lane::legend());
     }
     line.push_span(" ╌ waiting ".dim());
-    for name in owners {
-        line.extend(palette.legend_entry(app.data.history.colours.slot_of_name(name), name));
+    let colours = &app.data.history.colours;
+    let mut entries = BTreeSet::new();
+    for (pid, name) in owners {
+        let slot = colours.slot_of_owner(*pid, name);
+        let holder = colours.held().find(|&(held, _)| held == slot);
+        entries.insert((holder.map_or(&**name, |(_, holder)| holder.program.label()), slot));
+    }
+    for (label, slot) in entries {
+        line.extend(palette.legend_entry(slot, label));
     }
     line
 }
