@@ -13,6 +13,10 @@ use crate::sample::{ProcessId, Text};
 use crate::text::columns::workload;
 use crate::tui::settings::{Group, Settings};
 
+/// The table keeps the room that it has needed for this long. Otherwise all cards would change
+/// their size whenever a brief process comes or goes.
+const ROOM_KEPT_NS: u64 = 30_000_000_000;
+
 #[derive(Default)]
 pub struct Rows {
     /// Only processes that match this text are listed.
@@ -26,6 +30,9 @@ pub struct Rows {
     /// Only this device's processes are listed, because its page is open.
     pub device: Option<Text>,
     pub list: Vec<Row>,
+    /// The greatest length that `list` has had lately, and when it last had it.
+    pub most_rows: usize,
+    most_rows_ns: u64,
     /// An index into `list`.
     pub selected: Option<usize>,
     /// The index of the first row on screen.
@@ -160,6 +167,8 @@ impl Rows {
     /// Makes the rows afresh.
     pub fn arrange(&mut self, snapshot: &Arc<Snapshot>, settings: &Settings) {
         let selected_key = self.selected_row().map(|row| self.key(row));
+        let previous_length = self.list.len();
+        let is_same_snapshot = self.snapshot.as_ref().is_some_and(|old| Arc::ptr_eq(old, snapshot));
         self.snapshot = Some(snapshot.clone());
         self.stand_ins.clear();
         self.columns.update(snapshot, settings);
@@ -177,6 +186,13 @@ impl Rows {
         } else {
             order.into_iter().map(Row::plain).collect()
         };
+
+        let has_user_changed_it = is_same_snapshot && self.list.len() != previous_length;
+        let has_expired = snapshot.monotonic_ns.abs_diff(self.most_rows_ns) >= ROOM_KEPT_NS;
+        if has_user_changed_it || has_expired || self.list.len() >= self.most_rows {
+            self.most_rows = self.list.len();
+            self.most_rows_ns = snapshot.monotonic_ns;
+        }
 
         // The selection follows its process to the new row. If it kept its row number instead,
         // the user could send a signal to the wrong process.

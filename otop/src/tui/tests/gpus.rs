@@ -64,6 +64,17 @@ fn a_gpu_gives_up_its_card_after_a_minute_without_work() {
 }
 
 #[test]
+fn the_cards_grow_only_when_the_table_has_been_shorter_for_half_a_minute() {
+    let header_line = |app: &mut App| screen(app).lines().position(|line| line.contains(" PID "));
+    let mut server = Server::new(5).wait(2);
+    let before = header_line(&mut server.app);
+    server.tenants.truncate(4);
+    server = server.wait(29);
+    assert_eq!(header_line(&mut server.app), before);
+    assert_eq!(header_line(&mut server.wait(10).app), before.map(|line| line + 4));
+}
+
+#[test]
 fn a_filter_leaves_a_gpu_its_number() {
     let mut server = Server::new(8).wait(1);
     let mut snapshot = server.next_snapshot();

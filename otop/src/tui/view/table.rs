@@ -65,7 +65,7 @@ struct PlacedColumn {
 
 /// The lines that it needs for its header and all of its rows.
 pub fn wanted_height(app: &App) -> u16 {
-    let rows = app.rows.list.len().max(1).next_multiple_of(ROWS_OF_GROWTH);
+    let rows = app.rows.most_rows.max(1).next_multiple_of(ROWS_OF_GROWTH);
     u16::try_from(rows + 1).unwrap_or(u16::MAX)
 }
 
