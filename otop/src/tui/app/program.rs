@@ -21,14 +21,15 @@ pub struct Program {
 }
 
 impl Program {
-    /// `None` for a process without a name. It is also `None` for the kernel and the unattributed
-    /// load, which have pid 0.
+    /// `None` for the kernel and the unattributed load, which have pid 0. A process without a name,
+    /// such as one outside otop's container, is a program of its own.
     pub fn of(process: &Process) -> Option<Self> {
         if process.pid == 0 {
             return None;
         }
         let script = process.identity.command.as_deref().and_then(script).map(Text::from);
-        Some(Self { name: process.name.clone()?, script, uid: process.uid })
+        let name = process.name.clone().unwrap_or_else(|| format!("pid {}", process.pid).into());
+        Some(Self { name, script, uid: process.uid })
     }
 
     /// What a legend calls it. This comes from outside, and is not yet printable.

@@ -97,3 +97,13 @@ fn a_screens_label_grows_with_its_strip() {
         assert!(desktop.line_with("╭ DP-1").contains(label), "{}", desktop.screen());
     }
 }
+
+#[test]
+fn a_process_without_a_name_is_listed_by_its_pid() {
+    let mut server = Server::new(1);
+    let mut snapshot = server.next_snapshot();
+    snapshot.processes[0].name = None;
+    snapshot.processes[0].identity = Default::default();
+    server.app.update(snapshot.into());
+    assert!(line_with(&screen_of(&mut server.app, 80, 24), "pid 1000").contains("71.0 GiB"));
+}

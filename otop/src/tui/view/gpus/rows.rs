@@ -29,7 +29,7 @@ const LOAD_FIGURE_WIDTH: u16 = 7;
 /// A sparkline ends below the top of its line, so that it does not fuse with the one above.
 const SPARKLINE_HEIGHT: f32 = 0.75;
 /// If there is room, the troubles leave this many columns to the occupants.
-const LEAST_OCCUPANTS_WIDTH: u16 = 9;
+const LEAST_OCCUPANTS_WIDTH: u16 = 10;
 
 /// The lines that this many rows need, with their headings.
 pub fn wanted_height(count: usize) -> u16 {
@@ -116,9 +116,7 @@ fn draw_row(
     draw_right_aligned(buffer, parts.temperature, styled_figure(celsius));
 
     let mut load = app.data.history.load_series(device, app.viewport(parts.graph.width));
-    let lowered =
-        load.columns.iter().map(|stack| Some((*stack)?.map(|part| part * SPARKLINE_HEIGHT)));
-    draw_stacks(buffer, parts.graph, lowered, palette);
+    draw_sparkline(buffer, parts.graph, &load, palette);
     let span_ns = load.span_ns;
     if !below.is_empty() {
         load = draw_plot(buffer, below, device, app);
@@ -129,6 +127,8 @@ fn draw_row(
     let troubles_area = take_right(&mut rest, troubles.width() as u16);
     troubles.render(troubles_area, buffer);
     if rest.width >= LEAST_OCCUPANTS_WIDTH {
+        // A blank keeps the occupants apart from the troubles.
+        take_right(&mut rest, troubles_area.width.min(1));
         let occupants = occupants::of(device, &load, snapshot, app);
         occupants::shared_line(&occupants, rest.width, palette).render(rest, buffer);
     }
@@ -160,10 +160,21 @@ fn draw_load(buffer: &mut Buffer, mut area: Rect, device: &Device, app: &App) {
     }
 }
 
+fn draw_sparkline(buffer: &mut Buffer, area: Rect, load: &Series, palette: Palette) {
+    let lowered =
+        load.columns.iter().map(|stack| Some((*stack)?.map(|part| part * SPARKLINE_HEIGHT)));
+    draw_stacks(buffer, area, lowered, palette);
+}
+
 fn draw_plot(buffer: &mut Buffer, mut area: Rect, device: &Device, app: &App) -> Series {
+    let palette = Palette::new(&app.settings);
     let label_area = take_right(&mut area, SPAN_LABEL_WIDTH);
     let load = card::load_series(device, area, app);
-    plot::draw(buffer, area, &load, Scale::LOAD, Palette::new(&app.settings));
+    if area.height > 1 {
+        plot::draw(buffer, area, &load, Scale::LOAD, palette);
+    } else {
+        draw_sparkline(buffer, area, &load, palette);
+    }
     plot::draw_span(buffer, Rect { height: 1, ..label_area }, load.span_ns);
     load
 }
