@@ -82,6 +82,14 @@ fn a_running_job_is_measured_with_its_descendants_until_a_signal() {
 }
 
 #[test]
+fn the_report_names_a_gpu_that_was_lost() {
+    let tree = server();
+    nvidia::script(&tree, "2/power=error 15");
+    let table = tree.run("stat --no-ebpf --pid 100 --duration 50ms").1;
+    assert!(table.contains("Note: GPU 2 did not answer"), "{table}");
+}
+
+#[test]
 fn the_table_has_only_the_gpus_used_unless_device_names_others() {
     let tree = server();
     let table = tree.run("stat --no-ebpf --pid 100 --duration 50ms").1;

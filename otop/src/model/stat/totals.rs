@@ -10,7 +10,7 @@ use crate::model::numbers::{
     add_known, combine_known, is_positive, round_to_thousandths, sum_known,
 };
 use crate::model::{Api, Device, Engine, Process, Snapshot, Source};
-use crate::sample::{ApiUse, Coverage, ProcessId, Text, UNKNOWN_DEVICE};
+use crate::sample::{ApiUse, Coverage, ProcessId, State, Text, UNKNOWN_DEVICE};
 
 /// A report lists this many of the other processes, the busiest first.
 const OTHERS_LISTED: usize = 20;
@@ -58,6 +58,8 @@ struct DeviceTotals {
     whole_ns: u64,
     /// In some interval, the time of one of the device's engines was not known.
     has_unknown_time: bool,
+    /// In some interval it was lost, or its driver did not answer.
+    was_silent: bool,
     /// How many units each of its engines has.
     capacities: BTreeMap<Text, u64>,
 }
@@ -89,6 +91,7 @@ impl LapTotals {
         totals.figures.id = device.id.clone();
         totals.figures.index = Some(device.index);
         totals.figures.name = device.name.clone();
+        totals.was_silent |= matches!(device.state, State::Lost | State::Stale);
         totals.add_memory(device, own);
         totals.add_load(device, interval_ns, plan);
         totals.add_engine_time(device, interval_ns);
@@ -208,9 +211,11 @@ impl LapTotals {
         }
         // However brief a process is, it reports its own kernels.
         let sees_own_processes = !self.may_miss_processes || self.kernels.is_complete();
+        let was_silent = |id| self.devices.get(id).is_some_and(|totals| totals.was_silent);
+        let may_miss_work = self.may_miss_work || used.iter().any(was_silent);
         Window {
             duration_ns,
-            complete: !self.may_miss_work && sees_own_processes && self.covered_ns > 0,
+            complete: !may_miss_work && sees_own_processes && self.covered_ns > 0,
             kernels: self.kernels.by_time(),
             kernel_summary: self.kernels.summary(),
             processes: self.processes.len() as u64,
