@@ -234,3 +234,20 @@ fn bad_input_gets_its_cause_and_a_fix() {
         outcome(nowhere.env("OTOP_CLAIMS", tree.path("none")).spawn().unwrap()).unwrap_err();
     assert!(code == 1 && said.contains("--hold 0"), "{said}");
 }
+
+#[test]
+fn a_gpu_that_refuses_calls_or_fails_to_list_its_processes_is_not_free() {
+    let tree = nvidia::server(2);
+    script(&tree, "0/power=error 16; 1/compute=error 999");
+    let causes = ["GPU 0 needs a reset", "GPU 1 does not say which processes use it"];
+    assert_refused(&tree, "1 --visible-only", 3, &causes);
+    let listed = otop(&tree, "list --interval 50ms").output().unwrap();
+    assert!(String::from_utf8(listed.stdout).unwrap().contains("needs a reset"));
+}
+
+#[test]
+fn no_pick_waits_for_the_memory_that_the_driver_keeps() {
+    let tree = nvidia::server(1);
+    script(&tree, &format!("0/memory={} {GIB} {GIB}", 80 * GIB));
+    assert_refused(&tree, "1 --free-memory 80G --wait", 3, &["has only 79.0 GiB in all"]);
+}

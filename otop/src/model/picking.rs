@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::trouble::Trouble;
 use super::vacancy::{Needs, Obstacle};
 use super::{Device, Filter, Snapshot, Visible};
 use crate::drivers::NVIDIA;
@@ -62,7 +63,7 @@ impl Picker {
             let Some(name) = self.name_of(device) else { continue };
             let mut obstacle = self.needs.obstacle(device, snapshot);
             if obstacle.is_none() && self.broken.contains(&device.id) {
-                obstacle = Some(Obstacle::NeedsReset);
+                obstacle = Some(Obstacle::Failure(Trouble::NeedsReset));
             }
             if obstacle.is_none() {
                 let free_ns = earlier_free_ns.get(&device.id).unwrap_or(&0) + snapshot.interval_ns;

@@ -19,6 +19,8 @@ pub enum Trouble {
     Lost,
     /// Its driver does not answer.
     Stale,
+    /// Its driver wants it reset before it takes more work.
+    NeedsReset,
     /// Its memory has had this many errors that ECC could not correct.
     UncorrectedErrors(u64),
     Throttled(Throttle),
@@ -33,7 +35,7 @@ pub enum Trouble {
 impl Trouble {
     /// Whether work on the device may fail or give wrong results, and not just be slow.
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::Lost | Self::Stale | Self::UncorrectedErrors(_))
+        matches!(self, Self::Lost | Self::Stale | Self::NeedsReset | Self::UncorrectedErrors(_))
     }
 }
 
@@ -46,6 +48,9 @@ impl Device {
             State::Lost => troubles.push(Trouble::Lost),
             State::Stale => troubles.push(Trouble::Stale),
             State::Active | State::Dozing | State::Suspended => {}
+        }
+        if self.details.as_ref().is_some_and(|details| details.health.needs_reset()) {
+            troubles.push(Trouble::NeedsReset);
         }
         if let Some(count @ 1..) = sensors.ecc_uncorrected_errors {
             troubles.push(Trouble::UncorrectedErrors(count));

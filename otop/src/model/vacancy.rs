@@ -31,7 +31,6 @@ pub struct Needs {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {
     Failure(Trouble),
-    NeedsReset,
     /// An administrator has forbidden computing on it.
     Prohibited,
     /// It is split into instances or partitions, and no job gets the whole.
@@ -52,6 +51,7 @@ pub enum Obstacle {
     },
     UnknownLoad,
     UnknownMemory,
+    UnknownProcesses,
     /// It is free, but has not been for as long as was asked.
     NotForLongEnough,
     /// This user has picked it for a job that may still be starting.
@@ -64,7 +64,7 @@ pub enum Obstacle {
 impl Needs {
     /// Returns `None` if the device is free. The snapshot must have all of the device's processes.
     pub fn obstacle(&self, device: &Device, snapshot: &Snapshot) -> Option<Obstacle> {
-        if let Some(total_bytes) = device.sensors.memory_total_bytes
+        if let Some(total_bytes) = device.memory_for_jobs_bytes()
             && self.free_bytes.is_some_and(|needed_bytes| needed_bytes > total_bytes)
         {
             return Some(Obstacle::TooSmall { total_bytes });
@@ -86,6 +86,9 @@ impl Needs {
         }
         if share.unknown_percent.is_none() && !self.trusts_visible_load {
             return Some(Obstacle::UnknownLoad);
+        }
+        if device.details.as_ref().is_some_and(|details| details.health.lacks_processes) {
+            return Some(Obstacle::UnknownProcesses);
         }
         None
     }
@@ -129,19 +132,19 @@ impl Needs {
 impl Device {
     /// The bytes of its own memory that a new job could get.
     pub(crate) fn memory_free_bytes(&self) -> Option<u64> {
+        self.memory_for_jobs_bytes()?.checked_sub(self.sensors.memory_used_bytes?)
+    }
+
+    /// All of its own memory, without what the driver keeps.
+    fn memory_for_jobs_bytes(&self) -> Option<u64> {
         let reserved = self.details.as_ref().and_then(|details| details.reserved_bytes);
-        let unused =
-            self.sensors.memory_total_bytes?.checked_sub(self.sensors.memory_used_bytes?)?;
-        unused.checked_sub(reserved.unwrap_or(0))
+        self.sensors.memory_total_bytes?.checked_sub(reserved.unwrap_or(0))
     }
 
     /// Why it can take no job, whoever else uses it.
     pub(crate) fn defect(&self) -> Option<Obstacle> {
         if let Some(failure) = self.troubles().into_iter().find(|trouble| trouble.is_failure()) {
             return Some(Obstacle::Failure(failure));
-        }
-        if self.details.as_ref().is_some_and(|details| details.health.needs_reset()) {
-            return Some(Obstacle::NeedsReset);
         }
         if self.compute_mode() == Some(ComputeMode::Prohibited) {
             return Some(Obstacle::Prohibited);

@@ -1,4 +1,4 @@
-//! What only NVML tells of a GPU, and only `otop gpus` and `otop busy --pick` ask for.
+//! What only NVML tells of a GPU: its health, and what scripts for `nvidia-smi` ask for.
 //!
 //! Recordings do not store any of this.
 
@@ -26,6 +26,10 @@ pub struct GpuHealth {
     pub remapped_rows: Option<RemappedRows>,
     /// Whether bad pages of memory wait for a reset to be taken out of use.
     pub has_pages_to_retire: Option<bool>,
+    /// The driver answered a call by asking for a reset.
+    pub refuses_calls: bool,
+    /// The driver failed to list its processes, so it may have more than are known.
+    pub lacks_processes: bool,
 }
 
 impl GpuHealth {
@@ -36,6 +40,7 @@ impl GpuHealth {
         self.recovery_action.is_some_and(|action| action != Self::NO_ACTION)
             || self.remapped_rows.is_some_and(|rows| rows.is_pending || rows.has_failed)
             || self.has_pages_to_retire == Some(true)
+            || self.refuses_calls
     }
 }
 

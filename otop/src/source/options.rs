@@ -56,8 +56,6 @@ pub(crate) struct NvmlExtras {
     pub awaits_start: bool,
     /// The traffic over PCIe.
     pub throughput: bool,
-    /// See [`GpuHealth`](crate::sample::GpuHealth).
-    pub health: bool,
     /// See [`GpuInventory`](crate::sample::GpuInventory).
     pub inventory: bool,
 }
@@ -76,12 +74,7 @@ impl Default for Options {
             past_events: false,
             rapl: false,
             footprint: false,
-            nvml_extras: NvmlExtras {
-                awaits_start: false,
-                throughput: true,
-                health: false,
-                inventory: false,
-            },
+            nvml_extras: NvmlExtras { awaits_start: false, throughput: true, inventory: false },
             nvml_suffices: false,
         }
     }

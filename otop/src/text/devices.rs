@@ -22,8 +22,8 @@ pub fn obstacle(obstacle: Obstacle, name_of_user: fn(u32) -> String) -> String {
     match obstacle {
         Obstacle::Failure(Trouble::Lost) => "is lost: see dmesg".to_owned(),
         Obstacle::Failure(Trouble::UncorrectedErrors(_)) => "has uncorrected ECC errors".to_owned(),
+        Obstacle::Failure(Trouble::NeedsReset) => "needs a reset".to_owned(),
         Obstacle::Failure(_) => "does not answer: see dmesg".to_owned(),
-        Obstacle::NeedsReset => "needs a reset".to_owned(),
         Obstacle::Prohibited => "is set to allow no computing".to_owned(),
         Obstacle::Split => "is split into instances".to_owned(),
         Obstacle::Busy { percent } => format!("is {percent:.0} % busy"),
@@ -34,6 +34,7 @@ pub fn obstacle(obstacle: Obstacle, name_of_user: fn(u32) -> String) -> String {
             "may have load that otop cannot see; --visible-only takes that risk".to_owned()
         }
         Obstacle::UnknownMemory => "does not say how much memory is free".to_owned(),
+        Obstacle::UnknownProcesses => "does not say which processes use it".to_owned(),
         Obstacle::NotForLongEnough => "has not been free for as long as --for asks".to_owned(),
         Obstacle::Claimed { uid, remaining } => format!(
             "was just picked by {}, and is held for another {:.0} s",

@@ -43,7 +43,6 @@ pub async fn run(shared: &SharedArgs, args: &Args, mine: Mine, count: usize) -> 
     let mut options = shared.options();
     options.nvml_suffices = true;
     options.nvml_extras.awaits_start = true;
-    options.nvml_extras.health = true;
     options.nvml_extras.throughput = false;
     let mut snapshots = Snapshots::unfiltered(options, shared.interval());
     snapshots.measure_every_load();

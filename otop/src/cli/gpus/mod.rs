@@ -89,13 +89,9 @@ fn options(shared: &SharedArgs, args: &Args, output: &Output) -> Options {
     let extras = &mut options.nvml_extras;
     extras.awaits_start = true;
     match output {
-        Output::Glance => {
-            extras.health = true;
-            extras.throughput = false;
-        }
+        Output::Glance => extras.throughput = false,
         Output::Json => extras.throughput = !args.starts_at_once(shared),
         Output::Query(query, _) => {
-            extras.health = query.is_nvidia_smis();
             extras.inventory = query.is_nvidia_smis();
             extras.throughput = query.has_throughput();
         }

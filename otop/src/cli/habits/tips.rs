@@ -35,6 +35,7 @@ fn for_unknown(word: &str, command: Option<&str>) -> Option<&'static str> {
     let flag = word.split('=').next()?;
     match (command, flag) {
         (Some("busy"), "-l" | "--loop") => Some("--follow prints at every --interval"),
+        (Some("gpus"), "-d" | "--delay" | "--watch") => Some("--loop 1 prints every second"),
         (_, "-l" | "--loop" | "-lms" | "--loop-ms" | "-d" | "--delay" | "--watch") => {
             Some("--interval 500ms sets the time between two readings")
         }

@@ -1,4 +1,4 @@
-//! Reads what only `otop gpus` and `otop busy --pick` ask of a GPU.
+//! Reads a GPU's health, and what only scripts for `nvidia-smi` ask of it.
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::{self, Clock, EccCounter, MemoryError};
@@ -23,6 +23,7 @@ pub fn read_health(device: &Device, calls: &mut SupportedCalls) -> GpuHealth {
         recovery_action: action.and_then(|number| RECOVERY_ACTIONS.get(number as usize).copied()),
         remapped_rows: calls.attempt(|| raw_calls::remapped_rows(device)),
         has_pages_to_retire: calls.attempt(|| device.are_pages_pending_retired()),
+        ..GpuHealth::default()
     }
 }
 

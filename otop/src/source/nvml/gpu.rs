@@ -81,6 +81,7 @@ impl<'nvml> Gpu<'nvml> {
     pub fn read(&mut self, must_list_processes: bool) -> GpuReport {
         // A GPU that was lost may have come back.
         self.calls.gpu_lost = false;
+        self.calls.needs_reset = false;
         let slow_read_is_due = self.last_slow_read.is_none_or(|last| last.elapsed() >= SLOW_PERIOD);
         if slow_read_is_due {
             self.last_slow_read = Some(Instant::now());
@@ -111,6 +112,9 @@ impl<'nvml> Gpu<'nvml> {
         } else {
             self.read_loads(&mut report);
         }
+        let health = &mut report.device.details.get_or_insert_default().health;
+        health.refuses_calls = self.calls.needs_reset;
+        health.lacks_processes = report.lacks_processes;
         if self.calls.gpu_lost {
             report = self.base.without_figures(State::Lost);
         }
@@ -120,9 +124,7 @@ impl<'nvml> Gpu<'nvml> {
 
     fn read_details(&mut self) {
         let known = self.base.device.details.get_or_insert_default();
-        if self.extras.health {
-            known.health = details::read_health(&self.device, &mut self.calls);
-        }
+        known.health = details::read_health(&self.device, &mut self.calls);
         if self.extras.inventory {
             known.inventory = details::read_inventory(&self.device, &mut self.calls);
         }

@@ -16,6 +16,8 @@ pub struct SupportedCalls {
     unsupported: HashSet<&'static Location<'static>>,
     /// Set when a call finds that the GPU is gone. No call is made until it is cleared.
     pub gpu_lost: bool,
+    /// Set when a call is refused until the GPU has been reset.
+    pub needs_reset: bool,
 }
 
 /// Why a call gave no answer.
@@ -61,6 +63,7 @@ impl SupportedCalls {
             }
             Err(error) => {
                 self.gpu_lost = matches!(error, NvmlError::GpuLost);
+                self.needs_reset |= matches!(error, NvmlError::ResetRequired);
                 Err(NoAnswer::Failed)
             }
         }

@@ -55,10 +55,8 @@ pub fn of(glance: &Glance, device: &Device, room: usize, look: Look) -> Painted 
 /// The words for how the GPU is, with the worst first.
 fn states(glance: &Glance, device: &Device) -> Vec<Painted> {
     let mut states = Vec::new();
-    match device.defect() {
-        Some(Obstacle::NeedsReset) => states.push(Painted::new(ALERT, "NEEDS RESET")),
-        Some(Obstacle::Prohibited) => states.push(Painted::new(WARNING, "no compute")),
-        _ => {}
+    if device.defect() == Some(Obstacle::Prohibited) {
+        states.push(Painted::new(WARNING, "no compute"));
     }
     let mut troubles = device.troubles();
     if troubles.contains(&Trouble::Throttled(Throttle::Thermal)) {
@@ -84,6 +82,7 @@ fn trouble(trouble: Trouble) -> Painted {
     match trouble {
         Trouble::Lost => Painted::new(ALERT, "LOST"),
         Trouble::Stale => Painted::new(ALERT, "NO ANSWER"),
+        Trouble::NeedsReset => Painted::new(ALERT, "NEEDS RESET"),
         Trouble::UncorrectedErrors(1) => Painted::new(ALERT, "1 ECC ERROR"),
         Trouble::UncorrectedErrors(count) => Painted::new(ALERT, format!("{count} ECC ERRORS")),
         // A GPU that works flat out is often at its limit of power, which does no harm.

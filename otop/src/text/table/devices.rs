@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::columns::{Columns, figure};
 use crate::model::Device;
+use crate::model::trouble::Trouble;
 use crate::text::grid::Heading;
 use crate::text::paint::{ALERT, FAINT, LOAD, Look, PLAIN, Painted, STRONG, WARNING};
 use crate::text::{self, UNKNOWN, figures, printable};
@@ -60,6 +61,9 @@ fn columns(devices: &[&Device], look: Look) -> Columns {
 fn engines(device: &Device) -> Painted {
     if let Some(state) = figures::state(device) {
         return Painted::new(if device.is_resting() { FAINT } else { ALERT }, state);
+    }
+    if device.troubles().contains(&Trouble::NeedsReset) {
+        return Painted::new(ALERT, "needs a reset");
     }
     if device.engines.is_empty() {
         return Painted::new(FAINT, UNKNOWN);

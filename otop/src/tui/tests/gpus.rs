@@ -171,6 +171,17 @@ fn a_failure_is_red_and_the_power_limit_is_no_alarm() {
 }
 
 #[test]
+fn a_lost_gpu_is_not_said_to_have_no_processes() {
+    let mut server = Server::new(2).wait(2);
+    let mut snapshot = server.next_snapshot();
+    snapshot.devices[0].state = State::Lost;
+    snapshot.processes.clear();
+    server.app.update(snapshot.into());
+    let screen = large_screen(&mut press(server.app, "Enter"));
+    assert!(screen.contains("its processes are unknown"), "{screen}");
+}
+
+#[test]
 fn memory_is_called_idle_only_after_two_minutes_without_any_load() {
     let mut server = Server::new(6).wait(120);
     assert!(!large_screen(&mut server.app).contains("idle"));

@@ -9,7 +9,8 @@ use ratatui::widgets::Widget;
 use super::table_cells;
 use super::theme::ACCENT;
 use super::widgets::{draw_placeholder, take_left, take_top};
-use crate::model::Snapshot;
+use crate::model::{Device, Snapshot};
+use crate::sample::State;
 use crate::source::Tasks;
 use crate::text::columns::Column;
 use crate::text::printable;
@@ -80,8 +81,14 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
     app.page_size = area.height.into();
     app.rows.scroll_to_selection(app.page_size);
     if app.rows.list.is_empty() {
+        let is_open_and_silent = |device: &Device| {
+            app.rows.device.as_ref() == Some(&device.id)
+                && matches!(device.state, State::Lost | State::Stale)
+        };
         let reason = if app.rows.is_narrowed() {
             "No process matches. Esc shows all."
+        } else if snapshot.devices.iter().any(is_open_and_silent) {
+            "This GPU does not answer, so its processes are unknown."
         } else if app.rows.device.is_some() {
             "No process uses this GPU."
         } else {

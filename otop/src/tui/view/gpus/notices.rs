@@ -99,6 +99,7 @@ fn notice(trouble: Trouble) -> Notice {
     let text = match trouble {
         Trouble::Lost => "fell off the bus".to_owned(),
         Trouble::Stale => "does not answer".to_owned(),
+        Trouble::NeedsReset => "needs a reset".to_owned(),
         Trouble::UncorrectedErrors(1) => "1 ECC error".to_owned(),
         Trouble::UncorrectedErrors(count) => format!("{count} ECC errors"),
         Trouble::Throttled(reason) => format!("throttled by {}", figures::throttle(&reason)),
