@@ -176,10 +176,7 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
     let desktop = list(sh, programs, "desktop")?;
     let long_desktop = list(sh, programs, "long_desktop")?;
     let parallel = list(sh, programs, "parallel")?;
-    let portable_parallel = list(sh, programs, "portable_parallel")?;
-    let known =
-        [&exact[..], &portable, &long, &desktop, &long_desktop, &parallel, &portable_parallel];
-    let known = known.concat();
+    let known = [&exact[..], &portable, &long, &desktop, &long_desktop, &parallel].concat();
     for name in &args.scenarios {
         ensure!(known.contains(name), "no scenario {name}: there are {}", known.join(", "));
     }
@@ -203,7 +200,7 @@ fn plan_boots(sh: &Shell, args: &Args, tree: &Path, programs: &Path) -> Result<V
         for (machine, mut names) in [
             (Machine::Exact, [&exact[..], &share_of(&portable), long].concat()),
             (Machine::Desktop, [&share_of(&desktop), long_desktop].concat()),
-            (Machine::Parallel, [share_of(&portable_parallel), parallel.clone()].concat()),
+            (Machine::Parallel, share_of(&parallel)),
         ] {
             names.retain(|name| args.scenarios.is_empty() || args.scenarios.contains(name));
             if !names.is_empty() {

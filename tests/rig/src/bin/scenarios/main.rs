@@ -136,13 +136,15 @@ const PORTABLE: &[Scenario] = scenarios![
 const DESKTOP: &[Scenario] =
     scenarios![desktop::weston, desktop::sway, desktop::kwin, desktop::game_beside_the_compositor];
 
-/// For the machine with two CPUs.
-const PARALLEL: &[Scenario] =
-    scenarios![accounting::races, real::real_drivers, privileges::lockdown];
-
-/// The same, on one kernel each. That machine has the host to itself, so its time is dear.
-const PORTABLE_PARALLEL: &[Scenario] =
-    scenarios![recording::recorded_races, stress::highest_job_rate];
+/// For the machine with two CPUs. It has the host to itself, so these too run on one kernel each. In
+/// this order, `real_drivers` gets the newest, which has all of its drivers.
+const PARALLEL: &[Scenario] = scenarios![
+    accounting::races,
+    recording::recorded_races,
+    stress::highest_job_rate,
+    real::real_drivers,
+    privileges::lockdown
+];
 
 /// For the exact machine, with `--full`.
 const LONG: &[Scenario] = scenarios![
@@ -173,12 +175,11 @@ const BENCH: &[Scenario] = scenarios![
     bench::recording_size
 ];
 
-const GROUPS: [(&str, &[Scenario]); 8] = [
+const GROUPS: [(&str, &[Scenario]); 7] = [
     ("exact", EXACT),
     ("portable", PORTABLE),
     ("desktop", DESKTOP),
     ("parallel", PARALLEL),
-    ("portable_parallel", PORTABLE_PARALLEL),
     ("long", LONG),
     ("long_desktop", LONG_DESKTOP),
     ("bench", BENCH),
