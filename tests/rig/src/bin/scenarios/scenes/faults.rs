@@ -62,8 +62,23 @@ pub fn slow_vulkan_window(setting: Setting) -> Result<()> {
     Ok(())
 }
 
+/// A compositor may draw a new fullscreen window itself for a while, before it steps aside.
+fn wait_for_direct_scanout(compositor: Compositor) -> Result<()> {
+    let pid = compositor.pid()?;
+    for _ in 0..20 {
+        let since_ns = now_ns();
+        sleep(ms(300));
+        if !ledger::read()?.iter().any(|job| job.pid == pid && job.queued_ns >= since_ns) {
+            return Ok(());
+        }
+    }
+    bail!("the compositor never stops drawing")
+}
+
 pub fn slow_fullscreen(setting: Setting) -> Result<()> {
-    let take = slow_on_the_gpu(setting, Painter::fullscreen("game", ms(2))?, ms(28))?;
+    let game = Painter::fullscreen("game", ms(2))?;
+    wait_for_direct_scanout(setting.compositor)?;
+    let take = slow_on_the_gpu(setting, game, ms(28))?;
     ensure!(take.compositors_jobs()? == 0, "the game's buffers were not scanned out directly");
     Ok(())
 }
