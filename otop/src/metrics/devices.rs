@@ -7,7 +7,7 @@ use super::format::{Labels, Metric, Page};
 use super::units::{float, hertz, ratio, seconds};
 use crate::model::energy::Rails;
 use crate::model::{Device, Snapshot};
-use crate::sample::{EventKind, Sample, State, Text, Throttle, Topic};
+use crate::sample::{EventKind, Sample, Text, Throttle, Topic};
 
 const THROTTLE_REASONS: [Throttle; 5] =
     [Throttle::Power, Throttle::Current, Throttle::Thermal, Throttle::Hardware, Throttle::Setting];
@@ -141,7 +141,7 @@ fn write_identity(device: &Device, labels: &Labels, page: &mut Page) {
 }
 
 fn write_readings(device: &Device, labels: &Labels, page: &mut Page) {
-    let is_up = !matches!(device.state, State::Stale | State::Lost);
+    let is_up = !device.state.is_silent();
     page.add_flag(metric::DEVICE_UP, labels, is_up);
     page.add(metric::BUSY, labels, device.busy_percent.map(ratio));
     page.add(metric::UNATTRIBUTED, labels, device.unattributed_percent.map(ratio));

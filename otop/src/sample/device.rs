@@ -74,6 +74,13 @@ pub enum State {
     Lost,
 }
 
+impl State {
+    /// Whether the device is lost, or its driver does not answer.
+    pub(crate) fn is_silent(self) -> bool {
+        matches!(self, Self::Stale | Self::Lost)
+    }
+}
+
 /// A device's memory, temperatures, power, clocks and other readings.
 ///
 /// A figure is `None` if the device does not report it, or reports what cannot be true.

@@ -97,7 +97,7 @@ impl Args {
     fn is_free(&self, device: &Device, share: &Share) -> bool {
         let Some(limit) = self.wait_below else { return false };
         // A device that does not answer shows no load, but can take no work either.
-        if matches!(device.state, State::Stale | State::Lost) {
+        if device.state.is_silent() {
             return false;
         }
         let visible_percent = share.busy_percent.unwrap_or(0.0);

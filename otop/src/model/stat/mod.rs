@@ -34,7 +34,7 @@ use super::numbers::seconds;
 use super::slice::Slice;
 use super::timeline::ResolvedTimeline;
 use super::{Filter, Model, Process, SCHEMA, Snapshot};
-use crate::sample::{Sample, State, Text, UNKNOWN_DEVICE};
+use crate::sample::{Sample, Text, UNKNOWN_DEVICE};
 
 /// A run has at most this many phases. Any further phases are merged into the last one.
 pub const MOST_PHASES: usize = 10_000;
@@ -168,7 +168,7 @@ impl Stopwatch {
         self.lost_events = self.lost_events.saturating_add(snapshot.lost_events);
         self.sampled_ns = snapshot.monotonic_ns;
         for device in &snapshot.devices {
-            if matches!(device.state, State::Lost | State::Stale) {
+            if device.state.is_silent() {
                 let index = device.index;
                 self.note(format!("GPU {index} did not answer for a time: see dmesg").into());
             }

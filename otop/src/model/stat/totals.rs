@@ -10,7 +10,7 @@ use crate::model::numbers::{
     add_known, combine_known, is_positive, round_to_thousandths, sum_known,
 };
 use crate::model::{Api, Device, Engine, Process, Snapshot, Source};
-use crate::sample::{ApiUse, Coverage, ProcessId, State, Text, UNKNOWN_DEVICE};
+use crate::sample::{ApiUse, Coverage, ProcessId, Text, UNKNOWN_DEVICE};
 
 /// A report lists this many of the other processes, the busiest first.
 const OTHERS_LISTED: usize = 20;
@@ -91,7 +91,7 @@ impl LapTotals {
         totals.figures.id = device.id.clone();
         totals.figures.index = Some(device.index);
         totals.figures.name = device.name.clone();
-        totals.was_silent |= matches!(device.state, State::Lost | State::Stale);
+        totals.was_silent |= device.state.is_silent();
         totals.add_memory(device, own);
         totals.add_load(device, interval_ns, plan);
         totals.add_engine_time(device, interval_ns);

@@ -10,7 +10,6 @@ use super::table_cells;
 use super::theme::ACCENT;
 use super::widgets::{draw_placeholder, take_left, take_top};
 use crate::model::{Device, Snapshot};
-use crate::sample::State;
 use crate::source::Tasks;
 use crate::text::columns::Column;
 use crate::text::printable;
@@ -82,8 +81,7 @@ pub fn draw(buffer: &mut Buffer, mut area: Rect, snapshot: &Snapshot, app: &mut 
     app.rows.scroll_to_selection(app.page_size);
     if app.rows.list.is_empty() {
         let is_open_and_silent = |device: &Device| {
-            app.rows.device.as_ref() == Some(&device.id)
-                && matches!(device.state, State::Lost | State::Stale)
+            app.rows.device.as_ref() == Some(&device.id) && device.state.is_silent()
         };
         let reason = if app.rows.is_narrowed() {
             "No process matches. Esc shows all."
